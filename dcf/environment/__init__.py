@@ -1,0 +1,1 @@
+"""The machine, its hidden mechanisms, and the exact solver."""

@@ -1,0 +1,179 @@
+"""The environment file, and the machine that it describes."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from dcf.files.spec import MAX_MAGNITUDE, Format, Integer, Name, Number, OneOrMany, Spec, Version
+
+MAX_MECHANISMS = 16
+
+State = tuple[int, ...]
+Level = Annotated[Integer, Field(ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE)]
+V = TypeVar("V")
+
+
+class Variable(Spec):
+    start: Level
+    min: Level
+    max: Level
+
+
+class Rule(Spec):
+    when: dict[str, Annotated[tuple[Level, ...], Field(min_length=1), OneOrMany]] = {}
+    """The rule applies when each variable named here has one of the listed values."""
+    set: dict[str, Level] = {}
+    """Values to assign, before `add`."""
+    add: dict[str, Level] = {}
+    """Amounts to add. Every variable is then clamped to its range."""
+
+
+class Limits(Spec):
+    operations_per_experiment: Annotated[Integer, Field(ge=1, le=64)]
+    experiments_per_episode: Annotated[Integer, Field(ge=1, le=16)]
+
+
+class Cost(Spec):
+    setup: Annotated[Number, Field(ge=0)]
+    per_operation: Annotated[Number, Field(ge=0)]
+
+    def of(self, operations: int) -> float:
+        return self.setup + self.per_operation * operations
+
+
+def _sums_to_one(prior: dict[str, float]) -> dict[str, float]:
+    total = math.fsum(prior.values())
+    if abs(total - 1) > 1e-9:
+        raise ValueError(
+            f"the priors sum to {total:.10g}, not 1. Change them so that they do; "
+            "fractions such as 1/3 are allowed."
+        )
+    return prior
+
+
+class Configuration(Spec):
+    prior: Annotated[dict[str, Annotated[Number, Field(gt=0)]], AfterValidator(_sums_to_one)]
+    """Each mechanism's probability of being the active one."""
+    cost: Cost
+    """An experiment costs `setup`, plus `per_operation` for each operation."""
+    payoffs: Annotated[dict[Name, dict[str, Number]], Field(min_length=1, max_length=100)]
+    """Each action's payoff under each mechanism."""
+
+    @property
+    def lowest_payoff(self) -> float:
+        return min(min(row.values()) for row in self.payoffs.values())
+
+    def posterior(self, possible: Iterable[str]) -> dict[str, float]:
+        mass = {mechanism: self.prior[mechanism] for mechanism in possible}
+        total = sum(mass.values())
+        return {mechanism: share / total for mechanism, share in mass.items()}
+
+    def expected_payoffs(self, possible: Iterable[str]) -> dict[str, float]:
+        posterior = self.posterior(possible)
+        return {
+            action: sum(share * row[mechanism] for mechanism, share in posterior.items())
+            for action, row in self.payoffs.items()
+        }
+
+
+Mechanism = Annotated[
+    dict[str, Annotated[tuple[Rule, ...], Field(max_length=32), OneOrMany]],
+    BeforeValidator(lambda rules: {} if rules is None else rules),
+]
+
+
+class Machine(Spec):
+    """The public rules. They say what each mechanism would do, not which is active."""
+
+    state: Annotated[dict[Name, Variable], Field(min_length=1, max_length=16)]
+    """The machine's whole-number variables."""
+    reading: str
+    """The variable shown after an experiment's last operation."""
+    operations: Annotated[tuple[Name, ...], Field(min_length=1, max_length=32)]
+    limits: Limits
+    mechanisms: Annotated[dict[Name, Mechanism], Field(min_length=1, max_length=MAX_MECHANISMS)]
+    """Each mechanism's rules by operation. The first rule whose `when` holds is applied."""
+
+    @property
+    def start(self) -> State:
+        return tuple(variable.start for variable in self.state.values())
+
+    def after(self, mechanism: str, state: State, operation: str) -> State:
+        rules = self.mechanisms[mechanism].get(operation)
+        if not rules:
+            return state
+        values = dict(zip(self.state, state, strict=True))
+        for rule in rules:
+            if all(values[name] in allowed for name, allowed in rule.when.items()):
+                values |= rule.set
+                return tuple(
+                    max(variable.min, min(variable.max, values[name] + rule.add.get(name, 0)))
+                    for name, variable in self.state.items()
+                )
+        return state
+
+    def read(self, state: State) -> int:
+        return state[list(self.state).index(self.reading)]
+
+    def run(self, mechanism: str, operations: Iterable[str]) -> int:
+        """The reading that `operations` would give if `mechanism` were the active one."""
+        state = self.start
+        for operation in operations:
+            state = self.after(mechanism, state, operation)
+        return self.read(state)
+
+    def consistent(
+        self, possible: Iterable[str], operations: tuple[str, ...], reading: int
+    ) -> tuple[str, ...]:
+        return tuple(name for name in possible if self.run(name, operations) == reading)
+
+
+class Environment(Machine):
+    """A machine and the configurations in which it is played."""
+
+    format: Format
+    name: Name
+    version: Version = "1"
+    configurations: Annotated[dict[Name, Configuration], Field(min_length=1, max_length=200)]
+    """Priors, costs and payoffs. A configuration's name is never shown to the model."""
+
+    def machine(self) -> Machine:
+        """The rules alone, without the configurations and their telling names."""
+        return Machine.model_construct(**{key: getattr(self, key) for key in Machine.model_fields})
+
+    def units(self) -> Iterator[tuple[str, str]]:
+        for configuration in self.configurations:
+            for world in self.mechanisms:
+                yield configuration, world
+
+    def weight(self, configuration: str, world: str) -> float:
+        """A unit's share of its block's score."""
+        return self.configurations[configuration].prior[world] / len(self.configurations)
+
+    def canonical(self) -> "Environment":
+        """The same environment with every order that means nothing made the same."""
+        variables = sorted(self.state, key=lambda name: (name != self.reading, name))
+        data: dict[str, Any] = self.model_dump(mode="json")
+        data["state"] = _ordered(data["state"], variables)
+        for name, mechanism in data["mechanisms"].items():
+            data["mechanisms"][name] = {
+                operation: [_canonical_rule(rule, variables) for rule in rules]
+                for operation, rules in _ordered(mechanism, self.operations).items()
+                if rules
+            }
+        for configuration in data["configurations"].values():
+            configuration["prior"] = _ordered(configuration["prior"], self.mechanisms)
+            for action, row in configuration["payoffs"].items():
+                configuration["payoffs"][action] = _ordered(row, self.mechanisms)
+        return Environment.model_validate(data)
+
+
+def _canonical_rule(rule: dict[str, Any], variables: list[str]) -> dict[str, Any]:
+    rule["when"] = {name: sorted(set(values)) for name, values in rule["when"].items()}
+    return {part: _ordered(values, variables) for part, values in rule.items()}
+
+
+def _ordered(mapping: Mapping[str, V], order: Iterable[str]) -> dict[str, V]:
+    return {key: mapping[key] for key in order if key in mapping}

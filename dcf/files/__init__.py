@@ -1,0 +1,1 @@
+"""Reading files as people save and type them."""
