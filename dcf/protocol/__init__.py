@@ -1,0 +1,1 @@
+"""Protocol files: their schema, loading and hash."""

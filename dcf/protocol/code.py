@@ -1,0 +1,59 @@
+"""Python files that a protocol or a flag names: hashed without running, run only on request."""
+
+import sys
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from dcf.errors import InputError, suggestion
+from dcf.files.digest import text_digest
+from dcf.files.text import read_text
+from dcf.protocol.schema import Code
+
+MAX_SOURCE_BYTES = 2 * 1024 * 1024
+
+
+class SourceFile:
+    """`file.py:name`. The text that is hashed is the text that runs."""
+
+    def __init__(self, reference: str, folder: Path = Path()) -> None:
+        path, _, self._attribute = reference.rpartition(":")
+        if not path.endswith(".py"):
+            raise InputError(f"'{reference}' does not name code. Write it as file.py:name.")
+        self.path = folder / path.replace("\\", "/")
+        self._text = read_text(self.path, MAX_SOURCE_BYTES)
+        self.code = Code(
+            reference=f"{self.path.name}:{self._attribute}", sha256=text_digest(self._text)
+        )
+
+    def load(self, allowed: bool) -> Any:
+        if not allowed:
+            raise InputError(
+                f"This run would execute the Python code in {self.path}. "
+                "Read it, and pass --allow-code if you trust it."
+            )
+        name = f"dcf_user_{self.code.sha256[:16]}"
+        if name not in sys.modules:
+            module = sys.modules[name] = ModuleType(name)
+            module.__file__ = str(self.path.resolve())
+            # As for a script, the file may import its neighbours.
+            sys.path.append(str(self.path.resolve().parent))
+            try:
+                exec(compile(self._text, self.path, "exec"), vars(module))
+            except Exception as error:
+                del sys.modules[name]
+                raise InputError(f"{self.path} failed to load: {describe(error)}") from None
+        public = {key: value for key, value in vars(sys.modules[name]).items() if key[0] != "_"}
+        if self._attribute not in public:
+            hint = suggestion(self._attribute, public)
+            raise InputError(f"{self.path} defines no '{self._attribute}'. {hint}")
+        return public[self._attribute]
+
+
+def describe(error: BaseException) -> str:
+    """An exception from a user's code, with the line that raised it."""
+    frame = error.__traceback__
+    while frame and frame.tb_next:
+        frame = frame.tb_next
+    place = f" ({Path(frame.tb_frame.f_code.co_filename).name}:{frame.tb_lineno})" if frame else ""
+    return f"{type(error).__name__}: {error}{'' if isinstance(error, SyntaxError) else place}"

@@ -1,0 +1,156 @@
+"""A protocol as people write it, and the expansion of its conditions and contrasts."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from dcf.files.document import Location, merged
+from dcf.files.spec import Name, OneOrMany, Problem, Spec, unknown_names
+from dcf.protocol.linear import parse_weights
+from dcf.protocol.schema import (
+    MAX_CONDITIONS,
+    Condition,
+    Contrast,
+    Generator,
+    Metric,
+    Names,
+    Settings,
+)
+
+
+def _shorthand(key: str) -> BeforeValidator:
+    return BeforeValidator(lambda value: {key: value} if isinstance(value, str) else value)
+
+
+class EnvironmentSource(Spec):
+    file: str | None = None
+    """A path, or a bundled name."""
+    generate: Generator | None = None
+
+
+class ContrastEntry(Spec):
+    name: str | None = None
+    compare: str | None = None
+    """A linear expression over conditions, such as `b - a` or `(b + c)/2 - a`."""
+    effect: Names = ()
+    """One two-level factor for its main effect, or several for their interaction."""
+    metric: Metric = "score"
+
+
+class ProtocolFile(Settings):
+    """A study: paired conditions, how they are played, and what is compared."""
+
+    extends: str = "base"
+    """A bundled name or a path. Mappings merge with it key by key; other values replace."""
+    environment: Annotated[EnvironmentSource, _shorthand("file")]
+    """A path, a bundled name, or `generate:` with the generator's settings."""
+    defaults: Condition = Condition()
+    """Settings for every condition."""
+    conditions: Annotated[dict[Name, Condition], Field(max_length=MAX_CONDITIONS)] = {}
+    """`NAME: drop` removes an inherited condition."""
+    factors: dict[Name, Annotated[dict[Name, Condition], Field(min_length=2)]] = {}
+    """Each factor's levels. Every combination becomes a condition, named `level+level`."""
+    contrasts: Annotated[
+        tuple[Annotated[ContrastEntry, _shorthand("compare")], ...], OneOrMany
+    ] = ()
+    """The prespecified contrasts. The first is primary."""
+    extensions: dict[Name, str] = {}
+    """Tools and review aids in Python, each as `file.py:Class`."""
+
+    def cells(self) -> dict[str, dict[str, str]]:
+        """The level of each factor, for each condition that the factors expand to."""
+        if not self.factors or self.cell_count() > MAX_CONDITIONS:
+            return {}
+        return {
+            "+".join(levels): dict(zip(self.factors, levels, strict=True))
+            for levels in itertools.product(*self.factors.values())
+        }
+
+    def cell_count(self) -> int:
+        return math.prod(len(levels) for levels in self.factors.values())
+
+    def condition_names(self) -> list[str]:
+        return list(self.cells() | self.conditions)
+
+    def condition_parts(self) -> Iterator[tuple[Location, Condition]]:
+        """Everything that conditions are put together from, with where it was written."""
+        yield ("defaults",), self.defaults
+        for factor, levels in self.factors.items():
+            for level, part in levels.items():
+                yield ("factors", factor, level), part
+        for name, part in self.conditions.items():
+            yield ("conditions", name), part
+
+    def resolved_conditions(self) -> dict[str, Condition]:
+        """Defaults, then the factors' levels, then the condition's own settings."""
+        cells = self.cells()
+        conditions = {}
+        for name in self.condition_names():
+            levels: dict[str, Any] = {}
+            for factor, level in cells.get(name, {}).items():
+                levels = _combined(levels, _stated(self.factors[factor][level]))
+            own = _stated(self.conditions.get(name, Condition()))
+            conditions[name] = Condition.model_validate(
+                merged(merged(_stated(self.defaults), levels), own)
+            )
+        return conditions
+
+    def resolved_contrast(self, entry: ContrastEntry) -> Contrast:
+        """Raises ValueError if the entry is no contrast of this protocol."""
+        if (entry.compare is None) == (not entry.effect):
+            raise ValueError("give either `compare` or `effect`.")
+        if entry.compare is None:
+            weights, name = self._effect_weights(entry.effect), " × ".join(entry.effect)
+        else:
+            weights = parse_weights(entry.compare, self.condition_names())
+            name = " ".join(entry.compare.split())
+        suffix = "" if entry.metric == "score" else f" ({entry.metric})"
+        return Contrast(name=entry.name or name + suffix, weights=weights, metric=entry.metric)
+
+    def _effect_weights(self, factors: tuple[str, ...]) -> dict[str, float]:
+        """Second level minus first, averaged over the other factors."""
+        for problem in unknown_names((), "factor", factors, self.factors):
+            raise ValueError(problem.message)
+        if len(set(factors)) < len(factors) or any(len(self.factors[f]) != 2 for f in factors):
+            raise ValueError("`effect` needs distinct factors of two levels. Use `compare`.")
+        share = 2 ** len(factors) / self.cell_count()
+        return {
+            name: share
+            * math.prod(-1 if cell[f] == next(iter(self.factors[f])) else 1 for f in factors)
+            for name, cell in self.cells().items()
+        }
+
+    def factor_problems(self) -> Iterator[Problem]:
+        if self.cell_count() > MAX_CONDITIONS or len(self.condition_names()) > MAX_CONDITIONS:
+            yield Problem(("factors",), f"this is past the limit of {MAX_CONDITIONS} conditions.")
+        elif self.factors and len(self.cells()) < self.cell_count():
+            yield Problem(("factors",), "two combinations get one name. Take + out of the levels.")
+        try:
+            self.resolved_conditions()
+        except ValueError as error:
+            yield Problem(("factors",), str(error))
+
+
+def _stated(part: Condition) -> dict[str, Any]:
+    return part.model_dump(exclude_unset=True)
+
+
+def _combined(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
+    """Two factors' settings: instructions, tools and aids add up, and the rest must agree."""
+    result = dict(first)
+    for key, value in second.items():
+        earlier = result.get(key)
+        if key not in result or earlier == value:
+            result[key] = value
+        elif key == "instruction":
+            result[key] = "\n\n".join(filter(None, [earlier, value]))
+        elif key in ("tools", "aids"):
+            result[key] = tuple(dict.fromkeys((*result[key], *value)))
+        elif isinstance(earlier, dict) and isinstance(value, dict):
+            result[key] = _combined(earlier, value)
+        else:
+            raise ValueError(f"two factors both set `{key}`. Set it in one of them.")
+    return result

@@ -1,0 +1,43 @@
+"""JSON Schemas for editors. They admit the same shorthands as the loader."""
+
+from typing import Any
+
+from dcf.environment.schema import Environment
+from dcf.files.bundled import Kind
+from dcf.protocol.file import ProtocolFile
+
+_SHORTHAND_AS_TEXT = ("EnvironmentSource", "ContrastEntry", "Condition", "Review")
+
+
+def json_schema(kind: Kind) -> dict[str, Any]:
+    schema = (Environment if kind == "environment" else ProtocolFile).model_json_schema()
+    if kind == "protocol":
+        schema["required"].remove("environment")
+    schema = _lenient(schema)
+    for name in schema["$defs"].keys() & _SHORTHAND_AS_TEXT:
+        schema["$defs"][name]["type"] += ["string", "boolean"]
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
+
+
+def _lenient(node: Any) -> Any:
+    if isinstance(node, list):
+        return [_lenient(item) for item in node]
+    if not isinstance(node, dict):
+        return node
+    node = {key: _lenient(value) for key, value in node.items() if key != "default"} | {
+        key: value for key, value in node.items() if key == "default"
+    }
+    for bound, keyword in (("ge", "minimum"), ("le", "maximum"), ("gt", "exclusiveMinimum")):
+        if bound in node:
+            node[keyword] = node.pop(bound)
+    match node.get("type"):
+        case "number" | "integer" as number:
+            node["type"] = [number, "string"]
+        case "string" if "enum" not in node:
+            node["type"] = ["string", "number"]
+        case "object":
+            node["type"] = ["object", "null"]
+        case "array" if "items" in node:
+            labels = {key: node.pop(key) for key in ("title", "description") if key in node}
+            return {**labels, "anyOf": [node, node["items"]]}
+    return node

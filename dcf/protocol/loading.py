@@ -1,0 +1,151 @@
+"""From a protocol file, what it extends and the flags, to one resolved protocol."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dcf.environment.generate import generate_environment
+from dcf.environment.loading import load_environment
+from dcf.environment.schema import Environment
+from dcf.errors import InputError
+from dcf.files.bundled import bundled, locate
+from dcf.files.digest import derived_seed
+from dcf.files.document import Document, Location, read_document
+from dcf.files.spec import Problem, refusal, validated
+from dcf.protocol.checks import protocol_problems
+from dcf.protocol.code import SourceFile
+from dcf.protocol.file import ProtocolFile
+from dcf.protocol.overrides import Deviation, describe_changes, overridden
+from dcf.protocol.schema import Generator, Protocol, Settings
+from dcf.protocol.templates import templates_used
+
+MAX_EXTENDS = 8
+_NOT_INHERITED = ("format", "name", "version", "question", "reported")
+
+
+@dataclass(frozen=True)
+class LoadedProtocol:
+    protocol: Protocol
+    deviations: tuple[Deviation, ...]
+    sources: Mapping[str, SourceFile]
+
+
+def load_protocol(reference: str, overrides: Mapping[str, Any] | None = None) -> LoadedProtocol:
+    document = _with_ancestors(locate(reference, "protocol"), MAX_EXTENDS)
+    as_written, sources = _resolved(document)
+    if not overrides:
+        return LoadedProtocol(as_written, (), sources)
+    protocol, sources = _resolved(overridden(document, overrides))
+    deviations = tuple(
+        Deviation(kind="override", text=f"{path} is {now}; in the protocol it is {was}")
+        for path, was, now in describe_changes(as_written, protocol)
+    )
+    return LoadedProtocol(protocol, deviations, sources)
+
+
+def environment_of_block(protocol: Protocol, block: int) -> Environment:
+    if protocol.environment:
+        return protocol.environment
+    assert protocol.generator
+    seed = protocol.seed if protocol.generator.seed is None else protocol.generator.seed
+    return generated(protocol.generator, derived_seed(seed, "environment", block))
+
+
+def generated(generator: Generator, seed: int) -> Environment:
+    return generate_environment(seed, **generator.model_dump(exclude={"seed", "each_block"}))
+
+
+def _with_ancestors(path: Path, depth_left: int) -> Document:
+    document = read_document(path)
+    if path == bundled("protocol")["base"]:
+        return document
+    if "mechanisms" in document.data and "conditions" not in document.data:
+        raise InputError(f"{path} is an environment. Name it in a protocol, as `environment:`.")
+    parent = document.data.get("extends") or "base"
+    try:
+        if not isinstance(parent, str):
+            raise InputError("give one bundled name or path.")
+        if not depth_left:
+            raise InputError(f"this forms a loop, or is past the limit of {MAX_EXTENDS} files.")
+        parent_path = locate(parent, "protocol", path.parent)
+    except InputError as error:
+        raise refusal(document, [Problem(("extends",), str(error))]) from None
+    base = _with_ancestors(parent_path, depth_left - 1)
+    skipped = (*_NOT_INHERITED, *(["environment"] if "environment" in document.data else []))
+    data = {key: value for key, value in base.data.items() if key not in skipped}
+    places = {key: place for key, place in base.places.items() if key[0] not in skipped}
+    return _without_blanks(document).over(Document(data, base.source, places))
+
+
+def _without_blanks(document: Document) -> Document:
+    """A key with nothing after it states nothing, so it must not wipe what is inherited."""
+
+    def kept(value: Any, keep_names: bool) -> Any:
+        if not isinstance(value, dict):
+            return value
+        return {
+            key: {} if item is None else kept(item, key == "conditions")
+            for key, item in value.items()
+            if item is not None or keep_names or key == "generate"
+        }
+
+    data = kept(document.data, False)
+    if isinstance(factors := document.data.get("factors"), dict):
+        data["factors"] = {name: kept(levels, True) for name, levels in factors.items()}
+    _refuse_blank_review(document, document.data, ())
+    return Document(data, document.source, document.places)
+
+
+def _refuse_blank_review(document: Document, value: Any, location: Location) -> None:
+    for key, item in value.items() if isinstance(value, dict) else ():
+        if key == "review" and item is None and location not in (("conditions",), ("prompts",)):
+            message = "a blank could mean either. Write `review: true` or `review: false`."
+            raise refusal(document, [Problem((*location, key), message)])
+        _refuse_blank_review(document, item, (*location, key))
+
+
+def _resolved(document: Document) -> tuple[Protocol, dict[str, SourceFile]]:
+    if isinstance(conditions := document.data.get("conditions"), dict):
+        kept = {name: part for name, part in conditions.items() if part != "drop"}
+        document = Document(document.data | {"conditions": kept}, document.source, document.places)
+    file = validated(ProtocolFile, document, protocol_problems)
+    conditions = file.resolved_conditions()
+    sources = {
+        name: SourceFile(reference, _folder(document, ("extensions", name)))
+        for name, reference in sorted(file.extensions.items())
+    }
+    protocol = Protocol(
+        **{key: getattr(file, key) for key in Settings.model_fields.keys() - {"prompts"}},
+        **_environment(file, document),
+        prompts={
+            key: file.prompts[key].strip() for key in sorted(templates_used(conditions.values()))
+        },
+        conditions=conditions,
+        contrasts=tuple(file.resolved_contrast(entry) for entry in file.contrasts),
+        extensions={name: source.code for name, source in sources.items()},
+    )
+    if protocol.fork and len(conditions) > 1 and not protocol.fork_groups():
+        message = "no two conditions have identical first requests. Write `fork: false`."
+        raise refusal(document, [Problem(("fork",), message)])
+    return protocol, sources
+
+
+def _environment(file: ProtocolFile, document: Document) -> dict[str, Any]:
+    if generator := file.environment.generate:
+        if generator.each_block:
+            return {"generator": generator}
+        seed = file.seed if generator.seed is None else generator.seed
+        return {"environment": generated(generator, seed)}
+    reference, folder = str(file.environment.file), _folder(document, ("environment",))
+    try:
+        locate(reference, "environment", folder)
+    except InputError as error:
+        raise refusal(document, [Problem(("environment",), str(error))]) from None
+    return {"environment": load_environment(reference, folder)}
+
+
+def _folder(document: Document, location: Location) -> Path:
+    """Paths are relative to the file that holds them."""
+    place = document.place(location)
+    return Path() if place.startswith("--set ") else Path(place.rpartition(":")[0]).parent

@@ -1,0 +1,119 @@
+"""Flags that override a protocol. Each is recorded as a deviation."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Literal
+
+from dcf.errors import InputError
+from dcf.files.document import Document, Location, merged, parse_value
+from dcf.files.spec import Frozen
+from dcf.protocol.schema import Condition, Protocol
+
+SMALL_MODEL: Mapping[str, Any] = {
+    "reply_limits.rationale_length": 120,
+    "reply_limits.legal_moves_only": True,
+    "sampling.max_tokens": 256,
+}
+
+
+class Deviation(Frozen):
+    kind: Literal["override", "extended", "route"]
+    text: str
+
+
+def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
+    overrides = {}
+    for assignment in assignments:
+        path, equals, value = assignment.partition("=")
+        if not equals or not path.strip():
+            raise InputError(f"--set {assignment}: write it like --set sampling.temperature=0.7.")
+        overrides[path.strip()] = parse_value(value, f"--set {path}")
+    return overrides
+
+
+def overridden(document: Document, overrides: Mapping[str, Any]) -> Document:
+    """A condition's setting that is given without a condition applies to every one."""
+    for path, value in overrides.items():
+        keys = _keys(path, document.data)
+        targets: list[Location] = [keys]
+        if keys[0] in Condition.model_fields:
+            targets = [(*part, *keys) for part in _parts_that_set(keys, document.data)]
+        for target in targets:
+            change = value
+            for key in reversed(target):
+                change = {key: change}
+            places = {target[:n]: f"--set {path}" for n in range(1, len(target) + 1)}
+            places = {**places, **document.places, target: f"--set {path}"}
+            document = Document(merged(document.data, change), document.source, places)
+    return document
+
+
+def _keys(path: str, data: Any) -> Location:
+    """The path split at its dots, except for those inside a name that is already there."""
+    if not path:
+        return ()
+    names = data if isinstance(data, dict) else {}
+    fitting = [name for name in names if path == name or path.startswith(f"{name}.")]
+    key = max(fitting, key=len, default=path.partition(".")[0])
+    return (key, *_keys(path[len(key) + 1 :], names.get(key)))
+
+
+def _parts_that_set(keys: Location, data: dict[str, Any]) -> Iterator[Location]:
+    yield ("defaults",)
+    parts: list[tuple[Location, Any]] = [
+        (("conditions", name), part) for name, part in _items(data.get("conditions"))
+    ]
+    for factor, levels in _items(data.get("factors")):
+        parts += [(("factors", factor, name), part) for name, part in _items(levels)]
+    for location, part in parts:
+        for key in keys:
+            part = dict(_items(part)).get(str(key))
+        if part is not None:
+            yield location
+
+
+def _items(value: Any) -> list[tuple[str, Any]]:
+    return list(value.items()) if isinstance(value, dict) else []
+
+
+def differences(before: Any, after: Any, path: str = "") -> Iterator[tuple[str, Any, Any]]:
+    """Each setting that differs between two JSON values, with both of its values."""
+    if isinstance(before, dict) and isinstance(after, dict):
+        if set(before) == set(after) and list(before) != list(after):
+            yield f"the order of {path}", list(before), list(after)
+        for key in before | after:
+            yield from differences(before.get(key), after.get(key), f"{path}.{key}".lstrip("."))
+    elif before != after:
+        yield path, before, after
+
+
+def shown(value: Any) -> str:
+    text = "unset" if value is None else json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= 70 else f"{text[:67]}..."
+
+
+def describe_changes(before: Protocol, after: Protocol) -> list[tuple[str, str, str]]:
+    """The differences, with one entry for a change that every condition shares."""
+    old, new = (
+        p.model_dump(mode="json", exclude={"question", "reported"}) for p in (before, after)
+    )
+    # A template comes or goes only with the setting that uses it, which is the change to report.
+    shared = before.prompts.keys() & after.prompts.keys()
+    for dump in (old, new):
+        dump["prompts"] = {name: dump["prompts"][name] for name in sorted(shared)}
+    changes = []
+    first, second = before.environment, after.environment
+    if first and second and first.name != second.name:
+        changes.append(("environment", first.name, second.name))
+        del old["environment"], new["environment"]
+    if list(before.conditions) == list(after.conditions):
+        old_conditions, new_conditions = old.pop("conditions"), new.pop("conditions")
+        holders: dict[tuple[str, str, str], list[str]] = {}
+        for name, condition in old_conditions.items():
+            for path, was, now in differences(condition, new_conditions[name]):
+                holders.setdefault((path, shown(was), shown(now)), []).append(name)
+        for (path, was, now), names in holders.items():
+            everywhere = len(names) == len(before.conditions)
+            paths = [path] if everywhere else [f"conditions.{name}.{path}" for name in names]
+            changes += [(full_path, was, now) for full_path in paths]
+    return [(path, shown(a), shown(b)) for path, a, b in differences(old, new)] + changes

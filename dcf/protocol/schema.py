@@ -1,0 +1,196 @@
+"""A protocol, resolved: everything that could change a result.
+
+A default in this module is part of format 1. The hash leaves defaults out so that new settings do
+not move it, which is sound only while no default changes.
+"""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from dcf.environment.schema import Environment
+from dcf.files.spec import Format, Integer, Name, Number, OneOrMany, Spec, Version
+
+MAX_BLOCKS = 10_000
+MAX_CONDITIONS = 64
+
+PREDICT = "predict"
+BUILT_IN_AIDS = ("projection", "posterior", "expected_payoffs")
+ESSENTIAL_FIELDS = ("kind", "operations", "action")
+
+Metric = Literal["score", "adjusted_score", "first_review_value"]
+Probability = Annotated[Number, Field(ge=0, le=1)]
+Count = Annotated[Integer, Field(ge=1, le=10**7)]
+Names = Annotated[tuple[Name, ...], OneOrMany]
+
+
+class Sampling(Spec):
+    """Settings sent to the model. One that is left out is left to the provider."""
+
+    max_tokens: Count = 8192
+    """The longest reply, thinking included. A reply that reaches it is invalid."""
+    temperature: Annotated[Number, Field(ge=0)] | None = None
+    top_p: Probability | None = None
+    frequency_penalty: Number | None = None
+    presence_penalty: Number | None = None
+    reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh"] | None = None
+    num_ctx: Count | None = None
+    """Ollama's context length. It may be raised when a run is resumed."""
+
+
+class ReplyLimits(Spec):
+    """A tighter reply schema, for models too small to keep to the format."""
+
+    rationale_length: Count | None = None
+    """The most characters that the schema allows in the rationale."""
+    legal_moves_only: bool = False
+    """Let the schema admit only experiments of legal length, and only kinds within budget."""
+
+
+class Simulated(Spec):
+    """Planted behaviour for `sim/...` agents. Real models ignore it."""
+
+    noise: Annotated[Number, Field(ge=0)] | None = None
+    """Softmax temperature over decision values, in points: 0 for sim/optimal, 3 for sim/noisy."""
+    test_bias: Number = 0
+    """Points added to every test's value by sim/optimal and sim/noisy."""
+    wrong_test: Probability = 0
+    """How often a chosen test is swapped for the worst one."""
+    wrong_action: Probability = 0
+    """How often a chosen action is swapped for the worst one."""
+    random_move: Probability = 0
+    """How often a decision is drawn at random."""
+    forfeit: Probability = 0
+    """How often a decision gets no valid reply."""
+    tool_use: Probability = 0
+    """How often an offered tool is used before a decision."""
+    heed: Probability = 0
+    """How often a review aid or a tool's result leads to the optimal decision."""
+    reconsider: Probability = 0
+    """How often any review leads to the optimal decision."""
+
+
+class Review(Spec):
+    """Every TEST and ACT is first provisional, and the answer to the review is executed."""
+
+    instruction: str = ""
+    """What the model is asked to do with its provisional decision."""
+    aids: Names = ()
+    """What the review shows: projection, posterior, expected_payoffs, or an extension."""
+    reviewer: str | None = None
+    """A model that advises before the actor answers. `self` means the actor's own model."""
+    reviewer_sampling: Sampling = Sampling()
+
+
+def _switch(value: Any) -> Any:
+    word = str(value).casefold() if isinstance(value, str | bool) else ""
+    if word in ("true", "yes", "on"):
+        return {}
+    return None if word in ("false", "no", "off", "none") else value
+
+
+class Condition(Spec):
+    instruction: str = ""
+    """A paragraph added to the end of the system prompt."""
+    fields: Names = ESSENTIAL_FIELDS
+    """The decision's fields, in the order in which the model writes them."""
+    tools: Names = ()
+    """Tools on offer: predict, or an extension."""
+    review: Annotated[Review | None, BeforeValidator(_switch)] = None
+    """`true` for a neutral review, or its settings."""
+    model: str | None = None
+    """The model that plays this condition, in place of --model."""
+    sampling: Sampling = Sampling()
+    reply_limits: ReplyLimits = ReplyLimits()
+    simulated: Simulated = Simulated()
+
+
+class Budgets(Spec):
+    retries: Annotated[Integer, Field(ge=0, le=10)] = 1
+    """How often the model is asked again after an invalid reply, for each decision."""
+    tool_uses: Annotated[Integer, Field(ge=1, le=100)] = 6
+    """Tool uses in an episode."""
+
+
+class Generator(Spec):
+    """The settings of `dcf generate`."""
+
+    mechanisms: Annotated[Integer, Field(ge=3, le=10)] = 4
+    operations: Annotated[Integer, Field(ge=2, le=8)] = 3
+    length: Annotated[Integer, Field(ge=2, le=16)] = 6
+    """Operations in an experiment."""
+    experiments: Annotated[Integer, Field(ge=1, le=8)] = 3
+    """Experiments in an episode."""
+    seed: Integer | None = None
+    """The protocol's seed, if left out."""
+    each_block: bool = False
+    """Draw a fresh environment for each block, shared by its conditions."""
+
+
+class Contrast(Spec):
+    name: str
+    weights: dict[str, float]
+    metric: Metric = "score"
+
+
+class ReportedContrast(Spec):
+    estimate: Number
+    interval: tuple[Number, Number]
+
+
+class ReportedRate(Spec):
+    count: Integer
+    of: Integer
+
+
+class Reported(Spec):
+    """Figures from the work that a protocol reproduces. They are shown, and never used."""
+
+    contrasts: dict[str, ReportedContrast] = {}
+    rates: dict[str, ReportedRate] = {}
+
+
+class Code(Spec):
+    """Python code that a run depends on."""
+
+    reference: str
+    sha256: str
+
+
+class Settings(Spec):
+    """What a protocol file and a resolved protocol have in common."""
+
+    format: Format
+    name: Name
+    version: Version = "1"
+    question: str = ""
+    """What the study asks, in a sentence. Not part of the hash."""
+    blocks: Annotated[Integer, Field(ge=1, le=MAX_BLOCKS)] = 10
+    seed: Integer = 1
+    margin: Annotated[Number, Field(gt=0)] = 2
+    """The equivalence margin, in points."""
+    replies: Literal["json", "text", "tools"] = "json"
+    """json: constrained by a schema where the route can. text: not. tools: native function calls."""
+    fork: bool = False
+    """Conditions with identical first requests share each unit's first decision."""
+    budgets: Budgets = Budgets()
+    prompts: dict[str, str] = {}
+    """Jinja templates for every word that a model sees."""
+    reported: Reported = Reported()
+
+
+class Protocol(Settings):
+    environment: Environment | None = None
+    generator: Generator | None = None
+    """Set in place of `environment` when each block draws its own."""
+    conditions: dict[str, Condition]
+    contrasts: tuple[Contrast, ...] = ()
+    extensions: dict[str, Code] = {}
+
+    def fork_groups(self) -> list[list[str]]:
+        """The sets of conditions that share a first decision."""
+        groups: dict[str, list[str]] = {}
+        for name, condition in self.conditions.items() if self.fork else ():
+            opening = condition.model_dump_json(exclude={"review", "simulated"})
+            groups.setdefault(opening, []).append(name)
+        return [group for group in groups.values() if len(group) > 1]
