@@ -1,0 +1,88 @@
+"""Finding the JSON objects in a reply, as a fair reader would."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from dcf.agent.messages import Json, ToolCall
+
+_OPENING = re.compile(r"<(think|thinking|reasoning)>|</(?:think|thinking|reasoning)>|\{\s*\"", re.I)
+_TRAILING_COMMA = re.compile(r'("(?:[^"\\]|\\.)*+")|,(?=\s*[}\]])', re.S)
+_MAX_FALSE_STARTS = 200
+_PADDING = 8
+
+
+class Conflicting:
+    """The value of a key that an object gives twice, differently."""
+
+
+def _folded(pairs: list[tuple[str, Any]]) -> Json:
+    result: Json = {}
+    for key, value in pairs:
+        key = key.strip().casefold()
+        result[key] = value if result.get(key, value) == value else Conflicting
+    return result
+
+
+_DECODER = json.JSONDecoder(strict=False, object_pairs_hook=_folded)
+
+
+def decision_objects(text: str) -> list[Json]:
+    """Every object with a `kind`, outside thinking blocks. Keys come in lower case."""
+    found: list[Json] = []
+    index = false_starts = 0
+    while false_starts < _MAX_FALSE_STARTS and (match := _OPENING.search(text, index)):
+        index = match.end()
+        if match[1]:
+            closing = re.compile(f"</{match[1]}>", re.I).search(text, index)
+            index = closing.end() if closing else len(text)
+        elif match[0].startswith("<"):
+            # Some chat templates open the thinking block themselves: all so far was thought.
+            found.clear()
+        elif decoded := _object_at(text, match.start()):
+            value, text, index = decoded
+            found += _with_kind(value)
+        else:
+            false_starts += 1
+    return found
+
+
+def _object_at(text: str, start: int) -> tuple[Json, str, int] | None:
+    """The object, the text that it was read from, and where in that text it ends."""
+    for repair in (False, True):
+        if repair:
+            text, start = _TRAILING_COMMA.sub(lambda match: match[1] or "", text[start:]), 0
+        try:
+            value, end = _DECODER.raw_decode(text, start)
+        except (ValueError, RecursionError):
+            continue
+        return value, text, end
+    return None
+
+
+def _with_kind(value: Any, depth: int = 3) -> Iterator[Json]:
+    if isinstance(value, dict) and "kind" in value:
+        yield value
+    elif isinstance(value, dict | list) and depth:
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _with_kind(item, depth - 1)
+
+
+def call_object(call: ToolCall) -> Json | None:
+    """A function call as a decision object, or None if its arguments are no JSON object."""
+    try:
+        arguments = _DECODER.decode(call.arguments or "{}")
+    except (ValueError, RecursionError):
+        return None
+    return arguments | {"kind": call.name} if isinstance(arguments, dict) else None
+
+
+def is_padded_object(text: str) -> bool:
+    """Under a schema, small models may finish the object and then write blanks until stopped."""
+    if len(text) - len(text.rstrip()) < _PADDING:
+        return False
+    try:
+        return isinstance(_DECODER.decode(text), dict)
+    except (ValueError, RecursionError):
+        return False
