@@ -1,0 +1,1 @@
+"""Scores, intervals, diagnostics and power: data in, data out."""

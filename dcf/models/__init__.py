@@ -1,0 +1,1 @@
+"""Whatever answers a request: litellm, a simulated agent, or a Python callable."""

@@ -1,0 +1,1 @@
+"""Real models, through litellm. Nothing else imports litellm, which takes seconds to load."""

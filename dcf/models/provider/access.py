@@ -1,0 +1,125 @@
+"""Which provider a model's name means, and the address, key and price to use for it."""
+
+import ipaddress
+import os
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+from dcf.errors import InputError, suggestion
+from dcf.models.base import Price
+from dcf.models.provider.wire import library
+from dcf.models.secrets import remember, remember_environment, remember_url
+
+_COMMON = ("openai", "anthropic", "gemini", "ollama_chat", "hosted_vllm", "openrouter", "sim")
+_NO_KEY = "no-key"
+
+
+@dataclass(frozen=True)
+class Access:
+    provider: str
+    api_base: str | None = field(repr=False)
+    api_key: str | None = field(repr=False)
+    key_variable: str | None
+
+
+def find_access(model: str, api_base: str | None, key_variable: str | None) -> Access:
+    remember_environment()
+    provider = _provider(model)
+    if provider == "ollama":
+        better = model.replace("ollama/", "ollama_chat/", 1)
+        raise InputError(f"'{model}' would flatten the conversation into one prompt. Use {better}.")
+    if provider == "ollama_chat":
+        # Without an entry litellm asks the default Ollama address about the model, on any call.
+        library().model_cost.setdefault(model, {"litellm_provider": provider, "mode": "chat"})
+    if api_base:
+        _check_url(api_base)
+        remember_url(api_base)
+    usual = [f"{provider.upper()}_API_KEY", *(["GOOGLE_API_KEY"] if provider == "gemini" else [])]
+    if key_variable:
+        if not (key := os.environ.get(key_variable, "").strip()):
+            raise InputError(
+                "--api-key-env must name an environment variable that is set, and not hold the "
+                "key itself. Export the variable first."
+            )
+    elif api_base and not _is_this_machine(api_base):
+        # Given no key, litellm would hand the provider's own to any server.
+        key = _NO_KEY
+    else:
+        key_variable = next((name for name in usual if os.environ.get(name, "").strip()), None)
+        key = os.environ[key_variable].strip() if key_variable else _NO_KEY if api_base else ""
+    if not key:
+        _require_key(model, usual[0], provider)
+    if key != _NO_KEY:
+        remember(key)
+    return Access(provider, api_base, key or None, key_variable)
+
+
+def _provider(model: str) -> str:
+    litellm = library()
+    prefix, slash, rest = model.partition("/")
+    providers = [getattr(provider, "value", provider) for provider in litellm.provider_list]
+    if slash and rest and prefix in providers:
+        return prefix
+    if model in litellm.model_cost and not slash:
+        provider = str(litellm.get_llm_provider(model)[1])
+        if provider in ("openai", "anthropic"):
+            return provider
+    hint = suggestion(prefix, [*providers, "sim"]) if slash else ""
+    raise InputError(
+        f"'{model}' names an unknown provider. {hint if hint.startswith('Did') else ''}".strip()
+        + f" Write the model as provider/name, with a provider such as {', '.join(_COMMON)}."
+    )
+
+
+def _require_key(model: str, usual: str, provider: str) -> None:
+    missing = library().validate_environment(model).get("missing_keys", [])
+    keys = [name for name in missing if name.endswith("API_KEY")]
+    if keys or provider in ("openai", "anthropic", "gemini"):
+        name = usual if usual in keys or not keys else keys[0]
+        raise InputError(f"{model} needs an API key, and {name} is not set. Run: export {name}=...")
+
+
+def _check_url(url: str) -> None:
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid:
+        raise InputError("--api-base must be a URL such as http://localhost:8000/v1.")
+
+
+def _is_this_machine(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def listed_prices(model: str, provider: str) -> tuple[Price, Price] | None:
+    """The usual price and the highest tier, if litellm lists this very model.
+
+    litellm prices a model that merely looks familiar at zero, so only an exact entry counts.
+    """
+    table = library().model_cost
+    entry = table.get(model) or table.get(model.removeprefix(f"{provider}/"), {})
+    if entry.get("litellm_provider") != provider or not entry.get("input_cost_per_token"):
+        return None
+
+    def highest(*prefixes: str) -> float:
+        return 1e6 * max(
+            float(value)
+            for key, value in entry.items()
+            if key.startswith(prefixes) and "priority" not in key and isinstance(value, int | float)
+        )
+
+    if "output_cost_per_token" not in entry:
+        return None
+    usual = Price(
+        input=entry["input_cost_per_token"] * 1e6, output=entry["output_cost_per_token"] * 1e6
+    )
+    return usual, Price(
+        input=highest("input_cost_per_token", "cache_creation_input_token_cost"),
+        output=highest("output_cost_per_token", "output_cost_per_reasoning_token"),
+    )

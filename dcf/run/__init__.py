@@ -1,0 +1,1 @@
+"""The schedule, the runner and the run folder."""

@@ -1,0 +1,61 @@
+"""Storing each part of a JSON value once, under its digest."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from dcf.files.digest import compact_json, text_digest
+
+_MARK = "@"
+_LONGEST_INLINE = 48
+_LONGEST_INLINE_TEXT = 40
+
+
+def blob_id(value: Any) -> str:
+    return _id_of(compact_json(value))
+
+
+def _id_of(text: str) -> str:
+    return _MARK + text_digest(text)[:16]
+
+
+def pack(value: Any, blobs: dict[str, str]) -> str:
+    """A reference to the value. `blobs` gets the JSON of every part that it needs."""
+    text = compact_json(_with_references(value, blobs))
+    blobs[reference := _id_of(text)] = text
+    return reference
+
+
+def _with_references(value: Any, blobs: dict[str, str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _packed_part(item, blobs) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_packed_part(item, blobs) for item in value]
+    return value
+
+
+def _packed_part(value: Any, blobs: dict[str, str]) -> Any:
+    if isinstance(value, str):
+        # Text that looks like a reference is always stored as one.
+        inline = len(value) <= _LONGEST_INLINE_TEXT and not value.startswith(_MARK)
+        return value if inline else pack(value, blobs)
+    if not isinstance(value, dict | list | tuple):
+        return value
+    shallow = _with_references(value, blobs)
+    text = compact_json(shallow)
+    if len(text) <= _LONGEST_INLINE and _MARK not in text:
+        return shallow
+    blobs[reference := _id_of(text)] = text
+    return reference
+
+
+def unpack(value: Any, blobs: Mapping[str, Any]) -> Any:
+    """The value with its references filled in. A missing one raises KeyError."""
+    if isinstance(value, str):
+        if not value.startswith(_MARK):
+            return value
+        value = blobs[value]
+    if isinstance(value, dict):
+        return {key: unpack(item, blobs) for key, item in value.items()}
+    if isinstance(value, list):
+        return [unpack(item, blobs) for item in value]
+    return value

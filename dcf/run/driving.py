@@ -1,0 +1,61 @@
+"""Running a coroutine from plain code, with Ctrl-C as a request to stop.
+
+All runs share one event loop on a thread of its own. That works inside a notebook's running loop,
+and it keeps litellm, which holds clients and tasks between calls, on a single loop.
+"""
+
+import asyncio
+import concurrent.futures
+import threading
+from collections.abc import Awaitable, Callable
+from functools import cache
+from typing import TypeVar
+
+from dcf.errors import RunInterrupted
+from dcf.run.gate import Halt
+
+T = TypeVar("T")
+
+_THREADS_FOR_USER_CODE = 256
+
+
+@cache
+def _loop() -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    loop.set_default_executor(concurrent.futures.ThreadPoolExecutor(_THREADS_FOR_USER_CODE))
+    threading.Thread(target=loop.run_forever, name="dcf", daemon=True).start()
+    return loop
+
+
+def drive(
+    work: Callable[[Halt], Awaitable[T]], on_interrupt: Callable[[], None] = lambda: None
+) -> T:
+    """The first Ctrl-C lets calls in flight finish, since they are paid for; a second does not."""
+    halt = Halt(_loop())
+    unwound = threading.Event()
+
+    async def job() -> T:
+        try:
+            return await work(halt)
+        finally:
+            unwound.set()
+
+    future = asyncio.run_coroutine_threadsafe(job(), _loop())
+    try:
+        try:
+            return _result(future)
+        except KeyboardInterrupt:
+            halt.request(RunInterrupted("Interrupted."))
+            on_interrupt()
+            _result(future)
+    except KeyboardInterrupt:
+        future.cancel()
+        unwound.wait(5)
+    raise RunInterrupted("Interrupted.")
+
+
+def _result(future: concurrent.futures.Future[T]) -> T:
+    # Short waits, because a signal that lands on another thread does not end a long one.
+    while not future.done():
+        concurrent.futures.wait([future], timeout=0.1)
+    return future.result()

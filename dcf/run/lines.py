@@ -1,0 +1,98 @@
+"""Append-only JSON Lines files that survive a kill or a full disk."""
+
+import contextlib
+import json
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from dcf.errors import InputError, RunStopped
+
+
+class Damaged(InputError):
+    """A run folder's file is not as dcf wrote it."""
+
+
+def read_lines(path: Path) -> Iterator[tuple[int, Any]]:
+    """Each line's number and value. A torn last line was never used, and is passed over."""
+    if not path.exists():
+        return
+    with path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            try:
+                yield number, json.loads(line)
+            except ValueError:
+                if line.endswith(b"\n") and line.strip():
+                    raise Damaged(
+                        f"{path}:{number}: this line is damaged. Restore the file from a copy."
+                    ) from None
+
+
+def replace_file(path: Path, text: str) -> None:
+    """Write a whole file, so that a crash leaves either the old one or the new."""
+    draft = path.with_name(f"{path.name}.new")
+    try:
+        with draft.open("w", encoding="utf-8", newline="\n") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        draft.unlink(missing_ok=True)
+        raise cannot_write(path, error) from None
+
+
+def cannot_write(path: Path, error: OSError) -> RunStopped:
+    return RunStopped(f"{path} cannot be written ({error.strerror}). Free some space.")
+
+
+class Appender:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._synced = 0.0
+        try:
+            self._file = path.open("a+b", buffering=0)
+        except OSError as error:
+            raise cannot_write(path, error) from None
+        self._size = self._file.seek(0, os.SEEK_END)
+        self._mend_last_line()
+
+    def append(self, text: str, durable: bool = False) -> None:
+        """Hand the lines to the system before returning, or leave the file as it was."""
+        data = text.encode()
+        try:
+            written = 0
+            while written < len(data):
+                written += self._file.write(data[written:])
+        except OSError as error:
+            with contextlib.suppress(OSError):
+                self._file.truncate(self._size)
+            raise cannot_write(self._path, error) from None
+        self._size += len(data)
+        # Syncing guards only against a power cut, so once a second is enough.
+        if durable and time.monotonic() - self._synced >= 1:
+            self._sync()
+
+    def close(self) -> None:
+        self._sync()
+        self._file.close()
+
+    def _sync(self) -> None:
+        with contextlib.suppress(OSError):
+            os.fsync(self._file.fileno())
+        self._synced = time.monotonic()
+
+    def _mend_last_line(self) -> None:
+        self._file.seek(max(0, self._size - 1))
+        if self._file.read(1) in (b"", b"\n"):
+            return
+        self._file.seek(0)
+        tail = self._file.readall().rpartition(b"\n")[2]
+        try:
+            json.loads(tail)
+        except ValueError:
+            self._size = self._file.truncate(self._size - len(tail))
+        else:
+            self.append("\n")

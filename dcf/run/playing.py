@@ -1,0 +1,80 @@
+"""A slot's episode as a sequence of named calls. Running, resuming and verifying all drive this."""
+
+from collections.abc import Generator
+from dataclasses import dataclass
+
+from dcf.agent.episode import play
+from dcf.agent.extensions import Consultation
+from dcf.agent.messages import Json, Reply, Request
+from dcf.agent.script import Script
+from dcf.agent.view import View
+from dcf.environment.schema import Machine
+from dcf.run.blobs import pack
+from dcf.run.lines import Damaged
+from dcf.run.records import CallRecord, Manifest, Trajectory
+from dcf.run.schedule import Slot, call_place, call_seed
+
+
+@dataclass(frozen=True)
+class PlacedCall:
+    place: str
+    seed: int
+    model: str
+    content: Request | Consultation
+
+    def as_json(self) -> Json:
+        if isinstance(self.content, Request):
+            return self.content.as_json()
+        return {"decision": self.content.decision.model_dump(mode="json", exclude_defaults=True)}
+
+    def replayed(self, record: CallRecord) -> Reply:
+        """The stored reply, provided that it answered this very call."""
+        for what, same in (
+            ("request", record.request == pack(self.as_json(), {})),
+            ("seed", record.seed == self.seed),
+            ("model", record.model == self.model),
+        ):
+            if not same:
+                raise Damaged(
+                    f"Call {self.place}: the stored {what} is not what the protocol gives."
+                )
+        return record.reply
+
+
+class Stage:
+    def __init__(self, manifest: Manifest) -> None:
+        self._manifest = manifest
+        groups = manifest.protocol.fork_groups()
+        self._forks = {name: n for n, group in enumerate(groups, 1) for name in group}
+        self._scripts: dict[tuple[int, str], tuple[Machine, Script]] = {}
+
+    def episode(self, slot: Slot) -> Generator[PlacedCall, Reply, Trajectory]:
+        manifest = self._manifest
+        machine, script = self._script(slot)
+        configuration = manifest.environment(slot.block).configurations[slot.configuration]
+        episode = play(script, View(machine, configuration), slot.world)
+        places = []
+        call = next(episode)
+        while True:
+            fork = self._forks.get(slot.condition) if call.opening else None
+            places.append(place := call_place(slot, call.number, fork))
+            if isinstance(call.content, Request):
+                model = call.content.model or manifest.model
+            else:
+                model = f"extension:{call.content.extension}"
+            seed = call_seed(manifest.protocol.seed, place)
+            reply = yield PlacedCall(place, seed, model, call.content)
+            try:
+                call = episode.send(reply)
+            except StopIteration as end:
+                return Trajectory(**vars(slot), **dict(end.value), calls=tuple(places))
+
+    def _script(self, slot: Slot) -> tuple[Machine, Script]:
+        manifest = self._manifest
+        key = (slot.block if manifest.environments else 1, slot.condition)
+        if key not in self._scripts:
+            machine = manifest.environment(slot.block).machine()
+            condition = manifest.protocol.conditions[slot.condition]
+            script = Script(manifest.protocol, condition, machine, manifest.cards)
+            self._scripts[key] = machine, script
+        return self._scripts[key]

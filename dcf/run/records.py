@@ -1,0 +1,115 @@
+"""What a run folder holds. This is format 1; docs/run-format.md describes it."""
+
+from dcf.agent.extensions import ToolCard
+from dcf.agent.messages import Reply
+from dcf.agent.trajectory import Outcome
+from dcf.environment.schema import Environment
+from dcf.files.digest import digest
+from dcf.files.spec import Frozen
+from dcf.models.base import SIMULATED_PREFIX, Route
+from dcf.protocol.hashing import protocol_hash
+from dcf.protocol.overrides import Deviation
+from dcf.protocol.schema import Protocol
+from dcf.run.schedule import Slot
+
+RUN_FORMAT = 1
+
+
+class Sitting(Frozen):
+    """One start or resumption of a run."""
+
+    started: str
+    versions: dict[str, str]
+    routes: dict[str, Route]
+
+
+class Manifest(Frozen):
+    format: int = RUN_FORMAT
+    protocol_hash: str = ""
+    run_hash: str = ""
+    model: str
+    protocol: Protocol
+    """Resolved, with the flags' overrides applied."""
+    environments: tuple[Environment, ...] = ()
+    """One for each block, where the protocol draws them afresh."""
+    cards: dict[str, ToolCard] = {}
+    deviations: tuple[Deviation, ...] = ()
+    notes: tuple[str, ...] = ()
+    sittings: tuple[Sitting, ...] = ()
+
+    def environment(self, block: int) -> Environment:
+        return self.protocol.environment or self.environments[block - 1]
+
+    @property
+    def routes(self) -> dict[str, Route]:
+        return self.sittings[-1].routes
+
+    @property
+    def simulated(self) -> bool:
+        return any(name.startswith(SIMULATED_PREFIX) for name in self.routes)
+
+    def sealed(self) -> "Manifest":
+        """The manifest with both hashes worked out."""
+        of_protocol = protocol_hash(self.protocol)
+        of_run = digest(
+            {
+                "protocol": of_protocol,
+                "model": self.model,
+                "agents": {name: r.code.sha256 for name, r in self.routes.items() if r.code},
+                "tools": {
+                    name: [card.description, card.needs] for name, card in self.cards.items()
+                },
+                "environments": [
+                    environment.model_dump(mode="json", exclude_defaults=True)
+                    for environment in self.environments
+                ],
+                "deviations": [deviation.text for deviation in self.deviations],
+            }
+        )
+        return self.model_copy(update={"protocol_hash": of_protocol, "run_hash": of_run})
+
+
+class Trajectory(Outcome):
+    block: int
+    configuration: str
+    world: str
+    condition: str
+    calls: tuple[str, ...]
+    """The journal's name for each call, in order."""
+
+    @property
+    def slot(self) -> Slot:
+        return Slot(self.block, self.configuration, self.world, self.condition)
+
+
+class CallRecord(Frozen):
+    """A reply, with its request by reference."""
+
+    attempt: int | None
+    """None for an extension's text, which is no model call."""
+    place: str
+    model: str
+    seed: int
+    request: str
+    sent: str | None = None
+    reply: Reply
+    served_model: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    usd: float | None = None
+    seconds: float
+    time: float
+
+
+class Attempt(Frozen):
+    """Written before a request leaves, so that caps hold even if the process is killed."""
+
+    attempt: int
+    place: str
+    most_usd: float | None = None
+
+
+class Failure(Frozen):
+    attempt: int
+    reason: str
+    maybe_billed: bool

@@ -1,0 +1,54 @@
+"""Whether a command may go on with a stored run, and what that changes in its manifest."""
+
+from dcf.errors import InputError
+from dcf.protocol.overrides import Deviation, describe_changes
+from dcf.run.folder import Run
+from dcf.run.records import Manifest
+
+
+def resumed_manifest(run: Run, asked: Manifest) -> Manifest:
+    stored = run.manifest
+    if not run.journal.calls:
+        return asked  # Nothing was answered yet, as after a misspelt model, so nothing can mix.
+    deviations = list(stored.deviations)
+    refused = []
+    for path, was, now in describe_changes(stored.protocol, asked.protocol):
+        if path == "blocks" and int(now) > int(was):
+            text = f"the run was extended from {was} to {now} blocks after it had begun"
+            deviations.append(Deviation(kind="extended", text=text))
+        elif path.endswith("sampling.num_ctx") and _is_raised(was, now):
+            text = f"{path} was raised from {was} to {now} during the run"
+            deviations.append(Deviation(kind="override", text=text))
+        else:
+            refused.append((path, was, now))
+    if stored.model != asked.model:
+        refused.append(("model", stored.model, asked.model))
+    for name in stored.routes.keys() & asked.routes.keys():
+        before, after = stored.routes[name].code, asked.routes[name].code
+        if before and after and before != after:
+            refused.append((f"the source of {name}", before.sha256[:12], after.sha256[:12]))
+    if not refused and stored.cards != asked.cards:
+        refused.append(("a tool's description", "one text", "another"))
+    if refused:
+        lines = [f"  {path}: {was} in the run, {now} now" for path, was, now in refused]
+        raise InputError(
+            "\n".join(
+                [
+                    f"{run.folder} holds a different run:",
+                    *lines,
+                    "Resume it with its own settings, or start a new run with another --out.",
+                ]
+            )
+        )
+    deviations += [d for d in asked.deviations if d.kind == "route" and d not in deviations]
+    changes = {
+        "environments": (*stored.environments, *asked.environments[len(stored.environments) :]),
+        "deviations": tuple(deviations),
+        "notes": tuple(dict.fromkeys((*stored.notes, *asked.notes))),
+        "sittings": (*stored.sittings, *asked.sittings),
+    }
+    return asked.model_copy(update=changes).sealed()
+
+
+def _is_raised(was: str, now: str) -> bool:
+    return now != "unset" and (was == "unset" or int(now) > int(was))

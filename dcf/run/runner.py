@@ -1,0 +1,148 @@
+"""Playing what is left of a run's schedule."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from dcf.agent.messages import Reply
+from dcf.errors import DcfError, RunStopped
+from dcf.run.calling import Caller
+from dcf.run.folder import (
+    JOURNAL,
+    MANIFEST,
+    TRAJECTORIES,
+    Run,
+    held,
+    read_run,
+    trajectory_line,
+    write_manifest,
+)
+from dcf.run.gate import Halt
+from dcf.run.journal import Journal, JournalWriter
+from dcf.run.limits import Ledger, Limits
+from dcf.run.lines import Appender, replace_file
+from dcf.run.plan import Plan
+from dcf.run.playing import PlacedCall, Stage
+from dcf.run.records import Manifest
+from dcf.run.resuming import resumed_manifest
+from dcf.run.schedule import Slot, block_schedule, is_shared
+
+
+@dataclass(frozen=True)
+class Progress:
+    done: int
+    total: int
+    calls: int
+    usd: float | None
+    faults: int
+    last_fault: str
+
+
+Watcher = Callable[[Callable[[], Progress]], None]
+"""Called once, with a function that gives the progress at any moment."""
+
+
+def schedule(manifest: Manifest) -> Iterator[Slot]:
+    for block in range(1, manifest.protocol.blocks + 1):
+        yield from block_schedule(manifest.protocol, manifest.environment(block), block)
+
+
+def episode_count(manifest: Manifest) -> int:
+    units = len(list(manifest.environment(1).units()))
+    return manifest.protocol.blocks * units * len(manifest.protocol.conditions)
+
+
+async def execute(
+    plan: Plan, folder: Path, limits: Limits, halt: Halt, watcher: Watcher | None = None
+) -> None:
+    """Start or resume the run in `folder`. Raises RunStopped if work is left."""
+    limits.check(plan.manifest)
+    with held(folder):
+        run = Run(folder, plan.manifest, Journal(), ())
+        if (folder / MANIFEST).exists():
+            run = read_run(folder)
+            plan = replace(plan, manifest=resumed_manifest(run, plan.manifest))
+        if len(run.trajectories) == episode_count(plan.manifest):
+            return
+        ledger = Ledger(run.journal, limits)
+        write_manifest(folder, plan.manifest)
+        if run.orphans:
+            replace_file(folder / TRAJECTORIES, "".join(map(trajectory_line, run.trajectories)))
+        with (
+            closing(JournalWriter(folder / JOURNAL, run.journal.blobs)) as journal,
+            closing(Appender(folder / TRAJECTORIES)) as trajectories,
+        ):
+            caller = Caller(plan, limits, journal, ledger, halt)
+            runner = _Runner(plan.manifest, run, caller, trajectories, halt)
+            if watcher:
+                watcher(runner.progress)
+            await runner.finish(limits.calls_at_once(plan.manifest))
+
+
+class _Runner:
+    def __init__(
+        self, manifest: Manifest, run: Run, caller: Caller, trajectories: Appender, halt: Halt
+    ) -> None:
+        finished = {trajectory.slot for trajectory in run.trajectories}
+        self._slots = (slot for slot in schedule(manifest) if slot not in finished)
+        self._done, self._total = len(finished), episode_count(manifest)
+        self._forked = bool(manifest.protocol.fork_groups())
+        self._stage = Stage(manifest)
+        self._stored = run.journal.calls
+        self._shared: dict[str, asyncio.Task[Reply]] = {}
+        self._caller = caller
+        self._trajectories = trajectories
+        self._halt = halt
+
+    def progress(self) -> Progress:
+        caller, ledger = self._caller, self._caller.ledger
+        usd = ledger.usd if ledger.all_priced else None
+        return Progress(
+            self._done, self._total, ledger.attempts, usd, caller.faults, caller.last_fault
+        )
+
+    async def finish(self, concurrency: int) -> None:
+        # At a fork some episodes wait for another's call, so more must be under way.
+        workers = 2 * concurrency - 1 if self._forked else concurrency
+        for result in await asyncio.gather(
+            *(self._work() for _ in range(workers)), return_exceptions=True
+        ):
+            if result is not None:
+                raise result
+        if self._done < self._total:
+            self._halt.check()
+
+    async def _work(self) -> None:
+        try:
+            for slot in self._slots:
+                self._halt.check()
+                await self._play(slot)
+        except DcfError as error:
+            self._halt.request(error if isinstance(error, RunStopped) else RunStopped(str(error)))
+        except Exception:
+            # Even on a bug, the calls in flight are paid for and must reach the journal.
+            self._halt.request(RunStopped("An unexpected error stopped the run."))
+            raise
+
+    async def _play(self, slot: Slot) -> None:
+        episode = self._stage.episode(slot)
+        call = next(episode)
+        while True:
+            reply = await self._reply(call)
+            try:
+                call = episode.send(reply)
+            except StopIteration as end:
+                self._trajectories.append(trajectory_line(end.value))
+                self._done += 1
+                return
+
+    async def _reply(self, call: PlacedCall) -> Reply:
+        if call.place in self._stored:
+            return call.replayed(self._stored[call.place])
+        if not is_shared(call.place):
+            return await self._caller.answer(call)
+        if call.place not in self._shared:
+            self._shared[call.place] = asyncio.create_task(self._caller.answer(call))
+        return await self._shared[call.place]
