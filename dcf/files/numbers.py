@@ -27,3 +27,10 @@ def parse_number(text: str) -> float:
 def plain_number(value: float) -> str:
     """A number for a prompt: no exponent in the usual range and no trailing zeros."""
     return f"{value + 0.0:.10g}"
+
+
+def signed(value: float) -> str:
+    """Two decimals, or more where a small figure would otherwise read as zero."""
+    if abs(value) < 1e-9:
+        return "0.00"
+    return f"{value:+.2f}" if abs(value) >= 0.1 else f"{value:+#.2g}"

@@ -13,7 +13,7 @@ _MARKS = (
 )
 
 
-def read_text(path: Path, max_bytes: int) -> str:
+def read_text(path: Path, max_bytes: int, fallback: str | None = None) -> str:
     """The file's text, with plain line ends and no byte-order mark."""
     try:
         with path.open("rb") as file:
@@ -28,11 +28,17 @@ def read_text(path: Path, max_bytes: int) -> str:
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
+        if fallback and encoding == "utf-8":
+            return _plain(data.decode(fallback, "backslashreplace"))
         # Legacy code pages cannot be told apart, and a wrong guess would change a prompt.
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(
             f"{path}:{line}: this is not valid {encoding.upper()}. Save the file as UTF-8 text."
         ) from None
+    return _plain(text)
+
+
+def _plain(text: str) -> str:
     return text.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
 
 

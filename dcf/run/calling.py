@@ -1,10 +1,8 @@
 """Getting one call answered: within the caps, retried on faults, journalled before it is used."""
 
-import asyncio
 import copy
 import random
 import time
-from collections import defaultdict
 
 from dcf.agent.extensions import Consultation
 from dcf.agent.messages import Reply, Request
@@ -37,18 +35,10 @@ class Caller:
         self.faults = 0
         self.last_fault = ""
         self._answering: set[str] = set()
-        self._first_calls: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def answer(self, call: PlacedCall) -> Reply:
         if isinstance(call.content, Consultation):
             return await self._consult(call, call.content)
-        if call.model not in self._answering:
-            # A model's first call goes alone, so that a wrong name or key costs one request.
-            async with self._first_calls[call.model]:
-                if call.model not in self._answering:
-                    reply = await self._with_retries(call, call.content)
-                    self._answering.add(call.model)
-                    return reply
         return await self._with_retries(call, call.content)
 
     async def _with_retries(self, call: PlacedCall, request: Request) -> Reply:
@@ -79,7 +69,11 @@ class Caller:
     async def _attempt(self, call: PlacedCall, request: Request) -> Reply:
         model, ledger = self._plan.models[call.model], self.ledger
         most_usd = model.most_usd(request)
-        await self.gate.enter(lambda: ledger.refusal(ledger.hold_for(most_usd)))
+        await self.gate.enter(
+            refusal=lambda: ledger.refusal(ledger.hold_for(most_usd)),
+            # Until a model has answered, a wrong name or key should cost one request only.
+            alone=lambda: call.model not in self._answering,
+        )
         started = time.monotonic()
         try:
             hold = ledger.hold_for(most_usd)
@@ -93,6 +87,7 @@ class Caller:
             self._record(call, completion, number, started)
             ledger.settle(hold, completion.usd)
             self.gate.answered()
+            self._answering.add(call.model)
             return completion.reply
         except RunStopped as reason:
             self._halt.request(reason)

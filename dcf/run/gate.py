@@ -43,7 +43,9 @@ class Gate:
         self._queue = asyncio.Lock()
         self._freed = asyncio.Event()
 
-    async def enter(self, refusal: Callable[[], DcfError | None]) -> None:
+    async def enter(
+        self, refusal: Callable[[], DcfError | None], alone: Callable[[], bool]
+    ) -> None:
         """Wait for a turn, first come first served. A cap is final once nothing is in flight."""
         async with self._queue:
             while True:
@@ -51,7 +53,7 @@ class Gate:
                 refused = refusal()
                 if refused and not self.in_flight:
                     self._halt.request(refused)
-                elif refused or self.in_flight >= int(self.width):
+                elif refused or self.in_flight >= (1 if alone() else int(self.width)):
                     self._freed.clear()
                     await self._freed.wait()
                 elif (wait := self._not_before - time.monotonic()) > 0:

@@ -1,5 +1,7 @@
 """What a run folder holds. This is format 1; docs/run-format.md describes it."""
 
+from collections.abc import Iterator
+
 from dcf.agent.extensions import ToolCard
 from dcf.agent.messages import Reply
 from dcf.agent.trajectory import Outcome
@@ -10,7 +12,7 @@ from dcf.models.base import SIMULATED_PREFIX, Route
 from dcf.protocol.hashing import protocol_hash
 from dcf.protocol.overrides import Deviation
 from dcf.protocol.schema import Protocol
-from dcf.run.schedule import Slot
+from dcf.run.schedule import Slot, block_schedule
 
 RUN_FORMAT = 1
 
@@ -19,6 +21,7 @@ class Sitting(Frozen):
     """One start or resumption of a run."""
 
     started: str
+    first_attempt: int = 1
     versions: dict[str, str]
     routes: dict[str, Route]
 
@@ -47,6 +50,23 @@ class Manifest(Frozen):
     @property
     def simulated(self) -> bool:
         return any(name.startswith(SIMULATED_PREFIX) for name in self.routes)
+
+    @property
+    def units(self) -> int:
+        """Units in a block."""
+        return len(list(self.environment(1).units()))
+
+    @property
+    def episodes(self) -> int:
+        return self.protocol.blocks * self.units * len(self.protocol.conditions)
+
+    def schedule(self) -> Iterator[Slot]:
+        for block in range(1, self.protocol.blocks + 1):
+            yield from block_schedule(self.protocol, self.environment(block), block)
+
+    def starting_at(self, attempt: int) -> "Manifest":
+        latest = self.sittings[-1].model_copy(update={"first_attempt": attempt})
+        return self.model_copy(update={"sittings": (*self.sittings[:-1], latest)})
 
     def sealed(self) -> "Manifest":
         """The manifest with both hashes worked out."""

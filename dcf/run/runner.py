@@ -1,7 +1,7 @@
 """Playing what is left of a run's schedule."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -27,7 +27,7 @@ from dcf.run.plan import Plan
 from dcf.run.playing import PlacedCall, Stage
 from dcf.run.records import Manifest
 from dcf.run.resuming import resumed_manifest
-from dcf.run.schedule import Slot, block_schedule, is_shared
+from dcf.run.schedule import Slot, is_shared
 
 
 @dataclass(frozen=True)
@@ -44,16 +44,6 @@ Watcher = Callable[[Callable[[], Progress]], None]
 """Called once, with a function that gives the progress at any moment."""
 
 
-def schedule(manifest: Manifest) -> Iterator[Slot]:
-    for block in range(1, manifest.protocol.blocks + 1):
-        yield from block_schedule(manifest.protocol, manifest.environment(block), block)
-
-
-def episode_count(manifest: Manifest) -> int:
-    units = len(list(manifest.environment(1).units()))
-    return manifest.protocol.blocks * units * len(manifest.protocol.conditions)
-
-
 async def execute(
     plan: Plan, folder: Path, limits: Limits, halt: Halt, watcher: Watcher | None = None
 ) -> None:
@@ -64,10 +54,10 @@ async def execute(
         if (folder / MANIFEST).exists():
             run = read_run(folder)
             plan = replace(plan, manifest=resumed_manifest(run, plan.manifest))
-        if len(run.trajectories) == episode_count(plan.manifest):
+        if len(run.trajectories) == plan.manifest.episodes:
             return
         ledger = Ledger(run.journal, limits)
-        write_manifest(folder, plan.manifest)
+        write_manifest(folder, plan.manifest.starting_at(ledger.attempts + 1))
         if run.orphans:
             replace_file(folder / TRAJECTORIES, "".join(map(trajectory_line, run.trajectories)))
         with (
@@ -86,12 +76,12 @@ class _Runner:
         self, manifest: Manifest, run: Run, caller: Caller, trajectories: Appender, halt: Halt
     ) -> None:
         finished = {trajectory.slot for trajectory in run.trajectories}
-        self._slots = (slot for slot in schedule(manifest) if slot not in finished)
-        self._done, self._total = len(finished), episode_count(manifest)
+        self._slots = (slot for slot in manifest.schedule() if slot not in finished)
+        self._done, self._total = len(finished), manifest.episodes
         self._forked = bool(manifest.protocol.fork_groups())
         self._stage = Stage(manifest)
         self._stored = run.journal.calls
-        self._shared: dict[str, asyncio.Task[Reply]] = {}
+        self._shared: dict[str, asyncio.Future[Reply | None]] = {}
         self._caller = caller
         self._trajectories = trajectories
         self._halt = halt
@@ -143,6 +133,16 @@ class _Runner:
             return call.replayed(self._stored[call.place])
         if not is_shared(call.place):
             return await self._caller.answer(call)
-        if call.place not in self._shared:
-            self._shared[call.place] = asyncio.create_task(self._caller.answer(call))
-        return await self._shared[call.place]
+        if call.place in self._shared:
+            reply = await asyncio.shield(self._shared[call.place])
+            if reply is None:
+                self._halt.check()
+                raise RunStopped(f"The shared call {call.place} was not answered.")
+            return reply
+        shared = self._shared[call.place] = asyncio.get_running_loop().create_future()
+        reply = None
+        try:
+            reply = await self._caller.answer(call)
+        finally:
+            shared.set_result(reply)
+        return reply
