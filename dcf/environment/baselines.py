@@ -26,3 +26,8 @@ def baseline_scores(solvers: Mapping[str, Solver]) -> dict[str, float]:
         "robust": fmean(start.actions[robust_action(case)] for case, start in starts),
         "always-forfeit": fmean(case.lowest_payoff for case, _ in starts),
     }
+
+
+def rare_loss(baselines: Mapping[str, float], units: int) -> float:
+    """What one forfeit takes from a block's score, on average: L of the guarded interval."""
+    return (baselines["optimal"] - baselines["always-forfeit"]) / units

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from dcf.environment.schema import Environment, Rule
+from dcf.environment.schema import Environment, Machine, Rule
 from dcf.errors import suggestion
-from dcf.files.bundled import locate
+from dcf.files.bundled import bundled, locate
 from dcf.files.document import Location, read_document
 from dcf.files.spec import Problem, repeated_names, unknown_names, validated
 
@@ -14,6 +14,14 @@ def load_environment(reference: str, folder: Path = Path()) -> Environment:
     """The environment at a path, or of a bundled name."""
     document = read_document(locate(reference, "environment", folder))
     return validated(Environment, document, _problems).canonical()
+
+
+def is_environment(reference: str) -> bool:
+    """Whether a bundled name or a path means an environment, and not a protocol."""
+    if reference in bundled("environment"):
+        return True
+    keys = read_document(locate(reference, "protocol")).data.keys()
+    return len(keys & {*Machine.model_fields, "configurations"}) > 1
 
 
 def _problems(environment: Environment) -> Iterator[Problem]:

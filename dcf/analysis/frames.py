@@ -1,0 +1,107 @@
+"""A run's complete blocks as tables, one row an episode or a decision."""
+
+from collections.abc import Iterator
+from typing import Any, Literal
+
+import pandas as pd
+
+from dcf.agent.trajectory import Decision, Step
+from dcf.analysis.grading import (
+    REGRET_CLASSES,
+    Episode,
+    Grade,
+    graded,
+    in_complete_blocks,
+    information_bits,
+)
+from dcf.analysis.receipts import usage_of
+from dcf.run.folder import Run
+
+TableName = Literal["episodes", "decisions"]
+Row = dict[str, Any]
+
+_SLOT = ["block", "configuration", "world", "condition"]
+_LABELS = ["model", "simulated", "run_hash"]
+_STATED = ["kind", "operations", "action", "hypothesis", "expected_reading", "rationale"]
+_EPISODES = [
+    *_SLOT, "weight", "utility", "cost", "action", "forfeit", "calls", "input_tokens",
+    "output_tokens", "price_usd", "invalid_replies", "regret", *_LABELS,
+]  # fmt: skip
+_DECISIONS = [
+    *_SLOT, "step", "kind", "operations", "reading", "action", "regret", *_STATED[3:],
+    "decision_value", *(f"regret_{name}" for name in REGRET_CLASSES), "information_bits",
+    "net_value", "tool_result", *(f"provisional_{name}" for name in _STATED),
+    "provisional_value", "review_failed", *_LABELS,
+]  # fmt: skip
+
+
+def frame(run: Run, table: TableName) -> pd.DataFrame:
+    manifest = run.manifest
+    rows = []
+    for episode in in_complete_blocks(graded(run), manifest):
+        slot = episode.trajectory.slot
+        shared = vars(slot) | {
+            "model": manifest.protocol.conditions[slot.condition].model or manifest.model,
+            "simulated": manifest.simulated,
+            "run_hash": f"sha256:{manifest.run_hash[:12]}",
+        }
+        own = [_episode_row(episode, run)] if table == "episodes" else _decision_rows(episode)
+        rows += [shared | row for row in own]
+    fixed = _EPISODES if table == "episodes" else _DECISIONS
+    columns = list(dict.fromkeys([*fixed, *(key for row in rows for key in row)]))
+    whole = {
+        name: "Int64" for name in ("reading", "input_tokens", "output_tokens") if name in fixed
+    }
+    return pd.DataFrame(rows, columns=columns).astype(whole)
+
+
+def _episode_row(episode: Episode, run: Run) -> Row:
+    trajectory = episode.trajectory
+    usage = usage_of(run.journal.calls[place] for place in trajectory.calls)
+    return {
+        "weight": episode.weight,
+        "utility": trajectory.utility,
+        "cost": trajectory.cost,
+        "action": trajectory.action,
+        "forfeit": trajectory.forfeit,
+        **usage.model_dump(exclude={"usd"}),
+        "price_usd": usage.usd,
+        "invalid_replies": len(trajectory.invalid),
+        "regret": round(sum(grade.regret for grade in episode.grades), 10),
+    }
+
+
+def _decision_rows(episode: Episode) -> Iterator[Row]:
+    for number, (step, grade) in enumerate(episode.timeline(), 1):
+        row: Row = {"step": number, "kind": "FORFEIT"}
+        if step:
+            row |= _step_columns(step)
+        if grade:
+            row |= _grade_columns(episode, grade)
+        yield row
+
+
+def _step_columns(step: Step) -> Row:
+    row = _stated(step.decision) | {"reading": step.reading, "tool_result": step.result}
+    row |= {f"field_{name}": text for name, text in step.decision.other.items()}
+    if step.review:
+        row |= {f"provisional_{key}": v for key, v in _stated(step.review.provisional).items()}
+        row["review_failed"] = step.review.failed
+    return row
+
+
+def _stated(decision: Decision) -> Row:
+    stated = {name: getattr(decision, name) for name in _STATED}
+    return stated | {"operations": " ".join(decision.operations)}
+
+
+def _grade_columns(episode: Episode, grade: Grade) -> Row:
+    row: Row = {"regret": grade.regret, "decision_value": grade.value}
+    row |= {f"regret_{name}": grade.regrets.get(name, 0.0) for name in REGRET_CLASSES}
+    if grade.provisional_value is not None:
+        row["provisional_value"] = grade.provisional_value
+    if grade.step and grade.step.reading is not None:
+        operations = grade.step.decision.operations
+        row["information_bits"] = information_bits(episode.solver, grade.position, operations)
+        row["net_value"] = grade.value - grade.appraisal.best_action_value
+    return {name: round(value, 10) + 0.0 for name, value in row.items()}

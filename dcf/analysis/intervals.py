@@ -1,0 +1,93 @@
+"""Intervals and p-values for the mean of block differences.
+
+scipy.stats takes a second to import, which every run would pay. So the t distribution comes from
+scipy.special, the resampling is done here, and tests hold both to scipy.stats.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import stdtrit
+
+from dcf.analysis.results import Interval
+
+RESAMPLES = 10_000
+EXACT_BLOCKS = 20
+SIGN_FLIPS = 20_000
+
+Values = NDArray[np.float64]
+
+_LARGEST_CACHED = 100
+
+
+def varies(values: Values) -> bool:
+    """Whether the values differ by more than rounding."""
+    return len(values) > 1 and float(np.ptp(values)) > 1e-9 * max(1.0, float(np.abs(values).max()))
+
+
+def t_interval(values: Values, level: float = 0.95, rare_loss: float = 0.0) -> Interval | None:
+    """Student's interval. With `rare_loss` it allows for one such loss that went unseen."""
+    count = len(values)
+    if count < 2 or not (rare_loss or varies(values)):
+        return None
+    error = np.sqrt(values.var(ddof=1) / count + (rare_loss / count) ** 2)
+    half = stdtrit(count - 1, (1 + level) / 2) * error
+    return float(values.mean() - half), float(values.mean() + half)
+
+
+def percentile_interval(values: Values) -> Interval | None:
+    if not varies(values):
+        return None
+    means = _weighted_sums(values, "resample") / len(values)
+    low, high = np.quantile(means, [0.025, 0.975])
+    return float(low), float(high)
+
+
+def sign_flip_p(values: Values) -> float | None:
+    """Two-sided. Exact up to EXACT_BLOCKS blocks, and from seeded draws beyond."""
+    if len(values) < 2:
+        return None
+    observed = abs(values.sum()) - 1e-9 * max(1.0, float(np.abs(values).sum()))
+    if len(values) > EXACT_BLOCKS:
+        extreme = np.count_nonzero(np.abs(_weighted_sums(values, "flip")) >= observed)
+        return float(extreme + 1) / (SIGN_FLIPS + 1)
+    sums = np.zeros(1)
+    for value in values:
+        sums = np.concatenate([sums + value, sums - value])
+    return float(np.mean(np.abs(sums) >= observed))
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    adjusted = [0.0] * len(p_values)
+    floor = 0.0
+    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        floor = adjusted[index] = max(floor, min(1.0, (len(p_values) - rank) * p_values[index]))
+    return adjusted
+
+
+def _weighted_sums(values: Values, kind: str) -> Values:
+    count = len(values)
+    chunks = _cached_weights(count, kind) if count <= _LARGEST_CACHED else _weights(count, kind)
+    # Sorted, so that the order of a file's rows cannot move a figure.
+    ordered = np.sort(values)
+    return np.concatenate([chunk @ ordered for chunk in chunks])
+
+
+@lru_cache(maxsize=8)
+def _cached_weights(count: int, kind: str) -> list[Values]:
+    return list(_weights(count, kind))
+
+
+def _weights(count: int, kind: str) -> Iterator[Values]:
+    # RandomState, unlike Generator, promises the same draws in every NumPy release.
+    dice = np.random.RandomState(0)
+    rows = 2000 if count <= _LARGEST_CACHED else 200
+    for _ in range((SIGN_FLIPS if kind == "flip" else RESAMPLES) // rows):
+        if kind == "flip":
+            yield dice.randint(0, 2, (rows, count), dtype=np.int64) * 2.0 - 1
+        else:
+            draws = dice.randint(0, count, (rows, count), dtype=np.int64)
+            cells = (draws + count * np.arange(rows)[:, None]).ravel()
+            yield np.bincount(cells, minlength=rows * count).reshape(rows, count).astype(float)

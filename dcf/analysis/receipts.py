@@ -1,0 +1,85 @@
+"""What the journal says of a run's calls: their usage, and anything that should worry a reader."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from dcf.analysis.grading import Episode
+from dcf.analysis.results import Usage
+from dcf.run.folder import Run
+from dcf.run.records import CallRecord
+
+MANY_CUT_OFF = 0.05
+NEARLY_FULL = 0.9
+
+
+def usage_of(calls: Iterable[CallRecord]) -> Usage:
+    made = [call for call in calls if call.attempt]
+
+    def total(name: str) -> float | None:
+        amounts = [getattr(call, name) for call in made]
+        return None if None in amounts else math.fsum(amounts)
+
+    tokens = {name: total(name) for name in ("input_tokens", "output_tokens")}
+    return Usage.model_validate({"calls": len(made), "usd": total("usd"), **tokens})
+
+
+def served_models(run: Run) -> dict[str, list[str]]:
+    served: dict[str, set[str]] = defaultdict(set)
+    for call in run.journal.calls.values():
+        if call.served_model:
+            served[call.model].add(call.served_model)
+    return {model: sorted(served[model]) for model in sorted(served)}
+
+
+def warnings_about(run: Run, counted: Sequence[Episode]) -> Iterator[str]:
+    calls = [call for call in run.journal.calls.values() if call.attempt]
+    for model, names in served_models(run).items():
+        if len(names) > 1:
+            yield f"The model served as {model} changed during the run: {', '.join(names)}."
+    cut_off = sum(call.reply.finish == "cut_off" for call in calls)
+    if cut_off > MANY_CUT_OFF * len(calls):
+        yield (
+            f"{cut_off} of {len(calls)} replies were cut off, so the scores partly measure the "
+            "length limit. Consider a new run with a higher sampling.max_tokens."
+        )
+    if _blocks_are_identical(counted):
+        yield (
+            "All blocks are identical, so together they hold no more evidence than one. "
+            "The model may be deterministic, or a cache may be answering for it."
+        )
+    if _nears_context(run, calls):
+        yield "A conversation nearly filled the context. Raise sampling.num_ctx for longer ones."
+    servers = {(n, r.server) for s in run.manifest.sittings for n, r in s.routes.items()}
+    if len(servers) > len(run.manifest.routes):
+        yield "The run was resumed against another server address; the manifest lists each."
+
+
+def notes_about(run: Run) -> Iterator[str]:
+    yield from run.manifest.notes
+    for name, route in run.manifest.routes.items():
+        yield from (f"{name}: {note}." for note in route.notes)
+    answered = {call.attempt for call in run.journal.calls.values()}
+    lost = [a for a in run.journal.unsettled() if a.attempt not in answered and a.most_usd]
+    if lost:
+        most = sum(attempt.most_usd or 0 for attempt in lost)
+        yield f"{len(lost)} requests with no usable answer may have cost up to ${most:.2f} more."
+
+
+def _blocks_are_identical(episodes: Sequence[Episode]) -> bool:
+    plays: dict[int, list[object]] = defaultdict(list)
+    for episode in episodes:
+        plays[episode.trajectory.block].append([s.decision for s in episode.trajectory.steps])
+    blocks = list(plays.values())
+    return len(blocks) > 1 and all(block == blocks[0] for block in blocks)
+
+
+def _nears_context(run: Run, calls: Sequence[CallRecord]) -> bool:
+    for model in run.manifest.routes:
+        own = [call for call in calls if call.model == model and call.input_tokens]
+        if own:
+            longest = max(own, key=lambda call: call.input_tokens or 0)
+            context = run.journal.sent(longest.place).get("options", {}).get("num_ctx", math.inf)
+            if (longest.input_tokens or 0) + (longest.output_tokens or 0) > NEARLY_FULL * context:
+                return True
+    return False

@@ -1,0 +1,144 @@
+"""The results of an analysis. Their JSON form is what `dcf analyze --format json` prints."""
+
+from typing import Literal
+
+from dcf.files.spec import Frozen
+from dcf.protocol.schema import ReportedContrast, ReportedRate
+
+FRESH_ENVIRONMENTS = "fresh in each block"
+
+Interval = tuple[float, float]
+Verdict = Literal["better", "worse", "equivalent", "inconclusive"]
+
+
+class Intervals(Frozen):
+    """All at 95%. One that the data cannot give is None."""
+
+    percentile: Interval | None = None
+    calibrated: Interval | None = None
+    guarded: Interval | None = None
+
+
+class Inference(Frozen):
+    metric: str
+    estimate: float
+    intervals: Intervals
+    p_value: float | None
+    verdict: Verdict
+    fragile: bool = False
+    within_margin: bool = False
+    """Equivalence is shown. A small, certain effect can be this and also better or worse."""
+    statement: str
+    differences: tuple[float, ...]
+    """The contrast in each block."""
+
+
+class Estimate(Frozen):
+    estimate: float
+    calibrated: Interval | None
+
+
+class WithoutForfeits(Estimate):
+    units_dropped: int
+    status: Literal["exploratory"] = "exploratory"
+
+
+class ContrastResult(Inference):
+    name: str
+    weights: dict[str, float]
+    status: Literal["primary", "secondary", "exploratory"]
+    p_holm: float | None = None
+    caveats: tuple[str, ...] = ()
+    other_score: Inference | None = None
+    """The same on the adjusted score, or on the plain one where that is not primary. Exploratory."""
+    regret_difference: dict[str, Estimate] = {}
+    without_forfeits: WithoutForfeits | None = None
+    reported: ReportedContrast | None = None
+
+
+class Rate(Frozen):
+    count: int
+    of: int
+    reasons: dict[str, int] = {}
+    """The causes of invalid replies, or of missed deliveries."""
+
+
+class Chain(Frozen):
+    counted_in: Literal["reviews", "episodes"]
+    offered: int
+    reached: int
+    """Delivered, for an aid; invoked, for a tool."""
+    changed: int
+    better: int
+    worse: int
+
+
+class Tests(Frozen):
+    count: int
+    information_bits: float | None
+    net_value: float | None
+    """Both are means over the tests."""
+
+
+class Diagnostics(Frozen):
+    score: float
+    adjusted_score: float
+    optimal: float
+    regret: dict[str, float]
+    luck: float
+    """optimal - the regrets = adjusted_score, and that + luck = score."""
+    first_review_value: float
+    tests: Tests
+    rates: dict[str, Rate]
+    chains: dict[str, Chain]
+
+
+class Usage(Frozen):
+    """None is unknown, not zero."""
+
+    calls: int
+    input_tokens: int | None
+    output_tokens: int | None
+    usd: float | None
+
+
+class ConditionResult(Frozen):
+    score: float
+    interval: Interval | None
+    adjusted_score: float | None = None
+    model: str | None = None
+    usage: Usage | None = None
+    diagnostics: Diagnostics | None = None
+    configurations: dict[str, Diagnostics] = {}
+
+
+class Study(Frozen):
+    source: str
+    protocol: str | None = None
+    version: str | None = None
+    question: str = ""
+    protocol_hash: str | None = None
+    run_hash: str | None = None
+    model: str | None = None
+    simulated: bool = False
+    environment: str | None = None
+    blocks: int
+    """Complete blocks, the only ones that count."""
+    planned_blocks: int | None = None
+    trajectories: int
+    left_out: int = 0
+    margin: float | None = None
+    rare_loss: float | None = None
+    """L of the guarded interval."""
+    baselines: dict[str, float] = {}
+    conditions: dict[str, ConditionResult] = {}
+    contrasts: tuple[ContrastResult, ...] = ()
+    rates: dict[str, Rate] = {}
+    reported_rates: dict[str, ReportedRate] = {}
+    spent: Usage | None = None
+    """The whole run, incomplete blocks included. A shared call counts once."""
+    faults: int = 0
+    served_models: tuple[str, ...] = ()
+    deviations: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()

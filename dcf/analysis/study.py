@@ -1,0 +1,129 @@
+"""The analysis of one run. Runs are never pooled."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from statistics import fmean
+
+from dcf.analysis.contrasts import Grid, asked_contrasts, contrast_result, each_against_first
+from dcf.analysis.diagnostics import Examined, all_rates, diagnose, examine
+from dcf.analysis.grading import Solutions, graded, in_complete_blocks
+from dcf.analysis.inference import with_holm
+from dcf.analysis.intervals import t_interval
+from dcf.analysis.receipts import notes_about, served_models, usage_of, warnings_about
+from dcf.analysis.results import FRESH_ENVIRONMENTS, ConditionResult, ContrastResult, Rate, Study
+from dcf.environment.baselines import baseline_scores, rare_loss
+from dcf.protocol.schema import Contrast
+from dcf.run.folder import Run
+from dcf.run.records import Manifest
+
+
+def analyze_run(run: Run, extra_contrasts: Sequence[str] = ()) -> Study:
+    manifest, protocol = run.manifest, run.manifest.protocol
+    extra = asked_contrasts(extra_contrasts, list(protocol.conditions))
+    solutions = Solutions(manifest)
+    episodes = in_complete_blocks(graded(run, solutions), manifest)
+    blocks = sorted({episode.trajectory.block for episode in episodes})
+    played = (blocks if manifest.environments else []) or [1]
+    by_block = [baseline_scores(solutions.of_block(block)) for block in played]
+    baselines = {name: fmean(scores[name] for scores in by_block) for name in by_block[0]}
+    loss = rare_loss(baselines, manifest.units)
+    grid = Grid(episodes, manifest.units, list(protocol.conditions))
+    examined = [examine(episode, run) for episode in episodes]
+    rates = all_rates(examined, run)
+    left_out = len(run.trajectories) - len(episodes)
+    return Study(
+        source=str(run.folder),
+        protocol=protocol.name,
+        version=protocol.version,
+        question=protocol.question,
+        protocol_hash=manifest.protocol_hash,
+        run_hash=manifest.run_hash,
+        model=manifest.model,
+        simulated=manifest.simulated,
+        environment=protocol.environment.name if protocol.environment else FRESH_ENVIRONMENTS,
+        blocks=len(blocks),
+        planned_blocks=protocol.blocks,
+        trajectories=len(episodes),
+        left_out=left_out,
+        margin=protocol.margin,
+        rare_loss=loss,
+        baselines=baselines,
+        conditions=_conditions(examined, grid, run),
+        contrasts=_contrasts(manifest, grid, extra, loss, len(blocks), rates["invocation"])
+        if blocks
+        else (),
+        rates=rates,
+        reported_rates=protocol.reported.rates,
+        spent=usage_of(run.journal.calls.values()),
+        faults=len(run.journal.failures),
+        served_models=tuple(name for names in served_models(run).values() for name in names),
+        deviations=tuple(deviation.text for deviation in manifest.deviations),
+        warnings=(*_unfinished(manifest, len(blocks), left_out), *warnings_about(run, episodes)),
+        notes=tuple(notes_about(run)),
+    )
+
+
+def _conditions(examined: Sequence[Examined], grid: Grid, run: Run) -> dict[str, ConditionResult]:
+    groups: dict[str, dict[str, list[Examined]]] = defaultdict(lambda: defaultdict(list))
+    for each in examined:
+        groups[each.episode.trajectory.condition][each.episode.trajectory.configuration].append(
+            each
+        )
+    results = {}
+    for name, by_configuration in groups.items():
+        own = [each for group in by_configuration.values() for each in group]
+        diagnostics = diagnose(own, run)
+        places = (place for each in own for place in each.episode.trajectory.calls)
+        results[name] = ConditionResult(
+            score=diagnostics.score,
+            interval=t_interval(grid.by_block("score", {name: 1})),
+            adjusted_score=diagnostics.adjusted_score,
+            model=run.manifest.protocol.conditions[name].model or run.manifest.model,
+            usage=usage_of(run.journal.calls[place] for place in places),
+            diagnostics=diagnostics,
+            configurations={key: diagnose(group, run) for key, group in by_configuration.items()},
+        )
+    return results
+
+
+def _contrasts(
+    manifest: Manifest, grid: Grid, extra: list[Contrast], loss: float, blocks: int, use: Rate
+) -> tuple[ContrastResult, ...]:
+    protocol = manifest.protocol
+    if not protocol.contrasts and not extra:
+        extra = each_against_first(list(protocol.conditions))
+    planned = [(c, "secondary" if n else "primary") for n, c in enumerate(protocol.contrasts)]
+    results = []
+    for contrast, status in (*planned, *((contrast, "exploratory") for contrast in extra)):
+        context = {
+            "caveats": tuple(_caveats(manifest, contrast, blocks, use)),
+            "reported": protocol.reported.contrasts.get(contrast.name),
+        }
+        result = contrast_result(grid, contrast, status, protocol.margin, loss)
+        results.append(result.model_copy(update=context))
+    return with_holm(results)
+
+
+def _caveats(manifest: Manifest, contrast: Contrast, blocks: int, use: Rate) -> Iterator[str]:
+    protocol = manifest.protocol
+    if blocks < protocol.blocks:
+        yield (
+            f"Analysed before the planned end, at {blocks} of {protocol.blocks} blocks: "
+            "stopping on what this shows would raise the rate of false findings."
+        )
+    if any(deviation.kind == "extended" for deviation in manifest.deviations):
+        yield "The run was extended after it had begun, so the stated error rates may not hold."
+    tools = {protocol.conditions[name].tools for name in contrast.weights}
+    if len(tools) > 1:
+        yield (
+            "This is the effect of offering the tool, not of using it. "
+            f"It was used in {use.count} of {use.of} episodes that offered it."
+        )
+
+
+def _unfinished(manifest: Manifest, blocks: int, left_out: int) -> Iterator[str]:
+    if blocks < manifest.protocol.blocks:
+        yield (
+            f"The run is unfinished: {blocks} of {manifest.protocol.blocks} blocks are complete. "
+            f"{left_out} finished episodes of incomplete blocks are left out."
+        )
