@@ -1,6 +1,6 @@
 """From a model's name to a Model."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,9 +16,9 @@ from dcf.protocol.code import SourceFile
 class Connection:
     """How to reach models. None of it is in a protocol, which could otherwise redirect a key."""
 
-    api_base: tuple[str, ...] = field(default=(), repr=False)
-    api_key_env: tuple[str, ...] = ()
-    price: tuple[str, ...] = ()
+    api_base: Sequence[str] = field(default=(), repr=False)
+    api_key_env: Sequence[str] = ()
+    price: Sequence[str] = ()
     timeout: float = 600
     allow_code: bool = False
 

@@ -21,6 +21,16 @@ class Deviation(Frozen):
     text: str
 
 
+def flag_overrides(
+    settings: Mapping[str, Any],
+    blocks: int | None = None,
+    seed: int | None = None,
+    small_model: bool = False,
+) -> dict[str, Any]:
+    given = {name: n for name, n in (("blocks", blocks), ("seed", seed)) if n is not None}
+    return {**(SMALL_MODEL if small_model else {}), **settings, **given}
+
+
 def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
     overrides = {}
     for assignment in assignments:

@@ -1,0 +1,3 @@
+from dcf.cli import main
+
+main()

@@ -1,0 +1,126 @@
+"""The Python API: run a study, analyse it, and get its tables."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike, fspath
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+
+from dcf.analysis.external import Layout, analyze_table
+from dcf.analysis.results import Study
+from dcf.analysis.study import analyze_run
+from dcf.models.opening import Connection
+from dcf.models.python_agent import Agent
+from dcf.models.simulated import DEFAULT_MODEL
+from dcf.protocol.loading import load_protocol
+from dcf.protocol.overrides import flag_overrides
+from dcf.run.driving import drive
+from dcf.run.folder import read_run
+from dcf.run.gate import Halt
+from dcf.run.limits import Limits
+from dcf.run.plan import make_plan
+from dcf.run.runner import execute
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Location = str | PathLike[str]
+
+
+class RunOptions(TypedDict, total=False):
+    """The flags of `dcf run-study`, by the same names. `overrides` is --set."""
+
+    out: Location
+    blocks: int
+    seed: int
+    overrides: Mapping[str, Any]
+    small_model: bool
+    api_base: str | Sequence[str]
+    api_key_env: str | Sequence[str]
+    price: str | Sequence[str]
+    timeout: float
+    allow_code: bool
+    allow_deviations: bool
+    note: str | Sequence[str]
+    concurrency: int
+    max_calls: int
+    max_cost: float
+    requests_per_minute: float
+    patience: float
+
+
+@dataclass
+class _Job:
+    protocol: Location
+    model: str | Agent
+    options: Mapping[str, Any]
+
+    async def __call__(self, halt: Halt) -> Path:
+        options = self.options
+        for name in options.keys() - RunOptions.__annotations__.keys():
+            raise TypeError(f"run_study() got an unexpected keyword argument '{name}'")
+        flags = self._pick("blocks", "seed", "small_model")
+        loaded = load_protocol(
+            fspath(self.protocol), flag_overrides(options.get("overrides", {}), **flags)
+        )
+        connection = Connection(
+            *map(self._texts, ("api_base", "api_key_env", "price")),
+            **self._pick("timeout", "allow_code"),
+        )
+        plan = await make_plan(
+            loaded,
+            self.model,
+            connection,
+            allow_bending=options.get("allow_deviations", False),
+            notes=self._texts("note"),
+        )
+        folder = Path(options.get("out") or plan.default_folder)
+        await execute(plan, folder, Limits(**self._pick(*Limits.__annotations__)), halt)
+        return folder
+
+    def _pick(self, *names: str) -> dict[str, Any]:
+        return {name: self.options[name] for name in names if name in self.options}
+
+    def _texts(self, name: str) -> tuple[str, ...]:
+        value = self.options.get(name) or ()
+        return (value,) if isinstance(value, str) else tuple(value)
+
+
+def run_study(
+    protocol: Location, model: str | Agent = DEFAULT_MODEL, **options: Unpack[RunOptions]
+) -> Path:
+    """Start or resume a run, and return its folder. It also works inside a running event loop.
+
+    Raises InputError before anything is spent, and RunStopped if work is left.
+    """
+    return drive(_Job(protocol, model, options))
+
+
+async def run_study_async(
+    protocol: Location, model: str | Agent = DEFAULT_MODEL, **options: Unpack[RunOptions]
+) -> Path:
+    """`run_study` on the caller's event loop, for an agent whose clients are bound to it."""
+    return await _Job(protocol, model, options)(Halt(asyncio.get_running_loop()))
+
+
+def analyze(source: Location, *, contrasts: Sequence[str] = ()) -> Study:
+    """The results of a run folder, or of a CSV file with block, condition and utility."""
+    path = Path(source)
+    if path.is_file():
+        return analyze_table(path, Layout(), contrasts)
+    return analyze_run(read_run(path), contrasts)
+
+
+def episodes(run: Location) -> "pd.DataFrame":
+    """One row for each episode of the run's complete blocks."""
+    from dcf.analysis.frames import frame
+
+    return frame(read_run(Path(run)), "episodes")
+
+
+def decisions(run: Location) -> "pd.DataFrame":
+    """One row for each executed decision of the run's complete blocks."""
+    from dcf.analysis.frames import frame
+
+    return frame(read_run(Path(run)), "decisions")

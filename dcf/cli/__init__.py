@@ -1,0 +1,71 @@
+"""The command line. Commands import what they need when called, which keeps `--help` quick."""
+
+import gc
+import io
+import os
+import signal
+import sys
+import traceback
+from typing import Annotated
+
+import typer
+
+from dcf.cli import authoring, reading, running
+from dcf.errors import DcfError
+from dcf.version import __version__
+
+app = typer.Typer(
+    help="Measure whether self-critique, tools and review steps improve an agent's decisions.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for panel, commands in {
+    "Run": (running.run_study, running.benchmark),
+    "Read": (reading.analyze, reading.show, reading.export, reading.verify, reading.power),
+    "Design": (
+        authoring.init,
+        authoring.validate,
+        authoring.solve,
+        authoring.generate,
+        authoring.schema,
+    ),
+}.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"dcf {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Most of what a command builds lives until it ends, so frequent collections only cost time.
+    gc.set_threshold(20_000, 20, 20)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="dcf")
+    except Exception as error:
+        from dcf.cli.output import tell
+
+        expected = isinstance(error, DcfError | OSError)
+        tell(str(error) if expected else traceback.format_exc())
+        sys.exit(error.exit_status if isinstance(error, DcfError) else 1)
+    finally:
+        gc.freeze()

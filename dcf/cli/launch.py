@@ -1,0 +1,50 @@
+"""What `run-study` and `benchmark` both do for one model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from dcf.cli.output import tell
+from dcf.cli.progress import watching
+from dcf.errors import RunStopped
+from dcf.models.opening import Connection
+from dcf.protocol.loading import LoadedProtocol
+from dcf.run.driving import drive
+from dcf.run.limits import Limits
+from dcf.run.plan import Plan, make_plan
+from dcf.run.runner import execute
+
+
+@dataclass(frozen=True)
+class Launcher:
+    loaded: LoadedProtocol
+    connection: Connection
+    limits: Limits
+    allow_deviations: bool
+    notes: Sequence[str]
+
+    def plan(self, model: str, peers: Sequence[str] = ()) -> Plan:
+        plan = drive(
+            lambda _: make_plan(
+                self.loaded,
+                model,
+                self.connection,
+                allow_bending=self.allow_deviations,
+                notes=self.notes,
+                peers=peers,
+            )
+        )
+        self.limits.check(plan.manifest)
+        return plan
+
+    def run(self, plan: Plan, folder: Path) -> None:
+        try:
+            with watching() as watcher:
+                drive(
+                    lambda halt: execute(plan, folder, self.limits, halt, watcher),
+                    lambda: tell("Waiting for the calls in flight. Ctrl-C again abandons them."),
+                )
+        except RunStopped as stop:
+            raise type(stop)(
+                f"{stop}\nThe replies so far are kept in {folder}. The same command resumes the run."
+            ) from None

@@ -1,0 +1,73 @@
+"""Results go to standard output; progress, warnings and errors to standard error."""
+
+import json
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+
+from dcf.analysis.results import Study
+from dcf.errors import DcfError, InputError
+from dcf.models.secrets import scrubbed_error
+from dcf.report.leaderboard import leaderboard_page
+from dcf.report.page import Page, harmless
+from dcf.report.papers import latex, markdown
+from dcf.report.spreadsheet import studies_csv
+from dcf.report.study_page import studies_page
+from dcf.report.terminal import print_page
+
+
+def tell(message: str) -> None:
+    print(harmless(scrubbed_error(message)), file=sys.stderr, flush=True)
+
+
+def emit_page(page: Page, format_name: str = "table") -> None:
+    if format_name == "table":
+        print_page(page, Console(highlight=False, width=None if sys.stdout.isatty() else 80))
+    else:
+        emit_text({"markdown": markdown, "latex": latex}[format_name](page))
+
+
+def emit_studies(studies: Sequence[Study], format_name: str, details: bool = False) -> None:
+    if format_name == "json":
+        emit_json({"studies": [study.model_dump(mode="json") for study in studies]})
+    elif format_name == "csv":
+        emit_text(studies_csv(studies))
+    else:
+        emit_page(studies_page(studies, details), format_name)
+
+
+def emit_leaderboard(
+    studies: Sequence[Study], errors: Mapping[str, DcfError], format_name: str
+) -> None:
+    failures = {model: scrubbed_error(str(error)) for model, error in errors.items()}
+    if format_name == "json":
+        emit_json({"studies": [s.model_dump(mode="json") for s in studies], "failures": failures})
+    elif format_name == "csv":
+        emit_text(studies_csv(studies))
+    else:
+        emit_page(leaderboard_page(studies, failures), format_name)
+
+
+def emit_json(value: Any) -> None:
+    emit_text(json.dumps(value, indent=2) + "\n")
+
+
+def emit_text(text: str) -> None:
+    """Files are UTF-8 whatever the terminal's encoding."""
+    sys.stdout.flush()
+    sys.stdout.buffer.write(text.encode())
+    sys.stdout.buffer.flush()
+
+
+def write_new(path: Path, text: str) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("x", encoding="utf-8", newline="\n") as file:
+            file.write(text)
+    except FileExistsError:
+        raise InputError(f"{path} exists already. Give another name, or remove it.") from None
+    except OSError as error:
+        raise InputError(f"{path} cannot be written ({error.strerror}).") from None

@@ -1,0 +1,120 @@
+"""Episodes for reading: a list of them, and one unit's conditions side by side."""
+
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
+
+from dcf.agent.trajectory import Step
+from dcf.analysis.grading import Episode, Grade
+from dcf.files.numbers import plain_number
+from dcf.report.page import Line, Page, Table, points, words
+from dcf.report.study_page import SIMULATED
+from dcf.run.folder import Run
+
+
+def _labels(run: Run) -> Page:
+    page: Page = [Line(f"{run.manifest.protocol.name} on {run.manifest.model}", "title")]
+    page += [Line(SIMULATED, "warning")] if run.manifest.simulated else []
+    return page + [Line(f"Deviation: {d.text}.", "warning") for d in run.manifest.deviations]
+
+
+def list_page(run: Run, episodes: Sequence[Episode]) -> Page:
+    rows = []
+    for episode in episodes:
+        trajectory = episode.trajectory
+        classes = dict.fromkeys(words(name) for grade in episode.grades for name in grade.regrets)
+        regret = points(sum(grade.regret for grade in episode.grades))
+        rows.append(
+            [
+                trajectory.slot.unit,
+                trajectory.condition,
+                points(trajectory.utility),
+                regret,
+                ", ".join(classes),
+            ]
+        )
+    header = ["unit", "condition", "utility", "regret", "class"]
+    page = [*_labels(run), Table(f"{len(rows)} episodes", header, rows, text_columns=(0, 1, 4))]
+    if rows:
+        page.append(Line(f"Read one with: dcf show {run.folder} {rows[0][0]}", "verbatim"))
+    return page
+
+
+def unit_page(run: Run, episodes: Sequence[Episode]) -> Page:
+    columns = [[_cell(*entry) for entry in episode.timeline()] for episode in episodes]
+    rows = [
+        [str(number), *(f"{cell}\n" for cell in cells)]
+        for number, cells in enumerate(zip_longest(*columns, fillvalue=""), 1)
+    ]
+    rows.append(["end", *(_ending(episode) for episode in episodes)])
+    slot = episodes[0].trajectory.slot
+    title = f"Block {slot.block}, {slot.configuration}; the active mechanism is {slot.world}"
+    header = ["", *(episode.trajectory.condition for episode in episodes)]
+    return [*_labels(run), Table(title, header, rows, text_columns=tuple(range(len(header))))]
+
+
+def _cell(step: Step | None, grade: Grade | None) -> str:
+    lines = list(_said(step)) if step else ["FORFEIT"]
+    return "\n".join([*lines, *([f"Solver: {solver_note(grade)}"] if grade else [])])
+
+
+def _said(step: Step) -> Iterator[str]:
+    decision = step.decision
+    if review := step.review:
+        kept = "kept" if decision.move == review.provisional.move else "changed"
+        yield f"Provisional: {review.provisional} ({'review failed' if review.failed else kept})"
+    yield f"{decision}" + (
+        "" if step.reading is None else f" -> {step.reading}, cost {plain_number(step.cost)}"
+    )
+    if step.result is not None:
+        yield f"Answer: {step.result}"
+    stated = {
+        "hypothesis": decision.hypothesis,
+        "expected": decision.expected_reading,
+        "plan": None if decision.move == decision.action else decision.action,
+        **decision.other,
+    }
+    if claims := [f"{name} {value}" for name, value in stated.items() if value is not None]:
+        yield f"Stated: {', '.join(claims)}"
+    if decision.rationale:
+        yield f'"{decision.rationale}"'
+
+
+def solver_note(grade: Grade) -> str:
+    possible = f"{', '.join(grade.position.possible)} possible"
+    if not grade.regrets:
+        return f"{possible}; optimal, worth {points(grade.value)}."
+    move = grade.appraisal.best_move
+    best = f"ACT {move}" if isinstance(move, str) else f"TEST {' '.join(move)}"
+    regrets = " and ".join(f"{words(name)} {points(lost)}" for name, lost in grade.regrets.items())
+    return f"{possible}; {regrets}. Best: {best}, worth {points(grade.appraisal.value)}."
+
+
+def _ending(episode: Episode) -> str:
+    trajectory = episode.trajectory
+    payoff, cost, utility = map(
+        plain_number, (trajectory.payoff, trajectory.cost, trajectory.utility)
+    )
+    causes = ", ".join(words(reply.cause) for reply in trajectory.invalid)
+    return f"utility {payoff} - {cost} = {utility}" + (
+        f"\nInvalid replies: {causes}" if causes else ""
+    )
+
+
+def transcript_page(run: Run, episodes: Sequence[Episode]) -> Page:
+    page = _labels(run)
+    for episode in episodes:
+        last = episode.trajectory.calls[-1]
+        reply = run.journal.calls[last].reply
+        page.append(Line(str(episode.trajectory.slot), "heading"))
+        for message in run.journal.request(last)["messages"]:
+            calls = [call["function"] for call in message.get("tool_calls", ())]
+            parts = [message["content"], *(f"{c['name']} {c['arguments']}" for c in calls)]
+            page += _message(message["role"], parts)
+        page += _message(
+            "assistant", [reply.text, *(f"{c.name} {c.arguments}" for c in reply.tool_calls)]
+        )
+    return page
+
+
+def _message(role: str, parts: Sequence[str | None]) -> Page:
+    return [Line(f"[{role}]", "note"), Line("\n".join(filter(None, parts)), "verbatim")]

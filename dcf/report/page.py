@@ -1,0 +1,70 @@
+"""What is to be shown, before it is given a format. All of its text is plain text."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from dcf.analysis.results import Interval, Rate
+from dcf.files.numbers import signed
+
+_UNSAFE = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+)
+
+
+@dataclass(frozen=True)
+class Line:
+    text: str
+    style: Literal["title", "heading", "plain", "warning", "note", "verbatim"] = "plain"
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    text_columns: tuple[int, ...] = (0,)
+    """The others hold figures, which align right and never wrap."""
+
+
+@dataclass(frozen=True)
+class Plot:
+    """Estimates and intervals on one axis. Formats that cannot draw leave it out."""
+
+    rows: Sequence[tuple[str, float, Interval]]
+    margin: float | None
+
+
+Page = list[Line | Table | Plot]
+
+
+def harmless(text: str) -> str:
+    """Control characters spelt out, so that no text can steer a terminal."""
+    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def words(name: str) -> str:
+    return name.replace("_", " ")
+
+
+def points(value: float | None) -> str:
+    return "n/a" if value is None else f"{round(value, 2) + 0.0:.2f}"
+
+
+def span(interval: Interval | None) -> str:
+    return f"[{signed(interval[0])}, {signed(interval[1])}]" if interval else "none"
+
+
+def dollars(usd: float | None) -> str:
+    if usd is None:
+        return "unknown"
+    return f"${usd:,.2f}" if usd >= 0.1 or not usd else f"${usd:.4f}" if usd >= 1e-4 else "<$0.0001"
+
+
+def whole(count: int | None) -> str:
+    return "unknown" if count is None else f"{count:,}"
+
+
+def fraction(rate: Rate) -> str:
+    return f"{rate.count} of {rate.of}" if rate.of else "n/a"

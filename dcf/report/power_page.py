@@ -1,0 +1,48 @@
+"""A power calculation as a page."""
+
+from dcf.analysis.planning import PowerPlan
+from dcf.protocol.schema import MAX_BLOCKS
+from dcf.report.page import Line, Page, Table, dollars, points, whole, words
+from dcf.report.study_page import SIMULATED
+
+
+def power_page(plan: PowerPlan) -> Page:
+    deviations = ", ".join(f"{sd:.3g} ({words(metric)})" for metric, sd in plan.sd.items())
+    page: Page = [Line(f"Power for {plan.basis}", "title")]
+    page += [Line(SIMULATED, "warning")] if plan.simulated else []
+    page.append(Line(f"Standard deviation of a block's difference: {deviations}."))
+    header = ["goal", "metric", "blocks", "calls", "cost"]
+    rows = []
+    for need in plan.needs:
+        goal = f"detect {need.effect:g}" if need.goal == "detect" else f"show ±{plan.margin:g}"
+        rows.append(
+            [goal, words(need.metric), _blocks(need.blocks), whole(need.calls), dollars(need.usd)]
+        )
+        rows[-1] += [_blocks(need.blocks_if_sd_is_exact)] if plan.pilot_blocks else []
+    header += ["blocks if the sd were exact"] if plan.pilot_blocks else []
+    page.append(Table(f"Needed for {plan.power:.0%} power", header, rows, text_columns=(0, 1)))
+    page.append(Line("Showing equivalence assumes that the true difference is 0.", "note"))
+    if plan.pilot_blocks:
+        page.append(
+            Line(
+                f"The deviation comes from {plan.pilot_blocks} blocks, so power is averaged over the "
+                "values that it could really have. Rare losses that the pilot missed are not in it.",
+                "note",
+            )
+        )
+    if plan.reaches:
+        rows = [
+            [
+                words(reach.metric),
+                points(reach.smallest_effect),
+                f"{reach.chance_of_equivalence:.0%}",
+            ]
+            for reach in plan.reaches
+        ]
+        header = ["metric", "smallest detectable effect", "chance of showing equivalence"]
+        page.append(Table(f"With {plan.reaches[0].blocks} blocks", header, rows))
+    return page
+
+
+def _blocks(count: int | None) -> str:
+    return whole(count) if count else f"over {MAX_BLOCKS:,}"

@@ -1,0 +1,86 @@
+"""An environment's exact values and optimal play."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from dcf.environment.baselines import baseline_scores
+from dcf.environment.schema import Environment
+from dcf.environment.solver import Position, Solver
+from dcf.report.page import Line, Page, Table, points
+
+
+def solution_json(environment: Environment, solvers: Mapping[str, Solver]) -> dict[str, Any]:
+    configurations = {}
+    for name, solver in solvers.items():
+        start = solver.appraise(solver.start)
+        configurations[name] = {
+            "optimal": round(start.value, 10),
+            "best_action_value": round(start.best_action_value, 10),
+            "best_test_value": round(max(start.tests.values()), 10),
+            "best_action": start.best_action,
+            "best_test": start.best_test,
+            "play": _play(solver, solver.start),
+        }
+    experiments = [
+        {
+            "operations": e.operations,
+            "readings": {m: environment.run(m, e.operations) for m in environment.mechanisms},
+        }
+        for e in next(iter(solvers.values())).experiments
+        if len(e.groups) > 1
+    ]
+    return {
+        "environment": environment.name,
+        "configurations": configurations,
+        "baselines": {name: round(score, 10) for name, score in baseline_scores(solvers).items()},
+        "experiments": experiments,
+    }
+
+
+def _play(solver: Solver, position: Position) -> dict[str, Any]:
+    move = solver.appraise(position).best_move
+    if isinstance(move, str):
+        return {"possible": position.possible, "action": move}
+    outcomes = solver.outcomes(position, move).items()
+    then = {str(reading): _play(solver, after) for reading, after in outcomes}
+    return {"possible": position.possible, "test": move, "readings": then}
+
+
+_EXPERIMENTS_SHOWN = 15
+
+
+def solution_page(solution: Mapping[str, Any]) -> Page:
+    values = ("optimal", "best_action_value", "best_test_value")
+    configurations = solution["configurations"].items()
+    baselines = ", ".join(f"{name} {score:.4f}" for name, score in solution["baselines"].items())
+    page: Page = [
+        Table(
+            f"{solution['environment']}: exact values",
+            ["configuration", "optimal", "best action now", "best test now"],
+            [[name, *(points(entry[key]) for key in values)] for name, entry in configurations],
+        ),
+        Line(f"Scores: {baselines}.", "note"),
+        Line("Optimal play", "heading"),
+    ]
+    for name, entry in configurations:
+        page += [Line(text, "verbatim") for text in _steps(entry["play"], f"{name}: ", "  ")]
+    if experiments := solution["experiments"]:
+        rows = [[" ".join(e["operations"]), *map(str, e["readings"].values())] for e in experiments]
+        title = "The cheapest experiment for each way to split the mechanisms"
+        page.append(
+            Table(title, ["experiment", *experiments[0]["readings"]], rows[:_EXPERIMENTS_SHOWN])
+        )
+        if len(rows) > _EXPERIMENTS_SHOWN:
+            page.append(Line(f"--format json lists all {len(rows)}.", "note"))
+    return page
+
+
+def _steps(play: Mapping[str, Any], lead: str, indent: str) -> Iterator[str]:
+    if "action" in play:
+        yield f"{lead}ACT {play['action']}"
+        return
+    yield f"{lead}TEST {' '.join(play['test'])}"
+    for reading, then in play["readings"].items():
+        yield from _steps(
+            then, f"{indent}on {reading} ({', '.join(then['possible'])}): ", indent + "  "
+        )
