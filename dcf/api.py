@@ -65,7 +65,9 @@ class _Job:
             fspath(self.protocol), flag_overrides(options.get("overrides", {}), **flags)
         )
         connection = Connection(
-            *map(self._texts, ("api_base", "api_key_env", "price")),
+            self._texts("api_base"),
+            self._texts("api_key_env"),
+            self._texts("price"),
             **self._pick("timeout", "allow_code"),
         )
         plan = await make_plan(

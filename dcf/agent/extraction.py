@@ -8,7 +8,8 @@ from typing import Any
 from dcf.agent.messages import Json, ToolCall
 
 _OPENING = re.compile(r"<(think|thinking|reasoning)>|</(?:think|thinking|reasoning)>|\{\s*\"", re.I)
-_TRAILING_COMMA = re.compile(r'("(?:[^"\\]|\\.)*+")|,(?=\s*[}\]])', re.S)
+_TRAILING_COMMA = re.compile(r",\s*(?=[}\]])")
+_MAX_TRAILING_COMMAS = 4
 _MAX_FALSE_STARTS = 200
 _PADDING = 8
 
@@ -41,23 +42,29 @@ def decision_objects(text: str) -> list[Json]:
             # Some chat templates open the thinking block themselves: all so far was thought.
             found.clear()
         elif decoded := _object_at(text, match.start()):
-            value, text, index = decoded
+            value, index = decoded
             found += _with_kind(value)
         else:
             false_starts += 1
     return found
 
 
-def _object_at(text: str, start: int) -> tuple[Json, str, int] | None:
-    """The object, the text that it was read from, and where in that text it ends."""
-    for repair in (False, True):
-        if repair:
-            text, start = _TRAILING_COMMA.sub(lambda match: match[1] or "", text[start:]), 0
+def _object_at(text: str, start: int) -> tuple[Json, int] | None:
+    """The object that starts there and where it ends, forgiving commas before a bracket."""
+    for _ in range(_MAX_TRAILING_COMMAS + 1):
         try:
             value, end = _DECODER.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            # Python versions point either at the comma or at the bracket after it.
+            comma = text.rfind(",", start, error.pos + 1)
+            match = _TRAILING_COMMA.match(text, comma) if comma > 0 else None
+            if not match or match.end() < error.pos:
+                return None
+            text = f"{text[:comma]} {text[comma + 1 :]}"
         except (ValueError, RecursionError):
-            continue
-        return value, text, end
+            return None
+        else:
+            return value, end
     return None
 
 

@@ -21,7 +21,7 @@ class Grid:
     def __init__(self, episodes: Sequence[Episode], units: int, conditions: Sequence[str]) -> None:
         self._episodes = episodes
         self._conditions = list(conditions)
-        self._shape = (-1, units, len(conditions))
+        self._shape: tuple[int, ...] = (-1, units, len(conditions))
         self._cells: dict[str, Values] = {}
 
     def by_block(self, metric: str, weights: Mapping[str, float]) -> Values:
@@ -30,7 +30,8 @@ class Grid:
 
     def without_forfeits(self, metric: str, weights: Mapping[str, float]) -> WithoutForfeits | None:
         forfeits = np.reshape([e.trajectory.forfeit for e in self._episodes], self._shape)
-        kept = ~forfeits[:, :, [name in weights for name in self._conditions]].any(axis=2)
+        compared = np.array([name in weights for name in self._conditions])
+        kept = (forfeits * compared).sum(axis=2) == 0
         if kept.all() or not kept.any():
             return None
         shares = np.reshape([e.weight for e in self._episodes], self._shape)[:, :, 0] * kept

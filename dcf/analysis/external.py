@@ -121,10 +121,11 @@ def _cells(
                 hint = ""
                 if sizes[rarest] == 1 < len(first_line):
                     hint = f" Only row {lines[conditions.index(rarest)]} has '{rarest}'."
+                row = "row of weight above 0" if cells[block, name] else "row"
                 raise table.error(
                     line,
-                    f"{layout.block} '{block}' has no row{' of weight above 0' if cells[block, name] else ''} "
-                    f"for '{name}'. Add the partner, or remove the block.{hint}",
+                    f"{layout.block} '{block}' has no {row} for '{name}'. "
+                    f"Add the partner, or remove the block.{hint}",
                 )
     return cells
 

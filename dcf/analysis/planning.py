@@ -109,7 +109,8 @@ def affordable_blocks(basis: Basis, max_calls: int | None, max_cost: float | Non
         if budget is not None:
             if not each:
                 raise InputError(
-                    f"{flag} needs a block's cost, which is unknown or 0. Give --cost-per-block, or --blocks."
+                    f"{flag} needs a block's cost, which is unknown or 0. "
+                    "Give --cost-per-block, or --blocks."
                 )
             counts.append(math.floor(min(MAX_BLOCKS, budget / each + 1e-9)))
     if counts and min(counts) < 2:

@@ -50,7 +50,7 @@ class ContrastResult(Inference):
     p_holm: float | None = None
     caveats: tuple[str, ...] = ()
     other_score: Inference | None = None
-    """The same on the adjusted score, or on the plain one where that is not primary. Exploratory."""
+    """The same on whichever of the plain and adjusted scores was not chosen. Exploratory."""
     regret_difference: dict[str, Estimate] = {}
     without_forfeits: WithoutForfeits | None = None
     reported: ReportedContrast | None = None

@@ -46,5 +46,6 @@ class Launcher:
                 )
         except RunStopped as stop:
             raise type(stop)(
-                f"{stop}\nThe replies so far are kept in {folder}. The same command resumes the run."
+                f"{stop}\nThe replies so far are kept in {folder}. "
+                "The same command resumes the run."
             ) from None

@@ -37,7 +37,8 @@ class _Meter:
         if now.done > done_before:
             pace = (time.monotonic() - started) / (now.done - done_before)
             left = str(timedelta(seconds=round(pace * (now.total - now.done))))
-        return f"{now.done}/{now.total} episodes, {left} left, {now.calls} calls, cost {dollars(now.usd)}"
+        spent = f"{now.calls} calls, cost {dollars(now.usd)}"
+        return f"{now.done}/{now.total} episodes, {left} left, {spent}"
 
     def __rich__(self) -> Table | Text:
         if self.read is None:

@@ -147,8 +147,8 @@ def verify(
 
     for run in runs:
         checked = verify_run(run)
-        text = f"{run}: verified {checked.episodes} of {checked.planned} episodes, {checked.calls} calls."
-        emit_page([Line(text, "verbatim")])
+        extent = f"{checked.episodes} of {checked.planned} episodes, {checked.calls} calls"
+        emit_page([Line(f"{run}: verified {extent}.", "verbatim")])
 
 
 def power(

@@ -58,7 +58,7 @@ def _rule_problems(location: Location, rule: Rule, environment: Environment) -> 
         if variable and not all(variable.min <= value <= variable.max for value in values):
             yield Problem(
                 (*location, "when", name),
-                f"{name} is always from {variable.min} to {variable.max}. List values in that range.",
+                f"{name} is always from {variable.min} to {variable.max}. List such values.",
             )
 
 

@@ -19,6 +19,7 @@ MAX_VALUES = 50_000
 
 Location = tuple[str | int, ...]
 
+_TOO_DEEP = f"nesting is past the limit of {MAX_DEPTH} levels."
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
@@ -150,7 +151,7 @@ class _Builder:
         self._values += values
         self._deepest = max(self._deepest, depth)
         if depth > MAX_DEPTH:
-            raise self._error(event, f"nesting is past the limit of {MAX_DEPTH} levels.")
+            raise self._error(event, _TOO_DEEP)
         if self._values > MAX_VALUES:
             raise self._error(
                 event, f"with aliases expanded, this is past the limit of {MAX_VALUES:,} values."
@@ -166,7 +167,9 @@ class _Builder:
         number = error.problem_mark.line if error.problem_mark else 0
         line = [*self._text.split("\n")[number:], ""][0]
         indent = line[: len(line) - len(line.lstrip())]
-        if "\t" in indent:
+        if "nesting depth" in str(error.problem):
+            message = _TOO_DEEP
+        elif "\t" in indent:
             message = "this line is indented with a tab. Indent with spaces."
         elif "\xa0" in indent:
             message = "this line is indented with no-break spaces. Indent with plain spaces."

@@ -66,6 +66,7 @@ class Fault(Exception):
         self.maybe_billed = maybe_billed
         self.throttled = throttled
         self.unreachable = unreachable
+        """Nothing that speaks the provider's format answered: the address may be wrong."""
         self.retry_after = retry_after
         self.cure = cure
         """Set where retrying cannot help: the run stops and says this."""

@@ -47,7 +47,8 @@ def _assigned(
     flag: str, values: Iterable[str], models: list[str], by_provider: bool
 ) -> Mapping[str, str]:
     """`MODEL=VALUE` is for that model, and a bare value for the first model (or its provider)."""
-    bare, named = {}, {}
+    bare: dict[str, str] = {}
+    named = {}
     for value in values:
         if not models:
             raise InputError(f"{flag} needs a real model. Name one with --model.")

@@ -14,7 +14,7 @@ Terms = dict[str, float]
 
 
 def parse_weights(expression: str, conditions: Sequence[str]) -> Terms:
-    """Each condition's weight, in the conditions' order, or a ValueError that says what is wrong."""
+    """Each condition's weight, in the conditions' order, or a ValueError that says why not."""
     if len(expression) > 4000:
         raise ValueError("the contrast is past the limit of 4,000 characters.")
     longest_first = sorted(conditions, key=len, reverse=True)

@@ -170,7 +170,7 @@ class Settings(Spec):
     margin: Annotated[Number, Field(gt=0)] = 2
     """The equivalence margin, in points."""
     replies: Literal["json", "text", "tools"] = "json"
-    """json: constrained by a schema where the route can. text: not. tools: native function calls."""
+    """json: constrained by a schema where the route can. text: not. tools: function calls."""
     fork: bool = False
     """Conditions with identical first requests share each unit's first decision."""
     budgets: Budgets = Budgets()

@@ -5,7 +5,8 @@ from functools import lru_cache
 from typing import Any
 
 from jinja2 import StrictUndefined, Template, TemplateSyntaxError, meta
-from jinja2.sandbox import ImmutableSandboxedEnvironment, SecurityError
+from jinja2.exceptions import SecurityError
+from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from dcf.errors import InputError, suggestion
 from dcf.files.numbers import plain_number
@@ -97,7 +98,8 @@ def template_problems(source: str, name: str) -> Iterator[str]:
         yield "this template is nested too deeply."
         return
     for variable in sorted(used - set(variables_of(name))):
-        yield f"this template has no variable '{variable}'. {suggestion(variable, variables_of(name))}"
+        hint = suggestion(variable, variables_of(name))
+        yield f"this template has no variable '{variable}'. {hint}"
 
 
 def render(source: str, name: str, variables: Mapping[str, Any]) -> str:

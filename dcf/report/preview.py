@@ -47,13 +47,13 @@ def _differences(manifest: Manifest, first: str, second: str) -> Iterator[Line]:
         yield Line("In nothing: any difference between the two is chance.", "warning")
     if bool(before["review"]) != bool(after["review"]):
         yield Line(f"review: {'off -> on' if after['review'] else 'on -> off'}")
-        neutral = {"instruction": "", "aids": [], "reviewer": None}
+        neutral: dict[str, object] = {"instruction": "", "aids": [], "reviewer": None}
         for side in (before, after):
             side["review"] = {key: (side["review"] or neutral)[key] for key in neutral}
     for path, was, now in differences(before, after):
         yield Line(f"{path}: {shown(was)} -> {shown(now)}")
-    lines = (conversation(manifest, name).split("\n") for name in (first, second))
-    for line in list(difflib.unified_diff(*lines, n=0, lineterm=""))[2:]:
+    old, new = (conversation(manifest, name).split("\n") for name in (first, second))
+    for line in list(difflib.unified_diff(old, new, n=0, lineterm=""))[2:]:
         if line[1:].strip() and not line.startswith("@@"):
             yield Line(f"{line[0]} {line[1:]}")
 

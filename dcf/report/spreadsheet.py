@@ -11,7 +11,8 @@ from dcf.report.page import harmless
 _COLUMNS = (
     "table", "source", "protocol", "model", "simulated", "blocks", "name", "metric", "status",
     "estimate", "percentile_low", "percentile_high", "calibrated_low", "calibrated_high",
-    "guarded_low", "guarded_high", "p_value", "p_holm", "verdict", "fragile", "count", "of", "remarks",
+    "guarded_low", "guarded_high", "p_value", "p_holm", "verdict", "fragile", "count", "of",
+    "remarks",
 )  # fmt: skip
 
 

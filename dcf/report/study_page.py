@@ -131,9 +131,18 @@ def _contrast_table(contrast: ContrastResult) -> Table:
     if reported := contrast.reported:
         header.append("reported (not ours)")
         low, high = reported.interval
-        figures = [f"{reported.estimate:+g}", f"[{low:+g}, {high:+g}]", "", ""]
+        figures = [
+            _as_reported(reported.estimate),
+            f"[{_as_reported(low)}, {_as_reported(high)}]",
+            "",
+            "",
+        ]
         rows = [[*row, figure] for row, figure in zip(rows, figures, strict=True)]
     return Table(f"{contrast.status.capitalize()} contrast: {contrast.name}", header, rows)
+
+
+def _as_reported(value: float) -> str:
+    return f"{value:+.2f}" if round(value, 2) == value else f"{value:+g}"
 
 
 def _tests(contrast: ContrastResult) -> str:
@@ -177,7 +186,7 @@ def _overview(studies: Sequence[Study]) -> Table:
         figures = ["n/a"] * 3
         if study.contrasts:
             first = study.contrasts[0]
-            flags = [first.status] if first.status == "exploratory" else []
+            flags: list[str] = [first.status] if first.status == "exploratory" else []
             flags += ["with cautions"] if study.deviations or study.warnings else []
             name += f"\n{first.name}"
             verdict = "\n".join([verdict_cell(first), *flags])

@@ -25,7 +25,7 @@ def print_page(page: Page, console: Console) -> None:
             for number, piece in enumerate(_fitted(part, console.width)):
                 if number:
                     console.print()
-                _print_trimmed(_rich_table(piece), console)
+                _print_trimmed(_rich_table(piece, console.width), console)
         elif isinstance(part, Plot):
             for line in _plot(part, min(console.width, 100)):
                 console.print(_text(line), soft_wrap=True)
@@ -75,17 +75,18 @@ def _least_width(table: Table, index: int) -> int:
     return max([widest, *(min(30, cell_len(word)) for word in table.header[index].split())])
 
 
-def _rich_table(table: Table) -> RichTable:
+def _rich_table(table: Table, width: int) -> RichTable:
+    columns = zip(table.header, *table.rows, strict=True)
+    roomy = sum(max(map(cell_len, column)) + _GAP for column in columns) <= width + _GAP
     drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     for index, title in enumerate(table.header):
         justify: Literal["left", "right"] = "left" if index in table.text_columns else "right"
-        fixed = None if index in table.text_columns else _least_width(table, index)
+        fixed = None if roomy or index in table.text_columns else _least_width(table, index)
         drawn.add_column(
             _text(title),
             justify=justify,
             overflow="fold",
             width=fixed,
-            no_wrap=False,
             min_width=_least_width(table, index),
         )
     for row in table.rows:

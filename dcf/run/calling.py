@@ -19,7 +19,7 @@ from dcf.run.records import Attempt, CallRecord, Failure
 
 _FIRST_PAUSE = 0.25
 _LONGEST_PAUSE = 30
-_TRIES_BEFORE_GIVING_UP = 3
+_TRIES_BEFORE_GIVING_UP = 4
 
 
 class Caller:

@@ -62,8 +62,8 @@ class Ledger:
         if max_cost is not None and self.usd + self._held + (hold or 0) > max_cost:
             unknown = f", up to ${self._held:.4f} more may be" if self._held > 1e-9 else ""
             return RunStopped(
-                f"The next call could cost up to ${hold or 0:.4f} and pass --max-cost {max_cost:g}: "
-                f"${self.usd:.4f} is spent{unknown}. Raise it to go on."
+                f"The next call could cost up to ${hold or 0:.4f} and pass --max-cost "
+                f"{max_cost:g}: ${self.usd:.4f} is spent{unknown}. Raise it to go on."
             )
         return None
 

@@ -1,7 +1,7 @@
 """A slot's episode as a sequence of named calls. Running, resuming and verifying all drive this."""
 
 from collections.abc import Generator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dcf.agent.episode import play
 from dcf.agent.extensions import Consultation
@@ -44,7 +44,7 @@ class PlacedCall:
 class Stage:
     def __init__(self, manifest: Manifest) -> None:
         self._manifest = manifest
-        groups = manifest.protocol.fork_groups()
+        self._groups = groups = manifest.protocol.fork_groups()
         self._forks = {name: n for n, group in enumerate(groups, 1) for name in group}
         self._scripts: dict[tuple[int, str], tuple[Machine, Script]] = {}
 
@@ -58,16 +58,24 @@ class Stage:
         while True:
             fork = self._forks.get(slot.condition) if call.opening else None
             places.append(place := call_place(slot, call.number, fork))
-            if isinstance(call.content, Request):
-                model = call.content.model or manifest.model
+            content = call.content
+            if isinstance(content, Request):
+                model = content.model or manifest.model
+                content = self._for_whole_fork(content, fork) if fork else content
             else:
-                model = f"extension:{call.content.extension}"
+                model = f"extension:{content.extension}"
             seed = call_seed(manifest.protocol.seed, place)
-            reply = yield PlacedCall(place, seed, model, call.content)
+            reply = yield PlacedCall(place, seed, model, content)
             try:
                 call = episode.send(reply)
             except StopIteration as end:
                 return Trajectory(**vars(slot), **dict(end.value), calls=tuple(places))
+
+    def _for_whole_fork(self, request: Request, fork: int) -> Request:
+        """Whichever episode asks, a simulated agent plays as in the fork's first condition."""
+        assert request.situation
+        planted = self._manifest.protocol.conditions[self._groups[fork - 1][0]].simulated
+        return replace(request, situation=replace(request.situation, planted=planted))
 
     def _script(self, slot: Slot) -> tuple[Machine, Script]:
         manifest = self._manifest

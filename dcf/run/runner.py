@@ -79,6 +79,7 @@ class _Runner:
         self._slots = (slot for slot in manifest.schedule() if slot not in finished)
         self._done, self._total = len(finished), manifest.episodes
         self._forked = bool(manifest.protocol.fork_groups())
+        self._prices_known = all(route.price for route in manifest.routes.values())
         self._stage = Stage(manifest)
         self._stored = run.journal.calls
         self._shared: dict[str, asyncio.Future[Reply | None]] = {}
@@ -88,7 +89,7 @@ class _Runner:
 
     def progress(self) -> Progress:
         caller, ledger = self._caller, self._caller.ledger
-        usd = ledger.usd if ledger.all_priced else None
+        usd = ledger.usd if ledger.all_priced and self._prices_known else None
         return Progress(
             self._done, self._total, ledger.attempts, usd, caller.faults, caller.last_fault
         )

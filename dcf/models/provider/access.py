@@ -1,10 +1,12 @@
 """Which provider a model's name means, and the address, key and price to use for it."""
 
+import base64
 import ipaddress
 import os
 from dataclasses import dataclass, field
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
+from dcf.agent.messages import Json
 from dcf.errors import InputError, suggestion
 from dcf.models.base import Price
 from dcf.models.provider.wire import library
@@ -20,6 +22,19 @@ class Access:
     api_base: str | None = field(repr=False)
     api_key: str | None = field(repr=False)
     key_variable: str | None
+
+    def arguments(self) -> Json:
+        """A user and password in the URL go as a header, since litellm cannot send both."""
+        parts = urlsplit(self.api_base or "")
+        credentials, _, host = parts.netloc.rpartition("@")
+        if not credentials:
+            return {"api_base": self.api_base, "api_key": self.api_key}
+        remember(token := base64.b64encode(unquote(credentials).encode()).decode())
+        return {
+            "api_base": parts._replace(netloc=host).geturl(),
+            "api_key": None if self.provider == "ollama_chat" else self.api_key,
+            "extra_headers": {"Authorization": f"Basic {token}"},
+        }
 
 
 def find_access(model: str, api_base: str | None, key_variable: str | None) -> Access:

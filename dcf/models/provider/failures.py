@@ -52,7 +52,9 @@ def judge(error: Exception, exchange: Exchange, access: Access, timeout: float) 
     if "Timeout" in names:
         return Fault(f"no answer within {timeout:g} s (see --timeout)", maybe_billed=True)
     return Fault(
-        f"the connection dropped, or the answer was no completion: {summary}", maybe_billed=True
+        f"the connection dropped, or the answer was no completion: {summary}",
+        maybe_billed=True,
+        unreachable=True,
     )
 
 

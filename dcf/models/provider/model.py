@@ -28,11 +28,12 @@ class ProviderModel:
         timeout: float,
     ) -> None:
         self._access = access = find_access(name, api_base, key_variable)
-        self._target: Json = {"model": name, "api_base": api_base, "api_key": access.api_key}
+        self._target: Json = {"model": name, **access.arguments()}
         self._timeout = timeout
         self._price_is_listed = price is None
-        listed = listed_prices(name, access.provider) or (None, None)
-        self._price, self._highest_price = (price, price) if price else listed
+        prices = (price, price) if price else listed_prices(name, access.provider)
+        self._price = prices[0] if prices else None
+        self._highest_price = prices[1] if prices else None
         self._fits: dict[object, Fit] = {}
 
     async def prepare(self, samples: Sequence[Request]) -> Route:

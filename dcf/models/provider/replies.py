@@ -1,4 +1,4 @@
-"""Reading a completion. litellm smooths over how it ended and invents usage, so the raw reply rules."""
+"""Reading a completion. litellm blurs how it ended and invents usage, so the raw reply rules."""
 
 from typing import Any
 
@@ -37,6 +37,14 @@ def reply_despite_error(raw: Json) -> Reply | None:
         return Reply(finish="malformed")
     if finish in _CUT_OFF:
         return Reply(finish="cut_off")
+    if refusal := _bridged_refusal(raw):
+        return Reply(text=_clean(refusal), finish="refused")
+    if finish == "content_filter":
+        return Reply(finish="refused")
+    if finish == "completed" and all(
+        item.get("type") == "reasoning" for item in raw.get("output") or ()
+    ):
+        return Reply()
     return None
 
 
@@ -76,6 +84,8 @@ def read_response(response: Any, raw: Json) -> Reply:
 
 def usage(response: Any, raw: Json) -> tuple[int | None, int | None]:
     """Input and output tokens, if the provider really reported them."""
+    if response is None and "input_tokens" in (counts := raw.get("usage") or {}):
+        return counts["input_tokens"], counts.get("output_tokens")
     if response is None:
         counts = raw.get("usageMetadata") or {}
         written = counts.get("candidatesTokenCount", 0) + counts.get("thoughtsTokenCount", 0)

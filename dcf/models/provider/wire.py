@@ -68,7 +68,7 @@ def library() -> Any:
     # Its log lines can quote a key or a URL, and some go to standard output.
     logging.getLogger("LiteLLM").disabled = True
     warnings.filterwarnings("ignore", module="litellm")
-    warnings.filterwarnings("ignore", message="Pydantic serializer warnings")
+    warnings.filterwarnings("ignore", message="Pydantic serializer warnings|.*`ReadOnly` qualifier")
     return litellm
 
 
