@@ -1,0 +1,69 @@
+import json
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import yaml
+from loopback import MODELS
+
+import dcf
+
+ROOT = Path(__file__).parent.parent
+COMMAND = str(Path(sys.executable).with_name("dcf"))
+RIG = (ROOT / "protocols/environments/pressure-rig.yaml").read_text()
+OPTIMAL = 48.941666666667
+
+
+def command(*arguments, status=0):
+    """Run the installed command."""
+    done = subprocess.run(
+        [COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=150
+    )
+    assert "Traceback" not in done.stderr
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def command_json(*arguments):
+    return json.loads(command(*arguments, "--format", "json").stdout)
+
+
+def flat(text):
+    return " ".join(text.split())
+
+
+def write(name, text):
+    Path(name).write_text(textwrap.dedent(text), encoding="utf-8")
+    return name
+
+
+def protocol(conditions=None, **settings):
+    """Write a protocol file, with one plain condition and one block unless told otherwise."""
+    data = {"format": 1, "name": "trial", "blocks": 1, "conditions": conditions or {"only": {}}}
+    return write("trial.yaml", yaml.safe_dump(data | settings, sort_keys=False))
+
+
+def small_rig():
+    """The reference environment cut to one configuration: three units a block."""
+    return write("small.yaml", RIG[: RIG.index("  follow-up:")])
+
+
+def study(*arguments, **options):
+    return dcf.analyze(dcf.run_study(*arguments, **options))
+
+
+def run_on(server, dialect="openai", file=None, **options):
+    """A run through litellm, by default of three episodes played one at a time."""
+    file = file or protocol(environment=small_rig())
+    options = {"out": "run", "concurrency": 1, "api_base": server.url} | options
+    return dcf.run_study(file, MODELS.get(dialect, dialect), **options)
+
+
+def figures(folder):
+    """Everything that a run's analysis says of its scores."""
+    return dcf.analyze(folder).model_dump(include={"conditions", "contrasts", "rates", "blocks"})
+
+
+def lines(path):
+    return [json.loads(line) for line in Path(path).read_text().splitlines()]

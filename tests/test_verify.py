@@ -1,0 +1,100 @@
+import json
+import re
+from pathlib import Path
+
+import pytest
+from helpers import ROOT, command, lines
+
+import dcf
+from dcf.agent.script import Script
+from dcf.run.verify import verify_run
+
+
+@pytest.fixture
+def run():
+    return dcf.run_study("integrated-consequences", blocks=1, out="run")
+
+
+def edit(path, pattern, replacement):
+    text, count = re.subn(pattern, replacement, path.read_text(), count=1)
+    assert count
+    path.write_text(text)
+
+
+def test_an_untouched_run_verifies_whatever_its_line_ends(run):
+    for path in run.glob("*.json*"):
+        path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+    assert "verified 36 of 36 episodes" in command("verify", run).stdout
+
+
+def test_a_changed_reply_is_named_even_if_the_decision_is_the_same(run):
+    place = next(line["place"] for line in lines(run / "journal.jsonl") if line["type"] == "call")
+    edit(run / "journal.jsonl", "Simulated", "Stimulated")
+    assert f"reply of call {place}" in command("verify", run, status=1).stderr
+    assert "does not match" in command("analyze", run, status=2).stderr
+
+
+def test_a_changed_score_is_named(run):
+    first = lines(run / "trajectories.jsonl")[0]
+    edit(run / "trajectories.jsonl", r'"utility":-?[\d.]+', '"utility":99')
+    message = command("verify", run, status=1).stderr
+    assert (
+        f"1/{first['configuration']}/{first['world']}/{first['condition']}: utility is stored as 99"
+        in message
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "pattern", "replacement", "message"),
+    [
+        (
+            "trajectories.jsonl",
+            r'"reading":\d',
+            '"reading":7',
+            r"steps\.\d\.reading is stored as 7",
+        ),
+        ("trajectories.jsonl", r'"block":1', '"block":2', "not in the schedule"),
+        ("trajectories.jsonl", r"(.*\n)", r"\1\1", "there twice"),
+        ("journal.jsonl", "Prior probabilities", "Probabilities", "request of call"),
+        ("journal.jsonl", r'"usd":0.0', '"usd":1.0', "record of call"),
+        ("journal.jsonl", r'\{"type":"call".*\n', "", "not in the journal"),
+        (
+            "journal.jsonl",
+            r'"type":"attempt"',
+            '"type" "attempt"',
+            "journal.jsonl:1: this line is damaged",
+        ),
+        (
+            "journal.jsonl",
+            r'(?s)(\{"type":"attempt"[^\n]*\n)(.*)',
+            r"\2\1",
+            "where the schedule has",
+        ),
+        ("manifest.json", r'"seed": 1', '"seed": 2', "does not match its hash"),
+        ("manifest.json", r'"model": "sim/noisy"', '"model": "sim/optimal"', "run_hash"),
+    ],
+)
+def test_any_other_change_is_named(run, name, pattern, replacement, message):
+    edit(run / name, pattern, replacement)
+    with pytest.raises(dcf.DcfError, match=message):
+        verify_run(run)
+
+
+def test_a_request_that_the_protocol_no_longer_gives_is_named(run, monkeypatch):
+    monkeypatch.setattr(Script, "review", lambda *_: "Other words.")
+    with pytest.raises(dcf.DcfError, match=r"Call 1/.*/2: the stored request"):
+        verify_run(run)
+
+
+def test_a_newer_run_format_is_refused(run):
+    edit(run / "manifest.json", '"format": 1', '"format": 2')
+    assert "Upgrade dcf" in command("analyze", run, status=2).stderr
+
+
+def test_a_run_stored_in_format_1_still_opens():
+    stored = ROOT / "tests/stored/format-1"
+    assert verify_run(stored).episodes == 18
+    expected = json.loads(Path(stored, "scores.json").read_text())
+    assert {name: c.score for name, c in dcf.analyze(stored).conditions.items()} == pytest.approx(
+        expected
+    )
