@@ -1,0 +1,271 @@
+"""Measure the product's intervals, verdicts and power on simulated studies.
+
+    python analysis/calibration.py [--studies 4000] [--write]
+
+Every episode that a simulated agent can play is enumerated with its exact chance and graded by
+dcf. Studies are drawn from those chances, so the true effect is known, and judged by dcf's `infer`.
+--write puts the tables into docs/statistics.md.
+"""
+
+import argparse
+import re
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from joblib import Parallel, delayed
+from scipy.optimize import brentq
+
+from dcf.agent.trajectory import Decision, Step
+from dcf.analysis.grading import Episode, grade_episode
+from dcf.analysis.inference import infer
+from dcf.analysis.intervals import Values
+from dcf.analysis.power import Design, Goal
+from dcf.environment.baselines import baseline_scores, rare_loss
+from dcf.environment.loading import load_environment
+from dcf.environment.solver import Position, solve
+from dcf.models.policies import chances
+from dcf.protocol.schema import Simulated
+from dcf.run.records import Trajectory
+
+MARGIN = 2.0
+METRICS = ("score", "adjusted_score")
+ENVIRONMENT = load_environment("pressure-rig")
+SOLVERS = solve(ENVIRONMENT)
+UNITS = list(ENVIRONMENT.units())
+RARE_LOSS = rare_loss(baseline_scores(SOLVERS), len(UNITS))
+
+
+@dataclass(frozen=True)
+class Pair:
+    name: str
+    first: Simulated
+    second: Simulated
+    drift: bool = False
+    """In each block both agents' noise is scaled by one of DRIFTS."""
+
+
+DRIFTS = (0.5, 1.0, 2.0)
+
+
+def agent(noise: float, **planted: float) -> Simulated:
+    return Simulated(noise=noise, **planted)
+
+
+PAIRS = [
+    Pair("noise 1, both", agent(1), agent(1)),
+    Pair("noise 3, both", agent(3), agent(3)),
+    Pair("noise 10, both", agent(10), agent(10)),
+    Pair("noise 2 and 3", agent(2), agent(3)),
+    Pair("noise 3 and 6", agent(3), agent(6)),
+    Pair("noise 3, both, drifting", agent(3), agent(3), drift=True),
+    Pair("noise 3 and 6, drifting", agent(3), agent(6), drift=True),
+    Pair("noise 0.3, both", agent(0.3), agent(0.3)),
+    Pair("noise 0 and 0.3", agent(0), agent(0.3)),
+    *(
+        Pair(f"noise {noise}, {rate:.1%} {label}", agent(noise), agent(noise, **{fault: rate}))
+        for noise in (3, 0.3)
+        for fault, label in (("forfeit", "forfeits"), ("random_move", "random moves"))
+        for rate in (0.002, 0.01, 0.05)
+    ),
+]
+
+
+def unit_paths(planted: Simulated, configuration: str, world: str) -> tuple[Values, Values]:
+    """The chance of every way that the unit can go, and what each adds to both scores."""
+    solver = SOLVERS[configuration]
+    case = solver.configuration
+    odds, contributions = [], []
+
+    def walk(position: Position, steps: tuple[Step, ...], chance: float) -> None:
+        for move, share in chances("noisy", solver, position, planted).items():
+            if isinstance(move, tuple):
+                reading = ENVIRONMENT.run(world, move)
+                decision = Decision(kind="TEST", operations=move)
+                step = Step(decision=decision, reading=reading, cost=case.cost.of(len(move)))
+                walk(solver.outcomes(position, move)[reading], (*steps, step), chance * share)
+                continue
+            last = (Step(decision=Decision(kind="ACT", action=move)),) if move else ()
+            payoff = case.payoffs[move][world] if move else case.lowest_payoff
+            cost = sum(step.cost for step in steps)
+            trajectory = Trajectory(
+                steps=(*steps, *last), action=move, payoff=payoff, cost=cost, utility=payoff - cost,
+                block=1, configuration=configuration, world=world, condition="", calls=(),
+            )  # fmt: skip
+            episode = Episode(trajectory, solver, grade_episode(solver, trajectory), len(SOLVERS))
+            odds.append(chance * share)
+            contributions.append([episode.contribution(metric) for metric in METRICS])
+
+    walk(solver.start, (), 1.0)
+    return np.array(odds), np.array(contributions)
+
+
+@cache
+def paths(planted: Simulated) -> list[tuple[Values, Values]]:
+    return [unit_paths(planted, *unit) for unit in UNITS]
+
+
+def scaled(planted: Simulated, factor: float) -> Simulated:
+    return planted.model_copy(update={"noise": (planted.noise or 0) * factor})
+
+
+def true_effect(pair: Pair) -> float:
+    def score(planted: Simulated) -> float:
+        return sum(odds @ values[:, 0] for odds, values in paths(planted))
+
+    factors = DRIFTS if pair.drift else (1.0,)
+    return float(
+        np.mean([score(scaled(pair.second, f)) - score(scaled(pair.first, f)) for f in factors])
+    )
+
+
+def draw_differences(pair: Pair, shape: tuple[int, int], dice: np.random.Generator) -> Values:
+    """Block differences as study × block × metric."""
+
+    def scores(planted: Simulated) -> Values:
+        return sum(values[dice.choice(len(odds), shape, p=odds)] for odds, values in paths(planted))
+
+    factors = DRIFTS if pair.drift else (1.0,)
+    drawn = [scores(scaled(pair.second, f)) - scores(scaled(pair.first, f)) for f in factors]
+    return np.choose(dice.integers(len(factors), size=(*shape, 1)), drawn)
+
+
+def covers(interval: tuple[float, float] | None, truth: float) -> bool:
+    """A study that gets no interval counts as a miss."""
+    return interval is not None and interval[0] <= truth <= interval[1]
+
+
+def percent(flags: list[bool]) -> str:
+    return f"{100 * np.mean(flags):.1f}"
+
+
+def measure(pair: Pair, studies: int, seed: int) -> list[list[str]]:
+    truth = true_effect(pair)
+    rows = []
+    for blocks in (5, 10, 30):
+        drawn = draw_differences(pair, (studies, blocks), np.random.default_rng([seed, blocks]))
+        plain, adjusted = (
+            [infer(study, metric, MARGIN, RARE_LOSS) for study in drawn[:, :, index]]
+            for index, metric in enumerate(METRICS)
+        )
+        is_null = abs(truth) < 1e-9
+        right = None if is_null else "better" if truth > 0 else "worse"
+        wrong = {"better", "worse"} - {right}
+        # The same studies, moved so that the true effect lies on either edge of the margin.
+        at_margin = max(
+            np.mean(
+                [
+                    infer(s - truth + edge, "score", MARGIN, RARE_LOSS).within_margin
+                    for s in drawn[:, :, 0]
+                ]
+            )
+            for edge in (-MARGIN, MARGIN)
+        )
+        rows.append(
+            [
+                pair.name if blocks == 5 else "",
+                f"{round(truth, 2) + 0.0:.2f}" if blocks == 5 else "",
+                str(blocks),
+                *(
+                    percent([covers(getattr(result.intervals, name), truth) for result in plain])
+                    for name in ("percentile", "calibrated", "guarded")
+                ),
+                percent([result.verdict in wrong for result in plain]),
+                percent([result.verdict in wrong and not result.fragile for result in plain]),
+                "" if is_null else percent([result.verdict == right for result in plain]),
+                percent([result.within_margin for result in plain]),
+                f"{100 * at_margin:.1f}",
+                *(
+                    percent([covers(getattr(result.intervals, name), truth) for result in adjusted])
+                    for name in ("calibrated", "guarded")
+                ),
+                f"{drawn[:, :, 1].var() / drawn[:, :, 0].var():.2f}",
+            ]
+        )
+    return rows
+
+
+def pairs_at_the_margin() -> list[Pair]:
+    """Agents whose rare losses alone cost exactly the margin."""
+
+    def pair(noise: float, fault: str, label: str, rate: float) -> Pair:
+        return Pair(
+            f"noise {noise}, {rate:.1%} {label}", agent(noise), agent(noise, **{fault: rate})
+        )
+
+    return [
+        pair(
+            *kind,
+            brentq(lambda rate, k=kind: true_effect(pair(*k, rate)) + MARGIN, 1e-3, 0.2, xtol=1e-6),
+        )
+        for kind in (
+            (3, "forfeit", "forfeits"),
+            (0.3, "forfeit", "forfeits"),
+            (0.3, "random_move", "random moves"),
+        )
+    ]
+
+
+def check_power(goal: Goal, effect: float, pilot: int | None, studies: int) -> list[str]:
+    """How often the blocks that `dcf power` names reach the verdict, between noise-3 agents."""
+    dice = np.random.default_rng([1, pilot or 0, round(10 * effect)])
+    pool = draw_differences(PAIRS[1], (1, 400_000), dice)[0, :, 0]
+    true_sd = float(pool.std())
+
+    @cache
+    def named(sd: float) -> int:
+        return Design(sd, pilot, MARGIN, RARE_LOSS).blocks_for(goal, effect, 0.8) or 0
+
+    reached, sizes = [], []
+    for _ in range(studies):
+        # Two figures are ample, and let most pilots share a calculation.
+        sd = float(f"{dice.choice(pool, pilot).std(ddof=1):.2g}") if pilot else true_sd
+        sizes.append(named(sd))
+        result = infer(dice.choice(pool, sizes[-1]) + effect, "score", MARGIN, RARE_LOSS)
+        reached.append(result.verdict == "better" if goal == "detect" else result.within_margin)
+    aim = f"detect {effect:g}" if goal == "detect" else f"show ±{MARGIN:g}"
+    basis = f"a fresh pilot of {pilot} blocks" if pilot else "the true sd"
+    return [aim, basis, f"{np.median(sizes):g}", percent(reached)]
+
+
+def markdown(header: list[str], rows: list[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--studies", type=int, default=4000)
+    parser.add_argument("--write", action="store_true")
+    options = parser.parse_args()
+    spread = Parallel(n_jobs=-1, backend="multiprocessing")
+    pairs = [*PAIRS, *pairs_at_the_margin()]
+    cells = spread(delayed(measure)(pair, options.studies, n) for n, pair in enumerate(pairs))
+    aims = [("detect", 0.5), ("detect", 1.0), ("detect", 2.0), ("equivalence", 0.0)]
+    powers = spread(
+        delayed(check_power)(goal, effect, pilot, options.studies)
+        for pilot in (None, 5, 10)
+        for goal, effect in (aims if pilot is None else aims[1::2])
+    )
+    header = [
+        "Agents", "True effect", "Blocks", "Percentile", "Calibrated", "Guarded", "Wrong",
+        "Wrong and firm", "Power", "Equivalent", "Equivalent at margin", "Adjusted: calibrated",
+        "Adjusted: guarded", "Variance ratio",
+    ]  # fmt: skip
+    tables = {
+        "coverage": markdown(header, [row for rows in cells for row in rows]),
+        "power": markdown(["Goal", "Planned from", "Blocks named (median)", "Reached, %"], powers),
+    }
+    print(*tables.values(), sep="\n\n")
+    if options.write:
+        page = Path(__file__).parent.parent / "docs/statistics.md"
+        text = page.read_text(encoding="utf-8")
+        for name, table in tables.items():
+            text = re.sub(
+                f"(?s)(<!-- {name} -->\n).*?(<!-- end -->)", rf"\g<1>{table}\n\g<2>", text
+            )
+        page.write_text(text, encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()
