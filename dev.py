@@ -1,0 +1,52 @@
+"""Set up .venv if need be, then: `demo` runs a study, `test` runs the tests, `lint` the checks."""
+
+import hashlib
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+BIN = ROOT / ".venv" / ("Scripts" if os.name == "nt" else "bin")
+EVERYTHING = ".[dev,inspect,kaggle]"
+TASKS = {
+    "demo": (".", [["dcf", "run-study", "explicit-falsification"]]),
+    "test": (EVERYTHING, [["pytest", "-n", "2"]]),
+    "lint": (
+        EVERYTHING,
+        [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"]],
+    ),
+}
+
+
+def run(program: str, *arguments: str) -> None:
+    if status := subprocess.call([BIN / program, *arguments], cwd=ROOT):
+        sys.exit(status)
+
+
+def install(target: str) -> None:
+    inputs = b"".join((ROOT / name).read_bytes() for name in ("pyproject.toml", "constraints.txt"))
+    stamp = BIN.parent / f"installed-{hashlib.sha256(inputs + target.encode()).hexdigest()[:12]}"
+    if stamp.exists():
+        return
+    print("Installing into .venv; the first time takes a few minutes.", file=sys.stderr)
+    if not any(BIN.glob("pip*")):
+        venv.create(BIN.parent, with_pip=True, symlinks=os.name != "nt")
+    run("python", "-m", "pip", "install", "--quiet", "-c", "constraints.txt", "-e", target)
+    stamp.touch()
+
+
+def main() -> None:
+    if sys.version_info < (3, 11):  # noqa: UP036
+        sys.exit("dcf needs Python 3.11 or later.")
+    if len(sys.argv) < 2 or sys.argv[1] not in TASKS:
+        sys.exit(f"Usage: python3 dev.py {'|'.join(TASKS)} [more arguments]\n{__doc__}")
+    target, commands = TASKS[sys.argv[1]]
+    install(target)
+    for command in commands:
+        run(*command, *sys.argv[2:])
+
+
+if __name__ == "__main__":
+    main()
