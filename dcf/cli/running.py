@@ -50,7 +50,7 @@ def run_study(
     overrides = flag_overrides(parse_overrides(settings or ()), blocks, seed, small_model)
     launcher = Launcher(
         load_protocol(protocol, overrides),
-        Connection(api_base or (), api_key_env or (), price or (), timeout, allow_code),
+        Connection(api_base or (), api_key_env or (), price or (), timeout, allow_code, dry_run),
         Limits(concurrency, max_calls, max_cost, requests_per_minute, patience),
         allow_deviations,
         note or (),
@@ -100,7 +100,7 @@ def benchmark(
     overrides = flag_overrides(parse_overrides(settings or ()), blocks, seed, small_model)
     launcher = Launcher(
         load_protocol("benchmark", overrides),
-        Connection(api_base or (), api_key_env or (), price or (), timeout, allow_code),
+        Connection(api_base or (), api_key_env or (), price or (), timeout, allow_code, dry_run),
         Limits(concurrency, max_calls, max_cost, requests_per_minute, patience),
         allow_deviations,
         note or (),

@@ -21,6 +21,7 @@ class Connection:
     price: Sequence[str] = ()
     timeout: float = 600
     allow_code: bool = False
+    dry_run: bool = False
 
 
 def is_provider_model(name: str) -> bool:
@@ -38,9 +39,11 @@ def open_model(name: str, peers: Iterable[str], connection: Connection) -> Model
     if name.startswith(PYTHON_PREFIX):
         source = SourceFile(name.removeprefix(PYTHON_PREFIX), Path())
         return PythonAgent(source.load(connection.allow_code), source.code)
+    from dcf.models.provider.access import find_access
     from dcf.models.provider.model import ProviderModel
 
-    return ProviderModel(name, api_base, key_variable, _price(price), connection.timeout)
+    access = find_access(name, api_base, key_variable, needs_key=not connection.dry_run)
+    return ProviderModel(name, access, _price(price), connection.timeout)
 
 
 def _assigned(

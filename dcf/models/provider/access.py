@@ -37,7 +37,9 @@ class Access:
         }
 
 
-def find_access(model: str, api_base: str | None, key_variable: str | None) -> Access:
+def find_access(
+    model: str, api_base: str | None, key_variable: str | None, needs_key: bool = True
+) -> Access:
     remember_environment()
     provider = _provider(model)
     if provider == "ollama":
@@ -50,7 +52,9 @@ def find_access(model: str, api_base: str | None, key_variable: str | None) -> A
         _check_url(api_base)
         remember_url(api_base)
     usual = [f"{provider.upper()}_API_KEY", *(["GOOGLE_API_KEY"] if provider == "gemini" else [])]
-    if key_variable:
+    if not needs_key:
+        key = _NO_KEY
+    elif key_variable:
         if not (key := os.environ.get(key_variable, "").strip()):
             raise InputError(
                 "--api-key-env must name an environment variable that is set, and not hold the "

@@ -8,7 +8,7 @@ from typing import Any
 from dcf.agent.messages import Json, Reply, Request
 from dcf.files.digest import compact_json
 from dcf.models.base import Completion, Fault, Price, Route
-from dcf.models.provider.access import find_access, listed_prices
+from dcf.models.provider.access import Access, listed_prices
 from dcf.models.provider.failures import judge, overflow
 from dcf.models.provider.fitting import Fit, fit_route, response_format
 from dcf.models.provider.replies import native_finish, read_response, reply_despite_error, usage
@@ -19,15 +19,8 @@ _TOKENS_ADDED_BY_PROVIDERS = 1000
 
 
 class ProviderModel:
-    def __init__(
-        self,
-        name: str,
-        api_base: str | None,
-        key_variable: str | None,
-        price: Price | None,
-        timeout: float,
-    ) -> None:
-        self._access = access = find_access(name, api_base, key_variable)
+    def __init__(self, name: str, access: Access, price: Price | None, timeout: float) -> None:
+        self._access = access
         self._target: Json = {"model": name, **access.arguments()}
         self._timeout = timeout
         self._price_is_listed = price is None
