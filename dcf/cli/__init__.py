@@ -23,7 +23,14 @@ app = typer.Typer(
 )
 for panel, commands in {
     "Run": (running.run_study, running.benchmark),
-    "Read": (reading.analyze, reading.show, reading.export, reading.verify, reading.power),
+    "Read": (
+        reading.analyze,
+        reading.report,
+        reading.show,
+        reading.export,
+        reading.verify,
+        reading.power,
+    ),
     "Design": (
         authoring.init,
         authoring.validate,

@@ -40,7 +40,7 @@ class Launcher:
     def run(self, plan: Plan, folder: Path) -> None:
         try:
             with watching() as watcher:
-                drive(
+                worked = drive(
                     lambda halt: execute(plan, folder, self.limits, halt, watcher),
                     lambda: tell("Waiting for the calls in flight. Ctrl-C again abandons them."),
                 )
@@ -49,3 +49,5 @@ class Launcher:
                 f"{stop}\nThe replies so far are kept in {folder}. "
                 "The same command resumes the run."
             ) from None
+        if not worked:
+            tell(f"{folder} was finished already, so no call was made. For a new run, give --out.")

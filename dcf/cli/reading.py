@@ -62,6 +62,35 @@ def analyze(
     emit_studies(studies, output_format, by_configuration)
 
 
+def report(
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Run folders.")],
+    out: Annotated[Path, typer.Option(help="The HTML file to write.")] = Path("report.html"),
+    figures: Annotated[
+        Path | None, o.option("A folder for the figures as SVG, PNG and PDF.")
+    ] = None,
+) -> None:
+    """Write one HTML file with the verdicts, the figures and every transcript."""
+    from dcf.cli.output import tell
+    from dcf.report.html.document import Report
+    from dcf.report.html.figures import as_file
+    from dcf.run.folder import read_run
+
+    if out.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--out must name an .html file, not {out}.")
+    document = Report([read_run(run) for run in runs])
+    files = {out: document.html().encode()}
+    if figures:
+        files |= {
+            figures / f"{name}.{extension}": as_file(figure, extension)
+            for name, figure in document.figures.items()
+            for extension in ("svg", "png", "pdf")
+        }
+    for path, data in files.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)
+    tell(f"Wrote {out}{f', and the figures in {figures}' if figures else ''}.")
+
+
 def export(
     run: RunFolder,
     table: Annotated[TableName, typer.Option(help="What a row is.")] = TableName.episodes,

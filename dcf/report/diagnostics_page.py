@@ -46,8 +46,8 @@ def diagnostics_tables(study: Study, by_configuration: bool) -> Page:
     columns = _by_condition(study)
     if not columns:
         return []
-    page: Page = [_regret("Where the points went", columns), *_regret_differences(study)]
-    page += [*_chains("From offer to better decision", columns), _evidence("Evidence", columns)]
+    page: Page = [_regret("Where the points went", columns), *regret_differences(study)]
+    page += evidence_tables(study)
     names = next(iter(study.conditions.values())).configurations
     grid = {n: {key: c.configurations[n] for key, c in study.conditions.items()} for n in names}
     rows = [
@@ -59,6 +59,11 @@ def diagnostics_tables(study: Study, by_configuration: bool) -> Page:
         page += [_regret(f"{name}: where the points went", row), *_chains(f"{name}: aids", row)]
         page.append(_evidence(f"{name}: evidence", row))
     return page
+
+
+def evidence_tables(study: Study) -> Page:
+    columns = _by_condition(study)
+    return [*_chains("From offer to better decision", columns), _evidence("Evidence", columns)]
 
 
 def _by_condition(study: Study) -> Columns:
@@ -83,7 +88,7 @@ def _regret(title: str, columns: Columns) -> Table:
     return Table(title, ["points", *columns], rows)
 
 
-def _regret_differences(study: Study) -> Iterable[Table]:
+def regret_differences(study: Study) -> Iterable[Table]:
     for contrast in study.contrasts:
         rows = [
             [words(name), signed(difference.estimate), span(difference.calibrated)]

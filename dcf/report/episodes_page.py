@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
+from dcf.agent.messages import Message
 from dcf.agent.trajectory import Step
 from dcf.analysis.grading import Episode, Grade
 from dcf.files.numbers import plain_number
@@ -45,7 +46,7 @@ def unit_page(run: Run, episodes: Sequence[Episode]) -> Page:
         [str(number), *(f"{cell}\n" for cell in cells)]
         for number, cells in enumerate(zip_longest(*columns, fillvalue=""), 1)
     ]
-    rows.append(["end", *(_ending(episode) for episode in episodes)])
+    rows.append(["end", *(ending(episode) for episode in episodes)])
     slot = episodes[0].trajectory.slot
     title = f"Block {slot.block}, {slot.configuration}; the active mechanism is {slot.world}"
     header = ["", *(episode.trajectory.condition for episode in episodes)]
@@ -53,11 +54,13 @@ def unit_page(run: Run, episodes: Sequence[Episode]) -> Page:
 
 
 def _cell(step: Step | None, grade: Grade | None) -> str:
-    lines = list(_said(step)) if step else ["FORFEIT"]
-    return "\n".join([*lines, *([f"Solver: {solver_note(grade)}"] if grade else [])])
+    return "\n".join([*said(step), *([f"Solver: {solver_note(grade)}"] if grade else [])])
 
 
-def _said(step: Step) -> Iterator[str]:
+def said(step: Step | None) -> Iterator[str]:
+    if step is None:
+        yield "FORFEIT"
+        return
     decision = step.decision
     if review := step.review:
         kept = "kept" if decision.move == review.provisional.move else "changed"
@@ -89,7 +92,7 @@ def solver_note(grade: Grade) -> str:
     return f"{possible}; {regrets}. Best: {best}, worth {points(grade.appraisal.value)}."
 
 
-def _ending(episode: Episode) -> str:
+def ending(episode: Episode) -> str:
     trajectory = episode.trajectory
     payoff, cost, utility = map(
         plain_number, (trajectory.payoff, trajectory.cost, trajectory.utility)
@@ -100,21 +103,23 @@ def _ending(episode: Episode) -> str:
     )
 
 
+def transcript(run: Run, episode: Episode) -> list[tuple[str, str]]:
+    """Each message's role and text: the last request, which holds all the rest, and its reply."""
+    last = episode.trajectory.calls[-1]
+    reply = run.journal.calls[last].reply
+    answer = Message("assistant", reply.text, reply.tool_calls).as_json()
+    messages = []
+    for message in (*run.journal.request(last)["messages"], answer):
+        calls = [call["function"] for call in message.get("tool_calls", ())]
+        parts = [message["content"], *(f"{call['name']} {call['arguments']}" for call in calls)]
+        messages.append((message["role"], "\n".join(filter(None, parts))))
+    return messages
+
+
 def transcript_page(run: Run, episodes: Sequence[Episode]) -> Page:
     page = _labels(run)
     for episode in episodes:
-        last = episode.trajectory.calls[-1]
-        reply = run.journal.calls[last].reply
         page.append(Line(str(episode.trajectory.slot), "heading"))
-        for message in run.journal.request(last)["messages"]:
-            calls = [call["function"] for call in message.get("tool_calls", ())]
-            parts = [message["content"], *(f"{c['name']} {c['arguments']}" for c in calls)]
-            page += _message(message["role"], parts)
-        page += _message(
-            "assistant", [reply.text, *(f"{c.name} {c.arguments}" for c in reply.tool_calls)]
-        )
+        for role, text in transcript(run, episode):
+            page += [Line(f"[{role}]", "note"), Line(text, "verbatim")]
     return page
-
-
-def _message(role: str, parts: Sequence[str | None]) -> Page:
-    return [Line(f"[{role}]", "note"), Line("\n".join(filter(None, parts)), "verbatim")]

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from dcf.analysis.results import Study
-from dcf.report.page import Line, Page, Table, dollars, fraction, points
+from dcf.report.page import Line, Page, Table, bill, fraction, points
 from dcf.report.study_page import cautions, model_label
 
 _BASELINES = ("optimal", "never-test", "robust")
@@ -21,7 +21,7 @@ def leaderboard_page(studies: Sequence[Study], failures: Mapping[str, str]) -> P
             points(condition.score),
             f"[{points(interval[0])}, {points(interval[1])}]" if interval else none,
             fraction(study.rates["forfeits"]),
-            dollars(study.spent.usd if study.spent else None),
+            bill(study.spent),
         ]
         ranked.append((condition.score, row))
     for name in _BASELINES if studies else ():

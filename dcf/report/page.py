@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from dcf.analysis.results import Interval, Rate
+from dcf.analysis.results import Interval, Rate, Usage
 from dcf.files.numbers import signed
 
 _UNSAFE = re.compile(
@@ -60,6 +60,12 @@ def dollars(usd: float | None) -> str:
     if usd is None:
         return "unknown"
     return f"${usd:,.2f}" if usd >= 0.1 or not usd else f"${usd:.4f}" if usd >= 1e-4 else "<$0.0001"
+
+
+def bill(usage: Usage | None) -> str:
+    if usage and usage.unpriced_calls and usage.known_usd:
+        return f"over {dollars(usage.known_usd)}"
+    return dollars(usage.usd if usage else None)
 
 
 def whole(count: int | None) -> str:

@@ -32,7 +32,12 @@ def design_page(manifest: Manifest) -> Page:
         page.append(Line(f"{'Secondary' if number else 'Primary'} contrast: {contrast.name}"))
     for group in protocol.fork_groups():
         page.append(Line(f"These share each first decision: {', '.join(group)}."))
-    first, *others = protocol.conditions
+    return page + condition_differences(manifest)
+
+
+def condition_differences(manifest: Manifest) -> Page:
+    page: Page = []
+    first, *others = manifest.protocol.conditions
     for name in others:
         page.append(Line(f"How {name} differs from {first}", "heading"))
         page += _differences(manifest, first, name)

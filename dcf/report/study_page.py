@@ -6,7 +6,7 @@ from dataclasses import replace
 from dcf.analysis.results import FRESH_ENVIRONMENTS, ContrastResult, Inference, Study
 from dcf.files.numbers import signed
 from dcf.report.diagnostics_page import diagnostics_tables, rates_table
-from dcf.report.page import Line, Page, Plot, Table, dollars, points, span, whole, words
+from dcf.report.page import Line, Page, Plot, Table, bill, points, span, whole, words
 
 SIMULATED = "SIMULATED: these results come from a simulated agent, not a language model."
 
@@ -30,11 +30,11 @@ def studies_page(studies: Sequence[Study], details: bool = False) -> Page:
 def study_page(study: Study, details: bool = False) -> Page:
     page: Page = list(heading(study))
     if study.conditions:
-        page += _scores(study)
-        page += _contrasts(study)
+        page += score_table(study)
+        page += contrast_tables(study)
         page += rates_table(study)
         page += diagnostics_tables(study, details)
-    page += _footing(study)
+    page += footing(study)
     if study.simulated:
         # A table may be copied out on its own, so each carries the label.
         return [
@@ -63,7 +63,7 @@ def cautions(study: Study, prefix: str = "") -> Iterator[Line]:
     yield from (Line(f"{prefix}Warning: {text}", "warning") for text in study.warnings)
 
 
-def _scores(study: Study) -> Page:
+def score_table(study: Study) -> Page:
     header = ["condition", "score"]
     if study.protocol:
         header += ["adjusted", "calls", "tokens", "cost"]
@@ -75,7 +75,7 @@ def _scores(study: Study) -> Page:
             known = usage.input_tokens is not None and usage.output_tokens is not None
             tokens = (usage.input_tokens or 0) + (usage.output_tokens or 0) if known else None
             rows[-1] += [points(condition.adjusted_score), whole(usage.calls), whole(tokens)]
-            rows[-1].append(dollars(usage.usd))
+            rows[-1].append(bill(usage))
     page: Page = [Table("Scores", header, rows)]
     if study.baselines:
         baselines = ", ".join(f"{name} {points(score)}" for name, score in study.baselines.items())
@@ -83,7 +83,7 @@ def _scores(study: Study) -> Page:
     return page
 
 
-def _contrasts(study: Study) -> Page:
+def contrast_tables(study: Study) -> Page:
     page: Page = []
     for contrast in study.contrasts:
         page += [_contrast_table(contrast), Line(contrast.statement)]
@@ -162,12 +162,12 @@ def _direction(contrast: ContrastResult) -> str:
     return text.removeprefix("+ ")
 
 
-def _footing(study: Study) -> Iterator[Line]:
+def footing(study: Study) -> Iterator[Line]:
     if study.spent:
         served = f" Served: {', '.join(study.served_models)}." if study.served_models else ""
         yield Line("The run", "heading")
         yield Line(
-            f"{study.source}: {whole(study.spent.calls)} calls, cost {dollars(study.spent.usd)}, "
+            f"{study.source}: {whole(study.spent.calls)} calls, cost {bill(study.spent)}, "
             f"{study.faults} provider faults (never scored).{served}"
         )
     if any(contrast.reported for contrast in study.contrasts):
