@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import count
 from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 from dcf.analysis.external import Layout, analyze_table
 from dcf.analysis.results import Study
 from dcf.analysis.study import analyze_run
+from dcf.errors import RunStopped
 from dcf.models.opening import Connection
 from dcf.models.python_agent import Agent
 from dcf.models.simulated import DEFAULT_MODEL
@@ -78,7 +80,14 @@ class _Job:
             notes=self._texts("note"),
         )
         folder = Path(options.get("out") or plan.default_folder)
-        await execute(plan, folder, Limits(**self._pick(*Limits.__annotations__)), halt)
+        if callable(self.model) and not options.get("out"):
+            # Two callables can look alike and differ, so one never inherits another's replies.
+            numbered = (plan.default_folder.with_name(f"{folder.name}_{n}") for n in count(1))
+            folder = next(path for path in numbered if not path.exists())
+        try:
+            await execute(plan, folder, Limits(**self._pick(*Limits.__annotations__)), halt)
+        except RunStopped as stop:
+            raise type(stop)(f"{stop}\nResume with out='{folder}'.") from None
         return folder
 
     def _pick(self, *names: str) -> dict[str, Any]:

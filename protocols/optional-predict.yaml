@@ -3,6 +3,8 @@ extends: base
 name: optional-predict
 version: 1
 question: Does offering a PREDICT tool change what an instruction to seek counterevidence does?
+# With study 1's seed, its two conditions would repeat that study's calls, sampling seeds and all.
+seed: 2
 
 conditions:
   structured-planner: {}

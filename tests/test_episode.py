@@ -40,6 +40,8 @@ def last_words(request):
         f"I think {{this}} is right: {ACT} Thanks!",
         f"<think>Maybe {TEST}?</think>{ACT}",
         f"Maybe {TEST}?</think>{ACT}",
+        f"I skip the <thinking> step. {ACT}",
+        f"{ACT}</think>",
         '{"Kind": "act", "ACTION": " bypass "}',
         '{"kind": "ACT", "action": "BYPASS", "operations": ["FLY"], "hypothesis": 7, "x": []}',
         f"{ACT}\nOnce more: " + decision("act", action="bypass", rationale="Other words."),
@@ -49,7 +51,7 @@ def last_words(request):
         decision("ACT", action="BYPASS", rationale=f"Not {TEST} \ud800"),
         Reply(text=ACT + "\n\t " * 40, finish="cut_off"),
     ],
-    ids=range(12),
+    ids=range(14),
 )
 def test_replies_are_read_as_a_fair_person_would(text):
     trajectory, _ = played(text)
@@ -63,6 +65,8 @@ def test_replies_are_read_as_a_fair_person_would(text):
         ("BYPASS, please", "malformed", "no valid JSON"),
         (f"<think>{ACT}", "malformed", "no valid JSON"),
         ('{"a":' * 100_000, "malformed", "no valid JSON"),
+        (f'{{"kind": "TEST", "then": {ACT}, oops}}', "malformed", "no valid JSON"),
+        (f'{{"kind": "TEST", "then": {ACT}', "malformed", "no valid JSON"),
         (ACT + TEST, "malformed", "disagree"),
         ('{"kind": "ACT", "action": "PULSE", "action": "BYPASS"}', "malformed", "disagree"),
         (decision("TEST", operations=[]), "malformed", '"operations" is missing'),
@@ -75,7 +79,7 @@ def test_replies_are_read_as_a_fair_person_would(text):
         (PREDICT, "illegal", "TEST, ACT."),
         (decision("TEST", operations=["PUMP"] * 7), "over_budget", "at most 6"),
     ],
-    ids=range(14),
+    ids=range(16),
 )
 def test_an_invalid_reply_is_explained_and_asked_again(reply, cause, told):
     trajectory, requests = played(reply, ACT)

@@ -2,6 +2,7 @@
 
 import asyncio
 import shutil
+import time
 from pathlib import Path
 
 import pytest
@@ -155,8 +156,8 @@ def test_an_agents_exception_is_never_scored():
         return ACT
 
     with pytest.raises(dcf.RunStopped, match="ConnectionError: down"):
-        dcf.run_study("benchmark", flaky)
-    assert study("benchmark", flaky).rates["invalid_replies"].count == 0
+        dcf.run_study("benchmark", flaky, out="run")
+    assert study("benchmark", flaky, out="run").rates["invalid_replies"].count == 0
     assert len(calls) == 19
 
 
@@ -188,3 +189,20 @@ def test_each_condition_has_its_own_model_settings_and_bill(server):
 def test_a_misspelt_option_is_an_error():
     with pytest.raises(TypeError, match="max_cots"):
         dcf.run_study("benchmark", max_cots=1)
+
+
+def test_one_callable_never_inherits_anothers_replies():
+    def always(action):
+        return lambda messages: decision("ACT", action=action)
+
+    assert figures(dcf.run_study("benchmark", always("BYPASS"))) != figures(
+        dcf.run_study("benchmark", always("PULSE"))
+    )
+    dcf.run_study("benchmark", always("BYPASS"), out="run")
+    with pytest.raises(dcf.InputError, match="the source of"):
+        dcf.run_study("benchmark", always("PULSE"), out="run")
+
+
+def test_a_stuck_agent_stops_the_run():
+    with pytest.raises(dcf.RunStopped, match="--timeout"):
+        dcf.run_study("benchmark", lambda messages: time.sleep(5), timeout=0.1)

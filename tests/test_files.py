@@ -196,7 +196,7 @@ def test_no_release_changes_a_bundled_protocols_hash():
         "evidence-ladder": "2ea6dafc7b5a",
         "explicit-falsification": "18cf2ed91dda",
         "integrated-consequences": "e23e47967c3c",
-        "optional-predict": "4925946794cf",
+        "optional-predict": "fc0995227b1c",
     }
 
 
@@ -286,3 +286,14 @@ def test_the_published_schemas_are_current_and_admit_our_files(kind):
         jsonschema.validate(data, schema)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(data | {"nmae": "x"}, schema)
+
+
+def test_null_takes_back_a_default_and_a_reviewer_inherits_sampling():
+    conditions = {
+        "a": {"sampling": None, "review": {"reviewer": "self"}},
+        "b": {"sampling": {"temperature": None}, "review": {"reviewer": "sim/robust"}},
+    }
+    file = protocol(conditions, defaults={"sampling": {"temperature": 0.5, "max_tokens": 99}})
+    a, b = load_protocol(file).protocol.conditions.values()
+    assert (a.sampling.temperature, b.sampling.temperature) == (0.5, None)
+    assert (a.review.reviewer_sampling, b.review.reviewer_sampling) == (a.sampling, b.sampling)

@@ -91,6 +91,7 @@ MODELS_DOING = [
     *((dialect, Say(None, finish="length"), "cut_off") for dialect in MODELS),
     *((dialect, Say(finish="refusal"), "refused") for dialect in ("openai", "anthropic", "gemini")),
     ("openai", error(400, "no", code="content_policy_violation"), "refused"),
+    ("ollama", Say("{", finish="length", usage=(700, 8192)), "cut_off"),
     ("gemini", Say(finish="MALFORMED_FUNCTION_CALL"), "malformed"),
     (
         "gemini",
@@ -153,9 +154,9 @@ def test_the_context_may_be_raised_on_resume_as_a_deviation(server):
     )
     with pytest.raises(dcf.RunStopped, match=r"sampling\.num_ctx"):
         run_on(server, "ollama")
-    result = dcf.analyze(run_on(server, "ollama", overrides={"sampling.num_ctx": 16384}))
+    result = dcf.analyze(run_on(server, "ollama", overrides={"sampling.num_ctx": 32768}))
     assert server.seen[0].body["truncate"] is False
-    assert server.seen[2].body["options"]["num_ctx"] == 16384
+    assert server.seen[2].body["options"]["num_ctx"] == 32768
     assert server.seen[2].turns[1]["content"] == player_reply.text
     assert any("num_ctx was raised" in text for text in result.deviations)
     assert verify_run(Path("run")).episodes == 3
@@ -299,3 +300,39 @@ def test_warns_of_a_changed_model_cut_off_replies_and_identical_blocks(server):
     assert "changed during the run: served-0, served-1" in warnings
     assert "6 of 12 replies were cut off" in warnings
     assert "All blocks are identical" in warnings
+
+
+def test_thinking_that_is_counted_in_the_total_alone_is_priced(server):
+    choice = {"message": {"content": decision("ACT", action="BYPASS")}, "finish_reason": "stop"}
+    usage = {"prompt_tokens": 700, "completion_tokens": 40, "total_tokens": 4740}
+    server.script = lambda seen: Raw(200, {"choices": [choice], "usage": usage})
+    spent = dcf.analyze(run_on(server)).spent
+    assert spent.usd == pytest.approx(3 * (700 * 2e-7 + 4040 * 1.25e-6))
+
+
+@pytest.mark.parametrize(
+    ("dialect", "answer"),
+    [
+        ("openai", Raw(200, {"choices": [{"message": {"content": "{"}, "error": {"code": 502}}]})),
+        ("openai", Say("{", finish="insufficient_system_resource")),
+        ("openai", Say(None, finish=None, usage=None)),
+        ("gemini", Say(None, finish=None)),
+    ],
+)
+def test_a_200_that_the_provider_broke_off_is_a_fault(server, dialect, answer):
+    server.first(answer)
+    result = dcf.analyze(run_on(server, dialect))
+    assert (result.faults, result.rates["invalid_replies"].count) == (1, 0)
+
+
+def test_an_address_from_the_environment_is_recorded(server, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    assert (
+        read_run(run_on(server, api_base=())).manifest.routes[MODELS["openai"]].server == server.url
+    )
+
+
+def test_a_finished_run_is_not_passed_off_as_another_servers(server):
+    run_on(server)
+    with pytest.raises(dcf.InputError, match="the server of"):
+        run_on(server, api_base=server.url.replace("127.0.0.1", "localhost"))

@@ -249,3 +249,13 @@ def test_the_journal_takes_under_2_kb_a_call(server):
         json.dumps(line["value"]) for line in lines("run/journal.jsonl") if line["type"] == "blob"
     ]
     assert all(a != b for a, b in itertools.pairwise(sorted(texts)))
+
+
+@pytest.mark.parametrize(
+    "change", [{"conditions.beliefs.sampling.num_ctx": 32768}, {"sampling.num_ctx": 2048}]
+)
+def test_the_context_may_neither_shrink_nor_split_a_fork(change):
+    with pytest.raises(dcf.RunStopped):
+        dcf.run_study("evidence-ladder", out="run", max_calls=5)
+    with pytest.raises(dcf.InputError, match="num_ctx"):
+        dcf.run_study("evidence-ladder", out="run", overrides=change)

@@ -81,3 +81,11 @@ def test_no_connection_goes_anywhere_but_to_the_model(server):
     )
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
     assert {seen.dialect for seen in server.seen} == set(MODELS)
+
+
+def test_a_key_that_looks_like_a_word_is_kept_out_of_errors(server, monkeypatch):
+    monkeypatch.setenv("LAB", "correcthorse")
+    server.first(error(401, "correcthorse is wrong"))
+    with pytest.raises(dcf.RunStopped) as stop:
+        run_on(server, api_key_env="LAB")
+    assert "correcthorse" not in everything_stored() + str(stop.value)

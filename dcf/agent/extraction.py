@@ -11,6 +11,9 @@ _OPENING = re.compile(r"<(think|thinking|reasoning)>|</(?:think|thinking|reasoni
 _TRAILING_COMMA = re.compile(r",\s*(?=[}\]])")
 _MAX_TRAILING_COMMAS = 4
 _MAX_FALSE_STARTS = 200
+_OPENS_A_DECISION = re.compile(r'\{[^{]*"kind"[^{]*:\s*\{', re.I)
+_BRACE = re.compile("[{}]")
+_LONGEST_BROKEN_OBJECT = 20_000
 _PADDING = 8
 
 
@@ -36,17 +39,34 @@ def decision_objects(text: str) -> list[Json]:
     while false_starts < _MAX_FALSE_STARTS and (match := _OPENING.search(text, index)):
         index = match.end()
         if match[1]:
-            closing = re.compile(f"</{match[1]}>", re.I).search(text, index)
-            index = closing.end() if closing else len(text)
+            if closing := re.compile(f"</{match[1]}>", re.I).search(text, index):
+                index = closing.end()
+            elif not text[: match.start()].strip():
+                break  # The reply is one thought that never ended.
+            else:
+                false_starts += 1
         elif match[0].startswith("<"):
             # Some chat templates open the thinking block themselves: all so far was thought.
-            found.clear()
+            if text[index:].strip():
+                found.clear()
         elif decoded := _object_at(text, match.start()):
             value, index = decoded
             found += _with_kind(value)
         else:
+            # An object inside a broken one is not the decision.
+            unclosed = len(text) if _OPENS_A_DECISION.match(text, match.start()) else index
+            index = _end_of_braces(text, match.start()) or unclosed
             false_starts += 1
     return found
+
+
+def _end_of_braces(text: str, start: int) -> int | None:
+    depth = 0
+    for brace in _BRACE.finditer(text, start, start + _LONGEST_BROKEN_OBJECT):
+        depth += 1 if brace[0] == "{" else -1
+        if not depth:
+            return brace.end()
+    return None
 
 
 def _object_at(text: str, start: int) -> tuple[Json, int] | None:

@@ -74,6 +74,8 @@ class Request:
     """None for the run's own model."""
     schema: Json | None = None
     functions: tuple[Json, ...] = ()
+    limited: bool = False
+    """Whether the schema or functions are tightened by `reply_limits`."""
     situation: Situation | None = None
     """None when the model is asked for advice and not for a decision."""
 

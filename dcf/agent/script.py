@@ -12,7 +12,7 @@ from dcf.agent.parsing import Rejection
 from dcf.agent.trajectory import Decision
 from dcf.agent.view import View
 from dcf.environment.schema import Machine
-from dcf.protocol.schema import Condition, Protocol
+from dcf.protocol.schema import Condition, Protocol, ReplyLimits
 from dcf.protocol.templates import render
 
 
@@ -65,6 +65,7 @@ class Script:
             self.condition.model,
             schema=self.form.schema(view) if self._replies == "json" else None,
             functions=self.form.functions(view, self._kinds) if self._replies == "tools" else (),
+            limited=self.condition.reply_limits != ReplyLimits(),
             situation=situation,
         )
 

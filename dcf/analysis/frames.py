@@ -64,7 +64,7 @@ def _episode_row(episode: Episode, run: Run) -> Row:
         "cost": trajectory.cost,
         "action": trajectory.action,
         "forfeit": trajectory.forfeit,
-        **usage.model_dump(exclude={"usd"}),
+        **usage.model_dump(include={"calls", "input_tokens", "output_tokens"}),
         "price_usd": usage.usd,
         "invalid_replies": len(trajectory.invalid),
         "regret": round(sum(grade.regret for grade in episode.grades), 10),

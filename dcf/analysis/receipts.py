@@ -21,7 +21,9 @@ def usage_of(calls: Iterable[CallRecord]) -> Usage:
         return None if None in amounts else math.fsum(amounts)
 
     tokens = {name: total(name) for name in ("input_tokens", "output_tokens")}
-    return Usage.model_validate({"calls": len(made), "usd": total("usd"), **tokens})
+    priced = [call.usd for call in made if call.usd is not None]
+    known = {"known_usd": math.fsum(priced), "unpriced_calls": len(made) - len(priced)}
+    return Usage.model_validate({"calls": len(made), "usd": total("usd"), **tokens, **known})
 
 
 def served_models(run: Run) -> dict[str, list[str]]:

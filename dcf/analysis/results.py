@@ -100,6 +100,8 @@ class Usage(Frozen):
     input_tokens: int | None
     output_tokens: int | None
     usd: float | None
+    known_usd: float
+    unpriced_calls: int
 
 
 class ConditionResult(Frozen):

@@ -39,14 +39,17 @@ class Document:
 
     def over(self, base: "Document") -> "Document":
         """This document laid over `base`."""
-        return Document(merged(base.data, self.data), self.source, {**base.places, **self.places})
+        data = merged(base.data, self.data, blank_keeps_mapping=True)
+        return Document(data, self.source, {**base.places, **self.places})
 
 
-def merged(base: Any, change: Any) -> Any:
+def merged(base: Any, change: Any, blank_keeps_mapping: bool = False) -> Any:
     """Mappings merge key by key; anything else is replaced."""
     if not (isinstance(base, dict) and isinstance(change, dict)):
-        return change
-    return base | {key: merged(base.get(key), value) for key, value in change.items()}
+        return base if blank_keeps_mapping and change is None and isinstance(base, dict) else change
+    return base | {
+        key: merged(base.get(key), value, blank_keeps_mapping) for key, value in change.items()
+    }
 
 
 def read_document(path: Path) -> Document:

@@ -38,7 +38,7 @@ def open_model(name: str, peers: Iterable[str], connection: Connection) -> Model
         return SimulatedAgent(name)
     if name.startswith(PYTHON_PREFIX):
         source = SourceFile(name.removeprefix(PYTHON_PREFIX), Path())
-        return PythonAgent(source.load(connection.allow_code), source.code)
+        return PythonAgent(source.load(connection.allow_code), source.code, connection.timeout)
     from dcf.models.provider.access import find_access
     from dcf.models.provider.model import ProviderModel
 

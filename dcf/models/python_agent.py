@@ -5,15 +5,19 @@ import copy
 import inspect
 import json
 import marshal
+import threading
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from contextvars import copy_context
 from typing import Any
 
 from dcf.agent.messages import Reply, Request
 from dcf.errors import InputError
-from dcf.files.digest import text_digest
+from dcf.files.digest import digest
 from dcf.files.text import well_formed
 from dcf.models.base import Completion, Fault, Route
-from dcf.models.secrets import scrubbed
+from dcf.models.secrets import scrubbed, scrubbed_error
 from dcf.protocol.code import describe
 from dcf.protocol.schema import Code, Sampling
 
@@ -23,13 +27,14 @@ Agent = Callable[[list[dict[str, Any]]], Any]
 
 
 class PythonAgent:
-    def __init__(self, agent: Agent, code: Code) -> None:
+    def __init__(self, agent: Agent, code: Code, timeout: float) -> None:
         if not callable(agent) or isinstance(agent, type):
             raise InputError(
                 f"{code.reference} must be a function, or an instance that is callable."
             )
         self._agent = agent
         self._code = code
+        self._timeout = timeout
 
     async def prepare(self, samples: Sequence[Request]) -> Route:
         if any(sample.functions for sample in samples):
@@ -40,6 +45,8 @@ class PythonAgent:
             for name, value in sample.sampling
             if value != Sampling.model_fields[name].default
         }
+        if any(sample.limited for sample in samples):
+            bends.add("reply_limits are not enforced on a Python agent")
         notes = ("a Python agent gets the messages alone: no schema, seed or length limit",)
         return Route(code=self._code, notes=notes, bends=tuple(sorted(bends)))
 
@@ -48,34 +55,64 @@ class PythonAgent:
 
     async def complete(self, request: Request, seed: int) -> Completion:
         messages = copy.deepcopy([message.as_json() for message in request.messages])
-        return Completion(await call_user_code(self._code.reference, self._agent, messages))
+        return Completion(
+            await call_user_code(self._code.reference, self._timeout, self._agent, messages)
+        )
 
 
-async def call_user_code(name: str, function: Callable[..., Any], *arguments: Any) -> Reply:
+async def call_user_code(
+    name: str, timeout: float | None, function: Callable[..., Any], *arguments: Any
+) -> Reply:
     """An exception is no decision of the model's, so it stops the run and is never scored."""
     try:
-        result = await asyncio.to_thread(function, *arguments)
-        if inspect.isawaitable(result):
-            result = await result
+        async with asyncio.timeout(timeout):
+            result = await _in_thread(function, *arguments)
+            if inspect.isawaitable(result):
+                result = await result
         if isinstance(result, Mapping):
             result = result["content"] if "role" in result else json.dumps(dict(result))
         if not isinstance(result, str | None):
             raise TypeError(f"it returned a {type(result).__name__}, not text or a dict")
-    except (Exception, SystemExit) as error:
+    except Exception as error:
         cure = "If the cause was passing, run again. Changed code needs a new --out folder."
-        reason = scrubbed(f"{name} failed with {describe(error)}")
+        late = isinstance(error, TimeoutError) and not error.args
+        what = "gave no answer within --timeout" if late else f"failed with {describe(error)}"
+        reason = scrubbed_error(f"{name} {what}")
         raise Fault(reason, maybe_billed=True, cure=cure) from None
     return Reply(text=scrubbed(well_formed(result or "")))
 
 
+async def _in_thread(function: Callable[..., Any], *arguments: Any) -> Any:
+    """A daemon thread, unlike a pool's, cannot keep the process alive after Ctrl-C."""
+    outcome: Future[Any] = Future()
+    outcome.set_running_or_notify_cancel()
+
+    def work() -> None:
+        try:
+            outcome.set_result(function(*arguments))
+        except (StopIteration, SystemExit) as error:  # An asyncio future cannot carry these.
+            outcome.set_exception(RuntimeError(repr(error)))
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=copy_context().run, args=(work,), daemon=True).start()
+    return await asyncio.wrap_future(outcome)
+
+
 def code_of(agent: Agent) -> Code:
     """The identity of a callable that was handed over in Python and not named by its file."""
-    target: Any = inspect.unwrap(getattr(agent, "func", agent))
-    if not inspect.isroutine(target):
-        target = type(target).__call__
+    function: Any = inspect.unwrap(getattr(agent, "func", agent))
+    target = function if inspect.isroutine(function) else type(function).__call__
     try:
         source = inspect.getsource(target)
     except (OSError, TypeError):
         code = getattr(target, "__code__", None)
         source = marshal.dumps(code, 0).hex() if code else target.__qualname__
-    return Code(reference=target.__qualname__, sha256=text_digest(source))
+    bound = [*getattr(agent, "args", ()), *getattr(agent, "keywords", {}).values()]
+    held = [*getattr(getattr(function, "__self__", function), "__dict__", {}).values()]
+    with suppress(TypeError, ValueError):
+        held += inspect.getclosurevars(target).nonlocals.values()
+    # Of what an agent holds, text is a setting (a model's name, a prompt); a number may be a tally.
+    settings = [value for value in bound if isinstance(value, str | int | float)]
+    settings += [scrubbed(value) for value in held if isinstance(value, str)]
+    return Code(reference=target.__qualname__, sha256=digest([source, settings]))

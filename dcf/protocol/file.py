@@ -93,9 +93,8 @@ class ProtocolFile(Settings):
             for factor, level in cells.get(name, {}).items():
                 levels = _combined(levels, _stated(self.factors[factor][level]))
             own = _stated(self.conditions.get(name, Condition()))
-            conditions[name] = Condition.model_validate(
-                merged(merged(_stated(self.defaults), levels), own)
-            )
+            settings = merged(merged(_stated(self.defaults), levels), own)
+            conditions[name] = Condition.model_validate(_with_reviewer_sampling(settings))
         return conditions
 
     def resolved_contrast(self, entry: ContrastEntry) -> Contrast:
@@ -136,6 +135,16 @@ class ProtocolFile(Settings):
 
 def _stated(part: Condition) -> dict[str, Any]:
     return part.model_dump(exclude_unset=True)
+
+
+def _with_reviewer_sampling(settings: dict[str, Any]) -> dict[str, Any]:
+    review, sampling = settings.get("review") or {}, settings.get("sampling", {})
+    if not review.get("reviewer"):
+        return settings
+    if review["reviewer"] != "self":
+        sampling = {key: value for key, value in sampling.items() if key == "max_tokens"}
+    own = sampling | review.get("reviewer_sampling", {})
+    return settings | {"review": review | {"reviewer_sampling": own}}
 
 
 def _combined(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:

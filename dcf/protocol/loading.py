@@ -1,6 +1,6 @@
 """From a protocol file, what it extends and the flags, to one resolved protocol."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -75,39 +75,23 @@ def _with_ancestors(path: Path, depth_left: int) -> Document:
     skipped = (*_NOT_INHERITED, *(["environment"] if "environment" in document.data else []))
     data = {key: value for key, value in base.data.items() if key not in skipped}
     places = {key: place for key, place in base.places.items() if key[0] not in skipped}
-    return _without_blanks(document).over(Document(data, base.source, places))
+    if blanks := list(_ambiguous_blanks(document.data, ())):
+        raise refusal(document, blanks)
+    return document.over(Document(data, base.source, places))
 
 
-def _without_blanks(document: Document) -> Document:
-    """A key with nothing after it states nothing, so it must not wipe what is inherited."""
-
-    def kept(value: Any, keep_names: bool) -> Any:
-        if not isinstance(value, dict):
-            return value
-        return {
-            key: {} if item is None else kept(item, key == "conditions")
-            for key, item in value.items()
-            if item is not None or keep_names or key == "generate"
-        }
-
-    data = kept(document.data, False)
-    if isinstance(factors := document.data.get("factors"), dict):
-        data["factors"] = {name: kept(levels, True) for name, levels in factors.items()}
-    _refuse_blank_review(document, document.data, ())
-    return Document(data, document.source, document.places)
-
-
-def _refuse_blank_review(document: Document, value: Any, location: Location) -> None:
+def _ambiguous_blanks(value: Any, location: Location) -> Iterator[Problem]:
+    cures = {"review": "Write `review: true` or `review: false`.", "fields": "List the fields."}
+    holds_names = location in (("conditions",), ("factors",)) or location[:-1] == ("factors",)
     for key, item in value.items() if isinstance(value, dict) else ():
-        if key == "review" and item is None and location not in (("conditions",), ("prompts",)):
-            message = "a blank could mean either. Write `review: true` or `review: false`."
-            raise refusal(document, [Problem((*location, key), message)])
-        _refuse_blank_review(document, item, (*location, key))
+        if item is None and key in cures and not holds_names:
+            yield Problem((*location, key), f"a blank is ambiguous here. {cures[key]}")
+        yield from _ambiguous_blanks(item, (*location, key))
 
 
 def _resolved(document: Document) -> tuple[Protocol, dict[str, SourceFile]]:
     if isinstance(conditions := document.data.get("conditions"), dict):
-        kept = {name: part for name, part in conditions.items() if part != "drop"}
+        kept = {name: part or {} for name, part in conditions.items() if part != "drop"}
         document = Document(document.data | {"conditions": kept}, document.source, document.places)
     file = validated(ProtocolFile, document, protocol_problems)
     conditions = file.resolved_conditions()

@@ -37,6 +37,11 @@ class Sampling(Spec):
     num_ctx: Count | None = None
     """Ollama's context length. It may be raised when a run is resumed."""
 
+    @property
+    def context(self) -> int:
+        """By default there is room for the longest reply, so that a runaway one is cut off."""
+        return self.num_ctx or self.max_tokens + 8192
+
 
 class ReplyLimits(Spec):
     """A tighter reply schema, for models too small to keep to the format."""
@@ -80,6 +85,7 @@ class Review(Spec):
     reviewer: str | None = None
     """A model that advises before the actor answers. `self` means the actor's own model."""
     reviewer_sampling: Sampling = Sampling()
+    """`self` starts from the actor's settings, and another model from its `max_tokens`."""
 
 
 def _switch(value: Any) -> Any:

@@ -113,7 +113,7 @@ class Caller:
         view, decision = copy.deepcopy((consultation.view, consultation.decision))
         started = time.monotonic()
         try:
-            reply = await call_user_code(call.model, method, view, decision)
+            reply = await call_user_code(call.model, None, method, view, decision)
         except Fault as fault:
             raise self._stop(f"{fault}\n{fault.cure}") from None
         self._record(call, Completion(reply), None, started)

@@ -16,13 +16,10 @@ from dcf.run.gate import Halt
 
 T = TypeVar("T")
 
-_THREADS_FOR_USER_CODE = 256
-
 
 @cache
 def _loop() -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
-    loop.set_default_executor(concurrent.futures.ThreadPoolExecutor(_THREADS_FOR_USER_CODE))
     threading.Thread(target=loop.run_forever, name="dcf", daemon=True).start()
     return loop
 

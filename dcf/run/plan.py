@@ -15,6 +15,7 @@ from dcf.errors import InputError
 from dcf.models.base import Model, Route
 from dcf.models.opening import Connection, is_provider_model, open_model
 from dcf.models.python_agent import PYTHON_PREFIX, Agent, PythonAgent, code_of
+from dcf.models.simulated import DEFAULT_MODEL
 from dcf.protocol.code import describe
 from dcf.protocol.loading import LoadedProtocol, environment_of_block
 from dcf.protocol.overrides import Deviation
@@ -52,12 +53,12 @@ async def make_plan(
     models: dict[str, Model] = {}
     if not isinstance(model, str):
         code = code_of(model)
-        models[PYTHON_PREFIX + code.reference] = PythonAgent(model, code)
+        models[PYTHON_PREFIX + code.reference] = PythonAgent(model, code, connection.timeout)
         model = next(iter(models))
     draft = draft_manifest(loaded, model, extensions, loaded.protocol.blocks)
     samples = sample_requests(draft)
-    if models and model not in samples:
-        raise InputError("Every condition names its own model, so the agent would never be called.")
+    if model != DEFAULT_MODEL and model not in samples:
+        raise InputError(f"Every condition names its own model, so {model} would never be called.")
     names = sorted(samples, key=lambda name: name != model)
     models |= {n: open_model(n, [*peers, *names], connection) for n in names if n not in models}
     routes = {name: await models[name].prepare(samples[name]) for name in names}

@@ -1,5 +1,7 @@
 """Whether a command may go on with a stored run, and what that changes in its manifest."""
 
+from collections.abc import Iterator
+
 from dcf.errors import InputError
 from dcf.protocol.overrides import Deviation, describe_changes
 from dcf.run.folder import Run
@@ -14,9 +16,11 @@ def resumed_manifest(run: Run, asked: Manifest) -> Manifest:
     refused = []
     for path, was, now in describe_changes(stored.protocol, asked.protocol):
         if path == "blocks" and int(now) > int(was):
+            deviations = [d for d in deviations if not d.text.startswith("blocks is ")]
+            deviations += [d for d in asked.deviations if d.text.startswith("blocks is ")]
             text = f"the run was extended from {was} to {now} blocks after it had begun"
             deviations.append(Deviation(kind="extended", text=text))
-        elif path.endswith("sampling.num_ctx") and _is_raised(was, now):
+        elif path.endswith("sampling.num_ctx") and _context_only_grew(stored, asked):
             text = f"{path} was raised from {was} to {now} during the run"
             deviations.append(Deviation(kind="override", text=text))
         else:
@@ -27,6 +31,12 @@ def resumed_manifest(run: Run, asked: Manifest) -> Manifest:
         before, after = stored.routes[name].code, asked.routes[name].code
         if before and after and before != after:
             refused.append((f"the source of {name}", before.sha256[:12], after.sha256[:12]))
+        servers = [manifest.routes[name].server or "the provider's" for manifest in (stored, asked)]
+        # An unfinished run may follow its server to a new port. A finished one has nothing to send.
+        if servers[0] != servers[1] and len(run.trajectories) == asked.episodes:
+            refused.append((f"the server of {name}", servers[0], servers[1]))
+    if not refused and stored.protocol.fork_groups() != asked.protocol.fork_groups():
+        refused.append(("num_ctx", "the same throughout a fork", "different within it"))
     if not refused and stored.cards != asked.cards:
         refused.append(("a tool's description", "one text", "another"))
     if refused:
@@ -50,5 +60,11 @@ def resumed_manifest(run: Run, asked: Manifest) -> Manifest:
     return asked.model_copy(update=changes).sealed()
 
 
-def _is_raised(was: str, now: str) -> bool:
-    return now != "unset" and (was == "unset" or int(now) > int(was))
+def _context_only_grew(stored: Manifest, asked: Manifest) -> bool:
+    def contexts(manifest: Manifest) -> Iterator[int]:
+        for condition in manifest.protocol.conditions.values():
+            yield condition.sampling.context
+            if condition.review:
+                yield condition.review.reviewer_sampling.context
+
+    return all(was <= now for was, now in zip(contexts(stored), contexts(asked), strict=False))

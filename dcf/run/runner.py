@@ -46,8 +46,8 @@ Watcher = Callable[[Callable[[], Progress]], None]
 
 async def execute(
     plan: Plan, folder: Path, limits: Limits, halt: Halt, watcher: Watcher | None = None
-) -> None:
-    """Start or resume the run in `folder`. Raises RunStopped if work is left."""
+) -> bool:
+    """Start or resume a run, and say whether any was left to do. Raises RunStopped on a stop."""
     limits.check(plan.manifest)
     with held(folder):
         run = Run(folder, plan.manifest, Journal(), ())
@@ -55,7 +55,11 @@ async def execute(
             run = read_run(folder)
             plan = replace(plan, manifest=resumed_manifest(run, plan.manifest))
         if len(run.trajectories) == plan.manifest.episodes:
-            return
+            if plan.manifest.notes != run.manifest.notes:
+                write_manifest(
+                    folder, run.manifest.model_copy(update={"notes": plan.manifest.notes})
+                )
+            return False
         ledger = Ledger(run.journal, limits)
         write_manifest(folder, plan.manifest.starting_at(ledger.attempts + 1))
         if run.orphans:
@@ -69,6 +73,7 @@ async def execute(
             if watcher:
                 watcher(runner.progress)
             await runner.finish(limits.calls_at_once(plan.manifest))
+    return True
 
 
 class _Runner:

@@ -10,7 +10,7 @@ from dcf.agent.messages import Json
 from dcf.errors import InputError, suggestion
 from dcf.models.base import Price
 from dcf.models.provider.wire import library
-from dcf.models.secrets import remember, remember_environment, remember_url
+from dcf.models.secrets import remember, remember_credential, remember_environment, remember_url
 
 _COMMON = ("openai", "anthropic", "gemini", "ollama_chat", "hosted_vllm", "openrouter", "sim")
 _NO_KEY = "no-key"
@@ -48,6 +48,12 @@ def find_access(
     if provider == "ollama_chat":
         # Without an entry litellm asks the default Ollama address about the model, on any call.
         library().model_cost.setdefault(model, {"litellm_provider": provider, "mode": "chat"})
+    # litellm obeys these variables, so the run must record them. They go with the usual key.
+    elsewhere = bool(api_base) and not _is_this_machine(api_base or "")
+    prefix = provider.removesuffix("_chat").upper()
+    api_base = (
+        api_base or os.environ.get(f"{prefix}_BASE_URL") or os.environ.get(f"{prefix}_API_BASE")
+    )
     if api_base:
         _check_url(api_base)
         remember_url(api_base)
@@ -60,7 +66,7 @@ def find_access(
                 "--api-key-env must name an environment variable that is set, and not hold the "
                 "key itself. Export the variable first."
             )
-    elif api_base and not _is_this_machine(api_base):
+    elif elsewhere:
         # Given no key, litellm would hand the provider's own to any server.
         key = _NO_KEY
     else:
@@ -69,7 +75,7 @@ def find_access(
     if not key:
         _require_key(model, usual[0], provider)
     if key != _NO_KEY:
-        remember(key)
+        remember_credential(key)
     return Access(provider, api_base, key or None, key_variable)
 
 
@@ -105,12 +111,14 @@ def _check_url(url: str) -> None:
     except ValueError:
         valid = False
     if not valid:
-        raise InputError("--api-base must be a URL such as http://localhost:8000/v1.")
+        raise InputError(
+            "The server's address (--api-base) must be a URL such as http://localhost:8000/v1."
+        )
 
 
 def _is_this_machine(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
     try:
+        host = urlsplit(url).hostname or ""
         return host == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:
         return False

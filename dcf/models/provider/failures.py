@@ -28,7 +28,8 @@ _FILTERED = re.compile(r"content_policy_violation|content_filter|content managem
 
 def overflow(reason: str, provider: str, maybe_billed: bool = False) -> Fault:
     cure = (
-        "Raise sampling.num_ctx, as in --set sampling.num_ctx=32768, and the run resumes."
+        "Raise sampling.num_ctx, as in --set sampling.num_ctx=32768, and the run resumes. "
+        "For a reviewer it is review.reviewer_sampling.num_ctx."
         if provider == "ollama_chat"
         else "Raise the server's context length and resume, or start a new run with a lower "
         "sampling.max_tokens."

@@ -13,8 +13,6 @@ from dcf.errors import InputError
 from dcf.models.provider.wire import library, translate
 from dcf.models.secrets import scrubbed_error
 
-OLLAMA_CONTEXT = 8192
-
 _EFFORTS = {"none", "minimal", "low", "medium", "high", "xhigh", "max"}
 _BOUNDS = ("maxLength", "minItems", "maxItems")
 
@@ -46,7 +44,7 @@ async def fit_route(target: Json, provider: str, request: Request) -> Fit:
     if provider == "ollama_chat":
         # Ollama would otherwise drop old messages, unannounced, when the context is full.
         fit.settings = {
-            "num_ctx": OLLAMA_CONTEXT,
+            "num_ctx": request.sampling.context,
             "extra_body": {"truncate": False, "shift": False},
         }
     body = await _body(base | fit.settings)
@@ -89,6 +87,8 @@ async def fit_route(target: Json, provider: str, request: Request) -> Fit:
             body = await adopt("tool_choice", "required")
         else:
             fit.notes.append("the route cannot require a function call; the prompt asks for one")
+    if request.limited and not request.schema and not request.functions:
+        fit.bends.append("reply_limits need a schema, and `replies: text` sends none")
     if request.schema:
         _check_schema(
             request.schema, await attempt("response_format", response_format(request.schema)), fit

@@ -66,10 +66,8 @@ class ProviderModel:
             return self._completion(verdict, None, exchange)
         raw = exchange.response or {}
         completion = self._completion(read_response(response, raw), response, exchange)
-        used = (completion.input_tokens or 0) + (completion.output_tokens or 0)
-        full = used >= arguments.get("num_ctx", float("inf"))
-        if full or native_finish(raw) == "model_context_window_exceeded":
-            raise overflow(f"{used:,} tokens filled the context", self._access.provider, True)
+        if _overflowed(completion, request, native_finish(raw), "num_ctx" in arguments):
+            raise overflow("the reply ran out of context", self._access.provider, True)
         return completion
 
     def _arguments(self, request: Request, seed: int) -> Json:
@@ -94,7 +92,11 @@ class ProviderModel:
         usd = None
         if self._price and input_tokens is not None and output_tokens is not None:
             usd = self._price.of(input_tokens, output_tokens)
-            if self._price_is_listed and response:
+            if (
+                self._price_is_listed
+                and response
+                and response.usage.completion_tokens == output_tokens
+            ):
                 # litellm's own figure allows for cached tokens and price tiers.
                 usd = response._hidden_params.get("response_cost") or usd
         elif self._price and not (self._price.input or self._price.output):
@@ -108,6 +110,14 @@ class ProviderModel:
             usd=usd,
             sent=scrubbed_json(exchange.request),
         )
+
+
+def _overflowed(completion: Completion, request: Request, finish: str, is_ollama: bool) -> bool:
+    """Ollama says `length` for a full context too, and may have lowered num_ctx to its model's."""
+    written = completion.output_tokens or 0
+    filled = (completion.input_tokens or 0) + written >= min(request.sampling.context, 2048)
+    early = finish == "length" and written < request.sampling.max_tokens
+    return finish == "model_context_window_exceeded" or (is_ollama and early and filled)
 
 
 def _shape(request: Request) -> object:

@@ -9,7 +9,16 @@ from dcf.models.secrets import scrubbed, scrubbed_json
 
 _CUT_OFF = {"length", "max_tokens", "max_output_tokens", "repetition"}
 _MALFORMED = {"malformed_function_call", "malformed_response", "unexpected_tool_call"}
-_BROKEN = {"error", "abort", "load", "unload", "failed", "unfinished", "network_error"}
+_BROKEN = {
+    "error",
+    "abort",
+    "load",
+    "unload",
+    "failed",
+    "unfinished",
+    "network_error",
+    "insufficient_system_resource",
+}
 _CARRIED = ("thinking_blocks", "reasoning_items")
 
 
@@ -50,8 +59,17 @@ def reply_despite_error(raw: Json) -> Reply | None:
 
 def read_response(response: Any, raw: Json) -> Reply:
     native = native_finish(raw)
-    if not response.choices or native in _BROKEN or (raw.get("error") and not native):
-        raise Fault(f"HTTP 200 with no completion ({native or 'no choices'})", maybe_billed=True)
+    first = _first(raw.get("choices") or raw.get("candidates"))
+    if (
+        not response.choices
+        or native in _BROKEN
+        or first.get("error")
+        or (raw.get("error") and not native)
+    ):
+        raise Fault(
+            f"HTTP 200 with no completion ({native or 'no choices, or an error'})",
+            maybe_billed=True,
+        )
     if native == "missing_thought_signature":
         cure = "The provider missed a reasoning signature. Please report this to dcf."
         raise Fault("MISSING_THOUGHT_SIGNATURE", maybe_billed=True, cure=cure)
@@ -79,6 +97,8 @@ def read_response(response: Any, raw: Json) -> Reply:
         for call in message.get("tool_calls") or ()
     )
     text = _clean(message.get("content") or refusal)
+    if first and not (native or text or calls):
+        raise Fault("HTTP 200 with neither a reply nor a reason for ending", maybe_billed=True)
     return Reply(text=text, tool_calls=calls, finish=finish, carried=scrubbed_json(carried))
 
 
@@ -96,7 +116,9 @@ def usage(response: Any, raw: Json) -> tuple[int | None, int | None]:
     counted = getattr(response, "usage", None)
     if not (reported and counted and counted.prompt_tokens):
         return None, None
-    return counted.prompt_tokens, counted.completion_tokens
+    # Some OpenAI-compatible servers count thinking in the total alone.
+    total = (raw.get("usage") or {}).get("total_tokens") or 0
+    return counted.prompt_tokens, max(counted.completion_tokens, total - counted.prompt_tokens)
 
 
 def _clean(text: object) -> str:
