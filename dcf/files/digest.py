@@ -5,8 +5,7 @@ import json
 from typing import Any
 
 
-def compact_json(value: Any) -> str:
-    return json.dumps(value, separators=(",", ":"))
+compact_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 def text_digest(text: str) -> str:

@@ -1,6 +1,7 @@
 """Storing each part of a JSON value once, under its digest."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 from dcf.files.digest import compact_json, text_digest
@@ -37,7 +38,10 @@ def _packed_part(value: Any, blobs: dict[str, str]) -> Any:
     if isinstance(value, str):
         # Text that looks like a reference is always stored as one.
         inline = len(value) <= _LONGEST_INLINE_TEXT and not value.startswith(_MARK)
-        return value if inline else pack(value, blobs)
+        if inline:
+            return value
+        reference, blobs[reference] = _stored_text(value)
+        return reference
     if not isinstance(value, dict | list | tuple):
         return value
     shallow = _with_references(value, blobs)
@@ -46,6 +50,13 @@ def _packed_part(value: Any, blobs: dict[str, str]) -> Any:
         return shallow
     blobs[reference := _id_of(text)] = text
     return reference
+
+
+@lru_cache(maxsize=1024)
+def _stored_text(value: str) -> tuple[str, str]:
+    """Cached, because every request repeats the messages of the one before."""
+    text = compact_json(value)
+    return _id_of(text), text
 
 
 def unpack(value: Any, blobs: Mapping[str, Any]) -> Any:

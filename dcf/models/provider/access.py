@@ -45,8 +45,9 @@ def find_access(
     if provider == "ollama":
         better = model.replace("ollama/", "ollama_chat/", 1)
         raise InputError(f"'{model}' would flatten the conversation into one prompt. Use {better}.")
-    if provider == "ollama_chat":
-        # Without an entry litellm asks the default Ollama address about the model, on any call.
+    if provider == "ollama_chat" or not _is_mapped(model):
+        # Without an entry litellm searches its tables anew several times a call, and for Ollama
+        # it asks the default address about the model.
         library().model_cost.setdefault(model, {"litellm_provider": provider, "mode": "chat"})
     # litellm obeys these variables, so the run must record them. They go with the usual key.
     elsewhere = bool(api_base) and not _is_this_machine(api_base or "")
@@ -94,6 +95,14 @@ def _provider(model: str) -> str:
         f"'{model}' names an unknown provider. {hint if hint.startswith('Did') else ''}".strip()
         + f" Write the model as provider/name, with a provider such as {', '.join(_COMMON)}."
     )
+
+
+def _is_mapped(model: str) -> bool:
+    try:
+        library().get_model_info(model)
+    except Exception:  # litellm raises nothing more specific.
+        return False
+    return True
 
 
 def _require_key(model: str, usual: str, provider: str) -> None:
