@@ -8,9 +8,9 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
-from dcf.analysis.external import Layout, analyze_table
+from dcf.analysis.external import Layout
 from dcf.analysis.results import Study
-from dcf.analysis.study import analyze_run
+from dcf.analysis.source import analyze_source
 from dcf.errors import RunStopped
 from dcf.models.opening import Connection
 from dcf.models.python_agent import Agent
@@ -76,7 +76,7 @@ class _Job:
             loaded,
             self.model,
             connection,
-            allow_bending=options.get("allow_deviations", False),
+            allow_deviations=options.get("allow_deviations", False),
             notes=self._texts("note"),
         )
         folder = Path(options.get("out") or plan.default_folder)
@@ -115,12 +115,21 @@ async def run_study_async(
     return await _Job(protocol, model, options)(Halt(asyncio.get_running_loop()))
 
 
-def analyze(source: Location, *, contrasts: Sequence[str] = ()) -> Study:
-    """The results of a run folder, or of a CSV file with block, condition and utility."""
-    path = Path(source)
-    if path.is_file():
-        return analyze_table(path, Layout(), contrasts)
-    return analyze_run(read_run(path), contrasts)
+def analyze(
+    source: Location,
+    *,
+    contrasts: str | Sequence[str] = (),
+    margin: float | None = None,
+    block_column: str = "block",
+    condition_column: str = "condition",
+    utility_column: str = "utility",
+    weight_column: str | None = None,
+    decimal: str | None = None,
+) -> Study:
+    """The results of a run folder, or of a CSV file. All but `contrasts` are for the latter."""
+    contrasts = [contrasts] if isinstance(contrasts, str) else contrasts
+    layout = Layout(block_column, condition_column, utility_column, weight_column, decimal)
+    return analyze_source(Path(source), contrasts, layout, margin)
 
 
 def episodes(run: Location) -> "pd.DataFrame":

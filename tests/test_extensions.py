@@ -11,6 +11,7 @@ from loopback import MODELS, Say, decision, player
 
 import dcf
 from dcf.run.folder import read_run
+from dcf.run.verify import verify_run
 
 ACT = decision("ACT", action="BYPASS")
 
@@ -83,7 +84,7 @@ def test_changed_source_is_another_run():
     file = extended({"review": {"aids": ["lucky"]}}, lucky="Lucky")
     first = study(file, allow_code=True, out="run")
     write("mine.py", CODE + "# Changed.\n")
-    with pytest.raises(dcf.InputError, match=r"extensions\.lucky\.sha256"):
+    with pytest.raises(dcf.InputError, match="the source of lucky"):
         dcf.run_study(file, allow_code=True, out="run")
     assert study(file, allow_code=True, out="other").run_hash != first.run_hash
 
@@ -206,3 +207,18 @@ def test_one_callable_never_inherits_anothers_replies():
 def test_a_stuck_agent_stops_the_run():
     with pytest.raises(dcf.RunStopped, match="--timeout"):
         dcf.run_study("benchmark", lambda messages: time.sleep(5), timeout=0.1)
+
+
+def test_mending_a_crashed_aid_keeps_the_paid_replies():
+    file = extended({"review": {"aids": ["bad"]}}, bad="Broken")
+    options = {"allow_code": True, "out": "run"}
+    with pytest.raises(dcf.RunStopped, match="It was given Decision"):
+        dcf.run_study(file, **options)
+    paid = read_run(Path("run")).journal.calls
+    write("mine.py", CODE.replace("1 / 0", "'Mended.'"))
+    with pytest.raises(dcf.InputError, match="--allow-deviations"):
+        dcf.run_study(file, **options)
+    (deviation,) = study(file, **options, allow_deviations=True).deviations
+    assert "the source of bad changed" in deviation
+    assert paid and all(read_run(Path("run")).journal.calls[p] == paid[p] for p in paid)
+    assert verify_run(Path("run")).episodes == 3

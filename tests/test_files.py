@@ -14,6 +14,7 @@ from dcf.files.bundled import bundled
 from dcf.protocol.hashing import protocol_hash
 from dcf.protocol.json_schema import json_schema
 from dcf.protocol.loading import load_protocol
+from dcf.protocol.overrides import parse_overrides
 
 SAME = {
     "byte-order mark": RIG.encode("utf-8-sig"),
@@ -72,6 +73,7 @@ def line_of(text):
         ("WAIT: [{add", "WIAT: [{add", "Did you mean 'WAIT'"),
         ("set: {heat: 0}", "set: {haet: 0}", "Did you mean 'heat'"),
         ("W0: 62, W1: -40, ", "W0: 62, ", "Add W1"),
+        ("version: 1", "version:\xa01", "no-break space"),
         ("format: 1", "format: 2", "Upgrade dcf"),
         ("PUMP, WAIT, VENT", "PUMP, WAIT, VENT, pump", "repeats an earlier name"),
     ],
@@ -267,7 +269,7 @@ def test_init_writes_files_that_run_as_they_stand():
     command("init", "--environment")
     assert "valid environment" in command("validate", "environment.yaml").stdout
     differences = flat(command("validate", "study.yaml").stdout)
-    assert "How self-critique differs from no-review" in differences
+    assert "How self-critique differs from neutral-review" in differences
     assert "+ Criticise it" in differences
     result = command(
         "run-study", "study.yaml", "--blocks", 2, "--set", "environment=environment.yaml"
@@ -297,3 +299,19 @@ def test_null_takes_back_a_default_and_a_reviewer_inherits_sampling():
     a, b = load_protocol(file).protocol.conditions.values()
     assert (a.sampling.temperature, b.sampling.temperature) == (0.5, None)
     assert (a.review.reviewer_sampling, b.review.reviewer_sampling) == (a.sampling, b.sampling)
+
+
+def test_set_takes_sentences_and_lists_but_no_new_condition():
+    overrides = parse_overrides(
+        ["conditions.neutral.instruction=Think: hard #1", "tools=[predict]"]
+    )
+    condition = load_protocol("evidence-ladder", overrides | {"fork": False}).protocol.conditions[
+        "neutral"
+    ]
+    assert (condition.instruction, condition.tools) == ("Think: hard #1", ("predict",))
+    for path, cure in (
+        ("conditions.nuetral.tools", "'neutral'"),
+        ("temperature", "sampling.temperature"),
+    ):
+        with pytest.raises(InputError, match=cure):
+            load_protocol("evidence-ladder", {path: "1"})

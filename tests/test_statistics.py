@@ -78,6 +78,7 @@ def test_a_run_reports_its_guard_holm_and_both_scores():
         contrasts=["planner-predict - structured-planner"],
     )
     primary, *secondary, extra = result.contrasts
+    assert [bool(c.caveats) for c in result.contrasts] == [True, False, True, True]
     assert result.rare_loss == pytest.approx((48.941667 + 55) / 18)
     assert [c.p_holm for c in secondary] == holm([c.p_value for c in secondary])
     assert (primary.p_holm, extra.p_holm, extra.status) == (None, None, "exploratory")

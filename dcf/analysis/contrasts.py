@@ -82,7 +82,7 @@ def asked_contrasts(expressions: Sequence[str], conditions: Sequence[str]) -> li
             for text in expressions
         ]
     except ValueError as error:
-        raise InputError(f"--contrast: {error}") from None
+        raise InputError(f"In the contrast, {error}") from None
 
 
 def each_against_first(conditions: Sequence[str]) -> list[Contrast]:

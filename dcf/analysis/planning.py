@@ -74,7 +74,7 @@ def basis_of_pilot(study: Study, contrast_index: int) -> Basis:
         if each and varies(np.array(each.differences))
     }
     if not designs:
-        raise InputError("The pilot's blocks do not vary, so they give no deviation. Give --sd.")
+        raise InputError("The pilot's blocks do not vary, so they give no sd. Give --sd.")
     share = study.trajectories / (study.trajectories + study.left_out) / study.blocks
     spent = study.spent
     return Basis(

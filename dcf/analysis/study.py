@@ -12,7 +12,7 @@ from dcf.analysis.intervals import t_interval
 from dcf.analysis.receipts import notes_about, served_models, usage_of, warnings_about
 from dcf.analysis.results import FRESH_ENVIRONMENTS, ConditionResult, ContrastResult, Rate, Study
 from dcf.environment.baselines import baseline_scores, rare_loss
-from dcf.protocol.schema import Contrast
+from dcf.protocol.schema import Contrast, Protocol
 from dcf.run.folder import Run
 from dcf.run.records import Manifest
 
@@ -113,12 +113,21 @@ def _caveats(manifest: Manifest, contrast: Contrast, blocks: int, use: Rate) -> 
         )
     if any(deviation.kind == "extended" for deviation in manifest.deviations):
         yield "The run was extended after it had begun, so the stated error rates may not hold."
-    tools = {protocol.conditions[name].tools for name in contrast.weights}
-    if len(tools) > 1:
+    if _is_about_tools(protocol, contrast):
         yield (
             "This is the effect of offering the tool, not of using it. "
             f"It was used in {use.count} of {use.of} episodes that offered it."
         )
+
+
+def _is_about_tools(protocol: Protocol, contrast: Contrast) -> bool:
+    """False where the contrast only averages over tools, giving each set the same weights."""
+    by_tools: dict[tuple[str, ...], dict[str, float]] = defaultdict(dict)
+    for name, weight in contrast.weights.items():
+        condition = protocol.conditions[name]
+        by_tools[condition.tools][condition.model_dump_json(exclude={"tools"})] = weight
+    first, *others = by_tools.values()
+    return any(weights != first for weights in others)
 
 
 def _unfinished(manifest: Manifest, blocks: int, left_out: int) -> Iterator[str]:

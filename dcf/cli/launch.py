@@ -29,7 +29,7 @@ class Launcher:
                 self.loaded,
                 model,
                 self.connection,
-                allow_bending=self.allow_deviations,
+                allow_deviations=self.allow_deviations,
                 notes=self.notes,
                 peers=peers,
             )

@@ -42,7 +42,11 @@ SmallModel = Annotated[
 ]
 AllowDeviations = Annotated[
     bool,
-    option("Run although the route drops or changes a setting.", _DESIGN, "--allow-deviations"),
+    option(
+        "Go on despite a setting that the route bends, or mended code.",
+        _DESIGN,
+        "--allow-deviations",
+    ),
 ]
 ApiBase = Annotated[
     list[str] | None, option("The server's URL, or MODEL=URL.", _ROUTE, metavar="URL")
@@ -75,3 +79,11 @@ DryRun = Annotated[
 Notes = Annotated[
     list[str] | None, option("A remark to store, such as a model's revision.", None, "--note")
 ]
+
+CSV = "CSV files"
+
+BlockColumn = Annotated[str, option("The column that names the block.", CSV)]
+ConditionColumn = Annotated[str, option("The column that names the condition.", CSV)]
+UtilityColumn = Annotated[str, option("The column of results; higher is better.", CSV)]
+WeightColumn = Annotated[str | None, option("The column of weights, or none.", CSV)]
+Decimal = Annotated[str | None, option("The decimal mark, where it is ambiguous.", CSV)]

@@ -10,8 +10,6 @@ import typer
 from dcf.cli import options as o
 from dcf.errors import InputError, suggestion
 
-_CSV = "CSV files"
-
 RunFolder = Annotated[Path, typer.Argument(help="A run's folder.")]
 
 
@@ -31,34 +29,22 @@ def analyze(
     by_configuration: Annotated[
         bool, o.option("Add each configuration's diagnostics.", None, "--by-configuration")
     ] = False,
-    block_column: Annotated[str, o.option("The column that names the block.", _CSV)] = "block",
-    condition_column: Annotated[
-        str, o.option("The column that names the condition.", _CSV)
-    ] = "condition",
-    utility_column: Annotated[
-        str, o.option("The column of results; higher is better.", _CSV)
-    ] = "utility",
-    weight_column: Annotated[str | None, o.option("The column of weights, or none.", _CSV)] = None,
-    decimal: Annotated[
-        str | None, o.option("The decimal mark, where it is ambiguous.", _CSV)
-    ] = None,
-    margin: Annotated[float | None, o.option("The equivalence margin.", _CSV, min=1e-12)] = None,
+    block_column: o.BlockColumn = "block",
+    condition_column: o.ConditionColumn = "condition",
+    utility_column: o.UtilityColumn = "utility",
+    weight_column: o.WeightColumn = None,
+    decimal: o.Decimal = None,
+    margin: Annotated[float | None, o.option("The equivalence margin.", o.CSV, min=1e-12)] = None,
 ) -> None:
     """Print scores, contrasts and diagnostics: one set of tables a study, never pooled."""
-    from dcf.analysis.external import Layout, analyze_table
-    from dcf.analysis.study import analyze_run
+    from dcf.analysis.external import Layout
+    from dcf.analysis.source import analyze_source
     from dcf.cli.output import emit_studies
-    from dcf.run.folder import read_run
 
     if margin is not None and not any(path.is_file() for path in sources):
         raise InputError("--margin is for CSV files. A run's margin was fixed by its protocol.")
     layout = Layout(block_column, condition_column, utility_column, weight_column, decimal)
-    studies = [
-        analyze_run(read_run(path), contrast or ())
-        if path.is_dir() or not (path.suffix or path.exists())
-        else analyze_table(path, layout, contrast or (), margin)
-        for path in sources
-    ]
+    studies = [analyze_source(path, contrast or (), layout, margin) for path in sources]
     emit_studies(studies, output_format, by_configuration)
 
 
@@ -207,19 +193,23 @@ def power(
     cost_per_block: Annotated[
         float | None, o.option("US dollars, if not the pilot's.", min=0)
     ] = None,
+    block_column: o.BlockColumn = "block",
+    condition_column: o.ConditionColumn = "condition",
+    utility_column: o.UtilityColumn = "utility",
+    weight_column: o.WeightColumn = None,
+    decimal: o.Decimal = None,
     output_format: o.PlainFormatted = o.PlainFormat.table,
 ) -> None:
     """Work out the blocks, calls and cost that a study needs, or what a budget can detect."""
     import math
     from dataclasses import replace
 
-    from dcf.analysis.external import Layout, analyze_table
+    from dcf.analysis.external import Layout
     from dcf.analysis.planning import affordable_blocks, basis_of_pilot, basis_of_sd, plan_power
-    from dcf.analysis.study import analyze_run
+    from dcf.analysis.source import analyze_source
     from dcf.cli.output import emit_json, emit_page
     from dcf.protocol.loading import load_protocol
     from dcf.report.power_page import power_page
-    from dcf.run.folder import read_run
     from dcf.run.plan import draft_manifest
 
     numbers = [n for n in (sd, effect, margin, target, max_cost, cost_per_block) if n is not None]
@@ -227,10 +217,8 @@ def power(
         raise InputError("Every number must be finite, and --effect must not be 0.")
     asked = [contrast] if contrast else []
     if pilot is not None and sd is None:
-        if pilot.is_file():
-            study = analyze_table(pilot, Layout(), asked, margin)
-        else:
-            study = analyze_run(read_run(pilot), asked)
+        layout = Layout(block_column, condition_column, utility_column, weight_column, decimal)
+        study = analyze_source(pilot, asked, layout, margin)
         basis = basis_of_pilot(study, -1 if asked else 0)
     elif pilot is None and sd is not None:
         basis = basis_of_sd(sd, sd_blocks, draft_manifest(load_protocol(protocol), "", {}, 1))

@@ -4,7 +4,6 @@ import hashlib
 import json
 from typing import Any
 
-
 compact_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 

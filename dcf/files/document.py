@@ -3,6 +3,7 @@
 Scalars stay text until the schema says what they are, so `NO` can be a name and `"3"` a number.
 """
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,6 +21,8 @@ MAX_VALUES = 50_000
 Location = tuple[str | int, ...]
 
 _TOO_DEEP = f"nesting is past the limit of {MAX_DEPTH} levels."
+# Web pages put these where YAML needs plain spaces, and it would read them as part of a key.
+_NO_BREAK_SPACE_AS_SYNTAX = re.compile(r"^ *+(?:[\w.+-]++:|-)?\xa0", re.M)
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
@@ -54,6 +57,9 @@ def merged(base: Any, change: Any, blank_keeps_mapping: bool = False) -> Any:
 
 def read_document(path: Path) -> Document:
     text = read_text(path, MAX_BYTES)
+    if pasted := _NO_BREAK_SPACE_AS_SYNTAX.search(text):
+        line = text.count("\n", 0, pasted.start()) + 1
+        raise InputError(f"{path}:{line}: a no-break space stands here. Type a plain space.")
     builder = _Builder(text, str(path))
     data = builder.build()
     if not isinstance(data, dict):
@@ -174,8 +180,8 @@ class _Builder:
             message = _TOO_DEEP
         elif "\t" in indent:
             message = "this line is indented with a tab. Indent with spaces."
-        elif "\xa0" in indent:
-            message = "this line is indented with no-break spaces. Indent with plain spaces."
+        elif line.startswith("```"):
+            message = "this is a Markdown fence. Remove it, and the one that closes it."
         else:
             opened = error.context_mark.line if error.context_mark else number
             start = f" (in what starts on line {opened + 1})" if opened != number else ""

@@ -181,6 +181,8 @@ def _explained(schema: type[Spec], detail: Mapping[str, Any]) -> Problem:
             message = f"this setting is required. Add `{location[-1]}:`."
         case "value_error":
             message = str(detail["ctx"]["error"])
+        case _ if given is None:
+            message = "this has no value. Write one after the colon."
         case "model_type" | "dict_type":
             message = "expected `key: value` settings here, indented or inside { }."
         case "tuple_type" | "list_type":

@@ -40,7 +40,7 @@ class Table:
 
 def tidy(text: str) -> str:
     if not text.isascii():
-        text = re.sub("[\u200b\ufeff\u200e\u200f]", "", unicodedata.normalize("NFC", text))
+        text = re.sub("[\u200b\ufeff\u200e\u200f]", "", unicodedata.normalize("NFKC", text))
     return " ".join(text.split())
 
 

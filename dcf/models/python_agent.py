@@ -74,7 +74,7 @@ async def call_user_code(
         if not isinstance(result, str | None):
             raise TypeError(f"it returned a {type(result).__name__}, not text or a dict")
     except Exception as error:
-        cure = "If the cause was passing, run again. Changed code needs a new --out folder."
+        cure = "If you mend the code, resume with --allow-deviations, which records the change."
         late = isinstance(error, TimeoutError) and not error.args
         what = "gave no answer within --timeout" if late else f"failed with {describe(error)}"
         reason = scrubbed_error(f"{name} {what}")

@@ -1,13 +1,16 @@
 """Flags that override a protocol. Each is recorded as a deviation."""
 
+import itertools
 import json
+import math
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal
 
-from dcf.errors import InputError
+from dcf.errors import InputError, suggestion
 from dcf.files.document import Document, Location, merged, parse_value
 from dcf.files.spec import Frozen
-from dcf.protocol.schema import Condition, Protocol
+from dcf.protocol.schema import MAX_CONDITIONS, Condition, Protocol, Sampling, Simulated
 
 SMALL_MODEL: Mapping[str, Any] = {
     "reply_limits.rationale_length": 120,
@@ -17,7 +20,7 @@ SMALL_MODEL: Mapping[str, Any] = {
 
 
 class Deviation(Frozen):
-    kind: Literal["override", "extended", "route"]
+    kind: Literal["override", "extended", "route", "code"]
     text: str
 
 
@@ -37,7 +40,11 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
         path, equals, value = assignment.partition("=")
         if not equals or not path.strip():
             raise InputError(f"--set {assignment}: write it like --set sampling.temperature=0.7.")
-        overrides[path.strip()] = parse_value(value, f"--set {path}")
+        # Only what opens like YAML is read as YAML, so that a sentence may hold : and #.
+        is_yaml = value.strip() in ("", "~", "null") or re.match(
+            r"""\s*(["'[]|\{(?![{%]))""", value
+        )
+        overrides[path.strip()] = parse_value(value, f"--set {path}") if is_yaml else value
     return overrides
 
 
@@ -45,6 +52,7 @@ def overridden(document: Document, overrides: Mapping[str, Any]) -> Document:
     """A condition's setting that is given without a condition applies to every one."""
     for path, value in overrides.items():
         keys = _keys(path, document.data)
+        _check_target(path, keys, document.data)
         targets: list[Location] = [keys]
         if keys[0] in Condition.model_fields:
             targets = [(*part, *keys) for part in _parts_that_set(keys, document.data)]
@@ -56,6 +64,33 @@ def overridden(document: Document, overrides: Mapping[str, Any]) -> Document:
             places = {**places, **document.places, target: f"--set {path}"}
             document = Document(merged(document.data, change), document.source, places)
     return document
+
+
+def _check_target(path: str, keys: Location, data: dict[str, Any]) -> None:
+    """A slip of the finger must not add a condition to a paid run."""
+    conditions = [name for name, _ in _items(data.get("conditions"))]
+    factors = {name: dict(_items(levels)) for name, levels in _items(data.get("factors"))}
+    if 0 < math.prod(map(len, factors.values())) <= MAX_CONDITIONS and factors:
+        conditions += map("+".join, itertools.product(*factors.values()))
+    head, *rest = map(str, keys)
+    known: list[Iterable[str]] = []
+    if head == "conditions":
+        known = [conditions]
+    elif head == "factors" and rest:
+        known = [factors, factors.get(rest[0], ())]
+    for name, names in zip(rest, known, strict=False):
+        if name not in names:
+            raise InputError(
+                f"--set {path}: the protocol has no '{name}'. {suggestion(name, names)}"
+            )
+    groups = {
+        "conditions": conditions,
+        "sampling": Sampling.model_fields,
+        "simulated": Simulated.model_fields,
+    }
+    for group, members in groups.items():
+        if head in members and head not in {*data, *Condition.model_fields}:
+            raise InputError(f"--set {path}: write it as {group}.{path}.")
 
 
 def _keys(path: str, data: Any) -> Location:

@@ -25,7 +25,7 @@ def power_page(plan: PowerPlan) -> Page:
     if plan.pilot_blocks:
         page.append(
             Line(
-                f"The deviation comes from {plan.pilot_blocks} blocks, so power is averaged over "
+                f"The sd comes from {plan.pilot_blocks} blocks, so power is averaged over "
                 "the values that it could really have. Rare losses that the pilot missed are not "
                 "allowed for.",
                 "note",

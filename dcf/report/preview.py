@@ -11,6 +11,7 @@ from dcf.run.estimate import CHARACTERS_A_TOKEN, REPLY_TOKENS, estimates
 from dcf.run.records import Manifest
 from dcf.run.rehearsal import rehearse
 
+_TURN_MARKS = ("[user]", "[tool]", "[the model's decision]")
 _LENGTHS = {
     "shortest": "least: acts at once",
     "typical": "one test, then acts",
@@ -38,9 +39,12 @@ def design_page(manifest: Manifest) -> Page:
 def condition_differences(manifest: Manifest) -> Page:
     page: Page = []
     first, *others = manifest.protocol.conditions
+    pairs = [sorted(c.weights, key=c.weights.__getitem__) for c in manifest.protocol.contrasts]
+    baselines = {pair[1]: pair[0] for pair in reversed(pairs) if len(pair) == 2}
     for name in others:
-        page.append(Line(f"How {name} differs from {first}", "heading"))
-        page += _differences(manifest, first, name)
+        baseline = baselines.get(name, first)
+        page.append(Line(f"How {name} differs from {baseline}", "heading"))
+        page += _differences(manifest, baseline, name)
     return page
 
 
@@ -58,8 +62,8 @@ def _differences(manifest: Manifest, first: str, second: str) -> Iterator[Line]:
     for path, was, now in differences(before, after):
         yield Line(f"{path}: {shown(was)} -> {shown(now)}")
     old, new = (conversation(manifest, name).split("\n") for name in (first, second))
-    for line in list(difflib.unified_diff(old, new, n=0, lineterm=""))[2:]:
-        if line[1:].strip() and not line.startswith("@@"):
+    for line in dict.fromkeys(list(difflib.unified_diff(old, new, n=0, lineterm=""))[2:]):
+        if line[1:].strip() and not line.startswith("@@") and line[1:] not in _TURN_MARKS:
             yield Line(f"{line[0]} {line[1:]}")
 
 

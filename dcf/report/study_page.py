@@ -17,6 +17,14 @@ def verdict_cell(inference: Inference) -> str:
     return f"{inference.verdict} (fragile)" if inference.fragile else inference.verdict
 
 
+def verdict_sentence(contrast: ContrastResult) -> str:
+    """The statement, naming the two conditions where a verdict sets one above the other."""
+    if len(contrast.weights) != 2 or contrast.verdict not in ("better", "worse"):
+        return contrast.statement
+    baseline, treated = sorted(contrast.weights, key=contrast.weights.__getitem__)
+    return f"{treated} is {contrast.verdict} than {baseline}.{contrast.statement.partition('.')[2]}"
+
+
 def model_label(study: Study) -> str:
     label = study.model or ""
     return f"{label} (simulated)".strip() if study.simulated else label
@@ -86,7 +94,7 @@ def score_table(study: Study) -> Page:
 def contrast_tables(study: Study) -> Page:
     page: Page = []
     for contrast in study.contrasts:
-        page += [_contrast_table(contrast), Line(contrast.statement)]
+        page += [_contrast_table(contrast), Line(verdict_sentence(contrast))]
         page += [Line(text, "warning") for text in contrast.caveats]
         page.append(Line(_tests(contrast), "note"))
         if contrast.name.replace(" ", "") != (direction := _direction(contrast)).replace(" ", ""):
@@ -150,6 +158,8 @@ def _tests(contrast: ContrastResult) -> str:
     if contrast.p_value is not None:
         holm = "" if contrast.p_holm is None else f" (Holm {contrast.p_holm:.3g})"
         parts.append(f"Sign-flip p = {contrast.p_value:.3g}{holm}.")
+        if (blocks := len(contrast.differences)) < 6:
+            parts.append(f"With {blocks} blocks it cannot be below {2 / 2**blocks:.3g}.")
     return " ".join(parts)
 
 

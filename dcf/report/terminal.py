@@ -119,4 +119,5 @@ def _plot(plot: Plot, width: int) -> list[str]:
         cells[column(estimate)] = "o"
         shown = label if len(label) <= label_width else f"{label[: label_width - 3]}..."
         lines.append(f"{shown:<{label_width}}  {''.join(cells)}".rstrip())
-    return [*lines, f"{'':<{label_width}}  {''.join(axis)}".rstrip()]
+    key = "o estimate, --- calibrated interval" + (", : margin" if plot.margin else "")
+    return [*lines, f"{'':<{label_width}}  {''.join(axis)}".rstrip(), key]

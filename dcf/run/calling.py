@@ -115,7 +115,7 @@ class Caller:
         try:
             reply = await call_user_code(call.model, None, method, view, decision)
         except Fault as fault:
-            raise self._stop(f"{fault}\n{fault.cure}") from None
+            raise self._stop(f"{fault}\nIt was given {decision!r:.400}\n{fault.cure}") from None
         self._record(call, Completion(reply), None, started)
         return reply
 

@@ -31,8 +31,11 @@ class Run:
 
 def read_run(folder: Path) -> Run:
     if not (folder / MANIFEST).is_file():
-        what = f"holds no {MANIFEST}, so it is no run" if folder.exists() else "does not exist"
-        raise InputError(f"{folder} {what}. Give the folder that `dcf run-study` wrote.")
+        if not folder.exists():
+            raise InputError(f"{folder} does not exist. Check the path.")
+        raise InputError(
+            f"{folder} holds no {MANIFEST}. Give the folder that `dcf run-study` wrote."
+        )
     try:
         # In this order, a run that is still being written always reads as consistent.
         trajectories = _read_trajectories(folder / TRAJECTORIES)

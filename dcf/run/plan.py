@@ -32,11 +32,14 @@ class Plan:
     manifest: Manifest
     models: Mapping[str, Model]
     extensions: Mapping[str, Aid | Tool]
+    allow_deviations: bool
 
     @property
     def default_folder(self) -> Path:
         model = re.sub(r"[^\w.-]+", "-", self.manifest.model).strip("-.")
-        return Path("runs") / f"{self.manifest.protocol.name}_{model}"
+        protocol = self.manifest.protocol
+        version = "" if protocol.version == "1" else "-v" + re.sub(r"[^\w.]", "-", protocol.version)
+        return Path("runs") / f"{protocol.name}{version}_{model}"
 
 
 async def make_plan(
@@ -44,7 +47,7 @@ async def make_plan(
     model: str | Agent,
     connection: Connection,
     *,
-    allow_bending: bool = False,
+    allow_deviations: bool = False,
     notes: Sequence[str] = (),
     peers: Sequence[str] = (),
 ) -> Plan:
@@ -63,7 +66,7 @@ async def make_plan(
     models |= {n: open_model(n, [*peers, *names], connection) for n in names if n not in models}
     routes = {name: await models[name].prepare(samples[name]) for name in names}
     bends = [f"{name}: {bend}" for name, route in routes.items() for bend in route.bends]
-    if bends and not allow_bending:
+    if bends and not allow_deviations:
         cure = "Change the setting, or pass --allow-deviations to run anyway and record it."
         raise InputError("\n".join(["The route would bend the protocol:", *bends, cure]))
     manifest = draft.model_copy(
@@ -74,7 +77,7 @@ async def make_plan(
             "sittings": (_sitting(routes),),
         }
     )
-    return Plan(manifest.sealed(), models, extensions)
+    return Plan(manifest.sealed(), models, extensions, allow_deviations)
 
 
 def draft_manifest(

@@ -8,12 +8,12 @@ from dcf.run.folder import Run
 from dcf.run.records import Manifest
 
 
-def resumed_manifest(run: Run, asked: Manifest) -> Manifest:
+def resumed_manifest(run: Run, asked: Manifest, allow_new_code: bool) -> Manifest:
     stored = run.manifest
     if not run.journal.calls:
         return asked  # Nothing was answered yet, as after a misspelt model, so nothing can mix.
     deviations = list(stored.deviations)
-    refused = []
+    refused, new_code = [], []
     for path, was, now in describe_changes(stored.protocol, asked.protocol):
         if path == "blocks" and int(now) > int(was):
             deviations = [d for d in deviations if not d.text.startswith("blocks is ")]
@@ -23,6 +23,8 @@ def resumed_manifest(run: Run, asked: Manifest) -> Manifest:
         elif path.endswith("sampling.num_ctx") and _context_only_grew(stored, asked):
             text = f"{path} was raised from {was} to {now} during the run"
             deviations.append(Deviation(kind="override", text=text))
+        elif path.startswith("extensions.") and path.endswith(".sha256"):
+            new_code.append((f"the source of {path.split('.')[1]}", was[1:13], now[1:13]))
         else:
             refused.append((path, was, now))
     if stored.model != asked.model:
@@ -30,7 +32,7 @@ def resumed_manifest(run: Run, asked: Manifest) -> Manifest:
     for name in stored.routes.keys() & asked.routes.keys():
         before, after = stored.routes[name].code, asked.routes[name].code
         if before and after and before != after:
-            refused.append((f"the source of {name}", before.sha256[:12], after.sha256[:12]))
+            new_code.append((f"the source of {name}", before.sha256[:12], after.sha256[:12]))
         servers = [manifest.routes[name].server or "the provider's" for manifest in (stored, asked)]
         # An unfinished run may follow its server to a new port. A finished one has nothing to send.
         if servers[0] != servers[1] and len(run.trajectories) == asked.episodes:
@@ -39,7 +41,15 @@ def resumed_manifest(run: Run, asked: Manifest) -> Manifest:
         refused.append(("num_ctx", "the same throughout a fork", "different within it"))
     if not refused and stored.cards != asked.cards:
         refused.append(("a tool's description", "one text", "another"))
-    if refused:
+    # Mending code that crashed must not strand the replies that were paid for.
+    mendable = not refused and len(run.trajectories) < stored.episodes
+    if mendable and allow_new_code:
+        done = f"after {len(run.trajectories)} episodes"
+        deviations += [
+            Deviation(kind="code", text=f"{what} changed from {was} to {now} {done}")
+            for what, was, now in new_code
+        ]
+    elif refused := refused + new_code:
         lines = [f"  {path}: {was} in the run, {now} now" for path, was, now in refused]
         raise InputError(
             "\n".join(
@@ -47,6 +57,7 @@ def resumed_manifest(run: Run, asked: Manifest) -> Manifest:
                     f"{run.folder} holds a different run:",
                     *lines,
                     "Resume it with its own settings, or start a new run with another --out.",
+                    *(["To go on with mended code, pass --allow-deviations."] if mendable else []),
                 ]
             )
         )

@@ -53,7 +53,9 @@ async def execute(
         run = Run(folder, plan.manifest, Journal(), ())
         if (folder / MANIFEST).exists():
             run = read_run(folder)
-            plan = replace(plan, manifest=resumed_manifest(run, plan.manifest))
+            plan = replace(
+                plan, manifest=resumed_manifest(run, plan.manifest, plan.allow_deviations)
+            )
         if len(run.trajectories) == plan.manifest.episodes:
             if plan.manifest.notes != run.manifest.notes:
                 write_manifest(

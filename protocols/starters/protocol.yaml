@@ -3,7 +3,7 @@
 # Price it:  dcf run-study FILE --model openai/gpt-5.4-nano --dry-run
 format: 1
 name: my-protocol
-version: 1 # Raise it when you change the design.
+version: 1 # Raise it when you change the design. Each version gets its own run folder.
 question: Does a review step help, and does self-critique help more than a neutral review?
 
 extends: base # The standard prompts and budgets. State only what differs.

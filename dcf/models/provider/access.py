@@ -90,6 +90,8 @@ def _provider(model: str) -> str:
         provider = str(litellm.get_llm_provider(model)[1])
         if provider in ("openai", "anthropic"):
             return provider
+    if ".py:" in model:
+        raise InputError(f"For an agent in Python, write --model python:{model} --allow-code.")
     hint = suggestion(prefix, [*providers, "sim"]) if slash else ""
     raise InputError(
         f"'{model}' names an unknown provider. {hint if hint.startswith('Did') else ''}".strip()

@@ -73,7 +73,10 @@ def _judge_status(response: Any, access: Access) -> Reply | Fault:
             return final(f"The key was refused. Check {access.key_variable}, and what it may use.")
         return final("The server wants a key. Name its variable with --api-key-env.")
     if status == 404 or (status == 400 and _NO_MODEL.search(text)):
-        return final("The server does not know this model. Check --model, and --api-base if given.")
+        return final(
+            "The server does not know this model. Check --model, and any --api-base: "
+            "that of an OpenAI-style server usually ends in /v1."
+        )
     if status == 413 or (status in (400, 422, 500) and _OVERFLOW.search(text)):
         return overflow(reason, access.provider)
     # These two are the model's doing. Retrying would resample until it behaved.

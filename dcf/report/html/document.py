@@ -57,7 +57,12 @@ class Report:
             finalize=lambda value: harmless(value) if type(value) is str else value,
         )
         templates.filters.update(
-            points=points, words=words, dollars=dollars, whole=whole, span=span
+            sentence=study_page.verdict_sentence,
+            points=points,
+            words=words,
+            dollars=dollars,
+            whole=whole,
+            span=span,
         )
         script, style = (
             (_ASSETS / name).read_text(encoding="utf-8") for name in ("viewer.js", "report.css")

@@ -19,7 +19,7 @@ from dcf.files.numbers import signed
 from dcf.report.page import harmless, points, span, words
 from dcf.report.study_page import model_label, verdict_cell
 
-_WIDTH = 4.4
+_WIDTH = 3.9
 # In the page these become CSS variables, so that one figure serves light, dark and print.
 _THEMED = {"ink": "#1b1f24", "muted": "#59636e", "band": "#e3e9f0", "accent": "#0a5fa8"}
 # Okabe and Ito's colours, with hatching for grey print.
@@ -53,19 +53,19 @@ def _style(salt: str = "") -> Iterator[None]:
 def _canvas(
     study: Study, rows: int, row_height: float, foot: float, label: str
 ) -> tuple[Figure, Axes]:
-    title = textwrap.fill(harmless(f"{study.protocol} on {model_label(study)}"), 58)
+    title = textwrap.fill(harmless(f"{study.protocol} on {model_label(study)}"), 52)
     head = 0.14 + 0.16 * len(title.splitlines())
     height = head + rows * row_height + foot
     figure = Figure((_WIDTH, height))
-    figure.text(0.02, 1 - 0.04 / height, title, va="top", color=_THEMED["muted"])
-    axes = figure.add_axes((0.02, foot / height, 0.95, rows * row_height / height))
+    figure.text(0.03, 1 - 0.04 / height, title, va="top", color=_THEMED["muted"])
+    axes = figure.add_axes((0.03, foot / height, 0.93, rows * row_height / height))
     axes.set(ylim=(rows, 0), yticks=[], xlabel=label, facecolor="none")
     axes.spines[["left", "top", "right"]].set_visible(False)
     return figure, axes
 
 
 def _caption(axes: Axes, y: float, text: str, **style: Any) -> None:
-    short = text if len(text) <= 62 else f"{text[:59]}..."
+    short = text if len(text) <= 54 else f"{text[:51]}..."
     axes.text(0, y, harmless(short), transform=axes.get_yaxis_transform(), va="center", **style)
 
 
@@ -79,7 +79,9 @@ def forest(study: Study) -> Figure:
             reach = max(reach, *map(abs, (*contrast.differences, *(interval or ()))))
             _caption(axes, row + 0.09, contrast.name, weight="bold", size=8.5)
             figures = f"{signed(contrast.estimate)} {span(interval) if interval else ''}"
-            _caption(axes, row + 0.27, f"{figures} {verdict_cell(contrast)}, {contrast.status}")
+            _caption(
+                axes, row + 0.27, f"{figures} {verdict_cell(contrast)}, {contrast.status}", size=8.5
+            )
             axes.fill_between([-margin, margin], row + 0.4, row + 0.92, color=_THEMED["band"], lw=0)
             axes.plot([0, 0], [row + 0.4, row + 0.92], color=_THEMED["muted"], lw=0.8)
             if interval:
@@ -129,7 +131,14 @@ def regret_bars(study: Study, link: Link) -> Figure:
             Patch(fc=colour, hatch=hatch, ec="#333333", lw=0.5, label=words(name))
             for name, (colour, hatch) in zip(REGRET_CLASSES, _REGRET_STYLES, strict=True)
         ]
-        figure.legend(handles=keys, loc="lower left", ncols=3, frameon=False, columnspacing=1.2)
+        figure.legend(
+            handles=keys,
+            loc="lower left",
+            ncols=3,
+            frameon=False,
+            columnspacing=0.8,
+            handlelength=1.4,
+        )
     return figure
 
 
