@@ -19,7 +19,7 @@ from scipy.optimize import brentq
 
 from dcf.agent.trajectory import Decision, Step
 from dcf.analysis.grading import Episode, grade_episode
-from dcf.analysis.inference import infer
+from dcf.analysis.inference import infer, is_equivalent
 from dcf.analysis.intervals import Values
 from dcf.analysis.power import Design, Goal
 from dcf.environment.baselines import baseline_scores, rare_loss
@@ -62,10 +62,11 @@ PAIRS = [
     Pair("noise 3, both, drifting", agent(3), agent(3), drift=True),
     Pair("noise 3 and 6, drifting", agent(3), agent(6), drift=True),
     Pair("noise 0.3, both", agent(0.3), agent(0.3)),
-    Pair("noise 0 and 0.3", agent(0), agent(0.3)),
+    Pair("noise 0.6, both", agent(0.6), agent(0.6)),
+    Pair("noise 0 and 0.6", agent(0), agent(0.6)),
     *(
         Pair(f"noise {noise}, {rate:.1%} {label}", agent(noise), agent(noise, **{fault: rate}))
-        for noise in (3, 0.3)
+        for noise in (3, 0.6)
         for fault, label in (("forfeit", "forfeits"), ("random_move", "random moves"))
         for rate in (0.002, 0.01, 0.05)
     ),
@@ -154,12 +155,7 @@ def measure(pair: Pair, studies: int, seed: int) -> list[list[str]]:
         wrong = {"better", "worse"} - {right}
         # The same studies, moved so that the true effect lies on either edge of the margin.
         at_margin = max(
-            np.mean(
-                [
-                    infer(s - truth + edge, "score", MARGIN, RARE_LOSS).within_margin
-                    for s in drawn[:, :, 0]
-                ]
-            )
+            np.mean([is_equivalent(s - truth + edge, MARGIN, RARE_LOSS) for s in drawn[:, :, 0]])
             for edge in (-MARGIN, MARGIN)
         )
         rows.append(
@@ -201,8 +197,8 @@ def pairs_at_the_margin() -> list[Pair]:
         )
         for kind in (
             (3, "forfeit", "forfeits"),
-            (0.3, "forfeit", "forfeits"),
-            (0.3, "random_move", "random moves"),
+            (0.6, "forfeit", "forfeits"),
+            (0.6, "random_move", "random moves"),
         )
     ]
 

@@ -63,7 +63,7 @@ def test_code_runs_only_when_allowed_and_never_for_reading():
     assert not Path("ran").exists()
     command("run-study", file, "--allow-code", "--out", "run")
     Path("ran").unlink()
-    for reader in ("analyze", "show", "export", "verify"):
+    for reader in ("analyze", "show", "report", "export", "verify"):
         command(reader, "run")
     assert not Path("ran").exists()
 

@@ -8,7 +8,7 @@ import pytest
 import yaml
 from helpers import RIG, ROOT, command, flat, protocol, write
 
-from dcf import InputError
+from dcf import InputError, run_study
 from dcf.environment.loading import load_environment
 from dcf.files.bundled import bundled
 from dcf.protocol.hashing import protocol_hash
@@ -258,10 +258,8 @@ def test_factors_expand_to_the_same_design_as_study_two():
     ],
 )
 def test_templates_are_sandboxed(template):
-    assert (
-        "template"
-        in command("validate", protocol({"a": {"instruction": template}}), status=2).stderr
-    )
+    with pytest.raises(InputError, match="template"):
+        run_study(protocol({"a": {"instruction": template}}))
 
 
 def test_init_writes_files_that_run_as_they_stand():

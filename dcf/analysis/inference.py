@@ -6,6 +6,9 @@ from dcf.analysis.intervals import Values, holm, percentile_interval, sign_flip_
 from dcf.analysis.results import ContrastResult, Inference, Interval, Intervals, Verdict
 from dcf.files.numbers import signed
 
+EQUIVALENCE_LEVEL = 0.99
+"""At 95%, rare forfeits that cost the whole margin passed as equivalent in over 7% of studies."""
+
 
 def infer(
     differences: Values, metric: str, margin: float | None, rare_loss: float | None
@@ -15,9 +18,7 @@ def infer(
     verdict: Verdict = "inconclusive"
     fragile = within_margin = False
     if calibrated:
-        # Two one-sided tests at 5% are the 90% interval lying inside the margin.
-        needed = [t_interval(differences, 0.90), *([guarded] if guarded else [])]
-        within_margin = bool(margin) and all(_inside(each, margin or 0) for each in needed)
+        within_margin = margin is not None and is_equivalent(differences, margin, rare_loss)
         if not _spans_zero(calibrated):
             verdict = "better" if calibrated[0] > 0 else "worse"
             fragile = guarded is not None and _spans_zero(guarded)
@@ -36,6 +37,13 @@ def infer(
         within_margin=within_margin,
         statement=_statement(verdict, fragile, within_margin, intervals, margin, len(differences)),
         differences=tuple(differences.tolist()),
+    )
+
+
+def is_equivalent(differences: Values, margin: float, rare_loss: float | None) -> bool:
+    # Two one-sided tests at 5% are the 90% interval lying inside the margin.
+    return _inside(t_interval(differences, 0.90), margin) and (
+        rare_loss is None or _inside(t_interval(differences, EQUIVALENCE_LEVEL, rare_loss), margin)
     )
 
 
@@ -79,7 +87,8 @@ def _statement(
             sentences.append("That does not show equivalence; give --margin to test for it.")
         elif _inside(intervals.calibrated, margin):
             sentences.append(
-                f"One rare, unseen loss could pass ±{margin:g}, so equivalence is not shown."
+                f"Equivalence within ±{margin:g} is not shown either: with this few blocks, "
+                "rare losses could have gone unseen."
             )
         else:
             sentences.append(f"That shows neither a difference nor equivalence within ±{margin:g}.")

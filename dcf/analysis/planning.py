@@ -34,6 +34,7 @@ class Need(Frozen):
     effect: float
     blocks: int | None
     """None where more than the limit on blocks would be needed."""
+    power: float | None
     blocks_if_sd_is_exact: int | None
     calls: int | None
     usd: float | None
@@ -132,6 +133,7 @@ def plan_power(basis: Basis, effect: float | None, power: float, blocks: int | N
                     goal=goal,
                     effect=size,
                     blocks=count,
+                    power=design.power(goal, size, count) if count else None,
                     blocks_if_sd_is_exact=replace(design, pilot_blocks=None).blocks_for(
                         goal, size, power
                     ),

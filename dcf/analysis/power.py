@@ -8,11 +8,13 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import chdtri, ndtr, stdtrit
 
+from dcf.analysis.inference import EQUIVALENCE_LEVEL
 from dcf.analysis.intervals import Values
 from dcf.protocol.schema import MAX_BLOCKS
 
 Goal = Literal["detect", "equivalence"]
 
+_SHORTFALL_ALLOWED = 0.025
 _QUANTILES = (np.arange(400) + 0.5) / 400
 
 
@@ -36,15 +38,22 @@ class Design:
         if self.rare_loss is None:
             half = stdtrit(blocks - 1, 0.95) * seen
         else:
-            half = critical * np.hypot(seen, self.rare_loss / blocks)
+            half = stdtrit(blocks - 1, (1 + EQUIVALENCE_LEVEL) / 2) * np.hypot(
+                seen, self.rare_loss / blocks
+            )
         room = np.maximum(0, self.margin - half)
         return float((ndtr((room - effect) / error) - ndtr((-room - effect) / error)).mean())
 
     def blocks_for(self, goal: Goal, effect: float, power: float) -> int | None:
-        """The fewest blocks with that power, or None if the limit on blocks is too few."""
+        """The blocks that come nearest to that power, or None if the limit on blocks is too few."""
         sizes = range(2, MAX_BLOCKS + 1)
         index = bisect_left(sizes, True, key=lambda n: self.power(goal, effect, n) >= power)
-        return sizes[index] if index < len(sizes) else None
+        if index == len(sizes):
+            return None
+        enough = sizes[index]
+        excess = self.power(goal, effect, enough) - power
+        shortfall = power - self.power(goal, effect, enough - 1) if index else 1
+        return enough - 1 if shortfall < min(excess, _SHORTFALL_ALLOWED) else enough
 
     def smallest_effect(self, blocks: int, power: float) -> float:
         return float(brentq(lambda e: self.power("detect", e, blocks) - power, 0, 1e6 * self.sd))

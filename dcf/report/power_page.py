@@ -11,12 +11,19 @@ def power_page(plan: PowerPlan) -> Page:
     page: Page = [Line(f"Power for {plan.basis}", "title")]
     page += [Line(SIMULATED, "warning")] if plan.simulated else []
     page.append(Line(f"Standard deviation of a block's difference: {deviations}."))
-    header = ["goal", "metric", "blocks", "calls", "cost"]
+    header = ["goal", "metric", "blocks", "power", "calls", "cost"]
     rows = []
     for need in plan.needs:
         goal = f"detect {need.effect:g}" if need.goal == "detect" else f"show ±{plan.margin:g}"
         rows.append(
-            [goal, words(need.metric), _blocks(need.blocks), whole(need.calls), dollars(need.usd)]
+            [
+                goal,
+                words(need.metric),
+                _blocks(need.blocks),
+                f"{need.power:.0%}" if need.power else "",
+                whole(need.calls),
+                dollars(need.usd),
+            ]
         )
         rows[-1] += [_blocks(need.blocks_if_sd_is_exact)] if plan.pilot_blocks else []
     header += ["blocks if the sd were exact"] if plan.pilot_blocks else []

@@ -53,7 +53,7 @@ def methods_paragraph(study: Study, manifest: Manifest) -> str:
             f"The {role} contrast was {contrast.name}, on the {words(contrast.metric)}.",
             "Verdicts rest on a 95% Student's t interval over the paired block differences. "
             f"Equivalence within ±{protocol.margin:g} points needed two one-sided tests at 5%, and "
-            "a 95% interval widened for one unseen forfeit to lie within that margin.",
+            "a 99% interval widened for one unseen forfeit to lie within that margin.",
         ]
     if study.deviations:
         sentences.append(f"Deviations from the protocol: {'. '.join(study.deviations)}.")
