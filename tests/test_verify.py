@@ -37,6 +37,8 @@ def test_a_changed_reply_is_named_even_if_the_decision_is_the_same(run):
 def test_a_changed_score_is_named(run):
     first = lines(run / "trajectories.jsonl")[0]
     edit(run / "trajectories.jsonl", r'"utility":-?[\d.]+', '"utility":99')
+    with pytest.raises(dcf.InputError, match="not as it was played"):
+        dcf.analyze(run)
     message = command("verify", run, status=1).stderr
     assert (
         f"1/{first['configuration']}/{first['world']}/{first['condition']}: utility is stored as 99"

@@ -1,5 +1,6 @@
 """Keeping keys out of everything that is stored or printed."""
 
+import json
 import os
 import re
 from typing import Any
@@ -17,7 +18,7 @@ _credentials: set[str] = set()
 def remember(secret: str) -> None:
     # Local servers take placeholders such as "none". Hiding a word would alter models' replies.
     if len(secret) >= 16 or (len(secret) >= 6 and not secret.isalpha() and not secret.isdigit()):
-        _known.update((secret, quote(secret, safe="")))
+        _known.update((secret, quote(secret, safe=""), json.dumps(secret)[1:-1]))
 
 
 def remember_credential(secret: str) -> None:
@@ -48,7 +49,7 @@ def server_of(url: str) -> str:
 
 
 def scrubbed(text: str) -> str:
-    for secret in sorted(_known, key=len, reverse=True):
+    for secret in sorted((s for s in tuple(_known) if s in text), key=len, reverse=True):
         text = text.replace(secret, HIDDEN)
     return text
 

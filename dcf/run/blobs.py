@@ -7,6 +7,8 @@ from typing import Any
 from dcf.files.digest import compact_json, text_digest
 
 _MARK = "@"
+_SEQUENCES = (list, tuple)
+_CONTAINERS = (dict, *_SEQUENCES)
 _LONGEST_INLINE = 48
 _LONGEST_INLINE_TEXT = 40
 
@@ -15,6 +17,7 @@ def blob_id(value: Any) -> str:
     return _id_of(compact_json(value))
 
 
+@lru_cache(maxsize=1024)
 def _id_of(text: str) -> str:
     return _MARK + text_digest(text)[:16]
 
@@ -29,7 +32,7 @@ def pack(value: Any, blobs: dict[str, str]) -> str:
 def _with_references(value: Any, blobs: dict[str, str]) -> Any:
     if isinstance(value, dict):
         return {key: _packed_part(item, blobs) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, _SEQUENCES):
         return [_packed_part(item, blobs) for item in value]
     return value
 
@@ -42,7 +45,7 @@ def _packed_part(value: Any, blobs: dict[str, str]) -> Any:
             return value
         reference, blobs[reference] = _stored_text(value)
         return reference
-    if not isinstance(value, dict | list | tuple):
+    if not isinstance(value, _CONTAINERS):
         return value
     shallow = _with_references(value, blobs)
     text = compact_json(shallow)

@@ -1,7 +1,7 @@
 """Any litellm model, hosted or local."""
 
 import asyncio
-import copy
+import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +13,7 @@ from dcf.models.provider.failures import judge, overflow
 from dcf.models.provider.fitting import Fit, fit_route, response_format
 from dcf.models.provider.replies import native_finish, read_response, reply_despite_error, usage
 from dcf.models.provider.wire import Exchange, send
-from dcf.models.secrets import scrubbed, scrubbed_json, server_of
+from dcf.models.secrets import scrubbed, server_of
 
 _TOKENS_ADDED_BY_PROVIDERS = 1000
 
@@ -83,8 +83,9 @@ class ProviderModel:
             arguments["response_format"] = response_format(request.schema)
         if request.functions:
             arguments["tools"] = list(request.functions)
-        # litellm edits some arguments in place.
-        return self._target | copy.deepcopy(arguments)
+        # litellm edits some arguments in place. This is quicker than deepcopy.
+        copied: Json = json.loads(compact_json(arguments))
+        return self._target | copied
 
     def _completion(self, reply: Reply, response: Any, exchange: Exchange) -> Completion:
         raw = exchange.response or {}
@@ -108,7 +109,7 @@ class ProviderModel:
             input_tokens=input_tokens,
             output_tokens=output_tokens,
             usd=usd,
-            sent=scrubbed_json(exchange.request),
+            sent=exchange.request,
         )
 
 

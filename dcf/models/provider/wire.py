@@ -11,6 +11,7 @@ from functools import cache
 from typing import Any
 
 from dcf.agent.messages import Json
+from dcf.models.secrets import scrubbed
 
 
 @dataclass
@@ -50,7 +51,7 @@ def library() -> Any:
             if exchange := _exchange.get():
                 body = kwargs["additional_args"]["complete_input_dict"]
                 text = body if isinstance(body, str) else json.dumps(body, default=str)
-                exchange.request = _as_object(text)
+                exchange.request = _as_object(scrubbed(text))
                 if exchange.rehearsal:
                     raise _Withheld
 
@@ -81,12 +82,17 @@ def _as_object(text: object) -> Json | None:
 
 
 async def send(exchange: Exchange, arguments: Json) -> Any:
+    litellm = library()
     token = _exchange.set(exchange)
+    # This mark spares each call the making of a log record that nothing reads.
+    unlogged = litellm._internal_context.is_internal_call
+    logging_token = unlogged.set(True)
     try:
-        return await library().acompletion(
+        return await litellm.acompletion(
             num_retries=0, max_retries=0, cache={"no-cache": True, "no-store": True}, **arguments
         )
     finally:
+        unlogged.reset(logging_token)
         _exchange.reset(token)
 
 
