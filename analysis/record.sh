@@ -23,6 +23,7 @@ TEMPLATE """{{ range .Messages }}<|im_start|>{{ .Role }}
 {{ end }}<|im_start|>assistant
 """
 PARAMETER stop <|im_end|>
+PARAMETER num_thread 1
 END
   ollama create "$name" -q q8_0 -f "$folder/Modelfile"
   rm -r "$folder"
