@@ -313,3 +313,13 @@ def test_set_takes_sentences_and_lists_but_no_new_condition():
     ):
         with pytest.raises(InputError, match=cure):
             load_protocol("evidence-ladder", {path: "1"})
+
+
+def test_a_bare_review_setting_does_not_turn_a_control_into_a_treatment():
+    file = protocol({"control": {}, "reviewed": {"review": True}})
+    aid = {"review.aids": ["posterior"]}
+    with pytest.raises(InputError, match=r"in control too.*conditions\.reviewed\.review\.aids"):
+        load_protocol(file, aid)
+    for reference, overrides in ((file, {"review": "true"} | aid), ("benchmark", aid)):
+        conditions = load_protocol(reference, overrides).protocol.conditions
+        assert {condition.review.aids for condition in conditions.values()} == {("posterior",)}

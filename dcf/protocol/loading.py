@@ -16,7 +16,7 @@ from dcf.files.spec import Problem, refusal, validated
 from dcf.protocol.checks import protocol_problems
 from dcf.protocol.code import SourceFile
 from dcf.protocol.file import ProtocolFile
-from dcf.protocol.overrides import Deviation, describe_changes, overridden
+from dcf.protocol.overrides import Deviation, check_review_settings, describe_changes, overridden
 from dcf.protocol.schema import Generator, Protocol, Settings
 from dcf.protocol.templates import templates_used
 
@@ -37,6 +37,7 @@ def load_protocol(reference: str, overrides: Mapping[str, Any] | None = None) ->
     if not overrides:
         return LoadedProtocol(as_written, (), sources)
     protocol, sources = _resolved(overridden(document, overrides))
+    check_review_settings(overrides, as_written)
     deviations = tuple(
         Deviation(kind="override", text=f"{path} is {now}; in the protocol it is {was}")
         for path, was, now in describe_changes(as_written, protocol)

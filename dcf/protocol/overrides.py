@@ -93,6 +93,20 @@ def _check_target(path: str, keys: Location, data: dict[str, Any]) -> None:
             raise InputError(f"--set {path}: write it as {group}.{path}.")
 
 
+def check_review_settings(overrides: Mapping[str, Any], as_written: Protocol) -> None:
+    """Any review setting turns review on, which must not happen to a control unasked."""
+    reviewed = [name for name, condition in as_written.conditions.items() if condition.review]
+    controls = [name for name in as_written.conditions if name not in reviewed]
+    if not (reviewed and controls) or "review" in overrides:
+        return
+    for path in overrides:
+        if path.startswith("review."):
+            raise InputError(
+                f"--set {path} would turn review on in {', '.join(controls)} too. Name a "
+                f"condition, as in conditions.{reviewed[0]}.{path}, or put --set review=true first."
+            )
+
+
 def _keys(path: str, data: Any) -> Location:
     """The path split at its dots, except for those inside a name that is already there."""
     if not path:
