@@ -13,7 +13,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from helpers import COMMAND, command, figures, flat, lines, protocol, run_on
+from helpers import COMMAND, command, figures, flat, lines, protocol, run_on, small_rig
 from loopback import MODELS, Raw, Say, decision, error, player
 
 import dcf
@@ -259,3 +259,32 @@ def test_the_context_may_neither_shrink_nor_split_a_fork(change):
         dcf.run_study("evidence-ladder", out="run", max_calls=5)
     with pytest.raises(dcf.InputError, match="num_ctx"):
         dcf.run_study("evidence-ladder", out="run", overrides=change)
+
+
+def test_a_template_that_fails_on_one_reply_can_be_mended_without_paying_again(server):
+    def run(reading, **options):
+        file = protocol(environment=small_rig(), prompts={"reading": reading})
+        return run_on(server, file=file, **options)
+
+    def test_of(*operations):
+        return Say(decision("TEST", hypothesis="W0", operations=operations, expected_reading=1))
+
+    fragile = "{{ value }}, test {{ ['short', 'long'][decision.operations | length - 1] }}."
+    mended = fragile.replace("'long'", "'long', 'longest'")
+    server.first(test_of("PUMP"), test_of("PUMP", "PUMP", "WAIT"))
+    with pytest.raises(dcf.RunStopped, match=r"`reading` cannot be rendered.*--allow-deviations"):
+        run(fragile)
+    paid = read_run(Path("run")).journal.calls
+    assert len(paid) == 2
+    with pytest.raises(dcf.InputError, match="--allow-deviations"):
+        run(mended)
+    with pytest.raises(dcf.InputError, match="already answered"):
+        run(mended.replace("short", "brief"), allow_deviations=True)
+    with pytest.raises(dcf.RunStopped, match="--max-calls"):
+        run(mended, allow_deviations=True, max_calls=3)
+    with pytest.raises(dcf.InputError, match="holds a different run"):
+        run(mended.replace("'long',", "'middling',"), allow_deviations=True)
+    (deviation,) = dcf.analyze(run(mended)).deviations
+    assert "a mended prompts.reading" in deviation
+    assert verify_run(Path("run")).calls == len(server.seen)
+    assert paid.items() <= read_run(Path("run")).journal.calls.items()

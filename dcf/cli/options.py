@@ -43,7 +43,7 @@ SmallModel = Annotated[
 AllowDeviations = Annotated[
     bool,
     option(
-        "Go on despite a setting that the route bends, or mended code.",
+        "Go on despite a setting that the route bends, or a mended template or code.",
         _DESIGN,
         "--allow-deviations",
     ),

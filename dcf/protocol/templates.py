@@ -43,6 +43,10 @@ ERRORS = (
 )  # fmt: skip
 
 
+class TemplateFailed(InputError):
+    """A template could not be rendered with the values at hand."""
+
+
 def variables_of(template: str) -> list[str]:
     return f"{_MACHINE} {_FORMAT} {_OWN_VARIABLES.get(template, '')}".split()
 
@@ -112,5 +116,5 @@ def render(source: str, name: str, variables: Mapping[str, Any]) -> str:
             if (length := length + len(part)) > MAX_PROMPT_CHARACTERS:
                 raise SecurityError(f"it is past the limit of {MAX_PROMPT_CHARACTERS:,} characters")
     except Exception as error:
-        raise InputError(f"The template `{name}` cannot be rendered: {error}.") from None
+        raise TemplateFailed(f"The template `{name}` cannot be rendered: {error}.") from None
     return "".join(parts).strip()

@@ -1,11 +1,15 @@
 """Whether a command may go on with a stored run, and what that changes in its manifest."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from dcf.errors import InputError
 from dcf.protocol.overrides import Deviation, describe_changes
+from dcf.protocol.templates import TemplateFailed
 from dcf.run.folder import Run
+from dcf.run.lines import Damaged
 from dcf.run.records import Manifest
+from dcf.run.verify import replay_whole
 
 
 def resumed_manifest(run: Run, asked: Manifest, allow_new_code: bool) -> Manifest:
@@ -13,7 +17,7 @@ def resumed_manifest(run: Run, asked: Manifest, allow_new_code: bool) -> Manifes
     if not run.journal.calls:
         return asked  # Nothing was answered yet, as after a misspelt model, so nothing can mix.
     deviations = list(stored.deviations)
-    refused, new_code = [], []
+    refused, new_code, new_templates = [], [], []
     for path, was, now in describe_changes(stored.protocol, asked.protocol):
         if path == "blocks" and int(now) > int(was):
             deviations = [d for d in deviations if not d.text.startswith("blocks is ")]
@@ -25,8 +29,18 @@ def resumed_manifest(run: Run, asked: Manifest, allow_new_code: bool) -> Manifes
             deviations.append(Deviation(kind="override", text=text))
         elif path.startswith("extensions.") and path.endswith(".sha256"):
             new_code.append((f"the source of {path.split('.')[1]}", was[1:13], now[1:13]))
+        elif path.startswith("prompts.") or path.endswith("instruction"):
+            new_templates.append((path, was, now))
         else:
             refused.append((path, was, now))
+    if new_templates and not refused and _stopped_by_a_template(run):
+        _check_same_requests(run, asked)
+        hashes = stored.protocol_hash[:12], asked.protocol_hash[:12]
+        new_code += [
+            (f"the protocol hash (a mended {path})", *hashes) for path, *_ in new_templates
+        ]
+    else:
+        refused += new_templates
     if stored.model != asked.model:
         refused.append(("model", stored.model, asked.model))
     for name in stored.routes.keys() & asked.routes.keys():
@@ -69,6 +83,27 @@ def resumed_manifest(run: Run, asked: Manifest, allow_new_code: bool) -> Manifes
         "sittings": (*stored.sittings, *asked.sittings),
     }
     return asked.model_copy(update=changes).sealed()
+
+
+def _stopped_by_a_template(run: Run) -> bool:
+    try:
+        replay_whole(replace(run, orphans=()))
+    except TemplateFailed:
+        return True
+    return False
+
+
+def _check_same_requests(run: Run, asked: Manifest) -> None:
+    """With every request so far unchanged, the run is one of the mended protocol throughout."""
+    protocol = asked.protocol.model_copy(update={"blocks": run.manifest.protocol.blocks})
+    mended = run.manifest.model_copy(update={"protocol": protocol})
+    try:
+        replay_whole(replace(run, manifest=mended, orphans=()))
+    except Damaged as mismatch:
+        raise InputError(
+            f"The mended template changes a prompt that was already answered. {mismatch} "
+            "Mend only the case that failed, or start a new run with another --out."
+        ) from None
 
 
 def _context_only_grew(stored: Manifest, asked: Manifest) -> bool:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from dcf.agent.messages import Reply
 from dcf.errors import DcfError, RunStopped
+from dcf.protocol.templates import TemplateFailed
 from dcf.run.calling import Caller
 from dcf.run.folder import (
     JOURNAL,
@@ -117,6 +118,9 @@ class _Runner:
             for slot in self._slots:
                 self._halt.check()
                 await self._play(slot)
+        except TemplateFailed as error:
+            cure = "Mend it for this case alone, and resume with --allow-deviations."
+            self._halt.request(RunStopped(f"{error} {cure}"))
         except DcfError as error:
             self._halt.request(error if isinstance(error, RunStopped) else RunStopped(str(error)))
         except Exception:

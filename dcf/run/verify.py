@@ -23,12 +23,12 @@ class Verified:
 def verify_run(folder: Path) -> Verified:
     """Raises a DcfError that names the first thing that does not match."""
     try:
-        return _verified(read_run(folder))
+        return replay_whole(read_run(folder))
     except Damaged as mismatch:
         raise DcfError(f"Verification failed. {mismatch}") from None
 
 
-def _verified(run: Run) -> Verified:
+def replay_whole(run: Run) -> Verified:
     manifest, journal = run.manifest, run.journal
     for orphan in run.orphans:
         lost = next(place for place in orphan.calls if place not in journal.calls)
