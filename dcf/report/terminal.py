@@ -119,5 +119,6 @@ def _plot(plot: Plot, width: int) -> list[str]:
         cells[column(estimate)] = "o"
         shown = label if len(label) <= label_width else f"{label[: label_width - 3]}..."
         lines.append(f"{shown:<{label_width}}  {''.join(cells)}".rstrip())
-    key = "o estimate, --- calibrated interval" + (", : margin" if plot.margin else "")
+    margin = ", : margin" if plot.margin else ""
+    key = f"o estimate, --- calibrated interval, | zero{margin}, + where they cross"
     return [*lines, f"{'':<{label_width}}  {''.join(axis)}".rstrip(), key]
