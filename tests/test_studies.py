@@ -219,6 +219,7 @@ def test_the_benchmark_ranks_models_and_survives_ones_failure(server):
     row = next(line for line in table.splitlines() if line.startswith(MODELS["openai"]))
     assert "[" in row and "0 of 36" in row and "$0.0" in row
     assert "openai/missing: not ranked" in done.stdout
+    assert done.stdout.count("blocks is 2") == 1 and "Every ranked model: Deviation" in done.stdout
     assert len(lines(Path("runs/benchmark_sim-noisy/trajectories.jsonl"))) == 36
 
 

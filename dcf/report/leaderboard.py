@@ -1,6 +1,6 @@
 """Benchmark runs side by side."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from dcf.analysis.results import Study
 from dcf.report.page import Line, Page, Table, bill, fraction, points
@@ -38,7 +38,16 @@ def leaderboard_page(studies: Sequence[Study], failures: Mapping[str, str]) -> P
             page.append(
                 Line("One block gives no interval, so ranks may be chance. Use --blocks.", "note")
             )
-    for study in studies:
-        page += cautions(study, f"{study.model}: ")
+    page += _cautions_once(studies)
     page += [Line(f"{model}: not ranked. {why}", "warning") for model, why in failures.items()]
     return page
+
+
+def _cautions_once(studies: Sequence[Study]) -> Iterator[Line]:
+    models: dict[Line, list[str]] = {}
+    for study in studies:
+        for line in cautions(study):
+            models.setdefault(line, []).append(study.model)
+    for line, names in models.items():
+        whose = "Every ranked model" if 1 < len(names) == len(studies) else ", ".join(names)
+        yield Line(f"{whose}: {line.text}", line.style)

@@ -66,9 +66,9 @@ def heading(study: Study) -> Iterator[Line]:
     yield from cautions(study)
 
 
-def cautions(study: Study, prefix: str = "") -> Iterator[Line]:
-    yield from (Line(f"{prefix}Deviation: {text}.", "warning") for text in study.deviations)
-    yield from (Line(f"{prefix}Warning: {text}", "warning") for text in study.warnings)
+def cautions(study: Study) -> Iterator[Line]:
+    yield from (Line(f"Deviation: {text}.", "warning") for text in study.deviations)
+    yield from (Line(f"Warning: {text}", "warning") for text in study.warnings)
 
 
 def score_table(study: Study) -> Page:
