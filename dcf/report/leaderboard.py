@@ -47,7 +47,7 @@ def _cautions_once(studies: Sequence[Study]) -> Iterator[Line]:
     models: dict[Line, list[str]] = {}
     for study in studies:
         for line in cautions(study):
-            models.setdefault(line, []).append(study.model)
+            models.setdefault(line, []).append(model_label(study))
     for line, names in models.items():
         whose = "Every ranked model" if 1 < len(names) == len(studies) else ", ".join(names)
         yield Line(f"{whose}: {line.text}", line.style)
