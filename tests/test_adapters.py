@@ -13,8 +13,7 @@ import dcf
 
 INSPECT = """
 from inspect_ai import eval
-from dcf.adapters.inspect_task import dcf_benchmark
-(log,) = eval(dcf_benchmark(), model="openai-api/local/scripted", display="none")
+(log,) = eval("dcf/dcf_benchmark", model="openai-api/local/scripted", display="none")
 assert log.status == "success", log.error
 print(log.results.scores[0].metrics["points"].value)
 """

@@ -16,7 +16,7 @@ from inspect_ai.model import (
 )
 from inspect_ai.scorer import Metric, SampleScore, Score, Scorer, Target, metric, scorer
 from inspect_ai.solver import Generate, Solver, TaskState, solver
-from inspect_ai.util import JSONSchema
+from inspect_ai.util import JSONSchema, registry_info
 
 from dcf.adapters.benchmark import Benchmark
 from dcf.agent.messages import Message, Reply, Request
@@ -33,6 +33,11 @@ def dcf_benchmark(blocks: int = 1, seed: int = 1) -> Task:
         scorer=net_utility(len(samples)),
         version=benchmark.manifest.protocol.version,
     )
+
+
+# In an editable install, Inspect omits the prefix unless distribution and package share a name.
+if "/" not in registry_info(dcf_benchmark).name:
+    task(name="dcf/dcf_benchmark")(dcf_benchmark)
 
 
 @solver
