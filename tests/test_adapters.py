@@ -13,10 +13,13 @@ import dcf
 
 INSPECT = """
 from inspect_ai import eval
-(log,) = eval("dcf/dcf_benchmark", model="openai-api/local/scripted", display="none")
+{task}
+(log,) = eval(task, model="openai-api/local/scripted", display="none")
 assert log.status == "success", log.error
 print(log.results.scores[0].metrics["points"].value)
 """
+BY_NAME = 'task = "dcf/dcf_benchmark"'
+IMPORTED = "from dcf.adapters.inspect_task import dcf_benchmark; task = dcf_benchmark()"
 KAGGLE = """
 import kaggle_benchmarks as kbench
 from dcf.adapters.kaggle_task import dcf_benchmark
@@ -34,8 +37,12 @@ def conversations(server):
 
 @pytest.mark.parametrize(
     ("library", "code"),
-    [("inspect_ai", INSPECT), ("kaggle_benchmarks", KAGGLE)],
-    ids=["inspect", "kaggle"],
+    [
+        ("inspect_ai", INSPECT.format(task=BY_NAME)),
+        ("inspect_ai", INSPECT.format(task=IMPORTED)),
+        ("kaggle_benchmarks", KAGGLE),
+    ],
+    ids=["inspect-by-name", "inspect-imported", "kaggle"],
 )
 def test_an_adapter_gives_the_benchmarks_score(server, library, code, tmp_path):
     if not find_spec(library):
