@@ -1,13 +1,17 @@
+import io
 import json
 import subprocess
 import sys
 import textwrap
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
+import pytest
 import yaml
 from loopback import MODELS
 
 import dcf
+from dcf.cli import run_command
 
 ROOT = Path(__file__).parent.parent
 COMMAND = str(Path(sys.executable).with_name("dcf"))
@@ -27,6 +31,21 @@ def command(*arguments, status=0):
 
 def command_json(*arguments):
     return json.loads(command(*arguments, "--format", "json").stdout)
+
+
+def cli(*arguments, status=0):
+    """The command in this process, where a process of its own would prove nothing more."""
+    streams = [io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2)]
+    with redirect_stdout(streams[0]), redirect_stderr(streams[1]), pytest.raises(SystemExit) as end:
+        run_command(list(map(str, arguments)))
+    stdout, stderr = (stream.buffer.getvalue().decode() for stream in streams)
+    assert "Traceback" not in stderr, stderr
+    assert (end.value.code or 0) == status, stderr
+    return subprocess.CompletedProcess(arguments, status, stdout, stderr)
+
+
+def cli_json(*arguments, status=0):
+    return json.loads(cli(*arguments, "--format", "json", status=status).stdout)
 
 
 def flat(text):

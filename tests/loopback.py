@@ -251,3 +251,16 @@ class Server(ThreadingHTTPServer):
 
     def handle_error(self, request, client_address):
         pass  # Killed clients reset their connections.
+
+
+def any_machine_player(seen):
+    """Plays whichever machine the offered functions describe, and advises when none is offered."""
+    dice = random.Random(json.dumps([seen.seed, len(seen.turns)]))
+    if "tools" not in seen.body:
+        return Say(dice.choice(["Keep it.", "Think of the cost."]))
+    functions = {tool["function"]["name"]: tool["function"] for tool in seen.body["tools"]}
+    fields = functions["TEST"]["parameters"]["properties"]
+    move = {name: dice.choice(fields[name]["enum"]) for name in ("hypothesis", "action")}
+    move["operations"] = dice.choices(fields["operations"]["items"]["enum"], k=2)
+    kind = dice.choice(list(functions)) if seen.replies_so_far < 3 else "ACT"
+    return Say(calls=[(kind, move)])

@@ -67,12 +67,18 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="dcf")
+        run_command(sys.argv[1:])
+    finally:
+        gc.freeze()
+
+
+def run_command(arguments: list[str]) -> None:
+    """Always ends in SystemExit."""
+    try:
+        app(arguments, prog_name="dcf")
     except Exception as error:
         from dcf.cli.output import tell
 
         expected = isinstance(error, DcfError | OSError)
         tell(str(error) if expected else traceback.format_exc())
         sys.exit(error.exit_status if isinstance(error, DcfError) else 1)
-    finally:
-        gc.freeze()

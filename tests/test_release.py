@@ -1,0 +1,116 @@
+"""The two promises, against what the release of format 1 stored and printed."""
+
+import csv
+import hashlib
+import io
+import json
+import runpy
+import shutil
+from pathlib import Path
+
+import pytest
+import typer.main
+from helpers import ROOT, cli, cli_json
+from loopback import Say, any_machine_player, player
+
+import dcf
+from dcf.cli import app
+
+STORED = ROOT / "tests/stored"
+INTERFACE = json.loads((STORED / "interface.json").read_text())
+pinned = pytest.mark.parametrize("name", ["full-featured", "half-finished"])
+
+
+@pytest.fixture(autouse=True)
+def copies(sandbox):
+    shutil.copytree(STORED, ".", dirs_exist_ok=True)
+
+
+def assert_keeps(old, new, path=""):
+    """Fields may be added, and so may warnings and notes."""
+    if isinstance(old, dict):
+        for key, value in old.items():
+            assert_keeps(value, new[key], f"{path}.{key}")
+    elif path.endswith(("warnings", "notes", "caveats")):
+        assert set(old) <= set(new)
+    elif isinstance(old, list):
+        for was, now in zip(old, new, strict=True):
+            assert_keeps(was, now, path)
+    else:
+        assert new == (pytest.approx(old) if isinstance(old, float) else old), path
+
+
+def rows(text):
+    return list(csv.reader(io.StringIO(text)))
+
+
+@pinned
+def test_a_stored_run_verifies_and_gives_the_same_json(name):
+    assert "verified" in cli("verify", f"{name}/run").stdout
+    old = json.loads(Path(name, "analysis.json").read_text())
+    assert_keeps(old, cli_json("analyze", f"{name}/run"))
+
+
+@pinned
+@pytest.mark.parametrize("table", ["episodes", "decisions"])
+def test_exports_keep_their_columns(name, table):
+    old = rows(Path(name, f"{table}.csv").read_text())
+    new = rows(cli("export", f"{name}/run", "--table", table).stdout)
+    assert [row[: len(old[0])] for row in new] == old
+
+
+@pinned
+def test_the_analysis_as_csv_keeps_its_columns(name):
+    header, *old = rows(Path(name, "analysis.csv").read_text())
+    new_header, *new = rows(cli("analyze", f"{name}/run", "--format", "csv").stdout)
+    assert new_header[: len(header)] == header
+    assert {tuple(row[:9]) for row in old} <= {tuple(row[:9]) for row in new}
+
+
+def test_power_keeps_its_fields():
+    old = json.loads(Path("full-featured/power.json").read_text())
+    assert_keeps(old, cli_json("power", "full-featured/run", "--blocks", 20))
+
+
+def test_names_and_flags_stay():
+    assert all(getattr(dcf, name) for name in INTERFACE["names"])
+    commands = typer.main.get_command(app).commands
+    for name, flags in INTERFACE["flags"].items():
+        assert set(flags) <= {flag for option in commands[name].params for flag in option.opts}
+
+
+@pytest.mark.parametrize("study", INTERFACE["requests"])
+def test_a_bundled_study_sends_the_same_requests(server, study):
+    dcf.run_study(study, "openai/scripted", blocks=1, api_base=server.url)
+    bodies = "\n".join(sorted(json.dumps(seen.body) for seen in server.seen))
+    assert hashlib.sha256(bodies.encode()).hexdigest() == INTERFACE["requests"][study]
+
+
+def test_a_finished_run_is_extended_and_its_trajectories_rebuilt(server):
+    server.script = any_machine_player
+    trajectories = Path("full-featured/run/trajectories.jsonl")
+    before = set(trajectories.read_text().splitlines())
+    trajectories.unlink()
+    options = {"api_base": server.url, "allow_code": True, "out": "full-featured/run"}
+    dcf.run_study("full-featured/study.yaml", "openai/scripted", blocks=3, **options)
+    assert before < set(trajectories.read_text().splitlines())
+    assert "90 of 90 episodes" in cli("verify", "full-featured/run").stdout
+
+
+def test_a_half_finished_run_keeps_the_reading_rules_that_it_began_under(server):
+    python_dict = Say("{'kind': 'ACT', 'action': 'PULSE'}")
+    server.script = lambda seen: python_dict if seen.number == 1 else player(seen)
+    before = dcf.analyze("half-finished/run")
+    options = {"api_base": server.url, "blocks": 2, "out": "half-finished/run", "concurrency": 1}
+    after = dcf.analyze(dcf.run_study("integrated-consequences", "openai/scripted", **options))
+    assert (before.blocks, after.blocks) == (1, 2)
+    assert after.contrasts[0].differences[0] == before.contrasts[0].estimate
+    assert after.spent.calls == before.spent.calls + len(server.seen)
+    assert "could not be used" in server.seen[1].turns[-1]["content"]
+    assert "72 of 72 episodes" in cli("verify", "half-finished/run").stdout
+
+
+def test_a_run_of_a_callable_keeps_its_way_of_hashing_code():
+    agent = runpy.run_path("closure/agent.py")["make"]("BYPASS", 3)
+    study = dcf.analyze(dcf.run_study("benchmark", agent, out="closure/run"))
+    assert (study.spent.calls, study.deviations) == (18, ())
