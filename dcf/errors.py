@@ -24,6 +24,10 @@ class RunInterrupted(RunStopped):
     exit_status = 130
 
 
+class Hangup(KeyboardInterrupt):
+    """The terminal closed. That stops a run as Ctrl-C does, but never abandons calls in flight."""
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known word, or else lists them."""
     by_folded = {name.casefold(): name for name in known}

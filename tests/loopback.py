@@ -14,6 +14,8 @@ MODELS = {
     "gemini": "gemini/gemini-3.5-flash",
     "ollama": "ollama_chat/scripted",
 }
+DIRECT = "openai/scripted"
+BEDROCK = "bedrock/us.anthropic.claude-haiku-4-5-20251001-v1:0"
 ACTIONS = ["FULL_LOAD", "TOP_UP", "PULSE", "BYPASS"]
 SIGNATURE = "c2lnbmF0dXJlLW9mLXRob3VnaHQ="
 
@@ -173,7 +175,20 @@ def _ollama(say):
     return body
 
 
+def _bedrock(say):
+    content = [{"text": say.text}] if say.text else []
+    words = {"stop": "end_turn", "length": "max_tokens", "refusal": "guardrail_intervened"}
+    names = ("inputTokens", "outputTokens", "totalTokens")
+    return {
+        "output": {"message": {"role": "assistant", "content": content}},
+        "stopReason": words.get(say.finish, say.finish),
+        "usage": dict(zip(names, (*say.usage, sum(say.usage)), strict=True)),
+        "metrics": {"latencyMs": 1},
+    }
+
+
 _DIALECTS = {
+    "/converse": ("bedrock", _bedrock),
     "/chat/completions": ("openai", _openai),
     "/responses": ("responses", _responses),
     "/messages": ("anthropic", _anthropic),

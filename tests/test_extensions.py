@@ -1,12 +1,13 @@
 """Users' own aids, tools, agents and models, and the Python API."""
 
 import asyncio
+import functools
 import shutil
 import time
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, command, figures, protocol, run_on, small_rig, study, write
+from helpers import ROOT, cli, command, figures, protocol, run_on, small_rig, study, write
 from loopback import MODELS, Say, decision, player
 
 import dcf
@@ -222,3 +223,91 @@ def test_mending_a_crashed_aid_keeps_the_paid_replies():
     assert "the source of bad changed" in deviation
     assert paid and all(read_run(Path("run")).journal.calls[p] == paid[p] for p in paid)
     assert verify_run(Path("run")).episodes == 3
+
+
+def test_a_stuck_aid_stops_the_run():
+    file = extended({"review": {"aids": ["bad"]}}, bad="Broken")
+    write("mine.py", CODE.replace("1 / 0", "__import__('time').sleep(5)"))
+    with pytest.raises(dcf.RunStopped, match="--timeout"):
+        dcf.run_study(file, allow_code=True, timeout=0.1)
+
+
+def test_twin_files_keep_their_own_folders_and_neighbours():
+    for name in ("left", "right"):
+        Path(name).mkdir()
+        write(f"{name}/near.py", f"NAME = '{name}'")
+        write(
+            f"{name}/aid.py",
+            """
+            import dcf, near, pathlib
+            class Here(dcf.Aid):
+                def show(self, view, provisional):
+                    return f"{near.NAME} {pathlib.Path(__file__).parent.name}"
+            """,
+        )
+    extensions = {name: f"{name}/aid.py:Here" for name in ("left", "right")}
+    file = protocol({"only": {"review": {"aids": list(extensions)}}}, extensions=extensions)
+    (step, *_) = read_run(dcf.run_study(file, allow_code=True)).trajectories[0].steps
+    assert step.review.shown == {"left": "left left", "right": "right right"}
+
+
+def test_a_conditions_agent_is_found_beside_its_protocol():
+    Path("study").mkdir()
+    file = Path(protocol({"only": {"model": "python:mine.py:agent"}})).rename("study/trial.yaml")
+    write("mine.py", CODE)
+    assert "working folder" in cli("run-study", file, "--allow-code", "--out", "here").stderr
+    write("study/mine.py", CODE.replace('"action": "BYPASS"', '"action": "PULSE"'))
+    assert not cli("run-study", file, "--allow-code", "--out", "beside").stderr
+    assert [set(dcf.episodes(run).action) for run in ("here", "beside")] == [{"BYPASS"}, {"PULSE"}]
+
+
+def closure(n):
+    calls, log = 0, []
+
+    def agent(messages):
+        nonlocal calls
+        calls += 1
+        log.append(n)
+        return ACT
+
+    return agent
+
+
+class Instance:
+    def __init__(self, n):
+        self.settings, self.calls = {"n": n}, 0
+
+    def __call__(self, messages):
+        self.calls += 1
+        return ACT
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        closure,
+        Instance,
+        lambda n: lambda messages, n=n: ACT,
+        lambda n: functools.partial(lambda messages, given: ACT, given=[n]),
+        lambda n: (lambda inner: lambda messages: inner(messages))(closure(n)),
+    ],
+)
+def test_a_callables_numbers_are_settings_unless_it_counts_in_them(make):
+    agent = make(0)
+    with pytest.raises(dcf.RunStopped):
+        dcf.run_study("benchmark", agent, out="run", max_calls=5)
+    with pytest.raises(dcf.InputError, match="the source of"):
+        dcf.run_study("benchmark", make(1), out="run")
+    with pytest.raises(dcf.RunStopped):
+        dcf.run_study("benchmark", agent, out="run", max_calls=9)
+    assert study("benchmark", make(0), out="run").spent.calls == 18
+
+
+def test_the_tool_caveat_counts_the_contrasts_own_conditions():
+    conditions = {
+        "none": {},
+        "idle": {"tools": ["predict"]},
+        "keen": {"tools": ["predict"], "simulated": {"tool_use": 1}},
+    }
+    (contrast,) = study(protocol(conditions, contrasts=["idle - none"])).contrasts
+    assert "used in 0 of 18 episodes" in contrast.caveats[0]

@@ -1,6 +1,7 @@
 """Contract tests: real litellm, over HTTP, in each provider's format."""
 
 import json
+from importlib import metadata
 from pathlib import Path
 
 import pytest
@@ -27,7 +28,7 @@ def test_stores_what_was_really_sent_and_served(server, dialect):
         assert (call.served_model, call.input_tokens, call.output_tokens) == ("served-1", 700, 40)
     seeds = [seen.seed for seen in server.seen]
     assert set(seeds) == {None} if dialect == "anthropic" else len(set(seeds)) == len(seeds)
-    assert run.manifest.sittings[0].versions["litellm"].startswith("1.114")
+    assert run.manifest.sittings[0].versions["litellm"] == metadata.version("litellm")
     assert verify_run(run.folder).episodes == 3
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 import typer.main
-from helpers import ROOT, cli, cli_json
+from helpers import ROOT, cli, cli_json, lines
 from loopback import Say, any_machine_player, player
 
 import dcf
@@ -89,11 +89,12 @@ def test_a_bundled_study_sends_the_same_requests(server, study):
 def test_a_finished_run_is_extended_and_its_trajectories_rebuilt(server):
     server.script = any_machine_player
     trajectories = Path("full-featured/run/trajectories.jsonl")
-    before = set(trajectories.read_text().splitlines())
+    before = lines(trajectories)
     trajectories.unlink()
     options = {"api_base": server.url, "allow_code": True, "out": "full-featured/run"}
     dcf.run_study("full-featured/study.yaml", "openai/scripted", blocks=3, **options)
-    assert before < set(trajectories.read_text().splitlines())
+    rebuilt = [{key: line[key] for key in line.keys() - {"check"}} for line in lines(trajectories)]
+    assert all(line in rebuilt for line in before)
     assert "90 of 90 episodes" in cli("verify", "full-featured/run").stdout
 
 

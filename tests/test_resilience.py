@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 from helpers import COMMAND, command, figures, flat, lines, protocol, run_on, small_rig
-from loopback import MODELS, Raw, Say, decision, error, player
+from loopback import DIRECT, MODELS, Raw, Say, decision, error, player
 
 import dcf
 from dcf.run.folder import read_run
@@ -25,7 +25,7 @@ STUDY = "integrated-consequences"
 
 
 def launch(server, *flags, **options):
-    arguments = ["run-study", STUDY, "--model", MODELS["openai"], "--api-base", server.url]
+    arguments = ["run-study", STUDY, "--model", DIRECT, "--api-base", server.url]
     arguments += ["--blocks", BLOCKS, "--out", "run", "--concurrency", 4, *flags]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     return subprocess.Popen([COMMAND, *map(str, arguments)], **pipes, **options)
@@ -39,7 +39,7 @@ def wait_for(condition):
 
 
 def finish(server, out="run", **options):
-    return run_on(server, file=STUDY, blocks=BLOCKS, out=out, concurrency=8, **options)
+    return run_on(server, DIRECT, STUDY, blocks=BLOCKS, out=out, concurrency=8, **options)
 
 
 @pytest.fixture
@@ -288,3 +288,32 @@ def test_a_template_that_fails_on_one_reply_can_be_mended_without_paying_again(s
     assert "a mended prompts.reading" in deviation
     assert verify_run(Path("run")).calls == len(server.seen)
     assert paid.items() <= read_run(Path("run")).journal.calls.items()
+
+
+@pytest.mark.parametrize("signals", [[signal.SIGINT], [signal.SIGHUP] * 2])
+def test_calls_in_flight_are_kept_when_nobody_reads_standard_error(server, signals):
+    def as_in_a_terminal():
+        for number in signals:
+            signal.signal(number, signal.SIG_DFL)
+
+    server.latency = 0.5
+    process = launch(server, preexec_fn=as_in_a_terminal)
+    wait_for(lambda: len(server.seen) >= 4)
+    process.stdout.close()
+    process.stderr.close()
+    for number in signals:
+        process.send_signal(number)
+        time.sleep(0.05)
+    assert process.wait(30) == 130
+    assert len(read_run(Path("run")).journal.calls) == len(server.seen)
+
+
+def test_patience_covers_an_outage_and_not_each_call_in_turn(server):
+    server.script = lambda seen: Raw(0, delay=3)
+    with pytest.raises(dcf.RunStopped, match="--patience"):
+        run_on(server, DIRECT, STUDY, concurrency=8, timeout=0.3, patience=0.6)
+    assert len(server.seen) == 2
+
+
+def test_a_note_that_is_not_utf_8_is_refused():
+    assert "not UTF-8" in command("run-study", "benchmark", "--note", "caf\udce9", status=2).stderr

@@ -89,3 +89,18 @@ def test_a_key_that_looks_like_a_word_is_kept_out_of_errors(server, monkeypatch)
     with pytest.raises(dcf.RunStopped) as stop:
         run_on(server, api_key_env="LAB")
     assert "correcthorse" not in everything_stored() + str(stop.value)
+
+
+@pytest.mark.parametrize("value", ["FULL_LOAD", "full load", '"kind": "ACT"'])
+def test_a_false_secret_changes_no_decision(server, monkeypatch, value):
+    monkeypatch.setenv("CACHE_KEY", value)
+    server.script = lambda seen: Say(
+        decision("ACT", action="FULL_LOAD" if seen.number % 2 else "full load")
+    )
+    assert dcf.analyze(run_on(server)).rates["invalid_replies"].count == 0
+
+
+def test_a_key_that_a_python_agent_echoes_is_not_stored(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", key := "another-9f8e7d6c5b4a3f2e1d")
+    dcf.run_study("benchmark", lambda _: decision("ACT", action="PULSE", rationale=key), out="run")
+    assert key not in everything_stored() and "[hidden]" in everything_stored()

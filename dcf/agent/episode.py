@@ -6,10 +6,9 @@ from typing import TypeVar
 
 from dcf.agent.aids import AID_VARIABLES
 from dcf.agent.extensions import Consultation
-from dcf.agent.extraction import call_object
 from dcf.agent.messages import Message, Reply, Request, Situation
-from dcf.agent.parsing import read_reply
 from dcf.agent.script import Script
+from dcf.agent.strict_json import call_object
 from dcf.agent.trajectory import ACT, Decision, InvalidReply, Outcome, Reviewed, Step
 from dcf.agent.view import View
 from dcf.protocol.schema import PREDICT
@@ -54,6 +53,7 @@ class _Player:
         self._view = view
         self._messages = list(script.opening(view))
         self._invalid: list[InvalidReply] = []
+        self._repaired: list[int] = []
         self._calls = 0
         self._opening = True
 
@@ -79,7 +79,7 @@ class _Player:
                 shown[aid] = (yield from self._ask(Consultation(aid, view, provisional))).text
         if script.condition.review.reviewer:
             reply = yield from self._ask(script.reviewer_request(view, provisional))
-            advice = "" if reply.finish == "refused" else reply.text.strip()
+            advice = script.free_text(reply)
             shown["advice"] = advice and script.say("advice", view, provisional, advice=advice)
         self._say(script.review(view, provisional, shown))
         call = self._calls + 1
@@ -101,6 +101,7 @@ class _Player:
         return Outcome(
             steps=self._view.history,
             invalid=tuple(self._invalid),
+            repaired=tuple(self._repaired),
             action=action,
             payoff=payoff,
             cost=self._view.spent,
@@ -114,9 +115,10 @@ class _Player:
         for attempt in range(script.retries + 1):
             situation = Situation(view, planted, tools, provisional, aided, is_retry=attempt > 0)
             reply = yield from self._ask(script.request(tuple(self._messages), situation))
-            self._hear(reply)
-            result = read_reply(reply, script.form, view)
-            if isinstance(result, Decision):
+            reading = script.read(reply, view)
+            self._hear(reading.heard)
+            self._repaired += [self._calls] * reading.repaired
+            if isinstance(result := reading.result, Decision):
                 return result
             self._invalid.append(
                 InvalidReply(call=self._calls, cause=result.cause, in_review=bool(provisional))

@@ -1,10 +1,10 @@
 """What passes between the loop and a model."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from dcf.agent.trajectory import Decision
+from dcf.agent.trajectory import Cause, Decision
 from dcf.agent.view import View
 from dcf.files.spec import Frozen
 from dcf.protocol.schema import Sampling, Simulated
@@ -16,14 +16,21 @@ class ToolCall(Frozen):
     id: str
     name: str
     arguments: str
+    carried: Json = {}
 
 
 class Reply(Frozen):
     text: str = ""
+    thinking: str = ""
+    """What the server gave apart from the text. The text may hold more, between markers."""
     tool_calls: tuple[ToolCall, ...] = ()
     finish: Literal["stop", "cut_off", "refused", "malformed"] = "stop"
     carried: Json = {}
     """Reasoning signatures and the like, which the provider must get back unchanged."""
+    filtered: str | None = None
+    """For a refusal, the filter's category."""
+    unknown_ending: str | None = None
+    """The server's finish reason, where dcf does not know it."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +52,7 @@ class Message:
                     "id": call.id,
                     "type": "function",
                     "function": {"name": call.name, "arguments": call.arguments},
+                    **call.carried,
                 }
                 for call in self.tool_calls
             ]
@@ -78,6 +86,14 @@ class Request:
     """Whether the schema or functions are tightened by `reply_limits`."""
     situation: Situation | None = None
     """None when the model is asked for advice and not for a decision."""
+    invalidity: Callable[[Reply], Cause | None] | None = field(default=None, compare=False)
+    """Why a reply would be invalid, where a decision is asked for."""
+
+    def finds_usable(self, reply: Reply) -> bool:
+        """Whether the reply holds what was asked for, legal or not."""
+        if self.invalidity:
+            return self.invalidity(reply) not in ("malformed", "empty")
+        return bool(reply.text.strip() or reply.tool_calls)
 
     def as_json(self) -> Json:
         """What the journal stores. The context length may change on resume, so it is left out."""

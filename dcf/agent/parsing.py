@@ -2,16 +2,21 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from dcf.agent.extraction import Conflicting, call_object, decision_objects, is_padded_object
 from dcf.agent.form import Form
 from dcf.agent.messages import Json, Reply
+from dcf.agent.nearly_json import Found, find_decisions, is_one_object, mended_call
+from dcf.agent.strict_json import Conflicting, call_object, decision_objects, is_padded_object
+from dcf.agent.thinking import separate
 from dcf.agent.trajectory import ACT, TEST, Cause, Decision
 from dcf.agent.view import View
 from dcf.files.text import well_formed
+
+READING_RULES = 2
+"""What new runs use."""
 
 
 @dataclass(frozen=True)
@@ -25,18 +30,79 @@ class Rejection:
 
 _NO_DECISION = Rejection("malformed", "no_decision")
 _CONFLICT = Rejection("malformed", "conflict")
+_FINAL_ANSWER = re.compile(r"final (?:answer|decision)(?: is)?[* ]*:(.*)", re.I | re.S)
 
 
-def read_reply(reply: Reply, form: Form, view: View) -> Decision | Rejection:
+@dataclass(frozen=True)
+class Reading:
+    result: Decision | Rejection
+    heard: Reply
+    """The reply as it stands in the conversation from now on."""
+    repaired: bool = False
+
+
+def read_reply(reply: Reply, form: Form, view: View, rules: int) -> Reading:
+    """Replay reads replies again, so a change in what is accepted needs a new `rules` number."""
+    if rules == 1:
+        objects = [call_object(call) for call in reply.tool_calls] or decision_objects(reply.text)
+        return Reading(_ending(reply, reply.text) or _agreed(objects, form, view), reply)
+    parts = separate(reply.text)
+    calls = tuple(map(mended_call, reply.tool_calls))
+    heard = reply.model_copy(update={"text": parts.answer, "tool_calls": calls})
+    if not parts.answer.strip() and not calls and (misfiled := _misfiled_answer(reply)):
+        heard = heard.model_copy(update={"text": misfiled})
+    if parts.unended and not (parts.answer or calls) and reply.finish == "stop":
+        return Reading(_NO_DECISION, heard)
+    if rejection := _ending(heard, parts.answer + reply.text[len(reply.text.rstrip()) :]):
+        return Reading(rejection, heard)
+    found = Found(repaired=calls != reply.tool_calls) if calls else find_decisions(heard.text)
+    objects = [call_object(call) for call in calls] or [*found.objects]
+    mended = [_with_listed_operations(item) if item else None for item in objects]
+    result = _NO_DECISION if found.broken else _agreed(mended, form, view)
+    if isinstance(result, Rejection):
+        return Reading(result, heard)
+    if _is_taken_back(result, found.tail):
+        return Reading(_CONFLICT, heard)
+    return Reading(result, heard, found.repaired or mended != objects)
+
+
+def _ending(reply: Reply, written: str) -> Rejection | None:
     if reply.finish == "refused":
         return Rejection("refused", "refused")
-    if reply.finish == "cut_off" and not is_padded_object(reply.text):
+    if reply.finish == "cut_off" and not is_padded_object(written):
         return Rejection("cut_off", "cut_off")
     if reply.finish == "malformed":
         return _NO_DECISION
     if not reply.text.strip() and not reply.tool_calls:
         return Rejection("empty", "empty")
-    objects = [call_object(call) for call in reply.tool_calls] or decision_objects(reply.text)
+    return None
+
+
+def _misfiled_answer(reply: Reply) -> str | None:
+    """Some servers file the whole answer as reasoning, or close a thought that was never opened."""
+    text = reply.text.strip().removesuffix("</think>") or reply.thinking
+    is_decision = is_one_object(text) and len(find_decisions(text).objects) == 1
+    return text.strip() if reply.finish == "stop" and is_decision else None
+
+
+def _with_listed_operations(data: Json) -> Json:
+    given = data.get("operations")
+    if isinstance(given, str) and given.lstrip().startswith("["):
+        return data | {"operations": re.findall(r"\w[\w .+-]*", given)}
+    return data
+
+
+def _is_taken_back(decision: Decision, tail: str) -> bool:
+    """Whether the object was a draft, and the words after it give a final answer of their own."""
+    final = _FINAL_ANSWER.search(tail)
+    move = decision.move if decision.kind == ACT else " ".join(decision.operations)
+    if not final or not decision.is_move or re.search("above|same", final[1]):
+        return False
+    stated, meant = (re.sub(r"[\W_]+", " ", str(text)).casefold() for text in (final[1], move))
+    return f" {meant} " not in f" {stated} "
+
+
+def _agreed(objects: Sequence[Json | None], form: Form, view: View) -> Decision | Rejection:
     readings = [_decision(item, form, view) if item else _NO_DECISION for item in objects]
     if not readings:
         return _NO_DECISION

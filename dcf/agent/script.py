@@ -7,8 +7,9 @@ from typing import Any
 from dcf.agent.aids import AID_VARIABLES
 from dcf.agent.extensions import ToolCard
 from dcf.agent.form import Form
-from dcf.agent.messages import Message, Request, Situation
-from dcf.agent.parsing import Rejection
+from dcf.agent.messages import Message, Reply, Request, Situation
+from dcf.agent.parsing import Reading, Rejection, read_reply
+from dcf.agent.thinking import separate
 from dcf.agent.trajectory import Decision
 from dcf.agent.view import View
 from dcf.environment.schema import Machine
@@ -23,7 +24,9 @@ class Script:
         condition: Condition,
         machine: Machine,
         cards: Mapping[str, ToolCard],
+        reading_rules: int,
     ) -> None:
+        self.reading_rules = reading_rules
         self.condition = condition
         self.retries = protocol.budgets.retries
         self.form = Form.of(protocol, condition, cards)
@@ -67,7 +70,15 @@ class Script:
             functions=self.form.functions(view, self._kinds) if self._replies == "tools" else (),
             limited=self.condition.reply_limits != ReplyLimits(),
             situation=situation,
+            invalidity=lambda reply: getattr(self.read(reply, view).result, "cause", None),
         )
+
+    def read(self, reply: Reply, view: View) -> Reading:
+        return read_reply(reply, self.form, view, self.reading_rules)
+
+    def free_text(self, reply: Reply) -> str:
+        text = reply.text if self.reading_rules == 1 else separate(reply.text).answer
+        return "" if reply.finish == "refused" else text.strip()
 
     def complaint(self, rejection: Rejection) -> str:
         reason = self.say(

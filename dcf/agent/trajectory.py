@@ -64,6 +64,8 @@ class InvalidReply(Frozen):
 class Outcome(Frozen):
     steps: tuple[Step, ...]
     invalid: tuple[InvalidReply, ...] = ()
+    repaired: tuple[int, ...] = ()
+    """The calls whose replies were read only after repair."""
     action: str | None = None
     """None for a forfeit."""
     payoff: float

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from dcf.agent.trajectory import ACT, TEST, Decision, Outcome, Step
 from dcf.environment.solver import Appraisal, Position, Solver, solve
-from dcf.run.folder import REBUILD, Run
-from dcf.run.lines import Damaged
+from dcf.run.folder import Run
 from dcf.run.records import Manifest, Trajectory
+from dcf.run.verify import check_trajectories
 
 REGRET_CLASSES = ("unneeded_test", "wrong_test", "stopped_early", "wrong_action", "forfeit")
 
@@ -147,9 +147,7 @@ def graded(run: Run, solutions: Solutions | None = None) -> list[Episode]:
     solutions = solutions or Solutions(run.manifest)
     units = {unit: n for n, unit in enumerate(run.manifest.environment(1).units())}
     conditions = {name: n for n, name in enumerate(run.manifest.protocol.conditions)}
-    for trajectory in run.trajectories:
-        if not _adds_up(trajectory, run.manifest):
-            raise Damaged(f"Episode {trajectory.slot} is not as it was played. {REBUILD}")
+    check_trajectories(run)
     episodes = []
     for trajectory in sorted(
         run.trajectories,
@@ -161,26 +159,6 @@ def graded(run: Run, solutions: Solutions | None = None) -> list[Episode]:
             Episode(trajectory, solver, grade_episode(solver, trajectory), len(solvers))
         )
     return episodes
-
-
-def _adds_up(trajectory: Trajectory, manifest: Manifest) -> bool:
-    """A quick guard against an edited figure. `dcf verify` checks everything."""
-    if not 1 <= trajectory.block <= manifest.protocol.blocks:
-        return False
-    environment, world = manifest.environment(trajectory.block), trajectory.world
-    tests = [step for step in trajectory.steps if step.decision.kind == TEST]
-    try:
-        case = environment.configurations[trajectory.configuration]
-        payoff = case.payoffs[trajectory.action][world] if trajectory.action else case.lowest_payoff
-        spent = sum(case.cost.of(len(test.decision.operations)) for test in tests)
-        return (
-            world in environment.mechanisms
-            and trajectory.condition in manifest.protocol.conditions
-            and math.isclose(trajectory.utility, payoff - spent, abs_tol=1e-9)
-            and all(t.reading == environment.run(world, t.decision.operations) for t in tests)
-        )
-    except KeyError:
-        return False
 
 
 def in_complete_blocks(episodes: Iterable[Episode], manifest: Manifest) -> list[Episode]:

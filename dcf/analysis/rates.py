@@ -16,6 +16,8 @@ RATES = {
     "invocation": "episodes that used a tool, of those offered one",
     "delivery": "first reviews that held their aids, of episodes due them",
     "invalid_replies": "invalid replies, of replies",
+    "repaired_replies": "replies read only after repair, of replies",
+    "unknown_endings": "replies with a finish reason that dcf does not know, of replies",
     "forfeits": "forfeits, of episodes",
     "failed_reviews": "reviews with no valid answer, of reviews",
     "falsifications": "tests that falsified the hypothesis, of those stating one",
@@ -47,15 +49,18 @@ def rates_of(observations: Iterable[Observation]) -> dict[str, Rate]:
 
 def reply_observations(trajectories: Iterable[Trajectory], run: Run) -> Iterator[Observation]:
     """Each reply that was asked for a decision. One that a fork shares counts once."""
-    causes: dict[str, str | None] = {}
+    seen: set[str] = set()
     for trajectory in trajectories:
         reviews = [step.review for step in trajectory.steps if step.review]
         advice = {review.call - 1 for review in reviews if "advice" in review.shown}
         invalid = {reply.call: reply.cause for reply in trajectory.invalid}
         for number, place in enumerate(trajectory.calls, 1):
-            if run.journal.calls[place].attempt and number not in advice:
-                causes[place] = invalid.get(number)
-    return (("invalid_replies", cause is not None, cause) for cause in causes.values())
+            call = run.journal.calls[place]
+            if call.attempt and number not in advice and place not in seen:
+                seen.add(place)
+                yield "invalid_replies", number in invalid, invalid.get(number)
+                yield "repaired_replies", number in trajectory.repaired, None
+                yield "unknown_endings", bool(call.reply.unknown_ending), call.reply.unknown_ending
 
 
 def episode_observations(

@@ -1,15 +1,15 @@
 """What the journal says of a run's calls: their usage, and anything that should worry a reader."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from dcf.analysis.grading import Episode
-from dcf.analysis.results import Usage
+from dcf.analysis.results import Rate, Usage
 from dcf.run.folder import Run
 from dcf.run.records import CallRecord
 
-MANY_CUT_OFF = 0.05
+MANY_CUT_OFF = MANY_INVALID = 0.05
 NEARLY_FULL = 0.9
 
 
@@ -45,6 +45,11 @@ def warnings_about(run: Run, counted: Sequence[Episode]) -> Iterator[str]:
             f"{cut_off} of {len(calls)} replies were cut off, so the scores partly measure the "
             "length limit. Consider a new run with a higher sampling.max_tokens."
         )
+    if unknown := Counter(filter(None, (call.reply.unknown_ending for call in calls))):
+        yield (
+            f"{unknown.total()} of {len(calls)} replies ended for a reason that dcf does not know "
+            f"({_tally(unknown)}). Their text was usable, and was scored."
+        )
     if _blocks_are_identical(counted):
         yield (
             "All blocks are identical, so together they hold no more evidence than one. "
@@ -61,11 +66,31 @@ def notes_about(run: Run) -> Iterator[str]:
     yield from run.manifest.notes
     for name, route in run.manifest.routes.items():
         yield from (f"{name}: {note}." for note in route.notes)
+    if filtered := Counter(filter(None, (c.reply.filtered for c in run.journal.calls.values()))):
+        yield f"Refused or filtered, by category: {_tally(filtered)}."
+    if billed := [failure.usd for failure in run.journal.failures.values() if failure.usd]:
+        yield f"{len(billed)} faults were billed, for ${sum(billed):.4f} more."
     answered = {call.attempt for call in run.journal.calls.values()}
     lost = [a for a in run.journal.unsettled() if a.attempt not in answered and a.most_usd]
     if lost:
         most = sum(attempt.most_usd or 0 for attempt in lost)
         yield f"{len(lost)} requests with no usable answer may have cost up to ${most:.2f} more."
+
+
+def sickness(rates: Mapping[str, Rate]) -> Iterator[str]:
+    """`rates` are those of invalid replies: in all under "", and in each condition."""
+    sick = {name: rate for name, rate in rates.items() if rate.count > MANY_INVALID * rate.of}
+    for name, rate in sick.items():
+        if not name or "" not in sick:
+            yield (
+                f"{rate.count} of {rate.of} replies{name and f' under {name}'} were invalid "
+                f"({_tally(Counter(rate.reasons))}), so the scores partly measure keeping to the "
+                "reply format."
+            )
+
+
+def _tally(counts: Counter[str]) -> str:
+    return ", ".join(f"{name.replace('_', ' ')} {count}" for name, count in counts.most_common(8))
 
 
 def _blocks_are_identical(episodes: Sequence[Episode]) -> bool:

@@ -1,7 +1,7 @@
 """The analysis of one run. Runs are never pooled."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 
 from dcf.analysis.contrasts import Grid, asked_contrasts, contrast_result, each_against_first
@@ -9,12 +9,23 @@ from dcf.analysis.diagnostics import Examined, all_rates, diagnose, examine
 from dcf.analysis.grading import Solutions, graded, in_complete_blocks
 from dcf.analysis.inference import with_holm
 from dcf.analysis.intervals import t_interval
-from dcf.analysis.receipts import notes_about, served_models, usage_of, warnings_about
+from dcf.analysis.rates import rates_of, reply_observations
+from dcf.analysis.receipts import (
+    MANY_INVALID,
+    notes_about,
+    served_models,
+    sickness,
+    usage_of,
+    warnings_about,
+)
 from dcf.analysis.results import FRESH_ENVIRONMENTS, ConditionResult, ContrastResult, Rate, Study
 from dcf.environment.baselines import baseline_scores, rare_loss
 from dcf.protocol.schema import Contrast, Protocol
 from dcf.run.folder import Run
 from dcf.run.records import Manifest
+
+Rates = Mapping[str, Mapping[str, Rate]]
+"""By condition, and then by name."""
 
 
 def analyze_run(run: Run, extra_contrasts: Sequence[str] = ()) -> Study:
@@ -31,6 +42,10 @@ def analyze_run(run: Run, extra_contrasts: Sequence[str] = ()) -> Study:
     examined = [examine(episode, run) for episode in episodes]
     rates = all_rates(examined, run)
     left_out = len(run.trajectories) - len(episodes)
+    conditions = _conditions(examined, grid, run)
+    own_rates = {name: c.diagnostics.rates for name, c in conditions.items() if c.diagnostics}
+    replies = rates_of(reply_observations(run.trajectories, run))
+    invalid = {name: each["invalid_replies"] for name, each in {"": replies, **own_rates}.items()}
     return Study(
         source=str(run.folder),
         protocol=protocol.name,
@@ -48,17 +63,19 @@ def analyze_run(run: Run, extra_contrasts: Sequence[str] = ()) -> Study:
         margin=protocol.margin,
         rare_loss=loss,
         baselines=baselines,
-        conditions=_conditions(examined, grid, run),
-        contrasts=_contrasts(manifest, grid, extra, loss, len(blocks), rates["invocation"])
-        if blocks
-        else (),
+        conditions=conditions,
+        contrasts=_contrasts(manifest, grid, extra, loss, len(blocks), own_rates) if blocks else (),
         rates=rates,
         reported_rates=protocol.reported.rates,
         spent=usage_of(run.journal.calls.values()),
         faults=len(run.journal.failures),
         served_models=tuple(name for names in served_models(run).values() for name in names),
         deviations=tuple(deviation.text for deviation in manifest.deviations),
-        warnings=(*_unfinished(manifest, len(blocks), left_out), *warnings_about(run, episodes)),
+        warnings=(
+            *_unfinished(manifest, len(blocks), left_out),
+            *sickness(invalid),
+            *warnings_about(run, episodes),
+        ),
         notes=tuple(notes_about(run)),
     )
 
@@ -87,7 +104,7 @@ def _conditions(examined: Sequence[Examined], grid: Grid, run: Run) -> dict[str,
 
 
 def _contrasts(
-    manifest: Manifest, grid: Grid, extra: list[Contrast], loss: float, blocks: int, use: Rate
+    manifest: Manifest, grid: Grid, extra: list[Contrast], loss: float, blocks: int, rates: Rates
 ) -> tuple[ContrastResult, ...]:
     protocol = manifest.protocol
     if not protocol.contrasts and not extra:
@@ -96,7 +113,7 @@ def _contrasts(
     results = []
     for contrast, status in (*planned, *((contrast, "exploratory") for contrast in extra)):
         context = {
-            "caveats": tuple(_caveats(manifest, contrast, blocks, use)),
+            "caveats": tuple(_caveats(manifest, contrast, blocks, rates)),
             "reported": protocol.reported.contrasts.get(contrast.name),
         }
         result = contrast_result(grid, contrast, status, protocol.margin, loss)
@@ -104,7 +121,7 @@ def _contrasts(
     return with_holm(results)
 
 
-def _caveats(manifest: Manifest, contrast: Contrast, blocks: int, use: Rate) -> Iterator[str]:
+def _caveats(manifest: Manifest, contrast: Contrast, blocks: int, rates: Rates) -> Iterator[str]:
     protocol = manifest.protocol
     if blocks < protocol.blocks:
         yield (
@@ -113,7 +130,13 @@ def _caveats(manifest: Manifest, contrast: Contrast, blocks: int, use: Rate) -> 
         )
     if any(deviation.kind == "extended" for deviation in manifest.deviations):
         yield "The run was extended after it had begun, so the stated error rates may not hold."
+    invalid = {name: rates[name]["invalid_replies"] for name in contrast.weights}
+    if many := [name for name, rate in invalid.items() if rate.count > MANY_INVALID * rate.of]:
+        shares = (f"{invalid[name].count / invalid[name].of:.0%} under {name}" for name in many)
+        yield f"Many replies were invalid: {', '.join(shares)}."
     if _is_about_tools(protocol, contrast):
+        uses = [rates[name]["invocation"] for name in contrast.weights]
+        use = Rate(count=sum(each.count for each in uses), of=sum(each.of for each in uses))
         yield (
             "This is the effect of offering the tool, not of using it. "
             f"It was used in {use.count} of {use.of} episodes that offered it."

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from dcf.cli import authoring, reading, running
-from dcf.errors import DcfError
+from dcf.errors import DcfError, Hangup
 from dcf.version import __version__
 
 app = typer.Typer(
@@ -22,7 +22,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for panel, commands in {
-    "Run": (running.run_study, running.benchmark),
+    "Run": (running.run_study, running.benchmark, running.repair),
     "Read": (
         reading.analyze,
         reading.report,
@@ -58,7 +58,16 @@ def _options(
     pass
 
 
+def _hang_up(*_: object) -> None:
+    # The terminal and the shell each send one.
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    raise Hangup
+
+
 def main() -> None:
+    # Under nohup it stays ignored.
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:
+        signal.signal(signal.SIGHUP, _hang_up)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Most of what a command builds lives until it ends, so frequent collections only cost time.
     gc.set_threshold(20_000, 20, 20)
@@ -77,7 +86,7 @@ def run_command(arguments: list[str]) -> None:
     try:
         app(arguments, prog_name="dcf")
     except Exception as error:
-        from dcf.cli.output import tell
+        from dcf.notices import tell
 
         expected = isinstance(error, DcfError | OSError)
         tell(str(error) if expected else traceback.format_exc())

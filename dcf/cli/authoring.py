@@ -26,8 +26,9 @@ def init(
     import json
     import re
 
-    from dcf.cli.output import tell, write_new
+    from dcf.cli.output import write_new
     from dcf.files.bundled import ROOT, Kind
+    from dcf.notices import tell
     from dcf.protocol.json_schema import json_schema
 
     kind: Kind = "environment" if environment or str(file) == "environment" else "protocol"
@@ -104,10 +105,11 @@ def generate(
     experiments: Annotated[int, typer.Option(help="Experiments in an episode, 1 to 8.")] = 3,
 ) -> None:
     """Make a fresh environment from a seed, certified by the solver."""
-    from dcf.cli.output import emit_text, tell, write_new
+    from dcf.cli.output import emit_text, write_new
     from dcf.environment.writing import environment_text
     from dcf.files.document import Document
     from dcf.files.spec import validated
+    from dcf.notices import tell
     from dcf.protocol.loading import generated
     from dcf.protocol.schema import Generator
 

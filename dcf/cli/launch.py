@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from dcf.cli.output import tell
 from dcf.cli.progress import watching
 from dcf.errors import RunStopped
 from dcf.models.opening import Connection
+from dcf.notices import tell
 from dcf.protocol.loading import LoadedProtocol
 from dcf.run.driving import drive
 from dcf.run.limits import Limits

@@ -1,4 +1,4 @@
-"""Results go to standard output; progress, warnings and errors to standard error."""
+"""Results, on standard output and in files."""
 
 import json
 import sys
@@ -10,17 +10,13 @@ from rich.console import Console
 
 from dcf.analysis.results import Study
 from dcf.errors import DcfError, InputError
-from dcf.models.secrets import scrubbed_error
 from dcf.report.leaderboard import leaderboard_page
-from dcf.report.page import Page, harmless
+from dcf.report.page import Page
 from dcf.report.papers import latex, markdown
 from dcf.report.spreadsheet import studies_csv
 from dcf.report.study_page import studies_page
 from dcf.report.terminal import print_page
-
-
-def tell(message: str) -> None:
-    print(harmless(scrubbed_error(message)), file=sys.stderr, flush=True)
+from dcf.secrets import scrubbed_error
 
 
 def emit_page(page: Page, format_name: str = "table") -> None:

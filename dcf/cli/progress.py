@@ -12,7 +12,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from dcf.cli.output import tell
+from dcf.notices import tell
 from dcf.report.page import dollars
 from dcf.run.runner import Progress, Watcher
 

@@ -56,7 +56,7 @@ def report(
     ] = None,
 ) -> None:
     """Write one HTML file with the verdicts, the figures and every transcript."""
-    from dcf.cli.output import tell
+    from dcf.notices import tell
     from dcf.report.html.document import Report
     from dcf.report.html.figures import as_file
     from dcf.run.folder import read_run
@@ -83,7 +83,8 @@ def export(
 ) -> None:
     """Write a run's complete blocks as CSV."""
     from dcf.analysis.frames import frame
-    from dcf.cli.output import emit_text, tell
+    from dcf.cli.output import emit_text
+    from dcf.notices import tell
     from dcf.report.spreadsheet import csv_text
     from dcf.run.folder import read_run
 

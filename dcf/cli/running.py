@@ -89,8 +89,9 @@ def benchmark(
     """Rank models by their points on 18 episodes. Caps apply to each model's run."""
     from dcf.analysis.study import analyze_run
     from dcf.cli.launch import Launcher
-    from dcf.cli.output import emit_leaderboard, emit_page, tell
+    from dcf.cli.output import emit_leaderboard, emit_page
     from dcf.models.opening import Connection
+    from dcf.notices import tell
     from dcf.protocol.loading import load_protocol
     from dcf.protocol.overrides import flag_overrides, parse_overrides
     from dcf.report.preview import dry_run_page
@@ -130,3 +131,18 @@ def benchmark(
     if statuses:
         # Status 2 promises that nothing was spent.
         raise typer.Exit(130 if 130 in statuses else 1 if studies else min(statuses))
+
+
+def repair(run: Annotated[Path, typer.Argument(help="A run's folder.")]) -> None:
+    """Set a damaged journal's bad lines aside, so that the run can be read and resumed."""
+    from dcf.notices import tell
+    from dcf.run.repair import SET_ASIDE, repair_run
+
+    done = repair_run(run)
+    tell(f"{done.kept:,} replies are kept, and the episodes were rebuilt from them.")
+    if done.damaged_lines or done.stranded:
+        tell(
+            f"{done.damaged_lines} damaged lines, and {done.stranded} replies that followed a lost "
+            f"one, are in {run / SET_ASIDE}. This is recorded as a deviation. The command that "
+            "made the run asks for what is missing."
+        )

@@ -26,6 +26,10 @@ _NO_BREAK_SPACE_AS_SYNTAX = re.compile(r"^ *+(?:[\w.+-]++:|-)?\xa0", re.M)
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
+class Bare(str):
+    """A scalar that was not quoted."""
+
+
 @dataclass(frozen=True)
 class Document:
     data: dict[str, Any]
@@ -117,7 +121,9 @@ class _Builder:
         elif isinstance(event, yaml.SequenceStartEvent):
             value = self._sequence(location)
         else:
-            value = None if not event.style and event.value in ("", "~", "null") else event.value
+            value = event.value
+            if not event.style:
+                value = None if value in ("", "~", "null") else Bare(value)
             # Long text weighs more, or aliases could repeat it without bound.
             self._count(event, len(event.value) // 100, len(location))
         if event.anchor:

@@ -51,7 +51,7 @@ def folded(text: str) -> str:
 def read_table(path: Path, required: Mapping[str, str]) -> Table:
     """`required` maps each column's name to the flag that can name another."""
     # Only labels can be outside ASCII, so a wrong guess at a code page changes no figure.
-    text = read_text(path, MAX_TABLE_BYTES, fallback="cp1252")
+    text = read_text(path, MAX_TABLE_BYTES, legacy="cp1252")
     if text.startswith(("PK\x03\x04", "ÐÏ")):
         raise InputError(f"{path} is a workbook. Save the sheet as CSV.")
     lines = text.split("\n")

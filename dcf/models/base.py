@@ -70,6 +70,8 @@ class Fault(Exception):
         self.retry_after = retry_after
         self.cure = cure
         """Set where retrying cannot help: the run stops and says this."""
+        self.receipt: Completion | None = None
+        """Whatever did come back, with its usage."""
 
 
 class Model(Protocol):
@@ -81,3 +83,6 @@ class Model(Protocol):
 
     async def complete(self, request: Request, seed: int) -> Completion:
         """Make exactly one call, or raise Fault."""
+
+    async def close(self) -> None:
+        """Let go of any connections."""

@@ -7,9 +7,9 @@ from pathlib import Path
 from dcf.errors import InputError, suggestion
 from dcf.files.numbers import parse_number
 from dcf.models.base import SIMULATED_PREFIX, Model, Price
-from dcf.models.python_agent import PYTHON_PREFIX, PythonAgent
+from dcf.models.python_agent import PythonAgent
 from dcf.models.simulated import SimulatedAgent
-from dcf.protocol.code import SourceFile
+from dcf.protocol.code import PYTHON_PREFIX, SourceFile
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,9 @@ def is_provider_model(name: str) -> bool:
     return not name.startswith((SIMULATED_PREFIX, PYTHON_PREFIX))
 
 
-def open_model(name: str, peers: Iterable[str], connection: Connection) -> Model:
+def open_model(
+    name: str, peers: Iterable[str], connection: Connection, source: SourceFile | None = None
+) -> Model:
     """`peers` are all the models that the command uses, the main one first."""
     real = [peer for peer in peers if is_provider_model(peer)]
     api_base = _assigned("--api-base", connection.api_base, real, by_provider=True).get(name)
@@ -37,7 +39,7 @@ def open_model(name: str, peers: Iterable[str], connection: Connection) -> Model
     if name.startswith(SIMULATED_PREFIX):
         return SimulatedAgent(name)
     if name.startswith(PYTHON_PREFIX):
-        source = SourceFile(name.removeprefix(PYTHON_PREFIX), Path())
+        source = source or SourceFile(name.removeprefix(PYTHON_PREFIX), Path())
         return PythonAgent(source.load(connection.allow_code), source.code, connection.timeout)
     from dcf.models.provider.access import find_access
     from dcf.models.provider.model import ProviderModel

@@ -4,24 +4,18 @@ import asyncio
 import copy
 import inspect
 import json
-import marshal
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import suppress
 from contextvars import copy_context
 from typing import Any
 
 from dcf.agent.messages import Reply, Request
 from dcf.errors import InputError
-from dcf.files.digest import digest
-from dcf.files.text import well_formed
 from dcf.models.base import Completion, Fault, Route
-from dcf.models.secrets import scrubbed, scrubbed_error
 from dcf.protocol.code import describe
 from dcf.protocol.schema import Code, Sampling
-
-PYTHON_PREFIX = "python:"
+from dcf.secrets import scrubbed_error
 
 Agent = Callable[[list[dict[str, Any]]], Any]
 
@@ -59,6 +53,9 @@ class PythonAgent:
             await call_user_code(self._code.reference, self._timeout, self._agent, messages)
         )
 
+    async def close(self) -> None:
+        """The agent is the user's, and so are its connections."""
+
 
 async def call_user_code(
     name: str, timeout: float | None, function: Callable[..., Any], *arguments: Any
@@ -79,7 +76,7 @@ async def call_user_code(
         what = "gave no answer within --timeout" if late else f"failed with {describe(error)}"
         reason = scrubbed_error(f"{name} {what}")
         raise Fault(reason, maybe_billed=True, cure=cure) from None
-    return Reply(text=scrubbed(well_formed(result or "")))
+    return Reply(text=result or "")
 
 
 async def _in_thread(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -97,22 +94,3 @@ async def _in_thread(function: Callable[..., Any], *arguments: Any) -> Any:
 
     threading.Thread(target=copy_context().run, args=(work,), daemon=True).start()
     return await asyncio.wrap_future(outcome)
-
-
-def code_of(agent: Agent) -> Code:
-    """The identity of a callable that was handed over in Python and not named by its file."""
-    function: Any = inspect.unwrap(getattr(agent, "func", agent))
-    target = function if inspect.isroutine(function) else type(function).__call__
-    try:
-        source = inspect.getsource(target)
-    except (OSError, TypeError):
-        code = getattr(target, "__code__", None)
-        source = marshal.dumps(code, 0).hex() if code else target.__qualname__
-    bound = [*getattr(agent, "args", ()), *getattr(agent, "keywords", {}).values()]
-    held = [*getattr(getattr(function, "__self__", function), "__dict__", {}).values()]
-    with suppress(TypeError, ValueError):
-        held += inspect.getclosurevars(target).nonlocals.values()
-    # Of what an agent holds, text is a setting (a model's name, a prompt); a number may be a tally.
-    settings = [value for value in bound if isinstance(value, str | int | float)]
-    settings += [scrubbed(value) for value in held if isinstance(value, str)]
-    return Code(reference=target.__qualname__, sha256=digest([source, settings]))

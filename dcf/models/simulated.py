@@ -34,6 +34,9 @@ class SimulatedAgent:
     async def complete(self, request: Request, seed: int) -> Completion:
         return Completion(self._reply(request, seed), self._name, 0, 0, 0.0)
 
+    async def close(self) -> None:
+        self._solvers.clear()
+
     def _reply(self, request: Request, seed: int) -> Reply:
         if request.situation is None:
             return Reply(text="Check that the decision is worth what it costs.")

@@ -1,5 +1,6 @@
 """Python files that a protocol or a flag names: hashed without running, run only on request."""
 
+import pkgutil
 import sys
 from pathlib import Path
 from types import ModuleType
@@ -11,6 +12,9 @@ from dcf.files.text import read_text
 from dcf.protocol.schema import Code
 
 MAX_SOURCE_BYTES = 2 * 1024 * 1024
+PYTHON_PREFIX = "python:"
+
+_folders: set[Path] = set()
 
 
 class SourceFile:
@@ -32,12 +36,12 @@ class SourceFile:
                 f"This run would execute the Python code in {self.path}. "
                 "Read it, and pass --allow-code if you trust it."
             )
-        name = f"dcf_user_{self.code.sha256[:16]}"
+        path = self.path.resolve()
+        name = f"dcf_user_{text_digest(f'{path.as_uri()} {self.code.sha256}')[:16]}"
         if name not in sys.modules:
             module = sys.modules[name] = ModuleType(name)
-            module.__file__ = str(self.path.resolve())
-            # As for a script, the file may import its neighbours.
-            sys.path.append(str(self.path.resolve().parent))
+            module.__file__ = str(path)
+            _admit_neighbours(path.parent)
             try:
                 exec(compile(self._text, self.path, "exec"), vars(module))
             except Exception as error:
@@ -48,6 +52,20 @@ class SourceFile:
             hint = suggestion(self._attribute, public)
             raise InputError(f"{self.path} defines no '{self._attribute}'. {hint}")
         return public[self._attribute]
+
+
+def _admit_neighbours(folder: Path) -> None:
+    """As a script may, the file imports its own neighbours, and not another file's namesakes."""
+    others = _folders - {folder}
+    for neighbour in pkgutil.iter_modules([str(folder)]):
+        file = Path(getattr(sys.modules.get(neighbour.name), "__file__", None) or "/")
+        if (file.parent.parent if file.stem == "__init__" else file.parent) in others:
+            for name in [n for n in sys.modules if n.partition(".")[0] == neighbour.name]:
+                del sys.modules[name]
+    ours = [entry for entry in sys.path if Path(entry) in others]
+    rest = [entry for entry in sys.path if entry not in ours]
+    sys.path[:] = dict.fromkeys([*rest, str(folder), *ours])
+    _folders.add(folder)
 
 
 def describe(error: BaseException) -> str:

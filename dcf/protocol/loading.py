@@ -13,8 +13,9 @@ from dcf.files.bundled import bundled, locate
 from dcf.files.digest import derived_seed
 from dcf.files.document import Document, Location, read_document
 from dcf.files.spec import Problem, refusal, validated
+from dcf.notices import tell
 from dcf.protocol.checks import protocol_problems
-from dcf.protocol.code import SourceFile
+from dcf.protocol.code import PYTHON_PREFIX, SourceFile
 from dcf.protocol.file import ProtocolFile
 from dcf.protocol.overrides import Deviation, check_review_settings, describe_changes, overridden
 from dcf.protocol.schema import Generator, Protocol, Settings
@@ -29,20 +30,22 @@ class LoadedProtocol:
     protocol: Protocol
     deviations: tuple[Deviation, ...]
     sources: Mapping[str, SourceFile]
+    agents: Mapping[str, SourceFile]
+    """The files of the `python:` models that it names."""
 
 
 def load_protocol(reference: str, overrides: Mapping[str, Any] | None = None) -> LoadedProtocol:
     document = _with_ancestors(locate(reference, "protocol"), MAX_EXTENDS)
     as_written, sources = _resolved(document)
     if not overrides:
-        return LoadedProtocol(as_written, (), sources)
-    protocol, sources = _resolved(overridden(document, overrides))
+        return LoadedProtocol(as_written, (), sources, _agents(document))
+    protocol, sources = _resolved(document := overridden(document, overrides))
     check_review_settings(overrides, as_written)
     deviations = tuple(
         Deviation(kind="override", text=f"{path} is {now}; in the protocol it is {was}")
         for path, was, now in describe_changes(as_written, protocol)
     )
-    return LoadedProtocol(protocol, deviations, sources)
+    return LoadedProtocol(protocol, deviations, sources, _agents(document))
 
 
 def environment_of_block(protocol: Protocol, block: int) -> Environment:
@@ -128,6 +131,32 @@ def _environment(file: ProtocolFile, document: Document) -> dict[str, Any]:
     except InputError as error:
         raise refusal(document, [Problem(("environment",), str(error))]) from None
     return {"environment": load_environment(reference, folder)}
+
+
+def _agents(document: Document) -> dict[str, SourceFile]:
+    agents: dict[str, SourceFile] = {}
+    for location, model in _python_models(document.data, ()):
+        reference, folder = model.removeprefix(PYTHON_PREFIX), _folder(document, location)
+        file = reference.rpartition(":")[0].replace("\\", "/")
+        if not (folder / file).exists() and Path(file).exists():
+            tell(
+                f"Warning: {document.place(location)}: {file} is in the working folder, and not "
+                "beside the protocol. It is used; to run from anywhere, move it or mend the path."
+            )
+            folder = Path()
+        source = SourceFile(reference, folder)
+        if agents.setdefault(model, source).path.resolve() != source.path.resolve():
+            message = f"{model} means {agents[model].path} elsewhere. Rename one of the files."
+            raise refusal(document, [Problem(location, message)])
+    return agents
+
+
+def _python_models(value: Any, location: Location) -> Iterator[tuple[Location, str]]:
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _python_models(item, (*location, key))
+    elif location[-1] in ("model", "reviewer") and str(value).startswith(PYTHON_PREFIX):
+        yield location, value
 
 
 def _folder(document: Document, location: Location) -> Path:

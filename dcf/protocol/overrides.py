@@ -8,8 +8,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal
 
 from dcf.errors import InputError, suggestion
-from dcf.files.document import Document, Location, merged, parse_value
+from dcf.files.document import Bare, Document, Location, merged, parse_value
 from dcf.files.spec import Frozen
+from dcf.files.text import check_typed
 from dcf.protocol.schema import MAX_CONDITIONS, Condition, Protocol, Sampling, Simulated
 
 SMALL_MODEL: Mapping[str, Any] = {
@@ -20,7 +21,7 @@ SMALL_MODEL: Mapping[str, Any] = {
 
 
 class Deviation(Frozen):
-    kind: Literal["override", "extended", "route", "code"]
+    kind: Literal["override", "extended", "route", "code", "repair"]
     text: str
 
 
@@ -37,6 +38,7 @@ def flag_overrides(
 def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
     overrides = {}
     for assignment in assignments:
+        check_typed(assignment, "--set")
         path, equals, value = assignment.partition("=")
         if not equals or not path.strip():
             raise InputError(f"--set {assignment}: write it like --set sampling.temperature=0.7.")
@@ -44,7 +46,7 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
         is_yaml = value.strip() in ("", "~", "null") or re.match(
             r"""\s*(["'[]|\{(?![{%]))""", value
         )
-        overrides[path.strip()] = parse_value(value, f"--set {path}") if is_yaml else value
+        overrides[path.strip()] = parse_value(value, f"--set {path}") if is_yaml else Bare(value)
     return overrides
 
 

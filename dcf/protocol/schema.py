@@ -6,10 +6,11 @@ not move it, which is sound only while no default changes.
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, JsonValue
 
 from dcf.environment.schema import Environment
 from dcf.files.spec import Format, Integer, Name, Number, OneOrMany, Spec, Version
+from dcf.protocol.server_options import server_options
 
 MAX_BLOCKS = 10_000
 MAX_CONDITIONS = 64
@@ -36,6 +37,11 @@ class Sampling(Spec):
     reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh"] | None = None
     num_ctx: Count | None = None
     """Ollama's context length. It may be raised when a run is resumed."""
+    extra: Annotated[dict[str, JsonValue] | None, BeforeValidator(server_options)] = None
+    """The server's own fields, added to each request's body as they stand."""
+
+    def __hash__(self) -> int:
+        return hash(self.model_dump_json())
 
     @property
     def context(self) -> int:

@@ -9,6 +9,7 @@ from dcf.files.numbers import signed
 from dcf.report.page import Line, Page, Table, fraction, points, span, words
 
 _HEADLINE = ("invocation", "delivery", "invalid_replies", "forfeits", "failed_reviews")
+_IF_ANY = ("repaired_replies", "unknown_endings")
 
 Columns = Mapping[str, Diagnostics]
 
@@ -16,6 +17,7 @@ Columns = Mapping[str, Diagnostics]
 def rates_table(study: Study) -> Page:
     columns = _by_condition(study)
     shown = {name: study.rates[name] for name in _HEADLINE if columns and study.rates[name].of}
+    shown |= {name: study.rates[name] for name in _IF_ANY if columns and study.rates[name].count}
     if not shown:
         return []
     header = ["rate", "all", *columns]
@@ -123,6 +125,6 @@ def _evidence(title: str, columns: Columns) -> Table:
         ),
     ]
     for name, description in RATES.items():
-        if name not in _HEADLINE:
+        if name not in (*_HEADLINE, *_IF_ANY):
             rows.append([description, *(fraction(d.rates[name]) for d in columns.values())])
     return Table(title, ["measure", *columns], rows)

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
-from dcf.agent.messages import Message
+from dcf.agent.messages import Reply
+from dcf.agent.thinking import separate
 from dcf.agent.trajectory import Step
 from dcf.analysis.grading import Episode, Grade
 from dcf.files.numbers import plain_number
@@ -104,16 +105,24 @@ def ending(episode: Episode) -> str:
 
 
 def transcript(run: Run, episode: Episode) -> list[tuple[str, str]]:
-    """Each message's role and text: the last request, which holds all the rest, and its reply."""
-    last = episode.trajectory.calls[-1]
-    reply = run.journal.calls[last].reply
-    answer = Message("assistant", reply.text, reply.tool_calls).as_json()
-    messages = []
-    for message in (*run.journal.request(last)["messages"], answer):
-        calls = [call["function"] for call in message.get("tool_calls", ())]
-        parts = [message["content"], *(f"{call['name']} {call['arguments']}" for call in calls)]
-        messages.append((message["role"], "\n".join(filter(None, parts))))
+    """Each message's role and text, with every reply as it came and its thinking before it."""
+    messages: list[tuple[str, str]] = []
+    heard = 0
+    for place in episode.trajectory.calls:
+        turns = run.journal.request(place).get("messages", ())
+        if len(turns) > heard:
+            messages += [(turn["role"], turn["content"]) for turn in turns[heard:]]
+            messages += _spoken(run.journal.calls[place].reply)
+            heard = len(turns) + 1
     return messages
+
+
+def _spoken(reply: Reply) -> Iterator[tuple[str, str]]:
+    parts = separate(reply.text)
+    if thinking := "\n".join(filter(None, [reply.thinking, parts.thinking])):
+        yield "thinking", thinking
+    calls = (f"{call.name} {call.arguments}" for call in reply.tool_calls)
+    yield "assistant", "\n".join(filter(None, [parts.answer, *calls]))
 
 
 def transcript_page(run: Run, episodes: Sequence[Episode]) -> Page:

@@ -1,16 +1,11 @@
 """What is to be shown, before it is given a format. All of its text is plain text."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from dcf.analysis.results import Interval, Rate, Usage
 from dcf.files.numbers import signed
-
-_UNSAFE = re.compile(
-    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
-)
 
 
 @dataclass(frozen=True)
@@ -37,11 +32,6 @@ class Plot:
 
 
 Page = list[Line | Table | Plot]
-
-
-def harmless(text: str) -> str:
-    """Control characters spelt out, so that no text can steer a terminal."""
-    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def words(name: str) -> str:

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from dcf.report.page import Line, Page, Table, harmless
+from dcf.files.text import harmless
+from dcf.report.page import Line, Page, Table
 
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from dcf.analysis.results import Inference, Study
-from dcf.report.page import harmless
+from dcf.files.text import harmless
 
 _COLUMNS = (
     "table", "source", "protocol", "model", "simulated", "blocks", "name", "metric", "status",

@@ -8,7 +8,8 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from dcf.report.page import Line, Page, Plot, Table, harmless
+from dcf.files.text import harmless
+from dcf.report.page import Line, Page, Plot, Table
 
 _STYLES = {"title": "bold", "heading": "bold", "warning": "yellow", "note": "dim"}
 _GAP = 2

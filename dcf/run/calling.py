@@ -3,23 +3,38 @@
 import copy
 import random
 import time
+from dataclasses import dataclass
 
 from dcf.agent.extensions import Consultation
 from dcf.agent.messages import Reply, Request
 from dcf.errors import RunStopped
+from dcf.files.text import well_formed
 from dcf.models.base import Completion, Fault
 from dcf.models.python_agent import call_user_code
 from dcf.run.blobs import pack
 from dcf.run.gate import Gate, Halt
+from dcf.run.health import Health
 from dcf.run.journal import JournalWriter
 from dcf.run.limits import Ledger, Limits
 from dcf.run.plan import Plan
 from dcf.run.playing import PlacedCall
 from dcf.run.records import Attempt, CallRecord, Failure
+from dcf.secrets import false_secrets, scrubbed_json
 
 _FIRST_PAUSE = 0.25
 _LONGEST_PAUSE = 30
 _TRIES_BEFORE_GIVING_UP = 4
+
+
+@dataclass
+class _Outage:
+    began: float
+    noticed: float
+    tries: int = 0
+
+
+def _gave_up(tries: int, seconds: float) -> str:
+    return f"{tries} tries in {seconds:.0f} s all failed. Try later, or raise --patience."
 
 
 class Caller:
@@ -35,11 +50,16 @@ class Caller:
         self.faults = 0
         self.last_fault = ""
         self._answering: set[str] = set()
+        self._outages: dict[str, _Outage] = {}
+        self._health = Health()
+        self._spared = false_secrets(plan.manifest.model_dump_json(exclude={"notes", "sittings"}))
 
     async def answer(self, call: PlacedCall) -> Reply:
         if isinstance(call.content, Consultation):
             return await self._consult(call, call.content)
-        return await self._with_retries(call, call.content)
+        reply = await self._with_retries(call, call.content)
+        self._health.note(call.model, call.content, reply)
+        return reply
 
     async def _with_retries(self, call: PlacedCall, request: Request) -> Reply:
         failing_since, tries = None, 0
@@ -48,22 +68,30 @@ class Caller:
             try:
                 return await self._attempt(call, request)
             except Fault as fault:
+                self._halt.check()
                 failing_since = failing_since or time.monotonic()
-                if cure := fault.cure or self._hopeless(call, fault, tries, failing_since):
-                    raise self._stop(f"{call.model}: {fault}\n{cure}") from None
-                ceiling = min(_LONGEST_PAUSE, _FIRST_PAUSE * 2 ** min(tries - 1, 16))
+                waited = time.monotonic() - failing_since
+                if tries >= _TRIES_BEFORE_GIVING_UP and waited >= self._patience:
+                    raise self._stop(f"{call.model}: {fault}\n{_gave_up(tries, waited)}") from None
+                ceiling = min(
+                    _LONGEST_PAUSE, self._patience, _FIRST_PAUSE * 2 ** min(tries - 1, 16)
+                )
                 pause = (fault.retry_after or 0) + random.uniform(ceiling / 4, ceiling)
             await self._halt.sleep(pause)
 
-    def _hopeless(self, call: PlacedCall, fault: Fault, tries: int, since: float) -> str | None:
+    def _hopeless(self, model: str, fault: Fault, started: float) -> str | None:
+        """Judged over all of a model's calls, or each would sit out an outage in its turn."""
+        now = time.monotonic()
+        outage = self._outages.setdefault(model, _Outage(began=started, noticed=now))
+        outage.tries += 1
         if (fault.retry_after or 0) > self._patience:
             return f"The provider asks for a wait of {fault.retry_after:.0f} s, past --patience."
-        if tries < _TRIES_BEFORE_GIVING_UP:
-            return None
-        if fault.unreachable and call.model not in self._answering:
+        never_answered = fault.unreachable and model not in self._answering
+        if never_answered and outage.tries >= _TRIES_BEFORE_GIVING_UP:
             return "Check that the server is running and reachable, and --api-base if given."
-        if (waited := time.monotonic() - since) >= self._patience:
-            return f"{tries} tries in {waited:.0f} s all failed. Try later, or raise --patience."
+        # However long a call may take, one more try follows the first failure.
+        if started >= outage.noticed and now - outage.began >= self._patience:
+            return _gave_up(outage.tries, now - outage.began)
         return None
 
     async def _attempt(self, call: PlacedCall, request: Request) -> Reply:
@@ -83,12 +111,15 @@ class Caller:
                 completion = await model.complete(request, call.seed)
             except Fault as fault:
                 self._note_fault(fault, number, hold, started)
+                if cure := fault.cure or self._hopeless(call.model, fault, started):
+                    self._stop(f"{call.model}: {fault}\n{cure}")
                 raise
-            self._record(call, completion, number, started)
+            reply = self._record(call, completion, number, started)
+            self._outages.pop(call.model, None)
             ledger.settle(hold, completion.usd)
             self.gate.answered()
             self._answering.add(call.model)
-            return completion.reply
+            return reply
         except RunStopped as reason:
             self._halt.request(reason)
             raise
@@ -97,11 +128,18 @@ class Caller:
 
     def _note_fault(self, fault: Fault, number: int, hold: float | None, started: float) -> None:
         self.faults, self.last_fault = self.faults + 1, str(fault)
+        receipt = fault.receipt or Completion(Reply())
         self._journal.failure(
-            Failure(attempt=number, reason=str(fault), maybe_billed=fault.maybe_billed)
+            Failure(
+                attempt=number,
+                reason=well_formed(str(fault)),
+                maybe_billed=fault.maybe_billed,
+                usd=receipt.usd,
+                reply=self._clean(receipt.reply) if receipt.reply != Reply() else None,
+            )
         )
-        if not fault.maybe_billed:
-            self.ledger.settle(hold, 0.0)
+        if receipt.usd is not None or not fault.maybe_billed:
+            self.ledger.settle(hold, receipt.usd or 0.0)
         if fault.throttled:
             self.gate.throttled(started, fault.retry_after)
 
@@ -113,15 +151,18 @@ class Caller:
         view, decision = copy.deepcopy((consultation.view, consultation.decision))
         started = time.monotonic()
         try:
-            reply = await call_user_code(call.model, None, method, view, decision)
+            reply = await call_user_code(call.model, self._plan.timeout, method, view, decision)
         except Fault as fault:
             raise self._stop(f"{fault}\nIt was given {decision!r:.400}\n{fault.cure}") from None
-        self._record(call, Completion(reply), None, started)
-        return reply
+        return self._record(call, Completion(reply), None, started)
+
+    def _clean(self, reply: Reply) -> Reply:
+        return Reply.model_validate(scrubbed_json(reply.model_dump(), self._spared))
 
     def _record(
         self, call: PlacedCall, completion: Completion, attempt: int | None, started: float
-    ) -> None:
+    ) -> Reply:
+        """Returns the reply as it was stored, which is what a replay will read."""
         blobs: dict[str, str] = {}
         record = CallRecord(
             attempt=attempt,
@@ -129,9 +170,11 @@ class Caller:
             model=call.model,
             seed=call.seed,
             request=pack(call.as_json(), blobs),
-            sent=pack(completion.sent, blobs) if completion.sent else None,
-            reply=completion.reply,
-            served_model=completion.served_model,
+            sent=pack(scrubbed_json(completion.sent, self._spared), blobs)
+            if completion.sent
+            else None,
+            reply=self._clean(completion.reply),
+            served_model=scrubbed_json(completion.served_model),
             input_tokens=completion.input_tokens,
             output_tokens=completion.output_tokens,
             usd=completion.usd,
@@ -139,6 +182,7 @@ class Caller:
             time=round(time.time(), 1),
         )
         self._journal.call(record, blobs)
+        return record.reply
 
     def _stop(self, message: str) -> RunStopped:
         self._halt.request(reason := RunStopped(message))

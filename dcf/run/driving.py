@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable
 from functools import cache
 from typing import TypeVar
 
-from dcf.errors import RunInterrupted
+from dcf.errors import Hangup, RunInterrupted
 from dcf.run.gate import Halt
 
 T = TypeVar("T")
@@ -38,21 +38,19 @@ def drive(
             unwound.set()
 
     future = asyncio.run_coroutine_threadsafe(job(), _loop())
-    try:
-        try:
-            return _result(future)
-        except KeyboardInterrupt:
-            halt.request(RunInterrupted("Interrupted."))
-            on_interrupt()
-            _result(future)
-    except KeyboardInterrupt:
-        future.cancel()
-        unwound.wait(5)
-    raise RunInterrupted("Interrupted.")
-
-
-def _result(future: concurrent.futures.Future[T]) -> T:
-    # Short waits, because a signal that lands on another thread does not end a long one.
+    interrupted = False
     while not future.done():
-        concurrent.futures.wait([future], timeout=0.1)
+        try:
+            # Short waits, because a signal that lands on another thread does not end a long one.
+            concurrent.futures.wait([future], timeout=0.1)
+        except KeyboardInterrupt as signal:
+            if not interrupted:
+                interrupted = True
+                halt.request(RunInterrupted("Interrupted."))
+                on_interrupt()
+            elif not isinstance(signal, Hangup):
+                future.cancel()
+                unwound.wait(5)
+    if interrupted and (future.cancelled() or not future.exception()):
+        raise RunInterrupted("Interrupted.")
     return future.result()

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from dcf.agent.parsing import READING_RULES
 from dcf.errors import InputError
 from dcf.run.journal import Journal, read_journal
 from dcf.run.lines import Damaged, read_lines, replace_file
@@ -29,20 +30,40 @@ class Run:
     """Trajectories whose last calls the journal has lost, as after a power cut."""
 
 
-def read_run(folder: Path) -> Run:
+def check_is_run(folder: Path) -> None:
     if not (folder / MANIFEST).is_file():
         if not folder.exists():
             raise InputError(f"{folder} does not exist. Check the path.")
         raise InputError(
             f"{folder} holds no {MANIFEST}. Give the folder that `dcf run-study` wrote."
         )
+    check_journal_is_there(folder)
+
+
+def check_journal_is_there(folder: Path) -> None:
+    """Without it every reply would be paid for again."""
+
+    def holds_any(path: Path) -> bool:
+        return path.is_file() and path.stat().st_size > 0
+
+    packed = sorted(set(folder.glob(f"{JOURNAL}*")) - {folder / JOURNAL})
+    if not holds_any(folder / JOURNAL) and (packed or holds_any(folder / TRAJECTORIES)):
+        cure = f"Unpack or rename {packed[0].name}" if packed else "Restore it from a copy"
+        raise Damaged(
+            f"{folder / JOURNAL}, which holds the run's replies, is missing or empty. "
+            f"{cure}, or start a new run with another --out."
+        )
+
+
+def read_run(folder: Path) -> Run:
+    check_is_run(folder)
     try:
         # In this order, a run that is still being written always reads as consistent.
         trajectories = _read_trajectories(folder / TRAJECTORIES)
         journal = read_journal(folder / JOURNAL)
-        manifest = _read_manifest(folder / MANIFEST)
+        manifest = read_manifest(folder / MANIFEST)
     except Damaged:
-        _read_manifest(folder / MANIFEST)  # A newer format is the likelier cause.
+        read_manifest(folder / MANIFEST)  # A newer format is the likelier cause.
         raise
     except OSError as error:
         raise InputError(f"{error.filename} cannot be read ({error.strerror}).") from None
@@ -56,7 +77,7 @@ def read_run(folder: Path) -> Run:
     )
 
 
-def _read_manifest(path: Path) -> Manifest:
+def read_manifest(path: Path) -> Manifest:
     try:
         data = json.loads(path.read_bytes())
         if data["format"] != RUN_FORMAT:
@@ -65,6 +86,10 @@ def _read_manifest(path: Path) -> Manifest:
                 f"{RUN_FORMAT}. Upgrade dcf."
             )
         manifest = Manifest.model_validate(data)
+        if manifest.reading_rules > READING_RULES:
+            raise InputError(
+                f"{path} has reading rules that are newer than this release. Upgrade dcf."
+            )
         sealed = manifest.sealed()
     except (ValueError, LookupError, TypeError):
         raise Damaged(f"{path} is damaged. Restore it from a copy.") from None
@@ -96,7 +121,8 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
 
 
 def trajectory_line(trajectory: Trajectory) -> str:
-    return trajectory.model_dump_json(exclude_defaults=True) + "\n"
+    fields = trajectory.model_dump_json(exclude_defaults=True)
+    return f'{fields[:-1]},"check":"{trajectory.digest()}"}}\n'
 
 
 @contextmanager
@@ -104,6 +130,8 @@ def held(folder: Path) -> Iterator[None]:
     """Make the folder, and keep other writers out. The system frees the lock if we are killed."""
     from filelock import FileLock, Timeout
 
+    if (folder / MANIFEST).is_file():
+        check_journal_is_there(folder)
     lock = FileLock(folder / _LOCK, thread_local=False)
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -1,6 +1,6 @@
 """The journal: every attempt, fault and reply of a run, in the order in which they happened."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from dcf.agent.messages import Json
 from dcf.files.digest import compact_json, digest
 from dcf.run.blobs import blob_id, pack, unpack
-from dcf.run.lines import Appender, Damaged, read_lines
+from dcf.run.lines import Appender, Damaged, read_lines, repair_advice
 from dcf.run.records import Attempt, CallRecord, Failure
 
 
@@ -33,61 +33,72 @@ class Journal:
 
     def unsettled(self) -> list[Attempt]:
         """Attempts that may have been billed, for an amount that is not known."""
-        priced = {call.attempt for call in self.calls.values() if call.usd is not None}
-        free = {number for number, failure in self.failures.items() if not failure.maybe_billed}
-        settled = priced | free
+        settled = {call.attempt for call in self.calls.values() if call.usd is not None}
+        settled |= {n for n, f in self.failures.items() if f.usd is not None or not f.maybe_billed}
         return [attempt for attempt in self.attempts if attempt.attempt not in settled]
 
-
-def read_journal(path: Path) -> Journal:
-    """The journal, with every blob and call checked against its digest."""
-    journal = Journal()
-    altered: dict[str, int] = {}
-    for number, line in read_lines(path):
+    def add(self, line: Any) -> CallRecord | None:
+        """Take in one line, checked against its digest. Returns it if it is a call."""
         try:
             match line.pop("type"):
                 case "blob":
-                    journal.blobs[line["id"]] = line["value"]
                     if blob_id(line["value"]) != line["id"]:
-                        altered[line["id"]] = number
+                        raise _AlteredText(line["id"])
+                    self.blobs[line["id"]] = line["value"]
                 case "attempt":
-                    journal.attempts.append(Attempt.model_validate(line))
+                    self.attempts.append(Attempt.model_validate(line))
                 case "fault":
-                    journal.failures[line["attempt"]] = Failure.model_validate(line)
+                    self.failures[line["attempt"]] = Failure.model_validate(line)
                 case "call":
-                    _check_call(line, altered, path, number, journal)
-                    reply = unpack(line["reply"], journal.blobs)
-                    journal.calls[line["place"]] = CallRecord.model_validate(
-                        line | {"reply": reply}
-                    )
+                    return self._add_call(line)
                 case _:
                     raise KeyError
         except (KeyError, TypeError, AttributeError, ValidationError):
-            raise Damaged(
-                f"{path}:{number}: this record is incomplete, or refers to a line that is missing."
-            ) from None
-    for number in altered.values():
-        raise Damaged(f"{path}:{number}: this stored text does not match its digest.")
+            raise Damaged(_INCOMPLETE) from None
+        return None
+
+    def _add_call(self, line: Json) -> CallRecord:
+        place = line["place"]
+        if line.pop("check") != digest(line)[:12]:
+            raise Damaged(f"the record of call {place} does not match its digest.")
+        if place in self.calls:
+            raise Damaged(f"call {place} is recorded twice.")
+        reply = unpack(line["reply"], self.blobs)
+        self.calls[place] = CallRecord.model_validate(line | {"reply": reply})
+        return self.calls[place]
+
+
+_INCOMPLETE = "this record is incomplete, or refers to a line that is missing."
+
+
+class _AlteredText(Damaged):
+    """Its argument is the blob's id."""
+
+
+def read_journal(path: Path) -> Journal:
+    journal, lines = Journal(), read_lines(path)
+    for number, line in lines:
+        try:
+            call = journal.add(line)
+            if call and not journal.blobs.keys() >= {call.request, call.sent or call.request}:
+                raise Damaged(_INCOMPLETE)
+        except Damaged as error:
+            altered = isinstance(error, _AlteredText)
+            what = _whose_text(str(error), (line for _, line in lines)) if altered else error
+            raise Damaged(f"{path}:{number}: {what} {repair_advice(path.parent)}") from None
     return journal
 
 
-def _check_call(
-    line: Json, altered: dict[str, int], path: Path, number: int, journal: Journal
-) -> None:
-    place = line["place"]
-    for where in altered.values():
-        # A blob is written just before the first call that needs it.
-        stored = compact_json(line["reply"]) + compact_json(journal.blobs.get(str(line["reply"])))
-        part = "reply" if any(reference in stored for reference in altered) else "request"
-        raise Damaged(
-            f"{path}:{where}: the stored {part} of call {place} does not match its digest."
-        )
-    if line.pop("check") != digest(line)[:12]:
-        raise Damaged(f"{path}:{number}: the record of call {place} does not match its digest.")
-    if place in journal.calls:
-        raise Damaged(f"{path}:{number}: call {place} is recorded twice.")
-    if any(line[key] not in journal.blobs for key in ("request", "sent") if key in line):
-        raise KeyError
+def _whose_text(reference: str, following: Iterable[Any]) -> str:
+    """A blob is written just before the first call that needs it."""
+    holders = {reference}
+    for line in following:
+        if isinstance(line, dict) and line.get("type") == "call":
+            part = "reply" if line.get("reply") in holders else "request"
+            return f"the stored {part} of call {line.get('place')} does not match its digest."
+        if isinstance(line, dict) and any(holder in compact_json(line) for holder in holders):
+            holders.add(str(line.get("id")))
+    return "this stored text does not match its digest."
 
 
 class JournalWriter:
@@ -96,24 +107,32 @@ class JournalWriter:
         self._stored = set(stored_blobs)
 
     def attempt(self, attempt: Attempt) -> None:
-        self._file.append(_line("attempt", attempt.model_dump(exclude_none=True)))
+        self._file.append(record_line("attempt", attempt))
 
     def failure(self, failure: Failure) -> None:
-        self._file.append(_line("fault", failure.model_dump()))
+        self._file.append(record_line("fault", failure))
 
     def call(self, call: CallRecord, blobs: dict[str, str]) -> None:
         """`blobs` holds the parts that the record's `request` and `sent` refer to."""
-        record = call.model_dump(mode="json", exclude_defaults=True)
-        record["reply"] = pack(record["reply"], blobs)
-        record["check"] = digest(record)[:12]
-        new = [reference for reference in blobs if reference not in self._stored]
-        lines = [f'{{"type":"blob","id":"{key}","value":{blobs[key]}}}\n' for key in new]
-        self._file.append("".join([*lines, _line("call", record)]), durable=True)
-        self._stored.update(new)
+        self._file.append(call_lines(call, blobs, self._stored), durable=True)
+        self._stored.update(blobs)
 
     def close(self) -> None:
         self._file.close()
 
 
-def _line(record_type: str, record: Json) -> str:
-    return compact_json({"type": record_type, **record}) + "\n"
+def record_line(record_type: str, record: Attempt | Failure) -> str:
+    fields = record.model_dump(mode="json", exclude_defaults=True)
+    return compact_json({"type": record_type, **fields}) + "\n"
+
+
+def blob_line(reference: str, text: str) -> str:
+    return f'{{"type":"blob","id":"{reference}","value":{text}}}\n'
+
+
+def call_lines(call: CallRecord, blobs: dict[str, str], stored: Container[str]) -> str:
+    record = call.model_dump(mode="json", exclude_defaults=True)
+    record["reply"] = pack(record["reply"], blobs)
+    record["check"] = digest(record)[:12]
+    new = [blob_line(key, text) for key, text in blobs.items() if key not in stored]
+    return "".join([*new, compact_json({"type": "call", **record}), "\n"])

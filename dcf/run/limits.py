@@ -38,8 +38,9 @@ class Ledger:
 
     def __init__(self, journal: Journal, limits: Limits) -> None:
         self._limits = limits
-        self.attempts = len(journal.attempts)
+        self.attempts = max((attempt.attempt for attempt in journal.attempts), default=0)
         costs = [call.usd for call in journal.calls.values() if call.attempt]
+        costs += [failure.usd for failure in journal.failures.values() if failure.usd]
         self.usd = sum(usd for usd in costs if usd)
         self.all_priced = None not in costs
         self._dearest = max((usd for usd in costs if usd), default=0.0)

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shlex
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +14,13 @@ from dcf.errors import InputError, RunStopped
 
 class Damaged(InputError):
     """A run folder's file is not as dcf wrote it."""
+
+
+def repair_advice(folder: Path) -> str:
+    return (
+        f"Restore the file from a copy, or run `dcf repair {shlex.quote(str(folder))}`, which sets "
+        "the damage aside and keeps the other replies."
+    )
 
 
 def read_lines(path: Path) -> Iterator[tuple[int, Any]]:
@@ -26,7 +34,7 @@ def read_lines(path: Path) -> Iterator[tuple[int, Any]]:
             except ValueError:
                 if line.endswith(b"\n") and line.strip():
                     raise Damaged(
-                        f"{path}:{number}: this line is damaged. Restore the file from a copy."
+                        f"{path}:{number}: this line is damaged. {repair_advice(path.parent)}"
                     ) from None
 
 

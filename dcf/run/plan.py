@@ -2,7 +2,7 @@
 
 import platform
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib import metadata
@@ -10,18 +10,22 @@ from pathlib import Path
 from typing import Any
 
 from dcf.agent.extensions import Aid, Tool, ToolCard
+from dcf.agent.parsing import READING_RULES
 from dcf.environment.solver import solve
 from dcf.errors import InputError
+from dcf.files.text import check_typed
 from dcf.models.base import Model, Route
+from dcf.models.identity import code_of, format_1_digests
 from dcf.models.opening import Connection, is_provider_model, open_model
-from dcf.models.python_agent import PYTHON_PREFIX, Agent, PythonAgent, code_of
+from dcf.models.python_agent import Agent, PythonAgent
 from dcf.models.simulated import DEFAULT_MODEL
-from dcf.protocol.code import describe
+from dcf.protocol.code import PYTHON_PREFIX, describe
 from dcf.protocol.loading import LoadedProtocol, environment_of_block
 from dcf.protocol.overrides import Deviation
 from dcf.protocol.schema import Protocol
 from dcf.run.records import Manifest, Sitting
 from dcf.run.rehearsal import sample_requests
+from dcf.secrets import remember_environment, scrubbed
 from dcf.version import __version__
 
 MAX_FRESH_BLOCKS = 1000
@@ -33,6 +37,9 @@ class Plan:
     models: Mapping[str, Model]
     extensions: Mapping[str, Aid | Tool]
     allow_deviations: bool
+    timeout: float
+    former_digests: Collection[str] = ()
+    """What earlier releases would have stored for a callable."""
 
     @property
     def default_folder(self) -> Path:
@@ -52,10 +59,16 @@ async def make_plan(
     peers: Sequence[str] = (),
 ) -> Plan:
     """`peers` are the command's models, where it runs several studies with one set of flags."""
+    remember_environment()
     extensions = load_extensions(loaded, connection.allow_code)
     models: dict[str, Model] = {}
-    if not isinstance(model, str):
-        code = code_of(model)
+    former: Collection[str] = ()
+    for note in notes:
+        check_typed(note, "--note")
+    if isinstance(model, str):
+        check_typed(model, "--model")
+    else:
+        code, former = code_of(model), format_1_digests(model)
         models[PYTHON_PREFIX + code.reference] = PythonAgent(model, code, connection.timeout)
         model = next(iter(models))
     draft = draft_manifest(loaded, model, extensions, loaded.protocol.blocks)
@@ -63,7 +76,9 @@ async def make_plan(
     if model != DEFAULT_MODEL and model not in samples:
         raise InputError(f"Every condition names its own model, so {model} would never be called.")
     names = sorted(samples, key=lambda name: name != model)
-    models |= {n: open_model(n, [*peers, *names], connection) for n in names if n not in models}
+    for name in names:
+        if name not in models:
+            models[name] = open_model(name, [*peers, *names], connection, loaded.agents.get(name))
     routes = {name: await models[name].prepare(samples[name]) for name in names}
     bends = [f"{name}: {bend}" for name, route in routes.items() for bend in route.bends]
     if bends and not allow_deviations:
@@ -73,11 +88,11 @@ async def make_plan(
         update={
             "model": model if model in samples else " + ".join(names),
             "deviations": (*loaded.deviations, *(Deviation(kind="route", text=b) for b in bends)),
-            "notes": tuple(notes),
+            "notes": tuple(map(scrubbed, notes)),
             "sittings": (_sitting(routes),),
         }
     )
-    return Plan(manifest.sealed(), models, extensions, allow_deviations)
+    return Plan(manifest.sealed(), models, extensions, allow_deviations, connection.timeout, former)
 
 
 def draft_manifest(
@@ -96,7 +111,13 @@ def draft_manifest(
         cards[name] = _card(name, tool) if tool else ToolCard(description="(given by its code)")
     fresh = range(1, blocks + 1) if protocol.generator else ()
     environments = tuple(environment_of_block(protocol, block) for block in fresh)
-    return Manifest(model=model, protocol=protocol, environments=environments, cards=cards)
+    return Manifest(
+        model=model,
+        protocol=protocol,
+        environments=environments,
+        cards=cards,
+        reading_rules=READING_RULES,
+    )
 
 
 def load_extensions(loaded: LoadedProtocol, allowed: bool) -> dict[str, Aid | Tool]:
@@ -132,9 +153,9 @@ def _card(name: str, tool: Any) -> ToolCard:
 
 
 def _sitting(routes: dict[str, Route]) -> Sitting:
-    libraries = ["jinja2", "numpy", "pydantic", "scipy"]
+    libraries = ["jinja2", "json-repair", "numpy", "pydantic", "scipy"]
     if any(map(is_provider_model, routes)):
-        libraries += ["litellm", "openai"]
+        libraries += ["aiohttp", "litellm", "openai"]
     versions = {"dcf": __version__, "python": platform.python_version()}
     versions |= {name: metadata.version(name) for name in libraries}
     started = datetime.now(UTC).isoformat(timespec="seconds")

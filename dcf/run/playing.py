@@ -83,6 +83,8 @@ class Stage:
         if key not in self._scripts:
             machine = manifest.environment(slot.block).machine()
             condition = manifest.protocol.conditions[slot.condition]
-            script = Script(manifest.protocol, condition, machine, manifest.cards)
+            script = Script(
+                manifest.protocol, condition, machine, manifest.cards, manifest.reading_rules
+            )
             self._scripts[key] = machine, script
         return self._scripts[key]

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 
+from pydantic import Field
+
 from dcf.agent.extensions import ToolCard
 from dcf.agent.messages import Reply
 from dcf.agent.trajectory import Outcome
 from dcf.environment.schema import Environment
-from dcf.files.digest import digest
+from dcf.files.digest import digest, text_digest
 from dcf.files.spec import Frozen
 from dcf.models.base import SIMULATED_PREFIX, Route
 from dcf.protocol.hashing import protocol_hash
@@ -39,6 +41,8 @@ class Manifest(Frozen):
     deviations: tuple[Deviation, ...] = ()
     notes: tuple[str, ...] = ()
     sittings: tuple[Sitting, ...] = ()
+    reading_rules: int = 1
+    """How replies are read. A run keeps the rules that it began under."""
 
     def environment(self, block: int) -> Environment:
         return self.protocol.environment or self.environments[block - 1]
@@ -85,6 +89,7 @@ class Manifest(Frozen):
                 ],
                 "deviations": [deviation.text for deviation in self.deviations],
             }
+            | ({} if self.reading_rules == 1 else {"reading_rules": self.reading_rules})
         )
         return self.model_copy(update={"protocol_hash": of_protocol, "run_hash": of_run})
 
@@ -96,6 +101,11 @@ class Trajectory(Outcome):
     condition: str
     calls: tuple[str, ...]
     """The journal's name for each call, in order."""
+    check: str = Field("", exclude=True)
+    """The digest that its line was stored with."""
+
+    def digest(self) -> str:
+        return text_digest(self.model_dump_json(exclude_defaults=True))[:12]
 
     @property
     def slot(self) -> Slot:
@@ -133,3 +143,7 @@ class Failure(Frozen):
     attempt: int
     reason: str
     maybe_billed: bool
+    usd: float | None = None
+    """Set where the provider reported the usage of what it broke off."""
+    reply: Reply | None = None
+    """Whatever text did come."""

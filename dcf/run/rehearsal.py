@@ -59,7 +59,9 @@ def sample_requests(manifest: Manifest) -> dict[str, list[Request]]:
     samples: dict[str, dict[object, Request]] = {}
     machine = manifest.environment(1).machine()
     for name, condition in manifest.protocol.conditions.items():
-        script = Script(manifest.protocol, condition, machine, manifest.cards)
+        script = Script(
+            manifest.protocol, condition, machine, manifest.cards, manifest.reading_rules
+        )
         for error in (*ERRORS, *(["no_tool_uses"] if condition.tools else [])):
             script.complaint(Rejection("malformed", error, "kind", (TEST, ACT)))
         if condition.review:

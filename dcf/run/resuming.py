@@ -8,14 +8,16 @@ from dcf.protocol.overrides import Deviation, describe_changes
 from dcf.protocol.templates import TemplateFailed
 from dcf.run.folder import Run
 from dcf.run.lines import Damaged
+from dcf.run.plan import Plan
 from dcf.run.records import Manifest
 from dcf.run.verify import replay_whole
 
 
-def resumed_manifest(run: Run, asked: Manifest, allow_new_code: bool) -> Manifest:
-    stored = run.manifest
+def resumed_manifest(run: Run, plan: Plan) -> Manifest:
+    stored, asked = run.manifest, _hashed_as_before(plan, run.manifest)
     if not run.journal.calls:
-        return asked  # Nothing was answered yet, as after a misspelt model, so nothing can mix.
+        # Nothing was answered yet, as after a misspelt model, so nothing can mix.
+        return plan.manifest
     deviations = list(stored.deviations)
     refused, new_code, new_templates = [], [], []
     for path, was, now in describe_changes(stored.protocol, asked.protocol):
@@ -57,7 +59,7 @@ def resumed_manifest(run: Run, asked: Manifest, allow_new_code: bool) -> Manifes
         refused.append(("a tool's description", "one text", "another"))
     # Mending code that crashed must not strand the replies that were paid for.
     mendable = not refused and len(run.trajectories) < stored.episodes
-    if mendable and allow_new_code:
+    if mendable and plan.allow_deviations:
         done = f"after {len(run.trajectories)} episodes"
         deviations += [
             Deviation(kind="code", text=f"{what} changed from {was} to {now} {done}")
@@ -78,11 +80,23 @@ def resumed_manifest(run: Run, asked: Manifest, allow_new_code: bool) -> Manifes
     deviations += [d for d in asked.deviations if d.kind == "route" and d not in deviations]
     changes = {
         "environments": (*stored.environments, *asked.environments[len(stored.environments) :]),
+        "reading_rules": stored.reading_rules,
         "deviations": tuple(deviations),
         "notes": tuple(dict.fromkeys((*stored.notes, *asked.notes))),
         "sittings": (*stored.sittings, *asked.sittings),
     }
     return asked.model_copy(update=changes).sealed()
+
+
+def _hashed_as_before(plan: Plan, stored: Manifest) -> Manifest:
+    """A run keeps the way of hashing a callable that it began under."""
+    (sitting,) = plan.manifest.sittings
+    routes = dict(sitting.routes)
+    for name in routes.keys() & stored.routes.keys():
+        if (code := stored.routes[name].code) and code.sha256 in plan.former_digests:
+            routes[name] = routes[name].model_copy(update={"code": code})
+    sittings = (sitting.model_copy(update={"routes": routes}),)
+    return plan.manifest.model_copy(update={"sittings": sittings})
 
 
 def _stopped_by_a_template(run: Run) -> bool:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from dcf.agent.messages import Reply
 from dcf.errors import DcfError, RunStopped
+from dcf.notices import tell
 from dcf.protocol.templates import TemplateFailed
 from dcf.run.calling import Caller
 from dcf.run.folder import (
@@ -54,9 +55,7 @@ async def execute(
         run = Run(folder, plan.manifest, Journal(), ())
         if (folder / MANIFEST).exists():
             run = read_run(folder)
-            plan = replace(
-                plan, manifest=resumed_manifest(run, plan.manifest, plan.allow_deviations)
-            )
+            plan = replace(plan, manifest=resumed_manifest(run, plan))
         if len(run.trajectories) == plan.manifest.episodes:
             if plan.manifest.notes != run.manifest.notes:
                 write_manifest(
@@ -66,6 +65,7 @@ async def execute(
         ledger = Ledger(run.journal, limits)
         write_manifest(folder, plan.manifest.starting_at(ledger.attempts + 1))
         if run.orphans:
+            tell(f"The journal lacks calls of {len(run.orphans)} episodes, which are asked again.")
             replace_file(folder / TRAJECTORIES, "".join(map(trajectory_line, run.trajectories)))
         with (
             closing(JournalWriter(folder / JOURNAL, run.journal.blobs)) as journal,
@@ -75,7 +75,11 @@ async def execute(
             runner = _Runner(plan.manifest, run, caller, trajectories, halt)
             if watcher:
                 watcher(runner.progress)
-            await runner.finish(limits.calls_at_once(plan.manifest))
+            try:
+                await runner.finish(limits.calls_at_once(plan.manifest))
+            finally:
+                for model in plan.models.values():
+                    await model.close()
     return True
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from dcf.errors import DcfError
 from dcf.protocol.loading import environment_of_block
 from dcf.protocol.overrides import differences, shown
-from dcf.run.folder import Run, read_run
+from dcf.run.folder import REBUILD, Run, read_run
 from dcf.run.lines import Damaged
 from dcf.run.playing import Stage
 from dcf.run.records import Trajectory
@@ -52,6 +52,22 @@ def replay_whole(run: Run) -> Verified:
     return Verified(len(run.trajectories), manifest.episodes, len(journal.calls))
 
 
+def check_trajectories(run: Run) -> None:
+    """A quick guard against edits: an episode is replayed unless its line's digest still fits."""
+    stage, slots = Stage(run.manifest), None
+    for stored in run.trajectories:
+        if stored.check != stored.digest():
+            slots = slots or set(run.manifest.schedule())
+            try:
+                if stored.slot not in slots:
+                    raise Damaged("It is not in the schedule.")
+                _compare(stored, _replay(stage, stored.slot, run, {}))
+            except Damaged as mismatch:
+                raise Damaged(
+                    f"Episode {stored.slot} is not as it was played. {mismatch} {REBUILD}"
+                ) from None
+
+
 def _replay(stage: Stage, slot: Slot, run: Run, reached: dict[str, None]) -> Trajectory | None:
     episode = stage.episode(slot)
     call = next(episode)
@@ -71,7 +87,7 @@ def _compare(stored: Trajectory, replayed: Trajectory | None) -> None:
         raise Damaged(
             f"Episode {stored.slot} is stored as finished, but its replies do not end it."
         )
-    if stored == replayed:
+    if stored.digest() == replayed.digest():
         return
     first, second = (t.model_dump(mode="json") for t in (stored, replayed))
     for dump in (first, second):
@@ -93,6 +109,8 @@ def _check_order(run: Run, scheduled: list[str]) -> None:
     begun = dict.fromkeys(
         place for number, place in attempts.items() if number >= since and place.endswith("/1")
     )
+    if any(deviation.kind == "repair" for deviation in run.manifest.deviations):
+        return  # A lost line leaves no trace of when its episode began.
     for place, expected in zip(begun, scheduled, strict=False):
         if place != expected:
             raise Damaged(f"Call {place} was sent where the schedule has {expected}.")

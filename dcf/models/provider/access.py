@@ -1,18 +1,20 @@
-"""Which provider a model's name means, and the address, key and price to use for it."""
+"""Which provider a model's name means, and the address and key to use for it."""
 
 import base64
 import ipaddress
 import os
+import re
 from dataclasses import dataclass, field
 from urllib.parse import unquote, urlsplit
 
 from dcf.agent.messages import Json
 from dcf.errors import InputError, suggestion
-from dcf.models.base import Price
-from dcf.models.provider.wire import library
-from dcf.models.secrets import remember, remember_credential, remember_environment, remember_url
+from dcf.models.provider.library import library
+from dcf.models.provider.prices import listing
+from dcf.secrets import remember, remember_credential, remember_environment, remember_url
 
 _COMMON = ("openai", "anthropic", "gemini", "ollama_chat", "hosted_vllm", "openrouter", "sim")
+_COMPATIBLE = ("openai", "hosted_vllm")
 _NO_KEY = "no-key"
 
 
@@ -22,6 +24,10 @@ class Access:
     api_base: str | None = field(repr=False)
     api_key: str | None = field(repr=False)
     key_variable: str | None
+    is_direct: bool = False
+    """Whether it is reached without litellm."""
+    needs_cloud_account: bool = False
+    """In a dry run: litellm would look for credentials before it builds any request."""
 
     def arguments(self) -> Json:
         """A user and password in the URL go as a header, since litellm cannot send both."""
@@ -45,10 +51,6 @@ def find_access(
     if provider == "ollama":
         better = model.replace("ollama/", "ollama_chat/", 1)
         raise InputError(f"'{model}' would flatten the conversation into one prompt. Use {better}.")
-    if provider == "ollama_chat" or not _is_mapped(model):
-        # Without an entry litellm searches its tables anew several times a call, and for Ollama
-        # it asks the default address about the model.
-        library().model_cost.setdefault(model, {"litellm_provider": provider, "mode": "chat"})
     # litellm obeys these variables, so the run must record them. They go with the usual key.
     elsewhere = bool(api_base) and not _is_this_machine(api_base or "")
     prefix = provider.removesuffix("_chat").upper()
@@ -58,6 +60,11 @@ def find_access(
     if api_base:
         _check_url(api_base)
         remember_url(api_base)
+    is_direct = bool(api_base) and _is_plain_server(model, provider)
+    if not is_direct and (provider == "ollama_chat" or not _is_mapped(model)):
+        # Without an entry litellm searches its tables anew several times a call, and for Ollama
+        # it asks the default address about the model.
+        library().model_cost.setdefault(model, {"litellm_provider": provider, "mode": "chat"})
     usual = [f"{provider.upper()}_API_KEY", *(["GOOGLE_API_KEY"] if provider == "gemini" else [])]
     if not needs_key:
         key = _NO_KEY
@@ -77,12 +84,21 @@ def find_access(
         _require_key(model, usual[0], provider)
     if key != _NO_KEY:
         remember_credential(key)
-    return Access(provider, api_base, key or None, key_variable)
+    in_cloud = not needs_key and provider.startswith(("bedrock", "vertex_ai", "sagemaker"))
+    return Access(provider, api_base, key or None, key_variable, is_direct, in_cloud)
+
+
+def _is_plain_server(model: str, provider: str) -> bool:
+    """By its name, litellm gives one of OpenAI's own models another body, listed or not."""
+    is_openais = provider == "openai" and re.search(r"gpt-[5-9]|^openai/responses/", model)
+    return provider in _COMPATIBLE and not is_openais and not listing(model, provider)
 
 
 def _provider(model: str) -> str:
-    litellm = library()
     prefix, slash, rest = model.partition("/")
+    if rest and prefix in _COMPATIBLE:
+        return prefix
+    litellm = library()
     providers = [getattr(provider, "value", provider) for provider in litellm.provider_list]
     if slash and rest and prefix in providers:
         return prefix
@@ -133,31 +149,3 @@ def _is_this_machine(url: str) -> bool:
         return host == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:
         return False
-
-
-def listed_prices(model: str, provider: str) -> tuple[Price, Price] | None:
-    """The usual price and the highest tier, if litellm lists this very model.
-
-    litellm prices a model that merely looks familiar at zero, so only an exact entry counts.
-    """
-    table = library().model_cost
-    entry = table.get(model) or table.get(model.removeprefix(f"{provider}/"), {})
-    if entry.get("litellm_provider") != provider or not entry.get("input_cost_per_token"):
-        return None
-
-    def highest(*prefixes: str) -> float:
-        return 1e6 * max(
-            float(value)
-            for key, value in entry.items()
-            if key.startswith(prefixes) and "priority" not in key and isinstance(value, int | float)
-        )
-
-    if "output_cost_per_token" not in entry:
-        return None
-    usual = Price(
-        input=entry["input_cost_per_token"] * 1e6, output=entry["output_cost_per_token"] * 1e6
-    )
-    return usual, Price(
-        input=highest("input_cost_per_token", "cache_creation_input_token_cost"),
-        output=highest("output_cost_per_token", "output_cost_per_reasoning_token"),
-    )

@@ -10,8 +10,7 @@ from typing import Any
 
 from dcf.agent.messages import Json, Request
 from dcf.errors import InputError
-from dcf.models.provider.wire import library, translate
-from dcf.models.secrets import scrubbed_error
+from dcf.models.provider.exchange import Transport
 
 _EFFORTS = {"none", "minimal", "low", "medium", "high", "xhigh", "max"}
 _BOUNDS = ("maxLength", "minItems", "maxItems")
@@ -36,9 +35,9 @@ def response_format(schema: Json) -> Json:
     }
 
 
-async def fit_route(target: Json, provider: str, request: Request) -> Fit:
+async def fit_route(transport: Transport, model: str, provider: str, request: Request) -> Fit:
     fit = Fit()
-    base = target | {"messages": [{"role": "user", "content": "."}]}
+    base: Json = {"messages": [{"role": "user", "content": "."}]}
     if request.functions:
         base["tools"] = list(request.functions)
     if provider == "ollama_chat":
@@ -47,22 +46,22 @@ async def fit_route(target: Json, provider: str, request: Request) -> Fit:
             "num_ctx": request.sampling.context,
             "extra_body": {"truncate": False, "shift": False},
         }
-    body = await _body(base | fit.settings)
+    body = await transport.translate(base | fit.settings)
     if body is None or (request.functions and "tools" not in body):
-        raise InputError(f"{target['model']} cannot take function calls. Pass --set replies=json.")
+        raise InputError(f"{model} cannot take function calls. Pass --set replies=json.")
 
     async def attempt(name: str, value: Any) -> list[Leaf] | None:
         """What a setting adds to the body, or None if litellm refuses it."""
-        changed = await _body(base | fit.settings | {name: value})
+        changed = await transport.translate(base | fit.settings | {name: value})
         return (
             None if changed is None else sorted(set(_leaves(changed)) - set(_leaves(body)), key=str)
         )
 
     async def adopt(name: str, value: Any) -> Json:
         fit.settings[name] = value
-        return await _body(base | fit.settings) or {}
+        return await transport.translate(base | fit.settings) or {}
 
-    wanted = request.sampling.model_dump(exclude_none=True)
+    wanted = request.sampling.model_dump(exclude_none=True, exclude={"extra"})
     # The effort goes first, since it decides which other settings a route accepts.
     for name, value in sorted(wanted.items(), key=lambda item: item[0] != "reasoning_effort"):
         if name == "num_ctx":
@@ -76,6 +75,9 @@ async def fit_route(target: Json, provider: str, request: Request) -> Fit:
             body = await adopt(name, value)
         if bend := _bend(name, value, added, body):
             fit.bends.append(f"sampling.{name} = {value} {bend}")
+    if extra := request.sampling.extra:
+        before, body = body, await adopt("extra_body", fit.settings.get("extra_body", {}) | extra)
+        _check_extra(extra, before, body, fit)
     fit.api = "responses" if "input" in body and "messages" not in body else "chat"
     _check_thinking(provider, body, fit)
 
@@ -94,16 +96,6 @@ async def fit_route(target: Json, provider: str, request: Request) -> Fit:
             request.schema, await attempt("response_format", response_format(request.schema)), fit
         )
     return fit
-
-
-async def _body(arguments: Json) -> Json | None:
-    try:
-        return await translate(arguments)
-    except library().UnsupportedParamsError:
-        return None
-    except Exception as error:
-        reason = scrubbed_error(str(error)).split("\n")[0]
-        raise InputError(f"litellm cannot call {arguments['model']}: {reason}") from None
 
 
 def _leaves(value: Any, path: tuple[str | int, ...] = ()) -> Iterator[Leaf]:
@@ -134,6 +126,19 @@ def _bend(name: str, value: Any, added: list[Leaf] | None, body: Json) -> str | 
     if name.endswith("_penalty") and not keys[0].lower().startswith(name.partition("_")[0]):
         return f"would be sent as {keys[0]}, which has another scale"
     return None
+
+
+def _check_extra(extra: Json, before: Json, after: Json, fit: Fit) -> None:
+    sent = set(_leaves(after))
+    for path, _ in sorted(set(_leaves(before)) - sent, key=str):
+        raise InputError(
+            f"sampling.extra would replace {'.'.join(map(str, path))}, which dcf sets. "
+            "Take that field out."
+        )
+    for path, value in _leaves(extra):
+        # Bedrock nests a model's own fields.
+        if not any(place[-len(path) :] == path and found == value for place, found in sent):
+            fit.bends.append(f"sampling.extra.{path[0]} would be dropped or changed")
 
 
 def _check_thinking(provider: str, body: Json, fit: Fit) -> None:

@@ -1,74 +1,89 @@
-"""Any litellm model, hosted or local."""
+"""A real model, hosted or local."""
 
 import asyncio
-import json
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
+from urllib.parse import urlsplit
 
 from dcf.agent.messages import Json, Reply, Request
 from dcf.files.digest import compact_json
 from dcf.models.base import Completion, Fault, Price, Route
-from dcf.models.provider.access import Access, listed_prices
-from dcf.models.provider.failures import judge, overflow
+from dcf.models.provider.access import Access
+from dcf.models.provider.answers import Answer, at, read_answer
+from dcf.models.provider.exchange import Exchange, Transport
 from dcf.models.provider.fitting import Fit, fit_route, response_format
-from dcf.models.provider.replies import native_finish, read_response, reply_despite_error, usage
-from dcf.models.provider.wire import Exchange, send
-from dcf.models.secrets import scrubbed, server_of
+from dcf.models.provider.prices import listed_prices, listing
+from dcf.models.provider.verdicts import Judge, one_line
+from dcf.secrets import server_of
 
 _TOKENS_ADDED_BY_PROVIDERS = 1000
 
 
 class ProviderModel:
     def __init__(self, name: str, access: Access, price: Price | None, timeout: float) -> None:
+        self._name = name
         self._access = access
-        self._target: Json = {"model": name, **access.arguments()}
+        self._transport = _transport(name, access, timeout)
+        self._judge = Judge(access)
         self._timeout = timeout
-        self._price_is_listed = price is None
-        prices = (price, price) if price else listed_prices(name, access.provider)
-        self._price = prices[0] if prices else None
-        self._highest_price = prices[1] if prices else None
+        self._given_price = price
+        self._listing = listing(name, access.provider)
+        self._prices = (price, price) if price else listed_prices(self._listing)
         self._fits: dict[object, Fit] = {}
 
     async def prepare(self, samples: Sequence[Request]) -> Route:
-        fits = []
-        for sample in samples:
-            fits.append(await fit_route(self._target, self._access.provider, sample))
-            self._fits[_shape(sample)] = fits[-1]
+        if not self._given_price and any(
+            "service_tier" in (s.sampling.extra or ()) for s in samples
+        ):
+            self._prices = listed_prices(self._listing, priority=True)
+        if self._access.needs_cloud_account:
+            fits = [Fit(notes=["its settings are checked once there are credentials"])]
+        else:
+            fits = [await self._fit(sample) for sample in samples]
         bends = [bend for fit in fits for bend in fit.bends]
         if len({fit.api for fit in fits}) > 1:
             bends.append("some conditions would use the Responses API and others the chat API")
         return Route(
-            price=self._price,
+            price=self._prices[0] if self._prices else None,
             server=self._access.api_base and server_of(self._access.api_base),
             notes=tuple(dict.fromkeys(note for fit in fits for note in fit.notes)),
             bends=tuple(dict.fromkeys(bends)),
         )
 
     def most_usd(self, request: Request) -> float | None:
-        if self._highest_price is None:
+        if self._prices is None:
             return None
         # No tokenizer makes more than one token of a byte.
         tokens = len(compact_json(request.as_json())) + _TOKENS_ADDED_BY_PROVIDERS
-        return self._highest_price.of(tokens, request.sampling.max_tokens)
+        return self._prices[1].of(tokens, request.sampling.max_tokens)
 
     async def complete(self, request: Request, seed: int) -> Completion:
         exchange = Exchange()
-        arguments = self._arguments(request, seed)
         try:
             async with asyncio.timeout(self._timeout):
-                response = await send(exchange, arguments)
-        except Exception as error:
-            verdict = reply_despite_error(exchange.response or {}) or judge(
-                error, exchange, self._access, self._timeout
-            )
-            if isinstance(verdict, Fault):
-                raise verdict from None
-            return self._completion(verdict, None, exchange)
-        raw = exchange.response or {}
-        completion = self._completion(read_response(response, raw), response, exchange)
-        if _overflowed(completion, request, native_finish(raw), "num_ctx" in arguments):
-            raise overflow("the reply ran out of context", self._access.provider, True)
-        return completion
+                await self._transport.send(self._arguments(request, seed), exchange)
+        except TimeoutError:
+            exchange.trouble = "late"
+        answer = read_answer(exchange.response or {}, exchange.translated)
+        if exchange.refusal:
+            verdict = self._judge.error(*exchange.refusal)
+        elif exchange.response or exchange.translated:
+            verdict = self._judge.answer(answer, exchange, request)
+        else:
+            verdict = self._no_answer(exchange)
+        receipt = self._receipt(answer, exchange, isinstance(verdict, Reply) and verdict.finish)
+        if isinstance(verdict, Reply):
+            return replace(receipt, reply=verdict)
+        verdict.receipt = receipt
+        raise verdict
+
+    async def close(self) -> None:
+        await self._transport.close()
+
+    async def _fit(self, request: Request) -> Fit:
+        fit = await fit_route(self._transport, self._name, self._access.provider, request)
+        self._fits[_shape(request)] = fit
+        return fit
 
     def _arguments(self, request: Request, seed: int) -> Json:
         fit = self._fits[_shape(request)]
@@ -76,49 +91,71 @@ class ProviderModel:
         if self._access.provider == "anthropic":
             # Anthropic caches a prefix only where it is marked.
             messages[0]["cache_control"] = {"type": "ephemeral"}
-        arguments = fit.settings | {"messages": messages, "timeout": self._timeout}
+        arguments = fit.settings | {"messages": messages}
         if fit.takes_seed:
             arguments["seed"] = seed
         if request.schema and fit.takes_schema:
             arguments["response_format"] = response_format(request.schema)
         if request.functions:
             arguments["tools"] = list(request.functions)
-        # litellm edits some arguments in place. This is quicker than deepcopy.
-        copied: Json = json.loads(compact_json(arguments))
-        return self._target | copied
+        return arguments
 
-    def _completion(self, reply: Reply, response: Any, exchange: Exchange) -> Completion:
+    def _no_answer(self, exchange: Exchange) -> Fault:
+        detail = one_line(exchange.detail)
+        match exchange.trouble:
+            case "unbuilt":
+                cure = "litellm could not build the request. Check the model's name and settings."
+                return Fault(detail, maybe_billed=False, cure=cure)
+            case "unreachable":
+                return Fault("no connection could be made", maybe_billed=False, unreachable=True)
+            case "late":
+                reason = f"no answer within {self._timeout:g} s (see --timeout)"
+                return Fault(reason, maybe_billed=True)
+        reason = f"the connection dropped, or the answer was no completion: {detail}"
+        return Fault(reason, maybe_billed=True, unreachable=True)
+
+    def _receipt(self, answer: Answer, exchange: Exchange, finish: object) -> Completion:
         raw = exchange.response or {}
-        input_tokens, output_tokens = usage(response, raw)
-        usd = None
-        if self._price and input_tokens is not None and output_tokens is not None:
-            usd = self._price.of(input_tokens, output_tokens)
-            if (
-                self._price_is_listed
-                and response
-                and response.usage.completion_tokens == output_tokens
-            ):
-                # litellm's own figure allows for cached tokens and price tiers.
-                usd = response._hidden_params.get("response_cost") or usd
-        elif self._price and not (self._price.input or self._price.output):
-            usd = 0.0
-        served = raw.get("model") or raw.get("modelVersion") or getattr(response, "model", None)
-        return Completion(
-            reply,
-            served_model=scrubbed(str(served)) if served else None,
-            input_tokens=input_tokens,
-            output_tokens=output_tokens,
-            usd=usd,
-            sent=exchange.request,
-        )
+        read, written = answer.input_tokens or None, answer.output_tokens
+        if written == 0 and (finish == "cut_off" or not read):
+            # No reply is cut off before its first token. litellm makes one up from OpenAI's 400.
+            read = written = None
+        elif written == 0 and not answer.is_blank:
+            written = None
+        usd = self._billed(raw.get("usage"))
+        if usd is None and self._prices:
+            price = self._prices[0]
+            if read is not None and written is not None:
+                agrees = at(exchange.translated, "usage", "completion_tokens") == written
+                listed = exchange.listed_usd if agrees and not self._given_price else None
+                usd = listed or price.of(read, written)
+            elif not (price.input or price.output):
+                usd = 0.0
+        served = raw.get("model") or raw.get("modelVersion") or exchange.translated.get("model")
+        heard = Reply(text=answer.text, thinking=answer.thinking)
+        return Completion(heard, served and str(served), read, written, usd, exchange.request)
+
+    def _billed(self, usage: object) -> float | None:
+        """OpenRouter's own figure. With the user's own provider key, `cost` is its fee alone."""
+        host = urlsplit(self._access.api_base or "").hostname
+        if self._access.provider != "openrouter" and host != "openrouter.ai":
+            return None
+        amounts = [at(usage, "cost")]
+        if at(usage, "is_byok"):
+            amounts.append(at(usage, "cost_details", "upstream_inference_cost"))
+        known = all(type(amount) in (int, float) and 0 <= amount < 1e6 for amount in amounts)
+        return float(sum(amounts)) if known else None
 
 
-def _overflowed(completion: Completion, request: Request, finish: str, is_ollama: bool) -> bool:
-    """Ollama says `length` for a full context too, and may have lowered num_ctx to its model's."""
-    written = completion.output_tokens or 0
-    filled = (completion.input_tokens or 0) + written >= min(request.sampling.context, 2048)
-    early = finish == "length" and written < request.sampling.max_tokens
-    return finish == "model_context_window_exceeded" or (is_ollama and early and filled)
+def _transport(name: str, access: Access, timeout: float) -> Transport:
+    if access.is_direct:
+        from dcf.models.provider.direct import DirectTransport
+
+        return DirectTransport(name, access)
+    from dcf.models.provider.library import LibraryTransport
+
+    target = {"model": name, "timeout": timeout, **access.arguments()}
+    return LibraryTransport(target, priced=bool(listing(name, access.provider)))
 
 
 def _shape(request: Request) -> object:

@@ -15,12 +15,13 @@ from matplotlib.figure import Figure
 from dcf.analysis.grading import REGRET_CLASSES
 from dcf.analysis.results import Study
 from dcf.analysis.study import analyze_run
+from dcf.files.text import harmless
 from dcf.report import diagnostics_page, study_page
 from dcf.report.html.figures import forest, inline_svg, regret_bars
 from dcf.report.html.methods import methods_paragraph
 from dcf.report.html.transcripts import viewer_data
 from dcf.report.leaderboard import leaderboard_page
-from dcf.report.page import Page, dollars, harmless, points, span, whole, words
+from dcf.report.page import Page, dollars, points, span, whole, words
 from dcf.report.preview import condition_differences, conversation
 from dcf.run.folder import Run
 

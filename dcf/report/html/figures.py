@@ -16,7 +16,8 @@ from matplotlib.patches import Patch
 from dcf.analysis.grading import REGRET_CLASSES
 from dcf.analysis.results import Study
 from dcf.files.numbers import signed
-from dcf.report.page import harmless, points, span, words
+from dcf.files.text import harmless
+from dcf.report.page import points, span, words
 from dcf.report.study_page import model_label, verdict_cell
 
 _WIDTH = 3.9

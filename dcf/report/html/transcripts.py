@@ -9,8 +9,8 @@ from typing import Any
 from dcf.agent.trajectory import Step
 from dcf.analysis.grading import Episode, Grade, graded, in_complete_blocks
 from dcf.files.digest import compact_json
+from dcf.files.text import harmless
 from dcf.report.episodes_page import ending, said, solver_note, transcript
-from dcf.report.page import harmless
 from dcf.run.folder import Run
 
 

@@ -1,4 +1,4 @@
-"""Finding the JSON objects in a reply, as a fair reader would."""
+"""Finding the valid JSON objects in a reply. This is reading rules 1, and must not change."""
 
 import json
 import re
@@ -29,7 +29,7 @@ def _folded(pairs: list[tuple[str, Any]]) -> Json:
     return result
 
 
-_DECODER = json.JSONDecoder(strict=False, object_pairs_hook=_folded)
+DECODER = json.JSONDecoder(strict=False, object_pairs_hook=_folded)
 
 
 def decision_objects(text: str) -> list[Json]:
@@ -49,7 +49,7 @@ def decision_objects(text: str) -> list[Json]:
             # Some chat templates open the thinking block themselves: all so far was thought.
             if text[index:].strip():
                 found.clear()
-        elif decoded := _object_at(text, match.start()):
+        elif decoded := object_at(text, match.start()):
             value, index = decoded
             found += _with_kind(value)
         else:
@@ -69,11 +69,11 @@ def _end_of_braces(text: str, start: int) -> int | None:
     return None
 
 
-def _object_at(text: str, start: int) -> tuple[Json, int] | None:
+def object_at(text: str, start: int) -> tuple[Json, int] | None:
     """The object that starts there and where it ends, forgiving commas before a bracket."""
     for _ in range(_MAX_TRAILING_COMMAS + 1):
         try:
-            value, end = _DECODER.raw_decode(text, start)
+            value, end = DECODER.raw_decode(text, start)
         except json.JSONDecodeError as error:
             # Python versions point either at the comma or at the bracket after it.
             comma = text.rfind(",", start, error.pos + 1)
@@ -99,7 +99,7 @@ def _with_kind(value: Any, depth: int = 3) -> Iterator[Json]:
 def call_object(call: ToolCall) -> Json | None:
     """A function call as a decision object, or None if its arguments are no JSON object."""
     try:
-        arguments = _DECODER.decode(call.arguments or "{}")
+        arguments = DECODER.decode(call.arguments or "{}")
     except (ValueError, RecursionError):
         return None
     return arguments | {"kind": call.name} if isinstance(arguments, dict) else None
@@ -110,6 +110,6 @@ def is_padded_object(text: str) -> bool:
     if len(text) - len(text.rstrip()) < _PADDING:
         return False
     try:
-        return isinstance(_DECODER.decode(text), dict)
+        return isinstance(DECODER.decode(text), dict)
     except (ValueError, RecursionError):
         return False

@@ -3,21 +3,26 @@
 import json
 import os
 import re
+from collections.abc import Container
 from typing import Any
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
+
+from dcf.files.text import well_formed
 
 HIDDEN = "[hidden]"
 
 _SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)S?(_|$)", re.I)
 _IN_URL = re.compile(r"(?<=://)[^/\s@]+(?=@)|(?<=key=)[^&\s'\"]+|(?<=token=)[^&\s'\"]+", re.I)
 _LIKE_A_KEY = re.compile(r"\b(?:sk-[\w*.-]{8,}|AIza[\w-]{20,})|(?<=Bearer )[^\s'\"]+")
+_WORD = re.compile(r"[^\W_]+")
 _known: set[str] = set()
 _credentials: set[str] = set()
 
 
 def remember(secret: str) -> None:
     # Local servers take placeholders such as "none". Hiding a word would alter models' replies.
-    if len(secret) >= 16 or (len(secret) >= 6 and not secret.isalpha() and not secret.isdigit()):
+    is_plain = secret.isalpha() or re.fullmatch(r"[\d.,]+", secret)
+    if len(secret) >= 16 or (len(secret) >= 6 and not is_plain):
         _known.update((secret, quote(secret, safe=""), json.dumps(secret)[1:-1]))
 
 
@@ -48,18 +53,35 @@ def server_of(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
 
 
-def scrubbed(text: str) -> str:
-    for secret in sorted((s for s in tuple(_known) if s in text), key=len, reverse=True):
+def scrubbed(text: str, spared: Container[str] = ()) -> str:
+    found = (secret for secret in tuple(_known) if secret in text and secret not in spared)
+    for secret in sorted(found, key=len, reverse=True):
         text = text.replace(secret, HIDDEN)
     return text
 
 
-def scrubbed_json(value: Any) -> Any:
+def scrubbed_json(value: Any, spared: Container[str] = ()) -> Any:
+    """The value as it may be stored: without keys, and without lone surrogates."""
     if isinstance(value, dict):
-        return {key: scrubbed_json(item) for key, item in value.items()}
+        return {well_formed(key): scrubbed_json(item, spared) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [scrubbed_json(item) for item in value]
-    return scrubbed(value) if isinstance(value, str) else value
+        return [scrubbed_json(item, spared) for item in value]
+    return scrubbed(well_formed(value), spared) if isinstance(value, str) else value
+
+
+def false_secrets(public_text: str) -> set[str]:
+    """Values under a key's name that are made of the study's own words, as CACHE_KEY=FULL_LOAD is.
+
+    The run stores those words anyway, and hiding them would change what a reply decides.
+    """
+    remember_environment()
+    words = set(_WORD.findall(public_text.casefold()))
+    return {
+        secret
+        for secret in tuple(_known)
+        if secret in public_text
+        or (secret not in _credentials and words.issuperset(_WORD.findall(secret.casefold())))
+    }
 
 
 def scrubbed_error(text: str) -> str:

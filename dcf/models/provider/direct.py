@@ -1,0 +1,85 @@
+"""An OpenAI-compatible server, reached without litellm but with the body that it would send."""
+
+from typing import Any
+from urllib.request import getproxies, proxy_bypass
+
+import aiohttp
+from yarl import URL
+
+from dcf.agent.messages import Json
+from dcf.files.digest import compact_json
+from dcf.models.provider.access import Access
+from dcf.models.provider.exchange import Exchange, json_object
+
+_ORDER = (
+    "messages", "temperature", "top_p", "max_tokens", "presence_penalty", "frequency_penalty",
+    "response_format", "seed", "tools", "tool_choice", "reasoning_effort",
+)  # fmt: skip
+
+
+class DirectTransport:
+    def __init__(self, model: str, access: Access) -> None:
+        self._model = model.partition("/")[2]
+        self._is_vllm = access.provider == "hosted_vllm"
+        target = access.arguments()
+        base = URL(target["api_base"])
+        path = base.path.rstrip("/").removesuffix("/chat/completions")
+        self._url = base.with_path(f"{path}/chat/completions", keep_query=True)
+        self._headers = {
+            "Content-Type": "application/json",
+            "Authorization": f"Bearer {target['api_key']}",
+            **target.get("extra_headers", {}),
+        }
+        self._proxy = None if proxy_bypass(base.host or "") else getproxies().get(base.scheme)
+        self._session: aiohttp.ClientSession | None = None
+
+    async def translate(self, arguments: Json) -> Json:
+        fields = {name: arguments[name] for name in _ORDER if name in arguments} | arguments
+        extra = fields.pop("extra_body", {})
+        fields["messages"] = [
+            {key: value for key, value in message.items() if value is not None}
+            for message in fields["messages"]
+        ]
+        if self._is_vllm and "tools" in fields:
+            fields["tools"] = _without_strictness(fields.pop("tools"))
+        return {"model": self._model, **fields, **extra}
+
+    async def send(self, arguments: Json, exchange: Exchange) -> None:
+        exchange.request = await self.translate(arguments)
+        # The runner limits how many calls are in flight, and for how long.
+        self._session = self._session or aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),
+            timeout=aiohttp.ClientTimeout(),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            headers=self._headers,
+            proxy=self._proxy,
+        )
+        try:
+            async with self._session.post(self._url, data=compact_json(exchange.request)) as got:
+                text = await got.text("utf-8", "replace")
+        except aiohttp.ClientError as error:
+            exchange.detail = f"{type(error).__name__}: {error}"
+            if isinstance(error, aiohttp.ClientConnectorError):
+                exchange.trouble = "unreachable"
+            return
+        if got.status >= 300:
+            exchange.refusal = got.status, text, got.headers
+        else:
+            exchange.response, exchange.detail = json_object(text), text
+
+    async def close(self) -> None:
+        if session := self._session:
+            self._session = None
+            await session.close()
+
+
+def _without_strictness(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_without_strictness, value))
+    if not isinstance(value, dict):
+        return value
+    return {
+        key: _without_strictness(item)
+        for key, item in value.items()
+        if not (key in ("strict", "additionalProperties") and isinstance(item, bool))
+    }

@@ -1,0 +1,148 @@
+"""litellm, set up to make one plain request a call, with a tap on what it sends and receives.
+
+Only its documented hooks are used: `acompletion`, a `CustomLogger` and `completion_cost`.
+"""
+
+import gc
+import json
+import logging
+import os
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from contextvars import ContextVar
+from functools import cache
+from typing import Any
+
+from dcf.agent.messages import Json
+from dcf.errors import InputError
+from dcf.files.digest import compact_json
+from dcf.models.provider.exchange import Exchange, json_object
+from dcf.secrets import scrubbed_error
+
+
+class _Withheld(BaseException):
+    """Ends a rehearsal just before the request would leave. litellm catches every Exception."""
+
+
+_exchange: ContextVar[Exchange | None] = ContextVar("exchange", default=None)
+_rehearsing: ContextVar[bool] = ContextVar("rehearsing", default=False)
+
+
+@cache
+def library() -> Any:
+    # Otherwise the import reads a .env file, and fetches model data that it swaps in mid-run.
+    os.environ.update(
+        LITELLM_MODE="PRODUCTION", LITELLM_LOCAL_MODEL_COST_MAP="True", LITELLM_OFFLINE_MODE="true"
+    )
+    # The import builds about a million long-lived objects, and collecting among them is slow.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        import litellm
+        from litellm.integrations.custom_logger import CustomLogger
+    finally:
+        gc.freeze()
+        if collecting:
+            gc.enable()
+
+    class Tap(CustomLogger):
+        # Only the bodies are taken: the rest of `kwargs` holds the key.
+        def log_pre_api_call(self, model: Any, messages: Any, kwargs: Any) -> None:
+            if exchange := _exchange.get():
+                body = kwargs["additional_args"]["complete_input_dict"]
+                text = body if isinstance(body, str) else json.dumps(body, default=str)
+                sent = json_object(text) or {}
+                # The OpenAI client merges this field into the body.
+                extra = sent.pop("extra_body", None)
+                exchange.request = sent | (extra or {})
+                if _rehearsing.get():
+                    raise _Withheld
+
+        def log_post_api_call(
+            self, kwargs: Any, response_obj: Any, start_time: Any, end_time: Any
+        ) -> None:
+            if exchange := _exchange.get():
+                exchange.response = json_object(kwargs.get("original_response"))
+
+    litellm.input_callback.append(Tap())
+    litellm.suppress_debug_info = True
+    litellm.drop_params = False
+    litellm.modify_params = False
+    litellm.num_retries = None
+    # Its log lines can quote a key or a URL, and some go to standard output.
+    logging.getLogger("LiteLLM").disabled = True
+    warnings.filterwarnings("ignore", module="litellm")
+    warnings.filterwarnings("ignore", message="Pydantic serializer warnings|.*`ReadOnly` qualifier")
+    return litellm
+
+
+class LibraryTransport:
+    def __init__(self, target: Json, priced: bool) -> None:
+        self._priced = priced
+        self._target = target
+
+    async def translate(self, arguments: Json) -> Json | None:
+        exchange, token = Exchange(), _rehearsing.set(True)
+        try:
+            await self._call(arguments, exchange)
+        except _Withheld:
+            return exchange.request
+        except library().UnsupportedParamsError:
+            return None
+        except Exception as error:
+            reason = scrubbed_error(str(error)).split("\n")[0]
+            raise InputError(f"litellm cannot call {self._target['model']}: {reason}") from None
+        finally:
+            _rehearsing.reset(token)
+        raise RuntimeError("litellm made a request without showing it to its callbacks")
+
+    async def send(self, arguments: Json, exchange: Exchange) -> None:
+        try:
+            response = await self._call(arguments, exchange)
+        except Exception as error:
+            _note_failure(error, exchange)
+            return
+        exchange.translated = response.model_dump(exclude_none=True, warnings=False)
+        with suppress(Exception):  # It raises nothing more specific.
+            if self._priced:
+                exchange.listed_usd = library().completion_cost(response)
+
+    async def close(self) -> None:
+        """litellm keeps its own clients, for the life of the process."""
+
+    async def _call(self, arguments: Json, exchange: Exchange) -> Any:
+        # litellm edits some arguments in place. This is quicker than deepcopy.
+        copied = json.loads(compact_json(arguments))
+        uncached = {"no-cache": True, "no-store": True}
+        token = _exchange.set(exchange)
+        try:
+            return await library().acompletion(
+                num_retries=0, max_retries=0, cache=uncached, **self._target, **copied
+            )
+        finally:
+            _exchange.reset(token)
+
+
+def _note_failure(error: Exception, exchange: Exchange) -> None:
+    """litellm's classes blur what happened, so its exception is followed to the first cause."""
+    causes = {type(cause).__name__: cause for cause in _chain(error)}
+    exchange.detail = str(error)
+    if status_error := causes.get("HTTPStatusError") or causes.get("MaskedHTTPStatusError"):
+        response = status_error.response
+        exchange.refusal = response.status_code, response.text, response.headers
+    elif exchange.request is None:
+        exchange.trouble = "unbuilt"
+    elif re.search("ClientConnector|ConnectionRefused|gaierror", " ".join(causes)):
+        exchange.trouble = "unreachable"
+    elif any("Timeout" in name for name in causes):
+        exchange.trouble = "late"
+
+
+def _chain(error: BaseException | None) -> Iterator[Any]:
+    for _ in range(30):
+        if error is None:
+            return
+        yield error
+        error = error.__cause__ or error.__context__
