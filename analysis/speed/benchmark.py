@@ -19,9 +19,12 @@ from pathlib import Path
 from statistics import median
 from urllib.request import urlopen
 
+from rivals import CONCURRENCY, LISTED_MODEL
+
 HERE = Path(__file__).resolve().parent
 DCF = Path(sys.executable).with_name("dcf")
 EPISODES_A_BLOCK = 36
+PLAYERS = ["direct", "litellm", "bare", "inspect"]
 
 
 @contextmanager
@@ -43,37 +46,24 @@ def timed(folder: Path, *command: object) -> tuple[float, float]:
     return time.perf_counter() - started, usage.ru_maxrss / 1024
 
 
-def write_episodes(folder: Path) -> None:
-    """dcf's own requests, for the rivals to send."""
-    from dcf.run.folder import read_run
-
-    run = read_run(folder / "run")
-    episodes = []
-    for trajectory in run.trajectories:
-        request = run.journal.request(trajectory.calls[-1])
-        *opening, _, reading = request["messages"]
-        schema = request["form"]["schema"]
-        episodes.append({"opening": opening, "reading": reading["content"], "schema": schema})
-    (folder / "episodes.json").write_text(json.dumps(episodes))
-
-
-def one_round(url: str, episodes: int) -> dict[str, float]:
+def one_round(url: str, episodes: int, players: list[str]) -> dict[str, float]:
     figures = {}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        study = [DCF, "run-study", "explicit-falsification", "--model", "openai/scripted"]
-        study += ["--api-base", url, "--blocks", episodes // EPISODES_A_BLOCK]
+        study = [DCF, "run-study", "explicit-falsification", "--api-base", url]
+        study += ["--blocks", episodes // EPISODES_A_BLOCK, "--concurrency", CONCURRENCY]
         rival = [sys.executable, HERE / "rivals.py"]
-        for label, command in {
-            "dcf": [*study, "--concurrency", 32, "--out", "run"],
-            "bare loop": [*rival, "bare", url, "episodes.json"],
-            "Inspect AI": [*rival, "inspect", url, "episodes.json"],
-        }.items():
-            figures[f"{label}, s"], megabytes = timed(folder, *command)
+        commands = {
+            "direct": [*study, "--model", "openai/scripted", "--out", "run"],
+            "litellm": [*study, "--model", LISTED_MODEL, "--out", "through"],
+            "bare": [*rival, "bare", url, "episodes.json"],
+            "inspect": [*rival, "inspect", url, "episodes.json"],
+        }
+        for label in dict.fromkeys(["direct", *players]):
+            figures[f"{label}, s"], figures[f"{label}, MB"] = timed(folder, *commands[label])
             assert json.load(urlopen(f"{url}/served")) == 2 * episodes, label
-            if label == "dcf":
-                figures["dcf memory, MB"] = megabytes
-                write_episodes(folder)
+            if label == "direct":
+                subprocess.run([*rival, "prepare", "run", "episodes.json"], cwd=folder, check=True)
         figures["run folder, MB"] = sum(p.stat().st_size for p in (folder / "run").iterdir()) / 1e6
         figures["analyze, s"], _ = timed(folder, DCF, "analyze", "run")
     return figures
@@ -84,17 +74,21 @@ def main() -> None:
     parser.add_argument("--episodes", type=int, nargs="+", default=[360, 3600])
     parser.add_argument("--latency", type=float, nargs="+", default=[0, 0.5])
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--players", nargs="*", choices=PLAYERS, default=PLAYERS)
     options = parser.parse_args()
     for latency in options.latency:
         for episodes in options.episodes:
             rounds = defaultdict(list)
             with serving(latency) as url:
                 for _ in range(options.repeats):
-                    for name, value in one_round(url, episodes).items():
+                    for name, value in one_round(url, episodes, options.players).items():
                         rounds[name].append(value)
             medians = {name: median(values) for name, values in rounds.items()}
-            for rival in ("bare loop", "Inspect AI"):
-                medians[f"dcf / {rival}"] = medians["dcf, s"] / medians[f"{rival}, s"]
+            if latency:
+                medians["floor, s"] = 2 * episodes * latency / CONCURRENCY
+            for ours, rival in (("direct", "inspect"), ("direct", "floor"), ("litellm", "bare")):
+                if f"{ours}, s" in medians and f"{rival}, s" in medians:
+                    medians[f"{ours} / {rival}"] = medians[f"{ours}, s"] / medians[f"{rival}, s"]
             print(f"{episodes} episodes, latency {latency:g} s")
             print(
                 *(f"  {name}: {value:.2f}" for name, value in medians.items()), sep="\n", flush=True

@@ -1,4 +1,8 @@
-"""The same two-call episodes without dcf. Usage: rivals.py bare|inspect URL EPISODES.json"""
+"""The same two-call episodes without dcf.
+
+rivals.py prepare RUN EPISODES.json
+rivals.py bare|inspect URL EPISODES.json
+"""
 
 import asyncio
 import json
@@ -7,6 +11,22 @@ import sys
 from pathlib import Path
 
 CONCURRENCY = 32
+LISTED_MODEL = "openai/gpt-5.4-nano"
+"""dcf takes this one through litellm."""
+
+
+def prepare(folder: str) -> list[dict]:
+    """A run's own requests, for the rivals to send."""
+    from dcf.run.folder import read_run
+
+    run = read_run(Path(folder))
+    episodes = []
+    for trajectory in run.trajectories:
+        request = run.journal.request(trajectory.calls[-1])
+        *opening, _, reading = request["messages"]
+        schema = request["form"]["schema"]
+        episodes.append({"opening": opening, "reading": reading["content"], "schema": schema})
+    return episodes
 
 
 def bare(url: str, episodes: list[dict]) -> None:
@@ -22,7 +42,7 @@ def bare(url: str, episodes: list[dict]) -> None:
             schema = {"name": "decision", "schema": episode["schema"], "strict": True}
             for seed in range(2):
                 response = await litellm.acompletion(
-                    model="openai/scripted",
+                    model=LISTED_MODEL,
                     api_base=url,
                     api_key="none",
                     messages=messages,
@@ -78,5 +98,8 @@ def inspect(url: str, episodes: list[dict]) -> None:
 
 
 if __name__ == "__main__":
-    rival = {"bare": bare, "inspect": inspect}[sys.argv[1]]
-    rival(sys.argv[2], json.loads(Path(sys.argv[3]).read_text()))
+    task, source, file = sys.argv[1:]
+    if task == "prepare":
+        Path(file).write_text(json.dumps(prepare(source)))
+    else:
+        {"bare": bare, "inspect": inspect}[task](source, json.loads(Path(file).read_text()))
