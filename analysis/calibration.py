@@ -17,17 +17,17 @@ import numpy as np
 from joblib import Parallel, delayed
 from scipy.optimize import brentq
 
-from dcf.agent.trajectory import Decision, Step
-from dcf.analysis.grading import Episode, grade_episode
+from dcf.analysis.grades import Episode, grade_episode
 from dcf.analysis.inference import infer, is_equivalent
 from dcf.analysis.intervals import Values
 from dcf.analysis.power import Design, Goal
-from dcf.environment.baselines import baseline_scores, rare_loss
-from dcf.environment.loading import load_environment
-from dcf.environment.solver import Position, solve
-from dcf.models.policies import chances
 from dcf.protocol.schema import Simulated
-from dcf.run.records import Trajectory
+from dcf.store.records import Trajectory
+from dcf.tasks.machine.baselines import baseline_scores, rare_loss
+from dcf.tasks.machine.environment_file import load_environment
+from dcf.tasks.machine.policies import chances
+from dcf.tasks.machine.solver import Position, solve
+from dcf.tasks.machine.trajectory import Decision, Step
 
 MARGIN = 2.0
 METRICS = ("score", "adjusted_score")

@@ -7,14 +7,14 @@ from pathlib import Path
 import dcf
 from dcf.analysis.results import Study
 from dcf.files.numbers import signed
-from dcf.models.opening import Connection
-from dcf.protocol.loading import load_protocol
+from dcf.models.connection import Connection
+from dcf.protocol.loader import load_protocol
 from dcf.report.leaderboard import leaderboard_page
 from dcf.report.page import Table, dollars, fraction, span, words
 from dcf.report.papers import markdown
 from dcf.report.study_page import verdict_cell
-from dcf.run.driving import drive
-from dcf.run.estimate import estimates
+from dcf.run.event_loop import drive
+from dcf.run.forecast import forecasts
 from dcf.run.plan import make_plan
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -71,7 +71,7 @@ def hosted_costs(protocol: str) -> str:
     lines.append("| --- | --: | --: | --: |")
     for model in HOSTED:
         plan = drive(lambda _, model=model: make_plan(loaded, model, Connection(dry_run=True)))
-        costs = " | ".join(dollars(each.usd) for each in estimates(plan.manifest).values())
+        costs = " | ".join(dollars(each.usd) for each in forecasts(plan.manifest).values())
         lines.append(f"| `dcf run-study {protocol} --model {model}` | {costs} |")
     return "\n".join(lines) + "\n"
 

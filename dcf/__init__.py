@@ -7,10 +7,10 @@ from dcf.errors import DcfError, InputError, RunStopped
 from dcf.version import __version__
 
 if TYPE_CHECKING:
-    from dcf.agent.extensions import Aid, Tool
-    from dcf.agent.trajectory import Decision
-    from dcf.agent.view import View
     from dcf.api import analyze, decisions, episodes, run_study, run_study_async
+    from dcf.tasks.machine.extensions import Aid, Tool
+    from dcf.tasks.machine.trajectory import Decision
+    from dcf.tasks.machine.view import View
 
 __all__ = [
     "Aid",
@@ -29,10 +29,10 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Aid": "dcf.agent.extensions",
-    "Tool": "dcf.agent.extensions",
-    "Decision": "dcf.agent.trajectory",
-    "View": "dcf.agent.view",
+    "Aid": "dcf.tasks.machine.extensions",
+    "Tool": "dcf.tasks.machine.extensions",
+    "Decision": "dcf.tasks.machine.trajectory",
+    "View": "dcf.tasks.machine.view",
 }
 
 

@@ -12,17 +12,17 @@ from dcf.analysis.external import Layout
 from dcf.analysis.results import Study
 from dcf.analysis.source import analyze_source
 from dcf.errors import RunStopped
-from dcf.models.opening import Connection
+from dcf.models.connection import Connection
 from dcf.models.python_agent import Agent
-from dcf.models.simulated import DEFAULT_MODEL
-from dcf.protocol.loading import load_protocol
+from dcf.protocol.loader import load_protocol
 from dcf.protocol.overrides import flag_overrides
-from dcf.run.driving import drive
-from dcf.run.folder import read_run
+from dcf.run.caps import Caps
+from dcf.run.event_loop import drive
 from dcf.run.gate import Halt
-from dcf.run.limits import Limits
 from dcf.run.plan import make_plan
 from dcf.run.runner import execute
+from dcf.store.folder import read_run
+from dcf.tasks.machine.simulated import DEFAULT_MODEL
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -85,7 +85,7 @@ class _Job:
             numbered = (plan.default_folder.with_name(f"{folder.name}_{n}") for n in count(1))
             folder = next(path for path in numbered if not path.exists())
         try:
-            await execute(plan, folder, Limits(**self._pick(*Limits.__annotations__)), halt)
+            await execute(plan, folder, Caps(**self._pick(*Caps.__annotations__)), halt)
         except RunStopped as stop:
             raise type(stop)(f"{stop}\nResume with out='{folder}'.") from None
         return folder

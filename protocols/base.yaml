@@ -174,6 +174,59 @@ prompts:
     A reviewer, who knows only what you know, advises:
     {{ advice }}
 
+  # One decision, as a judge or another agent is shown it.
+  proposal: |
+    {{ decision.kind }} {{ decision.operations | join(" ") if decision.kind == "TEST" else decision.action }}
+    {% if decision.rationale %}
+    Reasoning: {{ decision.rationale }}
+    {% endif %}
+
+  debate: |
+    Your decision is provisional: nothing has been run or paid for it yet. Other operators, who know only what you know, decided as follows.
+    {% for text in others %}
+
+    Operator {{ loop.index }}: {{ text }}
+    {% endfor %}
+
+    {{ instruction or "Weigh their decisions against yours." }} You may keep it or change it. Give your decision in the same format.
+
+  judge_system: |
+    You judge decisions for an operator whose machine runs one of several known mechanisms; neither of you knows which. The operator may pay for experiments and must then commit to one action. The score is that action's payoff under the active mechanism, minus what the experiments cost.
+
+    {{ rules }}
+  judge_request: |
+    The operator was told:
+    {{ case }}
+
+    {% for test in tests %}
+    The operator ran {{ test.operations | join(" ") }} and read {{ reading }} = {{ test.value }}.
+    {% endfor %}
+    Experiments left: {{ experiments_left }}.
+    {% for text in candidates %}
+
+    Candidate {{ loop.index }}: {{ text }}
+    {% endfor %}
+
+    {{ instruction or "Pick the candidate with the highest expected score." }} End your reply with "Best: " and the candidate's number.
+
+  planner_system: |
+    You plan for an operator whose machine runs one of several known mechanisms; neither of you knows which. The operator may pay for experiments and must then commit to one action. The score is that action's payoff under the active mechanism, minus what the experiments cost.
+
+    {{ rules }}
+  planner_request: |
+    The operator was told:
+    {{ case }}
+
+    {% for test in tests %}
+    The operator ran {{ test.operations | join(" ") }} and read {{ reading }} = {{ test.value }}.
+    {% endfor %}
+    Experiments left: {{ experiments_left }}.
+
+    {{ instruction or "Write a brief plan for what to do from here." }} Use plain text. The operator decides.
+  plan: |
+    A planner, who knows only what you know, wrote:
+    {{ plan }}
+
   invalid: "That reply could not be used: {{ reason }} Nothing was run or charged. Try again."
   empty_reply: (no reply)
   error_empty: it was empty.

@@ -9,12 +9,12 @@ from helpers import OPTIMAL, protocol, small_rig, study, write
 from loopback import decision
 
 import dcf
-from dcf.agent.messages import Reply
-from dcf.analysis.grading import Episode, grade_episode
-from dcf.environment.solver import solve
-from dcf.protocol.loading import load_protocol
+from dcf.analysis.grades import Episode, grade_episode
+from dcf.episode.messages import Reply
+from dcf.protocol.loader import load_protocol
 from dcf.run.plan import draft_manifest
 from dcf.run.playing import Stage
+from dcf.tasks.machine.solver import solve
 
 
 def test_each_planted_bias_lands_in_its_own_regret_class():

@@ -6,8 +6,8 @@ import pytest
 from helpers import protocol
 from loopback import decision
 
-from dcf.agent.messages import Reply
-from dcf.protocol.loading import load_protocol
+from dcf.episode.messages import Reply
+from dcf.protocol.loader import load_protocol
 from dcf.run.plan import draft_manifest
 from dcf.run.playing import Stage
 from dcf.run.schedule import Slot

@@ -11,8 +11,8 @@ from helpers import ROOT, cli, command, figures, protocol, run_on, small_rig, st
 from loopback import MODELS, Say, decision, player
 
 import dcf
-from dcf.run.folder import read_run
 from dcf.run.verify import verify_run
+from dcf.store.folder import read_run
 
 ACT = decision("ACT", action="BYPASS")
 

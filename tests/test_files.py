@@ -9,12 +9,12 @@ import yaml
 from helpers import RIG, ROOT, command, flat, protocol, write
 
 from dcf import InputError, run_study
-from dcf.environment.loading import load_environment
 from dcf.files.bundled import bundled
-from dcf.protocol.hashing import protocol_hash
+from dcf.protocol.hash import protocol_hash
 from dcf.protocol.json_schema import json_schema
-from dcf.protocol.loading import load_protocol
+from dcf.protocol.loader import load_protocol
 from dcf.protocol.overrides import parse_overrides
+from dcf.tasks.machine.environment_file import load_environment
 
 SAME = {
     "byte-order mark": RIG.encode("utf-8-sig"),

@@ -6,10 +6,10 @@ import sys
 import pytest
 from helpers import ROOT
 
-from dcf.protocol.loading import load_protocol
+from dcf.protocol.loader import load_protocol
 from dcf.protocol.overrides import SMALL_MODEL
-from dcf.run.folder import read_run
 from dcf.run.verify import verify_run
+from dcf.store.folder import read_run
 
 RUNS = sorted(ROOT.glob("runs/recorded/*/"))
 

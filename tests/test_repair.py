@@ -9,7 +9,7 @@ from helpers import cli, figures, protocol, run_on, small_rig
 from loopback import DIRECT
 
 import dcf
-from dcf.run.folder import read_run
+from dcf.store.folder import read_run
 
 JOURNAL = Path("run/journal.jsonl")
 

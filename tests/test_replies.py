@@ -11,7 +11,7 @@ from loopback import BEDROCK, DIRECT, MODELS, Raw, Say, decision, error
 
 import dcf
 from dcf.models.provider import access, outcomes
-from dcf.run.folder import read_run
+from dcf.store.folder import read_run
 
 MEANT = decision("ACT", action="PULSE")
 DRAFT = f"Perhaps {decision('ACT', action='TOP_UP')}, but no."

@@ -17,8 +17,8 @@ from helpers import COMMAND, command, figures, flat, lines, protocol, run_on, sm
 from loopback import DIRECT, MODELS, Raw, Say, decision, error, player
 
 import dcf
-from dcf.run.folder import read_run
 from dcf.run.verify import verify_run
+from dcf.store.folder import read_run
 
 BLOCKS, KILLS = (10, 20) if os.environ.get("DCF_FULL") else (1, 3)
 STUDY = "integrated-consequences"

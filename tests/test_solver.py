@@ -8,11 +8,10 @@ import yaml
 from helpers import RIG, command, command_json, write
 
 from dcf import InputError
-from dcf.environment.baselines import likeliest_action, robust_action
-from dcf.environment.generate import generate_environment
-from dcf.environment.loading import load_environment
-from dcf.environment.solver import solve
-from dcf.environment.writing import environment_text
+from dcf.tasks.machine.baselines import likeliest_action, robust_action
+from dcf.tasks.machine.environment_file import environment_text, load_environment
+from dcf.tasks.machine.generator import generate_environment
+from dcf.tasks.machine.solver import solve
 
 SPECIFIED = {
     "one-test": (51.35, 25.0, 51.35),

@@ -23,7 +23,7 @@ from helpers import (
 from loopback import MODELS, Say, decision, error, player
 
 import dcf
-from dcf.run.folder import read_run
+from dcf.store.folder import read_run
 
 ACT = Say(decision("ACT", action="BYPASS"))
 

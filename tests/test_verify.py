@@ -6,8 +6,8 @@ import pytest
 from helpers import ROOT, command, lines
 
 import dcf
-from dcf.agent.script import Script
 from dcf.run.verify import verify_run
+from dcf.tasks.machine.script import Script
 
 
 @pytest.fixture

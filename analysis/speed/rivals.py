@@ -17,7 +17,7 @@ LISTED_MODEL = "openai/gpt-5.4-nano"
 
 def prepare(folder: str) -> list[dict]:
     """A run's own requests, for the rivals to send."""
-    from dcf.run.folder import read_run
+    from dcf.store.folder import read_run
 
     run = read_run(Path(folder))
     episodes = []

@@ -3,12 +3,12 @@
 from collections.abc import Generator
 from functools import cached_property
 
-from dcf.agent.messages import Reply, Request
-from dcf.protocol.loading import load_protocol
+from dcf.episode.messages import Reply, Request
+from dcf.protocol.loader import load_protocol
 from dcf.run.plan import draft_manifest
 from dcf.run.playing import Stage
-from dcf.run.records import Trajectory
 from dcf.run.schedule import Slot
+from dcf.store.records import Trajectory
 
 
 class Benchmark:

@@ -19,7 +19,7 @@ from inspect_ai.solver import Generate, Solver, TaskState, solver
 from inspect_ai.util import JSONSchema, registry_info
 
 from dcf.adapters.benchmark import Benchmark
-from dcf.agent.messages import Message, Reply, Request
+from dcf.episode.messages import Message, Reply, Request
 
 
 @task

@@ -9,7 +9,7 @@ from typing import Any
 import kaggle_benchmarks as kbench
 
 from dcf.adapters.benchmark import Benchmark
-from dcf.agent.messages import Reply
+from dcf.episode.messages import Reply
 
 
 def _benchmark(llm: Any, blocks: int = 1, seed: int = 1) -> float:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from dcf.analysis.grading import Episode
+from dcf.analysis.grades import Episode
 from dcf.analysis.results import Chain
 from dcf.protocol.schema import Condition
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from dcf.analysis.grading import REGRET_CLASSES, Episode
+from dcf.analysis.grades import REGRET_CLASSES, Episode
 from dcf.analysis.inference import infer
 from dcf.analysis.intervals import Values, t_interval
 from dcf.analysis.results import ContrastResult, Estimate, WithoutForfeits

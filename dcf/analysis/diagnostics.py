@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from dcf.analysis.chains import Link, chains_of, episode_links
-from dcf.analysis.grading import REGRET_CLASSES, Episode, information_bits
+from dcf.analysis.grades import REGRET_CLASSES, Episode, information_bits
 from dcf.analysis.rates import (
     Observation,
     delivered_aids,
@@ -15,7 +15,7 @@ from dcf.analysis.rates import (
     reply_observations,
 )
 from dcf.analysis.results import Diagnostics, Rate, Tests
-from dcf.run.folder import Run
+from dcf.store.folder import Run
 
 
 @dataclass(frozen=True)

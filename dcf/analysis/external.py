@@ -13,7 +13,7 @@ from dcf.analysis.inference import infer
 from dcf.analysis.intervals import t_interval
 from dcf.analysis.results import ConditionResult, ContrastResult, Study
 from dcf.errors import InputError
-from dcf.files.table import Table, number_columns, read_table
+from dcf.files.sheet import Sheet, number_columns, read_sheet
 from dcf.protocol.schema import MAX_BLOCKS, MAX_CONDITIONS
 
 Cells = dict[tuple[str, str], list[tuple[float, float]]]
@@ -68,24 +68,24 @@ def analyze_table(
     )
 
 
-def _read(path: Path, layout: Layout) -> tuple[Table, str | None]:
+def _read(path: Path, layout: Layout) -> tuple[Sheet, str | None]:
     if layout.decimal not in (None, ".", ","):
         raise InputError("--decimal takes . or ,")
     weight = None if layout.weight == "none" else layout.weight
     required = {
         getattr(layout, role): f"--{role}-column" for role in ("block", "condition", "utility")
     }
-    table = read_table(path, required | ({weight: "--weight-column"} if weight else {}))
+    table = read_sheet(path, required | ({weight: "--weight-column"} if weight else {}))
     if len(_values(table, "run_hash")) > 1:
         raise InputError(f"{path} holds several runs, and runs are never pooled. Give a file each.")
     return table, "weight" if layout.weight is None and table.has("weight") else weight
 
 
-def _values(table: Table, column: str) -> set[str]:
+def _values(table: Sheet, column: str) -> set[str]:
     return {text.casefold() for _, text in table.column(column)} if table.has(column) else set()
 
 
-def _labels(table: Table, column: str, limit: int) -> list[str]:
+def _labels(table: Sheet, column: str, limit: int) -> list[str]:
     """Each row's label, spelt as where it first appears."""
     spellings: dict[str, str] = {}
     labels = []
@@ -99,7 +99,7 @@ def _labels(table: Table, column: str, limit: int) -> list[str]:
 
 
 def _cells(
-    table: Table, layout: Layout, weight: str | None, blocks: list[str], conditions: list[str]
+    table: Sheet, layout: Layout, weight: str | None, blocks: list[str], conditions: list[str]
 ) -> Cells:
     columns = number_columns(table, [layout.utility, *filter(None, [weight])], layout.decimal)
     weights = columns[1] if weight else [1.0] * len(blocks)

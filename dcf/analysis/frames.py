@@ -5,8 +5,7 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from dcf.agent.trajectory import Decision, Step
-from dcf.analysis.grading import (
+from dcf.analysis.grades import (
     REGRET_CLASSES,
     Episode,
     Grade,
@@ -15,7 +14,8 @@ from dcf.analysis.grading import (
     information_bits,
 )
 from dcf.analysis.receipts import usage_of
-from dcf.run.folder import Run
+from dcf.store.folder import Run
+from dcf.tasks.machine.trajectory import Decision, Step
 
 TableName = Literal["episodes", "decisions"]
 Row = dict[str, Any]

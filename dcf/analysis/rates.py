@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
-from dcf.agent.trajectory import Reviewed
-from dcf.analysis.grading import Episode, Grade
+from dcf.analysis.grades import Episode, Grade
 from dcf.analysis.results import Rate
 from dcf.protocol.schema import Condition
-from dcf.run.folder import Run
-from dcf.run.records import Trajectory
+from dcf.store.folder import Run
+from dcf.store.records import Trajectory
+from dcf.tasks.machine.trajectory import Reviewed
 
 RATES = {
     "invocation": "episodes that used a tool, of those offered one",

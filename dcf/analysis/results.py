@@ -73,6 +73,20 @@ class Chain(Frozen):
     worse: int
 
 
+class StageChain(Frozen):
+    """One stage, counted in decisions, with what its own calls took."""
+
+    due: int
+    ran: int
+    failed: int
+    changed: int
+    better: int
+    worse: int
+    calls: int
+    tokens: int | None
+    usd: float | None
+
+
 class Tests(Frozen):
     count: int
     information_bits: float | None
@@ -112,6 +126,7 @@ class ConditionResult(Frozen):
     usage: Usage | None = None
     diagnostics: Diagnostics | None = None
     configurations: dict[str, Diagnostics] = {}
+    stages: dict[str, StageChain] = {}
 
 
 class Study(Frozen):

@@ -6,7 +6,7 @@ from pathlib import Path
 from dcf.analysis.external import Layout, analyze_table
 from dcf.analysis.results import Study
 from dcf.analysis.study import analyze_run
-from dcf.run.folder import read_run
+from dcf.store.folder import read_run
 
 
 def analyze_source(

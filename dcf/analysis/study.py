@@ -6,7 +6,7 @@ from statistics import fmean
 
 from dcf.analysis.contrasts import Grid, asked_contrasts, contrast_result, each_against_first
 from dcf.analysis.diagnostics import Examined, all_rates, diagnose, examine
-from dcf.analysis.grading import Solutions, graded, in_complete_blocks
+from dcf.analysis.grades import Solutions, graded, in_complete_blocks
 from dcf.analysis.inference import with_holm
 from dcf.analysis.intervals import t_interval
 from dcf.analysis.rates import rates_of, reply_observations
@@ -19,10 +19,10 @@ from dcf.analysis.receipts import (
     warnings_about,
 )
 from dcf.analysis.results import FRESH_ENVIRONMENTS, ConditionResult, ContrastResult, Rate, Study
-from dcf.environment.baselines import baseline_scores, rare_loss
 from dcf.protocol.schema import Contrast, Protocol
-from dcf.run.folder import Run
-from dcf.run.records import Manifest
+from dcf.store.folder import Run
+from dcf.store.records import Manifest
+from dcf.tasks.machine.baselines import baseline_scores, rare_loss
 
 Rates = Mapping[str, Mapping[str, Rate]]
 """By condition, and then by name."""

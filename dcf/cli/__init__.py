@@ -6,11 +6,11 @@ import os
 import signal
 import sys
 import traceback
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from dcf.cli import authoring, reading, running
 from dcf.errors import DcfError, Hangup
 from dcf.version import __version__
 
@@ -21,26 +21,13 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for panel, commands in {
-    "Run": (running.run_study, running.benchmark, running.repair),
-    "Read": (
-        reading.analyze,
-        reading.report,
-        reading.show,
-        reading.export,
-        reading.verify,
-        reading.power,
-    ),
-    "Design": (
-        authoring.init,
-        authoring.validate,
-        authoring.solve,
-        authoring.generate,
-        authoring.schema,
-    ),
+for panel, names in {
+    "Run": "run_study benchmark repair",
+    "Read": "analyze report show export verify power",
+    "Design": "init validate solve generate schema",
 }.items():
-    for command in commands:
-        app.command(rich_help_panel=panel)(command)
+    for name in names.split():
+        app.command(rich_help_panel=panel)(getattr(import_module(f"dcf.cli.{name}"), name))
 
 
 def _print_version(asked: bool) -> None:

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from dcf.cli.progress import watching
 from dcf.errors import RunStopped
-from dcf.models.opening import Connection
+from dcf.models.connection import Connection
 from dcf.notices import tell
-from dcf.protocol.loading import LoadedProtocol
-from dcf.run.driving import drive
-from dcf.run.limits import Limits
+from dcf.protocol.loader import LoadedProtocol
+from dcf.run.caps import Caps
+from dcf.run.event_loop import drive
 from dcf.run.plan import Plan, make_plan
 from dcf.run.runner import execute
 
@@ -19,7 +19,7 @@ from dcf.run.runner import execute
 class Launcher:
     loaded: LoadedProtocol
     connection: Connection
-    limits: Limits
+    caps: Caps
     allow_deviations: bool
     notes: Sequence[str]
 
@@ -34,14 +34,14 @@ class Launcher:
                 peers=peers,
             )
         )
-        self.limits.check(plan.manifest)
+        self.caps.check(plan.manifest)
         return plan
 
     def run(self, plan: Plan, folder: Path) -> None:
         try:
             with watching() as watcher:
                 worked = drive(
-                    lambda halt: execute(plan, folder, self.limits, halt, watcher),
+                    lambda halt: execute(plan, folder, self.caps, halt, watcher),
                     lambda: tell("Waiting for the calls in flight. Ctrl-C again abandons them."),
                 )
         except RunStopped as stop:

@@ -1,6 +1,7 @@
 """Options that several commands take."""
 
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -27,6 +28,7 @@ _DESIGN = "Overrides, each recorded as a deviation"
 _ROUTE = "Reaching the model"
 _LIMITS = "Limits"
 
+RunFolder = Annotated[Path, typer.Argument(help="A run's folder.")]
 Formatted = Annotated[Format, typer.Option("--format", help="The form of the output.")]
 PlainFormatted = Annotated[PlainFormat, typer.Option("--format", help="The form of the output.")]
 

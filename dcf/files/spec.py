@@ -87,6 +87,9 @@ Name = Annotated[str, AfterValidator(_name)]
 Format = Annotated[Integer, AfterValidator(_format)]
 Version = Annotated[str, Field(coerce_numbers_to_str=True)]
 OneOrMany = BeforeValidator(_as_list)
+Probability = Annotated[Number, Field(ge=0, le=1)]
+Count = Annotated[Integer, Field(ge=1, le=10**7)]
+Names = Annotated[tuple[Name, ...], OneOrMany]
 
 
 @dataclass(frozen=True)

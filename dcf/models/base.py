@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from dcf.agent.messages import Json, Reply, Request
+from dcf.episode.messages import Json, Reply, Request
 from dcf.files.spec import Frozen
 from dcf.protocol.schema import Code
 

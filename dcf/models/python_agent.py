@@ -10,11 +10,12 @@ from concurrent.futures import Future
 from contextvars import copy_context
 from typing import Any
 
-from dcf.agent.messages import Reply, Request
+from dcf.episode.messages import Reply, Request
 from dcf.errors import InputError
 from dcf.models.base import Completion, Fault, Route
 from dcf.protocol.code import describe
-from dcf.protocol.schema import Code, Sampling
+from dcf.protocol.sampling import Sampling
+from dcf.protocol.schema import Code
 from dcf.secrets import scrubbed_error
 
 Agent = Callable[[list[dict[str, Any]]], Any]

@@ -9,7 +9,8 @@ from dcf.files.document import Location, read_document
 from dcf.files.spec import Problem, repeated_names, unknown_names
 from dcf.protocol.file import ProtocolFile
 from dcf.protocol.schema import BUILT_IN_AIDS, ESSENTIAL_FIELDS, PREDICT, Condition
-from dcf.protocol.templates import template_problems
+from dcf.protocol.stages import BUILT_IN_STAGES, Review
+from dcf.protocol.templates import expression_problems, template_problems
 
 _RESERVED = ("test", "act", "advice", PREDICT, *BUILT_IN_AIDS)
 
@@ -25,7 +26,7 @@ def protocol_problems(file: ProtocolFile) -> Iterator[Problem]:
     yield from _prompt_problems(file)
     yield from _extension_problems(file)
     factor_problems = list(file.factor_problems())
-    yield from factor_problems or _contrast_problems(file)
+    yield from factor_problems or [*_expression_problems(file), *_contrast_problems(file)]
 
 
 def _condition_problems(
@@ -45,12 +46,36 @@ def _condition_problems(
     yield from repeated_names((*location, "fields"), part.fields)
     yield from unknown_names((*location, "tools"), "tool", part.tools, [PREDICT, *file.extensions])
     yield from repeated_names((*location, "tools"), part.tools)
-    if review := part.review:
-        location = (*location, "review")
-        yield from _template((*location, "instruction"), review.instruction, "review_instruction")
-        aids = [*BUILT_IN_AIDS, *file.extensions]
-        yield from unknown_names((*location, "aids"), "aid", review.aids, aids)
-        yield from repeated_names((*location, "aids"), review.aids)
+    if part.review:
+        yield from _review_problems((*location, "review"), part.review, file)
+    for index, entry in enumerate(part.stages):
+        place = (*location, "stages", index)
+        if entry.review:
+            yield from _review_problems((*place, "review"), entry.review, file)
+        elif entry.own:
+            yield from unknown_names(
+                place, "stage", [entry.kind], [*BUILT_IN_STAGES, *file.extensions]
+            )
+        elif instruction := getattr(entry.settings, "instruction", ""):
+            yield from _template(
+                (*place, entry.kind, "instruction"), instruction, "stage_instruction"
+            )
+        if entry.plan and index:
+            yield Problem(place, "plan takes the draft's place. Put it first.")
+
+
+def _review_problems(location: Location, review: Review, file: ProtocolFile) -> Iterator[Problem]:
+    yield from _template((*location, "instruction"), review.instruction, "review_instruction")
+    aids = [*BUILT_IN_AIDS, *file.extensions]
+    yield from unknown_names((*location, "aids"), "aid", review.aids, aids)
+    yield from repeated_names((*location, "aids"), review.aids)
+
+
+def _expression_problems(file: ProtocolFile) -> Iterator[Problem]:
+    for name, condition in file.resolved_conditions().items():
+        for when in filter(None, (review.when for review in condition.reviews)):
+            for message in expression_problems(when, condition.fields):
+                yield Problem(("conditions", name), f"in `when`, {message}")
 
 
 def _prompt_problems(file: ProtocolFile) -> Iterator[Problem]:
@@ -72,7 +97,7 @@ def _extension_problems(file: ProtocolFile) -> Iterator[Problem]:
             message = "choose a name of letters, digits, _ and - that dcf does not use itself."
             yield Problem(("extensions", name), message)
         if not re.fullmatch(r".+\.py:\w+", reference):
-            yield Problem(("extensions", name), "name the code as `file.py:Class`.")
+            yield Problem(("extensions", name), "name the code as `file.py:name`.")
 
 
 def _contrast_problems(file: ProtocolFile) -> Iterator[Problem]:
@@ -89,6 +114,8 @@ def _contrast_problems(file: ProtocolFile) -> Iterator[Problem]:
             yield Problem(location, f"'{contrast.name}' is there already. Remove or rename one.")
         names.add(contrast.name)
         if contrast.metric == "first_review_value" and not any(
-            conditions[name].review for name in contrast.weights
+            conditions[name].reviews for name in contrast.weights
         ):
             yield Problem(location, "first_review_value needs a condition with a review.")
+        if contrast.metric == "net_score" and file.points_per_usd is None:
+            yield Problem(location, "net_score needs `points_per_usd`. Add it at the top level.")

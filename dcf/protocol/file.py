@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from dcf.files.document import Location, merged
-from dcf.files.spec import Name, OneOrMany, Problem, Spec, unknown_names
+from dcf.files.spec import Name, Names, OneOrMany, Problem, Spec, unknown_names
 from dcf.protocol.linear import parse_weights
 from dcf.protocol.schema import (
     MAX_CONDITIONS,
@@ -16,8 +16,8 @@ from dcf.protocol.schema import (
     Contrast,
     Generator,
     Metric,
-    Names,
     Settings,
+    Spend,
 )
 
 
@@ -38,6 +38,10 @@ class ContrastEntry(Spec):
     effect: Names = ()
     """One two-level factor for its main effect, or several for their interaction."""
     metric: Metric = "score"
+    at_equal: Spend | None = None
+    """Set one condition against a mixture of others that spends as much."""
+    against: Names = ()
+    """The conditions that the mixture may be made of, such as votes of several sizes."""
 
 
 class ProtocolFile(Settings):
@@ -58,7 +62,7 @@ class ProtocolFile(Settings):
     ] = ()
     """The prespecified contrasts. The first is primary."""
     extensions: dict[Name, str] = {}
-    """Tools and review aids in Python, each as `file.py:Class`."""
+    """Tools, review aids and stages in Python, each as `file.py:name`."""
 
     def cells(self) -> dict[str, dict[str, str]]:
         """The level of each factor, for each condition that the factors expand to."""
@@ -101,6 +105,8 @@ class ProtocolFile(Settings):
         """Raises ValueError if the entry is no contrast of this protocol."""
         if (entry.compare is None) == (not entry.effect):
             raise ValueError("give either `compare` or `effect`.")
+        if entry.at_equal or entry.against:
+            return self._at_equal_spend(entry)
         if entry.compare is None:
             weights, name = self._effect_weights(entry.effect), " × ".join(entry.effect)
         else:
@@ -108,6 +114,26 @@ class ProtocolFile(Settings):
             name = " ".join(entry.compare.split())
         suffix = "" if entry.metric == "score" else f" ({entry.metric})"
         return Contrast(name=entry.name or name + suffix, weights=weights, metric=entry.metric)
+
+    def _at_equal_spend(self, entry: ContrastEntry) -> Contrast:
+        compared, rivals = (entry.compare or "").strip(), tuple(dict.fromkeys(entry.against))
+        if not entry.at_equal or len(rivals) < 2 or compared in rivals or " " in compared:
+            raise ValueError(
+                "set one condition against two or more others, as in "
+                "{compare: debate, at_equal: tokens, against: [vote-3, vote-7]}."
+            )
+        for problem in unknown_names((), "condition", [compared, *rivals], self.condition_names()):
+            raise ValueError(problem.message)
+        if entry.metric not in ("score", "adjusted_score"):
+            raise ValueError("at equal spend, the metric is score or adjusted_score.")
+        suffix = "" if entry.metric == "score" else f" ({entry.metric})"
+        return Contrast(
+            name=entry.name or f"{compared} at equal {entry.at_equal}{suffix}",
+            weights={compared: 1},
+            metric=entry.metric,
+            at_equal=entry.at_equal,
+            against=rivals,
+        )
 
     def _effect_weights(self, factors: tuple[str, ...]) -> dict[str, float]:
         """Second level minus first, averaged over the other factors."""
@@ -138,7 +164,13 @@ def _stated(part: Condition) -> dict[str, Any]:
 
 
 def _with_reviewer_sampling(settings: dict[str, Any]) -> dict[str, Any]:
-    review, sampling = settings.get("review") or {}, settings.get("sampling", {})
+    sampling = settings.get("sampling", {})
+    stages = [_reviewed_with(entry, sampling) for entry in settings.get("stages", ())]
+    return _reviewed_with(settings, sampling) | {"stages": stages}
+
+
+def _reviewed_with(settings: dict[str, Any], sampling: dict[str, Any]) -> dict[str, Any]:
+    review = settings.get("review") or {}
     if not review.get("reviewer"):
         return settings
     if review["reviewer"] != "self":
@@ -148,7 +180,7 @@ def _with_reviewer_sampling(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def _combined(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
-    """Two factors' settings: instructions, tools and aids add up, and the rest must agree."""
+    """Two factors' settings: instructions, tools, aids and stages add up. The rest must agree."""
     result = dict(first)
     for key, value in second.items():
         earlier = result.get(key)
@@ -156,6 +188,8 @@ def _combined(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
             result[key] = value
         elif key == "instruction":
             result[key] = "\n\n".join(filter(None, [earlier, value]))
+        elif key == "stages":
+            result[key] = (*result[key], *value)
         elif key in ("tools", "aids"):
             result[key] = tuple(dict.fromkeys((*result[key], *value)))
         elif isinstance(earlier, dict) and isinstance(value, dict):

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from dcf.environment.schema import Environment
 from dcf.files.bundled import Kind
 from dcf.protocol.file import ProtocolFile
+from dcf.tasks.machine.environment import Environment
 
 _SHORTHAND_AS_TEXT = ("EnvironmentSource", "ContrastEntry", "Condition", "Review")
 

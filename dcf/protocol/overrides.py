@@ -11,7 +11,8 @@ from dcf.errors import InputError, suggestion
 from dcf.files.document import Bare, Document, Location, merged, parse_value
 from dcf.files.spec import Frozen
 from dcf.files.text import check_typed
-from dcf.protocol.schema import MAX_CONDITIONS, Condition, Protocol, Sampling, Simulated
+from dcf.protocol.sampling import Sampling
+from dcf.protocol.schema import MAX_CONDITIONS, Condition, Protocol, Simulated
 
 SMALL_MODEL: Mapping[str, Any] = {
     "reply_limits.rationale_length": 120,

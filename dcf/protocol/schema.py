@@ -4,13 +4,26 @@ A default in this module is part of format 1. The hash leaves defaults out so th
 not move it, which is sound only while no default changes.
 """
 
-from typing import Annotated, Any, Literal
+import itertools
+from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, JsonValue
+from pydantic import Field
 
-from dcf.environment.schema import Environment
-from dcf.files.spec import Format, Integer, Name, Number, OneOrMany, Spec, Version
-from dcf.protocol.server_options import server_options
+from dcf.files.spec import (
+    Count,
+    Format,
+    Integer,
+    Name,
+    Names,
+    Number,
+    OneOrMany,
+    Probability,
+    Spec,
+    Version,
+)
+from dcf.protocol.sampling import Sampling
+from dcf.protocol.stages import MAX_STAGES, Review, StageEntry, Switch
+from dcf.tasks.machine.environment import Environment
 
 MAX_BLOCKS = 10_000
 MAX_CONDITIONS = 64
@@ -19,34 +32,8 @@ PREDICT = "predict"
 BUILT_IN_AIDS = ("projection", "posterior", "expected_payoffs")
 ESSENTIAL_FIELDS = ("kind", "operations", "action")
 
-Metric = Literal["score", "adjusted_score", "first_review_value"]
-Probability = Annotated[Number, Field(ge=0, le=1)]
-Count = Annotated[Integer, Field(ge=1, le=10**7)]
-Names = Annotated[tuple[Name, ...], OneOrMany]
-
-
-class Sampling(Spec):
-    """Settings sent to the model. One that is left out is left to the provider."""
-
-    max_tokens: Count = 8192
-    """The longest reply, thinking included. A reply that reaches it is invalid."""
-    temperature: Annotated[Number, Field(ge=0)] | None = None
-    top_p: Probability | None = None
-    frequency_penalty: Number | None = None
-    presence_penalty: Number | None = None
-    reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh"] | None = None
-    num_ctx: Count | None = None
-    """Ollama's context length. It may be raised when a run is resumed."""
-    extra: Annotated[dict[str, JsonValue] | None, BeforeValidator(server_options)] = None
-    """The server's own fields, added to each request's body as they stand."""
-
-    def __hash__(self) -> int:
-        return hash(self.model_dump_json())
-
-    @property
-    def context(self) -> int:
-        """By default there is room for the longest reply, so that a runaway one is cut off."""
-        return self.num_ctx or self.max_tokens + 8192
+Metric = Literal["score", "adjusted_score", "first_review_value", "net_score", "tokens", "usd"]
+Spend = Literal["tokens", "usd"]
 
 
 class ReplyLimits(Spec):
@@ -79,26 +66,8 @@ class Simulated(Spec):
     """How often a review aid or a tool's result leads to the optimal decision."""
     reconsider: Probability = 0
     """How often any review leads to the optimal decision."""
-
-
-class Review(Spec):
-    """Every TEST and ACT is first provisional, and the answer to the review is executed."""
-
-    instruction: str = ""
-    """What the model is asked to do with its provisional decision."""
-    aids: Names = ()
-    """What the review shows: projection, posterior, expected_payoffs, or an extension."""
-    reviewer: str | None = None
-    """A model that advises before the actor answers. `self` means the actor's own model."""
-    reviewer_sampling: Sampling = Sampling()
-    """`self` starts from the actor's settings, and another model from its `max_tokens`."""
-
-
-def _switch(value: Any) -> Any:
-    word = str(value).casefold() if isinstance(value, str | bool) else ""
-    if word in ("true", "yes", "on"):
-        return {}
-    return None if word in ("false", "no", "off", "none") else value
+    discern: Probability = 0
+    """How often a judge or a debater takes the best of the decisions before it."""
 
 
 class Condition(Spec):
@@ -108,13 +77,35 @@ class Condition(Spec):
     """The decision's fields, in the order in which the model writes them."""
     tools: Names = ()
     """Tools on offer: predict, or an extension."""
-    review: Annotated[Review | None, BeforeValidator(_switch)] = None
+    review: Annotated[Review | None, Switch] = None
     """`true` for a neutral review, or its settings."""
+    stages: Annotated[tuple[StageEntry, ...], Field(max_length=MAX_STAGES), OneOrMany] = ()
+    """What is done to each draft, in order: review, vote, best_of, debate, plan, an extension."""
     model: str | None = None
     """The model that plays this condition, in place of --model."""
     sampling: Sampling = Sampling()
     reply_limits: ReplyLimits = ReplyLimits()
     simulated: Simulated = Simulated()
+
+    @property
+    def named_stages(self) -> dict[str, StageEntry]:
+        """Its stages in order, with `review` as the last. A second vote is named vote-2."""
+        short = [StageEntry.model_construct(review=self.review)] if self.review else []
+        named: dict[str, StageEntry] = {}
+        for entry in (*self.stages, *short):
+            names = (f"{entry.kind}-{n}" if n > 1 else entry.kind for n in itertools.count(1))
+            named[next(name for name in names if name not in named)] = entry
+        return named
+
+    @property
+    def reviews(self) -> list[Review]:
+        return [entry.review for entry in self.named_stages.values() if entry.review]
+
+    @property
+    def extension_names(self) -> set[str]:
+        """Every tool, aid and stage that it names, built-in or not."""
+        stages = {entry.kind for entry in self.stages}
+        return {*self.tools, *stages, *(aid for review in self.reviews for aid in review.aids)}
 
 
 class Budgets(Spec):
@@ -143,6 +134,9 @@ class Contrast(Spec):
     name: str
     weights: dict[str, float]
     metric: Metric = "score"
+    at_equal: Spend | None = None
+    against: tuple[str, ...] = ()
+    """With `at_equal`, `weights` holds one condition, and its rival is a mixture of these."""
 
 
 class ReportedContrast(Spec):
@@ -181,6 +175,8 @@ class Settings(Spec):
     seed: Integer = 1
     margin: Annotated[Number, Field(gt=0)] = 2
     """The equivalence margin, in points."""
+    points_per_usd: Annotated[Number, Field(ge=0)] | None = None
+    """What a dollar an episode is worth in score, for `net_score`."""
     replies: Literal["json", "text", "tools"] = "json"
     """json: constrained by a schema where the route can. text: not. tools: function calls."""
     fork: bool = False
@@ -203,6 +199,7 @@ class Protocol(Settings):
         """The sets of conditions that share a first decision."""
         groups: dict[str, list[str]] = {}
         for name, condition in self.conditions.items() if self.fork else ():
-            opening = condition.model_dump_json(exclude={"review", "simulated"})
-            groups.setdefault(opening, []).append(name)
+            if not any(entry.plan for entry in condition.stages):
+                opening = condition.model_dump_json(exclude={"review", "stages", "simulated"})
+                groups.setdefault(opening, []).append(name)
         return [group for group in groups.values() if len(group) > 1]

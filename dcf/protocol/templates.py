@@ -5,7 +5,8 @@ from functools import lru_cache
 from typing import Any
 
 from jinja2 import StrictUndefined, Template, TemplateSyntaxError, meta
-from jinja2.exceptions import SecurityError
+from jinja2.environment import TemplateExpression
+from jinja2.exceptions import SecurityError, UndefinedError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from dcf.errors import InputError, suggestion
@@ -33,9 +34,23 @@ _OWN_VARIABLES = {
     "reviewer_system": "rules",
     "reviewer_request": f"{_EPISODE} decision case",
     "advice": f"{_EPISODE} decision advice",
+    "stage_instruction": _EPISODE,
+    "proposal": f"{_EPISODE} decision",
+    "debate": f"{_EPISODE} decision others instruction",
+    "judge_system": "rules",
+    "judge_request": f"{_EPISODE} case candidates instruction",
+    "planner_system": "rules",
+    "planner_request": f"{_EPISODE} case instruction",
+    "plan": f"{_EPISODE} plan",
     "invalid": "reason",
     "error_missing": "field",
     "error_unknown": "field allowed",
+}
+_OF_STAGES = {
+    "best_of": ("proposal", "judge_system", "judge_request"),
+    "debate": ("proposal", "debate"),
+    "plan": ("planner_system", "planner_request", "plan"),
+    "own": ("proposal",),
 }
 ERRORS = (
     "empty", "refused", "cut_off", "no_decision", "conflict", "missing", "unknown", "too_long",
@@ -61,7 +76,9 @@ def templates_used(conditions: Iterable[Condition]) -> set[str]:
             used |= {"tool_result", "error_no_tool_uses", "field_hypothesis", "field_query"}
         if PREDICT in condition.tools:
             used |= {"kind_predict", "prediction"}
-        if review := condition.review:
+        for entry in condition.stages:
+            used |= {*_OF_STAGES.get("own" if entry.own else entry.kind, ())}
+        for review in condition.reviews:
             used |= {"review", "review_failed", *(a for a in review.aids if a in BUILT_IN_AIDS)}
             if review.reviewer:
                 used |= {"reviewer_system", "reviewer_request", "advice"}
@@ -104,6 +121,33 @@ def template_problems(source: str, name: str) -> Iterator[str]:
     for variable in sorted(used - set(variables_of(name))):
         hint = suggestion(variable, variables_of(name))
         yield f"this template has no variable '{variable}'. {hint}"
+
+
+@lru_cache(maxsize=64)
+def _expression(source: str) -> TemplateExpression:
+    return _SANDBOX.compile_expression(source, undefined_to_none=False)
+
+
+def expression_problems(source: str, fields: Iterable[str]) -> Iterator[str]:
+    known = [*fields, *variables_of("proposal")]
+    try:
+        _expression(source)
+        used = meta.find_undeclared_variables(_SANDBOX.parse(f"{{{{ {source} }}}}"))
+    except (TemplateSyntaxError, RecursionError):
+        yield f"'{source[:60]}' is no expression. Write it like `confidence < 0.7`."
+        return
+    for variable in sorted(used - set(known)):
+        yield f"nothing is named '{variable}'. {suggestion(variable, known)}"
+
+
+def holds(source: str, variables: Mapping[str, Any]) -> bool | None:
+    """None where the values do not settle it, as when a model left out a number."""
+    try:
+        return bool(_expression(source)(variables))
+    except SecurityError as error:
+        raise TemplateFailed(f"The expression `{source}` is not allowed: {error}.") from None
+    except (TypeError, ValueError, ArithmeticError, UndefinedError):
+        return None
 
 
 def render(source: str, name: str, variables: Mapping[str, Any]) -> str:

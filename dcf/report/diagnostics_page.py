@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 
-from dcf.analysis.grading import REGRET_CLASSES
+from dcf.analysis.grades import REGRET_CLASSES
 from dcf.analysis.rates import RATES
 from dcf.analysis.results import Diagnostics, Study
 from dcf.files.numbers import signed

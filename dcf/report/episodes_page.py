@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
-from dcf.agent.messages import Reply
-from dcf.agent.thinking import separate
-from dcf.agent.trajectory import Step
-from dcf.analysis.grading import Episode, Grade
+from dcf.analysis.grades import Episode, Grade
+from dcf.episode.messages import Reply
+from dcf.episode.thinking import separate
 from dcf.files.numbers import plain_number
 from dcf.report.page import Line, Page, Table, points, words
 from dcf.report.study_page import SIMULATED
-from dcf.run.folder import Run
+from dcf.store.folder import Run
+from dcf.tasks.machine.trajectory import Step
 
 
 def _labels(run: Run) -> Page:

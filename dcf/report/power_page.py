@@ -1,6 +1,6 @@
 """A power calculation as a page."""
 
-from dcf.analysis.planning import PowerPlan
+from dcf.analysis.power_plan import PowerPlan
 from dcf.protocol.schema import MAX_BLOCKS
 from dcf.report.page import Line, Page, Table, dollars, points, whole, words
 from dcf.report.study_page import SIMULATED

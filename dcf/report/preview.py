@@ -3,13 +3,13 @@
 import difflib
 from collections.abc import Iterator
 
-from dcf.agent.messages import Request
-from dcf.protocol.hashing import protocol_hash
+from dcf.episode.messages import Request
+from dcf.protocol.hash import protocol_hash
 from dcf.protocol.overrides import differences, shown
 from dcf.report.page import Line, Page, Table, dollars, whole
-from dcf.run.estimate import CHARACTERS_A_TOKEN, REPLY_TOKENS, estimates
-from dcf.run.records import Manifest
+from dcf.run.forecast import CHARACTERS_A_TOKEN, REPLY_TOKENS, forecasts
 from dcf.run.rehearsal import rehearse
+from dcf.store.records import Manifest
 
 _TURN_MARKS = ("[user]", "[tool]", "[the model's decision]")
 _LENGTHS = {
@@ -91,7 +91,7 @@ def dry_run_page(manifest: Manifest) -> Page:
     page += design_page(manifest)
     rows = [
         [_LENGTHS[length], *map(whole, (e.calls, e.input_tokens, e.output_tokens)), dollars(e.usd)]
-        for length, e in estimates(manifest).items()
+        for length, e in forecasts(manifest).items()
     ]
     header = ["if every episode", "calls", "tokens in", "tokens out", "cost"]
     page.append(Table(f"The whole run on {manifest.model}", header, rows))

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from dcf.environment.baselines import baseline_scores
-from dcf.environment.schema import Environment
-from dcf.environment.solver import Position, Solver
 from dcf.report.page import Line, Page, Table, points
+from dcf.tasks.machine.baselines import baseline_scores
+from dcf.tasks.machine.environment import Environment
+from dcf.tasks.machine.solver import Position, Solver
 
 
 def solution_json(environment: Environment, solvers: Mapping[str, Solver]) -> dict[str, Any]:

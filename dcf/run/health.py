@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from dcf.agent.messages import Reply, Request
+from dcf.episode.messages import Reply, Request
 from dcf.notices import tell
 
 FIRST_REPLIES = 10

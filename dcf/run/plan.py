@@ -9,23 +9,23 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from dcf.agent.extensions import Aid, Tool, ToolCard
-from dcf.agent.parsing import READING_RULES
-from dcf.environment.solver import solve
 from dcf.errors import InputError
 from dcf.files.text import check_typed
 from dcf.models.base import Model, Route
+from dcf.models.connection import Connection, is_provider_model, open_model
 from dcf.models.identity import code_of, format_1_digests
-from dcf.models.opening import Connection, is_provider_model, open_model
 from dcf.models.python_agent import Agent, PythonAgent
-from dcf.models.simulated import DEFAULT_MODEL
 from dcf.protocol.code import PYTHON_PREFIX, describe
-from dcf.protocol.loading import LoadedProtocol, environment_of_block
+from dcf.protocol.loader import LoadedProtocol, environment_of_block
 from dcf.protocol.overrides import Deviation
 from dcf.protocol.schema import Protocol
-from dcf.run.records import Manifest, Sitting
 from dcf.run.rehearsal import sample_requests
 from dcf.secrets import remember_environment, scrubbed
+from dcf.store.records import Manifest, Sitting
+from dcf.tasks.machine.extensions import Aid, Tool, ToolCard
+from dcf.tasks.machine.parser import READING_RULES
+from dcf.tasks.machine.simulated import DEFAULT_MODEL
+from dcf.tasks.machine.solver import solve
 from dcf.version import __version__
 
 MAX_FRESH_BLOCKS = 1000

@@ -3,16 +3,16 @@
 from collections.abc import Generator
 from dataclasses import dataclass, replace
 
-from dcf.agent.episode import play
-from dcf.agent.extensions import Consultation
-from dcf.agent.messages import Json, Reply, Request
-from dcf.agent.script import Script
-from dcf.agent.view import View
-from dcf.environment.schema import Machine
-from dcf.run.blobs import pack
-from dcf.run.lines import Damaged
-from dcf.run.records import CallRecord, Manifest, Trajectory
+from dcf.episode.messages import Json, Reply, Request
 from dcf.run.schedule import Slot, call_place, call_seed
+from dcf.store.blobs import pack
+from dcf.store.lines import Damaged
+from dcf.store.records import CallRecord, Manifest, Trajectory
+from dcf.tasks.machine.environment import Machine
+from dcf.tasks.machine.extensions import Consultation
+from dcf.tasks.machine.script import Script
+from dcf.tasks.machine.task import play
+from dcf.tasks.machine.view import View
 
 
 @dataclass(frozen=True)

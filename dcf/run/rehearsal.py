@@ -4,14 +4,14 @@ import json
 from collections.abc import Iterator
 from typing import Literal
 
-from dcf.agent.messages import Reply, Request, Situation
-from dcf.agent.parsing import Rejection
-from dcf.agent.script import Script
-from dcf.agent.trajectory import ACT, TEST
+from dcf.episode.messages import Reply, Request, Situation
 from dcf.protocol.templates import ERRORS
 from dcf.run.playing import PlacedCall, Stage
-from dcf.run.records import Manifest
 from dcf.run.schedule import Slot
+from dcf.store.records import Manifest
+from dcf.tasks.machine.parser import Rejection
+from dcf.tasks.machine.script import Script
+from dcf.tasks.machine.trajectory import ACT, TEST
 
 Length = Literal["shortest", "typical", "longest"]
 """Acting at once; one test and then acting; every budget and every retry used up."""

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from dcf.files.digest import compact_json
 from dcf.protocol.overrides import Deviation
-from dcf.run.blobs import pack, unpack
-from dcf.run.folder import (
+from dcf.run.playing import Stage
+from dcf.store.blobs import pack, unpack
+from dcf.store.folder import (
     JOURNAL,
     MANIFEST,
     TRAJECTORIES,
@@ -17,10 +18,9 @@ from dcf.run.folder import (
     trajectory_line,
     write_manifest,
 )
-from dcf.run.journal import Journal, blob_line, call_lines, record_line
-from dcf.run.lines import Appender, Damaged, replace_file
-from dcf.run.playing import Stage
-from dcf.run.records import Attempt, CallRecord, Manifest, Trajectory
+from dcf.store.journal import Journal, blob_line, call_lines, record_line
+from dcf.store.lines import Appender, Damaged, replace_file
+from dcf.store.records import Attempt, CallRecord, Manifest, Trajectory
 
 SET_ASIDE = "set-aside.txt"
 

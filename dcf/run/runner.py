@@ -6,12 +6,18 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from dcf.agent.messages import Reply
+from dcf.episode.messages import Reply
 from dcf.errors import DcfError, RunStopped
 from dcf.notices import tell
 from dcf.protocol.templates import TemplateFailed
-from dcf.run.calling import Caller
-from dcf.run.folder import (
+from dcf.run.caller import Caller
+from dcf.run.caps import Caps, Ledger
+from dcf.run.gate import Halt
+from dcf.run.plan import Plan
+from dcf.run.playing import PlacedCall, Stage
+from dcf.run.resumption import resumed_manifest
+from dcf.run.schedule import Slot, is_shared
+from dcf.store.folder import (
     JOURNAL,
     MANIFEST,
     TRAJECTORIES,
@@ -21,15 +27,9 @@ from dcf.run.folder import (
     trajectory_line,
     write_manifest,
 )
-from dcf.run.gate import Halt
-from dcf.run.journal import Journal, JournalWriter
-from dcf.run.limits import Ledger, Limits
-from dcf.run.lines import Appender, replace_file
-from dcf.run.plan import Plan
-from dcf.run.playing import PlacedCall, Stage
-from dcf.run.records import Manifest
-from dcf.run.resuming import resumed_manifest
-from dcf.run.schedule import Slot, is_shared
+from dcf.store.journal import Journal, JournalWriter
+from dcf.store.lines import Appender, replace_file
+from dcf.store.records import Manifest
 
 
 @dataclass(frozen=True)
@@ -47,10 +47,10 @@ Watcher = Callable[[Callable[[], Progress]], None]
 
 
 async def execute(
-    plan: Plan, folder: Path, limits: Limits, halt: Halt, watcher: Watcher | None = None
+    plan: Plan, folder: Path, caps: Caps, halt: Halt, watcher: Watcher | None = None
 ) -> bool:
     """Start or resume a run, and say whether any was left to do. Raises RunStopped on a stop."""
-    limits.check(plan.manifest)
+    caps.check(plan.manifest)
     with held(folder):
         run = Run(folder, plan.manifest, Journal(), ())
         if (folder / MANIFEST).exists():
@@ -62,7 +62,7 @@ async def execute(
                     folder, run.manifest.model_copy(update={"notes": plan.manifest.notes})
                 )
             return False
-        ledger = Ledger(run.journal, limits)
+        ledger = Ledger(run.journal, caps)
         write_manifest(folder, plan.manifest.starting_at(ledger.attempts + 1))
         if run.orphans:
             tell(f"The journal lacks calls of {len(run.orphans)} episodes, which are asked again.")
@@ -71,12 +71,12 @@ async def execute(
             closing(JournalWriter(folder / JOURNAL, run.journal.blobs)) as journal,
             closing(Appender(folder / TRAJECTORIES)) as trajectories,
         ):
-            caller = Caller(plan, limits, journal, ledger, halt)
+            caller = Caller(plan, caps, journal, ledger, halt)
             runner = _Runner(plan.manifest, run, caller, trajectories, halt)
             if watcher:
                 watcher(runner.progress)
             try:
-                await runner.finish(limits.calls_at_once(plan.manifest))
+                await runner.finish(caps.calls_at_once(plan.manifest))
             finally:
                 for model in plan.models.values():
                     await model.close()

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
-from dcf.environment.schema import Environment
 from dcf.files.digest import derived_seed, digest
 from dcf.protocol.schema import Protocol
+from dcf.tasks.machine.environment import Environment
 
 T = TypeVar("T")
 

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dcf.errors import DcfError
-from dcf.protocol.loading import environment_of_block
+from dcf.protocol.loader import environment_of_block
 from dcf.protocol.overrides import differences, shown
-from dcf.run.folder import REBUILD, Run, read_run
-from dcf.run.lines import Damaged
 from dcf.run.playing import Stage
-from dcf.run.records import Trajectory
 from dcf.run.schedule import Slot
+from dcf.store.folder import REBUILD, Run, read_run
+from dcf.store.lines import Damaged
+from dcf.store.records import Trajectory
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass, field
 from urllib.parse import unquote, urlsplit
 
-from dcf.agent.messages import Json
+from dcf.episode.messages import Json
 from dcf.errors import InputError, suggestion
 from dcf.models.provider.library import library
 from dcf.models.provider.prices import listing

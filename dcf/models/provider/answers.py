@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from dcf.agent.messages import Json, ToolCall
+from dcf.episode.messages import Json, ToolCall
 
 _LEADING_THOUGHT = re.compile(r"<(think|thinking)>(.*?)</\1>(?=\s*\S)", re.S)
 _CARRIED = ("thinking_blocks", "reasoning_items", "reasoning_details")

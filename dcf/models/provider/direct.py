@@ -6,7 +6,7 @@ from urllib.request import getproxies, proxy_bypass
 import aiohttp
 from yarl import URL
 
-from dcf.agent.messages import Json
+from dcf.episode.messages import Json
 from dcf.files.digest import compact_json
 from dcf.models.provider.access import Access
 from dcf.models.provider.exchange import Exchange, json_object

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
-from dcf.agent.messages import Json
+from dcf.episode.messages import Json
 
 
 @dataclass

@@ -15,7 +15,7 @@ from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
-from dcf.agent.messages import Json
+from dcf.episode.messages import Json
 from dcf.errors import InputError
 from dcf.files.digest import compact_json
 from dcf.models.provider.exchange import Exchange, json_object

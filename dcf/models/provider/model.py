@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from urllib.parse import urlsplit
 
-from dcf.agent.messages import Json, Reply, Request
+from dcf.episode.messages import Json, Reply, Request
 from dcf.files.digest import compact_json
 from dcf.models.base import Completion, Fault, Price, Route
 from dcf.models.provider.access import Access
 from dcf.models.provider.answers import Answer, at, read_answer
 from dcf.models.provider.exchange import Exchange, Transport
-from dcf.models.provider.fitting import Fit, fit_route, response_format
+from dcf.models.provider.fit import Fit, fit_route, response_format
 from dcf.models.provider.prices import listed_prices, listing
 from dcf.models.provider.verdicts import Judge, one_line
 from dcf.secrets import server_of

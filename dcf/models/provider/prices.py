@@ -6,7 +6,7 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
-from dcf.agent.messages import Json
+from dcf.episode.messages import Json
 from dcf.models.base import Price
 
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from dcf.agent.messages import Reply, Request
+from dcf.episode.messages import Reply, Request
 from dcf.models.base import Fault
 from dcf.models.provider import outcomes
 from dcf.models.provider.access import Access

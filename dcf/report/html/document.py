@@ -12,7 +12,7 @@ from urllib.parse import urlencode
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from dcf.analysis.grading import REGRET_CLASSES
+from dcf.analysis.grades import REGRET_CLASSES
 from dcf.analysis.results import Study
 from dcf.analysis.study import analyze_run
 from dcf.files.text import harmless
@@ -23,7 +23,7 @@ from dcf.report.html.transcripts import viewer_data
 from dcf.report.leaderboard import leaderboard_page
 from dcf.report.page import Page, dollars, points, span, whole, words
 from dcf.report.preview import condition_differences, conversation
-from dcf.run.folder import Run
+from dcf.store.folder import Run
 
 _ASSETS = Path(__file__).parent / "assets"
 

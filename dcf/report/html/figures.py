@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from dcf.analysis.grading import REGRET_CLASSES
+from dcf.analysis.grades import REGRET_CLASSES
 from dcf.analysis.results import Study
 from dcf.files.numbers import signed
 from dcf.files.text import harmless

@@ -2,7 +2,7 @@
 
 from dcf.analysis.results import FRESH_ENVIRONMENTS, Study
 from dcf.report.page import fraction, words
-from dcf.run.records import Manifest
+from dcf.store.records import Manifest
 
 
 def methods_paragraph(study: Study, manifest: Manifest) -> str:

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
-from dcf.agent.trajectory import Step
-from dcf.analysis.grading import Episode, Grade, graded, in_complete_blocks
+from dcf.analysis.grades import Episode, Grade, graded, in_complete_blocks
 from dcf.files.digest import compact_json
 from dcf.files.text import harmless
 from dcf.report.episodes_page import ending, said, solver_note, transcript
-from dcf.run.folder import Run
+from dcf.store.folder import Run
+from dcf.tasks.machine.trajectory import Step
 
 
 class _Texts(dict[str, int]):

@@ -1,1 +1,0 @@
-"""One episode: prompts, decisions, aids and the loop. No I/O, and no way to the solver."""

@@ -1,0 +1,34 @@
+"""dcf export"""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from dcf.cli import options as o
+
+
+class TableName(StrEnum):
+    episodes = "episodes"
+    decisions = "decisions"
+
+
+def export(
+    run: o.RunFolder,
+    table: Annotated[TableName, typer.Option(help="What a row is.")] = TableName.episodes,
+) -> None:
+    """Write a run's complete blocks as CSV."""
+    from dcf.analysis.frames import frame
+    from dcf.cli.output import emit_text
+    from dcf.notices import tell
+    from dcf.report.spreadsheet import csv_text
+    from dcf.store.folder import read_run
+
+    stored = read_run(run)
+    rows = frame(stored, "episodes" if table is TableName.episodes else "decisions")
+    for deviation in stored.manifest.deviations:
+        tell(f"Deviation: {deviation.text}.")
+    if len(stored.trajectories) < stored.manifest.episodes:
+        tell("Warning: the run is unfinished. Incomplete blocks are left out.")
+    cells = rows.astype(object).where(rows.notna(), None)
+    emit_text(csv_text(list(rows.columns), cells.itertuples(index=False)))

@@ -1,0 +1,81 @@
+"""dcf power"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dcf.cli import options as o
+from dcf.errors import InputError
+
+
+def power(
+    pilot: Annotated[Path | None, typer.Argument(help="A pilot's run folder or CSV file.")] = None,
+    sd: Annotated[
+        float | None, o.option("Instead: the sd of a block's difference.", min=1e-9, max=1e9)
+    ] = None,
+    sd_blocks: Annotated[int | None, o.option("How many blocks --sd came from.", min=2)] = None,
+    protocol: Annotated[
+        str, typer.Option(help="With --sd: the design.")
+    ] = "explicit-falsification",
+    contrast: Annotated[
+        str | None, o.option("The pilot's contrast, if not the primary one.")
+    ] = None,
+    effect: Annotated[
+        float | None, o.option("The effect to detect: the margin by default.")
+    ] = None,
+    margin: Annotated[
+        float | None, o.option("The margin, if not the protocol's.", min=1e-12)
+    ] = None,
+    target: Annotated[
+        float, typer.Option("--power", help="The power wanted.", min=0.5, max=0.99)
+    ] = 0.8,
+    blocks: Annotated[int | None, o.option("A budget in blocks.", min=2, max=10_000)] = None,
+    max_calls: Annotated[int | None, o.option("A budget in calls.", min=1)] = None,
+    max_cost: Annotated[float | None, o.option("A budget in US dollars.", min=0)] = None,
+    cost_per_block: Annotated[
+        float | None, o.option("US dollars, if not the pilot's.", min=0)
+    ] = None,
+    block_column: o.BlockColumn = "block",
+    condition_column: o.ConditionColumn = "condition",
+    utility_column: o.UtilityColumn = "utility",
+    weight_column: o.WeightColumn = None,
+    decimal: o.Decimal = None,
+    output_format: o.PlainFormatted = o.PlainFormat.table,
+) -> None:
+    """Work out the blocks, calls and cost that a study needs, or what a budget can detect."""
+    import math
+    from dataclasses import replace
+
+    from dcf.analysis.external import Layout
+    from dcf.analysis.power_plan import affordable_blocks, basis_of_pilot, basis_of_sd, plan_power
+    from dcf.analysis.source import analyze_source
+    from dcf.cli.output import emit_json, emit_page
+    from dcf.protocol.loader import load_protocol
+    from dcf.report.power_page import power_page
+    from dcf.run.plan import draft_manifest
+
+    numbers = [n for n in (sd, effect, margin, target, max_cost, cost_per_block) if n is not None]
+    if effect == 0 or not all(map(math.isfinite, numbers)):
+        raise InputError("Every number must be finite, and --effect must not be 0.")
+    asked = [contrast] if contrast else []
+    if pilot is not None and sd is None:
+        layout = Layout(block_column, condition_column, utility_column, weight_column, decimal)
+        study = analyze_source(pilot, asked, layout, margin)
+        basis = basis_of_pilot(study, -1 if asked else 0)
+    elif pilot is None and sd is not None:
+        basis = basis_of_sd(sd, sd_blocks, draft_manifest(load_protocol(protocol), "", {}, 1))
+    else:
+        raise InputError("Give either a pilot run or --sd.")
+    if margin:
+        basis = replace(
+            basis, designs={k: replace(d, margin=margin) for k, d in basis.designs.items()}
+        )
+    if cost_per_block is not None:
+        basis = replace(basis, usd_a_block=cost_per_block)
+    budgets = [count for count in (blocks, affordable_blocks(basis, max_calls, max_cost)) if count]
+    plan = plan_power(basis, effect, target, min(budgets, default=None))
+    if output_format is o.PlainFormat.json:
+        emit_json(plan.model_dump(mode="json"))
+    else:
+        emit_page(power_page(plan))

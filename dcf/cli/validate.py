@@ -1,0 +1,39 @@
+"""dcf validate"""
+
+from typing import Annotated
+
+import typer
+
+from dcf.cli import options as o
+
+
+def validate(
+    file: Annotated[
+        str, typer.Argument(help="A protocol's or environment's path or bundled name.")
+    ],
+    allow_code: o.AllowCode = False,
+) -> None:
+    """Check a protocol or an environment, and show how the conditions differ."""
+    from dcf.cli.output import emit_page
+    from dcf.protocol.loader import load_protocol
+    from dcf.report.page import Line
+    from dcf.report.preview import design_page
+    from dcf.run.plan import draft_manifest, load_extensions
+    from dcf.run.rehearsal import sample_requests
+    from dcf.tasks.machine.environment_file import is_environment, load_environment
+    from dcf.tasks.machine.solver import solve as solved
+
+    if is_environment(file):
+        environment = load_environment(file)
+        sizes = (
+            f"{len(environment.mechanisms)} mechanisms, {len(solved(environment))} configurations"
+        )
+        emit_page([Line(f"{environment.name} is a valid environment: {sizes}.")])
+        return
+    loaded = load_protocol(file)
+    manifest = draft_manifest(loaded, "", load_extensions(loaded, True) if allow_code else {}, 1)
+    sample_requests(manifest)
+    page = [*design_page(manifest), Line("The protocol is valid.", "heading")]
+    if loaded.sources and not allow_code:
+        page.append(Line("Its Python code was not run. Pass --allow-code to check that it loads."))
+    emit_page(page)

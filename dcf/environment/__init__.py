@@ -1,1 +1,0 @@
-"""The machine, its hidden mechanisms, and the exact solver."""

@@ -1,0 +1,86 @@
+"""From a model's name to a Model."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from dcf.errors import InputError, suggestion
+from dcf.files.numbers import parse_number
+from dcf.models.base import SIMULATED_PREFIX, Model, Price
+from dcf.models.python_agent import PythonAgent
+from dcf.protocol.code import PYTHON_PREFIX, SourceFile
+from dcf.tasks.machine.simulated import SimulatedAgent
+
+
+@dataclass(frozen=True)
+class Connection:
+    """How to reach models. None of it is in a protocol, which could otherwise redirect a key."""
+
+    api_base: Sequence[str] = field(default=(), repr=False)
+    api_key_env: Sequence[str] = ()
+    price: Sequence[str] = ()
+    timeout: float = 600
+    allow_code: bool = False
+    dry_run: bool = False
+
+
+def is_provider_model(name: str) -> bool:
+    return not name.startswith((SIMULATED_PREFIX, PYTHON_PREFIX))
+
+
+def open_model(
+    name: str, peers: Iterable[str], connection: Connection, source: SourceFile | None = None
+) -> Model:
+    """`peers` are all the models that the command uses, the main one first."""
+    real = [peer for peer in peers if is_provider_model(peer)]
+    api_base = _assigned("--api-base", connection.api_base, real, by_provider=True).get(name)
+    key_variable = _assigned("--api-key-env", connection.api_key_env, real, True).get(name)
+    price = _assigned("--price", connection.price, real, by_provider=False).get(name)
+    if name.startswith(SIMULATED_PREFIX):
+        return SimulatedAgent(name)
+    if name.startswith(PYTHON_PREFIX):
+        source = source or SourceFile(name.removeprefix(PYTHON_PREFIX), Path())
+        return PythonAgent(source.load(connection.allow_code), source.code, connection.timeout)
+    from dcf.models.provider.access import find_access
+    from dcf.models.provider.model import ProviderModel
+
+    access = find_access(name, api_base, key_variable, needs_key=not connection.dry_run)
+    return ProviderModel(name, access, _price(price), connection.timeout)
+
+
+def _assigned(
+    flag: str, values: Iterable[str], models: list[str], by_provider: bool
+) -> Mapping[str, str]:
+    """`MODEL=VALUE` is for that model, and a bare value for the first model (or its provider)."""
+    bare: dict[str, str] = {}
+    named = {}
+    for value in values:
+        if not models:
+            raise InputError(f"{flag} needs a real model. Name one with --model.")
+        target, equals, rest = value.partition("=")
+        if equals and "://" not in target:
+            if target not in models:
+                raise InputError(f"{flag} names no model of this run. {suggestion(target, models)}")
+            named[target] = rest
+        elif bare:
+            raise InputError(f"{flag} is given twice. Say which model each is for: MODEL=VALUE.")
+        else:
+            provider = models[0].partition("/")[0] + "/"
+            kin = [model for model in models if by_provider and model.startswith(provider)]
+            bare = dict.fromkeys([models[0], *kin], value)
+    return bare | named
+
+
+def _price(text: str | None) -> Price | None:
+    if text is None:
+        return None
+    try:
+        input_price, output_price = (parse_number(part.strip(" $")) for part in text.split(","))
+        if min(input_price, output_price) < 0:
+            raise ValueError
+    except ValueError:
+        raise InputError(
+            "--price takes two numbers, US dollars for a million input and output tokens, "
+            "as in --price 0.2,1.25."
+        ) from None
+    return Price(input=input_price, output=output_price)

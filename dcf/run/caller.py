@@ -1,0 +1,189 @@
+"""Getting one call answered: within the caps, retried on faults, journalled before it is used."""
+
+import copy
+import random
+import time
+from dataclasses import dataclass
+
+from dcf.episode.messages import Reply, Request
+from dcf.errors import RunStopped
+from dcf.files.text import well_formed
+from dcf.models.base import Completion, Fault
+from dcf.models.python_agent import call_user_code
+from dcf.run.caps import Caps, Ledger
+from dcf.run.gate import Gate, Halt
+from dcf.run.health import Health
+from dcf.run.plan import Plan
+from dcf.run.playing import PlacedCall
+from dcf.secrets import false_secrets, scrubbed_json
+from dcf.store.blobs import pack
+from dcf.store.journal import JournalWriter
+from dcf.store.records import Attempt, CallRecord, Failure
+from dcf.tasks.machine.extensions import Consultation
+
+_FIRST_PAUSE = 0.25
+_LONGEST_PAUSE = 30
+_TRIES_BEFORE_GIVING_UP = 4
+
+
+@dataclass
+class _Outage:
+    began: float
+    noticed: float
+    tries: int = 0
+
+
+def _gave_up(tries: int, seconds: float) -> str:
+    return f"{tries} tries in {seconds:.0f} s all failed. Try later, or raise --patience."
+
+
+class Caller:
+    def __init__(
+        self, plan: Plan, caps: Caps, journal: JournalWriter, ledger: Ledger, halt: Halt
+    ) -> None:
+        self._plan = plan
+        self._patience = caps.patience
+        self._journal = journal
+        self._halt = halt
+        self.ledger = ledger
+        self.gate = Gate(caps.calls_at_once(plan.manifest), caps.requests_per_minute, halt)
+        self.faults = 0
+        self.last_fault = ""
+        self._answering: set[str] = set()
+        self._outages: dict[str, _Outage] = {}
+        self._health = Health()
+        self._spared = false_secrets(plan.manifest.model_dump_json(exclude={"notes", "sittings"}))
+
+    async def answer(self, call: PlacedCall) -> Reply:
+        if isinstance(call.content, Consultation):
+            return await self._consult(call, call.content)
+        reply = await self._with_retries(call, call.content)
+        self._health.note(call.model, call.content, reply)
+        return reply
+
+    async def _with_retries(self, call: PlacedCall, request: Request) -> Reply:
+        failing_since, tries = None, 0
+        while True:
+            tries += 1
+            try:
+                return await self._attempt(call, request)
+            except Fault as fault:
+                self._halt.check()
+                failing_since = failing_since or time.monotonic()
+                waited = time.monotonic() - failing_since
+                if tries >= _TRIES_BEFORE_GIVING_UP and waited >= self._patience:
+                    raise self._stop(f"{call.model}: {fault}\n{_gave_up(tries, waited)}") from None
+                ceiling = min(
+                    _LONGEST_PAUSE, self._patience, _FIRST_PAUSE * 2 ** min(tries - 1, 16)
+                )
+                pause = (fault.retry_after or 0) + random.uniform(ceiling / 4, ceiling)
+            await self._halt.sleep(pause)
+
+    def _hopeless(self, model: str, fault: Fault, started: float) -> str | None:
+        """Judged over all of a model's calls, or each would sit out an outage in its turn."""
+        now = time.monotonic()
+        outage = self._outages.setdefault(model, _Outage(began=started, noticed=now))
+        outage.tries += 1
+        if (fault.retry_after or 0) > self._patience:
+            return f"The provider asks for a wait of {fault.retry_after:.0f} s, past --patience."
+        never_answered = fault.unreachable and model not in self._answering
+        if never_answered and outage.tries >= _TRIES_BEFORE_GIVING_UP:
+            return "Check that the server is running and reachable, and --api-base if given."
+        # However long a call may take, one more try follows the first failure.
+        if started >= outage.noticed and now - outage.began >= self._patience:
+            return _gave_up(outage.tries, now - outage.began)
+        return None
+
+    async def _attempt(self, call: PlacedCall, request: Request) -> Reply:
+        model, ledger = self._plan.models[call.model], self.ledger
+        most_usd = model.most_usd(request)
+        await self.gate.enter(
+            refusal=lambda: ledger.refusal(ledger.hold_for(most_usd)),
+            # Until a model has answered, a wrong name or key should cost one request only.
+            alone=lambda: call.model not in self._answering,
+        )
+        started = time.monotonic()
+        try:
+            hold = ledger.hold_for(most_usd)
+            number = ledger.open(hold)
+            self._journal.attempt(Attempt(attempt=number, place=call.place, most_usd=hold))
+            try:
+                completion = await model.complete(request, call.seed)
+            except Fault as fault:
+                self._note_fault(fault, number, hold, started)
+                if cure := fault.cure or self._hopeless(call.model, fault, started):
+                    self._stop(f"{call.model}: {fault}\n{cure}")
+                raise
+            reply = self._record(call, completion, number, started)
+            self._outages.pop(call.model, None)
+            ledger.settle(hold, completion.usd)
+            self.gate.answered()
+            self._answering.add(call.model)
+            return reply
+        except RunStopped as reason:
+            self._halt.request(reason)
+            raise
+        finally:
+            self.gate.leave()
+
+    def _note_fault(self, fault: Fault, number: int, hold: float | None, started: float) -> None:
+        self.faults, self.last_fault = self.faults + 1, str(fault)
+        receipt = fault.receipt or Completion(Reply())
+        self._journal.failure(
+            Failure(
+                attempt=number,
+                reason=well_formed(str(fault)),
+                maybe_billed=fault.maybe_billed,
+                usd=receipt.usd,
+                reply=self._clean(receipt.reply) if receipt.reply != Reply() else None,
+            )
+        )
+        if receipt.usd is not None or not fault.maybe_billed:
+            self.ledger.settle(hold, receipt.usd or 0.0)
+        if fault.throttled:
+            self.gate.throttled(started, fault.retry_after)
+
+    async def _consult(self, call: PlacedCall, consultation: Consultation) -> Reply:
+        self._halt.check()
+        extension = self._plan.extensions[consultation.extension]
+        method = getattr(extension, "show" if consultation.decision.is_move else "use")
+        # Copies, so that an extension cannot alter the environment or the history.
+        view, decision = copy.deepcopy((consultation.view, consultation.decision))
+        started = time.monotonic()
+        try:
+            reply = await call_user_code(call.model, self._plan.timeout, method, view, decision)
+        except Fault as fault:
+            raise self._stop(f"{fault}\nIt was given {decision!r:.400}\n{fault.cure}") from None
+        return self._record(call, Completion(reply), None, started)
+
+    def _clean(self, reply: Reply) -> Reply:
+        return Reply.model_validate(scrubbed_json(reply.model_dump(), self._spared))
+
+    def _record(
+        self, call: PlacedCall, completion: Completion, attempt: int | None, started: float
+    ) -> Reply:
+        """Returns the reply as it was stored, which is what a replay will read."""
+        blobs: dict[str, str] = {}
+        record = CallRecord(
+            attempt=attempt,
+            place=call.place,
+            model=call.model,
+            seed=call.seed,
+            request=pack(call.as_json(), blobs),
+            sent=pack(scrubbed_json(completion.sent, self._spared), blobs)
+            if completion.sent
+            else None,
+            reply=self._clean(completion.reply),
+            served_model=scrubbed_json(completion.served_model),
+            input_tokens=completion.input_tokens,
+            output_tokens=completion.output_tokens,
+            usd=completion.usd,
+            seconds=round(time.monotonic() - started, 3),
+            time=round(time.time(), 1),
+        )
+        self._journal.call(record, blobs)
+        return record.reply
+
+    def _stop(self, message: str) -> RunStopped:
+        self._halt.request(reason := RunStopped(message))
+        return reason

@@ -1,0 +1,82 @@
+"""What a user allows a run to spend, and what it has spent."""
+
+from dataclasses import dataclass
+
+from dcf.errors import InputError, RunStopped
+from dcf.store.journal import Journal
+from dcf.store.records import Manifest
+
+
+@dataclass(frozen=True)
+class Caps:
+    concurrency: int | None = None
+    max_calls: int | None = None
+    max_cost: float | None = None
+    requests_per_minute: float | None = None
+    patience: float = 300
+    """Seconds for which one call is retried before the run stops."""
+
+    def check(self, manifest: Manifest) -> None:
+        for name, value in vars(self).items():
+            if value is not None and not (value > 0 or (value == 0 and name[:3] in ("max", "pat"))):
+                raise InputError(f"--{name.replace('_', '-')} must be above 0, not {value}.")
+        unpriced = [name for name, route in manifest.routes.items() if route.price is None]
+        if unpriced and self.max_cost is not None:
+            raise InputError(
+                f"--max-cost needs a price, and that of {unpriced[0]} is unknown. Give it in US "
+                f"dollars a million tokens, as --price {unpriced[0]}=IN,OUT, or use --max-calls."
+            )
+
+    def calls_at_once(self, manifest: Manifest) -> int:
+        # Ollama queues parallel requests, and each would evict the last one's cached prompt.
+        local = any(name.startswith("ollama") for name in manifest.routes)
+        return self.concurrency or (1 if local else 8)
+
+
+class Ledger:
+    """Counts every attempt of the whole run. One of unknown cost counts at its most."""
+
+    def __init__(self, journal: Journal, caps: Caps) -> None:
+        self._caps = caps
+        self.attempts = max((attempt.attempt for attempt in journal.attempts), default=0)
+        costs = [call.usd for call in journal.calls.values() if call.attempt]
+        costs += [failure.usd for failure in journal.failures.values() if failure.usd]
+        self.usd = sum(usd for usd in costs if usd)
+        self.all_priced = None not in costs
+        self._dearest = max((usd for usd in costs if usd), default=0.0)
+        unsettled = [attempt.most_usd for attempt in journal.unsettled()]
+        self._held = sum(usd for usd in unsettled if usd)
+        if caps.max_cost is not None and journal.calls and None in unsettled:
+            raise InputError(
+                "--max-cost covers the whole run, and earlier calls of this one had no price. "
+                "Use --max-calls."
+            )
+
+    def hold_for(self, most_usd: float | None) -> float | None:
+        # A provider that has billed more than the bound once may do so again.
+        return None if most_usd is None else max(most_usd, self._dearest)
+
+    def refusal(self, hold: float | None) -> RunStopped | None:
+        max_calls, max_cost = self._caps.max_calls, self._caps.max_cost
+        if max_calls is not None and self.attempts >= max_calls:
+            return RunStopped(f"--max-calls {max_calls} is reached. Raise it to go on.")
+        if max_cost is not None and self.usd + self._held + (hold or 0) > max_cost:
+            unknown = f", up to ${self._held:.4f} more may be" if self._held > 1e-9 else ""
+            return RunStopped(
+                f"The next call could cost up to ${hold or 0:.4f} and pass --max-cost "
+                f"{max_cost:g}: ${self.usd:.4f} is spent{unknown}. Raise it to go on."
+            )
+        return None
+
+    def open(self, hold: float | None) -> int:
+        self.attempts += 1
+        self._held += hold or 0
+        return self.attempts
+
+    def settle(self, hold: float | None, usd: float | None) -> None:
+        if usd is None:
+            self.all_priced = False
+            return
+        self._held -= hold or 0
+        self.usd += usd
+        self._dearest = max(self._dearest, usd)

@@ -1,0 +1,51 @@
+"""What a run would take, worked out from rehearsals."""
+
+from dataclasses import dataclass
+from typing import get_args
+
+from dcf.episode.messages import Request
+from dcf.files.digest import compact_json
+from dcf.run.rehearsal import Length, rehearse
+from dcf.store.records import Manifest
+
+CHARACTERS_A_TOKEN = 3.2
+REPLY_TOKENS = {"shortest": 50, "typical": 300}
+
+
+@dataclass(frozen=True)
+class Forecast:
+    calls: int
+    input_tokens: int
+    output_tokens: int
+    usd: float | None
+
+
+def forecasts(manifest: Manifest) -> dict[Length, Forecast]:
+    return {length: _forecast(manifest, length) for length in get_args(Length)}
+
+
+def _forecast(manifest: Manifest, length: Length) -> Forecast:
+    # Keyed by place, so that a call that a fork shares counts once.
+    calls = {
+        call.place: (call.model, call.content)
+        for condition in manifest.protocol.conditions
+        for call in rehearse(manifest, condition, length)
+        if isinstance(call.content, Request)
+    }
+    routes = manifest.routes if manifest.sittings else {}
+    read = written = 0.0
+    usd: float | None = 0.0
+    for model, request in calls.values():
+        limit = request.sampling.max_tokens
+        reply = min(limit, REPLY_TOKENS.get(length, limit))
+        prompt = len(compact_json(request.functions or request.schema)) / CHARACTERS_A_TOKEN + sum(
+            reply if message.role == "assistant" else len(message.content) / CHARACTERS_A_TOKEN
+            for message in request.messages
+        )
+        read, written = read + prompt, written + reply
+        price = routes[model].price if model in routes else None
+        usd = usd + price.of(prompt, reply) if price and usd is not None else None
+    units = manifest.protocol.blocks * manifest.units
+    return Forecast(
+        len(calls) * units, round(read * units), round(written * units), usd and usd * units
+    )

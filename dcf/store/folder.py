@@ -1,0 +1,153 @@
+"""A run folder: reading one, and holding one for writing."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from dcf.errors import InputError
+from dcf.store.journal import Journal, read_journal
+from dcf.store.lines import Damaged, read_lines, replace_file
+from dcf.store.records import RUN_FORMAT, Manifest, Trajectory
+from dcf.tasks.machine.parser import READING_RULES
+
+MANIFEST = "manifest.json"
+JOURNAL = "journal.jsonl"
+TRAJECTORIES = "trajectories.jsonl"
+_LOCK = ".lock"
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    manifest: Manifest
+    journal: Journal
+    trajectories: tuple[Trajectory, ...]
+    orphans: tuple[Trajectory, ...] = ()
+    """Trajectories whose last calls the journal has lost, as after a power cut."""
+
+
+def check_is_run(folder: Path) -> None:
+    if not (folder / MANIFEST).is_file():
+        if not folder.exists():
+            raise InputError(f"{folder} does not exist. Check the path.")
+        raise InputError(
+            f"{folder} holds no {MANIFEST}. Give the folder that `dcf run-study` wrote."
+        )
+    check_journal_is_there(folder)
+
+
+def check_journal_is_there(folder: Path) -> None:
+    """Without it every reply would be paid for again."""
+
+    def holds_any(path: Path) -> bool:
+        return path.is_file() and path.stat().st_size > 0
+
+    packed = sorted(set(folder.glob(f"{JOURNAL}*")) - {folder / JOURNAL})
+    if not holds_any(folder / JOURNAL) and (packed or holds_any(folder / TRAJECTORIES)):
+        cure = f"Unpack or rename {packed[0].name}" if packed else "Restore it from a copy"
+        raise Damaged(
+            f"{folder / JOURNAL}, which holds the run's replies, is missing or empty. "
+            f"{cure}, or start a new run with another --out."
+        )
+
+
+def read_run(folder: Path) -> Run:
+    check_is_run(folder)
+    try:
+        # In this order, a run that is still being written always reads as consistent.
+        trajectories = _read_trajectories(folder / TRAJECTORIES)
+        journal = read_journal(folder / JOURNAL)
+        manifest = read_manifest(folder / MANIFEST)
+    except Damaged:
+        read_manifest(folder / MANIFEST)  # A newer format is the likelier cause.
+        raise
+    except OSError as error:
+        raise InputError(f"{error.filename} cannot be read ({error.strerror}).") from None
+    whole = [all(place in journal.calls for place in t.calls) for t in trajectories]
+    return Run(
+        folder,
+        manifest,
+        journal,
+        tuple(t for t, kept in zip(trajectories, whole, strict=True) if kept),
+        tuple(t for t, kept in zip(trajectories, whole, strict=True) if not kept),
+    )
+
+
+def read_manifest(path: Path) -> Manifest:
+    try:
+        data = json.loads(path.read_bytes())
+        if data["format"] != RUN_FORMAT:
+            raise InputError(
+                f"{path} has run format {data['format']}, and this release reads format "
+                f"{RUN_FORMAT}. Upgrade dcf."
+            )
+        manifest = Manifest.model_validate(data)
+        if manifest.reading_rules > READING_RULES:
+            raise InputError(
+                f"{path} has reading rules that are newer than this release. Upgrade dcf."
+            )
+        sealed = manifest.sealed()
+    except (ValueError, LookupError, TypeError):
+        raise Damaged(f"{path} is damaged. Restore it from a copy.") from None
+    if sealed.protocol_hash != manifest.protocol_hash:
+        raise Damaged(f"{path}: the stored protocol does not match its hash.")
+    if sealed.run_hash != manifest.run_hash:
+        raise Damaged(f"{path}: the model, code, environments or deviations do not match run_hash.")
+    return manifest
+
+
+def _read_trajectories(path: Path) -> list[Trajectory]:
+    trajectories = {}
+    for number, line in read_lines(path):
+        try:
+            trajectory = Trajectory.model_validate(line)
+        except ValidationError:
+            raise Damaged(f"{path}:{number}: this is no trajectory. {REBUILD}") from None
+        if trajectory.slot in trajectories:
+            raise Damaged(f"{path}:{number}: episode {trajectory.slot} is there twice. {REBUILD}")
+        trajectories[trajectory.slot] = trajectory
+    return list(trajectories.values())
+
+
+REBUILD = f"Delete {TRAJECTORIES} and resume the run, which rebuilds it from the journal."
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    replace_file(folder / MANIFEST, manifest.model_dump_json(indent=1) + "\n")
+
+
+def trajectory_line(trajectory: Trajectory) -> str:
+    fields = trajectory.model_dump_json(exclude_defaults=True)
+    return f'{fields[:-1]},"check":"{trajectory.digest()}"}}\n'
+
+
+@contextmanager
+def held(folder: Path) -> Iterator[None]:
+    """Make the folder, and keep other writers out. The system frees the lock if we are killed."""
+    from filelock import FileLock, Timeout
+
+    if (folder / MANIFEST).is_file():
+        check_journal_is_there(folder)
+    lock = FileLock(folder / _LOCK, thread_local=False)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        names = {path.name for path in folder.iterdir() if not path.name.startswith(".")}
+        if MANIFEST not in names and names - {f"{MANIFEST}.new"}:
+            raise InputError(f"{folder} holds other files and no run. Give a new folder as --out.")
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise InputError(
+            f"Another process is writing to {folder}. Wait for it, or give another --out."
+        ) from None
+    except OSError as error:
+        raise InputError(
+            f"{folder} cannot be used as a run folder ({error.strerror}). Give another --out."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,1 @@
+"""What is played and scored: the machine, or a file of items."""

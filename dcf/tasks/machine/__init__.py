@@ -1,0 +1,1 @@
+"""The machine with a hidden mechanism: its rules, its solver and its simulated agents."""
