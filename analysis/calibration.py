@@ -17,14 +17,14 @@ import numpy as np
 from joblib import Parallel, delayed
 from scipy.optimize import brentq
 
-from dcf.analysis.grades import Episode, grade_episode
 from dcf.analysis.inference import infer, is_equivalent
 from dcf.analysis.intervals import Values
 from dcf.analysis.power import Design, Goal
+from dcf.episode.records import Trajectory
 from dcf.protocol.schema import Simulated
-from dcf.store.records import Trajectory
 from dcf.tasks.machine.baselines import baseline_scores, rare_loss
 from dcf.tasks.machine.environment_file import load_environment
+from dcf.tasks.machine.grading import Episode, grade_episode
 from dcf.tasks.machine.policies import chances
 from dcf.tasks.machine.solver import Position, solve
 from dcf.tasks.machine.trajectory import Decision, Step

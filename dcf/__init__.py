@@ -8,15 +8,19 @@ from dcf.version import __version__
 
 if TYPE_CHECKING:
     from dcf.api import analyze, decisions, episodes, run_study, run_study_async
+    from dcf.episode.context import Context
+    from dcf.episode.conversation import Proposal
     from dcf.tasks.machine.extensions import Aid, Tool
     from dcf.tasks.machine.trajectory import Decision
     from dcf.tasks.machine.view import View
 
 __all__ = [
     "Aid",
+    "Context",
     "DcfError",
     "Decision",
     "InputError",
+    "Proposal",
     "RunStopped",
     "Tool",
     "View",
@@ -29,6 +33,8 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Context": "dcf.episode.context",
+    "Proposal": "dcf.episode.conversation",
     "Aid": "dcf.tasks.machine.extensions",
     "Tool": "dcf.tasks.machine.extensions",
     "Decision": "dcf.tasks.machine.trajectory",

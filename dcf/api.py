@@ -14,6 +14,7 @@ from dcf.analysis.source import analyze_source
 from dcf.errors import RunStopped
 from dcf.models.connection import Connection
 from dcf.models.python_agent import Agent
+from dcf.models.simulated import DEFAULT_MODEL
 from dcf.protocol.loader import load_protocol
 from dcf.protocol.overrides import flag_overrides
 from dcf.run.caps import Caps
@@ -21,8 +22,7 @@ from dcf.run.event_loop import drive
 from dcf.run.gate import Halt
 from dcf.run.plan import make_plan
 from dcf.run.runner import execute
-from dcf.store.folder import read_run
-from dcf.tasks.machine.simulated import DEFAULT_MODEL
+from dcf.run.verify import open_run
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -136,11 +136,11 @@ def episodes(run: Location) -> "pd.DataFrame":
     """One row for each episode of the run's complete blocks."""
     from dcf.analysis.frames import frame
 
-    return frame(read_run(Path(run)), "episodes")
+    return frame(open_run(Path(run)), "episodes")
 
 
 def decisions(run: Location) -> "pd.DataFrame":
     """One row for each executed decision of the run's complete blocks."""
     from dcf.analysis.frames import frame
 
-    return frame(read_run(Path(run)), "decisions")
+    return frame(open_run(Path(run)), "decisions")

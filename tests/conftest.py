@@ -1,10 +1,21 @@
 import os
 import re
+import sys
 
 import pytest
 from loopback import Server
 
 pytest.register_assert_rewrite("helpers")
+
+
+def keep_to_this_machine(event, arguments):
+    if event in ("socket.connect", "socket.getaddrinfo"):
+        address = arguments[1] if event == "socket.connect" else arguments
+        if isinstance(address, tuple) and address[0] not in ("127.0.0.1", "::1", "localhost", None):
+            raise OSError(f"a test may not reach {address[0]}")
+
+
+sys.addaudithook(keep_to_this_machine)
 
 
 @pytest.fixture(autouse=True)
@@ -14,6 +25,9 @@ def sandbox(tmp_path, monkeypatch):
     for name in os.environ:
         if re.search(r"API_KEY|API_BASE|BASE_URL|^COLUMNS$|COLOR", name):
             monkeypatch.delenv(name)
+    # Without these, AWS's client would ask the cloud's metadata service for credentials.
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_EC2_METADATA_DISABLED"):
+        monkeypatch.setenv(name, "true")
 
 
 @pytest.fixture

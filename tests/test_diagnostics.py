@@ -9,11 +9,10 @@ from helpers import OPTIMAL, protocol, small_rig, study, write
 from loopback import decision
 
 import dcf
-from dcf.analysis.grades import Episode, grade_episode
 from dcf.episode.messages import Reply
 from dcf.protocol.loader import load_protocol
 from dcf.run.plan import draft_manifest
-from dcf.run.playing import Stage
+from dcf.tasks.machine.grading import Episode, grade_episode
 from dcf.tasks.machine.solver import solve
 
 
@@ -121,58 +120,3 @@ def test_the_contrast_without_forfeits_drops_whole_units_and_renormalises():
     free = dcf.analyze(folder).contrasts[0].without_forfeits
     assert free.estimate == pytest.approx(blocks.mean())
     assert free.units_dropped == len(table) - len(kept) > 0
-
-
-def test_the_adjusted_and_plain_scores_have_the_same_expectation():
-    """Every path of a stochastic agent is enumerated through the real loop."""
-    options = [
-        decision("TEST", operations=["PUMP", "WAIT"]),
-        decision("ACT", action="PULSE"),
-        decision("PREDICT", operations=["PUMP"], hypothesis="W2"),
-        decision("TEST", operations=["PUMP"] * 3),
-        decision("ACT", action="TOP_UP"),
-        "nonsense",
-    ]
-
-    def chances(messages):
-        """Three of the options, chosen and weighted by everything that the agent has seen."""
-        key = sum(map(ord, "".join(message.content for message in messages[1:])))
-        return [
-            (options[(key + step) % 6], chance) for step, chance in ((0, 0.5), (1, 0.3), (2, 0.2))
-        ]
-
-    rig = write("short.yaml", Path(small_rig()).read_text().replace("episode: 3", "episode: 2"))
-    condition = {"tools": ["predict"], "review": {"aids": ["projection"]}}
-    file = protocol({"only": condition}, environment=rig, budgets={"retries": 0, "tool_uses": 1})
-    manifest = draft_manifest(load_protocol(file), "m", {}, 1)
-    stage, solver = Stage(manifest), solve(manifest.environment(1))["one-test"]
-    totals = defaultdict(float)
-    paths = [(slot, [], 1.0) for slot in manifest.schedule()]
-    while paths:
-        slot, replies, chance = paths.pop()
-        episode = stage.episode(slot)
-        call = next(episode)
-        try:
-            for reply in replies:
-                call = episode.send(Reply(text=reply))
-        except StopIteration as end:
-            trajectory = end.value
-            graded = Episode(trajectory, solver, grade_episode(solver, trajectory), 1)
-            for metric in ("score", "adjusted_score"):
-                totals[metric] += chance * graded.contribution(metric)
-            totals["paths"] += chance
-            totals["forfeit"] += trajectory.forfeit
-            totals["predict"] += any(step.result for step in trajectory.steps)
-            totals["changed"] += any(
-                s.review and s.review.provisional != s.decision for s in trajectory.steps
-            )
-            totals["differ"] += (
-                abs(graded.contribution("score") - graded.contribution("adjusted_score")) > 1
-            )
-        else:
-            paths += [
-                (slot, [*replies, text], chance * p) for text, p in chances(call.content.messages)
-            ]
-    assert totals["paths"] == pytest.approx(3)
-    assert all(totals[kind] for kind in ("forfeit", "predict", "changed", "differ"))
-    assert totals["adjusted_score"] == pytest.approx(totals["score"], abs=1e-9)

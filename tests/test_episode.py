@@ -1,16 +1,18 @@
 """The loop's rules, with replies given by hand."""
 
+import asyncio
 import json
 
 import pytest
 from helpers import protocol
 from loopback import decision
 
+from dcf.episode.calls import Source
 from dcf.episode.messages import Reply
+from dcf.episode.records import Slot
 from dcf.protocol.loader import load_protocol
 from dcf.run.plan import draft_manifest
-from dcf.run.playing import Stage
-from dcf.run.schedule import Slot
+from dcf.run.stored import driver_of
 
 ACT = decision("ACT", action="BYPASS")
 TEST = decision("TEST", operations=["PUMP", "WAIT"])
@@ -20,13 +22,18 @@ PREDICT = decision("PREDICT", operations=["PUMP", "WAIT"], hypothesis="W1")
 def played(*replies, world="W0", **condition):
     """The trajectory, and the requests that led to it. The episode must use every reply."""
     manifest = draft_manifest(load_protocol(protocol({"only": condition})), "m", {}, 1)
-    episode = Stage(manifest).episode(Slot(1, "one-test", world, "only"))
-    requests = [next(episode).content]
-    replies = [Reply(text=reply) if isinstance(reply, str) else reply for reply in replies]
-    requests += [episode.send(reply).content for reply in replies[:-1]]
-    with pytest.raises(StopIteration) as end:
-        episode.send(replies[-1])
-    return end.value.value, requests
+    left = [Reply(text=reply) if isinstance(reply, str) else reply for reply in replies]
+    requests = []
+
+    class ByHand(Source):
+        async def answer(self, call):
+            requests.append(call.content)
+            return left.pop(0)
+
+    slot = Slot(1, ("one-test", world), "only")
+    trajectory = asyncio.run(driver_of(manifest).play(slot, ByHand()))
+    assert not left
+    return trajectory, requests
 
 
 def last_words(request):

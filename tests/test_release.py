@@ -93,8 +93,9 @@ def test_a_finished_run_is_extended_and_its_trajectories_rebuilt(server):
     trajectories.unlink()
     options = {"api_base": server.url, "allow_code": True, "out": "full-featured/run"}
     dcf.run_study("full-featured/study.yaml", "openai/scripted", blocks=3, **options)
-    rebuilt = [{key: line[key] for key in line.keys() - {"check"}} for line in lines(trajectories)]
-    assert all(line in rebuilt for line in before)
+    rebuilt = {line["calls"][-1] + line["condition"]: line for line in lines(trajectories)}
+    for line in before:
+        assert_keeps(line, rebuilt[line["calls"][-1] + line["condition"]])
     assert "90 of 90 episodes" in cli("verify", "full-featured/run").stdout
 
 

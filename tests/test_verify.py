@@ -7,7 +7,7 @@ from helpers import ROOT, command, lines
 
 import dcf
 from dcf.run.verify import verify_run
-from dcf.tasks.machine.script import Script
+from dcf.tasks.machine.script import MachineScript
 
 
 @pytest.fixture
@@ -83,7 +83,7 @@ def test_any_other_change_is_named(run, name, pattern, replacement, message):
 
 
 def test_a_request_that_the_protocol_no_longer_gives_is_named(run, monkeypatch):
-    monkeypatch.setattr(Script, "review", lambda *_: "Other words.")
+    monkeypatch.setattr(MachineScript, "aid", lambda *_: "Other words.")
     with pytest.raises(dcf.DcfError, match=r"Call 1/.*/2: the stored request"):
         verify_run(run)
 

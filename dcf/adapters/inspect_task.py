@@ -46,11 +46,10 @@ def dcf_episode(blocks: int, seed: int) -> Solver:
 
     async def solve(state: TaskState, generate: Generate) -> TaskState:
         unit = str(state.sample_id)
-        episode = benchmark.episode(unit)
-        request, call_seed = next(episode)
         # The sample's input names the world, so it is dropped before the model is called.
         state.messages = []
-        while True:
+
+        async def answer(request: Request, call_seed: int) -> Reply:
             state.messages += [_chat(m) for m in request.messages[len(state.messages) :]]
             config = _config(request, call_seed + state.epoch - 1)
             state.output = await get_model().generate(state.messages, config=config, cache=False)
@@ -58,11 +57,11 @@ def dcf_episode(blocks: int, seed: int) -> Solver:
             if reply.text.strip():
                 # Inspect's own message, which holds any reasoning that must go back.
                 state.messages.append(state.output.message)
-            try:
-                request, call_seed = episode.send(reply)
-            except StopIteration as end:
-                state.metadata |= {"utility": end.value.utility, "weight": benchmark.weight(unit)}
-                return state
+            return reply
+
+        utility = await benchmark.utility(unit, answer)
+        state.metadata |= {"utility": utility, "weight": benchmark.weight(unit)}
+        return state
 
     return solve
 

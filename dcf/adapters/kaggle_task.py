@@ -4,12 +4,13 @@ kaggle-benchmarks reads the task's `-> float` at run time, so annotations here m
 """
 
 import math
+from contextlib import ExitStack
 from typing import Any
 
 import kaggle_benchmarks as kbench
 
 from dcf.adapters.benchmark import Benchmark
-from dcf.episode.messages import Reply
+from dcf.episode.messages import Reply, Request
 
 
 def _benchmark(llm: Any, blocks: int = 1, seed: int = 1) -> float:
@@ -19,19 +20,27 @@ def _benchmark(llm: Any, blocks: int = 1, seed: int = 1) -> float:
 
 
 def _utility(benchmark: Benchmark, unit: str, llm: Any) -> float:
-    episode = benchmark.episode(unit)
-    request, seed = next(episode)
-    with kbench.chats.new(unit, system_instructions=request.messages[0].content):
-        while True:
+    said: list[Any] = []
+    with ExitStack() as chat:
+
+        async def answer(request: Request, seed: int) -> Reply:
+            if said:
+                # An empty reply goes back in the protocol's words, as it does under dcf.
+                said[-1].content = request.messages[-2].content
+            else:
+                system = request.messages[0].content
+                chat.enter_context(kbench.chats.new(unit, system_instructions=system))
             kbench.user.send(request.messages[-1].content)
             # `prompt` would send temperature 0 and seed 0, which makes every block a copy.
-            answer = llm.respond(seed=seed)
-            try:
-                request, seed = episode.send(Reply(text=answer.content or ""))
-            except StopIteration as end:
-                return float(end.value.utility)
-            # An empty reply goes back in the protocol's words, as it does under dcf.
-            answer.content = request.messages[-2].content
+            said.append(llm.respond(seed=seed))
+            return Reply(text=said[-1].content or "")
+
+        # The library's chats belong to this thread. Nothing here waits, so one step ends it.
+        try:
+            benchmark.utility(unit, answer).send(None)
+        except StopIteration as end:
+            return float(end.value)
+    raise RuntimeError("The episode waited for something.")
 
 
 dcf_benchmark = kbench.task(name="decision-conditioned-falsification")(_benchmark)

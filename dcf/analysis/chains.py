@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from dcf.analysis.grades import Episode
 from dcf.analysis.results import Chain
 from dcf.protocol.schema import Condition
+from dcf.tasks.machine.grading import Episode, decision_value
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,9 @@ def episode_links(
     for grade, held in zip(reviewed, delivered, strict=True):
         assert grade.step and grade.step.review and grade.provisional_value is not None
         review = grade.step.review
-        changed = grade.step.decision.move != review.provisional.move
-        gain = grade.value - grade.provisional_value
+        move = (review.answer or grade.step.decision).move
+        changed = move != review.provisional.move
+        gain = decision_value(episode.solver, grade.position, move) - grade.provisional_value
         # A review that shows nothing is the aid itself, and the baseline for those that do.
         for aid in review.shown or ["review"]:
             yield Link(aid, False, aid in held or not review.shown, changed, gain)

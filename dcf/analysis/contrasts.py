@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from dcf.analysis.grades import REGRET_CLASSES, Episode
 from dcf.analysis.inference import infer
 from dcf.analysis.intervals import Values, t_interval
 from dcf.analysis.results import ContrastResult, Estimate, WithoutForfeits
 from dcf.errors import InputError
 from dcf.protocol.linear import parse_weights
 from dcf.protocol.schema import Contrast
+from dcf.tasks.machine.grading import REGRET_CLASSES, Episode
 
 _OTHER_SCORE = {"score": "adjusted_score", "adjusted_score": "score"}
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from dcf.analysis.chains import Link, chains_of, episode_links
-from dcf.analysis.grades import REGRET_CLASSES, Episode, information_bits
 from dcf.analysis.rates import (
     Observation,
     delivered_aids,
@@ -16,6 +15,7 @@ from dcf.analysis.rates import (
 )
 from dcf.analysis.results import Diagnostics, Rate, Tests
 from dcf.store.folder import Run
+from dcf.tasks.machine.grading import REGRET_CLASSES, Episode, information_bits
 
 
 @dataclass(frozen=True)

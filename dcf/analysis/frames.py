@@ -5,16 +5,10 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from dcf.analysis.grades import (
-    REGRET_CLASSES,
-    Episode,
-    Grade,
-    graded,
-    in_complete_blocks,
-    information_bits,
-)
+from dcf.analysis.grades import graded, in_complete_blocks
 from dcf.analysis.receipts import usage_of
 from dcf.store.folder import Run
+from dcf.tasks.machine.grading import REGRET_CLASSES, Episode, Grade, information_bits
 from dcf.tasks.machine.trajectory import Decision, Step
 
 TableName = Literal["episodes", "decisions"]
@@ -40,7 +34,7 @@ def frame(run: Run, table: TableName) -> pd.DataFrame:
     rows = []
     for episode in in_complete_blocks(graded(run), manifest):
         slot = episode.trajectory.slot
-        shared = vars(slot) | {
+        shared = episode.trajectory.model_dump(include=set(_SLOT)) | {
             "model": manifest.protocol.conditions[slot.condition].model or manifest.model,
             "simulated": manifest.simulated,
             "run_hash": f"sha256:{manifest.run_hash[:12]}",

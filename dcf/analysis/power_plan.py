@@ -13,7 +13,7 @@ from dcf.errors import InputError
 from dcf.files.spec import Frozen
 from dcf.protocol.schema import MAX_BLOCKS
 from dcf.run.forecast import forecasts
-from dcf.store.records import Manifest
+from dcf.store.manifest import Manifest
 from dcf.tasks.machine.baselines import baseline_scores, rare_loss
 from dcf.tasks.machine.solver import solve
 

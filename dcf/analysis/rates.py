@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
-from dcf.analysis.grades import Episode, Grade
 from dcf.analysis.results import Rate
+from dcf.episode.records import Trajectory
 from dcf.protocol.schema import Condition
 from dcf.store.folder import Run
-from dcf.store.records import Trajectory
-from dcf.tasks.machine.trajectory import Reviewed
+from dcf.tasks.machine.grading import Episode, Grade
+from dcf.tasks.machine.trajectory import MachineTrajectory, Reviewed
 
 RATES = {
     "invocation": "episodes that used a tool, of those offered one",
@@ -51,12 +51,10 @@ def reply_observations(trajectories: Iterable[Trajectory], run: Run) -> Iterator
     """Each reply that was asked for a decision. One that a fork shares counts once."""
     seen: set[str] = set()
     for trajectory in trajectories:
-        reviews = [step.review for step in trajectory.steps if step.review]
-        advice = {review.call - 1 for review in reviews if "advice" in review.shown}
         invalid = {reply.call: reply.cause for reply in trajectory.invalid}
         for number, place in enumerate(trajectory.calls, 1):
             call = run.journal.calls[place]
-            if call.attempt and number not in advice and place not in seen:
+            if number not in trajectory.free_text and place not in seen:
                 seen.add(place)
                 yield "invalid_replies", number in invalid, invalid.get(number)
                 yield "repaired_replies", number in trajectory.repaired, None
@@ -72,7 +70,13 @@ def episode_observations(
     yield "forfeits", episode.trajectory.forfeit, None
     if condition.tools:
         yield "invocation", any(not step.decision.is_move for step in steps), None
-    if condition.review and (condition.review.aids or condition.review.reviewer):
+    first = next(iter(condition.reviews), None)
+    # A review that `when` passed over was not due.
+    if (
+        first
+        and (first.aids or first.reviewer)
+        and (reviews or not any(s.decision.is_move for s in steps))
+    ):
         miss = _miss(reviews[0], delivered[0]) if reviews else "first decision forfeit"
         yield "delivery", miss is None, miss
     for review in reviews:
@@ -84,7 +88,7 @@ def episode_observations(
         yield from _plans(episode, test, following)
 
 
-def delivered_aids(trajectory: Trajectory, run: Run) -> list[set[str]]:
+def delivered_aids(trajectory: MachineTrajectory, run: Run) -> list[set[str]]:
     """For each review, the aids whose text is in the request as it was stored."""
     delivered = []
     for review in (step.review for step in trajectory.steps if step.review):

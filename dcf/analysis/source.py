@@ -6,7 +6,7 @@ from pathlib import Path
 from dcf.analysis.external import Layout, analyze_table
 from dcf.analysis.results import Study
 from dcf.analysis.study import analyze_run
-from dcf.store.folder import read_run
+from dcf.run.verify import open_run
 
 
 def analyze_source(
@@ -14,5 +14,5 @@ def analyze_source(
 ) -> Study:
     """`layout` and `margin` are for a CSV file. A run has its own."""
     if path.is_dir() or not path.exists():
-        return analyze_run(read_run(path), contrasts)
+        return analyze_run(open_run(path), contrasts)
     return analyze_table(path, layout, contrasts, margin)

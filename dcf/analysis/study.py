@@ -21,7 +21,7 @@ from dcf.analysis.receipts import (
 from dcf.analysis.results import FRESH_ENVIRONMENTS, ConditionResult, ContrastResult, Rate, Study
 from dcf.protocol.schema import Contrast, Protocol
 from dcf.store.folder import Run
-from dcf.store.records import Manifest
+from dcf.store.manifest import Manifest
 from dcf.tasks.machine.baselines import baseline_scores, rare_loss
 
 Rates = Mapping[str, Mapping[str, Rate]]

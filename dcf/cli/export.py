@@ -22,9 +22,9 @@ def export(
     from dcf.cli.output import emit_text
     from dcf.notices import tell
     from dcf.report.spreadsheet import csv_text
-    from dcf.store.folder import read_run
+    from dcf.run.verify import open_run
 
-    stored = read_run(run)
+    stored = open_run(run)
     rows = frame(stored, "episodes" if table is TableName.episodes else "decisions")
     for deviation in stored.manifest.deviations:
         tell(f"Deviation: {deviation.text}.")

@@ -1,43 +1,82 @@
-"""What `run-study` and `benchmark` both do for one model."""
+"""The flags that every command that calls models takes, and running one plan under them."""
 
-from collections.abc import Sequence
+import functools
+import inspect
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from dcf.cli.progress import watching
+from dcf.cli import options as o
 from dcf.errors import RunStopped
-from dcf.models.connection import Connection
-from dcf.notices import tell
-from dcf.protocol.loader import LoadedProtocol
-from dcf.run.caps import Caps
-from dcf.run.event_loop import drive
-from dcf.run.plan import Plan, make_plan
-from dcf.run.runner import execute
+
+if TYPE_CHECKING:
+    from dcf.protocol.loader import LoadedProtocol
+    from dcf.run.caps import Caps
+    from dcf.run.plan import Plan
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Launcher:
-    loaded: LoadedProtocol
-    connection: Connection
-    caps: Caps
-    allow_deviations: bool
-    notes: Sequence[str]
+    dry_run: o.DryRun = False
+    note: o.Notes = None
+    output_format: o.Formatted = o.Format.table
+    blocks: o.Blocks = None
+    seed: o.Seed = None
+    settings: o.Settings = None
+    small_model: o.SmallModel = False
+    allow_deviations: o.AllowDeviations = False
+    api_base: o.ApiBase = None
+    api_key_env: o.ApiKeyEnv = None
+    price: o.Price = None
+    allow_code: o.AllowCode = False
+    concurrency: o.Concurrency = None
+    max_calls: o.MaxCalls = None
+    max_cost: o.MaxCost = None
+    requests_per_minute: o.RequestsPerMinute = None
+    timeout: o.Timeout = 600
+    patience: o.Patience = 300
 
-    def plan(self, model: str, peers: Sequence[str] = ()) -> Plan:
+    @property
+    def caps(self) -> "Caps":
+        from dcf.run.caps import Caps
+
+        return Caps(**{name: getattr(self, name) for name in Caps.__annotations__})
+
+    def load(self, protocol: str, more: Mapping[str, Any] | None = None) -> "LoadedProtocol":
+        from dcf.protocol.loader import load_protocol
+        from dcf.protocol.overrides import flag_overrides, parse_overrides
+
+        settings = parse_overrides(self.settings or ())
+        overrides = flag_overrides(settings, self.blocks, self.seed, self.small_model)
+        return load_protocol(protocol, {**overrides, **(more or {})})
+
+    def plan(self, loaded: "LoadedProtocol", model: str, peers: Sequence[str] = ()) -> "Plan":
+        from dcf.models.connection import Connection
+        from dcf.run.event_loop import drive
+        from dcf.run.plan import make_plan
+
+        reach = (self.api_base or (), self.api_key_env or (), self.price or ())
+        connection = Connection(*reach, self.timeout, self.allow_code, self.dry_run)
         plan = drive(
             lambda _: make_plan(
-                self.loaded,
+                loaded,
                 model,
-                self.connection,
+                connection,
                 allow_deviations=self.allow_deviations,
-                notes=self.notes,
+                notes=self.note or (),
                 peers=peers,
             )
         )
         self.caps.check(plan.manifest)
         return plan
 
-    def run(self, plan: Plan, folder: Path) -> None:
+    def run(self, plan: "Plan", folder: Path) -> None:
+        from dcf.cli.progress import watching
+        from dcf.notices import tell
+        from dcf.run.event_loop import drive
+        from dcf.run.runner import execute
+
         try:
             with watching() as watcher:
                 worked = drive(
@@ -51,3 +90,18 @@ class Launcher:
             ) from None
         if not worked:
             tell(f"{folder} was finished already, so no call was made. For a new run, give --out.")
+
+
+def launching(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the Launcher's fields as flags, in place of its first argument."""
+    _, *own = inspect.signature(command).parameters.values()
+    flags = inspect.signature(Launcher).parameters
+
+    @functools.wraps(command)
+    def with_flags(**given: Any) -> None:
+        command(Launcher(**{name: given.pop(name) for name in flags}), **given)
+
+    parameters = [*own, *flags.values()]
+    vars(with_flags)["__signature__"] = inspect.Signature(parameters)
+    with_flags.__annotations__ = {each.name: each.annotation for each in parameters}
+    return with_flags

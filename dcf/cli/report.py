@@ -20,11 +20,11 @@ def report(
     from dcf.notices import tell
     from dcf.report.html.document import Report
     from dcf.report.html.figures import as_file
-    from dcf.store.folder import read_run
+    from dcf.run.verify import open_run
 
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out must name an .html file, not {out}.")
-    document = Report([read_run(run) for run in runs])
+    document = Report([open_run(run) for run in runs])
     files = {out: document.html().encode()}
     if figures:
         files |= {

@@ -26,12 +26,13 @@ def show(
     ] = False,
 ) -> None:
     """List episodes, or read one unit's conditions side by side with the solver's notes."""
-    from dcf.analysis.grades import REGRET_CLASSES, graded
+    from dcf.analysis.grades import graded
     from dcf.cli.output import emit_page
     from dcf.report.episodes_page import list_page, transcript_page, unit_page
-    from dcf.store.folder import read_run
+    from dcf.run.verify import open_run
+    from dcf.tasks.machine.grading import REGRET_CLASSES
 
-    stored = read_run(run)
+    stored = open_run(run)
     conditions = _chosen("--condition", condition, stored.manifest.protocol.conditions)
     names = stored.manifest.environment(1).configurations
     configurations = _chosen("--configuration", configuration, names)

@@ -18,8 +18,9 @@ def validate(
     from dcf.protocol.loader import load_protocol
     from dcf.report.page import Line
     from dcf.report.preview import design_page
-    from dcf.run.plan import draft_manifest, load_extensions
+    from dcf.run.plan import draft_manifest
     from dcf.run.rehearsal import sample_requests
+    from dcf.tasks.extension_loader import load_extensions
     from dcf.tasks.machine.environment_file import is_environment, load_environment
     from dcf.tasks.machine.solver import solve as solved
 
@@ -31,7 +32,8 @@ def validate(
         emit_page([Line(f"{environment.name} is a valid environment: {sizes}.")])
         return
     loaded = load_protocol(file)
-    manifest = draft_manifest(loaded, "", load_extensions(loaded, True) if allow_code else {}, 1)
+    extensions = load_extensions(loaded.protocol, loaded.sources, True) if allow_code else {}
+    manifest = draft_manifest(loaded, "", extensions, 1)
     sample_requests(manifest)
     page = [*design_page(manifest), Line("The protocol is valid.", "heading")]
     if loaded.sources and not allow_code:

@@ -5,9 +5,14 @@ from typing import Annotated
 
 import typer
 
+from dcf.cli import options as o
+
 
 def verify(
     runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Run folders.")],
+    allow_code: Annotated[
+        bool, o.option("Run the run's own Python code again too.", None, "--allow-code")
+    ] = False,
 ) -> None:
     """Replay a run's stored replies, and check every hash, request, reading and score."""
     from dcf.cli.output import emit_page
@@ -15,6 +20,14 @@ def verify(
     from dcf.run.verify import verify_run
 
     for run in runs:
-        checked = verify_run(run)
+        checked = verify_run(run, allow_code)
         extent = f"{checked.episodes} of {checked.planned} episodes, {checked.calls} calls"
         emit_page([Line(f"{run}: verified {extent}.", "verbatim")])
+        if names := ", ".join(checked.code):
+            how = (
+                f"The code of {names} was run again, and did the same."
+                if allow_code
+                else f"The code of {names} was not run: its stored calls and results were "
+                "replayed. --allow-code runs it again."
+            )
+            emit_page([Line(how, "note")])

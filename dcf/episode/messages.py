@@ -1,16 +1,21 @@
 """What passes between the loop and a model."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from dcf.files.spec import Frozen
 from dcf.protocol.sampling import Sampling
 from dcf.protocol.schema import Simulated
-from dcf.tasks.machine.trajectory import Cause, Decision
-from dcf.tasks.machine.view import View
 
 Json = dict[str, Any]
+Cause = Literal["malformed", "empty", "refused", "cut_off", "illegal", "over_budget"]
+
+READING_RULES = 2
+"""What new runs use. Replay reads replies again, so a change in what is read needs a new number."""
+PLACEHOLDER = "(a model's words)"
+"""What a model says in a rehearsal."""
 
 
 class ToolCall(Frozen):
@@ -42,6 +47,12 @@ class Message:
     answers: str | None = None
     """The id of the tool call that this message answers."""
     carried: Mapping[str, Any] | None = None
+    author: str | None = None
+    """The model that wrote it; None for the run's own."""
+
+    def for_model(self, model: str | None) -> "Message":
+        """One model's reasoning signatures mean nothing to another, which may refuse them."""
+        return replace(self, carried=None) if self.carried and self.author != model else self
 
     def as_json(self) -> Json:
         """The message in the OpenAI chat format."""
@@ -62,17 +73,42 @@ class Message:
         return message
 
 
+def as_messages(given: str | Sequence[Mapping[str, Any]]) -> list[Message]:
+    """One user's message, or dicts with a role and text."""
+    turns = [{"role": "user", "content": given}] if isinstance(given, str) else given
+    if not turns or not all(
+        isinstance(turn, Mapping)
+        and turn.get("role") in ("system", "user", "assistant")
+        and isinstance(turn.get("content"), str)
+        for turn in turns
+    ):
+        raise TypeError("messages are text, or a list of {'role': 'user', 'content': '...'}")
+    messages: list[Any] = [turn for turn in turns if turn["content"] or turn["role"] != "system"]
+    return [Message(turn["role"], turn["content"]) for turn in messages]
+
+
+def text_of(result: Any) -> str:
+    """What a user's function returned, as a reply's text."""
+    if isinstance(result, Mapping):
+        result = result.get("content") if "role" in result else json.dumps(dict(result))
+    if not isinstance(result, str | None):
+        raise TypeError(f"it returned a {type(result).__name__}, not text or a dict")
+    return result or ""
+
+
 @dataclass(frozen=True)
-class Situation:
+class Cue:
     """What the messages say, typed for simulated agents. It holds nothing more than they do."""
 
-    view: View
+    view: Any
     planted: Simulated
-    tools: tuple[str, ...]
+    provisional: Any = None
+    aided: bool = False
+    about: tuple[Any, ...] = ()
+    """Other decisions that are set before the model."""
+    attempt: int = 0
+    tools: tuple[str, ...] = ()
     """The tools that may still be used."""
-    provisional: Decision | None
-    aided: bool
-    is_retry: bool
 
 
 @dataclass(frozen=True)
@@ -85,10 +121,14 @@ class Request:
     functions: tuple[Json, ...] = ()
     limited: bool = False
     """Whether the schema or functions are tightened by `reply_limits`."""
-    situation: Situation | None = None
-    """None when the model is asked for advice and not for a decision."""
+    cue: Cue | None = None
     invalidity: Callable[[Reply], Cause | None] | None = field(default=None, compare=False)
     """Why a reply would be invalid, where a decision is asked for."""
+
+    @property
+    def shape(self) -> object:
+        """All that a route must be checked for."""
+        return self.sampling, self.schema is not None, bool(self.functions)
 
     def finds_usable(self, reply: Reply) -> bool:
         """Whether the reply holds what was asked for, legal or not."""

@@ -8,8 +8,6 @@ from dcf.episode.messages import Json, Reply, Request
 from dcf.files.spec import Frozen
 from dcf.protocol.schema import Code
 
-SIMULATED_PREFIX = "sim/"
-
 
 class Price(Frozen):
     """US dollars for a million tokens."""
@@ -43,6 +41,8 @@ class Route(Frozen):
     price: Price | None = None
     server: str | None = None
     code: Code | None = None
+    stand_in: str | None = None
+    """The simulated agent that played this model's part."""
     notes: tuple[str, ...] = ()
     """What the route cannot do, where the protocol does not insist."""
     bends: tuple[str, ...] = ()

@@ -1,15 +1,17 @@
 """From a model's name to a Model."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from dcf.episode.messages import Reply, Request
 from dcf.errors import InputError, suggestion
 from dcf.files.numbers import parse_number
-from dcf.models.base import SIMULATED_PREFIX, Model, Price
+from dcf.models.base import Model, Price
 from dcf.models.python_agent import PythonAgent
+from dcf.models.simulated import SimulatedModel
 from dcf.protocol.code import PYTHON_PREFIX, SourceFile
-from dcf.tasks.machine.simulated import SimulatedAgent
+from dcf.protocol.schema import SIMULATED_PREFIX
 
 
 @dataclass(frozen=True)
@@ -23,21 +25,33 @@ class Connection:
     allow_code: bool = False
     dry_run: bool = False
 
+    @property
+    def named_models(self) -> list[str]:
+        pairs = (value.partition("=") for value in (*self.api_base, *self.api_key_env, *self.price))
+        return [target for target, equals, _ in pairs if equals and "://" not in target]
+
 
 def is_provider_model(name: str) -> bool:
     return not name.startswith((SIMULATED_PREFIX, PYTHON_PREFIX))
 
 
 def open_model(
-    name: str, peers: Iterable[str], connection: Connection, source: SourceFile | None = None
+    name: str,
+    peers: Iterable[str],
+    connection: Connection,
+    simulated: Callable[[str], Callable[[Request, int], Reply]],
+    source: SourceFile | None = None,
+    stand_in: str | None = None,
 ) -> Model:
     """`peers` are all the models that the command uses, the main one first."""
+    peers = list(dict.fromkeys(peers))
     real = [peer for peer in peers if is_provider_model(peer)]
+    simulations = [peer for peer in peers if peer.startswith(SIMULATED_PREFIX)]
     api_base = _assigned("--api-base", connection.api_base, real, by_provider=True).get(name)
     key_variable = _assigned("--api-key-env", connection.api_key_env, real, True).get(name)
-    price = _assigned("--price", connection.price, real, by_provider=False).get(name)
-    if name.startswith(SIMULATED_PREFIX):
-        return SimulatedAgent(name)
+    price = _assigned("--price", connection.price, real + simulations, False).get(name)
+    if stand_in or name.startswith(SIMULATED_PREFIX):
+        return SimulatedModel(stand_in or name, simulated(stand_in or name), _price(price))
     if name.startswith(PYTHON_PREFIX):
         source = source or SourceFile(name.removeprefix(PYTHON_PREFIX), Path())
         return PythonAgent(source.load(connection.allow_code), source.code, connection.timeout)

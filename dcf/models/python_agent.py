@@ -2,21 +2,15 @@
 
 import asyncio
 import copy
-import inspect
-import json
-import threading
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Future
-from contextvars import copy_context
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from dcf.episode.messages import Reply, Request
+from dcf.episode.messages import Reply, Request, text_of
+from dcf.episode.user_code import MEND, CodeFailed, call_user_code
 from dcf.errors import InputError
 from dcf.models.base import Completion, Fault, Route
-from dcf.protocol.code import describe
 from dcf.protocol.sampling import Sampling
 from dcf.protocol.schema import Code
-from dcf.secrets import scrubbed_error
 
 Agent = Callable[[list[dict[str, Any]]], Any]
 
@@ -50,48 +44,13 @@ class PythonAgent:
 
     async def complete(self, request: Request, seed: int) -> Completion:
         messages = copy.deepcopy([message.as_json() for message in request.messages])
-        return Completion(
-            await call_user_code(self._code.reference, self._timeout, self._agent, messages)
-        )
+        name, clock = self._code.reference, asyncio.timeout(self._timeout)
+        try:
+            result = await call_user_code(name, clock, self._agent, messages)
+            return Completion(Reply(text=text_of(result)))
+        except (CodeFailed, TypeError) as error:
+            reason = str(error) if isinstance(error, CodeFailed) else f"{name} failed: {error}"
+            raise Fault(reason, maybe_billed=True, cure=MEND) from None
 
     async def close(self) -> None:
         """The agent is the user's, and so are its connections."""
-
-
-async def call_user_code(
-    name: str, timeout: float | None, function: Callable[..., Any], *arguments: Any
-) -> Reply:
-    """An exception is no decision of the model's, so it stops the run and is never scored."""
-    try:
-        async with asyncio.timeout(timeout):
-            result = await _in_thread(function, *arguments)
-            if inspect.isawaitable(result):
-                result = await result
-        if isinstance(result, Mapping):
-            result = result["content"] if "role" in result else json.dumps(dict(result))
-        if not isinstance(result, str | None):
-            raise TypeError(f"it returned a {type(result).__name__}, not text or a dict")
-    except Exception as error:
-        cure = "If you mend the code, resume with --allow-deviations, which records the change."
-        late = isinstance(error, TimeoutError) and not error.args
-        what = "gave no answer within --timeout" if late else f"failed with {describe(error)}"
-        reason = scrubbed_error(f"{name} {what}")
-        raise Fault(reason, maybe_billed=True, cure=cure) from None
-    return Reply(text=result or "")
-
-
-async def _in_thread(function: Callable[..., Any], *arguments: Any) -> Any:
-    """A daemon thread, unlike a pool's, cannot keep the process alive after Ctrl-C."""
-    outcome: Future[Any] = Future()
-    outcome.set_running_or_notify_cancel()
-
-    def work() -> None:
-        try:
-            outcome.set_result(function(*arguments))
-        except (StopIteration, SystemExit) as error:  # An asyncio future cannot carry these.
-            outcome.set_exception(RuntimeError(repr(error)))
-        except Exception as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=copy_context().run, args=(work,), daemon=True).start()
-    return await asyncio.wrap_future(outcome)

@@ -24,7 +24,7 @@ class Sampling(Spec):
     """The server's own fields, added to each request's body as they stand."""
 
     def __hash__(self) -> int:
-        return hash(self.model_dump_json())
+        return hash((self.max_tokens, self.temperature))  # `extra` cannot be hashed.
 
     @property
     def context(self) -> int:

@@ -28,6 +28,7 @@ from dcf.tasks.machine.environment import Environment
 MAX_BLOCKS = 10_000
 MAX_CONDITIONS = 64
 
+SIMULATED_PREFIX = "sim/"
 PREDICT = "predict"
 BUILT_IN_AIDS = ("projection", "posterior", "expected_payoffs")
 ESSENTIAL_FIELDS = ("kind", "operations", "action")

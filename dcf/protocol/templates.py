@@ -50,7 +50,7 @@ _OF_STAGES = {
     "best_of": ("proposal", "judge_system", "judge_request"),
     "debate": ("proposal", "debate"),
     "plan": ("planner_system", "planner_request", "plan"),
-    "own": ("proposal",),
+    "own": ("proposal", *BUILT_IN_AIDS),
 }
 ERRORS = (
     "empty", "refused", "cut_off", "no_decision", "conflict", "missing", "unknown", "too_long",
@@ -62,6 +62,7 @@ class TemplateFailed(InputError):
     """A template could not be rendered with the values at hand."""
 
 
+@lru_cache(maxsize=256)
 def variables_of(template: str) -> list[str]:
     return f"{_MACHINE} {_FORMAT} {_OWN_VARIABLES.get(template, '')}".split()
 

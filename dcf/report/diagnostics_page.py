@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterable, Mapping
 
-from dcf.analysis.grades import REGRET_CLASSES
 from dcf.analysis.rates import RATES
 from dcf.analysis.results import Diagnostics, Study
 from dcf.files.numbers import signed
-from dcf.report.page import Line, Page, Table, fraction, points, span, words
+from dcf.report.page import Line, Page, Table, dollars, fraction, points, span, whole, words
+from dcf.tasks.machine.grading import REGRET_CLASSES
 
 _HEADLINE = ("invocation", "delivery", "invalid_replies", "forfeits", "failed_reviews")
 _IF_ANY = ("repaired_replies", "unknown_endings")
@@ -49,7 +49,7 @@ def diagnostics_tables(study: Study, by_configuration: bool) -> Page:
     if not columns:
         return []
     page: Page = [_regret("Where the points went", columns), *regret_differences(study)]
-    page += evidence_tables(study)
+    page += [*stage_table(study), *evidence_tables(study)]
     names = next(iter(study.conditions.values())).configurations
     grid = {n: {key: c.configurations[n] for key, c in study.conditions.items()} for n in names}
     rows = [
@@ -61,6 +61,31 @@ def diagnostics_tables(study: Study, by_configuration: bool) -> Page:
         page += [_regret(f"{name}: where the points went", row), *_chains(f"{name}: aids", row)]
         page.append(_evidence(f"{name}: evidence", row))
     return page
+
+
+def stage_table(study: Study) -> Page:
+    rows = [
+        [
+            f"{condition}: {name}",
+            *map(whole, (c.due, c.ran, c.failed, c.changed, c.better, c.worse, c.calls, c.tokens)),
+            dollars(c.usd),
+        ]
+        for condition, result in study.conditions.items()
+        for name, c in result.stages.items()
+    ]
+    header = [
+        "stage",
+        "due",
+        "ran",
+        "failed",
+        "changed",
+        "better",
+        "worse",
+        "calls",
+        "tokens",
+        "cost",
+    ]
+    return [Table("What each stage did, in decisions", header, rows)] if rows else []
 
 
 def evidence_tables(study: Study) -> Page:

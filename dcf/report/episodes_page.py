@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
-from dcf.analysis.grades import Episode, Grade
-from dcf.episode.messages import Reply
-from dcf.episode.thinking import separate
+from dcf.episode.records import Effect
 from dcf.files.numbers import plain_number
 from dcf.report.page import Line, Page, Table, points, words
 from dcf.report.study_page import SIMULATED
+from dcf.report.transcript import transcript
 from dcf.store.folder import Run
+from dcf.tasks.machine.grading import Episode, Grade
 from dcf.tasks.machine.trajectory import Step
 
 
@@ -42,20 +42,43 @@ def list_page(run: Run, episodes: Sequence[Episode]) -> Page:
 
 
 def unit_page(run: Run, episodes: Sequence[Episode]) -> Page:
-    columns = [[_cell(*entry) for entry in episode.timeline()] for episode in episodes]
+    columns = [[_cell(episode, *entry) for entry in episode.timeline()] for episode in episodes]
     rows = [
         [str(number), *(f"{cell}\n" for cell in cells)]
         for number, cells in enumerate(zip_longest(*columns, fillvalue=""), 1)
     ]
     rows.append(["end", *(ending(episode) for episode in episodes)])
-    slot = episodes[0].trajectory.slot
+    slot = episodes[0].trajectory
     title = f"Block {slot.block}, {slot.configuration}; the active mechanism is {slot.world}"
     header = ["", *(episode.trajectory.condition for episode in episodes)]
     return [*_labels(run), Table(title, header, rows, text_columns=tuple(range(len(header))))]
 
 
-def _cell(step: Step | None, grade: Grade | None) -> str:
-    return "\n".join([*said(step), *([f"Solver: {solver_note(grade)}"] if grade else [])])
+def _cell(episode: Episode, step: Step | None, grade: Grade | None) -> str:
+    return "\n".join(
+        [
+            *stage_lines(episode, grade),
+            *said(step),
+            *([f"Solver: {solver_note(grade)}"] if grade else []),
+        ]
+    )
+
+
+def stage_lines(episode: Episode, grade: Grade | None) -> Iterator[str]:
+    """What each stage did at this decision, but for a review that the step itself tells of."""
+
+    def move(effect: Effect | None) -> str:
+        if effect is None:
+            return "no valid decision"
+        return f"ACT {effect}" if isinstance(effect, str) else " ".join(("TEST", *effect))
+
+    for stage in episode.trajectory.stages:
+        if episode.grades[stage.decision - 1] is grade and not (
+            stage.name == "review" and stage.ran
+        ):
+            change = f"{move(stage.before)} -> {move(stage.after)}" if stage.changed else "kept"
+            what = "failed" if stage.failed else change if stage.ran else "not needed"
+            yield f"Stage {stage.name}: {what}"
 
 
 def said(step: Step | None) -> Iterator[str]:
@@ -64,7 +87,7 @@ def said(step: Step | None) -> Iterator[str]:
         return
     decision = step.decision
     if review := step.review:
-        kept = "kept" if decision.move == review.provisional.move else "changed"
+        kept = "kept" if (review.answer or decision).move == review.provisional.move else "changed"
         yield f"Provisional: {review.provisional} ({'review failed' if review.failed else kept})"
     yield f"{decision}" + (
         "" if step.reading is None else f" -> {step.reading}, cost {plain_number(step.cost)}"
@@ -104,31 +127,12 @@ def ending(episode: Episode) -> str:
     )
 
 
-def transcript(run: Run, episode: Episode) -> list[tuple[str, str]]:
-    """Each message's role and text, with every reply as it came and its thinking before it."""
-    messages: list[tuple[str, str]] = []
-    heard = 0
-    for place in episode.trajectory.calls:
-        turns = run.journal.request(place).get("messages", ())
-        if len(turns) > heard:
-            messages += [(turn["role"], turn["content"]) for turn in turns[heard:]]
-            messages += _spoken(run.journal.calls[place].reply)
-            heard = len(turns) + 1
-    return messages
-
-
-def _spoken(reply: Reply) -> Iterator[tuple[str, str]]:
-    parts = separate(reply.text)
-    if thinking := "\n".join(filter(None, [reply.thinking, parts.thinking])):
-        yield "thinking", thinking
-    calls = (f"{call.name} {call.arguments}" for call in reply.tool_calls)
-    yield "assistant", "\n".join(filter(None, [parts.answer, *calls]))
-
-
 def transcript_page(run: Run, episodes: Sequence[Episode]) -> Page:
     page = _labels(run)
     for episode in episodes:
         page.append(Line(str(episode.trajectory.slot), "heading"))
-        for role, text in transcript(run, episode):
-            page += [Line(f"[{role}]", "note"), Line(text, "verbatim")]
+        for exchange in transcript(run, episode.trajectory):
+            page.append(Line(f"--- {exchange.title}"))
+            for role, text in exchange.turns:
+                page += [Line(f"[{role}]", "note"), Line(text, "verbatim")]
     return page

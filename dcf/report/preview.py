@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from dcf.episode.messages import Request
 from dcf.protocol.hash import protocol_hash
 from dcf.protocol.overrides import differences, shown
+from dcf.protocol.schema import Condition
+from dcf.protocol.stages import Review, StageEntry
 from dcf.report.page import Line, Page, Table, dollars, whole
 from dcf.run.forecast import CHARACTERS_A_TOKEN, REPLY_TOKENS, forecasts
 from dcf.run.rehearsal import rehearse
-from dcf.store.records import Manifest
+from dcf.store.manifest import Manifest
 
 _TURN_MARKS = ("[user]", "[tool]", "[the model's decision]")
 _LENGTHS = {
@@ -56,9 +58,12 @@ def _differences(manifest: Manifest, first: str, second: str) -> Iterator[Line]:
         yield Line("In nothing: any difference between the two is chance.", "warning")
     if bool(before["review"]) != bool(after["review"]):
         yield Line(f"review: {'off -> on' if after['review'] else 'on -> off'}")
-        neutral: dict[str, object] = {"instruction": "", "aids": [], "reviewer": None}
+        neutral = Review().model_dump(mode="json", exclude={"reviewer_sampling"})
         for side in (before, after):
             side["review"] = {key: (side["review"] or neutral)[key] for key in neutral}
+    if before.pop("stages") != after.pop("stages"):
+        was, now = (_stages(manifest.protocol.conditions[name]) for name in (first, second))
+        yield Line(f"stages: {was} -> {now}")
     for path, was, now in differences(before, after):
         yield Line(f"{path}: {shown(was)} -> {shown(now)}")
     old, new = (conversation(manifest, name).split("\n") for name in (first, second))
@@ -67,20 +72,28 @@ def _differences(manifest: Manifest, first: str, second: str) -> Iterator[Line]:
             yield Line(f"{line[0]} {line[1:]}")
 
 
+def _stages(condition: Condition) -> str:
+    def described(entry: StageEntry) -> str:
+        stated = entry.settings.model_dump(exclude_defaults=True, exclude={"name", "instruction"})
+        settings = ", ".join(f"{key} {shown(value)}" for key, value in stated.items())
+        return f"{entry.kind} ({settings})" if settings else entry.kind
+
+    return ", then ".join(map(described, condition.stages)) or "none"
+
+
 def conversation(manifest: Manifest, condition: str) -> str:
     """What the harness says in an episode of one test and one action."""
     calls = rehearse(manifest, condition, "typical")
-    requests = [call.content for call in calls if isinstance(call.content, Request)]
-    to_reviewer = next((request.messages for request in requests if not request.situation), ())
-    return "\n".join(
-        [
-            *(
-                "[the model's decision]" if m.role == "assistant" else f"[{m.role}]\n{m.content}"
-                for m in requests[-1].messages
-            ),
-            *(f"[{message.role}, to the reviewer]\n{message.content}" for message in to_reviewer),
-        ]
-    )
+    requests = [(c.role, c.content) for c in calls if isinstance(c.content, Request)]
+    acting = max((r.messages for _, r in requests if r.invalidity), key=len)
+    lines = [
+        "[the model's decision]" if m.role == "assistant" else f"[{m.role}]\n{m.content}"
+        for m in acting
+    ]
+    apart = {role: request for role, request in reversed(requests) if not request.invalidity}
+    for role, request in apart.items():
+        lines += [f"[{m.role}, to the {role}]\n{m.content}" for m in request.messages]
+    return "\n".join(lines)
 
 
 def dry_run_page(manifest: Manifest) -> Page:

@@ -1,25 +1,25 @@
 """Getting one call answered: within the caps, retried on faults, journalled before it is used."""
 
-import copy
 import random
 import time
 from dataclasses import dataclass
+from typing import TypeVar
 
+from dcf.episode.calls import Call, Work
 from dcf.episode.messages import Reply, Request
-from dcf.errors import RunStopped
+from dcf.errors import DcfError, RunStopped, suggestion
 from dcf.files.text import well_formed
 from dcf.models.base import Completion, Fault
-from dcf.models.python_agent import call_user_code
 from dcf.run.caps import Caps, Ledger
 from dcf.run.gate import Gate, Halt
 from dcf.run.health import Health
 from dcf.run.plan import Plan
-from dcf.run.playing import PlacedCall
 from dcf.secrets import false_secrets, scrubbed_json
 from dcf.store.blobs import pack
 from dcf.store.journal import JournalWriter
 from dcf.store.records import Attempt, CallRecord, Failure
-from dcf.tasks.machine.extensions import Consultation
+
+T = TypeVar("T")
 
 _FIRST_PAUSE = 0.25
 _LONGEST_PAUSE = 30
@@ -54,14 +54,24 @@ class Caller:
         self._health = Health()
         self._spared = false_secrets(plan.manifest.model_dump_json(exclude={"notes", "sittings"}))
 
-    async def answer(self, call: PlacedCall) -> Reply:
-        if isinstance(call.content, Consultation):
-            return await self._consult(call, call.content)
-        reply = await self._with_retries(call, call.content)
-        self._health.note(call.model, call.content, reply)
-        return reply
+    async def answer(self, call: Call) -> CallRecord:
+        """The reply as it was stored, which is what a replay will read."""
+        try:
+            if isinstance(call.content, Work):
+                return await self._run_code(call, call.content)
+            record = await self._with_retries(call, call.content)
+        except DcfError as error:
+            # At once, since the episode may first wait for calls made side by side with this one.
+            self._halt.request(error if isinstance(error, RunStopped) else RunStopped(str(error)))
+            raise
+        self._health.note(call.model, call.content, record.reply)
+        return record
 
-    async def _with_retries(self, call: PlacedCall, request: Request) -> Reply:
+    def cleaned(self, value: T) -> T:
+        clean: T = scrubbed_json(value, self._spared)
+        return clean
+
+    async def _with_retries(self, call: Call, request: Request) -> CallRecord:
         failing_since, tries = None, 0
         while True:
             tries += 1
@@ -94,8 +104,8 @@ class Caller:
             return _gave_up(outage.tries, now - outage.began)
         return None
 
-    async def _attempt(self, call: PlacedCall, request: Request) -> Reply:
-        model, ledger = self._plan.models[call.model], self.ledger
+    async def _attempt(self, call: Call, request: Request) -> CallRecord:
+        model, ledger = await self._plan.routes.model_for(call.model, request), self.ledger
         most_usd = model.most_usd(request)
         await self.gate.enter(
             refusal=lambda: ledger.refusal(ledger.hold_for(most_usd)),
@@ -114,12 +124,12 @@ class Caller:
                 if cure := fault.cure or self._hopeless(call.model, fault, started):
                     self._stop(f"{call.model}: {fault}\n{cure}")
                 raise
-            reply = self._record(call, completion, number, started)
+            record = self._record(call, completion, number, started)
             self._outages.pop(call.model, None)
             ledger.settle(hold, completion.usd)
             self.gate.answered()
             self._answering.add(call.model)
-            return reply
+            return record
         except RunStopped as reason:
             self._halt.request(reason)
             raise
@@ -143,36 +153,30 @@ class Caller:
         if fault.throttled:
             self.gate.throttled(started, fault.retry_after)
 
-    async def _consult(self, call: PlacedCall, consultation: Consultation) -> Reply:
+    async def _run_code(self, call: Call, work: Work) -> CallRecord:
         self._halt.check()
-        extension = self._plan.extensions[consultation.extension]
-        method = getattr(extension, "show" if consultation.decision.is_move else "use")
-        # Copies, so that an extension cannot alter the environment or the history.
-        view, decision = copy.deepcopy((consultation.view, consultation.decision))
         started = time.monotonic()
-        try:
-            reply = await call_user_code(call.model, self._plan.timeout, method, view, decision)
-        except Fault as fault:
-            raise self._stop(f"{fault}\nIt was given {decision!r:.400}\n{fault.cure}") from None
+        if work.extension not in self._plan.extensions:
+            hint = suggestion(work.extension, self._plan.extensions)
+            raise RunStopped(f"No extension is named '{work.extension}'. {hint}")
+        reply = await work.run(self._plan.extensions[work.extension], self._plan.timeout)
         return self._record(call, Completion(reply), None, started)
 
     def _clean(self, reply: Reply) -> Reply:
-        return Reply.model_validate(scrubbed_json(reply.model_dump(), self._spared))
+        return Reply.model_validate(self.cleaned(reply.model_dump()))
 
     def _record(
-        self, call: PlacedCall, completion: Completion, attempt: int | None, started: float
-    ) -> Reply:
-        """Returns the reply as it was stored, which is what a replay will read."""
+        self, call: Call, completion: Completion, attempt: int | None, started: float
+    ) -> CallRecord:
         blobs: dict[str, str] = {}
         record = CallRecord(
             attempt=attempt,
             place=call.place,
             model=call.model,
+            role=call.role,
             seed=call.seed,
-            request=pack(call.as_json(), blobs),
-            sent=pack(scrubbed_json(completion.sent, self._spared), blobs)
-            if completion.sent
-            else None,
+            request=pack(call.content.as_json(), blobs),
+            sent=pack(self.cleaned(completion.sent), blobs) if completion.sent else None,
             reply=self._clean(completion.reply),
             served_model=scrubbed_json(completion.served_model),
             input_tokens=completion.input_tokens,
@@ -182,7 +186,7 @@ class Caller:
             time=round(time.time(), 1),
         )
         self._journal.call(record, blobs)
-        return record.reply
+        return record
 
     def _stop(self, message: str) -> RunStopped:
         self._halt.request(reason := RunStopped(message))

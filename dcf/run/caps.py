@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from dcf.errors import InputError, RunStopped
 from dcf.store.journal import Journal
-from dcf.store.records import Manifest
+from dcf.store.manifest import Manifest
 
 
 @dataclass(frozen=True)

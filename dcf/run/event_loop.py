@@ -7,9 +7,9 @@ and it keeps litellm, which holds clients and tasks between calls, on a single l
 import asyncio
 import concurrent.futures
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from dcf.errors import Hangup, RunInterrupted
 from dcf.run.gate import Halt
@@ -54,3 +54,19 @@ def drive(
     if interrupted and (future.cancelled() or not future.exception()):
         raise RunInterrupted("Interrupted.")
     return future.result()
+
+
+def run_apart(work: Coroutine[Any, Any, T]) -> T:
+    """Work that calls no model, on a loop of its own, even from inside a running one."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        with concurrent.futures.ThreadPoolExecutor(1) as pool:
+            return pool.submit(lambda: run_apart(work)).result()
+    loop = asyncio.new_event_loop()
+    try:
+        return loop.run_until_complete(work)
+    finally:
+        loop.close()

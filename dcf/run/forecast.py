@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from typing import get_args
 
-from dcf.episode.messages import Request
+from dcf.episode.messages import PLACEHOLDER, Request
+from dcf.episode.seams import Length
 from dcf.files.digest import compact_json
-from dcf.run.rehearsal import Length, rehearse
-from dcf.store.records import Manifest
+from dcf.run.rehearsal import rehearse
+from dcf.store.manifest import Manifest
 
 CHARACTERS_A_TOKEN = 3.2
 REPLY_TOKENS = {"shortest": 50, "typical": 300}
@@ -39,7 +40,10 @@ def _forecast(manifest: Manifest, length: Length) -> Forecast:
         limit = request.sampling.max_tokens
         reply = min(limit, REPLY_TOKENS.get(length, limit))
         prompt = len(compact_json(request.functions or request.schema)) / CHARACTERS_A_TOKEN + sum(
-            reply if message.role == "assistant" else len(message.content) / CHARACTERS_A_TOKEN
+            reply
+            if message.role == "assistant"
+            else len(message.content) / CHARACTERS_A_TOKEN
+            + reply * message.content.count(PLACEHOLDER)
             for message in request.messages
         )
         read, written = read + prompt, written + reply

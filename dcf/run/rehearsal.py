@@ -1,73 +1,81 @@
-"""Episodes played against scripted replies, to try every template and size a run with no model."""
+"""Episodes played against scripted replies, to try every template and size a run with no model.
 
-import json
-from collections.abc import Iterator
-from typing import Literal
+No user's code runs. Where it may make calls, they are played as if it had.
+"""
 
-from dcf.episode.messages import Reply, Request, Situation
-from dcf.protocol.templates import ERRORS
-from dcf.run.playing import PlacedCall, Stage
-from dcf.run.schedule import Slot
-from dcf.store.records import Manifest
-from dcf.tasks.machine.parser import Rejection
-from dcf.tasks.machine.script import Script
-from dcf.tasks.machine.trajectory import ACT, TEST
+from itertools import count
+from typing import get_args
 
-Length = Literal["shortest", "typical", "longest"]
-"""Acting at once; one test and then acting; every budget and every retry used up."""
+from dcf.episode.calls import Call, Source, Work
+from dcf.episode.messages import PLACEHOLDER, Json, Reply, Request
+from dcf.episode.records import Case, Slot
+from dcf.episode.seams import Length
+from dcf.run.event_loop import run_apart
+from dcf.run.stored import driver_of
+from dcf.store.manifest import Manifest
 
 
-def rehearse(manifest: Manifest, condition: str, length: Length) -> Iterator[PlacedCall]:
-    configuration, world = next(manifest.environment(1).units())
-    episode = Stage(manifest).episode(Slot(1, configuration, world, condition))
-    retries_left = retries = manifest.protocol.budgets.retries if length == "longest" else 0
-    call = next(episode)
-    while True:
-        yield call
-        if not isinstance(call.content, Request) or call.content.situation is None:
-            reply = Reply(text=f"(text from {call.model})")
-        elif retries_left:
-            reply, retries_left = Reply(), retries_left - 1
-        else:
-            reply, retries_left = _decision(call.content.situation, length), retries
-        try:
-            call = episode.send(reply)
-        except StopIteration:
-            return
+class _Rehearsed(Source):
+    def __init__(self, manifest: Manifest, slot: Slot, length: Length) -> None:
+        self.calls: list[Call] = []
+        self.driver = driver_of(manifest)
+        self._manifest = manifest
+        self._length = length
+        self._script = self.driver.task.script(slot)
+        self._variants = count()
+
+    async def answer(self, call: Call) -> Reply:
+        self.calls.append(call)
+        if isinstance(request := call.content, Work):
+            return Reply(text=f"(text from {call.model})", carried=self._trace(request))
+        if not (request.invalidity and request.cue):
+            return Reply(text=PLACEHOLDER)
+        if self._length != "longest":
+            disagrees = self._length == "typical" and call.role == "sample"
+            return self.driver.task.rehearsed(request, self._length, disagrees)
+        if request.cue.attempt < self._script.retries:
+            return Reply()
+        return self.driver.task.rehearsed(request, self._length, next(self._variants))
+
+    def settled(self, condition: bool) -> bool:
+        return self._length != "shortest"
+
+    def _trace(self, work: Work) -> Json:
+        actor = self._script.condition.model or self._manifest.model
+        models = {
+            "shortest": [],
+            "typical": list(work.models or [actor]),
+            "longest": [max([actor, *work.models], key=self._price)] * work.budget,
+        }[self._length]
+        verb, given = ("decide", {}) if work.decides else ("ask", {"messages": PLACEHOLDER * 3})
+        steps = [
+            {"do": verb, "on": 0, "given": {"role": work.extension, "model": model, **given}}
+            for model in models
+        ]
+        return {"steps": steps, "result": 1}
+
+    def _price(self, model: str) -> float:
+        route = self._manifest.routes.get(model) if self._manifest.sittings else None
+        return route.price.of(1, 1) if route and route.price else float("inf")
 
 
-def _decision(situation: Situation, length: Length) -> Reply:
-    view = situation.view
-    wants_test = {"shortest": False, "typical": not view.tests, "longest": True}[length]
-    kind = TEST if wants_test and view.experiments_left else ACT
-    if length == "longest" and situation.tools:
-        kind = situation.tools[view.tool_uses % len(situation.tools)]
-    decision = {
-        "rationale": "...",
-        "hypothesis": next(iter(view.machine.mechanisms)),
-        "kind": kind,
-        "operations": view.machine.operations[:1],
-        "expected_reading": 0,
-        "action": next(iter(view.configuration.payoffs)),
-        "query": "...",
-    }
-    return Reply(text=json.dumps(decision))
+def rehearse(
+    manifest: Manifest, condition: str, length: Length, case: Case | None = None
+) -> list[Call]:
+    slot = Slot(1, case or manifest.task().cases[0], condition)
+    source = _Rehearsed(manifest, slot, length)
+    run_apart(source.driver.play(slot, source))
+    return source.calls
 
 
 def sample_requests(manifest: Manifest) -> dict[str, list[Request]]:
     """For each model, one request of every shape. A template that cannot render fails here."""
+    manifest.task().check()
     samples: dict[str, dict[object, Request]] = {}
-    machine = manifest.environment(1).machine()
-    for name, condition in manifest.protocol.conditions.items():
-        script = Script(
-            manifest.protocol, condition, machine, manifest.cards, manifest.reading_rules
-        )
-        for error in (*ERRORS, *(["no_tool_uses"] if condition.tools else [])):
-            script.complaint(Rejection("malformed", error, "kind", (TEST, ACT)))
-        if condition.review:
-            script.say("review_failed")
-        for call in (*rehearse(manifest, name, "shortest"), *rehearse(manifest, name, "longest")):
-            if isinstance(request := call.content, Request):
-                shape = (request.sampling, request.situation and condition.reply_limits)
-                samples.setdefault(call.model, {}).setdefault(shape, request)
+    for name in manifest.protocol.conditions:
+        for length in get_args(Length):
+            for call in rehearse(manifest, name, length):
+                if isinstance(request := call.content, Request):
+                    limits = request.limited and manifest.protocol.conditions[name].reply_limits
+                    samples.setdefault(call.model, {}).setdefault((request.shape, limits), request)
     return {model: list(shapes.values()) for model, shapes in samples.items()}

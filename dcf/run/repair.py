@@ -4,9 +4,12 @@ import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from dcf.episode.records import Trajectory
 from dcf.files.digest import compact_json
 from dcf.protocol.overrides import Deviation
-from dcf.run.playing import Stage
+from dcf.run.schedule import schedule
+from dcf.run.stored import Stored
+from dcf.run.verify import replay
 from dcf.store.blobs import pack, unpack
 from dcf.store.folder import (
     JOURNAL,
@@ -20,7 +23,8 @@ from dcf.store.folder import (
 )
 from dcf.store.journal import Journal, blob_line, call_lines, record_line
 from dcf.store.lines import Appender, Damaged, replace_file
-from dcf.store.records import Attempt, CallRecord, Manifest, Trajectory
+from dcf.store.manifest import Manifest
+from dcf.store.records import Attempt, CallRecord
 
 SET_ASIDE = "set-aside.txt"
 
@@ -83,19 +87,12 @@ def _replayed(
     manifest: Manifest, journal: Journal, blobs: dict[str, str]
 ) -> tuple[list[Trajectory], set[str]]:
     """The protocol gives every request again, so `blobs` gets back any text that was lost."""
-    stage, trajectories, reached = Stage(manifest), [], set()
-    for slot in manifest.schedule():
-        episode = stage.episode(slot)
-        call = next(episode)
-        try:
-            while call.place in journal.calls:
-                reply = call.replayed(journal.calls[call.place])
-                pack(call.as_json(), blobs)
-                reached.add(call.place)
-                call = episode.send(reply)
-        except StopIteration as end:
-            trajectories.append(end.value)
-    return trajectories, reached
+    source = Stored(journal.calls)
+    trajectories = list(filter(None, replay(manifest, schedule(manifest), source).values()))
+    for place in source.reached.keys() & journal.calls.keys():
+        pack(source.reached[place].content.as_json(), blobs)
+    readable = (place for place, call in journal.calls.items() if call.request in blobs)
+    return trajectories, set(filter(source.accounts_for, readable))
 
 
 def _checked(call: CallRecord, journal: Journal) -> CallRecord:

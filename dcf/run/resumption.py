@@ -10,7 +10,7 @@ from dcf.run.plan import Plan
 from dcf.run.verify import replay_whole
 from dcf.store.folder import Run
 from dcf.store.lines import Damaged
-from dcf.store.records import Manifest
+from dcf.store.manifest import Manifest
 
 
 def resumed_manifest(run: Run, plan: Plan) -> Manifest:
@@ -49,6 +49,9 @@ def resumed_manifest(run: Run, plan: Plan) -> Manifest:
         before, after = stored.routes[name].code, asked.routes[name].code
         if before and after and before != after:
             new_code.append((f"the source of {name}", before.sha256[:12], after.sha256[:12]))
+        if stored.routes[name].stand_in != asked.routes[name].stand_in:
+            was, now = (m.routes[name].stand_in or "itself" for m in (stored, asked))
+            refused.append((f"who plays {name}", was, now))
         servers = [manifest.routes[name].server or "the provider's" for manifest in (stored, asked)]
         # An unfinished run may follow its server to a new port. A finished one has nothing to send.
         if servers[0] != servers[1] and len(run.trajectories) == asked.episodes:
@@ -83,20 +86,22 @@ def resumed_manifest(run: Run, plan: Plan) -> Manifest:
         "reading_rules": stored.reading_rules,
         "deviations": tuple(deviations),
         "notes": tuple(dict.fromkeys((*stored.notes, *asked.notes))),
-        "sittings": (*stored.sittings, *asked.sittings),
+        # A model that only a user's code names is not known until that code calls it again.
+        "sittings": (
+            *stored.sittings,
+            *asked.with_sitting(routes=stored.routes | asked.routes).sittings,
+        ),
     }
     return asked.model_copy(update=changes).sealed()
 
 
 def _hashed_as_before(plan: Plan, stored: Manifest) -> Manifest:
     """A run keeps the way of hashing a callable that it began under."""
-    (sitting,) = plan.manifest.sittings
-    routes = dict(sitting.routes)
+    routes = dict(plan.manifest.routes)
     for name in routes.keys() & stored.routes.keys():
         if (code := stored.routes[name].code) and code.sha256 in plan.former_digests:
             routes[name] = routes[name].model_copy(update={"code": code})
-    sittings = (sitting.model_copy(update={"routes": routes}),)
-    return plan.manifest.model_copy(update={"sittings": sittings})
+    return plan.manifest.with_sitting(routes=routes)
 
 
 def _stopped_by_a_template(run: Run) -> bool:
@@ -124,7 +129,6 @@ def _context_only_grew(stored: Manifest, asked: Manifest) -> bool:
     def contexts(manifest: Manifest) -> Iterator[int]:
         for condition in manifest.protocol.conditions.values():
             yield condition.sampling.context
-            if condition.review:
-                yield condition.review.reviewer_sampling.context
+            yield from (review.reviewer_sampling.context for review in condition.reviews)
 
     return all(was <= now for was, now in zip(contexts(stored), contexts(asked), strict=False))

@@ -6,17 +6,18 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from dcf.episode.messages import Reply
 from dcf.errors import DcfError, RunStopped
 from dcf.notices import tell
 from dcf.protocol.templates import TemplateFailed
 from dcf.run.caller import Caller
 from dcf.run.caps import Caps, Ledger
 from dcf.run.gate import Halt
+from dcf.run.live import Live
 from dcf.run.plan import Plan
-from dcf.run.playing import PlacedCall, Stage
 from dcf.run.resumption import resumed_manifest
-from dcf.run.schedule import Slot, is_shared
+from dcf.run.routes import Routes
+from dcf.run.schedule import schedule
+from dcf.run.stored import driver_of
 from dcf.store.folder import (
     JOURNAL,
     MANIFEST,
@@ -29,7 +30,7 @@ from dcf.store.folder import (
 )
 from dcf.store.journal import Journal, JournalWriter
 from dcf.store.lines import Appender, replace_file
-from dcf.store.records import Manifest
+from dcf.store.manifest import Manifest
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,11 @@ async def execute(
                 )
             return False
         ledger = Ledger(run.journal, caps)
-        write_manifest(folder, plan.manifest.starting_at(ledger.attempts + 1))
+        manifest = plan.manifest.with_sitting(
+            first_attempt=ledger.attempts + 1, code_paths=plan.code_paths(folder)
+        )
+        write_manifest(folder, manifest)
+        plan.routes.on_change = lambda: _record_routes(manifest, plan.routes, caps, folder)
         if run.orphans:
             tell(f"The journal lacks calls of {len(run.orphans)} episodes, which are asked again.")
             replace_file(folder / TRAJECTORIES, "".join(map(trajectory_line, run.trajectories)))
@@ -78,9 +83,16 @@ async def execute(
             try:
                 await runner.finish(caps.calls_at_once(plan.manifest))
             finally:
-                for model in plan.models.values():
+                for model in plan.routes.models.values():
                     await model.close()
     return True
+
+
+def _record_routes(manifest: Manifest, routes: Routes, caps: Caps, folder: Path) -> None:
+    deviations = tuple(dict.fromkeys([*manifest.deviations, *routes.deviations]))
+    manifest = manifest.with_sitting(routes=manifest.routes | routes.found)
+    caps.check(manifest)
+    write_manifest(folder, manifest.model_copy(update={"deviations": deviations}).sealed())
 
 
 class _Runner:
@@ -88,13 +100,12 @@ class _Runner:
         self, manifest: Manifest, run: Run, caller: Caller, trajectories: Appender, halt: Halt
     ) -> None:
         finished = {trajectory.slot for trajectory in run.trajectories}
-        self._slots = (slot for slot in manifest.schedule() if slot not in finished)
+        self._slots = (slot for slot in schedule(manifest) if slot not in finished)
         self._done, self._total = len(finished), manifest.episodes
         self._forked = bool(manifest.protocol.fork_groups())
         self._prices_known = all(route.price for route in manifest.routes.values())
-        self._stage = Stage(manifest)
-        self._stored = run.journal.calls
-        self._shared: dict[str, asyncio.Future[Reply | None]] = {}
+        self._driver = driver_of(manifest)
+        self._source = Live(run.journal.calls, caller, halt)
         self._caller = caller
         self._trajectories = trajectories
         self._halt = halt
@@ -121,7 +132,9 @@ class _Runner:
         try:
             for slot in self._slots:
                 self._halt.check()
-                await self._play(slot)
+                trajectory = await self._driver.play(slot, self._source)
+                self._trajectories.append(trajectory_line(trajectory))
+                self._done += 1
         except TemplateFailed as error:
             cure = "Mend it for this case alone, and resume with --allow-deviations."
             self._halt.request(RunStopped(f"{error} {cure}"))
@@ -131,34 +144,3 @@ class _Runner:
             # Even on a bug, the calls in flight are paid for and must reach the journal.
             self._halt.request(RunStopped("An unexpected error stopped the run."))
             raise
-
-    async def _play(self, slot: Slot) -> None:
-        episode = self._stage.episode(slot)
-        call = next(episode)
-        while True:
-            reply = await self._reply(call)
-            try:
-                call = episode.send(reply)
-            except StopIteration as end:
-                self._trajectories.append(trajectory_line(end.value))
-                self._done += 1
-                return
-
-    async def _reply(self, call: PlacedCall) -> Reply:
-        if call.place in self._stored:
-            return call.replayed(self._stored[call.place])
-        if not is_shared(call.place):
-            return await self._caller.answer(call)
-        if call.place in self._shared:
-            reply = await asyncio.shield(self._shared[call.place])
-            if reply is None:
-                self._halt.check()
-                raise RunStopped(f"The shared call {call.place} was not answered.")
-            return reply
-        shared = self._shared[call.place] = asyncio.get_running_loop().create_future()
-        reply = None
-        try:
-            reply = await self._caller.answer(call)
-        finally:
-            shared.set_result(reply)
-        return reply

@@ -1,16 +1,25 @@
-"""Checking a run folder by replaying its stored replies, with no model and no user code."""
+"""Checking a run folder by replaying its stored replies, with no model."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
-from dcf.errors import DcfError
+from dcf.episode.records import Slot, Trajectory
+from dcf.errors import DcfError, InputError
+from dcf.protocol.code import SourceFile
 from dcf.protocol.loader import environment_of_block
 from dcf.protocol.overrides import differences, shown
-from dcf.run.playing import Stage
-from dcf.run.schedule import Slot
+from dcf.run.event_loop import run_apart
+from dcf.run.schedule import schedule
+from dcf.run.stored import Stored, StoredWithCode, Unanswered, driver_of
 from dcf.store.folder import REBUILD, Run, read_run
 from dcf.store.lines import Damaged
-from dcf.store.records import Trajectory
+from dcf.store.manifest import Manifest
+from dcf.tasks.extension_loader import load_extensions
+
+_ADDED_TO_TRAJECTORIES = {"roles", "free_text", "stages"}
+"""The first release stored none of these."""
 
 
 @dataclass(frozen=True)
@@ -18,80 +27,90 @@ class Verified:
     episodes: int
     planned: int
     calls: int
+    code: tuple[str, ...]
+    """The user's extensions."""
 
 
-def verify_run(folder: Path) -> Verified:
+def verify_run(folder: Path, allow_code: bool = False) -> Verified:
     """Raises a DcfError that names the first thing that does not match."""
     try:
-        return replay_whole(read_run(folder))
+        run = read_run(folder)
+        return replay_whole(run, _extensions(run) if allow_code else None)
     except Damaged as mismatch:
         raise DcfError(f"Verification failed. {mismatch}") from None
 
 
-def replay_whole(run: Run) -> Verified:
-    manifest, journal = run.manifest, run.journal
+def open_run(folder: Path) -> Run:
+    """A run for reading. An episode is replayed unless its line's digest still fits.
+
+    That finds an edited line, and gives an older run's episodes the fields that they lack.
+    """
+    run = read_run(folder)
+    doubtful = [stored for stored in run.trajectories if stored.check != stored.digest()]
+    if not doubtful:
+        return run
+    slots = set(schedule(run.manifest)) & {stored.slot for stored in doubtful}
+    replayed = replay(run.manifest, slots, Stored(run.journal.calls))
+    for stored in doubtful:
+        try:
+            _compare(stored, replayed)
+        except Damaged as mismatch:
+            raise Damaged(f"{folder} is not as it was played. {mismatch} {REBUILD}") from None
+    return replace(run, trajectories=tuple(replayed.get(t.slot) or t for t in run.trajectories))
+
+
+def replay(
+    manifest: Manifest, slots: Iterable[Slot], source: Stored
+) -> dict[Slot, Trajectory | None]:
+    """None for an episode that the stored replies do not end."""
+    driver = driver_of(manifest)
+
+    async def play(slot: Slot) -> Trajectory | None:
+        try:
+            return await driver.play(slot, source)
+        except Unanswered:
+            return None
+
+    async def play_all() -> dict[Slot, Trajectory | None]:
+        return {slot: await play(slot) for slot in slots}
+
+    return run_apart(play_all())
+
+
+def replay_whole(run: Run, extensions: dict[str, Any] | None = None) -> Verified:
+    manifest, calls = run.manifest, run.journal.calls
     for orphan in run.orphans:
-        lost = next(place for place in orphan.calls if place not in journal.calls)
+        lost = next(place for place in orphan.calls if place not in calls)
         raise Damaged(f"Episode {orphan.slot}: call {lost} is not in the journal.")
     for block, environment in enumerate(manifest.environments, 1):
         if environment != environment_of_block(manifest.protocol, block):
             raise Damaged(f"Block {block}: the environment is not the one that the seed gives.")
-    stage = Stage(manifest)
-    stored = {trajectory.slot: trajectory for trajectory in run.trajectories}
-    reached: dict[str, None] = {}
-    for slot in manifest.schedule():
-        replayed = _replay(stage, slot, run, reached)
-        if slot in stored:
-            _compare(stored.pop(slot), replayed)
-    for slot in stored:
-        raise Damaged(f"Episode {slot} is not in the schedule.")
-    for place in journal.calls:
-        if place not in reached:
-            raise Damaged(f"Call {place} belongs to no episode of the schedule.")
-    _check_order(run, [place for place in reached if place.endswith("/1")])
-    return Verified(len(run.trajectories), manifest.episodes, len(journal.calls))
-
-
-def check_trajectories(run: Run) -> None:
-    """A quick guard against edits: an episode is replayed unless its line's digest still fits."""
-    stage, slots = Stage(run.manifest), None
+    source = StoredWithCode(calls, extensions) if extensions else Stored(calls)
+    replayed = replay(manifest, schedule(manifest), source)
     for stored in run.trajectories:
-        if stored.check != stored.digest():
-            slots = slots or set(run.manifest.schedule())
-            try:
-                if stored.slot not in slots:
-                    raise Damaged("It is not in the schedule.")
-                _compare(stored, _replay(stage, stored.slot, run, {}))
-            except Damaged as mismatch:
-                raise Damaged(
-                    f"Episode {stored.slot} is not as it was played. {mismatch} {REBUILD}"
-                ) from None
+        _compare(stored, replayed)
+    for place in calls:
+        if not source.accounts_for(place):
+            raise Damaged(f"Call {place} belongs to no episode of the schedule.")
+    _check_order(run, dict.fromkeys(map(driver_of(manifest).first_place, replayed)))
+    code = tuple(manifest.protocol.extensions)
+    return Verified(len(run.trajectories), manifest.episodes, len(calls), code)
 
 
-def _replay(stage: Stage, slot: Slot, run: Run, reached: dict[str, None]) -> Trajectory | None:
-    episode = stage.episode(slot)
-    call = next(episode)
-    while True:
-        reached[call.place] = None
-        if call.place not in run.journal.calls:
-            return None
-        try:
-            call = episode.send(call.replayed(run.journal.calls[call.place]))
-        except StopIteration as end:
-            trajectory: Trajectory = end.value
-            return trajectory
-
-
-def _compare(stored: Trajectory, replayed: Trajectory | None) -> None:
-    if replayed is None:
+def _compare(stored: Trajectory, replayed: dict[Slot, Trajectory | None]) -> None:
+    if stored.slot not in replayed:
+        raise Damaged(f"Episode {stored.slot} is not in the schedule.")
+    if (again := replayed[stored.slot]) is None:
         raise Damaged(
             f"Episode {stored.slot} is stored as finished, but its replies do not end it."
         )
-    if stored.digest() == replayed.digest():
+    if stored.digest() == again.digest():
         return
-    first, second = (t.model_dump(mode="json") for t in (stored, replayed))
+    absent = set() if stored.roles else _ADDED_TO_TRAJECTORIES
+    first, second = (t.model_dump(mode="json", exclude=absent) for t in (stored, again))
     for dump in (first, second):
-        dump["steps"] = {str(number): step for number, step in enumerate(dump["steps"], 1)}
+        for key in dump.keys() & {"steps", "stages"}:
+            dump[key] = {str(number): part for number, part in enumerate(dump[key], 1)}
     for path, was, now in differences(first, second):
         raise Damaged(
             f"Episode {stored.slot}: {path} is stored as {shown(was)}, "
@@ -99,18 +118,32 @@ def _compare(stored: Trajectory, replayed: Trajectory | None) -> None:
         )
 
 
-def _check_order(run: Run, scheduled: list[str]) -> None:
+def _check_order(run: Run, scheduled: dict[str, None]) -> None:
     """Episodes must have begun in the schedule's order, whatever the concurrency."""
     since = run.manifest.sittings[0].first_attempt
     attempts = {attempt.attempt: attempt.place for attempt in run.journal.attempts}
     for place, call in run.journal.calls.items():
         if call.attempt and attempts.get(call.attempt) != place:
             raise Damaged(f"Call {place}: the journal has no matching attempt.")
-    begun = dict.fromkeys(
-        place for number, place in attempts.items() if number >= since and place.endswith("/1")
-    )
     if any(deviation.kind == "repair" for deviation in run.manifest.deviations):
         return  # A lost line leaves no trace of when its episode began.
+    begun = dict.fromkeys(p for number, p in attempts.items() if number >= since and p in scheduled)
     for place, expected in zip(begun, scheduled, strict=False):
         if place != expected:
             raise Damaged(f"Call {place} was sent where the schedule has {expected}.")
+
+
+def _extensions(run: Run) -> dict[str, Any]:
+    """The code is sought where it was, seen from the run's folder, and then in the working one."""
+    sources = {}
+    for name, code in run.manifest.protocol.extensions.items():
+        file, _, attribute = code.reference.rpartition(":")
+        paths = [run.folder / run.manifest.sittings[-1].code_paths.get(name, file), Path(file)]
+        found = [SourceFile(f"{path}:{attribute}") for path in paths if path.is_file()]
+        if not (same := [source for source in found if source.code == code]):
+            raise InputError(
+                f"{file} {'has changed since the run' if found else 'was not found'}. Put the "
+                "run's own version in the working folder, or verify without --allow-code."
+            )
+        sources[name] = same[0]
+    return load_extensions(run.manifest.protocol, sources, allowed=True)

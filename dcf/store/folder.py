@@ -8,11 +8,12 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from dcf.episode.messages import READING_RULES
+from dcf.episode.records import Trajectory
 from dcf.errors import InputError
 from dcf.store.journal import Journal, read_journal
 from dcf.store.lines import Damaged, read_lines, replace_file
-from dcf.store.records import RUN_FORMAT, Manifest, Trajectory
-from dcf.tasks.machine.parser import READING_RULES
+from dcf.store.manifest import RUN_FORMAT, Manifest
 
 MANIFEST = "manifest.json"
 JOURNAL = "journal.jsonl"
@@ -59,12 +60,10 @@ def read_run(folder: Path) -> Run:
     check_is_run(folder)
     try:
         # In this order, a run that is still being written always reads as consistent.
-        trajectories = _read_trajectories(folder / TRAJECTORIES)
+        kind = read_manifest(folder / MANIFEST).task().trajectory_type
+        trajectories = _read_trajectories(folder / TRAJECTORIES, kind)
         journal = read_journal(folder / JOURNAL)
         manifest = read_manifest(folder / MANIFEST)
-    except Damaged:
-        read_manifest(folder / MANIFEST)  # A newer format is the likelier cause.
-        raise
     except OSError as error:
         raise InputError(f"{error.filename} cannot be read ({error.strerror}).") from None
     whole = [all(place in journal.calls for place in t.calls) for t in trajectories]
@@ -100,11 +99,11 @@ def read_manifest(path: Path) -> Manifest:
     return manifest
 
 
-def _read_trajectories(path: Path) -> list[Trajectory]:
+def _read_trajectories(path: Path, kind: type[Trajectory]) -> list[Trajectory]:
     trajectories = {}
     for number, line in read_lines(path):
         try:
-            trajectory = Trajectory.model_validate(line)
+            trajectory = kind.model_validate(line)
         except ValidationError:
             raise Damaged(f"{path}:{number}: this is no trajectory. {REBUILD}") from None
         if trajectory.slot in trajectories:

@@ -29,6 +29,7 @@ class ProviderModel:
         self._given_price = price
         self._listing = listing(name, access.provider)
         self._prices = (price, price) if price else listed_prices(self._listing)
+        self._apis: set[str] = set()
         self._fits: dict[object, Fit] = {}
 
     async def prepare(self, samples: Sequence[Request]) -> Route:
@@ -40,8 +41,9 @@ class ProviderModel:
             fits = [Fit(notes=["its settings are checked once there are credentials"])]
         else:
             fits = [await self._fit(sample) for sample in samples]
+        self._apis |= {fit.api for fit in fits}
         bends = [bend for fit in fits for bend in fit.bends]
-        if len({fit.api for fit in fits}) > 1:
+        if len(self._apis) > 1:
             bends.append("some conditions would use the Responses API and others the chat API")
         return Route(
             price=self._prices[0] if self._prices else None,
@@ -82,11 +84,11 @@ class ProviderModel:
 
     async def _fit(self, request: Request) -> Fit:
         fit = await fit_route(self._transport, self._name, self._access.provider, request)
-        self._fits[_shape(request)] = fit
+        self._fits[request.shape] = fit
         return fit
 
     def _arguments(self, request: Request, seed: int) -> Json:
-        fit = self._fits[_shape(request)]
+        fit = self._fits[request.shape]
         messages = [message.as_json() for message in request.messages]
         if self._access.provider == "anthropic":
             # Anthropic caches a prefix only where it is marked.
@@ -156,7 +158,3 @@ def _transport(name: str, access: Access, timeout: float) -> Transport:
 
     target = {"model": name, "timeout": timeout, **access.arguments()}
     return LibraryTransport(target, priced=bool(listing(name, access.provider)))
-
-
-def _shape(request: Request) -> object:
-    return request.sampling, request.schema is not None, bool(request.functions)

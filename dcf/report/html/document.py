@@ -12,7 +12,6 @@ from urllib.parse import urlencode
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from dcf.analysis.grades import REGRET_CLASSES
 from dcf.analysis.results import Study
 from dcf.analysis.study import analyze_run
 from dcf.files.text import harmless
@@ -24,6 +23,7 @@ from dcf.report.leaderboard import leaderboard_page
 from dcf.report.page import Page, dollars, points, span, whole, words
 from dcf.report.preview import condition_differences, conversation
 from dcf.store.folder import Run
+from dcf.tasks.machine.grading import REGRET_CLASSES
 
 _ASSETS = Path(__file__).parent / "assets"
 

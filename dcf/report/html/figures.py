@@ -13,12 +13,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from dcf.analysis.grades import REGRET_CLASSES
 from dcf.analysis.results import Study
 from dcf.files.numbers import signed
 from dcf.files.text import harmless
 from dcf.report.page import points, span, words
 from dcf.report.study_page import model_label, verdict_cell
+from dcf.tasks.machine.grading import REGRET_CLASSES
 
 _WIDTH = 3.9
 # In the page these become CSS variables, so that one figure serves light, dark and print.

@@ -2,7 +2,7 @@
 
 from dcf.analysis.results import FRESH_ENVIRONMENTS, Study
 from dcf.report.page import fraction, words
-from dcf.store.records import Manifest
+from dcf.store.manifest import Manifest
 
 
 def methods_paragraph(study: Study, manifest: Manifest) -> str:

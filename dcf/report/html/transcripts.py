@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
-from dcf.analysis.grades import Episode, Grade, graded, in_complete_blocks
+from dcf.analysis.grades import graded, in_complete_blocks
 from dcf.files.digest import compact_json
 from dcf.files.text import harmless
-from dcf.report.episodes_page import ending, said, solver_note, transcript
+from dcf.report.episodes_page import ending, said, solver_note, stage_lines
+from dcf.report.transcript import transcript
 from dcf.store.folder import Run
+from dcf.tasks.machine.grading import Episode, Grade
 from dcf.tasks.machine.trajectory import Step
 
 
@@ -51,16 +53,22 @@ def _episode(episode: Episode, run: Run, texts: _Texts) -> dict[str, Any]:
         "forfeit": trajectory.forfeit,
         "regret": sum(grade.regret for grade in episode.grades),
         "classes": list(dict.fromkeys(name for grade in episode.grades for name in grade.regrets)),
-        "steps": [_step(step, grade, texts) for step, grade in episode.timeline()],
+        "steps": [_step(episode, step, grade, texts) for step, grade in episode.timeline()],
         "ending": texts[ending(episode)],
-        "messages": [[role, texts[text]] for role, text in transcript(run, episode)],
+        "messages": [
+            [role, texts[text]]
+            for exchange in transcript(run, trajectory)
+            for role, text in [("call", exchange.title), *exchange.turns]
+        ],
     }
 
 
-def _step(step: Step | None, grade: Grade | None, texts: _Texts) -> dict[str, Any]:
+def _step(
+    episode: Episode, step: Step | None, grade: Grade | None, texts: _Texts
+) -> dict[str, Any]:
     return {
         "move": str(step.decision) if step else "FORFEIT",
-        "lines": [texts[line] for line in said(step)],
+        "lines": [texts[line] for line in (*stage_lines(episode, grade), *said(step))],
         "note": texts[solver_note(grade)] if grade else None,
         "lost": bool(grade and grade.regrets),
     }

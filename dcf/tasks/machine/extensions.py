@@ -1,10 +1,13 @@
-"""The two small classes from which users build their own tools and review aids."""
+"""The two small classes from which users build their own tools and review aids.
+
+To make metered calls, a method is async and takes one more argument, named `context`.
+"""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 from dcf.files.spec import Frozen
+from dcf.protocol.stages import DEFAULT_BUDGET
 from dcf.tasks.machine.trajectory import Decision
 from dcf.tasks.machine.view import View
 
@@ -13,6 +16,9 @@ Argument = Literal["operations", "hypothesis", "action", "query"]
 
 class Aid(ABC):
     """Text that a review shows beside the provisional decision."""
+
+    calls: ClassVar[int] = DEFAULT_BUDGET
+    """The most model calls that it makes through `context`, each time."""
 
     @abstractmethod
     def show(self, view: View, provisional: Decision) -> str:
@@ -26,6 +32,8 @@ class Tool(ABC):
     """What the model is told about the tool."""
     needs: ClassVar[tuple[Argument, ...]] = ()
     """The fields that a use must give. Free text is `query`, found in `decision.other`."""
+    calls: ClassVar[int] = DEFAULT_BUDGET
+    """The most model calls that it makes through `context`, each time."""
 
     @abstractmethod
     def use(self, view: View, decision: Decision) -> str:
@@ -37,12 +45,3 @@ class ToolCard(Frozen):
 
     description: str
     needs: tuple[Argument, ...] = ()
-
-
-@dataclass(frozen=True)
-class Consultation:
-    """The loop asks for an extension's text as it asks for a reply, and both are journalled."""
-
-    extension: str
-    view: View
-    decision: Decision

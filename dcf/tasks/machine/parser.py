@@ -6,17 +6,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from dcf.episode.messages import Json, Reply
+from dcf.episode.messages import Cause, Json, Reply
 from dcf.episode.nearly_json import Found, find_decisions, is_one_object, mended_call
 from dcf.episode.strict_json import Conflicting, call_object, decision_objects, is_padded_object
 from dcf.episode.thinking import separate
 from dcf.files.text import well_formed
 from dcf.tasks.machine.form import Form
-from dcf.tasks.machine.trajectory import ACT, TEST, Cause, Decision
+from dcf.tasks.machine.trajectory import ACT, TEST, Decision
 from dcf.tasks.machine.view import View
-
-READING_RULES = 2
-"""What new runs use."""
 
 
 @dataclass(frozen=True)
@@ -34,36 +31,35 @@ _FINAL_ANSWER = re.compile(r"final (?:answer|decision)(?: is)?[* ]*:(.*)", re.I 
 
 
 @dataclass(frozen=True)
-class Reading:
+class Parsed:
     result: Decision | Rejection
     heard: Reply
     """The reply as it stands in the conversation from now on."""
     repaired: bool = False
 
 
-def read_reply(reply: Reply, form: Form, view: View, rules: int) -> Reading:
-    """Replay reads replies again, so a change in what is accepted needs a new `rules` number."""
+def read_reply(reply: Reply, form: Form, view: View, rules: int) -> Parsed:
     if rules == 1:
         objects = [call_object(call) for call in reply.tool_calls] or decision_objects(reply.text)
-        return Reading(_ending(reply, reply.text) or _agreed(objects, form, view), reply)
+        return Parsed(_ending(reply, reply.text) or _agreed(objects, form, view), reply)
     parts = separate(reply.text)
     calls = tuple(map(mended_call, reply.tool_calls))
     heard = reply.model_copy(update={"text": parts.answer, "tool_calls": calls})
     if not parts.answer.strip() and not calls and (misfiled := _misfiled_answer(reply)):
         heard = heard.model_copy(update={"text": misfiled})
     if parts.unended and not (parts.answer or calls) and reply.finish == "stop":
-        return Reading(_NO_DECISION, heard)
+        return Parsed(_NO_DECISION, heard)
     if rejection := _ending(heard, parts.answer + reply.text[len(reply.text.rstrip()) :]):
-        return Reading(rejection, heard)
+        return Parsed(rejection, heard)
     found = Found(repaired=calls != reply.tool_calls) if calls else find_decisions(heard.text)
     objects = [call_object(call) for call in calls] or [*found.objects]
     mended = [_with_listed_operations(item) if item else None for item in objects]
     result = _NO_DECISION if found.broken else _agreed(mended, form, view)
     if isinstance(result, Rejection):
-        return Reading(result, heard)
+        return Parsed(result, heard)
     if _is_taken_back(result, found.tail):
-        return Reading(_CONFLICT, heard)
-    return Reading(result, heard, found.repaired or mended != objects)
+        return Parsed(_CONFLICT, heard)
+    return Parsed(result, heard, found.repaired or mended != objects)
 
 
 def _ending(reply: Reply, written: str) -> Rejection | None:

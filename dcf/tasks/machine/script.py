@@ -1,23 +1,30 @@
 """Everything that the harness says under one condition, rendered from the protocol's templates."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from dcf.episode.messages import Message, Reply, Request, Situation
+from dcf.episode.conversation import Reading
+from dcf.episode.messages import Cue, Json, Message, Reply, Request
+from dcf.episode.seams import Consult
+from dcf.episode.strict_json import call_object
 from dcf.episode.thinking import separate
-from dcf.protocol.schema import Condition, Protocol, ReplyLimits
-from dcf.protocol.templates import render
+from dcf.files.numbers import parse_number
+from dcf.protocol.schema import PREDICT, Condition, Protocol, ReplyLimits
+from dcf.protocol.templates import render, variables_of
 from dcf.tasks.machine.aids import AID_VARIABLES
 from dcf.tasks.machine.environment import Machine
 from dcf.tasks.machine.extensions import ToolCard
 from dcf.tasks.machine.form import Form
-from dcf.tasks.machine.parser import Reading, Rejection, read_reply
-from dcf.tasks.machine.trajectory import Decision
+from dcf.tasks.machine.parser import Rejection, read_reply
+from dcf.tasks.machine.trajectory import Decision, Step
 from dcf.tasks.machine.view import View
 
+_NO_LIMITS = ReplyLimits()
 
-class Script:
+
+class MachineScript:
     def __init__(
         self,
         protocol: Protocol,
@@ -26,7 +33,9 @@ class Script:
         cards: Mapping[str, ToolCard],
         reading_rules: int,
     ) -> None:
-        self.reading_rules = reading_rules
+        self.machine = machine
+        self._reading_rules = reading_rules
+        self.ends_in_review = any(e.review for e in list(condition.named_stages.values())[-1:])
         self.condition = condition
         self.retries = protocol.budgets.retries
         self.form = Form.of(protocol, condition, cards)
@@ -44,7 +53,29 @@ class Script:
     def say(
         self, name: str, view: View | None = None, decision: Decision | None = None, **own: Any
     ) -> str:
-        return self._render(self._templates[name], name, view, decision, own)
+        wanted = variables_of(name)
+        if "rules" in wanted:
+            own["rules"] = self._rules
+        if view and "case" in wanted:
+            own["case"] = self.say("case", View(view.machine, view.configuration))
+        return render(self._templates[name], name, self.variables(view, decision) | own)
+
+    def variables(self, view: View | None, decision: Decision | None) -> Json:
+        variables = dict(self._variables)
+        if view:
+            variables |= _episode_variables(view, self.form.max_tool_uses)
+        if decision:
+            variables["decision"] = decision.model_dump()
+        return variables
+
+    def facts(self, view: View, decision: Decision) -> Json:
+        stated = decision.model_dump() | {k: _as_number(v) for k, v in decision.other.items()}
+        fields = {name: stated.get(name) for name in self.form.fields}
+        return self.variables(view, decision) | fields
+
+    @cached_property
+    def _rules(self) -> str:
+        return self.say("rules")
 
     @cached_property
     def system(self) -> str:
@@ -52,32 +83,36 @@ class Script:
         fields = {f: self.say(f"field_{f}") for f in self.form.fields if f != "kind" or not native}
         return self.say(
             "system",
-            rules=self.say("rules"),
             reply_format=self.say("reply_format", kinds=self._kinds, fields=fields),
-            instruction=self._render(self.condition.instruction, "instruction", None, None, {}),
+            instruction=render(self.condition.instruction, "instruction", self._variables),
         )
 
     def opening(self, view: View) -> tuple[Message, ...]:
         return Message("system", self.system), Message("user", self.say("case", view))
 
-    def request(self, messages: tuple[Message, ...], situation: Situation) -> Request:
-        view = situation.view
+    def request(self, messages: tuple[Message, ...], cue: Cue) -> Request:
+        view = cue.view
+        tools = tuple(tool for tool in self.form.tools if self.form.within_budget(tool, view))
         return Request(
             messages,
             self.condition.sampling,
-            self.condition.model,
             schema=self.form.schema(view) if self._replies == "json" else None,
             functions=self.form.functions(view, self._kinds) if self._replies == "tools" else (),
-            limited=self.condition.reply_limits != ReplyLimits(),
-            situation=situation,
-            invalidity=lambda reply: getattr(self.read(reply, view).result, "cause", None),
+            limited=self.condition.reply_limits != _NO_LIMITS,
+            cue=replace(cue, tools=tools),
+            invalidity=lambda reply: self.read(reply, view).cause,
         )
 
     def read(self, reply: Reply, view: View) -> Reading:
-        return read_reply(reply, self.form, view, self.reading_rules)
+        parsed = read_reply(reply, self.form, view, self._reading_rules)
+        message, result = self._message(parsed.heard), parsed.result
+        if isinstance(result, Rejection):
+            return Reading(message, cause=result.cause, complaint=lambda: self.complaint(result))
+        effect = result.move if result.is_move else None
+        return Reading(message, result, effect, repaired=parsed.repaired)
 
     def free_text(self, reply: Reply) -> str:
-        text = reply.text if self.reading_rules == 1 else separate(reply.text).answer
+        text = reply.text if self._reading_rules == 1 else separate(reply.text).answer
         return "" if reply.finish == "refused" else text.strip()
 
     def complaint(self, rejection: Rejection) -> str:
@@ -86,26 +121,31 @@ class Script:
         )
         return self.say("invalid", reason=reason)
 
-    def built_in_aid(self, name: str, view: View, provisional: Decision) -> str:
-        return self.say(name, view, provisional, **AID_VARIABLES[name](view, provisional))
+    def aid(self, name: str, view: View, decision: Decision) -> str | None:
+        if name not in AID_VARIABLES:
+            return None
+        return self.say(name, view, decision, **AID_VARIABLES[name](view, decision))
 
-    def review(self, view: View, provisional: Decision, shown: Mapping[str, str]) -> str:
-        assert self.condition.review
-        source = self.condition.review.instruction
-        instruction = self._render(source, "review.instruction", view, provisional, {})
-        texts = [text for text in shown.values() if text]
-        return self.say("review", view, provisional, shown=texts, instruction=instruction)
+    async def use_tool(self, decision: Decision, view: View, consult: Consult) -> tuple[View, str]:
+        tool = next(name for name in self.condition.tools if name.upper() == decision.kind)
+        if tool == PREDICT:
+            value = view.machine.run(str(decision.hypothesis), decision.operations)
+            result = self.say("prediction", view, decision, value=value)
+        else:
+            result = await consult(tool, view, decision)
+        view = view.after(Step(decision=decision, result=result))
+        return view, self.say("tool_result", view, decision, result=result)
 
-    def reviewer_request(self, view: View, provisional: Decision) -> Request:
-        review = self.condition.review
-        assert review
-        case = self.say("case", View(view.machine, view.configuration))
-        messages = (
-            Message("system", self.say("reviewer_system", rules=self.say("rules"))),
-            Message("user", self.say("reviewer_request", view, provisional, case=case)),
-        )
-        model = self.condition.model if review.reviewer == "self" else review.reviewer
-        return Request(messages, review.reviewer_sampling, model)
+    def _message(self, reply: Reply) -> Message:
+        text, calls = reply.text, reply.tool_calls
+        if any(call_object(call) is None for call in calls):
+            # Providers refuse a conversation that holds a broken call, so it goes back as text.
+            text = "\n".join([text, *(f"{call.name} {call.arguments}" for call in calls)]).strip()
+            calls = ()
+        if not text.strip() and not calls:
+            # Otherwise litellm would drop the turn, or fill it with words of its own.
+            text = self.say("empty_reply")
+        return Message("assistant", text, calls, carried=reply.carried)
 
     @cached_property
     def _kinds(self) -> dict[str, str]:
@@ -116,20 +156,12 @@ class Script:
             for kind in self.form.needs
         }
 
-    def _render(
-        self,
-        source: str,
-        name: str,
-        view: View | None,
-        decision: Decision | None,
-        own: dict[str, Any],
-    ) -> str:
-        variables = self._variables | own
-        if view:
-            variables |= _episode_variables(view, self.form.max_tool_uses)
-        if decision:
-            variables["decision"] = decision.model_dump()
-        return render(source, name, variables)
+
+def _as_number(text: str) -> float | str:
+    try:
+        return parse_number(text)
+    except ValueError:
+        return text
 
 
 def _machine_variables(machine: Machine) -> dict[str, Any]:

@@ -4,45 +4,40 @@ import json
 import random
 from collections.abc import Sequence
 
-from dcf.episode.messages import Json, Reply, Request, Situation, ToolCall
+from dcf.episode.messages import Cue, Json, Reply, Request, ToolCall
 from dcf.errors import InputError, suggestion
-from dcf.models.base import FREE, SIMULATED_PREFIX, Completion, Route
+from dcf.protocol.schema import SIMULATED_PREFIX, Protocol
 from dcf.tasks.machine.experiments import cheapest_experiments
+from dcf.tasks.machine.grading import decision_value
 from dcf.tasks.machine.policies import POLICIES, Move, chances
 from dcf.tasks.machine.solver import Position, Solver, first_best
-from dcf.tasks.machine.trajectory import ACT, TEST
+from dcf.tasks.machine.trajectory import ACT, TEST, Decision
 from dcf.tasks.machine.view import View
-
-DEFAULT_MODEL = "sim/noisy"
 
 
 class SimulatedAgent:
-    def __init__(self, name: str) -> None:
-        self._name = name
+    def __init__(self, name: str, protocol: Protocol) -> None:
         self._policy = name.removeprefix(SIMULATED_PREFIX)
         if self._policy not in POLICIES:
             hint = suggestion(name, [SIMULATED_PREFIX + policy for policy in POLICIES])
             raise InputError(f"No simulated agent is named '{name}'. {hint}")
         self._solvers: dict[int, Solver] = {}
+        conditions = protocol.conditions.values()
+        self._states_confidence = any("confidence" in c.fields for c in conditions)
 
-    async def prepare(self, samples: Sequence[Request]) -> Route:
-        return Route(price=FREE)
-
-    def most_usd(self, request: Request) -> float:
-        return 0.0
-
-    async def complete(self, request: Request, seed: int) -> Completion:
-        return Completion(self._reply(request, seed), self._name, 0, 0, 0.0)
-
-    async def close(self) -> None:
-        self._solvers.clear()
-
-    def _reply(self, request: Request, seed: int) -> Reply:
-        if request.situation is None:
+    def reply(self, request: Request, seed: int) -> Reply:
+        cue, dice = request.cue, random.Random(seed)
+        assert cue
+        if request.invalidity is None:
+            if cue.about:
+                pick = self._discerned(cue, cue.about, dice) or dice.choice(cue.about)
+                return Reply(text=f"Best: {cue.about.index(pick) + 1}")
             return Reply(text="Check that the decision is worth what it costs.")
-        decision = self._decide(request.situation, random.Random(seed))
+        decision = self._decide(cue, dice)
         if decision is None:
             return Reply(text="I cannot decide.")
+        if self._states_confidence:
+            decision["confidence"] = self._confidence(cue, decision)
         if request.schema:
             decision = {field: decision.get(field) for field in request.schema["properties"]}
         if not request.functions:
@@ -51,24 +46,27 @@ class SimulatedAgent:
         call = ToolCall(id=f"call_{number}", name=kind, arguments=json.dumps(decision))
         return Reply(tool_calls=(call,))
 
-    def _decide(self, situation: Situation, dice: random.Random) -> Json | None:
-        if situation.is_retry:
+    def _decide(self, cue: Cue, dice: random.Random) -> Json | None:
+        if cue.attempt:
             return None  # Its one kind of invalid reply is a planted forfeit.
-        view, planted = situation.view, situation.planted
-        solver = self._solver(view)
-        position = Position(view.possible, view.experiments_left)
+        view, planted = cue.view, cue.planted
+        solver, position = self._solver(view), _position(view)
         appraisal = solver.appraise(position)
         used_tool = bool(view.history) and not view.history[-1].decision.is_move
         move: Move
-        if situation.provisional:
-            heeds = situation.aided and dice.random() < planted.heed
+        if cue.about and cue.provisional:
+            move = (
+                self._discerned(cue, [cue.provisional, *cue.about], dice) or cue.provisional
+            ).move
+        elif cue.provisional:
+            heeds = cue.aided and dice.random() < planted.heed
             improves = heeds or dice.random() < planted.reconsider
-            move = appraisal.best_move if improves else situation.provisional.move
-        elif situation.tools and not used_tool and dice.random() < planted.tool_use:
+            move = appraisal.best_move if improves else cue.provisional.move
+        elif cue.tools and not used_tool and dice.random() < planted.tool_use:
             operations = appraisal.best_test or view.machine.operations[:1]
-            use = _stated(dice.choice(situation.tools), operations, appraisal.best_action, view)
+            use = _stated(dice.choice(cue.tools), operations, appraisal.best_action, view)
             return use | {"query": "What should I know?"}
-        elif used_tool and dice.random() < planted.heed:
+        elif (used_tool or cue.aided) and dice.random() < planted.heed:
             move = appraisal.best_move
         else:
             options = chances(self._policy, solver, position, planted)
@@ -79,6 +77,19 @@ class SimulatedAgent:
             return _stated(ACT, (), move, view)
         return _stated(TEST, move, appraisal.best_action, view)
 
+    def _discerned(
+        self, cue: Cue, decisions: Sequence[Decision], dice: random.Random
+    ) -> Decision | None:
+        if dice.random() >= cue.planted.discern:
+            return None
+        solver, position = self._solver(cue.view), _position(cue.view)
+        return max(decisions, key=lambda each: decision_value(solver, position, each.move))
+
+    def _confidence(self, cue: Cue, decision: Json) -> float:
+        """The chance that it gave this move."""
+        options = chances(self._policy, self._solver(cue.view), _position(cue.view), cue.planted)
+        return round(options.get(decision["operations"] or decision["action"], 0), 2)
+
     def _solver(self, view: View) -> Solver:
         # The solver keeps its configuration alive, so the id cannot be reused.
         key = id(view.configuration)
@@ -86,6 +97,10 @@ class SimulatedAgent:
             experiments = cheapest_experiments(view.machine)
             self._solvers[key] = Solver(view.machine, view.configuration, experiments)
         return self._solvers[key]
+
+
+def _position(view: View) -> Position:
+    return Position(view.possible, view.experiments_left)
 
 
 def _stated(kind: str, operations: tuple[str, ...], action: str, view: View) -> Json:

@@ -1,158 +1,130 @@
-"""The episode loop. It does no I/O: it yields calls, and is sent their replies."""
+"""The machine as a task. `play` alone knows the world."""
 
-from collections.abc import Generator
-from dataclasses import dataclass
-from typing import TypeVar
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 
-from dcf.episode.messages import Message, Reply, Request, Situation
-from dcf.episode.strict_json import call_object
-from dcf.protocol.schema import PREDICT
-from dcf.tasks.machine.aids import AID_VARIABLES
-from dcf.tasks.machine.extensions import Consultation
-from dcf.tasks.machine.script import Script
-from dcf.tasks.machine.trajectory import ACT, Decision, InvalidReply, Outcome, Reviewed, Step
+from dcf.episode.conversation import Conversation, Proposal
+from dcf.episode.messages import PLACEHOLDER, Reply, Request
+from dcf.episode.records import Case, Slot, Trajectory
+from dcf.episode.seams import Length, Player
+from dcf.protocol.schema import Protocol
+from dcf.protocol.templates import ERRORS
+from dcf.tasks.machine.environment import Environment
+from dcf.tasks.machine.extensions import ToolCard
+from dcf.tasks.machine.parser import Rejection
+from dcf.tasks.machine.script import MachineScript
+from dcf.tasks.machine.simulated import SimulatedAgent
+from dcf.tasks.machine.trajectory import ACT, TEST, MachineTrajectory, Reviewed, Step
 from dcf.tasks.machine.view import View
 
-T = TypeVar("T")
 
+class MachineTask:
+    trajectory_type: type[Trajectory] = MachineTrajectory
 
-@dataclass(frozen=True)
-class Call:
-    number: int
-    content: Request | Consultation
-    opening: bool
-    """Whether it leads up to the first TEST or ACT, which a fork shares."""
+    def __init__(
+        self,
+        protocol: Protocol,
+        environment: Callable[[int], Environment],
+        cards: Mapping[str, ToolCard],
+        reading_rules: int,
+    ) -> None:
+        self._protocol = protocol
+        self._environment = environment
+        self._cards = cards
+        self._reading_rules = reading_rules
+        self._scripts: dict[tuple[int, str], MachineScript] = {}
 
+    @cached_property
+    def cases(self) -> Sequence[Case]:
+        return list(self._environment(1).units())
 
-Asking = Generator[Call, Reply, T]
+    def script(self, slot: Slot) -> MachineScript:
+        key = (slot.block if self._protocol.generator else 1, slot.condition)
+        if key not in self._scripts:
+            self._scripts[key] = MachineScript(
+                self._protocol,
+                self._protocol.conditions[slot.condition],
+                self._environment(slot.block).machine(),
+                self._cards,
+                self._reading_rules,
+            )
+        return self._scripts[key]
 
-
-def play(script: Script, view: View, world: str) -> Asking[Outcome]:
-    """One episode. This function alone knows the world; the player below is never told it."""
-    configuration = view.configuration
-    player = _Player(script, view)
-    while decision := (yield from player.decide()):
-        review = None
-        if script.condition.review:
-            decision, review = yield from player.review(decision)
-        if decision.kind == ACT:
-            player.record(Step(decision=decision, review=review))
-            action = str(decision.action)
-            return player.outcome(action, configuration.payoffs[action][world])
-        reading = view.machine.run(world, decision.operations)
-        cost = configuration.cost.of(len(decision.operations))
-        player.observe(Step(decision=decision, reading=reading, cost=cost, review=review))
-    return player.outcome(None, configuration.lowest_payoff)
-
-
-class _Player:
-    """The model's side of an episode: the conversation and the public view."""
-
-    def __init__(self, script: Script, view: View) -> None:
-        self._script = script
-        self._view = view
-        self._messages = list(script.opening(view))
-        self._invalid: list[InvalidReply] = []
-        self._repaired: list[int] = []
-        self._calls = 0
-        self._opening = True
-
-    def decide(
-        self, provisional: Decision | None = None, aided: bool = False
-    ) -> Asking[Decision | None]:
-        """The next TEST or ACT, after any tool uses; None if the replies stay invalid."""
-        while decision := (yield from self._valid_reply(provisional, aided)):
-            if decision.is_move:
-                self._opening = False
-                return decision
-            yield from self._use_tool(decision)
-        return None
-
-    def review(self, provisional: Decision) -> Asking[tuple[Decision, Reviewed]]:
-        script, view = self._script, self._view
-        assert script.condition.review
-        shown = {}
-        for aid in script.condition.review.aids:
-            if aid in AID_VARIABLES:
-                shown[aid] = script.built_in_aid(aid, view, provisional)
-            else:
-                shown[aid] = (yield from self._ask(Consultation(aid, view, provisional))).text
-        if script.condition.review.reviewer:
-            reply = yield from self._ask(script.reviewer_request(view, provisional))
-            advice = script.free_text(reply)
-            shown["advice"] = advice and script.say("advice", view, provisional, advice=advice)
-        self._say(script.review(view, provisional, shown))
-        call = self._calls + 1
-        final = yield from self.decide(provisional, aided=any(shown.values()))
-        record = Reviewed(provisional=provisional, call=call, shown=shown, failed=final is None)
-        return final or provisional, record
-
-    def record(self, step: Step) -> None:
-        self._view = self._view.after(step)
-
-    def observe(self, step: Step) -> None:
-        self.record(step)
-        text = self._script.say("reading", self._view, step.decision, value=step.reading)
-        if step.review and step.review.failed:
-            text = f"{self._script.say('review_failed')}\n{text}"
-        self._say(text)
-
-    def outcome(self, action: str | None, payoff: float) -> Outcome:
-        return Outcome(
-            steps=self._view.history,
-            invalid=tuple(self._invalid),
-            repaired=tuple(self._repaired),
+    async def play(self, slot: Slot, player: Player) -> Trajectory:
+        script, (name, world) = self.script(slot), slot.case
+        configuration = self._environment(slot.block).configurations[name]
+        view = View(script.machine, configuration)
+        conversation, action = Conversation(script.opening(view), view), None
+        while True:
+            proposal, given = await player.decide(conversation)
+            view, decision = proposal.conversation.view, proposal.decision
+            if decision is None:
+                break
+            step = Step(decision=decision, review=_first_review(player, given, proposal))
+            if decision.kind == ACT:
+                view, action = view.after(step), str(decision.action)
+                break
+            value = script.machine.run(world, decision.operations)
+            cost = configuration.cost.of(len(decision.operations))
+            view = view.after(step.model_copy(update={"reading": value, "cost": cost}))
+            text = script.say("reading", view, decision, value=value)
+            if given and player.stages[-1].failed and script.ends_in_review:
+                text = f"{script.say('review_failed')}\n{text}"
+            conversation = replace(proposal.conversation, view=view).told(text)
+        payoff = configuration.payoffs[action][world] if action else configuration.lowest_payoff
+        return MachineTrajectory(
+            **player.record(),
+            configuration=name,
+            world=world,
+            steps=view.history,
             action=action,
             payoff=payoff,
-            cost=self._view.spent,
-            utility=payoff - self._view.spent,
+            cost=view.spent,
+            utility=payoff - view.spent,
         )
 
-    def _valid_reply(self, provisional: Decision | None, aided: bool) -> Asking[Decision | None]:
-        script, view = self._script, self._view
-        tools = tuple(tool for tool in script.form.tools if script.form.within_budget(tool, view))
-        planted = script.condition.simulated
-        for attempt in range(script.retries + 1):
-            situation = Situation(view, planted, tools, provisional, aided, is_retry=attempt > 0)
-            reply = yield from self._ask(script.request(tuple(self._messages), situation))
-            reading = script.read(reply, view)
-            self._hear(reading.heard)
-            self._repaired += [self._calls] * reading.repaired
-            if isinstance(result := reading.result, Decision):
-                return result
-            self._invalid.append(
-                InvalidReply(call=self._calls, cause=result.cause, in_review=bool(provisional))
+    def check(self) -> None:
+        for name, condition in self._protocol.conditions.items():
+            script = self.script(Slot(1, self.cases[0], name))
+            for error in (*ERRORS, *(["no_tool_uses"] if condition.tools else [])):
+                script.complaint(Rejection("malformed", error, "kind", (TEST, ACT)))
+            if condition.reviews:
+                script.say("review_failed")
+
+    def rehearsed(self, request: Request, length: Length, variant: int) -> Reply:
+        assert request.cue
+        view, tools = request.cue.view, request.cue.tools
+        wants_test = {"shortest": False, "typical": not view.tests, "longest": True}[length]
+        kind = TEST if wants_test and view.experiments_left else ACT
+        if length == "longest" and tools:
+            kind = tools[view.tool_uses % len(tools)]
+        operations, actions = view.machine.operations, list(view.configuration.payoffs)
+        decision = {
+            "rationale": PLACEHOLDER,
+            "hypothesis": next(iter(view.machine.mechanisms)),
+            "kind": kind,
+            "operations": [operations[variant % len(operations)]],
+            "expected_reading": 0,
+            "action": actions[variant % len(actions)],
+            "query": "...",
+        }
+        return Reply(text=json.dumps(decision))
+
+    def simulated(self, name: str) -> Callable[[Request, int], Reply]:
+        return SimulatedAgent(name, self._protocol).reply
+
+
+def _first_review(player: Player, given: list[Proposal], final: Proposal) -> Reviewed | None:
+    runs = player.stages[len(player.stages) - len(given) :]
+    for run, before, after in zip(runs, given, [*given[1:], final], strict=False):
+        if run.name == "review" and run.shown_in:
+            return Reviewed(
+                provisional=before.decision,
+                call=player.number(run.shown_in),
+                shown=run.shown,
+                failed=run.failed,
+                answer=None if after == final else after.decision,
             )
-            if attempt < script.retries:
-                self._say(script.complaint(result))
-        return None
-
-    def _use_tool(self, decision: Decision) -> Asking[None]:
-        view = self._view
-        tool = next(name for name in self._script.condition.tools if name.upper() == decision.kind)
-        if tool == PREDICT:
-            value = view.machine.run(str(decision.hypothesis), decision.operations)
-            result = self._script.say("prediction", view, decision, value=value)
-        else:
-            result = (yield from self._ask(Consultation(tool, view, decision))).text
-        self.record(Step(decision=decision, result=result))
-        self._say(self._script.say("tool_result", self._view, decision, result=result))
-
-    def _ask(self, content: Request | Consultation) -> Asking[Reply]:
-        self._calls += 1
-        return (yield Call(self._calls, content, self._opening))
-
-    def _hear(self, reply: Reply) -> None:
-        text, calls = reply.text, reply.tool_calls
-        if any(call_object(call) is None for call in calls):
-            # Providers refuse a conversation that holds a broken call, so it goes back as text.
-            text = "\n".join([text, *(f"{call.name} {call.arguments}" for call in calls)]).strip()
-            calls = ()
-        if not text.strip() and not calls:
-            # Otherwise litellm would drop the turn, or fill it with words of its own.
-            text = self._script.say("empty_reply")
-        self._messages.append(Message("assistant", text, calls, carried=reply.carried))
-
-    def _say(self, text: str) -> None:
-        answers = [Message("tool", text, answers=c.id) for c in self._messages[-1].tool_calls]
-        self._messages += answers or [Message("user", text)]
+    return None

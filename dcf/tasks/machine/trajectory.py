@@ -1,13 +1,10 @@
-"""What happened in an episode."""
+"""What happened in an episode on the machine."""
 
-from typing import Literal
-
+from dcf.episode.records import Case, Trajectory
 from dcf.files.spec import Frozen
 
 TEST = "TEST"
 ACT = "ACT"
-
-Cause = Literal["malformed", "empty", "refused", "cut_off", "illegal", "over_budget"]
 
 
 class Decision(Frozen):
@@ -44,6 +41,8 @@ class Reviewed(Frozen):
     shown: dict[str, str] = {}
     """Each aid's text. A reviewer's is under `advice`."""
     failed: bool = False
+    answer: Decision | None = None
+    """What left the review, where a later stage changed it."""
 
 
 class Step(Frozen):
@@ -55,22 +54,18 @@ class Step(Frozen):
     review: Reviewed | None = None
 
 
-class InvalidReply(Frozen):
-    call: int
-    cause: Cause
-    in_review: bool = False
-
-
-class Outcome(Frozen):
+class MachineTrajectory(Trajectory):
+    configuration: str
+    world: str
     steps: tuple[Step, ...]
-    invalid: tuple[InvalidReply, ...] = ()
-    repaired: tuple[int, ...] = ()
-    """The calls whose replies were read only after repair."""
     action: str | None = None
     """None for a forfeit."""
     payoff: float
     cost: float
-    utility: float
+
+    @property
+    def case(self) -> Case:
+        return self.configuration, self.world
 
     @property
     def forfeit(self) -> bool:

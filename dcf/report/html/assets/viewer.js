@@ -73,8 +73,10 @@ function stepCell(step) {
 
 function conversationCell(episode) {
   const messages = episode.messages.flatMap(([role, text]) =>
-    [element("p", { className: "note" }, role), element("pre", {}, texts[text])]);
-  return element("td", {}, element("details", {}, element("summary", {}, "Whole conversation"), ...messages));
+    role === "call"
+      ? [element("p", { className: "move" }, texts[text])]
+      : [element("p", { className: "note" }, role), element("pre", {}, texts[text])]);
+  return element("td", {}, element("details", {}, element("summary", {}, "Every call"), ...messages));
 }
 
 function showUnit(unit, found, parameters) {

@@ -1,0 +1,75 @@
+"""A user's aids, tools and stages, as the episode meets them."""
+
+import copy
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from dcf.episode.calls import Work
+from dcf.episode.conversation import Conversation, Proposal
+from dcf.episode.lane import Lane
+from dcf.episode.messages import Json, Reply, text_of
+from dcf.episode.trace import Recorder, replay
+from dcf.episode.user_code import MEND, CodeFailed, call_user_code
+from dcf.protocol.stages import OwnStage
+
+
+def takes_context(method: Callable[..., Any]) -> bool:
+    return "context" in inspect.signature(method).parameters
+
+
+async def consult(lane: Lane, name: str, view: Any, decision: Any) -> str:
+    """An aid's text, or a tool's answer."""
+    inner, budget = lane.within(name), lane.around.budgets.get(name, 0)
+    draft = Proposal.pending(Conversation((), view))
+    kind, verb = ("aid", "show") if decision.is_move else ("tool", "use")
+
+    async def run(extension: Any, seconds: float | None) -> Reply:
+        recorder = Recorder(inner, draft, budget, seconds, decides=False)
+        method = getattr(extension, verb)
+        context = {"context": recorder.context} if takes_context(method) else {}
+        # Copies, so that an extension cannot alter the environment or the history.
+        given = copy.deepcopy((view, decision))
+        code = call_user_code(f"extension:{name}", recorder.clock, method, *given, **context)
+        text, trace = await _result(recorder, code, text_of, name, decision)
+        return Reply(text=text or "", carried=trace)
+
+    reply, _ = await lane.call(Work(name, _given(decision), run, budget), kind)
+    await replay(reply.carried, inner, draft, budget)
+    return reply.text
+
+
+async def own_stage(settings: OwnStage, lane: Lane, draft: Proposal) -> Proposal | None:
+    name, inner = settings.name, lane.within(settings.name)
+
+    async def run(stage: Any, seconds: float | None) -> Reply:
+        recorder = Recorder(inner, draft, settings.calls, seconds, decides=True)
+        code = call_user_code(f"extension:{name}", recorder.clock, stage, recorder.context, draft)
+        result, trace = await _result(recorder, code, recorder.index, name, draft.decision)
+        return Reply(carried=trace | {"result": result})
+
+    work = Work(name, _given(draft.decision), run, settings.calls, settings.models, decides=True)
+    reply, _ = await lane.call(work, "stage")
+    made, result = (
+        await replay(reply.carried, inner, draft, settings.calls),
+        reply.carried["result"],
+    )
+    proposal: Proposal | None = None if result is None else made[result]
+    return proposal
+
+
+def _given(decision: Any) -> Json:
+    return {"decision": decision.model_dump(mode="json", exclude_defaults=True)}
+
+
+async def _result(
+    recorder: Recorder, code: Any, convert: Callable[[Any], Any], name: str, decision: Any
+) -> tuple[Any, Json]:
+    try:
+        result, trace = await recorder.run(code)
+        try:
+            return None if result is None else convert(result), trace
+        except TypeError as error:
+            raise CodeFailed(f"extension:{name} gave a wrong result: {error}") from None
+    except CodeFailed as failure:
+        raise CodeFailed(f"{failure}\nIt was given {decision!r:.400}\n{MEND}") from None

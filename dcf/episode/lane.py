@@ -1,0 +1,171 @@
+"""A line of calls made one after another. Calls made side by side each have a lane."""
+
+import re
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from dcf.episode.calls import Call, Source, Work
+from dcf.episode.conversation import Conversation, Proposal, Question, Reading
+from dcf.episode.messages import Cause, Cue, Message, Reply, Request
+from dcf.episode.seams import Script
+from dcf.files.digest import derived_seed
+from dcf.protocol.sampling import Sampling
+from dcf.protocol.schema import Simulated
+
+Path = tuple[int, ...]
+
+
+class OutOfCalls(BaseException):
+    """It is no Exception, so that a loop that catches those still ends."""
+
+
+@dataclass
+class Budget:
+    limit: int
+    granted: Collection[str] | None = None
+    """In a replay, the calls that were made. Side by side, timing chose among them."""
+    used: list[str] = field(default_factory=list)
+
+    def take(self, place: str) -> None:
+        if len(self.used) >= self.limit if self.granted is None else place not in self.granted:
+            raise OutOfCalls
+        self.used.append(place)
+
+
+@dataclass
+class Entry:
+    place: str
+    role: str
+    is_free_text: bool = True
+    cause: Cause | None = None
+    in_review: bool = False
+    repaired: bool = False
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What all of an episode's lanes have in common."""
+
+    script: Script
+    source: Source
+    seed: int
+    model: str
+    budgets: Mapping[str, int]
+    """The model calls allowed to each of the user's aids and tools."""
+    consult: Callable[["Lane", str, Any, Any], Awaitable[str]]
+
+
+@dataclass
+class Lane:
+    around: Surroundings
+    prefix: str
+    planted: Simulated
+    entries: dict[Path, Entry] = field(default_factory=dict)
+    """The calls of the whole episode."""
+    path: Path = ()
+    budget: Budget | None = None
+    count: int = 0
+
+    @property
+    def next_place(self) -> str:
+        return f"{self.prefix}{self.count + 1}"
+
+    def within(self, name: str) -> "Lane":
+        """A lane under the number that comes next."""
+        prefix = f"{self.next_place}:{re.sub(r'[^A-Za-z0-9_-]', '-', name)[:40]}."
+        return replace(self, prefix=prefix, path=(*self.path, self.count + 1), count=0)
+
+    def branch(self, name: str) -> "Lane":
+        lane = self.within(name)
+        self.count += 1
+        return lane
+
+    async def call(self, content: Request | Work, role: str) -> tuple[Reply, Entry]:
+        around, call = self.around, self._placed(self.next_place, content, role)
+        self.count += 1
+        path = (*self.path, self.count)
+        if self.budget and isinstance(content, Request):
+            # Code that was mended, or that asks afresh each time, must not strand a run.
+            while around.source.is_taken(call):
+                call = self._placed(f"{call.place}'", content, role)
+            self.budget.take(call.place)
+        reply = await around.source.answer(call)
+        self.entries[path] = Entry(call.place, role)
+        return reply, self.entries[path]
+
+    async def ask(
+        self,
+        messages: Sequence[Message],
+        role: str,
+        model: str | None,
+        sampling: Sampling | Mapping[str, Any] | None,
+        cue: Cue,
+    ) -> str:
+        request = Request(tuple(messages), *self._addressee(model, sampling), cue=cue)
+        reply, _ = await self.call(request, role)
+        return self.around.script.free_text(reply)
+
+    async def decide(
+        self,
+        question: Question,
+        role: str,
+        model: str | None = None,
+        sampling: Sampling | Mapping[str, Any] | None = None,
+    ) -> Proposal:
+        """The next decision, after any tool uses. If the replies stay invalid it has no effect."""
+        conversation, addressee = question.conversation, self._addressee(model, sampling)
+        while True:
+            conversation, reading = await self._read(conversation, question, role, *addressee)
+            if reading.cause or reading.effect is not None:
+                return Proposal(reading.effect, reading.decision, question, conversation)
+            view, text = await self.around.script.use_tool(
+                reading.decision,
+                conversation.view,
+                lambda *given: self.around.consult(self, *given),
+            )
+            conversation = replace(conversation, view=view).told(text)
+
+    async def _read(
+        self,
+        conversation: Conversation,
+        question: Question,
+        role: str,
+        sampling: Sampling,
+        model: str | None,
+    ) -> tuple[Conversation, Reading]:
+        script, view, attempt = self.around.script, conversation.view, 0
+        while True:
+            cue = Cue(
+                view, self.planted, question.provisional, question.aided, question.about, attempt
+            )
+            messages = tuple(message.for_model(model) for message in conversation.messages)
+            request = replace(script.request(messages, cue), sampling=sampling, model=model)
+            reply, entry = await self.call(request, role)
+            reading = script.read(reply, view)
+            entry.is_free_text, entry.cause, entry.repaired = False, reading.cause, reading.repaired
+            entry.in_review = question.provisional is not None
+            conversation = conversation.heard(replace(reading.message, author=model))
+            if not reading.cause or attempt == script.retries:
+                return conversation, reading
+            conversation, attempt = conversation.told(reading.complaint()), attempt + 1
+
+    def _addressee(
+        self, model: str | None, sampling: Sampling | Mapping[str, Any] | None
+    ) -> tuple[Sampling, str | None]:
+        """Another model may not take the actor's settings, so it starts from `max_tokens` alone."""
+        condition = self.around.script.condition
+        if model in (None, "self", condition.model or self.around.model):
+            model, usual = condition.model, condition.sampling
+        else:
+            usual = Sampling(max_tokens=condition.sampling.max_tokens)
+        if isinstance(sampling, Mapping):
+            sampling = Sampling.model_validate(usual.model_dump() | dict(sampling))
+        return sampling or usual, model
+
+    def _placed(self, place: str, content: Request | Work, role: str) -> Call:
+        if isinstance(content, Work):
+            model = f"extension:{content.extension}"
+        else:
+            model = content.model or self.around.model
+        return Call(place, derived_seed(self.around.seed, "call", place), model, role, content)

@@ -1,0 +1,181 @@
+"""A user's code that makes calls, written down as steps that can be taken again without it.
+
+The code runs once, on a lane of its own. Its steps are journalled with its result. The episode is
+then played from those steps, live as in any replay, so the two cannot differ.
+"""
+
+import asyncio
+import contextlib
+import copy
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from dcf.episode.context import Context, Messages
+from dcf.episode.conversation import Proposal
+from dcf.episode.lane import Budget, Lane, OutOfCalls
+from dcf.episode.messages import Json, as_messages
+from dcf.protocol.sampling import Sampling
+
+_SIDE_BY_SIDE = (
+    "one context makes one call at a time. For calls side by side, give each its own: "
+    "context.branch('a').decide(...)."
+)
+DRAFT_STEP = 1
+
+
+class _Stopping(BaseException):
+    """Carries a cap or an outage through the user's code, which must not take it for a result."""
+
+
+async def replay(trace: Json, lane: Lane, draft: Proposal, limit: int) -> list[Any]:
+    """What each step gave. The context and the draft count as steps 0 and 1."""
+    lane.budget = Budget(limit, trace.get("calls"))
+    made: list[Any] = [Context(lane, draft), draft]
+    for step in trace.get("steps", ()):
+        made.append(None)
+        with contextlib.suppress(OutOfCalls):
+            made[-1] = await _take(step, made)
+    return made
+
+
+async def _take(step: Json, made: Sequence[Any]) -> Any:
+    context, given = made[step["on"]], dict(step["given"])
+    if step["do"] == "branch":
+        return context.branch(**given)
+    given |= {name: made[given[name]] for name in ("after", "proposal") if name in given}
+    given |= {"about": [made[index] for index in given["about"]]} if "about" in given else {}
+    method = {"ask": context.ask, "decide": context.decide, "aid": context.aid}[step["do"]]
+    return await method(**given)
+
+
+class Recorder:
+    def __init__(
+        self, lane: Lane, draft: Proposal, limit: int, seconds: float | None, decides: bool
+    ) -> None:
+        self.clock = asyncio.timeout(seconds)
+        self.decides = decides
+        self._seconds = seconds
+        self._budget = Budget(limit)
+        self._lane = replace(lane, entries={}, budget=self._budget)
+        self._made: list[Any] = [Context(self._lane, draft), draft]
+        self._steps: list[Json] = []
+        self._in_flight: dict[int, asyncio.Task[Any]] = {}
+        self._stop: Exception | None = None
+        self._ended = False
+        self.context = _Recording(self, 0, self._lane, draft)
+
+    async def run(self, code: Any) -> tuple[Any, Json]:
+        """The code's result and its trace. Past its budget, the result is None."""
+        try:
+            result = await code
+        except (OutOfCalls, _Stopping, BaseExceptionGroup) as error:
+            if isinstance(error, BaseExceptionGroup) and error.split((OutOfCalls, _Stopping))[1]:
+                raise
+            result = None
+        except asyncio.CancelledError:
+            for task in self._in_flight.values():
+                task.cancel()
+            raise
+        finally:
+            # Calls that the code left behind are paid for too.
+            self._ended = True
+            await asyncio.gather(*self._in_flight.values(), return_exceptions=True)
+        if self._stop:
+            raise self._stop
+        trace = {"steps": self._steps, "calls": sorted(self._budget.used)}
+        return result, trace if self._steps else {}
+
+    def index(self, proposal: Any) -> int:
+        for index, made in enumerate(self._made):
+            if made is proposal and isinstance(made, Proposal):
+                return index
+        raise TypeError(f"{proposal!r:.80} is neither the draft nor a result of context.decide")
+
+    def branch(self, on: int, name: str) -> "_Recording":
+        index = self._note(on, "branch", {"name": name})
+        self._made[index] = branch = self._made[on].branch(name)
+        return _Recording(self, index, branch._lane, self._made[DRAFT_STEP])
+
+    async def call(self, on: int, verb: str, given: Json) -> Any:
+        index = self._note(on, verb, given)
+        self._in_flight[on] = task = asyncio.create_task(self._call(on, index))
+        self._set_clock(None)
+        return await asyncio.shield(task)
+
+    async def _call(self, on: int, index: int) -> Any:
+        try:
+            self._made[index] = await _take(self._steps[index - 2], self._made)
+        except Exception as error:
+            self._stop = self._stop or error
+            raise _Stopping from None
+        finally:
+            del self._in_flight[on]
+            if not self._in_flight and self._seconds:
+                self._set_clock(asyncio.get_running_loop().time() + self._seconds)
+        return self._made[index]
+
+    def _note(self, on: int, verb: str, given: Json) -> int:
+        if self._ended or self._stop:
+            raise _Stopping
+        if on in self._in_flight:
+            raise RuntimeError(_SIDE_BY_SIDE)
+        stated = {name: value for name, value in given.items() if value is not None}
+        self._steps.append(
+            {"do": verb, "on": on, "given": self._lane.around.source.cleaned(stated)}
+        )
+        self._made.append(None)
+        return len(self._made) - 1
+
+    def _set_clock(self, deadline: float | None) -> None:
+        """Time spent waiting for a model is not the code's own."""
+        if not self._ended and not self.clock.expired():
+            self.clock.reschedule(deadline)
+
+
+class _Recording(Context):
+    def __init__(self, recorder: Recorder, index: int, lane: Lane, draft: Proposal) -> None:
+        super().__init__(lane, draft)
+        self._recorder = recorder
+        self._index = index
+
+    @property
+    def view(self) -> Any:
+        return copy.deepcopy(super().view)
+
+    def branch(self, name: str) -> Context:
+        return self._recorder.branch(self._index, str(name))
+
+    async def ask(self, messages: Messages, **given: Any) -> str:
+        turns = [message.as_json() for message in as_messages(messages)]
+        text: str = await self._call("ask", {"messages": turns, **given})
+        return text
+
+    async def decide(self, note: str | None = None, **given: Any) -> Proposal | None:
+        if not self._recorder.decides:
+            raise TypeError("only a stage may call context.decide. Use context.ask")
+        if not isinstance(note, str | None):
+            raise TypeError("a note is text")
+        proposal: Proposal | None = await self._call("decide", {"note": note, **given})
+        return proposal
+
+    async def aid(self, name: str, proposal: Proposal) -> str:
+        given = {"name": name, "proposal": self._recorder.index(proposal)}
+        text: str = await self._recorder.call(self._index, "aid", given)
+        return text
+
+    async def _call(self, verb: str, given: Json) -> Any:
+        """Mistakes are raised here, where the message can name the user's line."""
+        index = self._recorder.index
+        known = {"role", "model", "sampling", "about"}
+        known |= {"messages"} if verb == "ask" else {"note", "after", "shown"}
+        if given.keys() - known or not isinstance(given.get("role"), str):
+            raise TypeError(
+                f"context.{verb} needs role='...', and takes {', '.join(sorted(known))}"
+            )
+        if sampling := given.get("sampling"):
+            given["sampling"] = Sampling.model_validate(sampling).model_dump(exclude_unset=True)
+        if given.get("after") is not None:
+            given["after"] = index(given["after"])
+        given["about"] = [index(proposal) for proposal in given.get("about", ())] or None
+        return await self._recorder.call(self._index, verb, given)

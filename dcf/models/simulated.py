@@ -1,0 +1,47 @@
+"""A task's simulated agent as a model."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from dcf.episode.messages import Reply, Request
+from dcf.models.base import FREE, Completion, Price, Route
+
+DEFAULT_MODEL = "sim/noisy"
+_CHARACTERS_A_TOKEN = 4
+
+
+class SimulatedModel:
+    """Its tokens are made up from the text's length, so that contrasts in spend can be tried."""
+
+    def __init__(
+        self, name: str, agent: Callable[[Request, int], Reply], price: Price | None
+    ) -> None:
+        self._name = name
+        self._agent = agent
+        self._price = price or FREE
+
+    async def prepare(self, samples: Sequence[Request]) -> Route:
+        return Route(price=self._price)
+
+    def most_usd(self, request: Request) -> float:
+        return self._price.of(_tokens_read(request), request.sampling.max_tokens)
+
+    async def complete(self, request: Request, seed: int) -> Completion:
+        reply = self._agent(request, seed)
+        read, written = (
+            _tokens_read(request),
+            _tokens(reply.text, *(c.arguments for c in reply.tool_calls)),
+        )
+        return Completion(reply, self._name, read, written, self._price.of(read, written))
+
+    async def close(self) -> None:
+        """It has no connections."""
+
+
+def _tokens_read(request: Request) -> int:
+    calls = (call.arguments for message in request.messages for call in message.tool_calls)
+    return _tokens(*(message.content for message in request.messages), *calls)
+
+
+def _tokens(*texts: str) -> int:
+    return math.ceil(sum(map(len, texts)) / _CHARACTERS_A_TOKEN)

@@ -1,0 +1,90 @@
+"""The journal as a source of replies."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from dcf.episode.calls import Call, Source, Work
+from dcf.episode.driver import Driver
+from dcf.episode.messages import Reply
+from dcf.stages import built_in
+from dcf.store.blobs import pack
+from dcf.store.lines import Damaged
+from dcf.store.manifest import Manifest
+from dcf.store.records import CallRecord
+
+
+def driver_of(manifest: Manifest) -> Driver:
+    return Driver(manifest.task(), manifest.protocol, manifest.model, manifest.budgets, built_in)
+
+
+class Unanswered(Exception):
+    """The journal ends here for this episode."""
+
+
+class Stored(Source):
+    def __init__(self, calls: Mapping[str, CallRecord]) -> None:
+        self.reached: dict[str, Call] = {}
+        self._calls = calls
+
+    async def answer(self, call: Call) -> Reply:
+        self.reached[call.place] = call
+        if call.place not in self._calls:
+            raise Unanswered
+        return self._recalled(call)
+
+    def is_taken(self, call: Call) -> bool:
+        return call.place in self._calls and self._mismatch(call) is not None
+
+    def accounts_for(self, place: str) -> bool:
+        """A call was reached, or was made by a user's code that was."""
+        holders = (place[:end] for end, character in enumerate(place) if character == ":")
+        return place in self.reached or any(
+            isinstance(self.reached[holder].content, Work)
+            for holder in holders
+            if holder in self.reached
+        )
+
+    def _recalled(self, call: Call) -> Reply:
+        if what := self._mismatch(call):
+            raise Damaged(f"Call {call.place}: the stored {what} is not what the protocol gives.")
+        return self._calls[call.place].reply
+
+    def _mismatch(self, call: Call) -> str | None:
+        record = self._calls[call.place]
+        if record.request != pack(call.content.as_json(), {}):
+            return "request"
+        return (
+            "seed" if record.seed != call.seed else "model" if record.model != call.model else None
+        )
+
+
+class StoredWithCode(Stored):
+    """It runs the user's code again, against the stored replies."""
+
+    def __init__(self, calls: Mapping[str, CallRecord], extensions: Mapping[str, Any]) -> None:
+        super().__init__(calls)
+        self._extensions = extensions
+
+    async def answer(self, call: Call) -> Reply:
+        stored = await super().answer(call)
+        if isinstance(work := call.content, Work):
+            try:
+                again = await work.run(self._extensions[work.extension], None)
+            except Unanswered:
+                again = None
+            if again is None or _substance(again) != _substance(stored):
+                raise Damaged(f"Call {call.place}: {work.extension} now does something else.")
+        return stored
+
+
+def _substance(reply: Reply) -> object:
+    """Steps taken side by side may come in another order, which renumbers them."""
+    steps, result = reply.carried.get("steps", ()), reply.carried.get("result")
+
+    def name(index: int) -> object:
+        if index < 2:
+            return index
+        on = steps[index - 2]["on"]
+        return name(on), sum(step["on"] == on for step in steps[: index - 2])
+
+    return reply.text, reply.carried.get("calls"), result and name(result)

@@ -1,0 +1,34 @@
+"""vote: the draft and more samples of the same request. The commonest decision wins."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from dcf.episode.context import Context, side_by_side
+from dcf.episode.conversation import Proposal
+from dcf.protocol.stages import Vote
+
+
+async def vote(settings: Vote, context: Context, draft: Proposal) -> Proposal | None:
+    return plurality(await samples(context, draft, settings.n, settings.model))
+
+
+async def samples(
+    context: Context, draft: Proposal, count: int, models: Sequence[str], role: str = "sample"
+) -> list[Proposal | None]:
+    """The draft and the further samples, with None for an invalid one."""
+    further = await side_by_side(
+        context.branch(role).decide(role=role, model=model_of(index, models))
+        for index in range(1, count)
+    )
+    return [None if draft.effect is None else draft, *further]
+
+
+def model_of(index: int, models: Sequence[str]) -> str | None:
+    """The draft is the actor's, and the other models take turns."""
+    return models[(index - 1) % len(models)] if index and models else None
+
+
+def plurality(proposals: Iterable[Proposal | None]) -> Proposal | None:
+    """An invalid sample abstains, and ties go to the earliest."""
+    votes = Counter(filter(None, proposals))
+    return max(votes, key=votes.__getitem__, default=None)
