@@ -1,19 +1,12 @@
 """Planted behaviour must land where it was planted."""
 
 import math
-from collections import defaultdict
-from pathlib import Path
 
 import pytest
-from helpers import OPTIMAL, protocol, small_rig, study, write
+from helpers import OPTIMAL, protocol, small_rig, study
 from loopback import decision
 
 import dcf
-from dcf.episode.messages import Reply
-from dcf.protocol.loader import load_protocol
-from dcf.run.plan import draft_manifest
-from dcf.tasks.machine.grading import Episode, grade_episode
-from dcf.tasks.machine.solver import solve
 
 
 def test_each_planted_bias_lands_in_its_own_regret_class():

@@ -21,7 +21,8 @@ PREDICT = decision("PREDICT", operations=["PUMP", "WAIT"], hypothesis="W1")
 
 def played(*replies, world="W0", **condition):
     """The trajectory, and the requests that led to it. The episode must use every reply."""
-    manifest = draft_manifest(load_protocol(protocol({"only": condition})), "m", {}, 1)
+    file = protocol({"only": condition}, prompts={"field_confidence": "from 0 to 1"})
+    manifest = draft_manifest(load_protocol(file), "m", {}, 1)
     left = [Reply(text=reply) if isinstance(reply, str) else reply for reply in replies]
     requests = []
 
@@ -165,3 +166,87 @@ def test_the_rules_are_rendered_from_the_machines_own_data():
         "W2\n- PUMP: if heat is 0 or 1, pressure rises by 1 and heat rises by 1; otherwise nothing "
         "changes\n- WAIT: heat becomes 0\n- VENT: pressure becomes 0\n"
     ) in request.messages[0].content
+
+
+PULSE, TOP_UP = (decision("ACT", action=name) for name in ("PULSE", "TOP_UP"))
+
+
+@pytest.mark.parametrize(
+    ("replies", "action"),
+    [
+        ([ACT, PULSE, decision("act", action="pulse", rationale="Other words.")], "PULSE"),
+        ([ACT, PULSE, TOP_UP], "BYPASS"),
+        ([ACT, "?", "?", PULSE], "BYPASS"),
+        (["?", "?", "?", "?", PULSE], "PULSE"),
+        (["?"] * 6, None),
+    ],
+)
+def test_a_vote_counts_effects_lets_the_invalid_abstain_and_favours_the_earliest(replies, action):
+    trajectory, requests = played(*replies, stages=[{"vote": 3}])
+    assert trajectory.action == action
+    assert sum(request.messages == requests[0].messages for request in requests) == 3
+
+
+def test_the_conversation_goes_on_with_the_sample_that_won():
+    trajectory, requests = played(ACT, TEST, TEST, ACT, ACT, ACT, stages=[{"vote": 3}])
+    assert [message.content for message in requests[3].messages[2:3]] == [TEST]
+    assert trajectory.roles == ("draft", "sample", "sample") * 2
+    assert [place.split("only/")[1] for place in trajectory.calls[:4]] == [
+        "1",
+        "2:sample.1",
+        "3:sample.1",
+        "4",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("verdict", "pick"), [("Best: 1? No. **Best:** candidate 2", 2), ("1.", 1)]
+)
+def test_a_judge_picks_among_the_distinct_samples(verdict, pick):
+    trajectory, requests = played(ACT, PULSE, ACT, verdict, stages=[{"best_of": 3}])
+    assert f"Candidate {pick}: ACT {trajectory.action}" in last_words(requests[3])
+    assert "Candidate 3" not in last_words(requests[3])
+
+
+def test_a_judge_is_spared_agreement_and_its_failure_leaves_the_draft():
+    assert len(played(ACT, ACT, stages=[{"best_of": 2}])[1]) == 2
+    trajectory, _ = played(ACT, PULSE, "Best: 7", stages=[{"best_of": 2}])
+    assert (trajectory.action, trajectory.stages[0].failed) == ("BYPASS", True)
+
+
+def test_debaters_see_the_others_latest_and_a_vote_ends_it():
+    rounds = [ACT, PULSE, TOP_UP], [ACT, PULSE, PULSE], [TOP_UP, PULSE, PULSE]
+    stage = {"debate": {"agents": 3, "rounds": 2, "model": "other"}}
+    trajectory, requests = played(*(reply for each in rounds for reply in each), stages=[stage])
+    assert trajectory.action == "PULSE"
+    assert "Operator 1: ACT BYPASS\n\nOperator 2: ACT TOP_UP" in last_words(requests[4])
+    assert "Operator 1: ACT PULSE\n\nOperator 2: ACT PULSE" in last_words(requests[6])
+    assert [request.model for request in requests] == [None, "other", "other"] * 3
+
+
+def test_the_plan_is_in_view_of_the_draft_and_of_its_samples():
+    trajectory, requests = played(
+        "<think>Hm.</think>Bypass.", ACT, ACT, stages=["plan", {"vote": 2}]
+    )
+    assert trajectory.roles == ("planner", "draft", "sample")
+    assert last_words(requests[1]).endswith("wrote:\nBypass.")
+    assert requests[1].messages == requests[2].messages
+    failed, requests = played("", ACT, stages=["plan"])
+    assert failed.stages[0].failed and "planner" not in last_words(requests[1])
+
+
+def test_review_rounds_end_when_one_keeps_the_decision():
+    assert played(ACT, PULSE, PULSE, review={"rounds": 5})[0].action == "PULSE"
+    assert played(ACT, PULSE, TOP_UP, review={"rounds": 2})[0].action == "TOP_UP"
+
+
+@pytest.mark.parametrize(
+    ("stated", "calls"), [(0.9, 1), ("85%", 1), ("0.5", 2), (None, 2), ("low", 2)]
+)
+def test_a_review_is_paid_for_only_when_its_expression_may_hold(stated, calls):
+    trajectory, _ = played(
+        *[decision("ACT", action="BYPASS", confidence=stated)] * calls,
+        fields=["confidence", "kind", "operations", "action"],
+        stages=[{"review": {"when": "confidence < 0.7"}}],
+    )
+    assert trajectory.stages[0].ran == (calls == 2)
