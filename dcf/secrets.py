@@ -62,10 +62,16 @@ def scrubbed(text: str, spared: Container[str] = ()) -> str:
 
 def scrubbed_json(value: Any, spared: Container[str] = ()) -> Any:
     """The value as it may be stored: without keys, and without lone surrogates."""
+    text = json.dumps(value)
+    is_clean = "\\ud" not in text and not any(secret in text for secret in tuple(_known))
+    return value if is_clean else _scrubbed_parts(value, spared)
+
+
+def _scrubbed_parts(value: Any, spared: Container[str]) -> Any:
     if isinstance(value, dict):
-        return {well_formed(key): scrubbed_json(item, spared) for key, item in value.items()}
+        return {well_formed(key): _scrubbed_parts(item, spared) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [scrubbed_json(item, spared) for item in value]
+        return [_scrubbed_parts(item, spared) for item in value]
     return scrubbed(well_formed(value), spared) if isinstance(value, str) else value
 
 

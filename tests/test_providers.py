@@ -337,3 +337,14 @@ def test_a_finished_run_is_not_passed_off_as_another_servers(server):
     run_on(server)
     with pytest.raises(dcf.InputError, match="the server of"):
         run_on(server, api_base=server.url.replace("127.0.0.1", "localhost"))
+
+
+def test_cached_tokens_are_priced_as_such(server):
+    choice = {"message": {"content": decision("ACT", action="BYPASS")}, "finish_reason": "stop"}
+    usage = {"prompt_tokens": 700, "completion_tokens": 40, "total_tokens": 740}
+    usage["prompt_tokens_details"] = {"cached_tokens": 600}
+    server.script = lambda seen: Raw(
+        200, {"model": "gpt-5.4-nano", "choices": [choice], "usage": usage}
+    )
+    spent = dcf.analyze(run_on(server)).spent
+    assert spent.usd == pytest.approx(3 * (100 * 2e-7 + 600 * 2e-8 + 40 * 1.25e-6))

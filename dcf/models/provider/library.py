@@ -26,6 +26,8 @@ class _Withheld(BaseException):
     """Ends a rehearsal just before the request would leave. litellm catches every Exception."""
 
 
+_LOWEST_TIER = 30_000
+_USUAL_SERVICE = {None, "default", "standard"}
 _exchange: ContextVar[Exchange | None] = ContextVar("exchange", default=None)
 _rehearsing: ContextVar[bool] = ContextVar("rehearsing", default=False)
 
@@ -34,7 +36,10 @@ _rehearsing: ContextVar[bool] = ContextVar("rehearsing", default=False)
 def library() -> Any:
     # Otherwise the import reads a .env file, and fetches model data that it swaps in mid-run.
     os.environ.update(
-        LITELLM_MODE="PRODUCTION", LITELLM_LOCAL_MODEL_COST_MAP="True", LITELLM_OFFLINE_MODE="true"
+        LITELLM_MODE="PRODUCTION",
+        LITELLM_LOCAL_MODEL_COST_MAP="True",
+        LITELLM_OFFLINE_MODE="true",
+        LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS="True",
     )
     # The import builds about a million long-lived objects, and collecting among them is slow.
     collecting = gc.isenabled()
@@ -105,8 +110,8 @@ class LibraryTransport:
             _note_failure(error, exchange)
             return
         exchange.translated = response.model_dump(exclude_none=True, warnings=False)
-        with suppress(Exception):  # It raises nothing more specific.
-            if self._priced:
+        if self._priced and _has_special_rates(exchange.translated):
+            with suppress(Exception):  # It raises nothing more specific.
                 exchange.listed_usd = library().completion_cost(response)
 
     async def close(self) -> None:
@@ -123,6 +128,17 @@ class LibraryTransport:
             )
         finally:
             _exchange.reset(token)
+
+
+def _has_special_rates(response: Json) -> bool:
+    """Asking litellm for a cost takes a fifth of a call's time, so plain usage is priced here."""
+    usage = response.get("usage", {})
+    parts = {**usage.get("prompt_tokens_details", {}), **usage.get("completion_tokens_details", {})}
+    return (
+        any(count for name, count in parts.items() if name != "text_tokens")
+        or usage.get("prompt_tokens", 0) > _LOWEST_TIER
+        or {response.get("service_tier"), usage.get("service_tier")} - _USUAL_SERVICE != set()
+    )
 
 
 def _note_failure(error: Exception, exchange: Exchange) -> None:

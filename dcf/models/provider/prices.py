@@ -11,19 +11,24 @@ from dcf.models.base import Price
 
 
 @cache
-def _table() -> dict[str, Json]:
+def _text() -> str:
     """Read as a file, since importing litellm takes seconds and 250 MB."""
     spec = find_spec("litellm")
     assert spec and spec.origin
     path = Path(spec.origin).with_name("model_prices_and_context_window_backup.json")
-    table: dict[str, Json] = json.loads(path.read_bytes())
-    return table
+    return path.read_text(encoding="utf-8")
+
+
+@cache
+def _entry(name: str) -> Json:
+    table: dict[str, Json] = json.loads(_text()) if json.dumps(name) in _text() else {}
+    return table.get(name, {})
 
 
 def listing(model: str, provider: str) -> Json:
     """Only an exact entry counts: litellm prices a model that merely looks familiar at zero."""
     bare = re.sub(r"^(converse|invoke)/", "", model.removeprefix(f"{provider}/"))
-    entries = (_table().get(name, {}) for name in (model, f"{provider}/{bare}", bare))
+    entries = map(_entry, (model, f"{provider}/{bare}", bare))
     # Bedrock's and Vertex's models are listed by family, as in vertex_ai-anthropic_models.
     family = re.compile(rf"{re.escape(provider)}(_converse|-.*)?")
     return next((e for e in entries if family.fullmatch(e.get("litellm_provider", ""))), {})
