@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from dcf.analysis.external import Layout
 from dcf.analysis.results import Study
-from dcf.analysis.source import analyze_source
+from dcf.analysis.source import analyze_sources
 from dcf.errors import RunStopped
 from dcf.models.connection import Connection
 from dcf.models.python_agent import Agent
@@ -119,6 +119,7 @@ def analyze(
     source: Location,
     *,
     contrasts: str | Sequence[str] = (),
+    price: str | Sequence[str] = (),
     margin: float | None = None,
     block_column: str = "block",
     condition_column: str = "condition",
@@ -126,10 +127,15 @@ def analyze(
     weight_column: str | None = None,
     decimal: str | None = None,
 ) -> Study:
-    """The results of a run folder, or of a CSV file. All but `contrasts` are for the latter."""
+    """The results of a run folder, or of a CSV file.
+
+    `price` reprices a run's stored tokens, as "IN,OUT" or "MODEL=IN,OUT" in US dollars a million
+    tokens. The arguments after it are for a CSV file.
+    """
+    price = [price] if isinstance(price, str) else price
     contrasts = [contrasts] if isinstance(contrasts, str) else contrasts
     layout = Layout(block_column, condition_column, utility_column, weight_column, decimal)
-    return analyze_source(Path(source), contrasts, layout, margin)
+    return analyze_sources([Path(source)], contrasts, layout, margin, price)[0]
 
 
 def episodes(run: Location) -> "pd.DataFrame":

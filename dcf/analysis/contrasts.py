@@ -1,78 +1,141 @@
-"""A run's contrasts, from its episodes."""
+"""Contrasts between conditions. Nothing here knows the task."""
 
+import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import get_args
 
-import numpy as np
-
-from dcf.analysis.grades import REGRET_CLASSES, Episode
-from dcf.analysis.inference import infer
-from dcf.analysis.intervals import Values, t_interval
-from dcf.analysis.results import ContrastResult, Estimate, WithoutForfeits
+from dcf.analysis.equal_spend import (
+    NoMixture,
+    find_mixture,
+    is_steady,
+    mixture_sentences,
+    pseudo_values,
+)
+from dcf.analysis.inference import infer, infer_jackknifed, infer_spend, no_inference
+from dcf.analysis.resampling import vote_sizes
+from dcf.analysis.results import ContrastResult, Estimate, Inference, Mixture, Status
+from dcf.analysis.sample import Sample
+from dcf.analysis.spend import SPEND_WORDS, SPENDS, known_mean
 from dcf.errors import InputError
 from dcf.protocol.linear import parse_weights
-from dcf.protocol.schema import Contrast
+from dcf.protocol.schema import Condition, Contrast, Metric, Protocol
 
-_OTHER_SCORE = {"score": "adjusted_score", "adjusted_score": "score"}
+_SCORES = ("score", "adjusted_score")
 
 
-class Grid:
-    """Whole blocks' episodes, as arrays of block × unit × condition."""
+@dataclass(frozen=True)
+class Rules:
+    """What a verdict needs beside the data."""
 
-    def __init__(self, episodes: Sequence[Episode], units: int, conditions: Sequence[str]) -> None:
-        self._episodes = episodes
-        self._conditions = list(conditions)
-        self._shape: tuple[int, ...] = (-1, units, len(conditions))
-        self._cells: dict[str, Values] = {}
-
-    def by_block(self, metric: str, weights: Mapping[str, float]) -> Values:
-        totals: Values = self._by_unit(metric, weights).sum(axis=1)
-        return totals
-
-    def without_forfeits(self, metric: str, weights: Mapping[str, float]) -> WithoutForfeits | None:
-        forfeits = np.reshape([e.trajectory.forfeit for e in self._episodes], self._shape)
-        compared = np.array([name in weights for name in self._conditions])
-        kept = (forfeits * compared).sum(axis=2) == 0
-        if kept.all() or not kept.any():
-            return None
-        shares = np.reshape([e.weight for e in self._episodes], self._shape)[:, :, 0] * kept
-        # The adjusted score rests on every world being played, so it has no such version.
-        by_unit = self._by_unit("score" if metric == "adjusted_score" else metric, weights)
-        left = kept.any(axis=1)
-        differences = (by_unit * kept).sum(axis=1)[left] / shares.sum(axis=1)[left]
-        return WithoutForfeits(**dict(_estimate(differences)), units_dropped=int((~kept).sum()))
-
-    def _by_unit(self, metric: str, weights: Mapping[str, float]) -> Values:
-        if metric not in self._cells:
-            contributions = [episode.contribution(metric) for episode in self._episodes]
-            self._cells[metric] = np.reshape(contributions, self._shape)
-        vector = np.array([weights.get(name, 0.0) for name in self._conditions])
-        by_unit: Values = (self._cells[metric] * vector).sum(axis=2)
-        return by_unit
+    margin: float | None
+    rare_loss: float | None
+    """L of the guarded interval, or None for no such interval."""
+    conditions: Mapping[str, Condition] = field(default_factory=dict)
+    """To tell which controls are votes, and of what size."""
 
 
 def contrast_result(
-    grid: Grid, contrast: Contrast, status: str, margin: float, rare_loss: float
+    sample: Sample, contrast: Contrast, status: Status, rules: Rules
 ) -> ContrastResult:
-    weights = contrast.weights
-    loss = rare_loss * max(abs(weight) for weight in weights.values())
-    other = _OTHER_SCORE.get(contrast.metric)
-    return ContrastResult.model_validate(
-        dict(infer(grid.by_block(contrast.metric, weights), contrast.metric, margin, loss))
-        | {
-            "name": contrast.name,
-            "weights": weights,
-            "status": status,
-            "other_score": other and infer(grid.by_block(other, weights), other, margin, loss),
-            "regret_difference": {
-                name: _estimate(grid.by_block(name, weights)) for name in REGRET_CLASSES if other
-            },
-            "without_forfeits": grid.without_forfeits(contrast.metric, weights),
-        }
-    )
+    labels = {"name": contrast.name, "status": status, "at_equal": contrast.at_equal}
+    try:
+        _check_spend_is_known(sample, contrast)
+        mixture = _mixture(sample, contrast, rules)
+    except (_UnknownSpend, NoMixture) as reason:
+        nothing = dict(no_inference(contrast.metric, str(reason)))
+        return ContrastResult.model_validate(nothing | labels | {"weights": contrast.weights})
+    weights = mixture.weights if mixture else contrast.weights
+    inference = inference_of(sample, contrast.metric, weights, mixture, rules)
+    found = dict(inference) | labels | {"weights": weights, "mixture": mixture}
+    if contrast.metric in (*_SCORES, "net_score"):
+        extra = {spend: estimate_of(sample, spend, weights, mixture) for spend in SPENDS}
+        found["extra_spend"] = extra
+        if contrast.metric in _SCORES and not mixture:
+            found["break_even"] = {s: _break_even(inference.estimate, extra[s]) for s in SPENDS}
+    return ContrastResult.model_validate(found)
 
 
-def _estimate(differences: Values) -> Estimate:
-    return Estimate(estimate=float(differences.mean()), calibrated=t_interval(differences))
+def inference_of(
+    sample: Sample, metric: str, weights: Mapping[str, float], mixture: Mixture | None, rules: Rules
+) -> Inference:
+    if metric in SPENDS:
+        return infer_spend(sample.differences(metric, weights), metric, sample.replicate)
+    loss = rules.rare_loss and rules.rare_loss * max(map(abs, weights.values()))
+    if mixture is None:
+        differences = sample.differences(metric, weights)
+        return infer(differences, metric, rules.margin, loss, sample.replicate)
+    values = pseudo_values(sample, metric, mixture)
+    inference = infer_jackknifed(values, metric, rules.margin, loss, sample.replicate)
+    if not is_steady(sample, mixture):
+        reason = (
+            f"{' and '.join(mixture.bracket)} spend so nearly the same that one "
+            f"{sample.replicate} decides which is dearer. Take one of them out of `against`."
+        )
+        inference = no_inference(metric, reason).model_copy(update={"estimate": inference.estimate})
+    statement = f"{inference.statement} {mixture_sentences(mixture)}"
+    return inference.model_copy(update={"statement": statement})
+
+
+def estimate_of(
+    sample: Sample, metric: str, weights: Mapping[str, float], mixture: Mixture | None
+) -> Estimate | None:
+    """The contrast in any other metric, or None if that is unknown."""
+    if mixture is None:
+        return known_mean(sample.differences(metric, weights))
+    if metric == mixture.at_equal:
+        return Estimate(estimate=0, calibrated=None)
+    return known_mean(pseudo_values(sample, metric, mixture))
+
+
+class _UnknownSpend(Exception):
+    pass
+
+
+def spend_behind(contrast: Contrast) -> str | None:
+    """The spend on which its verdict rests, if any."""
+    own = {"tokens": "tokens", "usd": "usd", "net_score": "usd"}.get(contrast.metric)
+    return contrast.at_equal or own
+
+
+def _check_spend_is_known(sample: Sample, contrast: Contrast) -> None:
+    spend, names = spend_behind(contrast), (*contrast.weights, *contrast.against)
+    if spend and (unknown := sample.unknown(spend, names)):
+        cure = "Some calls reported no token counts."
+        if not sample.unknown("tokens", tuple(unknown)):
+            cure = "Give a price, as in `dcf analyze --price IN,OUT`."
+        raise _UnknownSpend(
+            f"The spend in {SPEND_WORDS[spend]} is unknown for {', '.join(unknown)}. {cure}"
+        )
+
+
+def _mixture(sample: Sample, contrast: Contrast, rules: Rules) -> Mixture | None:
+    if contrast.at_equal is None:
+        return None
+    (compared,) = contrast.weights
+    sizes = vote_sizes({n: c for n, c in rules.conditions.items() if n in contrast.against})
+    return find_mixture(sample, compared, contrast.against, contrast.at_equal, sizes)
+
+
+def _break_even(gain: float | None, extra: Estimate | None) -> float | None:
+    if gain is None or extra is None or gain < 1e-9:
+        return None
+    return max(0.0, extra.estimate) / gain
+
+
+def asked_of_run(expressions: Sequence[str], protocol: Protocol) -> list[Contrast]:
+    """Each may end in a metric, as in `b - a (usd)`."""
+    contrasts = []
+    for text in expressions:
+        ending = re.search(rf"\s\(({'|'.join(get_args(Metric))})\)\s*$", text)
+        expression, metric = (text[: ending.start()], ending[1]) if ending else (text, "score")
+        if metric == "net_score" and protocol.points_per_usd is None:
+            raise InputError("net_score needs `points_per_usd`, which this run's protocol lacks.")
+        (plain,) = asked_contrasts([expression], list(protocol.conditions))
+        contrasts.append(
+            plain.model_copy(update={"name": " ".join(text.split()), "metric": metric})
+        )
+    return contrasts
 
 
 def asked_contrasts(expressions: Sequence[str], conditions: Sequence[str]) -> list[Contrast]:

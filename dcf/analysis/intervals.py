@@ -9,7 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtrit
+from scipy.special import stdtr, stdtrit
 
 from dcf.analysis.results import Interval
 
@@ -35,6 +35,14 @@ def t_interval(values: Values, level: float = 0.95, rare_loss: float = 0.0) -> I
     error = np.sqrt(values.var(ddof=1) / count + (rare_loss / count) ** 2)
     half = stdtrit(count - 1, (1 + level) / 2) * error
     return float(values.mean() - half), float(values.mean() + half)
+
+
+def t_test_p(values: Values) -> float | None:
+    """Two-sided, and below 0.05 just where `t_interval` leaves out zero."""
+    if not varies(values):
+        return None
+    error = np.sqrt(values.var(ddof=1) / len(values))
+    return float(2 * stdtr(len(values) - 1, -abs(values.mean()) / error))
 
 
 def percentile_interval(values: Values) -> Interval | None:

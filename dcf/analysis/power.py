@@ -24,7 +24,8 @@ class Design:
     """The standard deviation of a block's difference."""
     pilot_blocks: int | None
     """How many blocks `sd` was estimated from; None to take it as exact."""
-    margin: float
+    margin: float | None
+    """None for a spend, which is never shown to be equivalent."""
     rare_loss: float | None
 
     def power(self, goal: Goal, effect: float, blocks: int) -> float:
@@ -41,7 +42,7 @@ class Design:
             half = stdtrit(blocks - 1, (1 + EQUIVALENCE_LEVEL) / 2) * np.hypot(
                 seen, self.rare_loss / blocks
             )
-        room = np.maximum(0, self.margin - half)
+        room = np.maximum(0, (self.margin or 0) - half)
         return float((ndtr((room - effect) / error) - ndtr((-room - effect) / error)).mean())
 
     def blocks_for(self, goal: Goal, effect: float, power: float) -> int | None:

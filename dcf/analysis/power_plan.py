@@ -9,6 +9,7 @@ import numpy as np
 from dcf.analysis.intervals import varies
 from dcf.analysis.power import Design, Goal
 from dcf.analysis.results import Study
+from dcf.analysis.spend import SPENDS
 from dcf.errors import InputError
 from dcf.files.spec import Frozen
 from dcf.protocol.schema import MAX_BLOCKS
@@ -26,6 +27,7 @@ class Basis:
     """By metric."""
     calls_a_block: float | None
     usd_a_block: float | None
+    at_equal: str | None = None
 
 
 class Need(Frozen):
@@ -44,18 +46,19 @@ class Reach(Frozen):
     metric: str
     blocks: int
     smallest_effect: float
-    chance_of_equivalence: float
+    chance_of_equivalence: float | None
 
 
 class PowerPlan(Frozen):
     basis: str
     simulated: bool
     power: float
-    margin: float
+    margin: float | None
     sd: dict[str, float]
     pilot_blocks: int | None
     needs: tuple[Need, ...]
     reaches: tuple[Reach, ...]
+    at_equal: str | None = None
 
 
 def basis_of_pilot(study: Study, contrast_index: int) -> Basis:
@@ -66,11 +69,12 @@ def basis_of_pilot(study: Study, contrast_index: int) -> Basis:
     if study.margin is None:
         raise InputError("A file states no equivalence margin. Give one with --margin.")
     contrast = study.contrasts[contrast_index]
+    if not contrast.differences:
+        raise InputError(f"The pilot gives no sd for {contrast.name}. {contrast.statement}")
+    margin = None if contrast.metric in SPENDS else study.margin
     loss = study.rare_loss and study.rare_loss * max(map(abs, contrast.weights.values()))
     designs = {
-        each.metric: Design(
-            float(np.std(each.differences, ddof=1)), study.blocks, study.margin, loss
-        )
+        each.metric: Design(float(np.std(each.differences, ddof=1)), study.blocks, margin, loss)
         for each in (contrast, contrast.other_score)
         if each and varies(np.array(each.differences))
     }
@@ -84,18 +88,25 @@ def basis_of_pilot(study: Study, contrast_index: int) -> Basis:
         designs,
         spent.calls * share if spent else None,
         spent.usd * share if spent and spent.usd is not None else None,
+        contrast.at_equal,
     )
 
 
 def basis_of_sd(sd: float, pilot_blocks: int | None, manifest: Manifest) -> Basis:
     protocol = manifest.protocol
     loss = rare_loss(baseline_scores(solve(manifest.environment(1))), manifest.units)
-    if protocol.contrasts:
-        loss *= max(map(abs, protocol.contrasts[0].weights.values()))
+    designs = {"given": Design(sd, pilot_blocks, protocol.margin, loss)}
+    for primary in protocol.contrasts[:1]:
+        loss *= max(map(abs, primary.weights.values()))
+        designs = (
+            {primary.metric: Design(sd, pilot_blocks, None, None)}
+            if primary.metric in SPENDS
+            else {"given": Design(sd, pilot_blocks, protocol.margin, loss)}
+        )
     return Basis(
         f"a given standard deviation, on {protocol.name} with one test an episode",
         False,
-        {"given": Design(sd, pilot_blocks, protocol.margin, loss)},
+        designs,
         forecasts(manifest)["typical"].calls / protocol.blocks,
         None,
     )
@@ -119,11 +130,26 @@ def affordable_blocks(basis: Basis, max_calls: int | None, max_cost: float | Non
     return min(counts, default=None)
 
 
+def with_margin(basis: Basis, margin: float) -> Basis:
+    if any(metric in SPENDS for metric in basis.designs):
+        raise InputError("A spend takes no margin. Give --effect in place of --margin.")
+    return replace(basis, designs={k: replace(d, margin=margin) for k, d in basis.designs.items()})
+
+
+def _goals(effect: float | None, margin: float | None) -> list[tuple[Goal, float]]:
+    if margin is not None:
+        return [("detect", effect or margin), ("equivalence", 0.0)]
+    if effect is None:
+        raise InputError(
+            "A spend has no margin to plan for. Give --effect, in tokens or dollars an episode."
+        )
+    return [("detect", effect)]
+
+
 def plan_power(basis: Basis, effect: float | None, power: float, blocks: int | None) -> PowerPlan:
     first = next(iter(basis.designs.values()))
-    goals: list[tuple[Goal, float]] = [("detect", effect or first.margin), ("equivalence", 0.0)]
     needs = []
-    for goal, size in goals:
+    for goal, size in _goals(effect, first.margin):
         for metric, design in basis.designs.items():
             count = design.blocks_for(goal, size, power)
             calls, usd = basis.calls_a_block, basis.usd_a_block
@@ -146,7 +172,7 @@ def plan_power(basis: Basis, effect: float | None, power: float, blocks: int | N
             metric=metric,
             blocks=blocks,
             smallest_effect=design.smallest_effect(blocks, power),
-            chance_of_equivalence=design.power("equivalence", 0, blocks),
+            chance_of_equivalence=design.power("equivalence", 0, blocks) if design.margin else None,
         )
         for metric, design in basis.designs.items()
         if blocks
@@ -160,4 +186,5 @@ def plan_power(basis: Basis, effect: float | None, power: float, blocks: int | N
         pilot_blocks=first.pilot_blocks,
         needs=tuple(needs),
         reaches=reaches,
+        at_equal=basis.at_equal,
     )

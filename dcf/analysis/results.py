@@ -3,12 +3,14 @@
 from typing import Literal
 
 from dcf.files.spec import Frozen
-from dcf.protocol.schema import ReportedContrast, ReportedRate
+from dcf.models.base import Price
+from dcf.protocol.schema import ReportedContrast, ReportedRate, Spend
 
 FRESH_ENVIRONMENTS = "fresh in each block"
 
 Interval = tuple[float, float]
 Verdict = Literal["better", "worse", "equivalent", "inconclusive"]
+Status = Literal["primary", "secondary", "exploratory"]
 
 
 class Intervals(Frozen):
@@ -21,7 +23,8 @@ class Intervals(Frozen):
 
 class Inference(Frozen):
     metric: str
-    estimate: float
+    estimate: float | None
+    """None where the spend is unknown, or no mixture matches it."""
     intervals: Intervals
     p_value: float | None
     verdict: Verdict
@@ -30,7 +33,7 @@ class Inference(Frozen):
     """Equivalence is shown. A small, certain effect can be this and also better or worse."""
     statement: str
     differences: tuple[float, ...]
-    """The contrast in each block."""
+    """The contrast in each block. At equal spend, the jackknife's pseudo-values."""
 
 
 class Estimate(Frozen):
@@ -43,10 +46,27 @@ class WithoutForfeits(Estimate):
     status: Literal["exploratory"] = "exploratory"
 
 
+class Mixture(Frozen):
+    """The rival at equal spend: each episode goes to one of two controls, at random."""
+
+    at_equal: Spend
+    compared: str
+    bracket: tuple[str, str]
+    """The cheaper and the dearer. A control that spends just as much is both."""
+    shares: dict[str, float]
+    spends: dict[str, float]
+    """The mean for an episode, of the compared condition and of every control."""
+    untried_votes: tuple[int, ...]
+
+    @property
+    def weights(self) -> dict[str, float]:
+        return {self.compared: 1.0} | {name: -s for name, s in self.shares.items() if s}
+
+
 class ContrastResult(Inference):
     name: str
     weights: dict[str, float]
-    status: Literal["primary", "secondary", "exploratory"]
+    status: Status
     p_holm: float | None = None
     caveats: tuple[str, ...] = ()
     other_score: Inference | None = None
@@ -54,6 +74,12 @@ class ContrastResult(Inference):
     regret_difference: dict[str, Estimate] = {}
     without_forfeits: WithoutForfeits | None = None
     reported: ReportedContrast | None = None
+    at_equal: Spend | None = None
+    mixture: Mixture | None = None
+    extra_spend: dict[str, Estimate | None] = {}
+    """The same contrast in tokens and usd an episode. None is unknown."""
+    break_even: dict[str, float | None] = {}
+    """The tokens and usd that a point must be worth. None without a gain or a known spend."""
 
 
 class Rate(Frozen):
@@ -127,6 +153,12 @@ class ConditionResult(Frozen):
     diagnostics: Diagnostics | None = None
     configurations: dict[str, Diagnostics] = {}
     stages: dict[str, StageChain] = {}
+    spend: dict[str, Estimate | None] = {}
+    """Tokens and usd an episode, averaged as the score is. None is unknown."""
+    own_code: tuple[str, ...] = ()
+    """The user's extensions, which could have called a model unseen."""
+    vote_size: int | None = None
+    """Set on the resampling line: 1 for the plain condition, and n for its vote of n."""
 
 
 class Study(Frozen):
@@ -154,6 +186,9 @@ class Study(Frozen):
     reported_rates: dict[str, ReportedRate] = {}
     spent: Usage | None = None
     """The whole run, incomplete blocks included. A shared call counts once."""
+    points_per_usd: float | None = None
+    repriced: dict[str, Price] = {}
+    """The prices given for this analysis, by model, in place of those of the run."""
     faults: int = 0
     served_models: tuple[str, ...] = ()
     deviations: tuple[str, ...] = ()

@@ -4,9 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 
-from dcf.analysis.contrasts import Grid, asked_contrasts, contrast_result, each_against_first
+from dcf.analysis.contrasts import (
+    Rules,
+    asked_of_run,
+    contrast_result,
+    each_against_first,
+    spend_behind,
+)
 from dcf.analysis.diagnostics import Examined, all_rates, diagnose, examine
 from dcf.analysis.grades import Solutions, graded, in_complete_blocks
+from dcf.analysis.grid import Grid
 from dcf.analysis.inference import with_holm
 from dcf.analysis.intervals import t_interval
 from dcf.analysis.rates import rates_of, reply_observations
@@ -18,7 +25,17 @@ from dcf.analysis.receipts import (
     usage_of,
     warnings_about,
 )
-from dcf.analysis.results import FRESH_ENVIRONMENTS, ConditionResult, ContrastResult, Rate, Study
+from dcf.analysis.repricing import Prices, prices_for, repriced, repricing_warnings
+from dcf.analysis.resampling import vote_sizes
+from dcf.analysis.results import (
+    FRESH_ENVIRONMENTS,
+    ConditionResult,
+    ContrastResult,
+    Rate,
+    Status,
+    Study,
+)
+from dcf.analysis.spend import mean_spend, own_code, unseen_calls
 from dcf.protocol.schema import Contrast, Protocol
 from dcf.store.folder import Run
 from dcf.store.records import Manifest
@@ -28,9 +45,13 @@ Rates = Mapping[str, Mapping[str, Rate]]
 """By condition, and then by name."""
 
 
-def analyze_run(run: Run, extra_contrasts: Sequence[str] = ()) -> Study:
+def analyze_run(
+    run: Run, extra_contrasts: Sequence[str] = (), prices: Prices | None = None
+) -> Study:
     manifest, protocol = run.manifest, run.manifest.protocol
-    extra = asked_contrasts(extra_contrasts, list(protocol.conditions))
+    extra = asked_of_run(extra_contrasts, protocol)
+    given_prices = prices_for(manifest, prices or {})
+    run = repriced(run, given_prices)
     solutions = Solutions(manifest)
     episodes = in_complete_blocks(graded(run, solutions), manifest)
     blocks = sorted({episode.trajectory.block for episode in episodes})
@@ -38,7 +59,7 @@ def analyze_run(run: Run, extra_contrasts: Sequence[str] = ()) -> Study:
     by_block = [baseline_scores(solutions.of_block(block)) for block in played]
     baselines = {name: fmean(scores[name] for scores in by_block) for name in by_block[0]}
     loss = rare_loss(baselines, manifest.units)
-    grid = Grid(episodes, manifest.units, list(protocol.conditions))
+    grid = Grid(episodes, run)
     examined = [examine(episode, run) for episode in episodes]
     rates = all_rates(examined, run)
     left_out = len(run.trajectories) - len(episodes)
@@ -64,10 +85,14 @@ def analyze_run(run: Run, extra_contrasts: Sequence[str] = ()) -> Study:
         rare_loss=loss,
         baselines=baselines,
         conditions=conditions,
-        contrasts=_contrasts(manifest, grid, extra, loss, len(blocks), own_rates) if blocks else (),
+        contrasts=_contrasts(manifest, grid, extra, loss, own_rates, given_prices)
+        if blocks
+        else (),
         rates=rates,
         reported_rates=protocol.reported.rates,
         spent=usage_of(run.journal.calls.values()),
+        points_per_usd=protocol.points_per_usd,
+        repriced=given_prices,
         faults=len(run.journal.failures),
         served_models=tuple(name for names in served_models(run).values() for name in names),
         deviations=tuple(deviation.text for deviation in manifest.deviations),
@@ -75,6 +100,8 @@ def analyze_run(run: Run, extra_contrasts: Sequence[str] = ()) -> Study:
             *_unfinished(manifest, len(blocks), left_out),
             *sickness(invalid),
             *warnings_about(run, episodes),
+            *unseen_calls(protocol, protocol.conditions),
+            *repricing_warnings(manifest, given_prices),
         ),
         notes=tuple(notes_about(run)),
     )
@@ -86,6 +113,8 @@ def _conditions(examined: Sequence[Examined], grid: Grid, run: Run) -> dict[str,
         groups[each.episode.trajectory.condition][each.episode.trajectory.configuration].append(
             each
         )
+    protocol = run.manifest.protocol
+    sizes = vote_sizes(protocol.conditions)
     results = {}
     for name, by_configuration in groups.items():
         own = [each for group in by_configuration.values() for each in group]
@@ -93,35 +122,57 @@ def _conditions(examined: Sequence[Examined], grid: Grid, run: Run) -> dict[str,
         places = (place for each in own for place in each.episode.trajectory.calls)
         results[name] = ConditionResult(
             score=diagnostics.score,
-            interval=t_interval(grid.by_block("score", {name: 1})),
+            interval=t_interval(grid.sample.of("score", name)),
             adjusted_score=diagnostics.adjusted_score,
-            model=run.manifest.protocol.conditions[name].model or run.manifest.model,
+            model=protocol.conditions[name].model or run.manifest.model,
             usage=usage_of(run.journal.calls[place] for place in places),
             diagnostics=diagnostics,
             configurations={key: diagnose(group, run) for key, group in by_configuration.items()},
+            spend=mean_spend(grid.sample, name),
+            own_code=own_code(protocol, name),
+            vote_size=sizes.get(name),
         )
     return results
 
 
 def _contrasts(
-    manifest: Manifest, grid: Grid, extra: list[Contrast], loss: float, blocks: int, rates: Rates
+    manifest: Manifest, grid: Grid, extra: list[Contrast], loss: float, rates: Rates, prices: Prices
 ) -> tuple[ContrastResult, ...]:
     protocol = manifest.protocol
     if not protocol.contrasts and not extra:
         extra = each_against_first(list(protocol.conditions))
-    planned = [(c, "secondary" if n else "primary") for n, c in enumerate(protocol.contrasts)]
+    rules = Rules(protocol.margin, loss, protocol.conditions)
+    blocks = len(grid.sample.metrics["score"])
+    planned: list[tuple[Contrast, Status]] = [
+        (c, "secondary" if n else "primary") for n, c in enumerate(protocol.contrasts)
+    ]
+    exploratory: list[tuple[Contrast, Status]] = [(contrast, "exploratory") for contrast in extra]
     results = []
-    for contrast, status in (*planned, *((contrast, "exploratory") for contrast in extra)):
+    for contrast, status in (*planned, *exploratory):
+        result = grid.explained(
+            contrast_result(grid.sample, contrast, status, rules), contrast, rules
+        )
         context = {
-            "caveats": tuple(_caveats(manifest, contrast, blocks, rates)),
+            "caveats": (
+                *_caveats(manifest, result, blocks, rates),
+                *_spend_caveats(protocol, contrast, prices),
+            ),
             "reported": protocol.reported.contrasts.get(contrast.name),
         }
-        result = contrast_result(grid, contrast, status, protocol.margin, loss)
         results.append(result.model_copy(update=context))
     return with_holm(results)
 
 
-def _caveats(manifest: Manifest, contrast: Contrast, blocks: int, rates: Rates) -> Iterator[str]:
+def _spend_caveats(protocol: Protocol, contrast: Contrast, prices: Prices) -> Iterator[str]:
+    if spend := spend_behind(contrast):
+        yield from unseen_calls(protocol, (*contrast.weights, *contrast.against))
+    if spend == "usd" and prices:
+        yield "This rests on repriced tokens, at prices chosen after the run."
+
+
+def _caveats(
+    manifest: Manifest, contrast: ContrastResult, blocks: int, rates: Rates
+) -> Iterator[str]:
     protocol = manifest.protocol
     if blocks < protocol.blocks:
         yield (
@@ -143,7 +194,7 @@ def _caveats(manifest: Manifest, contrast: Contrast, blocks: int, rates: Rates) 
         )
 
 
-def _is_about_tools(protocol: Protocol, contrast: Contrast) -> bool:
+def _is_about_tools(protocol: Protocol, contrast: ContrastResult) -> bool:
     """False where the contrast only averages over tools, giving each set the same weights."""
     by_tools: dict[tuple[str, ...], dict[str, float]] = defaultdict(dict)
     for name, weight in contrast.weights.items():

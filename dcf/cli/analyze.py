@@ -15,7 +15,7 @@ def analyze(
     ],
     output_format: o.Formatted = o.Format.table,
     contrast: Annotated[
-        list[str] | None, o.option("An exploratory contrast, such as 'b - a'.")
+        list[str] | None, o.option("An exploratory contrast, such as 'b - a' or 'b - a (usd)'.")
     ] = None,
     by_configuration: Annotated[
         bool, o.option("Add each configuration's diagnostics.", None, "--by-configuration")
@@ -26,14 +26,18 @@ def analyze(
     weight_column: o.WeightColumn = None,
     decimal: o.Decimal = None,
     margin: Annotated[float | None, o.option("The equivalence margin.", o.CSV, min=1e-12)] = None,
+    price: Annotated[
+        list[str] | None,
+        o.option("Reprice stored tokens: [MODEL=]IN,OUT, in US dollars a million tokens."),
+    ] = None,
 ) -> None:
     """Print scores, contrasts and diagnostics: one set of tables a study, never pooled."""
     from dcf.analysis.external import Layout
-    from dcf.analysis.source import analyze_source
+    from dcf.analysis.source import analyze_sources
     from dcf.cli.output import emit_studies
 
     if margin is not None and not any(path.is_file() for path in sources):
         raise InputError("--margin is for CSV files. A run's margin was fixed by its protocol.")
     layout = Layout(block_column, condition_column, utility_column, weight_column, decimal)
-    studies = [analyze_source(path, contrast or (), layout, margin) for path in sources]
+    studies = analyze_sources(sources, contrast or (), layout, margin, price or ())
     emit_studies(studies, output_format, by_configuration)

@@ -19,7 +19,7 @@ def power(
         str, typer.Option(help="With --sd: the design.")
     ] = "explicit-falsification",
     contrast: Annotated[
-        str | None, o.option("The pilot's contrast, if not the primary one.")
+        str | None, o.option("The pilot's contrast, if not the primary one: its name, or 'b - a'.")
     ] = None,
     effect: Annotated[
         float | None, o.option("The effect to detect: the margin by default.")
@@ -42,14 +42,24 @@ def power(
     weight_column: o.WeightColumn = None,
     decimal: o.Decimal = None,
     output_format: o.PlainFormatted = o.PlainFormat.table,
+    price: Annotated[
+        list[str] | None,
+        o.option("Reprice stored tokens: [MODEL=]IN,OUT, in US dollars a million tokens."),
+    ] = None,
 ) -> None:
     """Work out the blocks, calls and cost that a study needs, or what a budget can detect."""
     import math
     from dataclasses import replace
 
     from dcf.analysis.external import Layout
-    from dcf.analysis.power_plan import affordable_blocks, basis_of_pilot, basis_of_sd, plan_power
-    from dcf.analysis.source import analyze_source
+    from dcf.analysis.power_plan import (
+        affordable_blocks,
+        basis_of_pilot,
+        basis_of_sd,
+        plan_power,
+        with_margin,
+    )
+    from dcf.analysis.source import analyze_sources
     from dcf.cli.output import emit_json, emit_page
     from dcf.protocol.loader import load_protocol
     from dcf.report.power_page import power_page
@@ -58,19 +68,22 @@ def power(
     numbers = [n for n in (sd, effect, margin, target, max_cost, cost_per_block) if n is not None]
     if effect == 0 or not all(map(math.isfinite, numbers)):
         raise InputError("Every number must be finite, and --effect must not be 0.")
-    asked = [contrast] if contrast else []
     if pilot is not None and sd is None:
         layout = Layout(block_column, condition_column, utility_column, weight_column, decimal)
-        study = analyze_source(pilot, asked, layout, margin)
-        basis = basis_of_pilot(study, -1 if asked else 0)
+        (study,) = analyze_sources([pilot], (), layout, margin, price or ())
+        names = [each.name for each in study.contrasts]
+        if contrast and contrast not in names:
+            (study,) = analyze_sources([pilot], [contrast], layout, margin, price or ())
+        index = names.index(contrast) if contrast in names else -1 if contrast else 0
+        basis = basis_of_pilot(study, index)
+    elif price:
+        raise InputError("--price reprices a pilot run. With --sd, give --cost-per-block.")
     elif pilot is None and sd is not None:
         basis = basis_of_sd(sd, sd_blocks, draft_manifest(load_protocol(protocol), "", {}, 1))
     else:
         raise InputError("Give either a pilot run or --sd.")
     if margin:
-        basis = replace(
-            basis, designs={k: replace(d, margin=margin) for k, d in basis.designs.items()}
-        )
+        basis = with_margin(basis, margin)
     if cost_per_block is not None:
         basis = replace(basis, usd_a_block=cost_per_block)
     budgets = [count for count in (blocks, affordable_blocks(basis, max_calls, max_cost)) if count]

@@ -15,6 +15,10 @@ def report(
     figures: Annotated[
         Path | None, o.option("A folder for the figures as SVG, PNG and PDF.")
     ] = None,
+    price: Annotated[
+        list[str] | None,
+        o.option("Reprice stored tokens: [MODEL=]IN,OUT, in US dollars a million tokens."),
+    ] = None,
 ) -> None:
     """Write one HTML file with the verdicts, the figures and every transcript."""
     from dcf.notices import tell
@@ -24,7 +28,7 @@ def report(
 
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out must name an .html file, not {out}.")
-    document = Report([read_run(run) for run in runs])
+    document = Report([read_run(run) for run in runs], price or ())
     files = {out: document.html().encode()}
     if figures:
         files |= {

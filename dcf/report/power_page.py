@@ -1,6 +1,7 @@
 """A power calculation as a page."""
 
 from dcf.analysis.power_plan import PowerPlan
+from dcf.analysis.spend import SPENDS, amount
 from dcf.protocol.schema import MAX_BLOCKS
 from dcf.report.page import Line, Page, Table, dollars, points, whole, words
 from dcf.report.study_page import SIMULATED
@@ -28,7 +29,13 @@ def power_page(plan: PowerPlan) -> Page:
         rows[-1] += [_blocks(need.blocks_if_sd_is_exact)] if plan.pilot_blocks else []
     header += ["blocks if the sd were exact"] if plan.pilot_blocks else []
     page.append(Table(f"Needed for {plan.power:.0%} power", header, rows, text_columns=(0, 1)))
-    page.append(Line("Showing equivalence assumes that the true difference is 0.", "note"))
+    if plan.margin:
+        page.append(Line("Showing equivalence assumes that the true difference is 0.", "note"))
+    if plan.at_equal:
+        text = (
+            "The sd is the jackknife's. The plan assumes that the spend stays inside the bracket."
+        )
+        page.append(Line(text, "note"))
     if plan.pilot_blocks:
         page.append(
             Line(
@@ -42,8 +49,12 @@ def power_page(plan: PowerPlan) -> Page:
         rows = [
             [
                 words(reach.metric),
-                points(reach.smallest_effect),
-                f"{reach.chance_of_equivalence:.0%}",
+                amount(reach.smallest_effect, reach.metric)
+                if reach.metric in SPENDS
+                else points(reach.smallest_effect),
+                "n/a"
+                if reach.chance_of_equivalence is None
+                else f"{reach.chance_of_equivalence:.0%}",
             ]
             for reach in plan.reaches
         ]

@@ -5,14 +5,14 @@ import io
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from dcf.analysis.results import Inference, Study
+from dcf.analysis.results import ContrastResult, Inference, Study
 from dcf.files.text import harmless
 
 _COLUMNS = (
     "table", "source", "protocol", "model", "simulated", "blocks", "name", "metric", "status",
     "estimate", "percentile_low", "percentile_high", "calibrated_low", "calibrated_high",
     "guarded_low", "guarded_high", "p_value", "p_holm", "verdict", "fragile", "count", "of",
-    "remarks",
+    "remarks", "extra_tokens", "extra_usd", "break_even_tokens", "break_even_usd",
 )  # fmt: skip
 
 
@@ -53,9 +53,12 @@ def _labels(study: Study) -> dict[str, Any]:
 
 def _rows(study: Study) -> Iterator[dict[str, Any]]:
     for contrast in study.contrasts:
-        remarks = " ".join([*contrast.caveats, _labels(study)["remarks"]]).strip()
+        # Figures alone do not say what the mixture was, or why there is no estimate.
+        told = [contrast.statement] if contrast.at_equal or contrast.estimate is None else []
+        remarks = " ".join([*told, *contrast.caveats, _labels(study)["remarks"]]).strip()
         row = {"table": "contrast", "name": contrast.name, "remarks": remarks}
-        yield row | _inference(contrast) | {"status": contrast.status, "p_holm": contrast.p_holm}
+        tested = {"status": contrast.status, "p_holm": contrast.p_holm}
+        yield row | _inference(contrast) | tested | _spend(contrast)
         if contrast.other_score:
             yield row | _inference(contrast.other_score) | {"status": "exploratory"}
     for name, condition in study.conditions.items():
@@ -63,12 +66,21 @@ def _rows(study: Study) -> Iterator[dict[str, Any]]:
         low, high = condition.interval or (None, None)
         interval = {"calibrated_low": low, "calibrated_high": high}
         yield {**row, "metric": "score", "estimate": condition.score, **interval}
+        for spend, mean in condition.spend.items():
+            low, high = (mean.calibrated if mean else None) or (None, None)
+            interval = {"calibrated_low": low, "calibrated_high": high}
+            yield {**row, "metric": spend, "estimate": mean and mean.estimate, **interval}
         if condition.diagnostics:
             yield {**row, "metric": "adjusted_score", "estimate": condition.adjusted_score}
             for metric, amount in condition.diagnostics.regret.items():
                 yield {"table": "regret", "name": name, "metric": metric, "estimate": amount}
     for name, rate in study.rates.items():
         yield {"table": "rate", "name": name, "count": rate.count, "of": rate.of}
+
+
+def _spend(contrast: ContrastResult) -> dict[str, Any]:
+    extra = {f"extra_{s}": mean and mean.estimate for s, mean in contrast.extra_spend.items()}
+    return extra | {f"break_even_{spend}": worth for spend, worth in contrast.break_even.items()}
 
 
 def _inference(inference: Inference) -> dict[str, Any]:

@@ -4,25 +4,43 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from dcf.analysis.results import FRESH_ENVIRONMENTS, ContrastResult, Inference, Study
+from dcf.analysis.spend import SPEND_WORDS, SPENDS
 from dcf.files.numbers import signed
 from dcf.report.diagnostics_page import diagnostics_tables, rates_table
 from dcf.report.page import Line, Page, Plot, Table, bill, points, span, whole, words
+from dcf.report.spend_page import difference, difference_span, extra_spend_table, spend_table
 
 SIMULATED = "SIMULATED: these results come from a simulated agent, not a language model."
 
 
 def verdict_cell(inference: Inference) -> str:
-    if inference.intervals.calibrated is None:
+    if inference.intervals.calibrated is None and inference.verdict == "inconclusive":
         return "no verdict"
     return f"{inference.verdict} (fragile)" if inference.fragile else inference.verdict
 
 
 def verdict_sentence(contrast: ContrastResult) -> str:
     """The statement, naming the two conditions where a verdict sets one above the other."""
-    if len(contrast.weights) != 2 or contrast.verdict not in ("better", "worse"):
+    if contrast.verdict not in ("better", "worse"):
+        return contrast.statement
+    rest = contrast.statement.partition(".")[2]
+    if contrast.mixture:
+        return f"{contrast.mixture.compared} is {contrast.verdict} than this mixture.{rest}"
+    if len(contrast.weights) != 2:
         return contrast.statement
     baseline, treated = sorted(contrast.weights, key=contrast.weights.__getitem__)
-    return f"{treated} is {contrast.verdict} than {baseline}.{contrast.statement.partition('.')[2]}"
+    if contrast.metric in SPENDS:
+        spent = (
+            f"{'fewer' if contrast.verdict == 'better' else 'more'} {SPEND_WORDS[contrast.metric]}"
+        )
+        return f"{treated} spends {spent} than {baseline}, which is {contrast.verdict}.{rest}"
+    net = ", net of cost" if contrast.metric == "net_score" else ""
+    return f"{treated} is {contrast.verdict} than {baseline}{net}.{rest}"
+
+
+def in_points(study: Study) -> list[ContrastResult]:
+    """The contrasts that can share an axis."""
+    return [c for c in study.contrasts if c.metric not in SPENDS and c.estimate is not None]
 
 
 def model_label(study: Study) -> str:
@@ -83,11 +101,17 @@ def score_table(study: Study) -> Page:
             known = usage.input_tokens is not None and usage.output_tokens is not None
             tokens = (usage.input_tokens or 0) + (usage.output_tokens or 0) if known else None
             rows[-1] += [points(condition.adjusted_score), whole(usage.calls), whole(tokens)]
-            rows[-1].append(bill(usage))
+            rows[-1].append(bill(usage) + "*" * bool(condition.own_code))
     page: Page = [Table("Scores", header, rows)]
     if study.baselines:
         baselines = ", ".join(f"{name} {points(score)}" for name, score in study.baselines.items())
         page.append(Line(f"Baselines: {baselines}.", "note"))
+    page += spend_table(study)
+    if any(condition.own_code for condition in study.conditions.values()):
+        text = "* A user's code ran here. Model calls that it made outside dcf are not counted."
+        page.append(Line(text, "warning"))
+    if study.repriced:
+        page.append(Line("Costs are repriced from the stored tokens.", "note"))
     return page
 
 
@@ -96,20 +120,12 @@ def contrast_tables(study: Study) -> Page:
     for contrast in study.contrasts:
         page += [_contrast_table(contrast), Line(verdict_sentence(contrast))]
         page += [Line(text, "warning") for text in contrast.caveats]
-        page.append(Line(_tests(contrast), "note"))
-        if contrast.name.replace(" ", "") != (direction := _direction(contrast)).replace(" ", ""):
-            page.append(Line(f"Direction: {direction}.", "note"))
-        if free := contrast.without_forfeits:
-            page.append(
-                Line(
-                    f"Exploratory, without the {free.units_dropped} unit(s) that had a forfeit: "
-                    f"{signed(free.estimate)}, calibrated {span(free.calibrated)}."
-                )
-            )
+        page += _contrast_notes(study, contrast)
+        page += extra_spend_table(study, contrast)
     drawn = [
         (c.name, c.estimate, c.intervals.calibrated)
-        for c in study.contrasts
-        if c.intervals.calibrated
+        for c in in_points(study)
+        if c.intervals.calibrated and c.estimate is not None
     ]
     if drawn:
         page.append(Plot(drawn, study.margin))
@@ -122,18 +138,42 @@ def contrast_tables(study: Study) -> Page:
     return page
 
 
+def _contrast_notes(study: Study, contrast: ContrastResult) -> Iterator[Line]:
+    if contrast.estimate is None:
+        return
+    if tests := _tests(contrast):
+        yield Line(tests, "note")
+    direction = _direction(contrast)
+    if not contrast.mixture and contrast.name.replace(" ", "") != direction.replace(" ", ""):
+        yield Line(f"Direction: {direction}.", "note")
+    if contrast.metric == "net_score":
+        rate = f"{study.points_per_usd:g}"
+        yield Line(f"The net score is the score less {rate} points a dollar.", "note")
+    if free := contrast.without_forfeits:
+        yield Line(
+            f"Exploratory, without the {free.units_dropped} unit(s) that had a forfeit: "
+            f"{signed(free.estimate)}, calibrated {span(free.calibrated)}."
+        )
+
+
 def _contrast_table(contrast: ContrastResult) -> Table:
     """Metrics go across, so that a reported figure has a column of its own."""
     shown = [each for each in (contrast, contrast.other_score) if each]
     header = [
         "",
-        words(contrast.metric),
+        words(contrast.metric) + " an episode" * (contrast.metric in SPENDS),
         *(f"{words(each.metric)} (exploratory)" for each in shown[1:]),
     ]
     rows = [
-        ["estimate", *(signed(each.estimate) for each in shown)],
-        ["percentile 95%", *(span(each.intervals.percentile) for each in shown)],
-        ["calibrated 95%", *(span(each.intervals.calibrated) for each in shown)],
+        ["estimate", *(difference(each.estimate, each.metric) for each in shown)],
+        [
+            "percentile 95%",
+            *(difference_span(each.intervals.percentile, each.metric) for each in shown),
+        ],
+        [
+            "calibrated 95%",
+            *(difference_span(each.intervals.calibrated, each.metric) for each in shown),
+        ],
         ["verdict", *map(verdict_cell, shown)],
     ]
     if reported := contrast.reported:
@@ -146,6 +186,8 @@ def _contrast_table(contrast: ContrastResult) -> Table:
             "",
         ]
         rows = [[*row, figure] for row, figure in zip(rows, figures, strict=True)]
+    if contrast.at_equal:
+        rows[1:3] = [["jackknife 95%", *rows[2][1:]]]
     return Table(f"{contrast.status.capitalize()} contrast: {contrast.name}", header, rows)
 
 
@@ -154,11 +196,13 @@ def _as_reported(value: float) -> str:
 
 
 def _tests(contrast: ContrastResult) -> str:
-    parts = [f"Guarded 95%: {span(contrast.intervals.guarded)}."]
+    guarded = f"Guarded 95%: {span(contrast.intervals.guarded)}."
+    parts = ["Lower is better." if contrast.metric in SPENDS else guarded]
     if contrast.p_value is not None:
+        test = "Jackknife t" if contrast.at_equal else "Sign-flip"
         holm = "" if contrast.p_holm is None else f" (Holm {contrast.p_holm:.3g})"
-        parts.append(f"Sign-flip p = {contrast.p_value:.3g}{holm}.")
-        if (blocks := len(contrast.differences)) < 6:
+        parts.append(f"{test} p = {contrast.p_value:.3g}{holm}.")
+        if (blocks := len(contrast.differences)) < 6 and not contrast.at_equal:
             parts.append(f"With {blocks} blocks it cannot be below {2 / 2**blocks:.3g}.")
     return " ".join(parts)
 
@@ -198,9 +242,14 @@ def _overview(studies: Sequence[Study]) -> Table:
             first = study.contrasts[0]
             flags: list[str] = [first.status] if first.status == "exploratory" else []
             flags += ["with cautions"] if study.deviations or study.warnings else []
+            flags += ["against a mixture"] if first.mixture else []
             name += f"\n{first.name}"
             verdict = "\n".join([verdict_cell(first), *flags])
-            figures = [signed(first.estimate), span(first.intervals.calibrated), verdict]
+            figures = [
+                difference(first.estimate, first.metric),
+                difference_span(first.intervals.calibrated, first.metric),
+                verdict,
+            ]
         rows.append([name, str(study.blocks), *figures])
     header = ["study", "blocks", "estimate", "calibrated 95%", "verdict"]
     return Table("Overview: one row a study, never pooled", header, rows)

@@ -13,11 +13,12 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from dcf.analysis.grades import REGRET_CLASSES
+from dcf.analysis.repricing import read_prices
 from dcf.analysis.results import Study
 from dcf.analysis.study import analyze_run
 from dcf.files.text import harmless
 from dcf.report import diagnostics_page, study_page
-from dcf.report.html.figures import forest, inline_svg, regret_bars
+from dcf.report.html.figures import forest, inline_svg, regret_bars, score_against_spend, spend_axis
 from dcf.report.html.methods import methods_paragraph
 from dcf.report.html.transcripts import viewer_data
 from dcf.report.leaderboard import leaderboard_page
@@ -33,15 +34,21 @@ def _link(study: int, **filters: str) -> str:
 
 
 class Report:
-    def __init__(self, runs: Sequence[Run]) -> None:
+    def __init__(self, runs: Sequence[Run], price: Sequence[str] = ()) -> None:
+        prices = read_prices(price, (run.manifest for run in runs))
         self._runs = runs
         # A report is sent to others, so it names each run's folder and not its whole path.
         self._studies = [
-            analyze_run(run).model_copy(update={"source": run.folder.name}) for run in runs
+            analyze_run(run, (), prices).model_copy(update={"source": run.folder.name})
+            for run in runs
         ]
         self.figures: dict[str, Figure] = {}
         for index, study in enumerate(self._studies):
-            if study.contrasts:
+            if spend := spend_axis(study):
+                self.figures[_figure_name(index, study, "spend")] = score_against_spend(
+                    study, spend
+                )
+            if study_page.in_points(study):
                 self.figures[_figure_name(index, study, "forest")] = forest(study)
             if study.conditions:
                 self.figures[_figure_name(index, study, "regret")] = regret_bars(
@@ -81,7 +88,7 @@ class Report:
 
     def _section(self, index: int) -> dict[str, Any]:
         study, manifest = self._studies[index], self._runs[index].manifest
-        names = {kind: _figure_name(index, study, kind) for kind in ("forest", "regret")}
+        names = {kind: _figure_name(index, study, kind) for kind in ("forest", "regret", "spend")}
         first = next(iter(manifest.protocol.conditions))
         return {
             "index": index,

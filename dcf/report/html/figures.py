@@ -9,16 +9,20 @@ from contextlib import contextmanager
 from typing import Any
 
 import matplotlib
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator, StrMethodFormatter
+from matplotlib.transforms import Bbox
 
 from dcf.analysis.grades import REGRET_CLASSES
-from dcf.analysis.results import Study
-from dcf.files.numbers import signed
+from dcf.analysis.results import ConditionResult, Study
+from dcf.analysis.spend import SPEND_WORDS
 from dcf.files.text import harmless
 from dcf.report.page import points, span, words
-from dcf.report.study_page import model_label, verdict_cell
+from dcf.report.spend_page import difference, spends_shown
+from dcf.report.study_page import in_points, model_label, verdict_cell
 
 _WIDTH = 3.9
 # In the page these become CSS variables, so that one figure serves light, dark and print.
@@ -38,7 +42,9 @@ _SETTINGS: dict[Any, Any] = {
     "text.parse_math": False,
     "hatch.linewidth": 0.5,
     "text.color": _THEMED["ink"],
-    **dict.fromkeys(("axes.edgecolor", "axes.labelcolor", "xtick.color"), _THEMED["muted"]),
+    **dict.fromkeys(
+        ("axes.edgecolor", "axes.labelcolor", "xtick.color", "ytick.color"), _THEMED["muted"]
+    ),
 }
 
 Link = Callable[..., str]
@@ -71,15 +77,16 @@ def _caption(axes: Axes, y: float, text: str, **style: Any) -> None:
 
 
 def forest(study: Study) -> Figure:
-    margin = study.margin or 0
+    margin, contrasts = study.margin or 0, in_points(study)
     with _style():
-        figure, axes = _canvas(study, len(study.contrasts), 0.95, 0.5, "Difference, in points")
+        figure, axes = _canvas(study, len(contrasts), 0.95, 0.5, "Difference, in points")
         reach = margin
-        for row, contrast in enumerate(study.contrasts):
+        for row, contrast in enumerate(contrasts):
             interval = contrast.intervals.calibrated
             reach = max(reach, *map(abs, (*contrast.differences, *(interval or ()))))
             _caption(axes, row + 0.09, contrast.name, weight="bold", size=8.5)
-            figures = f"{signed(contrast.estimate)} {span(interval) if interval else ''}"
+            estimate = difference(contrast.estimate, contrast.metric)
+            figures = f"{estimate} {span(interval) if interval else ''}"
             _caption(
                 axes, row + 0.27, f"{figures} {verdict_cell(contrast)}, {contrast.status}", size=8.5
             )
@@ -93,7 +100,7 @@ def forest(study: Study) -> Figure:
                     lw=2.5,
                     solid_capstyle="butt",
                 )
-            axes.plot(contrast.estimate, row + 0.55, "D", color=_THEMED["accent"], ms=6)
+            axes.plot(np.array(contrast.estimate), row + 0.55, "D", color=_THEMED["accent"], ms=6)
             heights = [row + 0.74 + 0.05 * (n % 3) for n in range(len(contrast.differences))]
             axes.plot(contrast.differences, heights, "o", color=_THEMED["muted"], ms=3, mew=0)
         axes.set_xlim(-1.06 * reach, 1.06 * reach)
@@ -141,6 +148,83 @@ def regret_bars(study: Study, link: Link) -> Figure:
             handlelength=1.4,
         )
     return figure
+
+
+def spend_axis(study: Study) -> str | None:
+    """The spend to plot: one that every condition has, and that a contrast matched if any did."""
+    conditions = study.conditions.values()
+    known = [spend for spend in spends_shown(study) if all(c.spend[spend] for c in conditions)]
+    matched = [c.at_equal for c in study.contrasts if c.at_equal in known]
+    return next(iter([*matched, *known]), None) if len(conditions) > 1 else None
+
+
+def score_against_spend(study: Study, spend: str) -> Figure:
+    places = {
+        name: (mean.estimate, condition.score)
+        for name, condition in study.conditions.items()
+        if (mean := condition.spend[spend])
+    }
+    votes = sorted((n for n in places if study.conditions[n].vote_size), key=places.__getitem__)
+    votes = votes if len({study.conditions[name].vote_size for name in votes}) > 1 else []
+    label = f"{SPEND_WORDS[spend].capitalize()} an episode"
+    with _style():
+        figure, axes = _canvas(
+            study, 1, 2.8, 0.5, label + ", repriced" * bool(study.repriced and spend == "usd")
+        )
+        box = axes.get_position()
+        axes.set_position((0.15, box.y0, 0.81, box.height))
+        axes.spines["left"].set_visible(True)
+        axes.set(ylim=(0, 1), ylabel="Score", autoscaley_on=True)
+        axes.yaxis.set_major_locator(MaxNLocator(6))
+        axes.xaxis.set_major_locator(MaxNLocator(4))
+        axes.xaxis.set_major_formatter(
+            StrMethodFormatter("${x:g}" if spend == "usd" else "{x:,.0f}")
+        )
+        if votes:
+            line = np.array([places[name] for name in votes])
+            axes.plot(*line.T, "--", color=_THEMED["muted"], lw=1.2, label="resampling")
+            axes.legend(loc="lower right", frameon=False)
+        for name, place in places.items():
+            _cross(axes, place, study.conditions[name], spend, name in votes)
+        axes.margins(0.1)
+        _name_points(axes, study, places)
+    return figure
+
+
+def _cross(
+    axes: Axes, place: tuple[float, float], condition: ConditionResult, spend: str, is_vote: bool
+) -> None:
+    colour = _THEMED["muted" if is_vote else "accent"]
+    (x, y), mean = place, condition.spend[spend]
+    if condition.interval:
+        axes.plot([x, x], condition.interval, color=colour, lw=1, alpha=0.6)
+    if mean and mean.calibrated:
+        axes.plot(mean.calibrated, [y, y], color=colour, lw=1, alpha=0.6)
+    axes.plot(x, y, "o" if is_vote else "D", color=colour, ms=5)
+
+
+def _name_points(axes: Axes, study: Study, places: dict[str, tuple[float, float]]) -> None:
+    """Each name goes to the nearest corner of its point that is free and inside the figure."""
+    axes.autoscale_view()
+    frame = axes.get_window_extent().padded(8)
+    taken = [Bbox([spot, spot]).padded(3) for spot in axes.transData.transform([*places.values()])]
+    corners = [(x, y * rise) for rise in (4, 14, 24) for y in (1, -1) for x in (4, -4)]
+    for name, place in places.items():
+        text = harmless(name if len(name) <= 24 else f"{name[:21]}...")
+        text += "*" * bool(study.conditions[name].own_code)
+        label = axes.annotate(text, place, corners[0], textcoords="offset points", size=8)
+        for x, y in (*corners, corners[0]):
+            label.set(
+                position=(x, y), ha="left" if x > 0 else "right", va="bottom" if y > 0 else "top"
+            )
+            box = label.get_window_extent()
+            if (
+                not box.count_overlaps(taken)
+                and frame.containsx(box.x0)
+                and frame.containsx(box.x1)
+            ):
+                break
+        taken.append(box)
 
 
 def as_file(figure: Figure, extension: str) -> bytes:

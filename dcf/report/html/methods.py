@@ -1,6 +1,9 @@
 """A methods paragraph, written from what the run stored."""
 
+from collections.abc import Iterator
+
 from dcf.analysis.results import FRESH_ENVIRONMENTS, Study
+from dcf.analysis.spend import SPENDS
 from dcf.report.page import fraction, words
 from dcf.store.records import Manifest
 
@@ -55,6 +58,29 @@ def methods_paragraph(study: Study, manifest: Manifest) -> str:
             f"Equivalence within ±{protocol.margin:g} points needed two one-sided tests at 5%, and "
             "a 99% interval widened for one unseen forfeit to lie within that margin.",
         ]
+    sentences += _spend_sentences(study)
     if study.deviations:
         sentences.append(f"Deviations from the protocol: {'. '.join(study.deviations)}.")
     return " ".join([*sentences, *study.warnings])
+
+
+def _spend_sentences(study: Study) -> Iterator[str]:
+    metrics = {contrast.metric for contrast in study.contrasts}
+    is_matched = any(contrast.at_equal for contrast in study.contrasts)
+    if is_matched or metrics & {*SPENDS, "net_score"}:
+        yield (
+            "An episode's spend is that of all its answered calls, shared ones included, averaged "
+            "with the score's weights."
+        )
+    if metrics & {*SPENDS}:
+        yield (
+            "Contrasts in spend had no margin, and one that was the same in every block was judged "
+            "by the sign-flip test."
+        )
+    if "net_score" in metrics:
+        yield f"The net score is the score less {study.points_per_usd:g} points a dollar."
+    if is_matched:
+        yield (
+            "At equal spend, the rival was the mixture of the two controls whose mean spends most "
+            "closely bracketed the compared condition's, and the interval a jackknife over blocks."
+        )

@@ -1,0 +1,65 @@
+"""A run's stored tokens at other prices."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from dcf.errors import InputError, suggestion
+from dcf.models.base import Price
+from dcf.models.connection import _price
+from dcf.store.folder import Run
+from dcf.store.records import CallRecord, Manifest
+
+Prices = Mapping[str, Price]
+"""By model. The price under "" is for a run's main model."""
+
+
+def read_prices(texts: Sequence[str], manifests: Iterable[Manifest]) -> Prices:
+    """From IN,OUT or MODEL=IN,OUT. A named model must have played in one of the runs."""
+    models = [name for manifest in manifests for name in manifest.routes] if texts else []
+    prices: dict[str, Price] = {}
+    for text in texts:
+        model, _, figures = text.rpartition("=")
+        if not models:
+            raise InputError("--price is for run folders. A CSV file holds no tokens.")
+        if model and model not in models:
+            raise InputError(f"--price names no model of this run. {suggestion(model, models)}")
+        if model in prices:
+            raise InputError("--price is given twice. Say which model each is for: MODEL=IN,OUT.")
+        if price := _price(figures):
+            prices[model] = price
+    return prices
+
+
+def prices_for(manifest: Manifest, prices: Prices) -> dict[str, Price]:
+    main = manifest.model if manifest.model in manifest.routes else next(iter(manifest.routes))
+    bare = {main: prices[""]} if "" in prices else {}
+    return bare | {model: prices[model] for model in manifest.routes if model in prices}
+
+
+def repriced(run: Run, prices: Prices) -> Run:
+    """A copy in memory. The run's folder is left as it is."""
+    calls = {
+        place: _at(prices[call.model], call) if call.attempt and call.model in prices else call
+        for place, call in run.journal.calls.items()
+    }
+    return replace(run, journal=replace(run.journal, calls=calls))
+
+
+def _at(price: Price, call: CallRecord) -> CallRecord:
+    if call.input_tokens is None or call.output_tokens is None:
+        return call.model_copy(update={"usd": None if price.input or price.output else 0.0})
+    return call.model_copy(update={"usd": price.of(call.input_tokens, call.output_tokens)})
+
+
+def repricing_warnings(manifest: Manifest, prices: Prices) -> Iterator[str]:
+    if prices:
+        listed = "; ".join(
+            f"{model} at ${price.input:g} in and ${price.output:g} out"
+            for model, price in prices.items()
+        )
+        kept = ", ".join(model for model in manifest.routes if model not in prices)
+        yield (
+            f"Costs are repriced from the stored tokens, and are not what was billed: {listed}, "
+            "a million tokens, with no discount for caching."
+            + (f" Not repriced: {kept}." if kept else "")
+        )

@@ -1,0 +1,79 @@
+"""Spend as tables: each condition's, and what a contrast's gain costs."""
+
+from dcf.analysis.results import ContrastResult, Estimate, Interval, Study
+from dcf.analysis.spend import SPENDS, amount, quantity
+from dcf.files.numbers import signed
+from dcf.report.page import Line, Page, Table, span
+
+
+def difference(value: float | None, metric: str) -> str:
+    """In the metric's own units."""
+    if value is None:
+        return "n/a"
+    return amount(value, metric, sign=True) if metric in SPENDS else signed(value)
+
+
+def difference_span(interval: Interval | None, metric: str) -> str:
+    if interval and metric in SPENDS:
+        return f"[{difference(interval[0], metric)}, {difference(interval[1], metric)}]"
+    return span(interval)
+
+
+def spends_shown(study: Study) -> list[str]:
+    """Those in which some condition is known to have spent anything."""
+    means = [condition.spend for condition in study.conditions.values()]
+    return [s for s in SPENDS if any((mean := own.get(s)) and mean.estimate for own in means)]
+
+
+def spend_table(study: Study) -> Page:
+    if not spends_shown(study):
+        return []
+    rows = [
+        [name, *(_mean(c.spend[spend], spend) + "*" * bool(c.own_code) for spend in SPENDS)]
+        for name, c in study.conditions.items()
+    ]
+    return [Table("Spend an episode, weighted as the score is", ["condition", *SPENDS], rows)]
+
+
+def _mean(mean: Estimate | None, spend: str) -> str:
+    return amount(mean.estimate, spend) if mean else "unknown"
+
+
+def extra_spend_table(study: Study, contrast: ContrastResult) -> Page:
+    spends = spends_shown(study)
+    if not spends or not contrast.extra_spend:
+        return []
+    header = ["spend", "extra an episode", "calibrated 95%"]
+    rows = []
+    for spend in SPENDS:
+        extra = contrast.extra_spend[spend]
+        if extra is None:
+            rows.append([spend, "unknown", ""])
+        elif spend in spends:
+            figures = difference(extra.estimate, spend), difference_span(extra.calibrated, spend)
+            rows.append([spend, *figures])
+    page: Page = [Table(f"Extra spend: {contrast.name}", header, rows)]
+    if contrast.break_even and (text := _break_even(contrast, spends[-1])):
+        page.append(Line(text))
+    if coded := [name for name in contrast.weights if study.conditions[name].own_code]:
+        page.append(Line(f"Unseen calls by code in {', '.join(coded)} are not in this.", "warning"))
+    return page
+
+
+def _break_even(contrast: ContrastResult, preferred: str) -> str | None:
+    spend = preferred if contrast.extra_spend[preferred] else "tokens"
+    extra, gain = contrast.extra_spend[spend], contrast.estimate
+    if extra is None or gain is None:
+        return None
+    gain, cost = round(gain, 9), round(extra.estimate, 9)
+    if worth := contrast.break_even[spend] if cost else None:
+        finding = f"it pays if a point is worth more than {quantity(worth, spend)}"
+    elif gain < 0 and cost < 0:
+        finding = f"it pays if a point is worth less than {quantity(cost / gain, spend)}"
+    elif gain > 0 or cost < 0:
+        finding = "none, as it scores no less and spends no more"
+    else:
+        finding = "none, as it scores no more and spends no less"
+    is_shown = contrast.verdict in ("better", "worse")
+    doubt = "" if is_shown else " That goes by the estimate: no difference in score is shown."
+    return f"Break-even: {finding}.{doubt}"
