@@ -1,14 +1,16 @@
 """Measure the product's intervals, verdicts and power on simulated studies.
 
-    python analysis/calibration.py [--studies 4000] [--write]
+    python analysis/calibration.py [--studies 4000] [--only-cost] [--write]
 
 Every episode that a simulated agent can play is enumerated with its exact chance and graded by
 dcf. Studies are drawn from those chances, so the true effect is known, and judged by dcf's `infer`.
---write puts the tables into docs/statistics.md.
+--write puts the tables into docs/statistics.md and docs/cost.md.
 """
 
 import argparse
+import math
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -17,20 +19,25 @@ import numpy as np
 from joblib import Parallel, delayed
 from scipy.optimize import brentq
 
+from dcf.analysis.contrasts import Rules, contrast_result
 from dcf.analysis.grades import Episode, grade_episode
 from dcf.analysis.inference import infer, is_equivalent
 from dcf.analysis.intervals import Values
 from dcf.analysis.power import Design, Goal
-from dcf.protocol.schema import Simulated
+from dcf.analysis.results import ContrastResult
+from dcf.analysis.sample import Sample
+from dcf.protocol.schema import Contrast, Simulated
 from dcf.store.records import Trajectory
 from dcf.tasks.machine.baselines import baseline_scores, rare_loss
 from dcf.tasks.machine.environment_file import load_environment
-from dcf.tasks.machine.policies import chances
-from dcf.tasks.machine.solver import Position, solve
+from dcf.tasks.machine.policies import Chances, Move, chances
+from dcf.tasks.machine.solver import Position, Solver, solve
 from dcf.tasks.machine.trajectory import Decision, Step
 
 MARGIN = 2.0
 METRICS = ("score", "adjusted_score")
+FIRST_CALL, EACH_STEP = 900, 120
+"""The tokens of a simulated call, which grow with the conversation."""
 ENVIRONMENT = load_environment("pressure-rig")
 SOLVERS = solve(ENVIRONMENT)
 UNITS = list(ENVIRONMENT.units())
@@ -73,19 +80,79 @@ PAIRS = [
 ]
 
 
-def unit_paths(planted: Simulated, configuration: str, world: str) -> tuple[Values, Values]:
-    """The chance of every way that the unit can go, and what each adds to both scores."""
+@dataclass(frozen=True)
+class Voter:
+    """Makes each decision by a vote, whose size it draws at random from `sizes`."""
+
+    sizes: tuple[int, ...] = (1,)
+    insight: float = 0
+    """How often it then takes the optimal decision, at no further cost: a real gain."""
+
+
+PLAIN = Voter()
+
+
+def vote_chances(single: Chances, size: int) -> Chances:
+    """Each move's exact chance of winning a plurality vote, with ties to the earliest sample.
+
+    Samples are exchangeable, so a move that ties with t others wins 1/(t + 1) of the time. That is
+    the integral of y^t over [0, 1], and Gauss's rule gives it exactly.
+    """
+    if size == 1:
+        return single
+    nodes, weights = np.polynomial.legendre.leggauss(size // 2 + 1)
+    series = {m: [p**k / math.factorial(k) for k in range(size + 1)] for m, p in single.items()}
+
+    def wins(move: Move, votes: int, y: float) -> float:
+        ways = np.eye(1, size + 1)[0]
+        for other in series.keys() - {move}:
+            ways = np.convolve(ways, [*series[other][:votes], y * series[other][votes]])[: size + 1]
+        return math.factorial(size) * series[move][votes] * ways[size - votes]
+
+    return {
+        move: sum(
+            weight / 2 * wins(move, votes, (node + 1) / 2)
+            for votes in range(1, size + 1)
+            for node, weight in zip(nodes, weights, strict=True)
+        )
+        for move in single
+    }
+
+
+@cache
+def voted(planted: Simulated, solver: Solver, position: Position, size: int) -> Chances:
+    return vote_chances(chances("noisy", solver, position, planted), size)
+
+
+def decisions(
+    planted: Simulated, voter: Voter, solver: Solver, position: Position
+) -> Iterator[tuple[Move, float, int]]:
+    """Each move with its chance, and the samples that were paid for."""
+    (best,) = chances("optimal", solver, position, Simulated())
+    for size in voter.sizes:
+        for move, share in voted(planted, solver, position, size).items():
+            mixed = share * (1 - voter.insight) + voter.insight * (move == best)
+            yield move, mixed / len(voter.sizes), size
+
+
+def unit_paths(
+    planted: Simulated, voter: Voter, configuration: str, world: str
+) -> tuple[Values, Values]:
+    """The chance of every way that the unit can go, and what each adds to scores and tokens."""
     solver = SOLVERS[configuration]
     case = solver.configuration
     odds, contributions = [], []
 
-    def walk(position: Position, steps: tuple[Step, ...], chance: float) -> None:
-        for move, share in chances("noisy", solver, position, planted).items():
+    def walk(position: Position, steps: tuple[Step, ...], chance: float, spent: int) -> None:
+        for move, share, samples in decisions(planted, voter, solver, position):
+            tokens = spent + samples * (FIRST_CALL + EACH_STEP * len(steps))
             if isinstance(move, tuple):
                 reading = ENVIRONMENT.run(world, move)
                 decision = Decision(kind="TEST", operations=move)
                 step = Step(decision=decision, reading=reading, cost=case.cost.of(len(move)))
-                walk(solver.outcomes(position, move)[reading], (*steps, step), chance * share)
+                walk(
+                    solver.outcomes(position, move)[reading], (*steps, step), chance * share, tokens
+                )
                 continue
             last = (Step(decision=Decision(kind="ACT", action=move)),) if move else ()
             payoff = case.payoffs[move][world] if move else case.lowest_payoff
@@ -96,15 +163,15 @@ def unit_paths(planted: Simulated, configuration: str, world: str) -> tuple[Valu
             )  # fmt: skip
             episode = Episode(trajectory, solver, grade_episode(solver, trajectory), len(SOLVERS))
             odds.append(chance * share)
-            contributions.append([episode.contribution(metric) for metric in METRICS])
+            contributions.append([*map(episode.contribution, METRICS), episode.weight * tokens])
 
-    walk(solver.start, (), 1.0)
+    walk(solver.start, (), 1.0, 0)
     return np.array(odds), np.array(contributions)
 
 
 @cache
-def paths(planted: Simulated) -> list[tuple[Values, Values]]:
-    return [unit_paths(planted, *unit) for unit in UNITS]
+def paths(planted: Simulated, voter: Voter = PLAIN) -> list[tuple[Values, Values]]:
+    return [unit_paths(planted, voter, *unit) for unit in UNITS]
 
 
 def scaled(planted: Simulated, factor: float) -> Simulated:
@@ -225,21 +292,80 @@ def check_power(goal: Goal, effect: float, pilot: int | None, studies: int) -> l
     return [aim, basis, f"{np.median(sizes):g}", percent(reached)]
 
 
+VOTERS = {
+    "direct": PLAIN,
+    "vote-3": Voter((3,)),
+    "vote-7": Voter((7,)),
+    "resampler": Voter((3, 7)),
+    "insightful": Voter((3, 7), insight=0.7),
+}
+CONTROLS = ("vote-3", "vote-7")
+
+
+def draw_samples(planted: Simulated, studies: int, blocks: int, seed: int) -> list[Sample]:
+    dice, shape = np.random.default_rng([seed, blocks]), (studies, blocks)
+    drawn = [
+        sum(values[dice.choice(len(odds), shape, p=odds)] for odds, values in paths(planted, voter))
+        for voter in VOTERS.values()
+    ]
+    return [
+        Sample(tuple(VOTERS), {"score": study[:, 0], "tokens": study[:, 2], "usd": 0 * study[:, 2]})
+        for study in np.stack(drawn, axis=-1)
+    ]
+
+
+def true_gain_at_equal_spend(planted: Simulated, name: str) -> float:
+    (own, _, x), (low, _, a), (high, _, b) = (
+        sum(odds @ values for odds, values in paths(planted, VOTERS[each]))
+        for each in (name, *CONTROLS)
+    )
+    return float(own - low - (x - a) / (b - a) * (high - low))
+
+
+def measure_equal_spend(noise: float, blocks: int, studies: int) -> list[list[str]]:
+    samples = draw_samples(agent(noise), studies, blocks, round(noise))
+
+    def judged(**settings: object) -> list[ContrastResult]:
+        contrast = Contrast.model_validate({"name": "", **settings})
+        return [contrast_result(s, contrast, "primary", Rules(MARGIN, RARE_LOSS)) for s in samples]
+
+    rows = []
+    for name in ("resampler", "insightful"):
+        truth = true_gain_at_equal_spend(agent(noise), name)
+        plain = judged(weights={name: 1, "direct": -1})
+        matched = judged(weights={name: 1}, at_equal="tokens", against=CONTROLS)
+        figures = [
+            percent([result.verdict == "better" for result in plain]),
+            percent([result.verdict == "better" for result in matched]),
+            percent([covers(result.intervals.calibrated, truth) for result in matched]),
+        ]
+        rows.append([name, f"{noise:g}", str(blocks), f"{round(truth, 2) + 0.0:.2f}", *figures])
+    return rows
+
+
+def equal_spend_table(studies: int) -> str:
+    cells = [(3, 10), (6, 10), (10, 10), (6, 5), (6, 30)]
+    header = [
+        "Stage", "Noise", "Blocks", "True gain at equal spend", "Better than direct, %",
+        "Better at equal spend, %", "Interval covers, %",
+    ]  # fmt: skip
+    spread = Parallel(n_jobs=-1, backend="multiprocessing")
+    measured = spread(delayed(measure_equal_spend)(*cell, studies) for cell in cells)
+    rows = [row for pair in measured for row in pair]
+    return markdown(header, sorted(rows, key=lambda row: row[0], reverse=True))
+
+
 def markdown(header: list[str], rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--studies", type=int, default=4000)
-    parser.add_argument("--write", action="store_true")
-    options = parser.parse_args()
+def verdict_tables(studies: int) -> dict[str, str]:
     spread = Parallel(n_jobs=-1, backend="multiprocessing")
     pairs = [*PAIRS, *pairs_at_the_margin()]
-    cells = spread(delayed(measure)(pair, options.studies, n) for n, pair in enumerate(pairs))
+    cells = spread(delayed(measure)(pair, studies, n) for n, pair in enumerate(pairs))
     aims = [("detect", 0.5), ("detect", 1.0), ("detect", 2.0), ("equivalence", 0.0)]
     powers = spread(
-        delayed(check_power)(goal, effect, pilot, options.studies)
+        delayed(check_power)(goal, effect, pilot, studies)
         for pilot in (None, 5, 10)
         for goal, effect in (aims if pilot is None else aims[1::2])
     )
@@ -248,19 +374,31 @@ def main() -> None:
         "Wrong and firm", "Power", "Equivalent", "Equivalent at margin", "Adjusted: calibrated",
         "Adjusted: guarded", "Variance ratio",
     ]  # fmt: skip
-    tables = {
+    return {
         "coverage": markdown(header, [row for rows in cells for row in rows]),
         "power": markdown(["Goal", "Planned from", "Blocks named (median)", "Reached, %"], powers),
     }
-    print(*tables.values(), sep="\n\n")
-    if options.write:
-        page = Path(__file__).parent.parent / "docs/statistics.md"
-        text = page.read_text(encoding="utf-8")
-        for name, table in tables.items():
-            text = re.sub(
-                f"(?s)(<!-- {name} -->\n).*?(<!-- end -->)", rf"\g<1>{table}\n\g<2>", text
-            )
-        page.write_text(text, encoding="utf-8")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--studies", type=int, default=4000)
+    parser.add_argument("--only-cost", action="store_true")
+    parser.add_argument("--write", action="store_true")
+    options = parser.parse_args()
+    pages = {} if options.only_cost else {"statistics.md": verdict_tables(options.studies)}
+    pages["cost.md"] = {"equal-spend": equal_spend_table(options.studies)}
+    for file, tables in pages.items():
+        print(*tables.values(), sep="\n\n", end="\n\n")
+        if options.write:
+            write_tables(Path(__file__).parent.parent / "docs" / file, tables)
+
+
+def write_tables(page: Path, tables: dict[str, str]) -> None:
+    text = page.read_text(encoding="utf-8")
+    for name, table in tables.items():
+        text = re.sub(f"(?s)(<!-- {name} -->\n).*?(<!-- end -->)", rf"\g<1>{table}\n\g<2>", text)
+    page.write_text(text, encoding="utf-8")
 
 
 if __name__ == "__main__":
