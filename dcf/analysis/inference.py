@@ -39,9 +39,10 @@ def infer_jackknifed(
     """Against a mixture. Pseudo-values are not independent, so none is resampled or flipped."""
     inference = _by_students_t(values, metric, margin, rare_loss, replicate)
     statement = inference.statement
-    for word in ("Better", "Worse"):
-        statement = statement.replace(f"{word}.", f"{word} than this mixture.")
-    statement = statement.replace("Equivalent within", "Equivalent to this mixture within")
+    if inference.verdict != "inconclusive":
+        link = "to" if inference.verdict == "equivalent" else "than"
+        word = inference.verdict.capitalize()
+        statement = f"{word} {link} this mixture{statement.removeprefix(word)}"
     return inference.model_copy(update={"statement": statement, "p_value": t_test_p(values)})
 
 

@@ -53,15 +53,16 @@ def extra_spend_table(study: Study, contrast: ContrastResult) -> Page:
             figures = difference(extra.estimate, spend), difference_span(extra.calibrated, spend)
             rows.append([spend, *figures])
     page: Page = [Table(f"Extra spend: {contrast.name}", header, rows)]
-    if contrast.break_even and (text := _break_even(contrast, spends[-1])):
+    if contrast.break_even and (text := _break_even(contrast)):
         page.append(Line(text))
     if coded := [name for name in contrast.weights if study.conditions[name].own_code]:
         page.append(Line(f"Unseen calls by code in {', '.join(coded)} are not in this.", "warning"))
     return page
 
 
-def _break_even(contrast: ContrastResult, preferred: str) -> str | None:
-    spend = preferred if contrast.extra_spend[preferred] else "tokens"
+def _break_even(contrast: ContrastResult) -> str | None:
+    usd = contrast.extra_spend["usd"]
+    spend = "usd" if usd and round(usd.estimate, 9) else "tokens"
     extra, gain = contrast.extra_spend[spend], contrast.estimate
     if extra is None or gain is None:
         return None
