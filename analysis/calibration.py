@@ -20,19 +20,18 @@ from joblib import Parallel, delayed
 from scipy.optimize import brentq
 
 from dcf.analysis.contrasts import Rules, contrast_result
-from dcf.analysis.grades import Episode, grade_episode
 from dcf.analysis.inference import infer, is_equivalent
 from dcf.analysis.intervals import Values
 from dcf.analysis.power import Design, Goal
 from dcf.analysis.results import ContrastResult
 from dcf.analysis.sample import Sample
 from dcf.protocol.schema import Contrast, Simulated
-from dcf.store.records import Trajectory
 from dcf.tasks.machine.baselines import baseline_scores, rare_loss
 from dcf.tasks.machine.environment_file import load_environment
+from dcf.tasks.machine.grading import Episode, grade_episode
 from dcf.tasks.machine.policies import Chances, Move, chances
 from dcf.tasks.machine.solver import Position, Solver, solve
-from dcf.tasks.machine.trajectory import Decision, Step
+from dcf.tasks.machine.trajectory import Decision, MachineTrajectory, Step
 
 MARGIN = 2.0
 METRICS = ("score", "adjusted_score")
@@ -157,7 +156,7 @@ def unit_paths(
             last = (Step(decision=Decision(kind="ACT", action=move)),) if move else ()
             payoff = case.payoffs[move][world] if move else case.lowest_payoff
             cost = sum(step.cost for step in steps)
-            trajectory = Trajectory(
+            trajectory = MachineTrajectory(
                 steps=(*steps, *last), action=move, payoff=payoff, cost=cost, utility=payoff - cost,
                 block=1, configuration=configuration, world=world, condition="", calls=(),
             )  # fmt: skip

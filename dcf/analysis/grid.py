@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from dcf.analysis.contrasts import Rules, estimate_of, inference_of
-from dcf.analysis.grades import REGRET_CLASSES, Episode
 from dcf.analysis.intervals import Values, t_interval
 from dcf.analysis.results import ContrastResult, WithoutForfeits
 from dcf.analysis.sample import Sample
 from dcf.analysis.spend import spend_metrics
 from dcf.protocol.schema import Contrast
 from dcf.store.folder import Run
+from dcf.tasks.machine.grading import REGRET_CLASSES, Episode
 
 _OTHER_SCORE = {"score": "adjusted_score", "adjusted_score": "score"}
 _GRADED = ("score", "adjusted_score", "first_review_value", *REGRET_CLASSES)

@@ -7,7 +7,8 @@ from dcf.errors import InputError, suggestion
 from dcf.models.base import Price
 from dcf.models.connection import _price
 from dcf.store.folder import Run
-from dcf.store.records import CallRecord, Manifest
+from dcf.store.manifest import Manifest
+from dcf.store.records import CallRecord
 
 Prices = Mapping[str, Price]
 """By model. The price under "" is for a run's main model."""

@@ -7,7 +7,7 @@ from dcf.analysis.external import Layout, analyze_table
 from dcf.analysis.repricing import read_prices
 from dcf.analysis.results import Study
 from dcf.analysis.study import analyze_run
-from dcf.store.folder import read_run
+from dcf.run.verify import open_run
 
 
 def analyze_sources(
@@ -19,9 +19,9 @@ def analyze_sources(
 ) -> list[Study]:
     """`layout` and `margin` are for CSV files, and `price` is for runs."""
     folders = [path for path in paths if path.is_dir() or not path.exists()]
-    prices = read_prices(price, (read_run(folder).manifest for folder in folders))
+    prices = read_prices(price, (open_run(folder).manifest for folder in folders))
     return [
-        analyze_run(read_run(path), contrasts, prices)
+        analyze_run(open_run(path), contrasts, prices)
         if path in folders
         else analyze_table(path, layout, contrasts, margin)
         for path in paths

@@ -36,9 +36,10 @@ from dcf.analysis.results import (
     Study,
 )
 from dcf.analysis.spend import mean_spend, own_code, unseen_calls
+from dcf.analysis.stage_chains import stage_chains
 from dcf.protocol.schema import Contrast, Protocol
 from dcf.store.folder import Run
-from dcf.store.records import Manifest
+from dcf.store.manifest import Manifest
 from dcf.tasks.machine.baselines import baseline_scores, rare_loss
 
 Rates = Mapping[str, Mapping[str, Rate]]
@@ -128,6 +129,7 @@ def _conditions(examined: Sequence[Examined], grid: Grid, run: Run) -> dict[str,
             usage=usage_of(run.journal.calls[place] for place in places),
             diagnostics=diagnostics,
             configurations={key: diagnose(group, run) for key, group in by_configuration.items()},
+            stages=stage_chains((each.episode for each in own), run),
             spend=mean_spend(grid.sample, name),
             own_code=own_code(protocol, name),
             vote_size=sizes.get(name),

@@ -12,7 +12,6 @@ from urllib.parse import urlencode
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from dcf.analysis.grades import REGRET_CLASSES
 from dcf.analysis.repricing import read_prices
 from dcf.analysis.results import Study
 from dcf.analysis.study import analyze_run
@@ -25,6 +24,7 @@ from dcf.report.leaderboard import leaderboard_page
 from dcf.report.page import Page, dollars, points, span, whole, words
 from dcf.report.preview import condition_differences, conversation
 from dcf.store.folder import Run
+from dcf.tasks.machine.grading import REGRET_CLASSES
 
 _ASSETS = Path(__file__).parent / "assets"
 
@@ -105,6 +105,7 @@ class Report:
             "scores": study_page.score_table(study),
             "footing": list(study_page.footing(study)),
             "rates": diagnostics_page.rates_table(study),
+            "stages": diagnostics_page.stage_table(study),
             "why": list(diagnostics_page.regret_differences(study)),
             "evidence": diagnostics_page.evidence_tables(study),
             "differences": condition_differences(manifest),

@@ -16,13 +16,13 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 from matplotlib.transforms import Bbox
 
-from dcf.analysis.grades import REGRET_CLASSES
 from dcf.analysis.results import ConditionResult, Study
 from dcf.analysis.spend import SPEND_WORDS
 from dcf.files.text import harmless
 from dcf.report.page import points, span, words
 from dcf.report.spend_page import difference, spends_shown
 from dcf.report.study_page import in_points, model_label, verdict_cell
+from dcf.tasks.machine.grading import REGRET_CLASSES
 
 _WIDTH = 3.9
 # In the page these become CSS variables, so that one figure serves light, dark and print.

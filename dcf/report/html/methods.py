@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dcf.analysis.results import FRESH_ENVIRONMENTS, Study
 from dcf.analysis.spend import SPENDS
 from dcf.report.page import fraction, words
-from dcf.store.records import Manifest
+from dcf.store.manifest import Manifest
 
 
 def methods_paragraph(study: Study, manifest: Manifest) -> str:
