@@ -22,7 +22,7 @@ from dcf.protocol.schema import Condition, Contrast
 from dcf.report.study_page import verdict_cell, verdict_sentence
 
 VOTES = {"direct": Condition()} | {
-    f"vote-{n}": Condition.model_validate({"stages": [{"vote": n}]}) for n in (3, 7, 11)
+    f"vote-{n}": Condition.model_validate({"stages": [{"vote": n}]}) for n in (2, 3, 7, 11)
 }
 SPENDS = {"direct": 100, "vote-3": 300, "vote-7": 700, "vote-11": 1100}
 REVIEWED = {"direct": {}, "critique": {"review": True}}
@@ -81,6 +81,12 @@ def test_a_control_that_spends_just_as_much_is_the_rival_alone():
     result, plain = matched(data), judge(data, weights={"new": 1, "vote-3": -1})
     assert (result.mixture.shares, result.mixture.untried_votes) == ({"vote-3": 1}, ())
     assert result.intervals.calibrated == pytest.approx(plain.intervals.calibrated)
+
+
+def test_a_vote_of_two_is_flagged_only_where_it_is_in_the_mixture():
+    inside, past = (matched(sample({"new": x, "vote-2": 200} | SPENDS)) for x in (250, 400))
+    assert "flatters new" in inside.caveats[0]
+    assert not past.caveats
 
 
 def test_controls_that_cannot_be_told_apart_give_no_verdict():
@@ -166,6 +172,22 @@ def test_unknown_tokens_cannot_be_repriced(server):
     (study,) = cli_json("analyze", run, "--price", "1,1")["studies"]
     assert [c["estimate"] for c in study["contrasts"]] == [None, None, None, 0]
     assert "NaN" not in json.dumps(study)
+
+
+def test_a_simulated_run_is_repriced_down_to_its_stages():
+    conditions = {"direct": {}, "critique": {"review": True}, "vote-5": {"stages": [{"vote": 5}]}}
+    contrast = {"compare": "critique", "at_equal": "usd", "against": ["direct", "vote-5"]}
+    run = dcf.run_study(protocol(conditions, blocks=3, fork=True, contrasts=[contrast]))
+    assert "spent no dollars" in dcf.analyze(run).contrasts[0].statement
+    study = dcf.analyze(run, price="2,2")
+    chain, result = study.conditions["vote-5"].stages["vote"], study.contrasts[0]
+    assert chain.usd == pytest.approx(2e-6 * chain.tokens) != 0
+    assert result.mixture.untried_votes == (2, 3, 4)
+    assert any("repriced" in text for text in result.caveats)
+    for metric, inference in (("score", result), ("adjusted_score", result.other_score)):
+        terms = (w * getattr(study.conditions[n], metric) for n, w in result.weights.items())
+        assert inference.estimate == pytest.approx(sum(terms))
+    assert [c.vote_size for c in study.conditions.values()] == [1, None, 5]
 
 
 def test_a_users_code_is_flagged_beside_the_cost():

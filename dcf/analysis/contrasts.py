@@ -1,7 +1,7 @@
 """Contrasts between conditions. Nothing here knows the task."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import get_args
 
@@ -48,6 +48,8 @@ def contrast_result(
     weights = mixture.weights if mixture else contrast.weights
     inference = inference_of(sample, contrast.metric, weights, mixture, rules)
     found = dict(inference) | labels | {"weights": weights, "mixture": mixture}
+    if mixture:
+        found["caveats"] = tuple(_idle_controls(mixture, rules))
     if contrast.metric in (*_SCORES, "net_score"):
         extra = {spend: estimate_of(sample, spend, weights, mixture) for spend in SPENDS}
         found["extra_spend"] = extra
@@ -115,6 +117,15 @@ def _mixture(sample: Sample, contrast: Contrast, rules: Rules) -> Mixture | None
     (compared,) = contrast.weights
     sizes = vote_sizes({n: c for n, c in rules.conditions.items() if n in contrast.against})
     return find_mixture(sample, compared, contrast.against, contrast.at_equal, sizes)
+
+
+def _idle_controls(mixture: Mixture, rules: Rules) -> Iterator[str]:
+    for name, condition in rules.conditions.items():
+        if mixture.shares.get(name) and vote_sizes({name: condition}) == {name: 2}:
+            yield (
+                f"{name} keeps every valid draft, since ties go to the earliest. It pays twice "
+                f"for plain play, which flatters {mixture.compared}."
+            )
 
 
 def _break_even(gain: float | None, extra: Estimate | None) -> float | None:

@@ -156,6 +156,7 @@ def _contrasts(
         )
         context = {
             "caveats": (
+                *result.caveats,
                 *_caveats(manifest, result, blocks, rates),
                 *_spend_caveats(protocol, contrast, prices),
             ),

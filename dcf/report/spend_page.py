@@ -49,10 +49,10 @@ def extra_spend_table(study: Study, contrast: ContrastResult) -> Page:
         extra = contrast.extra_spend[spend]
         if extra is None:
             rows.append([spend, "unknown", ""])
-        elif spend in spends:
+        elif spend in spends and spend != contrast.at_equal:
             figures = difference(extra.estimate, spend), difference_span(extra.calibrated, spend)
             rows.append([spend, *figures])
-    page: Page = [Table(f"Extra spend: {contrast.name}", header, rows)]
+    page: Page = [Table(f"Extra spend: {contrast.name}", header, rows)] if rows else []
     if contrast.break_even and (text := _break_even(contrast)):
         page.append(Line(text))
     if coded := [name for name in contrast.weights if study.conditions[name].own_code]:

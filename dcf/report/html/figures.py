@@ -13,6 +13,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
+from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 from matplotlib.transforms import Bbox
 
@@ -204,27 +205,29 @@ def _cross(
 
 
 def _name_points(axes: Axes, study: Study, places: dict[str, tuple[float, float]]) -> None:
-    """Each name goes to the nearest corner of its point that is free and inside the figure."""
+    """Each name goes to the least cluttered corner of its point."""
     axes.autoscale_view()
     frame = axes.get_window_extent().padded(8)
     taken = [Bbox([spot, spot]).padded(3) for spot in axes.transData.transform([*places.values()])]
-    corners = [(x, y * rise) for rise in (4, 14, 24) for y in (1, -1) for x in (4, -4)]
+    lines = [axes.transData.transform_path(line.get_path()) for line in axes.lines]
+    corners = [(x, y * rise) for rise in (4, 14) for y in (1, -1) for x in (4, -4)]
+
+    def clutter(box: Bbox) -> int:
+        is_outside = not (frame.containsx(box.x0) and frame.containsx(box.x1))
+        crossings = sum(line.intersects_bbox(box, filled=False) for line in lines)
+        return 10 * (box.count_overlaps(taken) + is_outside) + crossings
+
     for name, place in places.items():
         text = harmless(name if len(name) <= 24 else f"{name[:21]}...")
         text += "*" * bool(study.conditions[name].own_code)
         label = axes.annotate(text, place, corners[0], textcoords="offset points", size=8)
-        for x, y in (*corners, corners[0]):
-            label.set(
-                position=(x, y), ha="left" if x > 0 else "right", va="bottom" if y > 0 else "top"
-            )
-            box = label.get_window_extent()
-            if (
-                not box.count_overlaps(taken)
-                and frame.containsx(box.x0)
-                and frame.containsx(box.x1)
-            ):
-                break
-        taken.append(box)
+        costs = [clutter(_move(label, *corner)) for corner in corners]
+        taken.append(_move(label, *corners[costs.index(min(costs))]))
+
+
+def _move(label: Text, x: float, y: float) -> Bbox:
+    label.set(position=(x, y), ha="left" if x > 0 else "right", va="bottom" if y > 0 else "top")
+    return label.get_window_extent()
 
 
 def as_file(figure: Figure, extension: str) -> bytes:
