@@ -115,7 +115,8 @@ def _untried(
     low, high = (sizes.get(name) or _as_samples(controls[name], controls, sizes) for name in ends)
     if low is None or high is None:
         return ()
-    return tuple(n for n in range(math.floor(low) + 1, math.ceil(high)) if n not in sizes.values())
+    tried = {2, *sizes.values()}  # A vote of 2 plays as no vote does.
+    return tuple(n for n in range(math.floor(low) + 1, math.ceil(high)) if n not in tried)
 
 
 def _outside(

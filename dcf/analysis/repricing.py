@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from dcf.errors import InputError, suggestion
 from dcf.models.base import Price
-from dcf.models.connection import _price
+from dcf.models.connection import parse_price
 from dcf.store.folder import Run
 from dcf.store.manifest import Manifest
 from dcf.store.records import CallRecord
@@ -26,7 +26,7 @@ def read_prices(texts: Sequence[str], manifests: Iterable[Manifest]) -> Prices:
             raise InputError(f"--price names no model of this run. {suggestion(model, models)}")
         if model in prices:
             raise InputError("--price is given twice. Say which model each is for: MODEL=IN,OUT.")
-        if price := _price(figures):
+        if price := parse_price(figures):
             prices[model] = price
     return prices
 

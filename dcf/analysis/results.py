@@ -46,6 +46,11 @@ class WithoutForfeits(Estimate):
     status: Literal["exploratory"] = "exploratory"
 
 
+class Subgroup(Estimate):
+    items: int
+    status: Literal["exploratory"] = "exploratory"
+
+
 class Mixture(Frozen):
     """The rival at equal spend: each episode goes to one of two controls, at random."""
 
@@ -78,6 +83,11 @@ class ContrastResult(Inference):
     mixture: Mixture | None = None
     extra_spend: dict[str, Estimate | None] = {}
     """The same contrast in tokens and usd an episode. None is unknown."""
+    wins: int | None = None
+    losses: int | None = None
+    """Counted in items."""
+    by_field: dict[str, dict[str, Subgroup]] = {}
+    """The contrast within each value of an item's field."""
     break_even: dict[str, float | None] = {}
     """The tokens and usd that a point must be worth. None without a gain or a known spend."""
 
@@ -108,6 +118,10 @@ class StageChain(Frozen):
     changed: int
     better: int
     worse: int
+    kept: int | None = None
+    mended: int | None = None
+    spoiled: int | None = None
+    """On items: the score stayed, rose, or fell."""
     calls: int
     tokens: int | None
     usd: float | None
@@ -174,6 +188,11 @@ class Study(Frozen):
     blocks: int
     """Complete blocks, the only ones that count."""
     planned_blocks: int | None = None
+    items: int | None = None
+    clusters: int | None = None
+    """Set where the sample is items, or their clusters. A block is then one pass."""
+    pass_fail: bool = False
+    """Every score is 0 or 1, so scores are shown as percentages."""
     trajectories: int
     left_out: int = 0
     margin: float | None = None
@@ -186,6 +205,8 @@ class Study(Frozen):
     reported_rates: dict[str, ReportedRate] = {}
     spent: Usage | None = None
     """The whole run, incomplete blocks included. A shared call counts once."""
+    judging: Usage | None = None
+    """What a judge took for scoring. It is in `spent`, and in no condition's spend."""
     points_per_usd: float | None = None
     repriced: dict[str, Price] = {}
     """The prices given for this analysis, by model, in place of those of the run."""

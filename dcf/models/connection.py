@@ -51,7 +51,7 @@ def open_model(
     key_variable = _assigned("--api-key-env", connection.api_key_env, real, True).get(name)
     price = _assigned("--price", connection.price, real + simulations, False).get(name)
     if stand_in or name.startswith(SIMULATED_PREFIX):
-        return SimulatedModel(stand_in or name, simulated(stand_in or name), _price(price))
+        return SimulatedModel(stand_in or name, simulated(stand_in or name), parse_price(price))
     if name.startswith(PYTHON_PREFIX):
         source = source or SourceFile(name.removeprefix(PYTHON_PREFIX), Path())
         return PythonAgent(source.load(connection.allow_code), source.code, connection.timeout)
@@ -59,7 +59,7 @@ def open_model(
     from dcf.models.provider.model import ProviderModel
 
     access = find_access(name, api_base, key_variable, needs_key=not connection.dry_run)
-    return ProviderModel(name, access, _price(price), connection.timeout)
+    return ProviderModel(name, access, parse_price(price), connection.timeout)
 
 
 def _assigned(
@@ -85,7 +85,7 @@ def _assigned(
     return bare | named
 
 
-def _price(text: str | None) -> Price | None:
+def parse_price(text: str | None) -> Price | None:
     if text is None:
         return None
     try:

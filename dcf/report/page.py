@@ -1,7 +1,7 @@
 """What is to be shown, before it is given a format. All of its text is plain text."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
 from dcf.analysis.results import Interval, Rate, Usage
@@ -21,6 +21,8 @@ class Table:
     rows: Sequence[Sequence[str]]
     text_columns: tuple[int, ...] = (0,)
     """The others hold figures, which align right and never wrap."""
+    links: Mapping[tuple[int, int], Mapping[str, str]] = field(default_factory=dict)
+    """By row and column, the filters under which the report's viewer lists a cell's episodes."""
 
 
 @dataclass(frozen=True)
