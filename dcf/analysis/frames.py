@@ -1,11 +1,13 @@
 """A run's complete blocks as tables, one row an episode or a decision."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
 import pandas as pd
 
 from dcf.analysis.grades import graded, in_complete_blocks
+from dcf.analysis.item_study import counted, item_episodes
+from dcf.episode.records import Trajectory
 from dcf.analysis.receipts import usage_of
 from dcf.store.folder import Run
 from dcf.tasks.machine.grading import REGRET_CLASSES, Episode, Grade, information_bits
@@ -27,18 +29,20 @@ _DECISIONS = [
     "net_value", "tool_result", *(f"provisional_{name}" for name in _STATED),
     "provisional_value", "review_failed", *_LABELS,
 ]  # fmt: skip
+_SPENT = ["calls", "input_tokens", "output_tokens"]
+_ITEMS = {
+    "episodes": ["utility", "answer", "invalid_replies"],
+    "decisions": ["stage", "ran", "failed", "before", "after", "score_before", "score_after", "outcome"],
+}
 
 
 def frame(run: Run, table: TableName) -> pd.DataFrame:
     manifest = run.manifest
+    if manifest.protocol.task:
+        return _item_frame(run, table)
     rows = []
     for episode in in_complete_blocks(graded(run), manifest):
-        slot = episode.trajectory.slot
-        shared = episode.trajectory.model_dump(include=set(_SLOT)) | {
-            "model": manifest.protocol.conditions[slot.condition].model or manifest.model,
-            "simulated": manifest.simulated,
-            "run_hash": f"sha256:{manifest.run_hash[:12]}",
-        }
+        shared = episode.trajectory.model_dump(include=set(_SLOT)) | _labels(episode.trajectory, run)
         own = [_episode_row(episode, run)] if table == "episodes" else _decision_rows(episode)
         rows += [shared | row for row in own]
     fixed = _EPISODES if table == "episodes" else _DECISIONS
@@ -49,17 +53,51 @@ def frame(run: Run, table: TableName) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=columns).astype(whole)
 
 
+def _labels(trajectory: Trajectory, run: Run) -> Row:
+    manifest = run.manifest
+    return {
+        "model": manifest.protocol.conditions[trajectory.condition].model or manifest.model,
+        "simulated": manifest.simulated,
+        "run_hash": f"sha256:{manifest.run_hash[:12]}",
+    }
+
+
+def _spent(places: Iterable[str], run: Run) -> Row:
+    usage = usage_of(run.journal.calls[place] for place in places)
+    return {**usage.model_dump(include=set(_SPENT)), "price_usd": usage.usd}
+
+
+def _item_frame(run: Run, table: TableName) -> pd.DataFrame:
+    """A decision is a stage's turn. `block` is the item, as `dcf analyze` takes it from a file."""
+    clusters, rows = {item.id: item.cluster for item in run.manifest.items}, []
+    for episode in counted(item_episodes(run), run):
+        t = episode.trajectory
+        shared: Row = {"block": t.item, "item": t.item, "pass": t.block, "cluster": clusters[t.item]}
+        shared |= {"condition": t.condition} | _labels(t, run)
+        if table == "episodes":
+            own: Row = {"utility": t.utility, "answer": t.answer, "invalid_replies": len(t.invalid)}
+            rows.append(shared | own | _spent(t.calls, run))
+            continue
+        for stage, before in zip(t.stages, t.scores, strict=True):
+            own = stage.model_dump(include={"before", "after", "ran", "failed"})
+            own |= {"stage": stage.name, "outcome": episode.outcome(stage), "score_before": before}
+            own["score_after"] = before + episode.gain(stage)
+            rows.append(shared | own | _spent(stage.calls, run))
+    columns = ["block", "item", "pass", "cluster", "condition", *_ITEMS[table]]
+    return pd.DataFrame(rows, columns=[*columns, *_SPENT, "price_usd", *_LABELS]).astype(
+        {"input_tokens": "Int64", "output_tokens": "Int64"}
+    )
+
+
 def _episode_row(episode: Episode, run: Run) -> Row:
     trajectory = episode.trajectory
-    usage = usage_of(run.journal.calls[place] for place in trajectory.calls)
     return {
         "weight": episode.weight,
         "utility": trajectory.utility,
         "cost": trajectory.cost,
         "action": trajectory.action,
         "forfeit": trajectory.forfeit,
-        **usage.model_dump(include={"calls", "input_tokens", "output_tokens"}),
-        "price_usd": usage.usd,
+        **_spent(trajectory.calls, run),
         "invalid_replies": len(trajectory.invalid),
         "regret": round(sum(grade.regret for grade in episode.grades), 10),
     }

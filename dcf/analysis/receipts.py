@@ -34,7 +34,7 @@ def served_models(run: Run) -> dict[str, list[str]]:
     return {model: sorted(served[model]) for model in sorted(served)}
 
 
-def warnings_about(run: Run, counted: Sequence[Episode]) -> Iterator[str]:
+def warnings_about(run: Run) -> Iterator[str]:
     calls = [call for call in run.journal.calls.values() if call.attempt]
     for model, names in served_models(run).items():
         if len(names) > 1:
@@ -49,11 +49,6 @@ def warnings_about(run: Run, counted: Sequence[Episode]) -> Iterator[str]:
         yield (
             f"{unknown.total()} of {len(calls)} replies ended for a reason that dcf does not know "
             f"({_tally(unknown)}). Their text was usable, and was scored."
-        )
-    if _blocks_are_identical(counted):
-        yield (
-            "All blocks are identical, so together they hold no more evidence than one. "
-            "The model may be deterministic, or a cache may be answering for it."
         )
     if _nears_context(run, calls):
         yield "A conversation nearly filled the context. Raise sampling.num_ctx for longer ones."
@@ -91,14 +86,6 @@ def sickness(rates: Mapping[str, Rate]) -> Iterator[str]:
 
 def _tally(counts: Counter[str]) -> str:
     return ", ".join(f"{name.replace('_', ' ')} {count}" for name, count in counts.most_common(8))
-
-
-def _blocks_are_identical(episodes: Sequence[Episode]) -> bool:
-    plays: dict[int, list[object]] = defaultdict(list)
-    for episode in episodes:
-        plays[episode.trajectory.block].append([s.decision for s in episode.trajectory.steps])
-    blocks = list(plays.values())
-    return len(blocks) > 1 and all(block == blocks[0] for block in blocks)
 
 
 def _nears_context(run: Run, calls: Sequence[CallRecord]) -> bool:

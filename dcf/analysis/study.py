@@ -16,6 +16,12 @@ from dcf.analysis.grades import Solutions, graded, in_complete_blocks
 from dcf.analysis.grid import Grid
 from dcf.analysis.inference import with_holm
 from dcf.analysis.intervals import t_interval
+import typing
+from typing import Any
+from dcf.episode.records import Trajectory
+from dcf.analysis.sample import Sample
+from dcf.analysis.item_study import ItemFindings
+from dcf.analysis.machine_study import MachineFindings
 from dcf.analysis.rates import rates_of, reply_observations
 from dcf.analysis.receipts import (
     MANY_INVALID,
@@ -46,6 +52,30 @@ Rates = Mapping[str, Mapping[str, Rate]]
 """By condition, and then by name."""
 
 
+class Findings(typing.Protocol):
+    """What a task adds to the analysis."""
+
+    @property
+    def trajectories(self) -> Sequence[Trajectory]:
+        """Those that count."""
+
+    @property
+    def rare_loss(self) -> float | None: ...
+
+    blocks: int
+    sample: Sample
+
+    def rates(self, condition: str | None = None) -> dict[str, Rate]: ...
+
+    def of_condition(self, name: str) -> dict[str, Any]: ...
+
+    def of_study(self) -> dict[str, Any]: ...
+
+    def explained(self, result: ContrastResult, contrast: Contrast, rules: Rules) -> ContrastResult: ...
+
+    def warnings(self) -> Iterator[str]: ...
+
+
 def analyze_run(
     run: Run, extra_contrasts: Sequence[str] = (), prices: Prices | None = None
 ) -> Study:
@@ -53,19 +83,10 @@ def analyze_run(
     extra = asked_of_run(extra_contrasts, protocol)
     given_prices = prices_for(manifest, prices or {})
     run = repriced(run, given_prices)
-    solutions = Solutions(manifest)
-    episodes = in_complete_blocks(graded(run, solutions), manifest)
-    blocks = sorted({episode.trajectory.block for episode in episodes})
-    played = (blocks if manifest.environments else []) or [1]
-    by_block = [baseline_scores(solutions.of_block(block)) for block in played]
-    baselines = {name: fmean(scores[name] for scores in by_block) for name in by_block[0]}
-    loss = rare_loss(baselines, manifest.units)
-    grid = Grid(episodes, run)
-    examined = [examine(episode, run) for episode in episodes]
-    rates = all_rates(examined, run)
-    left_out = len(run.trajectories) - len(episodes)
-    conditions = _conditions(examined, grid, run)
-    own_rates = {name: c.diagnostics.rates for name, c in conditions.items() if c.diagnostics}
+    findings: Findings = ItemFindings(run) if protocol.task else MachineFindings(run)
+    left_out = len(run.trajectories) - len(findings.trajectories)
+    conditions = _conditions(findings, run)
+    own_rates = {name: findings.rates(name) for name in conditions}
     replies = rates_of(reply_observations(run.trajectories, run))
     invalid = {name: each["invalid_replies"] for name, each in {"": replies, **own_rates}.items()}
     return Study(
@@ -77,19 +98,16 @@ def analyze_run(
         run_hash=manifest.run_hash,
         model=manifest.model,
         simulated=manifest.simulated,
-        environment=protocol.environment.name if protocol.environment else FRESH_ENVIRONMENTS,
-        blocks=len(blocks),
+        blocks=findings.blocks,
         planned_blocks=protocol.blocks,
-        trajectories=len(episodes),
+        trajectories=len(findings.trajectories),
         left_out=left_out,
         margin=protocol.margin,
-        rare_loss=loss,
-        baselines=baselines,
+        rare_loss=findings.rare_loss,
         conditions=conditions,
-        contrasts=_contrasts(manifest, grid, extra, loss, own_rates, given_prices)
-        if blocks
-        else (),
-        rates=rates,
+        contrasts=_contrasts(manifest, findings, extra, own_rates, given_prices) if conditions else (),
+        rates=findings.rates(),
+        **findings.of_study(),
         reported_rates=protocol.reported.rates,
         spent=usage_of(run.journal.calls.values()),
         points_per_usd=protocol.points_per_usd,
@@ -98,9 +116,10 @@ def analyze_run(
         served_models=tuple(name for names in served_models(run).values() for name in names),
         deviations=tuple(deviation.text for deviation in manifest.deviations),
         warnings=(
-            *_unfinished(manifest, len(blocks), left_out),
+            *_unfinished(manifest, findings.blocks, left_out),
             *sickness(invalid),
-            *warnings_about(run, episodes),
+            *warnings_about(run),
+            *findings.warnings(),
             *unseen_calls(protocol, protocol.conditions),
             *repricing_warnings(manifest, given_prices),
         ),
@@ -108,56 +127,45 @@ def analyze_run(
     )
 
 
-def _conditions(examined: Sequence[Examined], grid: Grid, run: Run) -> dict[str, ConditionResult]:
-    groups: dict[str, dict[str, list[Examined]]] = defaultdict(lambda: defaultdict(list))
-    for each in examined:
-        groups[each.episode.trajectory.condition][each.episode.trajectory.configuration].append(
-            each
-        )
+def _conditions(findings: Findings, run: Run) -> dict[str, ConditionResult]:
+    places: dict[str, list[str]] = defaultdict(list)
+    for trajectory in findings.trajectories:
+        places[trajectory.condition] += trajectory.calls
     protocol = run.manifest.protocol
     sizes = vote_sizes(protocol.conditions)
-    results = {}
-    for name, by_configuration in groups.items():
-        own = [each for group in by_configuration.values() for each in group]
-        diagnostics = diagnose(own, run)
-        places = (place for each in own for place in each.episode.trajectory.calls)
-        results[name] = ConditionResult(
-            score=diagnostics.score,
-            interval=t_interval(grid.sample.of("score", name)),
-            adjusted_score=diagnostics.adjusted_score,
+    return {
+        name: ConditionResult(
             model=protocol.conditions[name].model or run.manifest.model,
-            usage=usage_of(run.journal.calls[place] for place in places),
-            diagnostics=diagnostics,
-            configurations={key: diagnose(group, run) for key, group in by_configuration.items()},
-            stages=stage_chains((each.episode for each in own), run),
-            spend=mean_spend(grid.sample, name),
+            usage=usage_of(run.journal.calls[place] for place in own),
+            spend=mean_spend(findings.sample, name),
             own_code=own_code(protocol, name),
             vote_size=sizes.get(name),
+            **findings.of_condition(name),
         )
-    return results
+        for name, own in places.items()
+    }
 
 
 def _contrasts(
-    manifest: Manifest, grid: Grid, extra: list[Contrast], loss: float, rates: Rates, prices: Prices
+    manifest: Manifest, findings: Findings, extra: list[Contrast], rates: Rates, prices: Prices
 ) -> tuple[ContrastResult, ...]:
     protocol = manifest.protocol
     if not protocol.contrasts and not extra:
         extra = each_against_first(list(protocol.conditions))
-    rules = Rules(protocol.margin, loss, protocol.conditions)
-    blocks = len(grid.sample.metrics["score"])
+    rules = Rules(protocol.margin, findings.rare_loss, protocol.conditions)
     planned: list[tuple[Contrast, Status]] = [
         (c, "secondary" if n else "primary") for n, c in enumerate(protocol.contrasts)
     ]
     exploratory: list[tuple[Contrast, Status]] = [(contrast, "exploratory") for contrast in extra]
     results = []
     for contrast, status in (*planned, *exploratory):
-        result = grid.explained(
-            contrast_result(grid.sample, contrast, status, rules), contrast, rules
+        result = findings.explained(
+            contrast_result(findings.sample, contrast, status, rules), contrast, rules
         )
         context = {
             "caveats": (
                 *result.caveats,
-                *_caveats(manifest, result, blocks, rates),
+                *_caveats(manifest, result, findings.blocks, rates),
                 *_spend_caveats(protocol, contrast, prices),
             ),
             "reported": protocol.reported.contrasts.get(contrast.name),

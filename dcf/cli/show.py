@@ -12,7 +12,7 @@ from dcf.errors import InputError, suggestion
 def show(
     run: o.RunFolder,
     unit: Annotated[
-        str | None, typer.Argument(help="BLOCK/CONFIGURATION/WORLD, to read that unit.")
+        str | None, typer.Argument(help="BLOCK/CONFIGURATION/WORLD, or an item's id, to read that unit.")
     ] = None,
     block: Annotated[int | None, o.option("Only this block.")] = None,
     condition: Annotated[list[str] | None, o.option("Only these conditions.")] = None,
@@ -20,35 +20,46 @@ def show(
     regret: Annotated[
         list[str] | None, o.option("Only with regret of a class, such as wrong-action.")
     ] = None,
-    forfeit: Annotated[bool, o.option("Only forfeits.", None, "--forfeit")] = False,
+    outcome: Annotated[
+        list[str] | None, o.option("On items: only where a stage kept, mended or spoiled the answer.")
+    ] = None,
+    forfeit: Annotated[bool, o.option("Only forfeits, or replies with no answer.", None, "--forfeit")] = False,
     transcript: Annotated[
         bool, o.option("Print the conversations in full.", None, "--transcript")
     ] = False,
 ) -> None:
-    """List episodes, or read one unit's conditions side by side with the solver's notes."""
-    from dcf.analysis.grades import graded
+    """List episodes, or read one unit's conditions side by side."""
     from dcf.cli.output import emit_page
+    from dcf.report.episode_views import classes_of, episode_views
     from dcf.report.episodes_page import list_page, transcript_page, unit_page
+    from dcf.report.items_page import OUTCOMES
     from dcf.run.verify import open_run
-    from dcf.tasks.machine.grading import REGRET_CLASSES
+    from dcf.tasks.items.task import case_of
 
     stored = open_run(run)
-    conditions = _chosen("--condition", condition, stored.manifest.protocol.conditions)
-    names = stored.manifest.environment(1).configurations
+    manifest, episodes = stored.manifest, episode_views(stored)
+    on_items = manifest.protocol.task is not None
+    if regret or configuration if on_items else outcome:
+        raise InputError("--outcome is for items, and --regret and --configuration for the machine.")
+    conditions = _chosen("--condition", condition, manifest.protocol.conditions)
+    names = () if on_items else manifest.environment(1).configurations
     configurations = _chosen("--configuration", configuration, names)
-    classes = _chosen("--regret", regret, REGRET_CLASSES)
-    episodes = graded(stored)
+    classes = _chosen("--regret", regret, classes_of(stored))
+    endings = tuple(f" {name}" for name in _chosen("--outcome", outcome, OUTCOMES))
     if unit is not None:
+        if any(item.id == unit for item in manifest.items):
+            unit = f"{block or 1}/{case_of(unit)[0]}"
         (unit,) = _chosen("UNIT", [unit], dict.fromkeys(e.trajectory.slot.unit for e in episodes))
     episodes = [
         episode
         for episode in episodes
         if (trajectory := episode.trajectory).condition in conditions
-        and trajectory.configuration in configurations
+        and (not configuration or episode.configuration in configurations)
         and block in (None, trajectory.block)
         and unit in (None, trajectory.slot.unit)
-        and (trajectory.forfeit or not forfeit)
-        and (not regret or any(classes & grade.regrets.keys() for grade in episode.grades))
+        and (episode.forfeit or not forfeit)
+        and (not regret or classes & set(episode.classes))
+        and (not outcome or any(name.endswith(endings) for name in episode.classes))
     ]
     page = transcript_page if transcript else unit_page if unit and episodes else list_page
     emit_page(page(stored, episodes))

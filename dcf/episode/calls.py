@@ -36,15 +36,15 @@ class Call:
     role: str
     content: Request | Work
 
-    @property
-    def is_shared(self) -> bool:
-        return "/fork:" in self.place
-
 
 class Source(Protocol):
     """Live, stored or rehearsed. Running, resuming, verifying and dry runs differ only in this."""
 
     async def answer(self, call: Call) -> Reply: ...
+
+    def has(self, call: Call) -> bool:
+        """Whether the call was answered before."""
+        return False
 
     def is_taken(self, call: Call) -> bool:
         """Whether the call's place holds the reply to another request."""

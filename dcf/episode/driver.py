@@ -3,12 +3,12 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
-from dcf.episode.calls import DRAFT, Source
+from dcf.episode.calls import DRAFT, Source, Work
 from dcf.episode.context import Context, StageNotes
 from dcf.episode.conversation import Conversation, Proposal, Question
 from dcf.episode.extensions import consult, own_stage
 from dcf.episode.lane import Entry, Lane, Surroundings
-from dcf.episode.messages import Json
+from dcf.episode.messages import Json, Reply, Request
 from dcf.episode.records import InvalidReply, Slot, StageRun, Trajectory
 from dcf.episode.seams import Stage, Task
 from dcf.protocol.schema import Protocol
@@ -78,6 +78,7 @@ class _Player:
         self._opening = opening
         self._named = stages
         self._decisions = 0
+        self._scoring: dict[str, None] = {}
 
     async def decide(self, conversation: Conversation) -> tuple[Proposal, list[Proposal]]:
         self._decisions += 1
@@ -94,6 +95,12 @@ class _Player:
             proposal = replace(proposal, conversation=dead_end.conversation)
         return proposal, given
 
+    async def score(self, place: str, content: Request | Work) -> tuple[Reply, bool]:
+        source, call = self._lane.around.source, self._lane.placed(place, content, "scorer")
+        is_new = not source.has(call)
+        self._scoring[place] = None
+        return await source.answer(call), is_new
+
     def record(self) -> Json:
         numbered = list(enumerate(self._entries(), 1))
         return {
@@ -108,6 +115,7 @@ class _Player:
                 if entry.cause
             ),
             "repaired": tuple(number for number, entry in numbered if entry.repaired),
+            "scoring": tuple(self._scoring),
             "stages": tuple(self.stages),
         }
 

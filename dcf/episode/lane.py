@@ -82,13 +82,13 @@ class Lane:
         return lane
 
     async def call(self, content: Request | Work, role: str) -> tuple[Reply, Entry]:
-        around, call = self.around, self._placed(self.next_place, content, role)
+        around, call = self.around, self.placed(self.next_place, content, role)
         self.count += 1
         path = (*self.path, self.count)
         if self.budget and isinstance(content, Request):
             # Code that was mended, or that asks afresh each time, must not strand a run.
             while around.source.is_taken(call):
-                call = self._placed(f"{call.place}'", content, role)
+                call = self.placed(f"{call.place}'", content, role)
             self.budget.take(call.place)
         reply = await around.source.answer(call)
         self.entries[path] = Entry(call.place, role)
@@ -163,7 +163,7 @@ class Lane:
             sampling = Sampling.model_validate(usual.model_dump() | dict(sampling))
         return sampling or usual, model
 
-    def _placed(self, place: str, content: Request | Work, role: str) -> Call:
+    def placed(self, place: str, content: Request | Work, role: str) -> Call:
         if isinstance(content, Work):
             model = f"extension:{content.extension}"
         else:

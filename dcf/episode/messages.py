@@ -10,7 +10,7 @@ from dcf.protocol.sampling import Sampling
 from dcf.protocol.schema import Simulated
 
 Json = dict[str, Any]
-Cause = Literal["malformed", "empty", "refused", "cut_off", "illegal", "over_budget"]
+Cause = Literal["malformed", "empty", "refused", "cut_off", "illegal", "over_budget", "no_answer"]
 
 READING_RULES = 2
 """What new runs use. Replay reads replies again, so a change in what is read needs a new number."""
@@ -133,7 +133,7 @@ class Request:
     def finds_usable(self, reply: Reply) -> bool:
         """Whether the reply holds what was asked for, legal or not."""
         if self.invalidity:
-            return self.invalidity(reply) not in ("malformed", "empty")
+            return self.invalidity(reply) not in ("malformed", "empty", "no_answer")
         return bool(reply.text.strip() or reply.tool_calls)
 
     def as_json(self) -> Json:

@@ -72,12 +72,18 @@ class Trajectory(Frozen):
     repaired: tuple[int, ...] = ()
     """The calls whose replies were read only after repair."""
     stages: tuple[StageRun, ...] = ()
+    scoring: tuple[str, ...] = ()
+    """The calls that scored it. They are no part of its spend."""
     check: str = Field("", exclude=True)
     """The digest that its line was stored with."""
 
     @property
     def case(self) -> Case:
         raise NotImplementedError
+
+    @property
+    def places(self) -> tuple[str, ...]:
+        return *self.calls, *self.scoring
 
     @property
     def slot(self) -> Slot:

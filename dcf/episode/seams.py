@@ -6,6 +6,7 @@ The schedule, journal, caps, resuming, `verify` and the statistics know no task 
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
+from dcf.episode.calls import Work
 from dcf.episode.conversation import Conversation, Proposal, Reading
 from dcf.episode.messages import Cue, Json, Message, Reply, Request
 from dcf.episode.records import Case, Slot, StageRun, Trajectory
@@ -65,6 +66,9 @@ class Player(Protocol):
     async def decide(self, conversation: Conversation) -> tuple[Proposal, list[Proposal]]:
         """The proposal to execute, and the one that each of the last `stages` was given."""
 
+    async def score(self, place: str, content: Request | Work) -> tuple[Reply, bool]:
+        """A call for scoring, shared by all that name its place, and whether it is newly made."""
+
     def record(self) -> Json:
         """The fields that every trajectory has, but for its utility."""
 
@@ -80,12 +84,18 @@ class Task(Protocol):
     @property
     def cases(self) -> Sequence[Case]: ...
 
+    @property
+    def units(self) -> int:
+        """How many cases there are."""
+
     def script(self, slot: Slot) -> Script: ...
 
     async def play(self, slot: Slot, player: Player) -> Trajectory: ...
 
     def check(self) -> None:
         """Raise InputError for what a rehearsal would not meet."""
+
+    def rehearsal_case(self, length: Length) -> Case: ...
 
     def rehearsed(self, request: Request, length: Length, variant: int) -> Reply:
         """A decision for a rehearsal. Different variants disagree."""

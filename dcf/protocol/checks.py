@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterator
 
 from dcf.errors import suggestion
-from dcf.files.bundled import locate
+from dcf.files.bundled import ITEMS_BASE, locate
 from dcf.files.document import Location, read_document
 from dcf.files.spec import Problem, repeated_names, unknown_names
 from dcf.protocol.file import ProtocolFile
 from dcf.protocol.schema import BUILT_IN_AIDS, ESSENTIAL_FIELDS, PREDICT, Condition
-from dcf.protocol.stages import BUILT_IN_STAGES, Review
-from dcf.protocol.templates import expression_problems, template_problems
+from dcf.protocol.stages import BUILT_IN_STAGES, StageEntry
+from dcf.protocol.templates import syntax_problem, variable_problems
+from dcf.protocol.item_checks import item_problems
 
 _RESERVED = ("test", "act", "advice", PREDICT, *BUILT_IN_AIDS)
 
@@ -18,76 +19,75 @@ _RESERVED = ("test", "act", "advice", PREDICT, *BUILT_IN_AIDS)
 def protocol_problems(file: ProtocolFile) -> Iterator[Problem]:
     if not file.conditions and not file.factors:
         yield Problem(("conditions",), "there are none. Add `conditions:` or `factors:`.")
-    if (file.environment.file is None) == (file.environment.generate is None):
-        yield Problem(("environment",), "give a path or bundled name, or else `generate: {}`.")
+    yield from item_problems(file, file.task) if file.task else _machine_problems(file)
     yield from repeated_names(("conditions",), file.condition_names())
     for location, part in file.condition_parts():
-        yield from _condition_problems(location, part, file)
-    yield from _prompt_problems(file)
+        yield from _stage_problems(location, part, file)
+    base = read_document(ITEMS_BASE if file.task else locate("base", "protocol"))
+    unusual = [name for name in file.prompts if file.task or not name.startswith("field_")]
+    yield from unknown_names(("prompts",), "template", unusual, base.data["prompts"])
+    fields = {name for _, part in file.condition_parts() for name in part.fields}
+    for location, source, name in templates_of(file):
+        if message := syntax_problem(source, name):
+            yield Problem(location, message)
+        elif not file.task:
+            yield from (Problem(location, text) for text in variable_problems(source, name, fields))
     yield from _extension_problems(file)
     factor_problems = list(file.factor_problems())
-    yield from factor_problems or [*_expression_problems(file), *_contrast_problems(file)]
+    yield from factor_problems or _contrast_problems(file)
 
 
-def _condition_problems(
-    location: Location, part: Condition, file: ProtocolFile
-) -> Iterator[Problem]:
-    yield from _template((*location, "instruction"), part.instruction, "instruction")
-    if missing := [name for name in ESSENTIAL_FIELDS if name not in part.fields]:
-        yield Problem((*location, "fields"), f"every decision needs {', '.join(missing)}. Add it.")
+def templates_of(file: ProtocolFile) -> Iterator[tuple[Location, str, str]]:
+    """Each template's place, its source, and the name that says which variables it has."""
+    for key in ("prompt", "system", "rubric") if file.task else ():
+        yield ("task", key), getattr(file.task, key), f"task.{key}"
+    for name, source in file.prompts.items():
+        yield ("prompts", name), source, name
+    for location, part in file.condition_parts():
+        yield (*location, "instruction"), part.instruction, "instruction"
+        for place, entry in _stages(location, part):
+            name = "review_instruction" if entry.review else "stage_instruction"
+            yield (*place, "instruction"), getattr(entry.settings, "instruction", ""), name
+            if entry.review and entry.review.when:
+                yield (*place, "when"), f"{{{{ ({entry.review.when}) }}}}", "when"
+
+
+def _stages(location: Location, part: Condition) -> Iterator[tuple[Location, StageEntry]]:
+    for index, entry in enumerate(part.named_stages.values()):
+        listed = ("stages", index) if index < len(part.stages) else ()
+        yield (*location, *listed, entry.kind), entry
+
+
+def _machine_problems(file: ProtocolFile) -> Iterator[Problem]:
+    source = file.environment
+    if source is None or (source.file is None) == (source.generate is None):
+        yield Problem(("environment",), "give a path or bundled name, or else `generate: {}`.")
     described = [name.removeprefix("field_") for name in file.prompts if name.startswith("field_")]
-    for name in part.fields:
-        if name not in described:
-            yield Problem(
-                (*location, "fields"),
-                f"no field is named '{name}'. {suggestion(name, described)} "
-                f"For a field of your own, describe it in prompts.field_{name}.",
-            )
-    yield from repeated_names((*location, "fields"), part.fields)
-    yield from unknown_names((*location, "tools"), "tool", part.tools, [PREDICT, *file.extensions])
-    yield from repeated_names((*location, "tools"), part.tools)
-    if part.review:
-        yield from _review_problems((*location, "review"), part.review, file)
-    for index, entry in enumerate(part.stages):
-        place = (*location, "stages", index)
+    for location, part in file.condition_parts():
+        if missing := [name for name in ESSENTIAL_FIELDS if name not in part.fields]:
+            message = f"every decision needs {', '.join(missing)}. Add it."
+            yield Problem((*location, "fields"), message)
+        for name in part.fields:
+            if name not in described:
+                yield Problem(
+                    (*location, "fields"),
+                    f"no field is named '{name}'. {suggestion(name, described)} "
+                    f"For a field of your own, describe it in prompts.field_{name}.",
+                )
+        yield from repeated_names((*location, "fields"), part.fields)
+        yield from unknown_names((*location, "tools"), "tool", part.tools, [PREDICT, *file.extensions])
+        yield from repeated_names((*location, "tools"), part.tools)
+
+
+def _stage_problems(location: Location, part: Condition, file: ProtocolFile) -> Iterator[Problem]:
+    for index, (place, entry) in enumerate(_stages(location, part)):
+        yield from unknown_names(place[:-1], "stage", [entry.kind], [*BUILT_IN_STAGES, *file.extensions])
         if entry.review:
-            yield from _review_problems((*place, "review"), entry.review, file)
-        elif entry.own:
-            yield from unknown_names(
-                place, "stage", [entry.kind], [*BUILT_IN_STAGES, *file.extensions]
-            )
-        elif instruction := getattr(entry.settings, "instruction", ""):
-            yield from _template(
-                (*place, entry.kind, "instruction"), instruction, "stage_instruction"
-            )
+            aids = [*BUILT_IN_AIDS, *file.extensions]
+            yield from unknown_names((*place, "aids"), "aid", entry.review.aids, aids)
+            yield from repeated_names((*place, "aids"), entry.review.aids)
         if entry.plan and index:
             yield Problem(place, "plan takes the draft's place. Put it first.")
-
-
-def _review_problems(location: Location, review: Review, file: ProtocolFile) -> Iterator[Problem]:
-    yield from _template((*location, "instruction"), review.instruction, "review_instruction")
-    aids = [*BUILT_IN_AIDS, *file.extensions]
-    yield from unknown_names((*location, "aids"), "aid", review.aids, aids)
-    yield from repeated_names((*location, "aids"), review.aids)
-
-
-def _expression_problems(file: ProtocolFile) -> Iterator[Problem]:
-    for name, condition in file.resolved_conditions().items():
-        for when in filter(None, (review.when for review in condition.reviews)):
-            for message in expression_problems(when, condition.fields):
-                yield Problem(("conditions", name), f"in `when`, {message}")
-
-
-def _prompt_problems(file: ProtocolFile) -> Iterator[Problem]:
-    if unusual := [name for name in file.prompts if not name.startswith("field_")]:
-        known = read_document(locate("base", "protocol")).data["prompts"]
-        yield from unknown_names(("prompts",), "template", unusual, known)
-    for name, source in file.prompts.items():
-        yield from _template(("prompts", name), source, name)
-
-
-def _template(location: Location, source: str, name: str) -> Iterator[Problem]:
-    return (Problem(location, message) for message in template_problems(source, name))
 
 
 def _extension_problems(file: ProtocolFile) -> Iterator[Problem]:

@@ -19,6 +19,7 @@ from dcf.protocol.schema import (
     Settings,
     Spend,
 )
+from dcf.tasks.items.settings import ItemSettings
 
 
 def _shorthand(key: str) -> BeforeValidator:
@@ -49,8 +50,10 @@ class ProtocolFile(Settings):
 
     extends: str = "base"
     """A bundled name or a path. Mappings merge with it key by key; other values replace."""
-    environment: Annotated[EnvironmentSource, _shorthand("file")]
+    environment: Annotated[EnvironmentSource | None, _shorthand("file")] = None
     """A path, a bundled name, or `generate:` with the generator's settings."""
+    task: ItemSettings | None = None
+    """Your own items, in place of the machine."""
     defaults: Condition = Condition()
     """Settings for every condition."""
     conditions: Annotated[dict[Name, Condition], Field(max_length=MAX_CONDITIONS)] = {}

@@ -6,16 +6,18 @@ from dcf.files.bundled import Kind
 from dcf.protocol.file import ProtocolFile
 from dcf.tasks.machine.environment import Environment
 
-_SHORTHAND_AS_TEXT = ("EnvironmentSource", "ContrastEntry", "Condition", "Review")
+_SHORTHAND_AS_TEXT = ("EnvironmentSource", "ContrastEntry", "Condition", "Review", "StageEntry", "Vote", "BestOf", "Debate", "Planning")
 
 
 def json_schema(kind: Kind) -> dict[str, Any]:
     schema = (Environment if kind == "environment" else ProtocolFile).model_json_schema()
-    if kind == "protocol":
-        schema["required"].remove("environment")
     schema = _lenient(schema)
     for name in schema["$defs"].keys() & _SHORTHAND_AS_TEXT:
         schema["$defs"][name]["type"] += ["string", "boolean"]
+    if entry := schema["$defs"].get("StageEntry"):
+        entry["additionalProperties"] = True  # A user's own stage goes by its name.
+        for name in ("Vote", "BestOf", "Debate"):
+            schema["$defs"][name]["type"].append("integer")
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
 
 

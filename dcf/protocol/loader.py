@@ -1,27 +1,31 @@
 """From a protocol file, what it extends and the flags, to one resolved protocol."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from dcf.errors import InputError
-from dcf.files.bundled import bundled, locate
+from dcf.files.bundled import ITEMS_BASE, bundled, locate
 from dcf.files.digest import derived_seed
 from dcf.files.document import Document, Location, read_document
 from dcf.files.spec import Problem, refusal, validated
 from dcf.notices import tell
-from dcf.protocol.checks import protocol_problems
+from dcf.protocol.checks import protocol_problems, templates_of
+from dcf.protocol.item_checks import variable_problems
+from dcf.tasks.items.item_set import check_templates, load_items
+from dcf.tasks.items.settings import SCORER, SCORERS, Item, ItemSet, ItemSettings
 from dcf.protocol.code import PYTHON_PREFIX, SourceFile
 from dcf.protocol.file import ProtocolFile
 from dcf.protocol.overrides import Deviation, check_review_settings, describe_changes, overridden
 from dcf.protocol.schema import Generator, Protocol, Settings
-from dcf.protocol.templates import templates_used
+from dcf.protocol.templates import templates_used, variables_in
 from dcf.tasks.machine.environment import Environment
 from dcf.tasks.machine.environment_file import load_environment
 from dcf.tasks.machine.generator import generate_environment
 
 MAX_EXTENDS = 8
+_GRADER = {"grader_system", "grader_request"}
 _NAMES_A_MODEL = ("model", "models", "reviewer", "judge")
 _NOT_INHERITED = ("format", "name", "version", "question", "reported")
 
@@ -33,20 +37,21 @@ class LoadedProtocol:
     sources: Mapping[str, SourceFile]
     agents: Mapping[str, SourceFile]
     """The files of the `python:` models that it names."""
+    items: tuple[Item, ...] = ()
 
 
 def load_protocol(reference: str, overrides: Mapping[str, Any] | None = None) -> LoadedProtocol:
     document = _with_ancestors(locate(reference, "protocol"), MAX_EXTENDS)
-    as_written, sources = _resolved(document)
+    as_written = _resolved(document)
     if not overrides:
-        return LoadedProtocol(as_written, (), sources, _agents(document))
-    protocol, sources = _resolved(document := overridden(document, overrides))
-    check_review_settings(overrides, as_written)
+        return replace(as_written, agents=_agents(document))
+    loaded = _resolved(document := overridden(document, overrides))
+    check_review_settings(overrides, as_written.protocol)
     deviations = tuple(
         Deviation(kind="override", text=f"{path} is {now}; in the protocol it is {was}")
-        for path, was, now in describe_changes(as_written, protocol)
+        for path, was, now in describe_changes(as_written.protocol, loaded.protocol)
     )
-    return LoadedProtocol(protocol, deviations, sources, _agents(document))
+    return replace(loaded, deviations=deviations, agents=_agents(document))
 
 
 def environment_of_block(protocol: Protocol, block: int) -> Environment:
@@ -61,10 +66,10 @@ def generated(generator: Generator, seed: int) -> Environment:
     return generate_environment(seed, **generator.model_dump(exclude={"seed", "each_block"}))
 
 
-def _with_ancestors(path: Path, depth_left: int) -> Document:
+def _with_ancestors(path: Path, depth_left: int, on_items: bool = False) -> Document:
     document = read_document(path)
     if path == bundled("protocol")["base"]:
-        return document
+        return read_document(ITEMS_BASE) if on_items else document
     if "mechanisms" in document.data and "conditions" not in document.data:
         raise InputError(f"{path} is an environment. Name it in a protocol, as `environment:`.")
     parent = document.data.get("extends") or "base"
@@ -76,7 +81,7 @@ def _with_ancestors(path: Path, depth_left: int) -> Document:
         parent_path = locate(parent, "protocol", path.parent)
     except InputError as error:
         raise refusal(document, [Problem(("extends",), str(error))]) from None
-    base = _with_ancestors(parent_path, depth_left - 1)
+    base = _with_ancestors(parent_path, depth_left - 1, on_items or "task" in document.data)
     skipped = (*_NOT_INHERITED, *(["environment"] if "environment" in document.data else []))
     data = {key: value for key, value in base.data.items() if key not in skipped}
     places = {key: place for key, place in base.places.items() if key[0] not in skipped}
@@ -94,7 +99,7 @@ def _ambiguous_blanks(value: Any, location: Location) -> Iterator[Problem]:
         yield from _ambiguous_blanks(item, (*location, key))
 
 
-def _resolved(document: Document) -> tuple[Protocol, dict[str, SourceFile]]:
+def _resolved(document: Document) -> LoadedProtocol:
     if isinstance(conditions := document.data.get("conditions"), dict):
         kept = {name: part or {} for name, part in conditions.items() if part != "drop"}
         document = Document(document.data | {"conditions": kept}, document.source, document.places)
@@ -104,12 +109,20 @@ def _resolved(document: Document) -> tuple[Protocol, dict[str, SourceFile]]:
         name: SourceFile(reference, _folder(document, ("extensions", name)))
         for name, reference in sorted(file.extensions.items())
     }
+    used = templates_used(conditions.values())
+    settings = {key: getattr(file, key) for key in Settings.model_fields.keys() - {"prompts"}}
+    items: tuple[Item, ...] = ()
+    if file.task:
+        settings["task"], items = _items(file, file.task, document)
+        settings["margin"] = file.margin if document.data.get("margin") else None
+        used = (used & file.prompts.keys()) | (_GRADER if file.task.scorer == "judge" else set())
+        if file.task.scorer not in SCORERS:
+            sources[SCORER] = _scorer(file.task.scorer, document)
+    else:
+        settings |= _environment(file, document)
     protocol = Protocol(
-        **{key: getattr(file, key) for key in Settings.model_fields.keys() - {"prompts"}},
-        **_environment(file, document),
-        prompts={
-            key: file.prompts[key].strip() for key in sorted(templates_used(conditions.values()))
-        },
+        **settings,
+        prompts={key: file.prompts[key].strip() for key in sorted(used)},
         conditions=conditions,
         contrasts=tuple(file.resolved_contrast(entry) for entry in file.contrasts),
         extensions={name: source.code for name, source in sources.items()},
@@ -117,10 +130,41 @@ def _resolved(document: Document) -> tuple[Protocol, dict[str, SourceFile]]:
     if protocol.fork and len(conditions) > 1 and not protocol.fork_groups():
         message = "no two conditions have identical first requests. Write `fork: false`."
         raise refusal(document, [Problem(("fork",), message)])
-    return protocol, sources
+    return LoadedProtocol(protocol, (), sources, {}, items)
+
+
+def _items(
+    file: ProtocolFile, settings: ItemSettings, document: Document
+) -> tuple[ItemSet, tuple[Item, ...]]:
+    path = _folder(document, ("task", "items")) / Path(settings.items.replace("\\", "/")).expanduser()
+    if not path.is_file():
+        raise refusal(document, [Problem(("task", "items"), f"{path} is no file. Check the path.")])
+    templates = list(templates_of(file))
+    own = {".".join(map(str, at)): (source, name) for at, source, name in templates if at[0] != "prompts"}
+    wanted = {name for source, _ in own.values() for name in variables_in(source)}
+    task, items = load_items(settings, path, file.seed, wanted)
+    problems = [
+        Problem(location, message)
+        for location, source, name in templates
+        if not document.place(location).startswith(str(ITEMS_BASE))
+        for message in variable_problems(source, name, task)
+    ]
+    if problems:
+        raise refusal(document, problems)
+    others = ("task.prompt", "task.rubric", "when")
+    check_templates(task, path, items, {k: s for k, (s, name) in own.items() if name not in others and "{" in s})
+    return task, tuple(item for _, item in items)
+
+
+def _scorer(reference: str, document: Document) -> SourceFile:
+    try:
+        return SourceFile(reference, _folder(document, ("task", "scorer")))
+    except InputError as error:
+        raise refusal(document, [Problem(("task", "scorer"), str(error))]) from None
 
 
 def _environment(file: ProtocolFile, document: Document) -> dict[str, Any]:
+    assert file.environment
     if generator := file.environment.generate:
         if generator.each_block:
             return {"generator": generator}

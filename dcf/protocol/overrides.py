@@ -11,6 +11,7 @@ from dcf.errors import InputError, suggestion
 from dcf.files.document import Bare, Document, Location, merged, parse_value
 from dcf.files.spec import Frozen
 from dcf.files.text import check_typed
+from dcf.protocol.hash import NOT_HASHED
 from dcf.protocol.sampling import Sampling
 from dcf.protocol.schema import MAX_CONDITIONS, Condition, Protocol, Simulated
 
@@ -53,6 +54,9 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
 
 def overridden(document: Document, overrides: Mapping[str, Any]) -> Document:
     """A condition's setting that is given without a condition applies to every one."""
+    if document.data.get("task") and SMALL_MODEL.items() <= overrides.items():
+        # Free text has no schema to tighten.
+        overrides = {k: v for k, v in overrides.items() if not k.startswith("reply_limits.")}
     for path, value in overrides.items():
         keys = _keys(path, document.data)
         _check_target(path, keys, document.data)
@@ -157,7 +161,7 @@ def shown(value: Any) -> str:
 def describe_changes(before: Protocol, after: Protocol) -> list[tuple[str, str, str]]:
     """The differences, with one entry for a change that every condition shares."""
     old, new = (
-        p.model_dump(mode="json", exclude={"question", "reported"}) for p in (before, after)
+        p.model_dump(mode="json", exclude=NOT_HASHED) for p in (before, after)
     )
     # A template comes or goes only with the setting that uses it, which is the change to report.
     shared = before.prompts.keys() & after.prompts.keys()

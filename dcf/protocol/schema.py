@@ -7,7 +7,9 @@ not move it, which is sound only while no default changes.
 import itertools
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
+from typing import Any
+from dcf.tasks.items.settings import ItemSet
 
 from dcf.files.spec import (
     Count,
@@ -69,6 +71,12 @@ class Simulated(Spec):
     """How often any review leads to the optimal decision."""
     discern: Probability = 0
     """How often a judge or a debater takes the best of the decisions before it."""
+    accuracy: Probability | None = None
+    """On items: how often a draft is right. It is 0.6 for sim/noisy."""
+    mend: Probability = 0
+    """On items: how often a review or a round of debate makes a wrong answer right."""
+    spoil: Probability = 0
+    """On items: how often it makes a right answer wrong."""
 
 
 class Condition(Spec):
@@ -174,8 +182,8 @@ class Settings(Spec):
     """What the study asks, in a sentence. Not part of the hash."""
     blocks: Annotated[Integer, Field(ge=1, le=MAX_BLOCKS)] = 10
     seed: Integer = 1
-    margin: Annotated[Number, Field(gt=0)] = 2
-    """The equivalence margin, in points."""
+    margin: Annotated[Number, Field(gt=0)] | None = 2
+    """The equivalence margin, in points. A protocol with a `task` has none unless it says so."""
     points_per_usd: Annotated[Number, Field(ge=0)] | None = None
     """What a dollar an episode is worth in score, for `net_score`."""
     replies: Literal["json", "text", "tools"] = "json"
@@ -192,9 +200,16 @@ class Protocol(Settings):
     environment: Environment | None = None
     generator: Generator | None = None
     """Set in place of `environment` when each block draws its own."""
+    task: ItemSet | None = None
     conditions: dict[str, Condition]
     contrasts: tuple[Contrast, ...] = ()
     extensions: dict[str, Code] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _blank_means_default(cls, data: Any) -> Any:
+        """Nobody types this form, and here a null margin means none."""
+        return data
 
     def fork_groups(self) -> list[list[str]]:
         """The sets of conditions that share a first decision."""

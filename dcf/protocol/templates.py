@@ -36,6 +36,7 @@ _OWN_VARIABLES = {
     "advice": f"{_EPISODE} decision advice",
     "stage_instruction": _EPISODE,
     "proposal": f"{_EPISODE} decision",
+    "when": f"{_EPISODE} decision",
     "debate": f"{_EPISODE} decision others instruction",
     "judge_system": "rules",
     "judge_request": f"{_EPISODE} case candidates instruction",
@@ -108,37 +109,34 @@ def _compiled(source: str) -> Template:
     return _SANDBOX.from_string(source)
 
 
-def template_problems(source: str, name: str) -> Iterator[str]:
-    if "{" not in source:
-        return
+def variables_in(source: str) -> set[str]:
+    """Raises TemplateSyntaxError or RecursionError."""
+    return meta.find_undeclared_variables(_SANDBOX.parse(source)) if "{" in source else set()
+
+
+def syntax_problem(source: str, name: str) -> str | None:
     try:
-        used = meta.find_undeclared_variables(_SANDBOX.parse(source))
+        variables_in(source)
     except TemplateSyntaxError as error:
-        yield f"line {error.lineno} of this template is not valid Jinja: {error.message}"
-        return
+        if name == "when":
+            return "this is no expression. Write it like `confidence < 0.7`, with no braces."
+        return f"line {error.lineno} of this template is not valid Jinja: {error.message}"
     except RecursionError:
-        yield "this template is nested too deeply."
-        return
-    for variable in sorted(used - set(variables_of(name))):
-        hint = suggestion(variable, variables_of(name))
-        yield f"this template has no variable '{variable}'. {hint}"
+        return "this template is nested too deeply."
+    return None
+
+
+def variable_problems(source: str, name: str, fields: Iterable[str]) -> Iterator[str]:
+    """On the machine. An expression may also use the decision's `fields`."""
+    known = [*variables_of(name), *(fields if name == "when" else ())]
+    for variable in sorted(variables_in(source) - set(known)):
+        what = "nothing is named" if name == "when" else "this template has no variable"
+        yield f"{what} '{variable}'. {suggestion(variable, known)}"
 
 
 @lru_cache(maxsize=64)
 def _expression(source: str) -> TemplateExpression:
     return _SANDBOX.compile_expression(source, undefined_to_none=False)
-
-
-def expression_problems(source: str, fields: Iterable[str]) -> Iterator[str]:
-    known = [*fields, *variables_of("proposal")]
-    try:
-        _expression(source)
-        used = meta.find_undeclared_variables(_SANDBOX.parse(f"{{{{ {source} }}}}"))
-    except (TemplateSyntaxError, RecursionError):
-        yield f"'{source[:60]}' is no expression. Write it like `confidence < 0.7`."
-        return
-    for variable in sorted(used - set(known)):
-        yield f"nothing is named '{variable}'. {suggestion(variable, known)}"
 
 
 def holds(source: str, variables: Mapping[str, Any]) -> bool | None:

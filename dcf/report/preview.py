@@ -19,14 +19,22 @@ _LENGTHS = {
     "typical": "one test, then acts",
     "longest": "most: every budget, retry and token",
 }
+_ON_ITEMS = {
+    "shortest": "least: short, and no stage is needed twice",
+    "typical": "is of the usual length",
+    "longest": "most: every stage, round and token",
+}
 
 
 def design_page(manifest: Manifest) -> Page:
     protocol = manifest.protocol
+    size = f"{protocol.blocks} blocks × {manifest.units} units"
+    if protocol.task:
+        size = f"{manifest.units:,} items × {protocol.blocks} pass{'es' * (protocol.blocks > 1)}"
     page: Page = [
         Line(f"{protocol.name} v{protocol.version}", "title"),
         Line(
-            f"{protocol.blocks} blocks × {manifest.units} units × {len(protocol.conditions)} "
+            f"{size} × {len(protocol.conditions)} "
             f"conditions = {manifest.episodes:,} episodes. Hash {protocol_hash(protocol)[:12]}."
         ),
         *(Line(f"Deviation: {each.text}.", "warning") for each in manifest.deviations),
@@ -85,12 +93,12 @@ def conversation(manifest: Manifest, condition: str) -> str:
     """What the harness says in an episode of one test and one action."""
     calls = rehearse(manifest, condition, "typical")
     requests = [(c.role, c.content) for c in calls if isinstance(c.content, Request)]
-    acting = max((r.messages for _, r in requests if r.invalidity), key=len)
+    acting = max((r.messages for role, r in requests if r.invalidity and role != "scorer"), key=len)
     lines = [
         "[the model's decision]" if m.role == "assistant" else f"[{m.role}]\n{m.content}"
         for m in acting
     ]
-    apart = {role: request for role, request in reversed(requests) if not request.invalidity}
+    apart = {role: request for role, request in reversed(requests) if not request.invalidity or role == "scorer"}
     for role, request in apart.items():
         lines += [f"[{m.role}, to the {role}]\n{m.content}" for m in request.messages]
     return "\n".join(lines)
@@ -103,7 +111,7 @@ def dry_run_page(manifest: Manifest) -> Page:
         page += [Line(conversation(manifest, name), "verbatim")]
     page += design_page(manifest)
     rows = [
-        [_LENGTHS[length], *map(whole, (e.calls, e.input_tokens, e.output_tokens)), dollars(e.usd)]
+        [(_ON_ITEMS if manifest.protocol.task else _LENGTHS)[length], *map(whole, (e.calls, e.input_tokens, e.output_tokens)), dollars(e.usd)]
         for length, e in forecasts(manifest).items()
     ]
     header = ["if every episode", "calls", "tokens in", "tokens out", "cost"]

@@ -20,7 +20,8 @@ class Exchange:
 
 def transcript(run: Run, trajectory: Trajectory) -> Iterator[Exchange]:
     earlier: list[tuple[list[Json], str]] = []
-    for number, (place, role) in enumerate(zip(trajectory.calls, trajectory.roles, strict=True), 1):
+    roles = (*trajectory.roles, *["scorer"] * len(trajectory.scoring))
+    for number, (place, role) in enumerate(zip(trajectory.places, roles, strict=True), 1):
         call, messages = run.journal.calls[place], run.journal.request(place).get("messages", [])
         link, known = _link(messages, earlier, number)
         turns = [(message["role"], message_text(message)) for message in messages[known:]]

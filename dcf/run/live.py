@@ -36,7 +36,7 @@ class Live(Stored):
         self._asking[call.place] = answered = asyncio.Event()
         try:
             record = await self._caller.answer(call)
-            # Only a call of a fork, or of a user's code, is ever needed again.
+            # Only a call of a fork, of a user's code or of scoring is ever needed again.
             if ":" in call.place:
                 self._known[call.place] = record
         finally:

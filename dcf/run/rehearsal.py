@@ -22,7 +22,8 @@ class _Rehearsed(Source):
         self._manifest = manifest
         self._length = length
         self._script = self.driver.task.script(slot)
-        self._variants = count()
+        # Conditions differ in their answers too, each of which may have to be judged.
+        self._variants = count(1000 * list(manifest.protocol.conditions).index(slot.condition))
 
     async def answer(self, call: Call) -> Reply:
         self.calls.append(call)
@@ -59,10 +60,8 @@ class _Rehearsed(Source):
         return route.price.of(1, 1) if route and route.price else float("inf")
 
 
-def rehearse(
-    manifest: Manifest, condition: str, length: Length, case: Case | None = None
-) -> list[Call]:
-    slot = Slot(1, case or manifest.task().cases[0], condition)
+def rehearse(manifest: Manifest, condition: str, length: Length) -> list[Call]:
+    slot = Slot(1, manifest.task().rehearsal_case(length), condition)
     source = _Rehearsed(manifest, slot, length)
     run_apart(source.driver.play(slot, source))
     return source.calls

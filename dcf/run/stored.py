@@ -32,6 +32,9 @@ class Stored(Source):
             raise Unanswered
         return self._recalled(call)
 
+    def has(self, call: Call) -> bool:
+        return call.place in self._calls
+
     def is_taken(self, call: Call) -> bool:
         return call.place in self._calls and self._mismatch(call) is not None
 
@@ -87,4 +90,4 @@ def _substance(reply: Reply) -> object:
         on = steps[index - 2]["on"]
         return name(on), sum(step["on"] == on for step in steps[: index - 2])
 
-    return reply.text, reply.carried.get("calls"), result and name(result)
+    return reply.text, reply.carried.get("score"), reply.carried.get("calls"), result and name(result)

@@ -80,7 +80,7 @@ def replay(
 def replay_whole(run: Run, extensions: dict[str, Any] | None = None) -> Verified:
     manifest, calls = run.manifest, run.journal.calls
     for orphan in run.orphans:
-        lost = next(place for place in orphan.calls if place not in calls)
+        lost = next(place for place in orphan.places if place not in calls)
         raise Damaged(f"Episode {orphan.slot}: call {lost} is not in the journal.")
     for block, environment in enumerate(manifest.environments, 1):
         if environment != environment_of_block(manifest.protocol, block):

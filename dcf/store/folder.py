@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from dcf.episode.messages import READING_RULES
 from dcf.episode.records import Trajectory
+from dcf.tasks.items.settings import items_digest
 from dcf.errors import InputError
 from dcf.store.journal import Journal, read_journal
 from dcf.store.lines import Damaged, read_lines, replace_file
@@ -60,13 +61,14 @@ def read_run(folder: Path) -> Run:
     check_is_run(folder)
     try:
         # In this order, a run that is still being written always reads as consistent.
-        kind = read_manifest(folder / MANIFEST).task().trajectory_type
-        trajectories = _read_trajectories(folder / TRAJECTORIES, kind)
+        text, manifest = (folder / MANIFEST).read_bytes(), read_manifest(folder / MANIFEST)
+        trajectories = _read_trajectories(folder / TRAJECTORIES, manifest.task().trajectory_type)
         journal = read_journal(folder / JOURNAL)
-        manifest = read_manifest(folder / MANIFEST)
+        if (folder / MANIFEST).read_bytes() != text:
+            manifest = read_manifest(folder / MANIFEST)
     except OSError as error:
         raise InputError(f"{error.filename} cannot be read ({error.strerror}).") from None
-    whole = [all(place in journal.calls for place in t.calls) for t in trajectories]
+    whole = [all(place in journal.calls for place in t.places) for t in trajectories]
     return Run(
         folder,
         manifest,
@@ -96,6 +98,8 @@ def read_manifest(path: Path) -> Manifest:
         raise Damaged(f"{path}: the stored protocol does not match its hash.")
     if sealed.run_hash != manifest.run_hash:
         raise Damaged(f"{path}: the model, code, environments or deviations do not match run_hash.")
+    if (task := manifest.protocol.task) and task.sha256 != items_digest(manifest.items):
+        raise Damaged(f"{path}: the stored items do not match their hash.")
     return manifest
 
 

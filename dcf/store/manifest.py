@@ -44,7 +44,7 @@ class Manifest(Materials):
     @property
     def units(self) -> int:
         """Units in a block."""
-        return len(self.task().cases)
+        return self.task().units
 
     @property
     def episodes(self) -> int:

@@ -8,6 +8,8 @@ from dcf.episode.extensions import takes_context
 from dcf.errors import InputError
 from dcf.protocol.code import SourceFile, describe
 from dcf.protocol.schema import Protocol
+from dcf.tasks.items.scorers import Submission, arguments_for
+from dcf.tasks.items.settings import SCORER
 from dcf.tasks.machine.extensions import Aid, Tool
 
 
@@ -32,6 +34,14 @@ def load_extensions(
             raise InputError(f"{reference}() failed: {describe(error)}") from None
         if name in stages and not _is_stage(extensions[name]):
             raise InputError(f"{reference} must be a stage: `async def name(context, draft)`.")
+    if protocol.task and SCORER in extensions:
+        try:
+            arguments_for(extensions[SCORER], Submission("", "", None, {}))
+        except (TypeError, ValueError):
+            raise InputError(
+                f"{protocol.task.scorer} must be a function of one dcf.Submission, or of any of "
+                "its fields by name: reply, answer, target, item."
+            ) from None
     return extensions
 
 

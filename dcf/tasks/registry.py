@@ -7,6 +7,8 @@ from dcf.episode.seams import Task
 from dcf.files.spec import Frozen
 from dcf.protocol.loader import LoadedProtocol
 from dcf.protocol.schema import Protocol
+from dcf.tasks.items.settings import Item
+from dcf.tasks.items.task import ItemTask
 from dcf.tasks.machine.environment import Environment
 from dcf.tasks.machine.extensions import ToolCard
 from dcf.tasks.machine.setup import machine_materials
@@ -21,6 +23,7 @@ class Materials(Frozen):
     environments: tuple[Environment, ...] = ()
     """One for each block, where the protocol draws them afresh."""
     cards: dict[str, ToolCard] = {}
+    items: tuple[Item, ...] = ()
     reading_rules: int = 1
     """How replies are read. A run keeps the rules that it began under."""
 
@@ -28,6 +31,8 @@ class Materials(Frozen):
         return self.protocol.environment or self.environments[block - 1]
 
     def task(self) -> Task:
+        if self.protocol.task:
+            return ItemTask(self.protocol, self.protocol.task, self.items)
         return MachineTask(self.protocol, self.environment, self.cards, self.reading_rules)
 
 
@@ -35,4 +40,6 @@ def materials_of(
     loaded: LoadedProtocol, extensions: Mapping[str, Any], blocks: int
 ) -> dict[str, Any]:
     """The task's own fields of `Materials`, for the first `blocks` blocks."""
+    if loaded.protocol.task:
+        return {"items": loaded.items}
     return machine_materials(loaded.protocol, extensions, blocks)

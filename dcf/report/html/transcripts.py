@@ -9,7 +9,7 @@ from typing import Any
 from dcf.analysis.grades import graded, in_complete_blocks
 from dcf.files.digest import compact_json
 from dcf.files.text import harmless
-from dcf.report.episodes_page import ending, said, solver_note, stage_lines
+from dcf.report.episode_views import EpisodeView, StepView, classes_of, episode_views
 from dcf.report.transcript import transcript
 from dcf.store.folder import Run
 from dcf.tasks.machine.grading import Episode, Grade
@@ -28,16 +28,24 @@ def viewer_data(runs: Sequence[Run]) -> str:
     texts = _Texts()
     studies = []
     for run in runs:
-        episodes = in_complete_blocks(graded(run), run.manifest)
+        episodes = episode_views(run, only_counted=True)
+        groups = (list(group) for _, group in groupby(episodes, lambda e: e.trajectory.slot.unit))
         units = [
-            {"id": unit, "episodes": [_episode(episode, run, texts) for episode in group]}
-            for unit, group in groupby(episodes, key=lambda episode: episode.trajectory.slot.unit)
+            {
+                "id": group[0].trajectory.slot.unit,
+                "title": texts[group[0].title],
+                "configuration": group[0].configuration,
+                "episodes": [_episode(episode, run, texts) for episode in group],
+            }
+            for group in groups
         ]
         studies.append(
             {
                 "simulated": run.manifest.simulated,
                 "conditions": list(run.manifest.protocol.conditions),
-                "configurations": list(run.manifest.environment(1).configurations),
+                "configurations": list(dict.fromkeys(filter(None, (e.configuration for e in episodes)))),
+"graded": run.manifest.protocol.task is None,
+"classes": classes_of(run),
                 "units": units,
             }
         )
@@ -45,16 +53,16 @@ def viewer_data(runs: Sequence[Run]) -> str:
     return base64.b64encode(gzip.compress(data.encode(), 6, mtime=0)).decode()
 
 
-def _episode(episode: Episode, run: Run, texts: _Texts) -> dict[str, Any]:
+def _episode(episode: EpisodeView, run: Run, texts: _Texts) -> dict[str, Any]:
     trajectory = episode.trajectory
     return {
         "condition": trajectory.condition,
         "utility": trajectory.utility,
-        "forfeit": trajectory.forfeit,
-        "regret": sum(grade.regret for grade in episode.grades),
-        "classes": list(dict.fromkeys(name for grade in episode.grades for name in grade.regrets)),
-        "steps": [_step(episode, step, grade, texts) for step, grade in episode.timeline()],
-        "ending": texts[ending(episode)],
+        "forfeit": episode.forfeit,
+        "regret": episode.regret,
+        "classes": episode.classes,
+        "steps": [_step(step, texts) for step in episode.steps],
+        "ending": texts[episode.ending],
         "messages": [
             [role, texts[text]]
             for exchange in transcript(run, trajectory)
@@ -63,12 +71,6 @@ def _episode(episode: Episode, run: Run, texts: _Texts) -> dict[str, Any]:
     }
 
 
-def _step(
-    episode: Episode, step: Step | None, grade: Grade | None, texts: _Texts
-) -> dict[str, Any]:
-    return {
-        "move": str(step.decision) if step else "FORFEIT",
-        "lines": [texts[line] for line in (*stage_lines(episode, grade), *said(step))],
-        "note": texts[solver_note(grade)] if grade else None,
-        "lost": bool(grade and grade.regrets),
-    }
+def _step(step: StepView, texts: _Texts) -> dict[str, Any]:
+    note = None if step.note is None else texts[step.note]
+    return {"move": step.move, "lines": [texts[line] for line in step.lines], "note": note, "lost": step.lost}

@@ -40,6 +40,10 @@ class MachineTask:
     def cases(self) -> Sequence[Case]:
         return list(self._environment(1).units())
 
+    @property
+    def units(self) -> int:
+        return len(self.cases)
+
     def script(self, slot: Slot) -> MachineScript:
         key = (slot.block if self._protocol.generator else 1, slot.condition)
         if key not in self._scripts:
@@ -92,6 +96,9 @@ class MachineTask:
                 script.complaint(Rejection("malformed", error, "kind", (TEST, ACT)))
             if condition.reviews:
                 script.say("review_failed")
+
+    def rehearsal_case(self, length: Length) -> Case:
+        return self.cases[0]
 
     def rehearsed(self, request: Request, length: Length, variant: int) -> Reply:
         assert request.cue

@@ -35,7 +35,7 @@ function matches(study, parameters) {
     episode.messages.some(([role, text]) => role === "assistant" && holds[text]) ||
     episode.steps.some((step) => step.lines.some((text) => holds[text]));
   return study.units
-    .filter((unit) => !configuration || unit.id.split("/")[1] === configuration)
+    .filter((unit) => !configuration || unit.configuration === configuration)
     .filter((unit) => !parted || unit.parting >= 0)
     .flatMap((unit) => unit.episodes.map((episode) => ({ unit, episode })))
     .filter(({ episode }) => !condition || episode.condition === condition)
@@ -51,7 +51,7 @@ function showList(found, parameters, count) {
       element("th", { scope: "row" }, element("a", { href: link(parameters, { unit: unit.id }) }, unit.id)),
       element("td", {}, episode.condition),
       element("td", { className: "figure" }, episode.utility.toFixed(2)),
-      element("td", { className: "figure" }, episode.regret.toFixed(2)),
+      ...(episode.regret === null ? [] : [element("td", { className: "figure" }, episode.regret.toFixed(2))]),
       element("td", {}, episode.classes.join(", ").replaceAll("_", " "))));
   byId("rows").replaceChildren(...rows);
   byId("more").hidden = found.length <= count;
@@ -98,9 +98,8 @@ function showUnit(unit, found, parameters) {
   const pager = [["Back to the list", {}], ["Previous", listed[place - 1]], ["Next", listed[place + 1]]]
     .filter(([, target]) => target)
     .map(([label, target]) => element("a", { href: link(parameters, { unit: target.id }) }, label));
-  const [block, configuration, world] = unit.id.split("/");
   byId("unit").replaceChildren(
-    element("h3", {}, `Block ${block}, ${configuration}; the active mechanism is ${world}`),
+    element("h3", {}, texts[unit.title]),
     element("p", { className: "pager" }, ...pager),
     element("div", { className: "scroll", tabIndex: 0 }, table));
 }
@@ -113,6 +112,14 @@ function render(parameters) {
     const options = study[`${name}s`].map((value) => element("option", { value }, value));
     form.elements[name].replaceChildren(element("option", { value: "" }, "all"), ...options);
   }
+  const classes = study.classes.map((value) => element("option", { value }, value.replaceAll("_", " ")));
+  form.elements.regret.replaceChildren(element("option", { value: "" }, "any or none"), ...classes);
+  form.elements.regret.previousSibling.data = study.graded ? "Regret " : "Stage ";
+  form.elements.forfeit.nextSibling.data = study.graded ? " Forfeits" : " No answer";
+  form.elements.configuration.parentElement.hidden = !study.graded;
+  const heads = ["unit", "condition", ...(study.graded ? ["utility", "regret", "class"] : ["score", "stages"])];
+  byId("rows").previousElementSibling.replaceChildren(element("tr", {}, ...heads.map((head) =>
+    element("th", { scope: "col", className: ["utility", "regret", "score"].includes(head) ? "figure" : "" }, head))));
   for (const field of form.elements) {
     if (field.type === "checkbox") field.checked = parameters.has(field.name);
     else field.value = field.name === "study" ? index : (parameters.get(field.name) ?? "");
@@ -136,7 +143,7 @@ function follow() {
 
 form.addEventListener("submit", (event) => event.preventDefault());
 form.addEventListener("input", (event) => {
-  const reset = event.target.name === "study" ? { condition: "", configuration: "" } : {};
+  const reset = event.target.name === "study" ? { condition: "", configuration: "", regret: "" } : {};
   const target = link(new FormData(form), reset);
   history.replaceState(null, "", target);
   render(new URLSearchParams(target.split("?")[1]));

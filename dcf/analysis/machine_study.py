@@ -1,0 +1,69 @@
+"""A run on the machine: its sample, and what the solver says of it."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from statistics import fmean
+from typing import Any
+
+from dcf.analysis.diagnostics import Examined, all_rates, diagnose, examine
+from dcf.analysis.grades import Solutions, graded, in_complete_blocks
+from dcf.analysis.grid import Grid
+from dcf.analysis.intervals import t_interval
+from dcf.analysis.results import FRESH_ENVIRONMENTS, Rate
+from dcf.analysis.stage_chains import stage_chains
+from dcf.store.folder import Run
+from dcf.tasks.machine.baselines import baseline_scores, rare_loss
+
+
+class MachineFindings:
+    def __init__(self, run: Run) -> None:
+        manifest, solutions = run.manifest, Solutions(run.manifest)
+        episodes = in_complete_blocks(graded(run, solutions), manifest)
+        blocks = sorted({episode.trajectory.block for episode in episodes})
+        played = (blocks if manifest.environments else []) or [1]
+        by_block = [baseline_scores(solutions.of_block(block)) for block in played]
+        grid = Grid(episodes, run)
+        self._run = run
+        self._baselines = {name: fmean(scores[name] for scores in by_block) for name in by_block[0]}
+        self._examined = [examine(episode, run) for episode in episodes]
+        self.trajectories = [episode.trajectory for episode in episodes]
+        self.blocks = len(blocks)
+        self.rare_loss = rare_loss(self._baselines, manifest.units)
+        self.sample = grid.sample
+        self.explained = grid.explained
+
+    def rates(self, condition: str | None = None) -> dict[str, Rate]:
+        return all_rates(self._of(condition) if condition else self._examined, self._run)
+
+    def of_condition(self, name: str) -> dict[str, Any]:
+        own, by_configuration = self._of(name), defaultdict(list)
+        for each in own:
+            by_configuration[each.episode.trajectory.configuration].append(each)
+        diagnostics = diagnose(own, self._run)
+        return {
+            "score": diagnostics.score,
+            "interval": t_interval(self.sample.of("score", name)),
+            "adjusted_score": diagnostics.adjusted_score,
+            "diagnostics": diagnostics,
+            "configurations": {k: diagnose(of, self._run) for k, of in by_configuration.items()},
+            "stages": stage_chains((each.episode for each in own), self._run),
+        }
+
+    def of_study(self) -> dict[str, Any]:
+        environment = self._run.manifest.protocol.environment
+        name = environment.name if environment else FRESH_ENVIRONMENTS
+        return {"environment": name, "baselines": self._baselines}
+
+    def warnings(self) -> Iterator[str]:
+        plays: dict[int, list[object]] = defaultdict(list)
+        for trajectory in self.trajectories:
+            plays[trajectory.block].append([step.decision for step in trajectory.steps])
+        blocks = list(plays.values())
+        if len(blocks) > 1 and all(block == blocks[0] for block in blocks):
+            yield (
+                "All blocks are identical, so together they hold no more evidence than one. "
+                "The model may be deterministic, or a cache may be answering for it."
+            )
+
+    def _of(self, condition: str) -> list[Examined]:
+        return [each for each in self._examined if each.episode.trajectory.condition == condition]

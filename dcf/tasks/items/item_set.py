@@ -1,0 +1,146 @@
+"""From a protocol's `task` to the items that are played, each checked before any call."""
+
+import string
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Undefined, UndefinedError
+
+from dcf.errors import InputError, suggestion
+from dcf.files.digest import digest
+from dcf.protocol.templates import TemplateFailed, render, variables_in
+from dcf.tasks.items.item_file import Row, read_rows
+from dcf.tasks.items.scorers import targets_of
+from dcf.tasks.items.settings import SCORERS, Item, ItemSet, ItemSettings, items_digest
+
+_MOST_CHOICES = 100
+_FEWEST_LETTERS = 8
+_PROBLEMS_SHOWN = 10
+
+
+class _Absent(Undefined):
+    """A field that some items lack. A template may test for it, but not print it."""
+
+    def __init__(self, field: str) -> None:
+        super().__init__(name=field)
+        self.field = field
+
+    def __str__(self) -> str:
+        raise UndefinedError(f"the item has no field '{self.field}'")
+
+
+def field_variables(names: Iterable[str], fields: Mapping[str, Any]) -> dict[str, Any]:
+    values = {n: _Absent(n) if fields.get(n) is None else fields[n] for n in names}
+    return {"item": values, **values}
+
+
+def load_items(
+    settings: ItemSettings, path: Path, seed: int, wanted: Iterable[str]
+) -> tuple[ItemSet, list[tuple[int, Item]]]:
+    """The items that are drawn, each with its line. `wanted` are the names that templates use."""
+    roles = {"target": settings.target, "id": settings.id, "cluster": settings.cluster}
+    rows = read_rows(path, {"id", *wanted, *filter(None, roles.values())})
+    names = list(dict.fromkeys(name for _, row in rows for name in row))
+    for role, name in roles.items():
+        if name and name not in names:
+            hint = suggestion(name, names)
+            raise InputError(f"{path}:{rows[0][0]}: no field is named '{name}', the {role}. {hint}")
+    if settings.scorer == "choice" and not settings.choices:
+        settings = settings.model_copy(update={"choices": _choices(settings, rows, path)})
+    id_field = settings.id or ("id" if "id" in names else None)
+    items = [(line, _item(settings, row, id_field, n)) for n, (line, row) in enumerate(rows, 1)]
+    _refuse(path, _problems(settings, items, id_field))
+    if settings.sample and settings.sample < len(items):
+        drawn = seed if settings.seed is None else settings.seed
+        order = sorted(items, key=lambda each: digest(["sample", drawn, each[1].id]))
+        items = sorted(order[: settings.sample], key=lambda each: each[0])
+    stored = settings.model_dump() | {
+        "items": path.name,
+        "scorer": settings.scorer.replace("\\", "/").rpartition("/")[2],
+        "sha256": items_digest([item for _, item in items]),
+        "field_names": sorted(set(names) - {settings.target}),
+    }
+    return ItemSet(**stored), items
+
+
+def check_templates(
+    task: ItemSet, path: Path, items: Sequence[tuple[int, Item]], templates: Mapping[str, str]
+) -> None:
+    """`templates` are named by their settings, and may speak of a draft."""
+    draft = {"reply": "", "answer": "", "prompt": "", "decision": {"reply": "", "answer": ""}}
+    needed = variables_in(task.prompt) & set(task.field_names)
+
+    def problems() -> Iterator[tuple[int, str]]:
+        for line, item in items:
+            variables = field_variables(task.field_names, item.fields)
+            try:
+                render(task.prompt, "task.prompt", variables)
+                for name, source in templates.items():
+                    render(source, name, draft | variables)
+            except TemplateFailed as error:
+                yield line, str(error)
+            else:
+                if needed and not any(str(item.fields.get(name, "")).strip() for name in needed):
+                    yield (
+                        line,
+                        f"{', '.join(sorted(needed))} is empty. Fill it in, or remove the row.",
+                    )
+
+    _refuse(path, problems())
+
+
+def _item(settings: ItemSettings, row: dict[str, Any], id_field: str | None, position: int) -> Item:
+    return Item.model_construct(
+        id=_label(row.get(id_field)) if id_field else str(position),
+        fields={name: row[name] for name in sorted(row) if name != settings.target},
+        target=row.get(settings.target or ""),
+        cluster=_label(row.get(settings.cluster)) if settings.cluster else None,
+    )
+
+
+def _label(value: Any) -> str:
+    is_whole = isinstance(value, float) and value.is_integer()
+    return "" if value is None else " ".join(str(int(value) if is_whole else value).split())
+
+
+def _choices(settings: ItemSettings, rows: list[Row], path: Path) -> tuple[str, ...]:
+    given = (row.get(settings.target or "") for _, row in rows)
+    each = (one for target in given for one in (target if isinstance(target, list) else [target]))
+    targets = sorted({_label(target).casefold().strip("().*") for target in each} - {""})
+    letters = [target.upper() for target in targets if target in set(string.ascii_lowercase)]
+    if len(letters) > len(targets) / 2:
+        count = max(_FEWEST_LETTERS, string.ascii_uppercase.index(letters[-1]) + 1)
+        return tuple(string.ascii_uppercase[:count])
+    if not 0 < len(targets) <= _MOST_CHOICES:
+        raise InputError(f"{path}: its targets are no set of options. List them as `task.choices`.")
+    return tuple(targets)
+
+
+def _problems(
+    settings: ItemSettings, items: list[tuple[int, Item]], id_field: str | None
+) -> Iterator[tuple[int, str]]:
+    lines: dict[str, int] = {}
+    for line, item in items:
+        if not item.id or len(item.id) > 200:
+            yield line, f"{id_field} must have 1 to 200 characters."
+        elif lines.setdefault(item.id, line) != line:
+            yield line, f"the id '{item.id}' is already on line {lines[item.id]}. Change one."
+        if item.cluster == "":
+            yield line, f"the cluster, {settings.cluster}, is missing."
+        if settings.target and item.target in (None, ""):
+            yield line, f"the target, {settings.target}, is missing."
+        elif settings.scorer in SCORERS and settings.scorer != "judge":
+            try:
+                targets_of(settings, item.target)
+            except ValueError as error:
+                yield line, f"in the target, {settings.target}, {error}."
+
+
+def _refuse(path: Path, problems: Iterator[tuple[int, str]]) -> None:
+    shown = [
+        f"{path}:{line}: {text}"
+        for _, (line, text) in zip(range(_PROBLEMS_SHOWN), problems, strict=False)
+    ]
+    if shown:
+        raise InputError("\n".join([*shown, *(["... and more."] if next(problems, None) else [])]))

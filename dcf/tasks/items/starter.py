@@ -1,0 +1,50 @@
+"""A first protocol for a user's file, with its fields and scorer guessed."""
+
+import json
+import re
+from pathlib import Path
+
+from dcf.errors import InputError
+from dcf.tasks.items.item_file import read_rows
+
+_TARGETS = ("answer", "target", "label", "gold", "expected", "solution", "reference", "output")
+_QUESTIONS = ("question", "prompt", "input", "problem", "query", "instruction", "text")
+_OPTIONS = tuple("ABCDEFGHIJ")
+_ENDINGS = {
+    "number": "End with the number alone.",
+    "choice": "End with the letter of your choice.",
+    "exact": 'End with "Answer: " and the answer alone.',
+}
+
+
+def task_lines(path: Path, reference: str) -> tuple[str, str]:
+    """The lines under `task:`, and a sentence on what was guessed."""
+    rows = [row for _, row in read_rows(path, (*_TARGETS, *_QUESTIONS, "id", "choices"))]
+    names = [name for name in rows[0] if name != "id"]
+    if len(names) < 2:
+        raise InputError(f"{path}:1: items need a field for the question and one for the answer.")
+    target = next((name for name in _TARGETS if name in names), names[-1])
+    others = [name for name in names if name != target]
+    question = next((name for name in _QUESTIONS if name in others), others[0])
+    targets = [str(row.get(target, "")).strip() for row in rows]
+    scorer = "exact"
+    if all(re.fullmatch(r"(?s)(.*####\s*)?[-+−$€£ ]*[\d.][\d,./]*%?", text) for text in targets):
+        scorer = "number"
+    elif all(re.fullmatch(r"\(?[A-Ja-j]\)?", text) for text in targets):
+        scorer = "choice"
+    prompt = [_variable(question), *(f"{n}. {_variable(n)}" for n in _OPTIONS if n in others)]
+    if isinstance(rows[0].get("choices"), list):
+        letter = "{{ 'ABCDEFGHIJ'[loop.index0] }}"
+        prompt.append(f"{{% for text in choices %}}{letter}. {{{{ text }}}}\n{{% endfor %}}")
+    lines = {"items": reference, "prompt": "\n".join([*prompt, _ENDINGS[scorer]]), "target": target}
+    lines |= {"scorer": scorer} | ({"answer": r"Answer\**:\**\s*(.*)"} if scorer == "exact" else {})
+    text = "\n".join(f"  {key}: {_as_yaml(value)}" for key, value in lines.items())
+    return text, f"It asks '{question}', and scores against '{target}' with `{scorer}`; check that."
+
+
+def _variable(name: str) -> str:
+    return f"{{{{ {name if name.isidentifier() else f'item[{name!r}]'} }}}}"
+
+
+def _as_yaml(text: str) -> str:
+    return text if re.fullmatch(r"\w[\w./-]*", text) else json.dumps(text, ensure_ascii=False)

@@ -1,0 +1,10 @@
+format: 1
+name: my-task
+task:
+TASK
+fork: true # Both conditions share each first draft.
+conditions:
+  direct: {}
+  critique: {stages: [{review: {instruction: Check your work for mistakes.}}]}
+contrasts: [critique - direct]
+defaults: {simulated: {accuracy: 0.6, mend: 0.5, spoil: 0.05}} # For trials without --model.
