@@ -20,7 +20,7 @@ from joblib import Parallel, delayed
 from scipy.optimize import brentq
 
 from dcf.analysis.contrasts import Rules, contrast_result
-from dcf.analysis.inference import infer, is_equivalent
+from dcf.analysis.inference import Terms, infer, is_equivalent
 from dcf.analysis.intervals import Values
 from dcf.analysis.power import Design, Goal
 from dcf.analysis.results import ContrastResult
@@ -213,7 +213,7 @@ def measure(pair: Pair, studies: int, seed: int) -> list[list[str]]:
     for blocks in (5, 10, 30):
         drawn = draw_differences(pair, (studies, blocks), np.random.default_rng([seed, blocks]))
         plain, adjusted = (
-            [infer(study, metric, MARGIN, RARE_LOSS) for study in drawn[:, :, index]]
+            [infer(study, metric, Terms(MARGIN), RARE_LOSS) for study in drawn[:, :, index]]
             for index, metric in enumerate(METRICS)
         )
         is_null = abs(truth) < 1e-9
@@ -284,7 +284,7 @@ def check_power(goal: Goal, effect: float, pilot: int | None, studies: int) -> l
         # Two figures are ample, and let most pilots share a calculation.
         sd = float(f"{dice.choice(pool, pilot).std(ddof=1):.2g}") if pilot else true_sd
         sizes.append(named(sd))
-        result = infer(dice.choice(pool, sizes[-1]) + effect, "score", MARGIN, RARE_LOSS)
+        result = infer(dice.choice(pool, sizes[-1]) + effect, "score", Terms(MARGIN), RARE_LOSS)
         reached.append(result.verdict == "better" if goal == "detect" else result.within_margin)
     aim = f"detect {effect:g}" if goal == "detect" else f"show ±{MARGIN:g}"
     basis = f"a fresh pilot of {pilot} blocks" if pilot else "the true sd"

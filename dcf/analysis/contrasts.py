@@ -12,11 +12,22 @@ from dcf.analysis.equal_spend import (
     mixture_sentences,
     pseudo_values,
 )
-from dcf.analysis.inference import infer, infer_jackknifed, infer_spend, no_inference
+from dcf.analysis.inference import (
+    Terms,
+    against_mixture,
+    infer,
+    infer_jackknifed,
+    infer_spend,
+    no_inference,
+    with_percentile,
+)
+from dcf.analysis.intervals import grouped_sign_flip_p
+from dcf.analysis.item_inference import FEW_CLUSTERS, infer_items, wins_and_losses
 from dcf.analysis.resampling import vote_sizes
 from dcf.analysis.results import ContrastResult, Estimate, Inference, Mixture, Status
 from dcf.analysis.sample import Sample
 from dcf.analysis.spend import SPEND_WORDS, SPENDS, known_mean
+from dcf.analysis.units import Units
 from dcf.errors import InputError
 from dcf.protocol.linear import parse_weights
 from dcf.protocol.schema import Condition, Contrast, Metric, Protocol
@@ -33,6 +44,7 @@ class Rules:
     """L of the guarded interval, or None for no such interval."""
     conditions: Mapping[str, Condition] = field(default_factory=dict)
     """To tell which controls are votes, and of what size."""
+    lower_is_better: bool = False
 
 
 def contrast_result(
@@ -48,41 +60,69 @@ def contrast_result(
     weights = mixture.weights if mixture else contrast.weights
     inference = inference_of(sample, contrast.metric, weights, mixture, rules)
     found = dict(inference) | labels | {"weights": weights, "mixture": mixture}
-    if mixture:
-        found["caveats"] = tuple(_idle_controls(mixture, rules))
+    found["caveats"] = (*(_idle_controls(mixture, rules) if mixture else ()), *_few(sample))
+    if sample.items:
+        is_lower = rules.lower_is_better or contrast.metric in SPENDS
+        found |= wins_and_losses(sample.items, contrast.metric, weights, is_lower)
     if contrast.metric in (*_SCORES, "net_score"):
         extra = {spend: estimate_of(sample, spend, weights, mixture) for spend in SPENDS}
         found["extra_spend"] = extra
         if contrast.metric in _SCORES and not mixture:
-            found["break_even"] = {s: _break_even(inference.estimate, extra[s]) for s in SPENDS}
+            gain = inference.estimate and inference.estimate * (-1 if rules.lower_is_better else 1)
+            found["break_even"] = {spend: _break_even(gain, extra[spend]) for spend in SPENDS}
     return ContrastResult.model_validate(found)
 
 
 def inference_of(
     sample: Sample, metric: str, weights: Mapping[str, float], mixture: Mixture | None, rules: Rules
 ) -> Inference:
-    if metric in SPENDS:
-        return infer_spend(sample.differences(metric, weights), metric, sample.replicate)
+    items, terms = sample.items, _terms(sample, rules)
     loss = rules.rare_loss and rules.rare_loss * max(map(abs, weights.values()))
     if mixture is None:
         differences = sample.differences(metric, weights)
-        return infer(differences, metric, rules.margin, loss, sample.replicate)
+        if metric in SPENDS:
+            flip_p = grouped_sign_flip_p(items.totals(metric, weights)) if items else None
+            return infer_spend(differences, metric, sample.replicate, flip_p)
+        if items is None:
+            return infer(differences, metric, terms, loss)
+        inference = infer_items(sample, differences, metric, weights, terms)
+        is_plain = items.clusters is None and inference.estimate is not None
+        return with_percentile(inference, differences) if is_plain else inference
     values = pseudo_values(sample, metric, mixture)
-    inference = infer_jackknifed(values, metric, rules.margin, loss, sample.replicate)
+    if items:
+        inference = infer_items(sample, values, metric, weights, terms)
+    else:
+        inference = infer_jackknifed(values, metric, terms, loss)
     if not is_steady(sample, mixture):
         reason = (
             f"{' and '.join(mixture.bracket)} spend so nearly the same that one "
             f"{sample.replicate} decides which is dearer. Take one of them out of `against`."
         )
         inference = no_inference(metric, reason).model_copy(update={"estimate": inference.estimate})
-    statement = f"{inference.statement} {mixture_sentences(mixture)}"
+    statement = f"{against_mixture(inference)} {mixture_sentences(mixture)}"
     return inference.model_copy(update={"statement": statement})
+
+
+def _terms(sample: Sample, rules: Rules) -> Terms:
+    items = sample.items
+    units = Units.of(items is not None, items is not None and items.pass_fail)
+    # Only a run has a protocol's conditions.
+    advice = "set `margin` in the protocol of a new run" if rules.conditions else "give --margin"
+    return Terms(rules.margin, sample.replicate, units, rules.lower_is_better, advice)
+
+
+def _few(sample: Sample) -> Iterator[str]:
+    count = len(sample.metrics["score"])
+    if sample.replicate == "cluster" and count < FEW_CLUSTERS:
+        yield f"The interval is calibrated from {FEW_CLUSTERS} clusters up, and there are {count}."
 
 
 def estimate_of(
     sample: Sample, metric: str, weights: Mapping[str, float], mixture: Mixture | None
 ) -> Estimate | None:
     """The contrast in any other metric, or None if that is unknown."""
+    if metric not in sample.metrics:
+        return None
     if mixture is None:
         return known_mean(sample.differences(metric, weights))
     if metric == mixture.at_equal:

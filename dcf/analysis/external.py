@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from dcf.analysis.contrasts import asked_contrasts, each_against_first
-from dcf.analysis.inference import infer
+from dcf.analysis.inference import Terms, infer
 from dcf.analysis.intervals import t_interval
 from dcf.analysis.results import ConditionResult, ContrastResult, Study
 from dcf.errors import InputError
@@ -42,7 +42,7 @@ def analyze_table(
     results = []
     for contrast in asked_contrasts(contrasts, names) or each_against_first(names):
         differences = np.sum([scores[name] * w for name, w in contrast.weights.items()], axis=0)
-        inference = dict(infer(differences, "score", margin, rare_loss=None))
+        inference = dict(infer(differences, "score", Terms(margin), None))
         results.append(
             ContrastResult(
                 **inference, name=contrast.name, weights=contrast.weights, status="exploratory"

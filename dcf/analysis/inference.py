@@ -1,6 +1,7 @@
 """From paired differences to a verdict in plain words."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from dcf.analysis.intervals import (
     Values,
@@ -12,48 +13,64 @@ from dcf.analysis.intervals import (
 )
 from dcf.analysis.results import ContrastResult, Inference, Interval, Intervals, Verdict
 from dcf.analysis.spend import SPEND_WORDS, quantity
-from dcf.files.numbers import signed
+from dcf.analysis.units import Units
 
 EQUIVALENCE_LEVEL = 0.99
 """At 95%, rare forfeits that cost the whole margin passed as equivalent in over 7% of studies."""
 
 
-def infer(
-    differences: Values,
-    metric: str,
-    margin: float | None,
-    rare_loss: float | None,
-    replicate: str = "block",
-) -> Inference:
-    inference = _by_students_t(differences, metric, margin, rare_loss, replicate)
-    percentile = {"percentile": percentile_interval(differences)}
-    intervals = inference.intervals.model_copy(update=percentile)
-    return inference.model_copy(
-        update={"intervals": intervals, "p_value": sign_flip_p(differences)}
+@dataclass(frozen=True)
+class Terms:
+    """How a difference is judged and worded."""
+
+    margin: float | None
+    replicate: str = "block"
+    units: Units = Units.POINTS
+    lower_is_better: bool = False
+    margin_advice: str = "give --margin"
+
+
+def infer(differences: Values, metric: str, terms: Terms, rare_loss: float | None) -> Inference:
+    inference = _by_students_t(differences, metric, terms, rare_loss)
+    return with_percentile(inference, differences).model_copy(
+        update={"p_value": sign_flip_p(differences)}
     )
 
 
+def with_percentile(inference: Inference, differences: Values) -> Inference:
+    percentile = {"percentile": percentile_interval(differences)}
+    intervals = inference.intervals.model_copy(update=percentile)
+    return inference.model_copy(update={"intervals": intervals})
+
+
 def infer_jackknifed(
-    values: Values, metric: str, margin: float | None, rare_loss: float | None, replicate: str
+    values: Values, metric: str, terms: Terms, rare_loss: float | None
 ) -> Inference:
-    """Against a mixture. Pseudo-values are not independent, so none is resampled or flipped."""
-    inference = _by_students_t(values, metric, margin, rare_loss, replicate)
-    statement = inference.statement
-    if inference.verdict != "inconclusive":
-        link = "to" if inference.verdict == "equivalent" else "than"
-        word = inference.verdict.capitalize()
-        statement = f"{word} {link} this mixture{statement.removeprefix(word)}"
-    return inference.model_copy(update={"statement": statement, "p_value": t_test_p(values)})
+    """Pseudo-values are not independent, so none is resampled or flipped."""
+    inference = _by_students_t(values, metric, terms, rare_loss)
+    return inference.model_copy(update={"p_value": t_test_p(values)})
 
 
-def infer_spend(differences: Values, spend: str, replicate: str) -> Inference:
-    """Less is better, and there is no margin and no guarded interval."""
-    inference = infer(differences, spend, None, None, replicate)
+def against_mixture(inference: Inference) -> str:
+    if inference.verdict == "inconclusive":
+        return inference.statement
+    link = "to" if inference.verdict == "equivalent" else "than"
+    word = inference.verdict.capitalize()
+    return f"{word} {link} this mixture{inference.statement.removeprefix(word)}"
+
+
+def infer_spend(
+    differences: Values, spend: str, replicate: str, flip_p: float | None = None
+) -> Inference:
+    """Less is better, with no margin and no guarded interval. Any `flip_p` must agree."""
+    inference = infer(differences, spend, Terms(None, replicate, lower_is_better=True), None)
+    if flip_p is not None:
+        inference = inference.model_copy(update={"p_value": flip_p})
     interval, mean = inference.intervals.calibrated, float(differences.mean())
     if len(differences) < 2:
         return inference
     if interval:
-        is_clear = not _spans_zero(interval)
+        is_clear = not _spans_zero(interval) and (flip_p or 0) < 0.05
         low, high = (quantity(end, spend, sign=True) for end in interval)
         evidence = f"The data rule out differences below {low} and above {high} an episode."
     else:
@@ -69,7 +86,13 @@ def infer_spend(differences: Values, spend: str, replicate: str) -> Inference:
         "better": f"Better: it spends fewer {SPEND_WORDS[spend]}. ",
         "inconclusive": "Inconclusive. " if interval else "",
     }[verdict]
-    return inference.model_copy(update={"verdict": verdict, "statement": opening + evidence})
+    return inference.model_copy(
+        update={
+            "verdict": verdict,
+            "not_worse": verdict == "better",
+            "statement": opening + evidence,
+        }
+    )
 
 
 def no_inference(metric: str, reason: str) -> Inference:
@@ -85,40 +108,55 @@ def no_inference(metric: str, reason: str) -> Inference:
 
 
 def _by_students_t(
-    differences: Values, metric: str, margin: float | None, rare_loss: float | None, replicate: str
+    differences: Values, metric: str, terms: Terms, rare_loss: float | None
 ) -> Inference:
-    calibrated = t_interval(differences)
     guarded = None if rare_loss is None else t_interval(differences, rare_loss=rare_loss)
+    intervals = Intervals(calibrated=t_interval(differences), guarded=guarded)
+    return judge(differences, metric, intervals, _margin_bounds(differences, rare_loss), terms)
+
+
+def judge(
+    differences: Values,
+    metric: str,
+    intervals: Intervals,
+    bounds: Interval | None,
+    terms: Terms,
+    flip_p: float | None = None,
+) -> Inference:
+    """`bounds` are held against the margin. Any `flip_p` must be small for better or worse."""
+    calibrated, margin = intervals.calibrated, terms.margin
     verdict: Verdict = "inconclusive"
-    fragile = within_margin = False
-    if calibrated:
-        within_margin = margin is not None and is_equivalent(differences, margin, rare_loss)
-        if not _spans_zero(calibrated):
-            verdict = "better" if calibrated[0] > 0 else "worse"
-            fragile = guarded is not None and _spans_zero(guarded)
-        elif within_margin:
-            verdict = "equivalent"
-    intervals = Intervals(calibrated=calibrated, guarded=guarded)
-    return Inference(
+    within_margin = margin is not None and _inside(bounds, margin)
+    if calibrated and not _spans_zero(calibrated) and (flip_p or 0) < 0.05:
+        verdict = "better" if (calibrated[0] > 0) != terms.lower_is_better else "worse"
+    elif within_margin:
+        verdict = "equivalent"
+    is_decided, guarded = verdict in ("better", "worse"), intervals.guarded
+    harm = bounds and (bounds[1] if terms.lower_is_better else -bounds[0])
+    inference = Inference(
         metric=metric,
         estimate=float(differences.mean()),
         intervals=intervals,
-        p_value=None,
+        p_value=flip_p,
         verdict=verdict,
-        fragile=fragile,
+        fragile=is_decided and guarded is not None and _spans_zero(guarded),
         within_margin=within_margin,
-        statement=_statement(
-            verdict, fragile, within_margin, intervals, margin, len(differences), replicate
-        ),
+        not_worse=verdict == "better"
+        or (margin is not None and harm is not None and harm < margin),
+        statement="",
         differences=tuple(differences.tolist()),
     )
+    return inference.model_copy(update={"statement": _statement(inference, terms)})
+
+
+def _margin_bounds(differences: Values, rare_loss: float | None) -> Interval | None:
+    # Two one-sided tests at 5% are the 90% interval lying inside the margin.
+    bounds = t_interval(differences, 0.90)
+    return t_interval(differences, EQUIVALENCE_LEVEL, rare_loss) if bounds and rare_loss else bounds
 
 
 def is_equivalent(differences: Values, margin: float, rare_loss: float | None) -> bool:
-    # Two one-sided tests at 5% are the 90% interval lying inside the margin.
-    return _inside(t_interval(differences, 0.90), margin) and (
-        rare_loss is None or _inside(t_interval(differences, EQUIVALENCE_LEVEL, rare_loss), margin)
-    )
+    return _inside(_margin_bounds(differences, rare_loss), margin)
 
 
 def _spans_zero(interval: Interval) -> bool:
@@ -129,48 +167,51 @@ def _inside(interval: Interval | None, margin: float) -> bool:
     return interval is not None and -margin < interval[0] and interval[1] < margin
 
 
-def _statement(
-    verdict: Verdict,
-    fragile: bool,
-    within_margin: bool,
-    intervals: Intervals,
-    margin: float | None,
-    count: int,
-    replicate: str,
-) -> str:
+def _statement(inference: Inference, terms: Terms) -> str:
+    count, replicate, verdict = len(inference.differences), terms.replicate, inference.verdict
     if count < 2:
         return (
             f"One {replicate} gives no interval: nothing shows how much {replicate}s vary. "
             f"Run more {replicate}s."
         )
-    if intervals.calibrated is None:
+    interval, units = inference.intervals.calibrated, terms.units
+    if interval is None:
         return (
             f"The difference is the same in all {count} {replicate}s, so they give no measure of "
             "chance and no verdict. Either play is deterministic, or what varies is too rare to "
             "have shown."
         )
-    low, high = intervals.calibrated
+    low, high = map(units.difference, interval)
+    margin = units.margin(terms.margin or 0)
     sentences = [
-        f"Equivalent within ±{margin:g}."
-        if verdict == "equivalent"
-        else f"{verdict.capitalize()}.",
-        f"The data rule out differences below {signed(low)} and above {signed(high)}.",
+        f"Equivalent within {margin}." if verdict == "equivalent" else f"{verdict.capitalize()}."
     ]
-    if fragile:
+    if verdict in ("better", "worse") or _spans_zero(interval):
+        sentences.append(f"The data rule out differences below {low} and above {high}.")
+    else:
+        sentences.append(
+            f"The interval, {low} to {high}, leaves out zero, but too few {replicate}s differ "
+            f"for the sign-flip test to agree (p = {inference.p_value:.3g})."
+        )
+    if inference.fragile:
         sentences.append("Fragile: one rare loss that the sample did not show could undo it.")
-    if within_margin and verdict != "equivalent":
-        sentences.append(f"The difference is also within the margin of ±{margin:g}.")
+    if inference.within_margin and verdict != "equivalent":
+        sentences.append(f"The difference is also within the margin of {margin}.")
     if verdict == "inconclusive":
-        if margin is None:
-            sentences.append("That does not show equivalence; give --margin to test for it.")
-        elif _inside(intervals.calibrated, margin):
-            sentences.append(
-                f"Equivalence within ±{margin:g} is not shown either: with this few {replicate}s, "
-                "rare losses could have gone unseen."
-            )
-        else:
-            sentences.append(f"That shows neither a difference nor equivalence within ±{margin:g}.")
+        sentences.append(_on_equivalence(interval, terms))
     return " ".join(sentences)
+
+
+def _on_equivalence(interval: Interval, terms: Terms) -> str:
+    if terms.margin is None:
+        return f"That does not show equivalence; {terms.margin_advice} to test for it."
+    margin = terms.units.margin(terms.margin)
+    if _inside(interval, terms.margin):
+        return (
+            f"Equivalence within {margin} is not shown either: with this few {terms.replicate}s, "
+            "rare losses could have gone unseen."
+        )
+    return f"That shows neither a difference nor equivalence within {margin}."
 
 
 def with_holm(contrasts: Sequence[ContrastResult]) -> tuple[ContrastResult, ...]:

@@ -1,4 +1,4 @@
-"""Intervals and p-values for the mean of block differences.
+"""Intervals and p-values for the mean of paired differences.
 
 scipy.stats takes a second to import, which every run would pay. So the t distribution comes from
 scipy.special, the resampling is done here, and tests hold both to scipy.stats.
@@ -9,7 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtr, stdtrit
+from scipy.special import gammaln, stdtr, stdtrit
 
 from dcf.analysis.results import Interval
 
@@ -20,11 +20,14 @@ SIGN_FLIPS = 20_000
 Values = NDArray[np.float64]
 
 _LARGEST_CACHED = 100
+_LARGEST_DRAWN = 1000
+"""Beyond this many values, they are resampled in groups and not one by one."""
+_GROUPS = 200
 
 
 def varies(values: Values) -> bool:
     """Whether the values differ by more than rounding."""
-    return len(values) > 1 and float(np.ptp(values)) > 1e-9 * max(1.0, float(np.abs(values).max()))
+    return len(values) > 1 and float(np.ptp(values)) > 1e-9 * float(np.abs(values).max())
 
 
 def t_interval(values: Values, level: float = 0.95, rare_loss: float = 0.0) -> Interval | None:
@@ -35,6 +38,14 @@ def t_interval(values: Values, level: float = 0.95, rare_loss: float = 0.0) -> I
     error = np.sqrt(values.var(ddof=1) / count + (rare_loss / count) ** 2)
     half = stdtrit(count - 1, (1 + level) / 2) * error
     return float(values.mean() - half), float(values.mean() + half)
+
+
+def padded_interval(values: Values, extremes: Interval, clip: bool = True) -> Interval | None:
+    """Student's interval, after adding one imagined value at each end of what is possible."""
+    interval = t_interval(np.append(values, extremes)) if len(values) > 1 else None
+    if interval and clip:
+        return max(interval[0], extremes[0]), min(interval[1], extremes[1])
+    return interval
 
 
 def t_test_p(values: Values) -> float | None:
@@ -48,16 +59,31 @@ def t_test_p(values: Values) -> float | None:
 def percentile_interval(values: Values) -> Interval | None:
     if not varies(values):
         return None
-    means = _weighted_sums(values, "resample") / len(values)
-    low, high = np.quantile(means, [0.025, 0.975])
+    is_large = len(values) > _LARGEST_DRAWN
+    sums = _grouped_resamples(values) if is_large else _weighted_sums(values, "resample")
+    low, high = np.quantile(sums / len(values), [0.025, 0.975])
     return float(low), float(high)
+
+
+def _grouped_resamples(values: Values) -> Values:
+    """Draws how many come from each narrow band of values. What varies within bands is normal."""
+    bands = np.unique(np.round((values - values.min()) / np.ptp(values) * _GROUPS), False, True)[1]
+    sizes = np.bincount(bands)
+    means = np.bincount(bands, values) / sizes
+    variances = np.bincount(bands, (values - means[bands]) ** 2) / sizes
+    dice = np.random.RandomState(0)
+    counts = dice.multinomial(len(values), sizes / len(values), RESAMPLES)
+    sums: Values = counts @ means + np.sqrt(counts @ variances) * dice.standard_normal(RESAMPLES)
+    return sums
 
 
 def sign_flip_p(values: Values) -> float | None:
     """Two-sided. Exact up to EXACT_BLOCKS blocks, and from seeded draws beyond."""
     if len(values) < 2:
         return None
-    observed = abs(values.sum()) - 1e-9 * max(1.0, float(np.abs(values).sum()))
+    if len(values) > _LARGEST_DRAWN:
+        return grouped_sign_flip_p(values)
+    observed = abs(values.sum()) - 1e-9 * float(np.abs(values).sum())
     if len(values) > EXACT_BLOCKS:
         extreme = np.count_nonzero(np.abs(_weighted_sums(values, "flip")) >= observed)
         return float(extreme + 1) / (SIGN_FLIPS + 1)
@@ -65,6 +91,40 @@ def sign_flip_p(values: Values) -> float | None:
     for value in values:
         sums = np.concatenate([sums + value, sums - value])
     return float(np.mean(np.abs(sums) >= observed))
+
+
+def grouped_sign_flip_p(values: Values) -> float:
+    """The same test, flipping values of one size together, so that their number costs nothing.
+
+    It is exact where there are few sizes. With one size it is McNemar's exact test.
+    """
+    if not values.any():
+        return 1.0
+    scaled = values[values != 0] / np.abs(values).max()
+    sizes, counts = np.unique(np.abs(scaled).round(12), return_counts=True)
+    observed = abs(scaled.sum()) - 1e-9 * np.abs(scaled).sum()
+    if np.log2(counts + 1).sum() > EXACT_BLOCKS:
+        extreme = np.count_nonzero(np.abs(_grouped_flips(sizes, counts)) >= observed)
+        return float(extreme + 1) / (SIGN_FLIPS + 1)
+    sums, chances = np.zeros(1), np.ones(1)
+    for size, count in zip(sizes, counts, strict=True):
+        heads = np.arange(count + 1)
+        ways = gammaln(count + 1) - gammaln(heads + 1) - gammaln(count - heads + 1)
+        sums = np.add.outer(sums, size * (2 * heads - count)).ravel()
+        chances = np.outer(chances, np.exp(ways - count * np.log(2))).ravel()
+    # Twelve figures drop the logarithms' rounding. A p-value too small to store is not zero.
+    return max(float(f"{chances[np.abs(sums) >= observed].sum() / chances.sum():.12g}"), 1e-300)
+
+
+def _grouped_flips(sizes: Values, counts: NDArray[np.intp]) -> Values:
+    """The sizes that weigh most are flipped. The sum of the many others is normal."""
+    order = np.argsort(-counts * sizes**2, kind="stable")
+    most, others = order[:_GROUPS], order[_GROUPS:]
+    dice = np.random.RandomState(0)
+    heads = dice.binomial(counts[most], 0.5, (SIGN_FLIPS, len(most)))
+    rest = np.sqrt(counts[others] @ sizes[others] ** 2) * dice.standard_normal(SIGN_FLIPS)
+    sums: Values = (2 * heads - counts[most]) @ sizes[most] + rest
+    return sums
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

@@ -31,9 +31,11 @@ class Inference(Frozen):
     fragile: bool = False
     within_margin: bool = False
     """Equivalence is shown. A small, certain effect can be this and also better or worse."""
+    not_worse: bool = False
+    """It is shown to be better, or worse by less than the margin."""
     statement: str
     differences: tuple[float, ...]
-    """The contrast in each block. At equal spend, the jackknife's pseudo-values."""
+    """The contrast in each block or item. At equal spend or in clusters, jackknife values."""
 
 
 class Estimate(Frozen):
@@ -193,6 +195,11 @@ class Study(Frozen):
     """Set where the sample is items, or their clusters. A block is then one pass."""
     pass_fail: bool = False
     """Every score is 0 or 1, so scores are shown as percentages."""
+    score_range: Interval | None = None
+    """What a file's scores are known or taken to lie in."""
+    lower_is_better: bool = False
+    dropped: tuple[str, ...] = ()
+    """The items of a file that were left out under every condition, for want of a result."""
     trajectories: int
     left_out: int = 0
     margin: float | None = None
