@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, cli, command, figures, protocol, run_on, small_rig, study, write
+from helpers import ROOT, cli, figures, protocol, run_on, small_rig, study, write
 from loopback import MODELS, Say, decision, player
 
 import dcf
@@ -59,13 +59,13 @@ def test_the_worked_example_runs_and_is_short():
 
 def test_code_runs_only_when_allowed_and_never_for_reading():
     file = extended({"review": {"aids": ["lucky"]}}, lucky="Lucky")
-    assert "--allow-code" in command("run-study", file, status=2).stderr
-    command("validate", file)
+    assert "--allow-code" in cli("run-study", file, status=2).stderr
+    cli("validate", file)
     assert not Path("ran").exists()
-    command("run-study", file, "--allow-code", "--out", "run")
+    cli("run-study", file, "--allow-code", "--out", "run")
     Path("ran").unlink()
     for reader in ("analyze", "show", "report", "export", "verify"):
-        command(reader, "run")
+        cli(reader, "run")
     assert not Path("ran").exists()
 
 
@@ -115,10 +115,10 @@ def test_faulty_extensions_are_named():
 def test_an_agent_named_on_the_command_line():
     write("mine.py", CODE)
     flags = ["run-study", "benchmark", "--model", "python:mine.py:agent", "--out", "run"]
-    assert "--allow-code" in command(*flags, status=2).stderr
-    assert "26.68" in command(*flags, "--allow-code").stdout
+    assert "--allow-code" in cli(*flags, status=2).stderr
+    assert "26.68" in cli(*flags, "--allow-code").stdout
     write("mine.py", CODE + "# Changed.\n")
-    assert "the source of python:mine.py:agent" in command(*flags, "--allow-code", status=2).stderr
+    assert "the source of python:mine.py:agent" in cli(*flags, "--allow-code", status=2).stderr
 
 
 def test_plain_and_async_agents_inside_a_running_loop():

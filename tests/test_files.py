@@ -6,7 +6,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 import yaml
-from helpers import RIG, ROOT, command, flat, protocol, write
+from helpers import RIG, ROOT, cli, flat, protocol, write
 
 from dcf import InputError, run_study
 from dcf.files.bundled import bundled
@@ -114,7 +114,7 @@ def test_validate_reports_every_error_at_once():
         contrasts:
           - b - c
         """
-    errors = command("validate", write("bad.yaml", text), status=2).stderr.splitlines()
+    errors = cli("validate", write("bad.yaml", text), status=2).stderr.splitlines()
     found = {int(error.split(":")[1]): error for error in errors}
     expected = {
         3: "'blocks'",
@@ -195,6 +195,7 @@ def test_no_release_changes_a_bundled_protocols_hash():
     }
     assert hashes == {
         "benchmark": "79cfdfb02186",
+        "equal-spend": "eadb4159f999",
         "evidence-ladder": "2ea6dafc7b5a",
         "explicit-falsification": "18cf2ed91dda",
         "integrated-consequences": "e23e47967c3c",
@@ -263,17 +264,15 @@ def test_templates_are_sandboxed(template):
 
 
 def test_init_writes_files_that_run_as_they_stand():
-    command("init")
-    command("init", "--environment")
-    assert "valid environment" in command("validate", "environment.yaml").stdout
-    differences = flat(command("validate", "study.yaml").stdout)
+    cli("init")
+    cli("init", "--environment")
+    assert "valid environment" in cli("validate", "environment.yaml").stdout
+    differences = flat(cli("validate", "study.yaml").stdout)
     assert "How self-critique differs from neutral-review" in differences
     assert "+ Criticise it" in differences
-    result = command(
-        "run-study", "study.yaml", "--blocks", 2, "--set", "environment=environment.yaml"
-    )
+    result = cli("run-study", "study.yaml", "--blocks", 2, "--set", "environment=environment.yaml")
     assert "self-critique - neutral-review" in result.stdout
-    assert "exists already" in command("init", status=2).stderr
+    assert "exists already" in cli("init", status=2).stderr
 
 
 @pytest.mark.parametrize("kind", ["protocol", "environment"])

@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 
 import pytest
-from helpers import RIG, command, command_json, flat, protocol, small_rig, write
+from helpers import RIG, cli, cli_json, flat, protocol, small_rig, write
 from loopback import decision
 
 import dcf
@@ -45,7 +45,7 @@ def rows_of(text):
 def test_bad_input_exits_2_before_anything_is_written(arguments, cause, cure):
     write("misspelt.yaml", "format: 1\nname: x\nblcoks: 2\nconditions: {a: {}}\n")
     write("rig.yaml", RIG.replace("W0: 0.35", "W0: 0.45"))
-    done = command("run-study", *arguments, status=2)
+    done = cli("run-study", *arguments, status=2)
     assert cause in done.stderr and cure in done.stderr
     assert not done.stdout and not Path("runs").exists()
 
@@ -54,30 +54,30 @@ def test_several_runs_are_separate_tables_and_an_overview():
     runs = [
         dcf.run_study(name, blocks=2) for name in ("optional-predict", "integrated-consequences")
     ]
-    together = command_json("analyze", *runs)
+    together = cli_json("analyze", *runs)
     assert list(together) == ["studies"]
     assert together["studies"] == [dcf.analyze(run).model_dump(mode="json") for run in runs]
-    text = command("analyze", *runs, "--by-configuration").stdout
+    text = cli("analyze", *runs, "--by-configuration").stdout
     assert text.count("Scores (simulated)") == 2 and "never pooled" in text
     assert "likely-world: evidence" in text
     assert "reported (not ours)" in flat(text) and "-2.71" in text and "170 of 180" in text
     assert max(map(len, text.splitlines())) <= 80 and "\x1b" not in text and "…" not in text
-    rows = rows_of(command("analyze", *runs, "--format", "csv").stdout)
+    rows = rows_of(cli("analyze", *runs, "--format", "csv").stdout)
     overview = [float(row["estimate"]) for row in rows if row["table"] == "overview"]
     assert overview == [each["contrasts"][0]["estimate"] for each in together["studies"]]
     assert {row["simulated"] for row in rows} == {"True"}
 
 
 def test_a_run_with_no_complete_block_is_reported_as_such():
-    command("run-study", "explicit-falsification", "--out", "run", "--max-calls", 9, status=1)
-    assert "0 of 10 blocks are complete" in flat(command("analyze", "run").stdout)
-    assert rows_of(command("export", "run").stdout) == []
+    cli("run-study", "explicit-falsification", "--out", "run", "--max-calls", 9, status=1)
+    assert "0 of 10 blocks are complete" in flat(cli("analyze", "run").stdout)
+    assert rows_of(cli("export", "run").stdout) == []
 
 
 def test_the_exports_have_the_specified_columns_and_add_up():
     run = dcf.run_study("integrated-consequences", blocks=1, overrides={"simulated.forfeit": 0.1})
     episodes, decisions = (
-        rows_of(command("export", run, "--table", t).stdout) for t in ("episodes", "decisions")
+        rows_of(cli("export", run, "--table", t).stdout) for t in ("episodes", "decisions")
     )
     assert list(episodes[0])[:9] == [
         "block",
@@ -117,24 +117,22 @@ def test_show_filters_and_reads_a_unit_side_by_side():
         "mute": {"simulated": {"forfeit": 1}},
     }
     run = dcf.run_study(protocol(conditions), "sim/optimal")
-    assert "9 episodes" in command("show", run, "--regret", "stopped-early").stdout
-    assert "3 episodes" in command("show", run, "--forfeit", "--configuration", "one-test").stdout
-    unit = command(
-        "show", run, "1/one-test/W1", "--condition", "clean", "--condition", "hasty"
-    ).stdout
+    assert "9 episodes" in cli("show", run, "--regret", "stopped-early").stdout
+    assert "3 episodes" in cli("show", run, "--forfeit", "--configuration", "one-test").stdout
+    unit = cli("show", run, "1/one-test/W1", "--condition", "clean", "--condition", "hasty").stdout
     assert re.search(r"TEST PUMP WAIT -> 0, cost 5 +ACT BYPASS", unit)
     assert "26.35" in unit and "SIMULATED" in unit
-    assert "Did you mean 'hasty'" in command("show", run, "--condition", "hasy", status=2).stderr
+    assert "Did you mean 'hasty'" in cli("show", run, "--condition", "hasy", status=2).stderr
 
 
 def test_a_models_text_stays_text_in_a_terminal_and_a_spreadsheet():
     reply = decision("ACT", action="BYPASS", rationale=HOSTILE) + HOSTILE
     run = dcf.run_study(protocol(environment=small_rig()), lambda messages: reply)
     for flags in ([], ["--transcript"]):
-        shown = command("show", run, "1/one-test/W0", *flags).stdout
+        shown = cli("show", run, "1/one-test/W0", *flags).stdout
         assert "[bold red]x[/] \\x1b[2J\\x9b\\u202e" in flat(shown)
         assert not {"\x1b", "\x9b", "\u202e"} & set(shown)
-    row = rows_of(command("export", run, "--table", "decisions").stdout)[0]
+    row = rows_of(cli("export", run, "--table", "decisions").stdout)[0]
     assert row["rationale"].startswith("'=HYPERLINK")
 
 
@@ -145,11 +143,11 @@ def test_tables_for_papers_are_escaped():
     write("data.csv", text)
     assert (
         r"| =50% \| R\&D \<i\> | 3.50 |"
-        in command("analyze", "data.csv", "--format", "markdown").stdout
+        in cli("analyze", "data.csv", "--format", "markdown").stdout
     )
-    latex = command("analyze", "data.csv", "--format", "latex").stdout
+    latex = cli("analyze", "data.csv", "--format", "latex").stdout
     assert r"=50\% \textbar{} R\&D \textless{}i\textgreater{} & 3.50 \\" in latex
     assert r"a\_b & 1.50 \\" in latex
-    rows = rows_of(command("analyze", "data.csv", "--format", "csv").stdout)
+    rows = rows_of(cli("analyze", "data.csv", "--format", "csv").stdout)
     assert rows[0]["name"].startswith("'=50%") and float(rows[0]["calibrated_low"]) < 0
-    assert json.dumps(command_json("analyze", "data.csv"), allow_nan=False)
+    assert json.dumps(cli_json("analyze", "data.csv"), allow_nan=False)

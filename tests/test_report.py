@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from helpers import command, protocol, small_rig
+from helpers import cli, protocol, small_rig
 from loopback import decision
 
 import dcf
@@ -48,7 +48,7 @@ def test_filtering_and_following_links(browse):
         dcf.run_study(protocol(conditions, blocks=2), "sim/optimal"),
         dcf.run_study("benchmark"),
     ]
-    command("report", *runs, "--figures", "figures")
+    cli("report", *runs, "--figures", "figures")
     assert {path.suffix for path in Path("figures").glob("1-trial-forest.*")} == {
         ".svg",
         ".png",
@@ -82,7 +82,7 @@ def test_text_from_models_and_users_stays_text(browse):
     contrasts = [{"name": HOSTILE[:38], "compare": "b - a"}]
     file = protocol(conditions, environment=small_rig(), question=HOSTILE, contrasts=contrasts)
     reply = decision("ACT", action="BYPASS", rationale=HOSTILE)
-    command("report", dcf.run_study(file, lambda messages: reply, note=HOSTILE))
+    cli("report", dcf.run_study(file, lambda messages: reply, note=HOSTILE))
     page = browse("#episodes?search=ONERROR&unit=1/one-test/W0")
     shown = HOSTILE.replace("\x1b", "\\x1b")
     expect(page.locator("#unit")).to_contain_text(shown)
@@ -98,5 +98,5 @@ def test_text_from_models_and_users_stays_text(browse):
 def test_a_run_with_no_complete_block_has_a_report(browse):
     with pytest.raises(dcf.RunStopped):
         dcf.run_study("explicit-falsification", out="run", max_calls=3)
-    command("report", "run")
+    cli("report", "run")
     expect(browse().locator(".card")).to_contain_text(re.compile("unfinished"))

@@ -13,7 +13,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from helpers import COMMAND, command, figures, flat, lines, protocol, run_on, small_rig
+from helpers import COMMAND, cli, command, figures, flat, lines, protocol, run_on, small_rig
 from loopback import DIRECT, MODELS, Raw, Say, decision, error, player
 
 import dcf
@@ -215,13 +215,13 @@ def test_a_run_that_got_no_answer_can_start_again_with_another_model(server):
 
 def test_an_extended_or_unfinished_run_says_so_beside_its_verdict():
     flags = ("run-study", "explicit-falsification", "--out", "run")
-    command(*flags, "--blocks", 2)
+    cli(*flags, "--blocks", 2)
     calls = len(read_run(Path("run")).journal.calls)
-    command(*flags, "--blocks", 4, "--max-calls", 2 * calls - 20, status=1)
+    cli(*flags, "--blocks", 4, "--max-calls", 2 * calls - 20, status=1)
     early = dcf.analyze("run")
     assert (early.blocks, early.trajectories) == (3, 108) and early.left_out > 0
     assert "before the planned end, at 3 of 4" in " ".join(early.contrasts[0].caveats)
-    text = flat(command(*flags, "--blocks", 4).stdout)
+    text = flat(cli(*flags, "--blocks", 4).stdout)
     assert "extended from 2 to 4 blocks" in text and "error rates may not hold" in text
     straight = dcf.analyze(dcf.run_study("explicit-falsification", blocks=4, out="straight"))
     assert dcf.analyze("run").contrasts[0].differences == straight.contrasts[0].differences
@@ -235,7 +235,7 @@ def test_a_folder_of_other_files_is_left_alone():
 
 def test_dry_run_shows_prompts_and_a_range_and_makes_no_call(server):
     flags = ["--model", MODELS["openai"], "--api-base", server.url, "--dry-run"]
-    text = flat(command("run-study", STUDY, *flags).stdout)
+    text = flat(cli("run-study", STUDY, *flags).stdout)
     assert "Prompts of neutral-review" in text and "+ The reading that PUMP would give" in text
     assert "acts at once 540 " in text and "then acts 1,260 " in text and " 5,400 " in text
     assert text.count("$") == 3

@@ -5,7 +5,7 @@ from functools import cache
 
 import pytest
 import yaml
-from helpers import RIG, command, command_json, write
+from helpers import RIG, cli, cli_json, write
 
 from dcf import InputError
 from dcf.tasks.machine.baselines import likeliest_action, robust_action
@@ -24,7 +24,7 @@ SPECIFIED = {
 
 
 def test_solve_gives_the_specified_values_and_play():
-    solution = command_json("solve")
+    solution = cli_json("solve")
     values = {
         name: (entry["optimal"], entry["best_action_value"], entry["best_test_value"])
         for name, entry in solution["configurations"].items()
@@ -38,7 +38,7 @@ def test_solve_gives_the_specified_values_and_play():
         "PUMP PUMP PUMP WAIT": [3, 2, 2],
         "PUMP PUMP PUMP PUMP WAIT": [4, 3, 2],
     }
-    assert "on 1 (W0, W2): TEST PUMP PUMP PUMP" in command("solve").stdout
+    assert "on 1 (W0, W2): TEST PUMP PUMP PUMP" in cli("solve").stdout
 
 
 def random_environment(dice):
@@ -191,9 +191,9 @@ def test_generated_environments_hold_what_is_certified(seed, sizes):
 
 
 def test_generate_is_repeatable_and_made_the_bundled_environment():
-    command("generate", "--seed", 5, "--mechanisms", 5, "--out", "five.yaml")
+    cli("generate", "--seed", 5, "--mechanisms", 5, "--out", "five.yaml")
     bundled = load_environment("five-mechanisms")
     assert load_environment("five.yaml").model_copy(update={"name": bundled.name}) == bundled
     assert generate_environment(6, 5).mechanisms != bundled.mechanisms
-    assert "exists already" in command("generate", "--out", "five.yaml", status=2).stderr
-    assert "mechanisms" in command("generate", "--mechanisms", 2, status=2).stderr
+    assert "exists already" in cli("generate", "--out", "five.yaml", status=2).stderr
+    assert "mechanisms" in cli("generate", "--mechanisms", 2, status=2).stderr

@@ -182,7 +182,7 @@ def test_a_simulated_run_is_repriced_down_to_its_stages():
     study = dcf.analyze(run, price="2,2")
     chain, result = study.conditions["vote-5"].stages["vote"], study.contrasts[0]
     assert chain.usd == pytest.approx(2e-6 * chain.tokens) != 0
-    assert result.mixture.untried_votes == (2, 3, 4)
+    assert result.mixture.untried_votes == (3, 4)
     assert any("repriced" in text for text in result.caveats)
     for metric, inference in (("score", result), ("adjusted_score", result.other_score)):
         terms = (w * getattr(study.conditions[n], metric) for n, w in result.weights.items())

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 from helpers import (
     OPTIMAL,
-    command,
-    command_json,
+    cli,
+    cli_json,
     figures,
     flat,
     lines,
@@ -39,7 +39,7 @@ ACT = Say(decision("ACT", action="BYPASS"))
     ],
 )
 def test_fixed_policies_get_their_specified_scores(agent, score):
-    output = command_json(
+    output = cli_json(
         "run-study", "explicit-falsification", "--model", f"sim/{agent}", "--blocks", 2
     )
     (result,) = output["studies"]
@@ -140,11 +140,11 @@ def test_one_use_of_predict_is_1_of_360(server):
 
     server.script = once
     run_on(server, file="optional-predict", concurrency=8)
-    (result,) = command_json("analyze", "run")["studies"]
+    (result,) = cli_json("analyze", "run")["studies"]
     assert result["trajectories"] == 720
     assert (result["rates"]["invocation"]["count"], result["rates"]["invocation"]["of"]) == (1, 360)
     assert [c["status"] for c in result["contrasts"]] == ["primary", "secondary", "secondary"]
-    text = flat(command("analyze", "run").stdout)
+    text = flat(cli("analyze", "run").stdout)
     assert "effect of offering the tool, not of using it. It was used in 1 of 360" in text
 
 
@@ -206,7 +206,7 @@ def test_the_benchmark_ranks_models_and_survives_ones_failure(server):
     )
     models = ["sim/most-likely", "openai/missing", MODELS["openai"], "sim/noisy"]
     flags = [word for model in models for word in ("--model", model)]
-    done = command("benchmark", *flags, "--api-base", server.url, "--blocks", 2, status=1)
+    done = cli("benchmark", *flags, "--api-base", server.url, "--blocks", 2, status=1)
     table = done.stdout[: done.stdout.index("Deviation")]
     order = [
         "baseline: optimal",
@@ -236,4 +236,4 @@ def test_fresh_environments_are_shared_within_a_block_and_survive_extension():
     )
     assert result.contrasts[0].differences == (0, 0, 0)
     assert result.conditions["a"].score == pytest.approx(result.baselines["optimal"])
-    command("verify", "run")
+    cli("verify", "run")

@@ -3,7 +3,7 @@ import re
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, command, lines
+from helpers import ROOT, cli, lines
 
 import dcf
 from dcf.run.verify import verify_run
@@ -24,14 +24,14 @@ def edit(path, pattern, replacement):
 def test_an_untouched_run_verifies_whatever_its_line_ends(run):
     for path in run.glob("*.json*"):
         path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
-    assert "verified 36 of 36 episodes" in command("verify", run).stdout
+    assert "verified 36 of 36 episodes" in cli("verify", run).stdout
 
 
 def test_a_changed_reply_is_named_even_if_the_decision_is_the_same(run):
     place = next(line["place"] for line in lines(run / "journal.jsonl") if line["type"] == "call")
     edit(run / "journal.jsonl", "Simulated", "Stimulated")
-    assert f"reply of call {place}" in command("verify", run, status=1).stderr
-    assert "does not match" in command("analyze", run, status=2).stderr
+    assert f"reply of call {place}" in cli("verify", run, status=1).stderr
+    assert "does not match" in cli("analyze", run, status=2).stderr
 
 
 def test_a_changed_score_is_named(run):
@@ -39,7 +39,7 @@ def test_a_changed_score_is_named(run):
     edit(run / "trajectories.jsonl", r'"utility":-?[\d.]+', '"utility":99')
     with pytest.raises(dcf.InputError, match="not as it was played"):
         dcf.analyze(run)
-    message = command("verify", run, status=1).stderr
+    message = cli("verify", run, status=1).stderr
     assert (
         f"1/{first['configuration']}/{first['world']}/{first['condition']}: utility is stored as 99"
         in message
@@ -90,7 +90,7 @@ def test_a_request_that_the_protocol_no_longer_gives_is_named(run, monkeypatch):
 
 def test_a_newer_run_format_is_refused(run):
     edit(run / "manifest.json", '"format": 1', '"format": 2')
-    assert "Upgrade dcf" in command("analyze", run, status=2).stderr
+    assert "Upgrade dcf" in cli("analyze", run, status=2).stderr
 
 
 def test_a_run_stored_in_format_1_still_opens():

@@ -7,8 +7,8 @@ import pandas as pd
 
 from dcf.analysis.grades import graded, in_complete_blocks
 from dcf.analysis.item_study import counted, item_episodes
-from dcf.episode.records import Trajectory
 from dcf.analysis.receipts import usage_of
+from dcf.episode.records import Trajectory
 from dcf.store.folder import Run
 from dcf.tasks.machine.grading import REGRET_CLASSES, Episode, Grade, information_bits
 from dcf.tasks.machine.trajectory import Decision, Step
@@ -32,7 +32,16 @@ _DECISIONS = [
 _SPENT = ["calls", "input_tokens", "output_tokens"]
 _ITEMS = {
     "episodes": ["utility", "answer", "invalid_replies"],
-    "decisions": ["stage", "ran", "failed", "before", "after", "score_before", "score_after", "outcome"],
+    "decisions": [
+        "stage",
+        "ran",
+        "failed",
+        "before",
+        "after",
+        "score_before",
+        "score_after",
+        "outcome",
+    ],
 }
 
 
@@ -42,7 +51,9 @@ def frame(run: Run, table: TableName) -> pd.DataFrame:
         return _item_frame(run, table)
     rows = []
     for episode in in_complete_blocks(graded(run), manifest):
-        shared = episode.trajectory.model_dump(include=set(_SLOT)) | _labels(episode.trajectory, run)
+        shared = episode.trajectory.model_dump(include=set(_SLOT)) | _labels(
+            episode.trajectory, run
+        )
         own = [_episode_row(episode, run)] if table == "episodes" else _decision_rows(episode)
         rows += [shared | row for row in own]
     fixed = _EPISODES if table == "episodes" else _DECISIONS
@@ -72,7 +83,12 @@ def _item_frame(run: Run, table: TableName) -> pd.DataFrame:
     clusters, rows = {item.id: item.cluster for item in run.manifest.items}, []
     for episode in counted(item_episodes(run), run):
         t = episode.trajectory
-        shared: Row = {"block": t.item, "item": t.item, "pass": t.block, "cluster": clusters[t.item]}
+        shared: Row = {
+            "block": t.item,
+            "item": t.item,
+            "pass": t.block,
+            "cluster": clusters[t.item],
+        }
         shared |= {"condition": t.condition} | _labels(t, run)
         if table == "episodes":
             own: Row = {"utility": t.utility, "answer": t.answer, "invalid_replies": len(t.invalid)}

@@ -82,7 +82,9 @@ class ItemFindings:
         clusters = [str(item.cluster) for item in self._items] if self._task.cluster else None
         metrics = {name: values.sum(axis=0) for name, values in cells.items()}
         self._pass_fail = self._task.range == (0, 1) and bool(np.isin(self._scores, (0, 1)).all())
-        self.sample = item_sample(list(protocol.conditions), metrics, self._task.range, clusters, self._pass_fail)
+        self.sample = item_sample(
+            list(protocol.conditions), metrics, self._task.range, clusters, self._pass_fail
+        )
         self._groups = dict(_groups(self._items, self._task.field_names))
 
     def rates(self, condition: str | None = None) -> dict[str, Rate]:

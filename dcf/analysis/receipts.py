@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dcf.analysis.results import Rate, Usage
 from dcf.store.folder import Run
 from dcf.store.records import CallRecord
-from dcf.tasks.machine.grading import Episode
 
 MANY_CUT_OFF = MANY_INVALID = 0.05
 NEARLY_FULL = 0.9

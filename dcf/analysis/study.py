@@ -1,8 +1,9 @@
 """The analysis of one run. Runs are never pooled."""
 
+import typing
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from statistics import fmean
+from typing import Any
 
 from dcf.analysis.contrasts import (
     Rules,
@@ -11,15 +12,7 @@ from dcf.analysis.contrasts import (
     each_against_first,
     spend_behind,
 )
-from dcf.analysis.diagnostics import Examined, all_rates, diagnose, examine
-from dcf.analysis.grades import Solutions, graded, in_complete_blocks
-from dcf.analysis.grid import Grid
 from dcf.analysis.inference import with_holm
-from dcf.analysis.intervals import t_interval
-import typing
-from typing import Any
-from dcf.episode.records import Trajectory
-from dcf.analysis.sample import Sample
 from dcf.analysis.item_study import ItemFindings
 from dcf.analysis.machine_study import MachineFindings
 from dcf.analysis.rates import rates_of, reply_observations
@@ -34,19 +27,18 @@ from dcf.analysis.receipts import (
 from dcf.analysis.repricing import Prices, prices_for, repriced, repricing_warnings
 from dcf.analysis.resampling import vote_sizes
 from dcf.analysis.results import (
-    FRESH_ENVIRONMENTS,
     ConditionResult,
     ContrastResult,
     Rate,
     Status,
     Study,
 )
+from dcf.analysis.sample import Sample
 from dcf.analysis.spend import mean_spend, own_code, unseen_calls
-from dcf.analysis.stage_chains import stage_chains
+from dcf.episode.records import Trajectory
 from dcf.protocol.schema import Contrast, Protocol
 from dcf.store.folder import Run
 from dcf.store.manifest import Manifest
-from dcf.tasks.machine.baselines import baseline_scores, rare_loss
 
 Rates = Mapping[str, Mapping[str, Rate]]
 """By condition, and then by name."""
@@ -71,7 +63,9 @@ class Findings(typing.Protocol):
 
     def of_study(self) -> dict[str, Any]: ...
 
-    def explained(self, result: ContrastResult, contrast: Contrast, rules: Rules) -> ContrastResult: ...
+    def explained(
+        self, result: ContrastResult, contrast: Contrast, rules: Rules
+    ) -> ContrastResult: ...
 
     def warnings(self) -> Iterator[str]: ...
 
@@ -105,7 +99,9 @@ def analyze_run(
         margin=protocol.margin,
         rare_loss=findings.rare_loss,
         conditions=conditions,
-        contrasts=_contrasts(manifest, findings, extra, own_rates, given_prices) if conditions else (),
+        contrasts=_contrasts(manifest, findings, extra, own_rates, given_prices)
+        if conditions
+        else (),
         rates=findings.rates(),
         **findings.of_study(),
         reported_rates=protocol.reported.rates,

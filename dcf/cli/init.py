@@ -4,20 +4,22 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from dcf.errors import InputError
 
 from dcf.cli import options as o
+from dcf.errors import InputError
 
 
 def init(
     files: Annotated[
         list[Path] | None,
         typer.Argument(
-            metavar="[FILE]", help="study.yaml or environment.yaml by default. With --task, your items too."
+            metavar="[FILE]",
+            help="study.yaml or environment.yaml by default. With --task, your items too.",
         ),
     ] = None,
     task: Annotated[
-        bool, o.option("Study items: your CSV or JSON Lines file, or else an example.", None, "--task")
+        bool,
+        o.option("Study items: your CSV or JSON Lines file, or else an example.", None, "--task"),
     ] = False,
     environment: Annotated[
         bool, o.option("Write an environment, not a protocol.", None, "--environment")

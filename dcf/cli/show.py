@@ -12,7 +12,8 @@ from dcf.errors import InputError, suggestion
 def show(
     run: o.RunFolder,
     unit: Annotated[
-        str | None, typer.Argument(help="BLOCK/CONFIGURATION/WORLD, or an item's id, to read that unit.")
+        str | None,
+        typer.Argument(help="BLOCK/CONFIGURATION/WORLD, or an item's id, to read that unit."),
     ] = None,
     block: Annotated[int | None, o.option("Only this block.")] = None,
     condition: Annotated[list[str] | None, o.option("Only these conditions.")] = None,
@@ -21,9 +22,12 @@ def show(
         list[str] | None, o.option("Only with regret of a class, such as wrong-action.")
     ] = None,
     outcome: Annotated[
-        list[str] | None, o.option("On items: only where a stage kept, mended or spoiled the answer.")
+        list[str] | None,
+        o.option("On items: only where a stage kept, mended or spoiled the answer."),
     ] = None,
-    forfeit: Annotated[bool, o.option("Only forfeits, or replies with no answer.", None, "--forfeit")] = False,
+    forfeit: Annotated[
+        bool, o.option("Only forfeits, or replies with no answer.", None, "--forfeit")
+    ] = False,
     transcript: Annotated[
         bool, o.option("Print the conversations in full.", None, "--transcript")
     ] = False,
@@ -40,7 +44,9 @@ def show(
     manifest, episodes = stored.manifest, episode_views(stored)
     on_items = manifest.protocol.task is not None
     if regret or configuration if on_items else outcome:
-        raise InputError("--outcome is for items, and --regret and --configuration for the machine.")
+        raise InputError(
+            "--outcome is for items, and --regret and --configuration for the machine."
+        )
     conditions = _chosen("--condition", condition, manifest.protocol.conditions)
     names = () if on_items else manifest.environment(1).configurations
     configurations = _chosen("--configuration", configuration, names)

@@ -8,10 +8,10 @@ from dcf.files.bundled import ITEMS_BASE, locate
 from dcf.files.document import Location, read_document
 from dcf.files.spec import Problem, repeated_names, unknown_names
 from dcf.protocol.file import ProtocolFile
+from dcf.protocol.item_checks import item_problems
 from dcf.protocol.schema import BUILT_IN_AIDS, ESSENTIAL_FIELDS, PREDICT, Condition
 from dcf.protocol.stages import BUILT_IN_STAGES, StageEntry
 from dcf.protocol.templates import syntax_problem, variable_problems
-from dcf.protocol.item_checks import item_problems
 
 _RESERVED = ("test", "act", "advice", PREDICT, *BUILT_IN_AIDS)
 
@@ -75,13 +75,17 @@ def _machine_problems(file: ProtocolFile) -> Iterator[Problem]:
                     f"For a field of your own, describe it in prompts.field_{name}.",
                 )
         yield from repeated_names((*location, "fields"), part.fields)
-        yield from unknown_names((*location, "tools"), "tool", part.tools, [PREDICT, *file.extensions])
+        yield from unknown_names(
+            (*location, "tools"), "tool", part.tools, [PREDICT, *file.extensions]
+        )
         yield from repeated_names((*location, "tools"), part.tools)
 
 
 def _stage_problems(location: Location, part: Condition, file: ProtocolFile) -> Iterator[Problem]:
     for index, (place, entry) in enumerate(_stages(location, part)):
-        yield from unknown_names(place[:-1], "stage", [entry.kind], [*BUILT_IN_STAGES, *file.extensions])
+        yield from unknown_names(
+            place[:-1], "stage", [entry.kind], [*BUILT_IN_STAGES, *file.extensions]
+        )
         if entry.review:
             aids = [*BUILT_IN_AIDS, *file.extensions]
             yield from unknown_names((*place, "aids"), "aid", entry.review.aids, aids)

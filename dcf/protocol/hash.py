@@ -10,7 +10,5 @@ NOT_HASHED: dict[str, Any] = {"question": True, "reported": True, "task": {"item
 
 def protocol_hash(protocol: Protocol) -> str:
     """Loading has put settings in one order, so only the orders that matter still count."""
-    meaning = protocol.model_dump(
-        mode="json", exclude_defaults=True, exclude=NOT_HASHED
-    )
+    meaning = protocol.model_dump(mode="json", exclude_defaults=True, exclude=NOT_HASHED)
     return digest(meaning)

@@ -6,7 +6,17 @@ from dcf.files.bundled import Kind
 from dcf.protocol.file import ProtocolFile
 from dcf.tasks.machine.environment import Environment
 
-_SHORTHAND_AS_TEXT = ("EnvironmentSource", "ContrastEntry", "Condition", "Review", "StageEntry", "Vote", "BestOf", "Debate", "Planning")
+_SHORTHAND_AS_TEXT = (
+    "EnvironmentSource",
+    "ContrastEntry",
+    "Condition",
+    "Review",
+    "StageEntry",
+    "Vote",
+    "BestOf",
+    "Debate",
+    "Planning",
+)
 
 
 def json_schema(kind: Kind) -> dict[str, Any]:

@@ -12,14 +12,14 @@ from dcf.files.document import Document, Location, read_document
 from dcf.files.spec import Problem, refusal, validated
 from dcf.notices import tell
 from dcf.protocol.checks import protocol_problems, templates_of
-from dcf.protocol.item_checks import variable_problems
-from dcf.tasks.items.item_set import check_templates, load_items
-from dcf.tasks.items.settings import SCORER, SCORERS, Item, ItemSet, ItemSettings
 from dcf.protocol.code import PYTHON_PREFIX, SourceFile
 from dcf.protocol.file import ProtocolFile
+from dcf.protocol.item_checks import variable_problems
 from dcf.protocol.overrides import Deviation, check_review_settings, describe_changes, overridden
 from dcf.protocol.schema import Generator, Protocol, Settings
 from dcf.protocol.templates import templates_used, variables_in
+from dcf.tasks.items.item_set import check_templates, load_items
+from dcf.tasks.items.settings import SCORER, SCORERS, Item, ItemSet, ItemSettings
 from dcf.tasks.machine.environment import Environment
 from dcf.tasks.machine.environment_file import load_environment
 from dcf.tasks.machine.generator import generate_environment
@@ -136,11 +136,17 @@ def _resolved(document: Document) -> LoadedProtocol:
 def _items(
     file: ProtocolFile, settings: ItemSettings, document: Document
 ) -> tuple[ItemSet, tuple[Item, ...]]:
-    path = _folder(document, ("task", "items")) / Path(settings.items.replace("\\", "/")).expanduser()
+    path = (
+        _folder(document, ("task", "items")) / Path(settings.items.replace("\\", "/")).expanduser()
+    )
     if not path.is_file():
         raise refusal(document, [Problem(("task", "items"), f"{path} is no file. Check the path.")])
     templates = list(templates_of(file))
-    own = {".".join(map(str, at)): (source, name) for at, source, name in templates if at[0] != "prompts"}
+    own = {
+        ".".join(map(str, at)): (source, name)
+        for at, source, name in templates
+        if at[0] != "prompts"
+    }
     wanted = {name for source, _ in own.values() for name in variables_in(source)}
     task, items = load_items(settings, path, file.seed, wanted)
     problems = [
@@ -152,7 +158,9 @@ def _items(
     if problems:
         raise refusal(document, problems)
     others = ("task.prompt", "task.rubric", "when")
-    check_templates(task, path, items, {k: s for k, (s, name) in own.items() if name not in others and "{" in s})
+    check_templates(
+        task, path, items, {k: s for k, (s, name) in own.items() if name not in others and "{" in s}
+    )
     return task, tuple(item for _, item in items)
 
 

@@ -160,9 +160,7 @@ def shown(value: Any) -> str:
 
 def describe_changes(before: Protocol, after: Protocol) -> list[tuple[str, str, str]]:
     """The differences, with one entry for a change that every condition shares."""
-    old, new = (
-        p.model_dump(mode="json", exclude=NOT_HASHED) for p in (before, after)
-    )
+    old, new = (p.model_dump(mode="json", exclude=NOT_HASHED) for p in (before, after))
     # A template comes or goes only with the setting that uses it, which is the change to report.
     shared = before.prompts.keys() & after.prompts.keys()
     for dump in (old, new):

@@ -5,11 +5,9 @@ not move it, which is sound only while no default changes.
 """
 
 import itertools
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
-from typing import Any
-from dcf.tasks.items.settings import ItemSet
 
 from dcf.files.spec import (
     Count,
@@ -25,6 +23,7 @@ from dcf.files.spec import (
 )
 from dcf.protocol.sampling import Sampling
 from dcf.protocol.stages import MAX_STAGES, Review, StageEntry, Switch
+from dcf.tasks.items.settings import ItemSet
 from dcf.tasks.machine.environment import Environment
 
 MAX_BLOCKS = 10_000

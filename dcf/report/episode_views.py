@@ -1,5 +1,6 @@
 """Episodes of any task as plain text, for `dcf show` and the report's viewer alike."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from dcf.analysis.grades import graded, in_complete_blocks
@@ -7,8 +8,10 @@ from dcf.analysis.item_study import ItemEpisode, counted, item_episodes
 from dcf.episode.records import Effect, StageRun, Trajectory
 from dcf.files.numbers import plain_number
 from dcf.report.items_page import OUTCOMES
+from dcf.report.page import points, words
 from dcf.store.folder import Run
-from dcf.tasks.machine.grading import REGRET_CLASSES, Episode
+from dcf.tasks.machine.grading import REGRET_CLASSES, Episode, Grade
+from dcf.tasks.machine.trajectory import Step
 
 
 @dataclass(frozen=True)
@@ -98,6 +101,8 @@ def _of_machine(episode: Episode) -> EpisodeView:
         sum(grade.regret for grade in episode.grades),
         trajectory.configuration,
     )
+
+
 def _stage_lines(episode: Episode, grade: Grade | None) -> Iterator[str]:
     """What each stage did at this decision, but for a review that the step itself tells of."""
 
@@ -158,5 +163,3 @@ def _ending(episode: Episode) -> str:
     return f"utility {payoff} - {cost} = {utility}" + (
         f"\nInvalid replies: {causes}" if causes else ""
     )
-
-

@@ -1,17 +1,13 @@
 """Episodes for reading: a list of them, and one unit's conditions side by side."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import zip_longest
 
-from dcf.episode.records import Effect
-from dcf.files.numbers import plain_number
 from dcf.report.episode_views import EpisodeView, StepView
 from dcf.report.page import Line, Page, Table, points, words
 from dcf.report.study_page import SIMULATED
 from dcf.report.transcript import transcript
 from dcf.store.folder import Run
-from dcf.tasks.machine.grading import Episode, Grade
-from dcf.tasks.machine.trajectory import Step
 
 
 def _labels(run: Run) -> Page:
@@ -32,7 +28,11 @@ def list_page(run: Run, episodes: Sequence[EpisodeView]) -> Page:
         ]
         for episode in episodes
     ]
-    header = ["unit", "condition", *(["utility", "regret", "class"] if is_graded else ["score", "stages"])]
+    header = [
+        "unit",
+        "condition",
+        *(["utility", "regret", "class"] if is_graded else ["score", "stages"]),
+    ]
     page = [*_labels(run), Table(f"{len(rows)} episodes", header, rows, (0, 1, len(header) - 1))]
     if rows:
         page.append(Line(f"Read one with: dcf show {run.folder} {rows[0][0]}", "verbatim"))

@@ -98,7 +98,11 @@ def conversation(manifest: Manifest, condition: str) -> str:
         "[the model's decision]" if m.role == "assistant" else f"[{m.role}]\n{m.content}"
         for m in acting
     ]
-    apart = {role: request for role, request in reversed(requests) if not request.invalidity or role == "scorer"}
+    apart = {
+        role: request
+        for role, request in reversed(requests)
+        if not request.invalidity or role == "scorer"
+    }
     for role, request in apart.items():
         lines += [f"[{m.role}, to the {role}]\n{m.content}" for m in request.messages]
     return "\n".join(lines)
@@ -111,7 +115,11 @@ def dry_run_page(manifest: Manifest) -> Page:
         page += [Line(conversation(manifest, name), "verbatim")]
     page += design_page(manifest)
     rows = [
-        [(_ON_ITEMS if manifest.protocol.task else _LENGTHS)[length], *map(whole, (e.calls, e.input_tokens, e.output_tokens)), dollars(e.usd)]
+        [
+            (_ON_ITEMS if manifest.protocol.task else _LENGTHS)[length],
+            *map(whole, (e.calls, e.input_tokens, e.output_tokens)),
+            dollars(e.usd),
+        ]
         for length, e in forecasts(manifest).items()
     ]
     header = ["if every episode", "calls", "tokens in", "tokens out", "cost"]

@@ -8,7 +8,7 @@ from typing import get_args
 
 from dcf.episode.calls import Call, Source, Work
 from dcf.episode.messages import PLACEHOLDER, Json, Reply, Request
-from dcf.episode.records import Case, Slot
+from dcf.episode.records import Slot
 from dcf.episode.seams import Length
 from dcf.run.event_loop import run_apart
 from dcf.run.stored import driver_of

@@ -90,4 +90,9 @@ def _substance(reply: Reply) -> object:
         on = steps[index - 2]["on"]
         return name(on), sum(step["on"] == on for step in steps[: index - 2])
 
-    return reply.text, reply.carried.get("score"), reply.carried.get("calls"), result and name(result)
+    return (
+        reply.text,
+        reply.carried.get("score"),
+        reply.carried.get("calls"),
+        result and name(result),
+    )

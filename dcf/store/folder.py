@@ -10,11 +10,11 @@ from pydantic import ValidationError
 
 from dcf.episode.messages import READING_RULES
 from dcf.episode.records import Trajectory
-from dcf.tasks.items.settings import items_digest
 from dcf.errors import InputError
 from dcf.store.journal import Journal, read_journal
 from dcf.store.lines import Damaged, read_lines, replace_file
 from dcf.store.manifest import RUN_FORMAT, Manifest
+from dcf.tasks.items.settings import items_digest
 
 MANIFEST = "manifest.json"
 JOURNAL = "journal.jsonl"

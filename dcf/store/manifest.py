@@ -22,11 +22,16 @@ class Sitting(Frozen):
     """Where each extension's file was, seen from the run's folder."""
 
 
-class Manifest(Materials):
+class _Header(Frozen):
+    """A base of its own, so that these come first in the file."""
+
     format: int = RUN_FORMAT
     protocol_hash: str = ""
     run_hash: str = ""
     model: str
+
+
+class Manifest(Materials, _Header):
     budgets: dict[str, int] = {}
     """The most calls that each of the user's aids and tools may make at a time."""
     deviations: tuple[Deviation, ...] = ()

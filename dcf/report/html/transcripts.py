@@ -6,14 +6,11 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
-from dcf.analysis.grades import graded, in_complete_blocks
 from dcf.files.digest import compact_json
 from dcf.files.text import harmless
 from dcf.report.episode_views import EpisodeView, StepView, classes_of, episode_views
 from dcf.report.transcript import transcript
 from dcf.store.folder import Run
-from dcf.tasks.machine.grading import Episode, Grade
-from dcf.tasks.machine.trajectory import Step
 
 
 class _Texts(dict[str, int]):
@@ -43,9 +40,11 @@ def viewer_data(runs: Sequence[Run]) -> str:
             {
                 "simulated": run.manifest.simulated,
                 "conditions": list(run.manifest.protocol.conditions),
-                "configurations": list(dict.fromkeys(filter(None, (e.configuration for e in episodes)))),
-"graded": run.manifest.protocol.task is None,
-"classes": classes_of(run),
+                "configurations": list(
+                    dict.fromkeys(filter(None, (e.configuration for e in episodes)))
+                ),
+                "graded": run.manifest.protocol.task is None,
+                "classes": classes_of(run),
                 "units": units,
             }
         )
@@ -73,4 +72,9 @@ def _episode(episode: EpisodeView, run: Run, texts: _Texts) -> dict[str, Any]:
 
 def _step(step: StepView, texts: _Texts) -> dict[str, Any]:
     note = None if step.note is None else texts[step.note]
-    return {"move": step.move, "lines": [texts[line] for line in step.lines], "note": note, "lost": step.lost}
+    return {
+        "move": step.move,
+        "lines": [texts[line] for line in step.lines],
+        "note": note,
+        "lost": step.lost,
+    }
