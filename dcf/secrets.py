@@ -33,9 +33,18 @@ def remember_credential(secret: str) -> None:
         _credentials.add(secret)
 
 
+def is_secret_name(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name))
+
+
+def holds_a_credential(text: str) -> bool:
+    """Whether it holds one that dcf really sends."""
+    return any(text == secret or (secret in _known and secret in text) for secret in _credentials)
+
+
 def remember_environment() -> None:
     for name, value in os.environ.items():
-        if _SECRET_NAME.search(name):
+        if is_secret_name(name):
             remember(value.strip())
 
 

@@ -56,6 +56,13 @@ def server(server):
         ("1, 2,3", "3"),
         ("50% of H2O", "50"),
         ("1e3", "1000"),
+        (r"\boxed{2\frac{1}{2}}", "2.5"),
+        (r"-\frac12", "-0.5"),
+        ("It is –5", "-5"),
+        (r"3 \times 10^{8}", "300000000"),
+        ("The total is 12 500 dollars.", "12500"),
+        ("3/1,000", "0.003"),
+        (r"2\sqrt{3}", None),
         ("__import__('os')", None),
         ("9" * 5000, None),
     ],
@@ -69,6 +76,10 @@ def test_numbers_are_read_as_people_write_them(text, number):
     [
         ("**B**", "B"),
         ("(c).", "C"),
+        ("**B) Vitamin D**", "B"),
+        ("Answer: A. Washington D.C.", "A"),
+        ("Answer: A\nsince f(b) grows", "A"),
+        ("A. No wait, B", "B"),
         ("Not A, but B. A lot depends on it, I think.", "B"),
         ("A is right", "A"),
         ("The answer is A given the rest", "A"),
@@ -89,6 +100,9 @@ def test_words_are_read_as_people_write_them():
     }
     assert is_same("$1,250.00", "1250") and not is_same("1.10", "1.1")
     assert contains("It is **18**.", "18") and not contains("180 or 18.5", "18")
+    assert contains("It is 1250.", "$1,250") and not any(contains(t, "5") for t in ("-5", "1/5"))
+    assert contains("是北京。", "北京") and not contains("Иванов", "Иван")
+    assert grade_of("1.\nFormat score: 1\nScore: 0 (incorrect)", (0, 1)) == 0
     grades = ["Score: 3\nOn reflection, **Score:** 7/10", "PASS", '{"score": 2, "why": "x"}']
     assert [grade_of(text, (0, 10)) for text in grades] == [7, 10, 2]
     assert {grade_of(text, (0, 1)) for text in ("Score: 5", "No idea", "1. First, I")} == {None}
@@ -209,6 +223,7 @@ def staged(stage):
         (changed(3, id="q/0"), "items.jsonl:4: the id 'q/0' is already on line 1"),
         (changed(4, answer="many"), "items.jsonl:5: in the target"),
         (changed(4, answer="1,25"), "decimal comma"),
+        (changed(4, answer="(2)"), "could be negative"),
         (changed(5, answer=None), "items.jsonl:6: the target, answer, is missing"),
         ({"target": "anwser"}, "Did you mean 'answer'"),
         ({"prompt": "{{ question }} {{ answer }}"}, "task.prompt: 'answer' is the target"),
@@ -217,6 +232,7 @@ def staged(stage):
         (staged({"review": {"instruction": "{{ answer }}?"}}), "`decision.answer`"),
         (staged({"vote": 3}) | {"scorer": "contains"}, "free texts never match"),
         ({"scorer": "nowhere.py:score"}, "task.scorer: nowhere.py: no such file"),
+        ({"scorer": "judge", "conditions": {"a": {"model": DIRECT}}}, "cannot judge real"),
         ({"answer": "("}, "no regular expression"),
         ({"settings": {"margin": 2}}, "as large as the range"),
         ({"settings": {"environment": "pressure-rig"}}, "not both"),
@@ -299,3 +315,21 @@ def test_init_writes_a_short_protocol_that_runs(rows):
         .score
         == 1
     )
+
+
+def test_an_expression_meets_values_as_they_are_typed_and_a_field_may_have_any_name(server):
+    server.script = lambda seen: Say("Yes")
+    items = [{"task": "T", "prompt": "P", "level": "3", "answer": a} for a in ("Yes", "No")]
+    when = "answer == 'Yes' and level == '3' and level > 2 and answer in ['YES']"
+    conditions = {"only": {"review": {"when": when, "reviewer": "self"}}}
+    file = items_protocol(conditions, items, prompt="{{ task }} {{ prompt }}", system="{{ task }}", scorer="choice")
+    assert dcf.analyze(run_on(server, DIRECT, file)).conditions["only"].stages["review"].ran == 2
+    assert [turn["content"] for turn in server.seen[0].body["messages"]] == ["T", "T P"]
+    assert "T P" in server.seen[1].turns[0]["content"]
+
+
+@pytest.mark.parametrize("stage", [{"vote": 3}, {"best_of": 4}, {"debate": 2}], ids=str)
+def test_the_dry_run_allows_for_judging_every_proposal(stage):
+    file = items_protocol(**staged(stage), scorer="judge", answer="Final: (.*)")
+    most = flat(cli("run-study", file, "--dry-run").stdout).split("round and token ")[1].split()[0]
+    assert int(most) == 10 * (2 + {"vote": 3, "best_of": 5, "debate": 4}[next(iter(stage))])

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from dcf.analysis.results import Rate, Usage
+from dcf.episode.calls import AGENT
 from dcf.store.folder import Run
 from dcf.store.records import CallRecord
 
@@ -13,7 +14,7 @@ NEARLY_FULL = 0.9
 
 
 def usage_of(calls: Iterable[CallRecord]) -> Usage:
-    made = [call for call in calls if call.attempt]
+    made = [call for call in calls if call.attempt or call.is_unmetered]
 
     def total(name: str) -> float | None:
         amounts = [getattr(call, name) for call in made]
@@ -22,7 +23,7 @@ def usage_of(calls: Iterable[CallRecord]) -> Usage:
     tokens = {name: total(name) for name in ("input_tokens", "output_tokens")}
     priced = [call.usd for call in made if call.usd is not None]
     known = {"known_usd": math.fsum(priced), "unpriced_calls": len(made) - len(priced)}
-    return Usage.model_validate({"calls": len(made), "usd": total("usd"), **tokens, **known})
+    return Usage.model_validate({"calls": sum(bool(call.attempt) for call in made), "usd": total("usd"), **tokens, **known})
 
 
 def served_models(run: Run) -> dict[str, list[str]]:
@@ -38,7 +39,7 @@ def warnings_about(run: Run) -> Iterator[str]:
     for model, names in served_models(run).items():
         if len(names) > 1:
             yield f"The model served as {model} changed during the run: {', '.join(names)}."
-    cut_off = sum(call.reply.finish == "cut_off" for call in calls)
+    cut_off = sum(call.reply.finish == "cut_off" and call.role != AGENT for call in calls)
     if cut_off > MANY_CUT_OFF * len(calls):
         yield (
             f"{cut_off} of {len(calls)} replies were cut off, so the scores partly measure the "
@@ -92,7 +93,8 @@ def _nears_context(run: Run, calls: Sequence[CallRecord]) -> bool:
         own = [call for call in calls if call.model == model and call.input_tokens]
         if own:
             longest = max(own, key=lambda call: call.input_tokens or 0)
-            context = run.journal.sent(longest.place).get("options", {}).get("num_ctx", math.inf)
+            context = run.journal.sent(longest.place).get("options")
+            context = context.get("num_ctx", math.inf) if isinstance(context, dict) else math.inf
             if (longest.input_tokens or 0) + (longest.output_tokens or 0) > NEARLY_FULL * context:
                 return True
     return False

@@ -34,6 +34,7 @@ from dcf.analysis.results import (
     Study,
 )
 from dcf.analysis.sample import Sample
+from dcf.analysis.traffic import agent_warnings, traffic_of, traffic_rates
 from dcf.analysis.spend import mean_spend, own_code, unseen_calls
 from dcf.episode.records import Trajectory
 from dcf.protocol.schema import Contrast, Protocol
@@ -81,6 +82,7 @@ def analyze_run(
     left_out = len(run.trajectories) - len(findings.trajectories)
     conditions = _conditions(findings, run)
     own_rates = {name: findings.rates(name) for name in conditions}
+    traffic = {name: condition.traffic for name, condition in conditions.items()}
     replies = rates_of(reply_observations(run.trajectories, run))
     invalid = {name: each["invalid_replies"] for name, each in {"": replies, **own_rates}.items()}
     return Study(
@@ -102,7 +104,7 @@ def analyze_run(
         contrasts=_contrasts(manifest, findings, extra, own_rates, given_prices)
         if conditions
         else (),
-        rates=findings.rates(),
+        rates=findings.rates() | traffic_rates(traffic),
         **findings.of_study(),
         reported_rates=protocol.reported.rates,
         spent=usage_of(run.journal.calls.values()),
@@ -116,6 +118,7 @@ def analyze_run(
             *sickness(invalid),
             *warnings_about(run),
             *findings.warnings(),
+            *agent_warnings(run),
             *unseen_calls(protocol, protocol.conditions),
             *repricing_warnings(manifest, given_prices),
         ),
@@ -124,21 +127,22 @@ def analyze_run(
 
 
 def _conditions(findings: Findings, run: Run) -> dict[str, ConditionResult]:
-    places: dict[str, list[str]] = defaultdict(list)
+    played: dict[str, list[Trajectory]] = defaultdict(list)
     for trajectory in findings.trajectories:
-        places[trajectory.condition] += trajectory.calls
+        played[trajectory.condition].append(trajectory)
     protocol = run.manifest.protocol
     sizes = vote_sizes(protocol.conditions)
     return {
         name: ConditionResult(
             model=protocol.conditions[name].model or run.manifest.model,
-            usage=usage_of(run.journal.calls[place] for place in own),
+            usage=usage_of(run.journal.calls[place] for each in own for place in each.calls),
+            traffic=traffic_of(own, protocol.conditions[name], run),
             spend=mean_spend(findings.sample, name),
             own_code=own_code(protocol, name),
             vote_size=sizes.get(name),
             **findings.of_condition(name),
         )
-        for name, own in places.items()
+        for name, own in played.items()
     }
 
 

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 from dcf.episode.messages import Json, Reply, Request
+from dcf.protocol.agent import AgentSettings
 
 T = TypeVar("T")
 
 DRAFT = "draft"
+AGENT = "agent"
 
 
 @dataclass(frozen=True)
@@ -28,13 +30,26 @@ class Work:
 
 
 @dataclass(frozen=True)
+class AgentRun:
+    """A request for a decision, put to a user's agent."""
+
+    request: Request
+    settings: AgentSettings
+    model: str
+    """The model that answers the agent's own calls."""
+
+    def as_json(self) -> Json:
+        return {"messages": self.request.as_json()["messages"]}
+
+
+@dataclass(frozen=True)
 class Call:
     place: str
     """It comes from the call's position in the program, never from the order in which calls end."""
     seed: int
     model: str
     role: str
-    content: Request | Work
+    content: Request | Work | AgentRun
 
 
 class Source(Protocol):

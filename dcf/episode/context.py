@@ -66,6 +66,7 @@ class Context:
         model: str | None = None,
         sampling: Settings = None,
         about: Sequence[Proposal] = (),
+        whole: bool = False,
     ) -> str:
         """Free text, in a conversation of its own.
 
@@ -75,9 +76,10 @@ class Context:
             model: By default the condition's own.
             sampling: Settings to change, such as {"temperature": 1}.
             about: The proposals that the messages number. Only simulated agents look at it.
+            whole: Give "" for a reply that was cut off.
         """
         cue = Cue(self.view, self._lane.planted, about=tuple(each.decision for each in about))
-        return await self._lane.ask(as_messages(messages), role, model, sampling, cue)
+        return await self._lane.ask(as_messages(messages), role, model, sampling, cue, whole)
 
     async def decide(
         self,

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from dcf.episode.calls import Call, Source, Work
+from dcf.episode.calls import AGENT, AgentRun, Call, Source, Work
 from dcf.episode.conversation import Conversation, Proposal, Question, Reading
 from dcf.episode.messages import Cause, Cue, Message, Reply, Request
 from dcf.episode.seams import Script
@@ -81,17 +81,19 @@ class Lane:
         self.count += 1
         return lane
 
-    async def call(self, content: Request | Work, role: str) -> tuple[Reply, Entry]:
+    async def call(self, content: Request | Work | AgentRun, role: str) -> tuple[Reply, Entry]:
         around, call = self.around, self.placed(self.next_place, content, role)
         self.count += 1
         path = (*self.path, self.count)
-        if self.budget and isinstance(content, Request):
+        if self.budget and not isinstance(content, Work):
             # Code that was mended, or that asks afresh each time, must not strand a run.
             while around.source.is_taken(call):
                 call = self.placed(f"{call.place}'", content, role)
             self.budget.take(call.place)
         reply = await around.source.answer(call)
         self.entries[path] = Entry(call.place, role)
+        for number, place in enumerate(reply.agent.calls if reply.agent else (), 1):
+            self.entries[*path, number] = Entry(place, AGENT)
         return reply, self.entries[path]
 
     async def ask(
@@ -101,10 +103,11 @@ class Lane:
         model: str | None,
         sampling: Sampling | Mapping[str, Any] | None,
         cue: Cue,
+        whole: bool,
     ) -> str:
         request = Request(tuple(messages), *self._addressee(model, sampling), cue=cue)
         reply, _ = await self.call(request, role)
-        return self.around.script.free_text(reply)
+        return "" if whole and reply.finish != "stop" else self.around.script.free_text(reply)
 
     async def decide(
         self,
@@ -141,14 +144,22 @@ class Lane:
             )
             messages = tuple(message.for_model(model) for message in conversation.messages)
             request = replace(script.request(messages, cue), sampling=sampling, model=model)
-            reply, entry = await self.call(request, role)
-            reading = script.read(reply, view)
+            reply, entry = await self.call(self._addressed(request), role)
+            failed = bool(reply.agent and reply.agent.failure)
+            # What a failed agent printed is no answer, and it gets no second try.
+            reading = replace(script.read(Reply(), view), cause="agent_failed") if failed else script.read(reply, view)
             entry.is_free_text, entry.cause, entry.repaired = False, reading.cause, reading.repaired
             entry.in_review = question.provisional is not None
             conversation = conversation.heard(replace(reading.message, author=model))
-            if not reading.cause or attempt == script.retries:
+            if failed or not reading.cause or attempt == script.retries:
                 return conversation, reading
             conversation, attempt = conversation.told(reading.complaint()), attempt + 1
+
+    def _addressed(self, request: Request) -> Request | AgentRun:
+        condition = self.around.script.condition
+        if condition.agent and request.model == condition.model:
+            return AgentRun(request, condition.agent, condition.model or self.around.model)
+        return request
 
     def _addressee(
         self, model: str | None, sampling: Sampling | Mapping[str, Any] | None
@@ -163,9 +174,11 @@ class Lane:
             sampling = Sampling.model_validate(usual.model_dump() | dict(sampling))
         return sampling or usual, model
 
-    def placed(self, place: str, content: Request | Work, role: str) -> Call:
+    def placed(self, place: str, content: Request | Work | AgentRun, role: str) -> Call:
         if isinstance(content, Work):
             model = f"extension:{content.extension}"
+        elif isinstance(content, AgentRun):
+            model = content.settings.label
         else:
             model = content.model or self.around.model
         return Call(place, derived_seed(self.around.seed, "call", place), model, role, content)

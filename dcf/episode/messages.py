@@ -10,7 +10,8 @@ from dcf.protocol.sampling import Sampling
 from dcf.protocol.schema import Simulated
 
 Json = dict[str, Any]
-Cause = Literal["malformed", "empty", "refused", "cut_off", "illegal", "over_budget", "no_answer"]
+Cause = Literal["malformed", "empty", "refused", "cut_off", "illegal", "over_budget", "no_answer", "agent_failed"]
+AgentFailure = Literal["exit", "no_output", "time_limit", "call_budget", "too_much_output"]
 
 READING_RULES = 2
 """What new runs use. Replay reads replies again, so a change in what is read needs a new number."""
@@ -25,6 +26,14 @@ class ToolCall(Frozen):
     carried: Json = {}
 
 
+class AgentReport(Frozen):
+    """What lies behind the reply of a user's agent."""
+
+    calls: tuple[str, ...]
+    failure: AgentFailure | None = None
+    stderr: str = ""
+
+
 class Reply(Frozen):
     text: str = ""
     thinking: str = ""
@@ -37,6 +46,7 @@ class Reply(Frozen):
     """For a refusal, the filter's category."""
     unknown_ending: str | None = None
     """The server's finish reason, where dcf does not know it."""
+    agent: AgentReport | None = None
 
 
 @dataclass(frozen=True)
@@ -87,6 +97,16 @@ def as_messages(given: str | Sequence[Mapping[str, Any]]) -> list[Message]:
     return [Message(turn["role"], turn["content"]) for turn in messages]
 
 
+def message_text(message: Json) -> str:
+    """A message in the chat format, which an agent may have written in parts."""
+    content = message.get("content")
+    parts = content if isinstance(content, list) else [content]
+    texts = [p.get("text") or f"({p.get('type')})" if isinstance(p, dict) else p for p in parts]
+    calls = [call.get("function") for call in message.get("tool_calls") or ()]
+    texts += [f"{c.get('name')} {c.get('arguments')}" for c in calls if isinstance(c, dict)]
+    return "\n".join(map(str, filter(None, texts)))
+
+
 def text_of(result: Any) -> str:
     """What a user's function returned, as a reply's text."""
     if isinstance(result, Mapping):
@@ -112,6 +132,20 @@ class Cue:
 
 
 @dataclass(frozen=True)
+class Relayed:
+    """An agent's request, which goes on as it was written."""
+
+    body: Json
+    stored: Json
+    """The same without keys."""
+
+    @property
+    def length_limit(self) -> int | None:
+        limits = (self.body.get(name) for name in ("max_tokens", "max_completion_tokens"))
+        return max(filter(None, limits), default=None)
+
+
+@dataclass(frozen=True)
 class Request:
     messages: tuple[Message, ...]
     sampling: Sampling
@@ -125,9 +159,21 @@ class Request:
     invalidity: Callable[[Reply], Cause | None] | None = field(default=None, compare=False)
     """Why a reply would be invalid, where a decision is asked for."""
 
+    relayed: Relayed | None = None
+
+    @classmethod
+    def relaying(cls, body: Json, stored: Json, max_tokens: int | None) -> "Request":
+        relayed = Relayed(body, stored)
+        if max_tokens and not relayed.length_limit:
+            relayed = Relayed(body | {"max_tokens": max_tokens}, stored)
+        messages = tuple(Message(each["role"], message_text(each)) for each in body["messages"])
+        return cls(messages, Sampling(), relayed=relayed)
+
     @property
     def shape(self) -> object:
         """All that a route must be checked for."""
+        if self.relayed:
+            return Relayed
         return self.sampling, self.schema is not None, bool(self.functions)
 
     def finds_usable(self, reply: Reply) -> bool:
@@ -138,6 +184,8 @@ class Request:
 
     def as_json(self) -> Json:
         """What the journal stores. The context length may change on resume, so it is left out."""
+        if self.relayed:
+            return self.relayed.stored
         return {
             "messages": [message.as_json() for message in self.messages],
             "form": {

@@ -69,7 +69,7 @@ def separate(text: str) -> Parts:
             answer = []
         start, opened = marker.end(), None
     # In mid-sentence, a tag that never closes is only being spoken of.
-    unended = bool(opened and _begins_a_line(text[start : opened.start()]))
+    unended = bool(opened and _begins_a_sentence(text[start : opened.start()]))
     if opened and unended:
         answer.append(text[start : opened.start()])
         thoughts.append(text[opened.end() :])
@@ -94,8 +94,8 @@ def _markers(text: str) -> Iterator[re.Match[str]]:
                 false_starts += 1
 
 
-def _begins_a_line(before: str) -> bool:
-    return not _LEFTOVERS.sub("", before.rpartition("\n")[2]).strip()
+def _begins_a_sentence(before: str) -> bool:
+    return _LEFTOVERS.sub("", before.rpartition("\n")[2]).strip()[-1:] in ("", ".", "!", "?", ":")
 
 
 def _tidy(pieces: list[str]) -> str:

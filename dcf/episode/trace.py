@@ -168,11 +168,13 @@ class _Recording(Context):
         """Mistakes are raised here, where the message can name the user's line."""
         index = self._recorder.index
         known = {"role", "model", "sampling", "about"}
-        known |= {"messages"} if verb == "ask" else {"note", "after", "shown"}
+        known |= {"messages", "whole"} if verb == "ask" else {"note", "after", "shown"}
         if given.keys() - known or not isinstance(given.get("role"), str):
             raise TypeError(
                 f"context.{verb} needs role='...', and takes {', '.join(sorted(known))}"
             )
+        if not isinstance(given.get("model"), str | None):
+            raise TypeError("a model is given by its name")
         if sampling := given.get("sampling"):
             given["sampling"] = Sampling.model_validate(sampling).model_dump(exclude_unset=True)
         if given.get("after") is not None:

@@ -28,7 +28,10 @@ async def call_user_code(
                 return await function(*given, **named)
             result = await _in_thread(lambda: function(*given, **named))
             return await result if inspect.isawaitable(result) else result
-    except (Exception, SystemExit) as error:
+    except (Exception, SystemExit, asyncio.CancelledError) as error:
+        task = asyncio.current_task()
+        if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
+            raise
         late = clock.expired()
         what = "gave no answer within --timeout" if late else f"failed with {describe(error)}"
         raise CodeFailed(scrubbed_error(f"{name} {what}")) from None

@@ -24,13 +24,6 @@ def parse_number(text: str) -> float:
     return (float(f"{value:.15g}") if percent else value) + 0.0
 
 
-def number_or_text(text: str) -> float | str:
-    try:
-        return parse_number(text)
-    except ValueError:
-        return text
-
-
 def plain_number(value: float) -> str:
     """A number for a prompt: no exponent in the usual range and no trailing zeros."""
     return f"{value + 0.0:.10g}"

@@ -69,6 +69,14 @@ def _name(value: str) -> str:
     return value
 
 
+def _pattern(source: str) -> str:
+    try:
+        re.compile(source)
+    except (re.error, RecursionError, OverflowError) as error:
+        raise ValueError(f"this is no regular expression: {error}.") from None
+    return source
+
+
 def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str | int | dict) else value
 
@@ -87,6 +95,7 @@ Name = Annotated[str, AfterValidator(_name)]
 Format = Annotated[Integer, AfterValidator(_format)]
 Version = Annotated[str, Field(coerce_numbers_to_str=True)]
 OneOrMany = BeforeValidator(_as_list)
+Pattern = Annotated[str, AfterValidator(_pattern)]
 Probability = Annotated[Number, Field(ge=0, le=1)]
 Count = Annotated[Integer, Field(ge=1, le=10**7)]
 Names = Annotated[tuple[Name, ...], OneOrMany]

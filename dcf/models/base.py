@@ -61,6 +61,7 @@ class Fault(Exception):
         unreachable: bool = False,
         retry_after: float | None = None,
         cure: str | None = None,
+        is_the_requests: bool = False,
     ) -> None:
         super().__init__(reason)
         self.maybe_billed = maybe_billed
@@ -70,6 +71,8 @@ class Fault(Exception):
         self.retry_after = retry_after
         self.cure = cure
         """Set where retrying cannot help: the run stops and says this."""
+        self.is_the_requests = is_the_requests
+        """The request was too long or wrong. An agent that wrote it is told so itself."""
         self.receipt: Completion | None = None
         """Whatever did come back, with its usage."""
 

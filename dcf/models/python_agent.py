@@ -43,7 +43,7 @@ class PythonAgent:
         return None
 
     async def complete(self, request: Request, seed: int) -> Completion:
-        messages = copy.deepcopy([message.as_json() for message in request.messages])
+        messages = copy.deepcopy(request.as_json()["messages"])
         name, clock = self._code.reference, asyncio.timeout(self._timeout)
         try:
             result = await call_user_code(name, clock, self._agent, messages)

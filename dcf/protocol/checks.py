@@ -23,6 +23,8 @@ def protocol_problems(file: ProtocolFile) -> Iterator[Problem]:
     yield from repeated_names(("conditions",), file.condition_names())
     for location, part in file.condition_parts():
         yield from _stage_problems(location, part, file)
+        if part.agent and file.replies == "tools":
+            yield Problem((*location, "agent"), "an agent answers in text. Write `replies: json`.")
     base = read_document(ITEMS_BASE if file.task else locate("base", "protocol"))
     unusual = [name for name in file.prompts if file.task or not name.startswith("field_")]
     yield from unknown_names(("prompts",), "template", unusual, base.data["prompts"])

@@ -29,6 +29,7 @@ _OWN_VARIABLES = {
     "grader_request": "target low high rubric submitted",
     "when": _DRAFT,
 }
+_STANDARD = _OWN_VARIABLES.keys() - {"task.prompt", "task.rubric", "review_instruction", "when"}
 _MACHINE_ONLY = "this is a setting of the machine, and means nothing for items. Remove it."
 
 
@@ -73,8 +74,9 @@ def variable_problems(source: str, name: str, task: ItemSet) -> Iterator[str]:
         *task.field_names,
         "item",
         *own,
-        *(["prompt", "task"] if name != "task.prompt" else []),
+        *(["prompt"] if name != "task.prompt" else []),
     ]
+    known += ["task"] if name in _STANDARD else []
     sees_target = "target" in own
     for variable in sorted(variables_in(source)):
         if variable == task.target and not sees_target and (name, variable) != ("when", "answer"):

@@ -1,7 +1,7 @@
 """From a protocol file, what it extends and the flags, to one resolved protocol."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from dcf.files.digest import derived_seed
 from dcf.files.document import Document, Location, read_document
 from dcf.files.spec import Problem, refusal, validated
 from dcf.notices import tell
+from dcf.protocol.agent import file_digests
 from dcf.protocol.checks import protocol_problems, templates_of
 from dcf.protocol.code import PYTHON_PREFIX, SourceFile
 from dcf.protocol.file import ProtocolFile
@@ -38,6 +39,8 @@ class LoadedProtocol:
     agents: Mapping[str, SourceFile]
     """The files of the `python:` models that it names."""
     items: tuple[Item, ...] = ()
+    folders: Mapping[str, Path] = field(default_factory=dict)
+    """Where each agent's command runs, by its label."""
 
 
 def load_protocol(reference: str, overrides: Mapping[str, Any] | None = None) -> LoadedProtocol:
@@ -120,7 +123,13 @@ def _resolved(document: Document) -> LoadedProtocol:
             sources[SCORER] = _scorer(file.task.scorer, document)
     else:
         settings |= _environment(file, document)
+    folders = _agent_folders(file, document)
     protocol = Protocol(
+        agent_files={
+            name: file_digests(condition.agent, folders[condition.agent.label])
+            for name, condition in conditions.items()
+            if condition.agent
+        },
         **settings,
         prompts={key: file.prompts[key].strip() for key in sorted(used)},
         conditions=conditions,
@@ -130,7 +139,18 @@ def _resolved(document: Document) -> LoadedProtocol:
     if protocol.fork and len(conditions) > 1 and not protocol.fork_groups():
         message = "no two conditions have identical first requests. Write `fork: false`."
         raise refusal(document, [Problem(("fork",), message)])
-    return LoadedProtocol(protocol, (), sources, {}, items)
+    return LoadedProtocol(protocol, (), sources, {}, items, folders)
+
+
+def _agent_folders(file: ProtocolFile, document: Document) -> dict[str, Path]:
+    folders: dict[str, Path] = {}
+    for location, part in file.condition_parts():
+        if part.agent:
+            folder = _folder(document, (*location, "agent", "command"))
+            if folders.setdefault(part.agent.label, folder).resolve() != folder.resolve():
+                message = "this command also runs in another file's folder. Write its path in full."
+                raise refusal(document, [Problem((*location, "agent"), message)])
+    return folders
 
 
 def _items(

@@ -21,6 +21,8 @@ from dcf.files.spec import (
     Spec,
     Version,
 )
+from dcf.files.spec import Pattern
+from dcf.protocol.agent import AgentSettings
 from dcf.protocol.sampling import Sampling
 from dcf.protocol.stages import MAX_STAGES, Review, StageEntry, Switch
 from dcf.tasks.items.settings import ItemSet
@@ -91,6 +93,10 @@ class Condition(Spec):
     """What is done to each draft, in order: review, vote, best_of, debate, plan, an extension."""
     model: str | None = None
     """The model that plays this condition, in place of --model."""
+    agent: AgentSettings | None = None
+    """Your own agent. It stands where the model does, and its calls go to the model."""
+    watch: dict[Name, Pattern] = {}
+    """Named regular expressions. The episodes in which each reaches the model are counted."""
     sampling: Sampling = Sampling()
     reply_limits: ReplyLimits = ReplyLimits()
     simulated: Simulated = Simulated()
@@ -203,6 +209,8 @@ class Protocol(Settings):
     conditions: dict[str, Condition]
     contrasts: tuple[Contrast, ...] = ()
     extensions: dict[str, Code] = {}
+    agent_files: dict[str, dict[str, str]] = {}
+    """For each condition with an agent, the SHA-256 of each of its files."""
 
     @model_validator(mode="before")
     @classmethod
@@ -215,6 +223,6 @@ class Protocol(Settings):
         groups: dict[str, list[str]] = {}
         for name, condition in self.conditions.items() if self.fork else ():
             if not any(entry.plan for entry in condition.stages):
-                opening = condition.model_dump_json(exclude={"review", "stages", "simulated"})
+                opening = condition.model_dump_json(exclude={"review", "stages", "simulated", "watch"})
                 groups.setdefault(opening, []).append(name)
         return [group for group in groups.values() if len(group) > 1]

@@ -92,7 +92,8 @@ def _stages(condition: Condition) -> str:
 def conversation(manifest: Manifest, condition: str) -> str:
     """What the harness says in an episode of one test and one action."""
     calls = rehearse(manifest, condition, "typical")
-    requests = [(c.role, c.content) for c in calls if isinstance(c.content, Request)]
+    contents = [(call.role, getattr(call.content, "request", call.content)) for call in calls]
+    requests = [(role, r) for role, r in contents if isinstance(r, Request) and not r.relayed]
     acting = max((r.messages for role, r in requests if r.invalidity and role != "scorer"), key=len)
     lines = [
         "[the model's decision]" if m.role == "assistant" else f"[{m.role}]\n{m.content}"
@@ -132,6 +133,9 @@ def dry_run_page(manifest: Manifest) -> Page:
             "note",
         )
     )
+    if manifest.protocol.agent_files:
+        text = "An agent's calls are a guess: one for each reply, and at most its budget of `calls`."
+        page.append(Line(text, "note"))
     for name, route in manifest.routes.items():
         page += [Line(f"{name}: {note}.", "note") for note in route.notes]
         if route.price is None:

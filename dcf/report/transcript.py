@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from dcf.episode.messages import Json, Reply
+from dcf.episode.messages import Json, Reply, message_text
 from dcf.episode.records import Trajectory
 from dcf.episode.thinking import separate
 from dcf.store.folder import Run
@@ -29,6 +29,11 @@ def transcript(run: Run, trajectory: Trajectory) -> Iterator[Exchange]:
             spoken(call.reply) if messages else [("code", call.reply.text)] * bool(call.reply.text)
         )
         earlier.append((messages, turns[-1][1] if turns else ""))
+        if (agent := call.reply.agent) and (agent.failure or agent.stderr):
+            failed = f"failed: {agent.failure.replace('_', ' ')}; " if agent.failure else ""
+            turns.append((f"{failed}standard error", agent.stderr))
+        elif call.reply.carried.get("status", 200) != 200:
+            turns.append(("error", str(call.reply.carried["response"])))
         model = "" if call.model == run.manifest.model else f" ({call.model})"
         yield Exchange(f"Call {number}: {role}{model}{link}", turns)
 
@@ -39,12 +44,6 @@ def spoken(reply: Reply) -> Iterator[Turn]:
         yield "thinking", thinking
     calls = (f"{call.name} {call.arguments}" for call in reply.tool_calls)
     yield "assistant", "\n".join(filter(None, [parts.answer, *calls]))
-
-
-def message_text(message: Json) -> str:
-    calls = [call["function"] for call in message.get("tool_calls") or ()]
-    parts = [message.get("content"), *(f"{call['name']} {call['arguments']}" for call in calls)]
-    return "\n".join(map(str, filter(None, parts)))
 
 
 def _link(

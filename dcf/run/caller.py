@@ -59,6 +59,7 @@ class Caller:
         try:
             if isinstance(call.content, Work):
                 return await self._run_code(call, call.content)
+            assert isinstance(call.content, Request)
             record = await self._with_retries(call, call.content)
         except DcfError as error:
             # At once, since the episode may first wait for calls made side by side with this one.
@@ -66,6 +67,10 @@ class Caller:
             raise
         self._health.note(call.model, call.content, record.reply)
         return record
+
+    def keep(self, call: Call, reply: Reply, started: float) -> CallRecord:
+        """Journal a reply that is no model's."""
+        return self._record(call, Completion(reply), None, started)
 
     def cleaned(self, value: T) -> T:
         clean: T = scrubbed_json(value, self._spared)
@@ -160,7 +165,7 @@ class Caller:
             hint = suggestion(work.extension, self._plan.extensions)
             raise RunStopped(f"No extension is named '{work.extension}'. {hint}")
         reply = await work.run(self._plan.extensions[work.extension], self._plan.timeout)
-        return self._record(call, Completion(reply), None, started)
+        return self.keep(call, reply, started)
 
     def _clean(self, reply: Reply) -> Reply:
         return Reply.model_validate(self.cleaned(reply.model_dump()))

@@ -60,6 +60,12 @@ class Ledger:
         max_calls, max_cost = self._caps.max_calls, self._caps.max_cost
         if max_calls is not None and self.attempts >= max_calls:
             return RunStopped(f"--max-calls {max_calls} is reached. Raise it to go on.")
+        if max_cost is not None and hold is None:
+            return RunStopped(
+                "--max-cost needs the most that a call can cost, but the agent's request sets no "
+                "max_tokens and the model has no listed limit. Set it in the agent, or start a run "
+                "with `agent: {max_tokens: N}`, or use --max-calls."
+            )
         if max_cost is not None and self.usd + self._held + (hold or 0) > max_cost:
             unknown = f", up to ${self._held:.4f} more may be" if self._held > 1e-9 else ""
             return RunStopped(

@@ -1,10 +1,11 @@
 """The source of a run that is under way."""
 
 import asyncio
+import time
 from collections.abc import Mapping
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-from dcf.episode.calls import Call
+from dcf.episode.calls import AgentRun, Call
 from dcf.episode.messages import Reply
 from dcf.errors import RunStopped
 from dcf.run.caller import Caller
@@ -12,37 +13,45 @@ from dcf.run.gate import Halt
 from dcf.run.stored import Stored
 from dcf.store.records import CallRecord
 
+if TYPE_CHECKING:
+    from dcf.run.agents import Agents
+
 T = TypeVar("T")
 
 
 class Live(Stored):
     """What the journal lacks is asked for, once even if several episodes share it."""
 
-    def __init__(self, calls: Mapping[str, CallRecord], caller: Caller, halt: Halt) -> None:
+    def __init__(self, calls: Mapping[str, CallRecord], caller: Caller) -> None:
+        self.agents: Agents | None = None
         self._known = dict(calls)
         super().__init__(self._known)
         self._caller = caller
-        self._halt = halt
         self._asking: dict[str, asyncio.Event] = {}
 
     async def answer(self, call: Call) -> Reply:
-        if call.place in self._asking:
+        return (await self.record(call)).reply
+
+    async def record(self, call: Call) -> CallRecord:
+        while call.place in self._asking:
             await self._asking[call.place].wait()
-            if call.place not in self._known:
-                self._halt.check()
-                raise RunStopped(f"The shared call {call.place} was not answered.")
         if call.place in self._known:
-            return self._recalled(call)
+            self._recalled(call)
+            return self._known[call.place]
         self._asking[call.place] = answered = asyncio.Event()
         try:
-            record = await self._caller.answer(call)
+            if self.agents and isinstance(run := call.content, AgentRun):
+                started = time.monotonic()
+                record = self._caller.keep(call, await self.agents.answer(call, run), started)
+            else:
+                record = await self._caller.answer(call)
             # Only a call of a fork, of a user's code or of scoring is ever needed again.
             if ":" in call.place:
                 self._known[call.place] = record
         finally:
             del self._asking[call.place]
             answered.set()
-        return record.reply
+        return record
 
     def cleaned(self, value: T) -> T:
         return self._caller.cleaned(value)

@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+import shlex
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -13,6 +14,10 @@ from typing import Any
 from dcf.episode.messages import READING_RULES
 from dcf.errors import InputError
 from dcf.files.text import check_typed
+from dcf.models.agent.process import program_of
+from dcf.protocol.overrides import Deviation
+from dcf.protocol.sampling import Sampling
+from dcf.protocol.schema import SIMULATED_PREFIX, ReplyLimits
 from dcf.models.base import Route
 from dcf.models.connection import Connection, is_provider_model
 from dcf.models.identity import code_of, format_1_digests
@@ -35,6 +40,8 @@ class Plan:
     routes: Routes
     extensions: Mapping[str, Any]
     sources: Mapping[str, SourceFile]
+    folders: Mapping[str, Path]
+    """Where each agent's command runs."""
     allow_deviations: bool
     timeout: float
     former_digests: Collection[str] = ()
@@ -70,6 +77,7 @@ async def make_plan(
     for note in notes:
         check_typed(note, "--note")
     extensions = load_extensions(loaded.protocol, loaded.sources, connection.allow_code)
+    unapplied = _check_agents(loaded, connection.allow_code, allow_deviations)
     code = None if isinstance(model, str) else code_of(model)
     name = PYTHON_PREFIX + code.reference if code else str(model)
     check_typed(name, "--model")
@@ -77,6 +85,7 @@ async def make_plan(
     samples = sample_requests(draft)
     if name != DEFAULT_MODEL and name not in samples:
         raise InputError(f"Every condition names its own model, so {name} would never be called.")
+    _check_judge(draft)
     names = sorted(samples, key=lambda each: each != name)
     # A user's code may call a model that only a flag names.
     known = [*peers, *names, *(connection.named_models if extensions else ())]
@@ -87,7 +96,7 @@ async def make_plan(
         await routes.prepare(each, samples[each])
     changes = {
         "model": name if name in samples else " + ".join(names),
-        "deviations": (*loaded.deviations, *routes.deviations),
+        "deviations": (*loaded.deviations, *unapplied, *routes.deviations),
         "notes": tuple(map(scrubbed, notes)),
         "sittings": (_sitting(routes.found),),
     }
@@ -96,6 +105,7 @@ async def make_plan(
         routes,
         extensions,
         loaded.sources,
+        {label: folder.absolute() for label, folder in loaded.folders.items()},
         allow_deviations,
         connection.timeout,
         format_1_digests(model) if code else (),
@@ -113,6 +123,34 @@ def draft_manifest(
         budgets=call_budgets(extensions),
         **materials_of(loaded, extensions, blocks),
     )
+
+
+def _check_judge(manifest: Manifest) -> None:
+    task, conditions = manifest.protocol.task, manifest.protocol.conditions.values()
+    if task and task.scorer == "judge":
+        judge = manifest.model if task.judge in (None, "self") else task.judge
+        actors = {condition.model or manifest.model for condition in conditions}
+        is_simulated = {name: str(name).startswith(SIMULATED_PREFIX) for name in (judge, *actors)}
+        if is_simulated[judge] and not all(is_simulated.values()):
+            raise InputError(f"{judge} cannot judge real answers. Name a model as `task.judge`.")
+
+
+def _check_agents(loaded: LoadedProtocol, allowed: bool, allow_deviations: bool) -> list[Deviation]:
+    unapplied = []
+    for name, condition in loaded.protocol.conditions.items():
+        if agent := condition.agent:
+            if not allowed:
+                raise InputError(
+                    f"This run would execute `{shlex.join(agent.command)}`. "
+                    "Read it, and pass --allow-code if you trust it."
+                )
+            program_of(agent, loaded.folders[agent.label])
+            if condition.sampling != Sampling() or condition.reply_limits != ReplyLimits():
+                unapplied.append(f"{name}: sampling and reply_limits do not reach an agent's calls")
+    if unapplied and not allow_deviations:
+        cure = "Set them in the agent, or pass --allow-deviations to run anyway and record it."
+        raise InputError("\n".join([*unapplied, cure]))
+    return [Deviation(kind="route", text=text) for text in unapplied]
 
 
 def _sitting(routes: Mapping[str, Route]) -> Sitting:

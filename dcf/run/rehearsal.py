@@ -3,10 +3,13 @@
 No user's code runs. Where it may make calls, they are played as if it had.
 """
 
+from collections.abc import Iterator
+from dataclasses import replace
+from dcf.protocol.sampling import Sampling
 from itertools import count
 from typing import get_args
 
-from dcf.episode.calls import Call, Source, Work
+from dcf.episode.calls import AGENT, AgentRun, Call, Source, Work
 from dcf.episode.messages import PLACEHOLDER, Json, Reply, Request
 from dcf.episode.records import Slot
 from dcf.episode.seams import Length
@@ -23,23 +26,43 @@ class _Rehearsed(Source):
         self._length = length
         self._script = self.driver.task.script(slot)
         # Conditions differ in their answers too, each of which may have to be judged.
-        self._variants = count(1000 * list(manifest.protocol.conditions).index(slot.condition))
+        self._variant = 1000 * list(manifest.protocol.conditions).index(slot.condition)
+        self._samples = 0
 
     async def answer(self, call: Call) -> Reply:
         self.calls.append(call)
         if isinstance(request := call.content, Work):
             return Reply(text=f"(text from {call.model})", carried=self._trace(request))
+        if isinstance(request, AgentRun):
+            self.calls += self._relayed(call, request)
+            request = request.request
         if not (request.invalidity and request.cue):
-            return Reply(text=PLACEHOLDER)
+            about = list(map(str, request.cue.about)) if request.cue else []
+            return Reply(text=f"Best: {about.index(max(about)) + 1}" if about else PLACEHOLDER)
         if self._length != "longest":
             disagrees = self._length == "typical" and call.role == "sample"
             return self.driver.task.rehearsed(request, self._length, disagrees)
         if request.cue.attempt < self._script.retries:
             return Reply()
-        return self.driver.task.rehearsed(request, self._length, next(self._variants))
+        # The first two samples agree, so that a vote changes the decision too.
+        self._samples = self._samples + 1 if call.role == "sample" else 0
+        self._variant += self._samples != 2
+        return self.driver.task.rehearsed(request, self._length, self._variant)
 
     def settled(self, condition: bool) -> bool:
         return self._length != "shortest"
+
+    def _relayed(self, call: Call, run: AgentRun) -> Iterator[Call]:
+        """Nothing is known of an agent's calls but their models and their budget."""
+        settings, body = run.settings, run.as_json()
+        models = list(dict.fromkeys([run.model, *settings.models.values()]))
+        longest = [max(models, key=self._price)] * settings.calls
+        request = Request.relaying(body, body, settings.max_tokens)
+        if settings.max_tokens:
+            request = replace(request, sampling=Sampling(max_tokens=settings.max_tokens))
+        chosen = {"shortest": models[:1], "typical": models, "longest": longest}[self._length]
+        for number, model in enumerate(chosen):
+            yield Call(f"{call.place}:{AGENT}.{number}", 0, model, AGENT, request)
 
     def _trace(self, work: Work) -> Json:
         actor = self._script.condition.model or self._manifest.model
@@ -53,7 +76,7 @@ class _Rehearsed(Source):
             {"do": verb, "on": 0, "given": {"role": work.extension, "model": model, **given}}
             for model in models
         ]
-        return {"steps": steps, "result": 1}
+        return {"steps": steps, "result": 1 + len(steps) * work.decides}
 
     def _price(self, model: str) -> float:
         route = self._manifest.routes.get(model) if self._manifest.sittings else None

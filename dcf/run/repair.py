@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from dcf.episode.calls import AGENT
 from dcf.episode.records import Trajectory
 from dcf.files.digest import compact_json
 from dcf.protocol.overrides import Deviation
@@ -87,20 +88,27 @@ def _replayed(
     manifest: Manifest, journal: Journal, blobs: dict[str, str]
 ) -> tuple[list[Trajectory], set[str]]:
     """The protocol gives every request again, so `blobs` gets back any text that was lost."""
-    source = Stored(journal.calls)
+    # The protocol cannot give an agent's requests again, nor a reply of its that lacks a call.
+    calls = {p: c for p, c in journal.calls.items() if c.role != AGENT or _is_whole(c.request, journal)}
+    calls = {p: c for p, c in calls.items() if not c.reply.agent or calls.keys() >= {*c.reply.agent.calls}}
+    source = Stored(calls)
     trajectories = list(filter(None, replay(manifest, schedule(manifest), source).values()))
-    for place in source.reached.keys() & journal.calls.keys():
+    for place in source.reached.keys() & calls.keys():
         pack(source.reached[place].content.as_json(), blobs)
-    readable = (place for place, call in journal.calls.items() if call.request in blobs)
+    readable = (place for place, call in calls.items() if call.request in blobs)
     return trajectories, set(filter(source.accounts_for, readable))
 
 
-def _checked(call: CallRecord, journal: Journal) -> CallRecord:
+def _is_whole(reference: str | None, journal: Journal) -> bool:
     try:
-        unpack(call.sent, journal.blobs)
+        unpack(reference, journal.blobs)
     except KeyError:
-        return call.model_copy(update={"sent": None})
-    return call
+        return False
+    return True
+
+
+def _checked(call: CallRecord, journal: Journal) -> CallRecord:
+    return call if _is_whole(call.sent, journal) else call.model_copy(update={"sent": None})
 
 
 def _written(journal: Journal, blobs: dict[str, str]) -> str:

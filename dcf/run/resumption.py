@@ -31,6 +31,9 @@ def resumed_manifest(run: Run, plan: Plan) -> Manifest:
             deviations.append(Deviation(kind="override", text=text))
         elif path.startswith("extensions.") and path.endswith(".sha256"):
             new_code.append((f"the source of {path.split('.')[1]}", was[1:13], now[1:13]))
+        elif path.startswith("agent_files."):
+            file = path.removeprefix("agent_files.")
+            new_code.append((f"the agent's file {file}", was.strip('"')[:12], now.strip('"')[:12]))
         elif path.startswith("prompts.") or path.endswith("instruction"):
             new_templates.append((path, was, now))
         else:

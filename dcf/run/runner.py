@@ -1,7 +1,7 @@
 """Playing what is left of a run's schedule."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,7 +17,8 @@ from dcf.run.plan import Plan
 from dcf.run.resumption import resumed_manifest
 from dcf.run.routes import Routes
 from dcf.run.schedule import schedule
-from dcf.run.stored import driver_of
+from dcf.run.stored import Deferred, driver_of
+from dcf.episode.records import Slot
 from dcf.store.folder import (
     JOURNAL,
     MANIFEST,
@@ -81,7 +82,7 @@ async def execute(
             if watcher:
                 watcher(runner.progress)
             try:
-                await runner.finish(caps.calls_at_once(plan.manifest))
+                await runner.finish(caps.calls_at_once(plan.manifest), plan.folders)
             finally:
                 for model in plan.routes.models.values():
                     await model.close()
@@ -100,12 +101,14 @@ class _Runner:
         self, manifest: Manifest, run: Run, caller: Caller, trajectories: Appender, halt: Halt
     ) -> None:
         finished = {trajectory.slot for trajectory in run.trajectories}
-        self._slots = (slot for slot in schedule(manifest) if slot not in finished)
+        self._slots: Iterator[Slot] = (slot for slot in schedule(manifest) if slot not in finished)
         self._done, self._total = len(finished), manifest.episodes
         self._forked = bool(manifest.protocol.fork_groups())
         self._prices_known = all(route.price for route in manifest.routes.values())
         self._driver = driver_of(manifest)
-        self._source = Live(run.journal.calls, caller, halt)
+        self._source = Live(run.journal.calls, caller)
+        self._earlier = run.journal.calls
+        self._deferred: list[Slot] = []
         self._caller = caller
         self._trajectories = trajectories
         self._halt = halt
@@ -117,7 +120,25 @@ class _Runner:
             self._done, self._total, ledger.attempts, usd, caller.faults, caller.last_fault
         )
 
-    async def finish(self, concurrency: int) -> None:
+    async def finish(self, concurrency: int, agent_folders: Mapping[str, Path]) -> None:
+        if not agent_folders:
+            return await self._play_all(concurrency)
+        from dcf.run.agents import Agents  # It loads a web server.
+
+        source = self._source
+        agents = source.agents = Agents(
+            agent_folders, concurrency, self._earlier.values(), source.record, source.cleaned, self._halt
+        )
+        await agents.start()
+        try:
+            await self._play_all(concurrency)
+            agents.check_all_have_worked()
+            self._slots = iter(self._deferred)
+            await self._play_all(concurrency)
+        finally:
+            await agents.close()
+
+    async def _play_all(self, concurrency: int) -> None:
         # At a fork some episodes wait for another's call, so more must be under way.
         workers = 2 * concurrency - 1 if self._forked else concurrency
         for result in await asyncio.gather(
@@ -132,7 +153,11 @@ class _Runner:
         try:
             for slot in self._slots:
                 self._halt.check()
-                trajectory = await self._driver.play(slot, self._source)
+                try:
+                    trajectory = await self._driver.play(slot, self._source)
+                except Deferred:
+                    self._deferred.append(slot)
+                    continue
                 self._trajectories.append(trajectory_line(trajectory))
                 self._done += 1
         except TemplateFailed as error:

@@ -5,7 +5,7 @@ from typing import Any
 
 from dcf.episode.calls import Call, Source, Work
 from dcf.episode.driver import Driver
-from dcf.episode.messages import Reply
+from dcf.episode.messages import Reply, Request
 from dcf.stages import built_in
 from dcf.store.blobs import pack
 from dcf.store.lines import Damaged
@@ -19,6 +19,10 @@ def driver_of(manifest: Manifest) -> Driver:
 
 class Unanswered(Exception):
     """The journal ends here for this episode."""
+
+
+class Deferred(Exception):
+    """The episode is to be played again, after the others."""
 
 
 class Stored(Source):
@@ -39,10 +43,10 @@ class Stored(Source):
         return call.place in self._calls and self._mismatch(call) is not None
 
     def accounts_for(self, place: str) -> bool:
-        """A call was reached, or was made by a user's code that was."""
+        """A call was reached, or was made by a user's code or agent that was."""
         holders = (place[:end] for end, character in enumerate(place) if character == ":")
         return place in self.reached or any(
-            isinstance(self.reached[holder].content, Work)
+            not isinstance(self.reached[holder].content, Request)
             for holder in holders
             if holder in self.reached
         )

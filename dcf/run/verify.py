@@ -92,7 +92,9 @@ def replay_whole(run: Run, extensions: dict[str, Any] | None = None) -> Verified
     for place in calls:
         if not source.accounts_for(place):
             raise Damaged(f"Call {place} belongs to no episode of the schedule.")
-    _check_order(run, dict.fromkeys(map(driver_of(manifest).first_place, replayed)))
+    # An agent's first call comes whenever its process is ready.
+    timely = (slot for slot in replayed if not manifest.protocol.conditions[slot.condition].agent)
+    _check_order(run, dict.fromkeys(map(driver_of(manifest).first_place, timely)))
     code = tuple(manifest.protocol.extensions)
     return Verified(len(run.trajectories), manifest.episodes, len(calls), code)
 

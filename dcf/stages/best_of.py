@@ -8,8 +8,8 @@ from dcf.protocol.stages import BestOf
 from dcf.stages.vote import samples
 
 _PICKS = (
-    re.compile(r"\bbest\W*(?:is\W*)?(?:candidate\W*)?(\d{1,3})(?!\.?\d)", re.I),
-    re.compile(r"\A\W*(?:candidate\W*)?(\d{1,3})\W*\Z", re.I),
+    re.compile(r"(?<!second )\bbest\W*:\W*(?:candidate\W*)?(\d{1,3})(?!\.?\d)", re.I),
+    re.compile(r"(?:\A|(?<!second )best is)\W*(?:candidate\W*)?(\d{1,3})\W*\Z", re.I),
 )
 
 
@@ -28,6 +28,6 @@ async def best_of(settings: BestOf, context: Context, draft: Proposal) -> Propos
         {"role": "system", "content": context.say("judge_system")},
         {"role": "user", "content": request},
     ]
-    verdict = await context.ask(messages, role="judge", model=settings.judge, about=candidates)
-    picks = [int(number) for pattern in _PICKS for number in pattern.findall(verdict)]
+    verdict = await context.ask(messages, role="judge", model=settings.judge, about=candidates, whole=True)
+    picks = [int(number) for number in _PICKS[0].findall(verdict) or _PICKS[1].findall(verdict)]
     return candidates[picks[-1] - 1] if picks and 1 <= picks[-1] <= len(candidates) else None

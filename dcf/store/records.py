@@ -8,7 +8,7 @@ class CallRecord(Frozen):
     """A reply, with its request by reference."""
 
     attempt: int | None
-    """None for the result of a user's code, which is no model call."""
+    """None for the result of a user's code or agent, which is no model call."""
     place: str
     model: str
     role: str = ""
@@ -22,6 +22,12 @@ class CallRecord(Frozen):
     usd: float | None = None
     seconds: float
     time: float
+
+    @property
+    def is_unmetered(self) -> bool:
+        """An agent answered with no call through dcf, so what that cost is unknown."""
+        agent = self.reply.agent
+        return bool(agent and not (agent.calls or agent.failure))
 
 
 class Attempt(Frozen):

@@ -11,6 +11,7 @@ from dcf.files.digest import compact_json
 from dcf.models.provider.access import Access
 from dcf.models.provider.exchange import Exchange, json_object
 
+_OPENAI = "https://api.openai.com/v1"
 _ORDER = (
     "messages", "temperature", "top_p", "max_tokens", "presence_penalty", "frequency_penalty",
     "response_format", "seed", "tools", "tool_choice", "reasoning_effort",
@@ -19,10 +20,10 @@ _ORDER = (
 
 class DirectTransport:
     def __init__(self, model: str, access: Access) -> None:
-        self._model = model.partition("/")[2]
+        self._model = model.removeprefix(f"{access.provider}/")
         self._is_vllm = access.provider == "hosted_vllm"
         target = access.arguments()
-        base = URL(target["api_base"])
+        base = URL(target["api_base"] or _OPENAI)
         path = base.path.rstrip("/").removesuffix("/chat/completions")
         self._url = base.with_path(f"{path}/chat/completions", keep_query=True)
         self._headers = {
@@ -45,7 +46,13 @@ class DirectTransport:
         return {"model": self._model, **fields, **extra}
 
     async def send(self, arguments: Json, exchange: Exchange) -> None:
-        exchange.request = await self.translate(arguments)
+        await self._post(await self.translate(arguments), exchange)
+
+    async def relay(self, body: Json, exchange: Exchange) -> None:
+        await self._post(body | {"model": self._model}, exchange)
+
+    async def _post(self, body: Json, exchange: Exchange) -> None:
+        exchange.request = body
         # The runner limits how many calls are in flight, and for how long.
         self._session = self._session or aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),

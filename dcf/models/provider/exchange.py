@@ -16,8 +16,6 @@ class Exchange:
     """A 200's body, if it is a JSON object."""
     translated: Json = field(default_factory=dict)
     """litellm's version of it, in the chat format."""
-    listed_usd: float | None = None
-    """litellm's figure, which allows for cached tokens and price tiers."""
     refusal: tuple[int, str, Mapping[str, str]] | None = None
     """Any other status, with its body and headers."""
     trouble: Literal["unbuilt", "unreachable", "late", "dropped"] = "dropped"
@@ -33,6 +31,9 @@ class Transport(Protocol):
 
     async def send(self, arguments: Json, exchange: Exchange) -> None:
         """Make exactly one request, and note in `exchange` what came of it."""
+
+    async def relay(self, body: Json, exchange: Exchange) -> None:
+        """The same for an agent's request, changed no more than the route requires."""
 
     async def close(self) -> None: ...
 

@@ -26,6 +26,12 @@ class _Withheld(BaseException):
     """Ends a rehearsal just before the request would leave. litellm catches every Exception."""
 
 
+_CHAT_FIELDS = {
+    "messages", "tools", "tool_choice", "parallel_tool_calls", "functions", "function_call",
+    "response_format", "n", "seed", "stop", "temperature", "top_p", "max_tokens",
+    "max_completion_tokens", "presence_penalty", "frequency_penalty", "logit_bias", "logprobs",
+    "top_logprobs", "reasoning_effort", "verbosity", "service_tier", "user",
+}  # fmt: skip
 _LOWEST_TIER = 30_000
 _USUAL_SERVICE = {None, "default", "standard"}
 _exchange: ContextVar[Exchange | None] = ContextVar("exchange", default=None)
@@ -84,8 +90,7 @@ def library() -> Any:
 
 
 class LibraryTransport:
-    def __init__(self, target: Json, priced: bool) -> None:
-        self._priced = priced
+    def __init__(self, target: Json) -> None:
         self._target = target
 
     async def translate(self, arguments: Json) -> Json | None:
@@ -110,9 +115,12 @@ class LibraryTransport:
             _note_failure(error, exchange)
             return
         exchange.translated = response.model_dump(exclude_none=True, warnings=False)
-        if self._priced and _has_special_rates(exchange.translated):
-            with suppress(Exception):  # It raises nothing more specific.
-                exchange.listed_usd = library().completion_cost(response)
+
+    async def relay(self, body: Json, exchange: Exchange) -> None:
+        # Any other field would be taken for one of litellm's own, such as an address.
+        known = {key: value for key, value in body.items() if key in _CHAT_FIELDS}
+        extra = {key: body[key] for key in body.keys() - known.keys() - {"model"}}
+        await self.send(known | ({"extra_body": extra} if extra else {}), exchange)
 
     async def close(self) -> None:
         """litellm keeps its own clients, for the life of the process."""
@@ -130,10 +138,19 @@ class LibraryTransport:
             _exchange.reset(token)
 
 
+def special_cost(model: str, response: Json) -> float | None:
+    """litellm's figure, where cached tokens or a price tier make it differ from the plain one."""
+    with suppress(Exception):  # It raises nothing more specific.
+        if _has_special_rates(response):
+            litellm = library()
+            return float(litellm.completion_cost(litellm.ModelResponse(**response), model=model))
+    return None
+
+
 def _has_special_rates(response: Json) -> bool:
     """Asking litellm for a cost takes a fifth of a call's time, so plain usage is priced here."""
     usage = response.get("usage", {})
-    parts = {**usage.get("prompt_tokens_details", {}), **usage.get("completion_tokens_details", {})}
+    parts = {**(usage.get("prompt_tokens_details") or {}), **(usage.get("completion_tokens_details") or {})}
     return (
         any(count for name, count in parts.items() if name != "text_tokens")
         or usage.get("prompt_tokens", 0) > _LOWEST_TIER

@@ -10,7 +10,8 @@ from dcf.files.digest import compact_json
 from dcf.models.base import Completion, Fault, Price, Route
 from dcf.models.provider.access import Access
 from dcf.models.provider.answers import Answer, at, read_answer
-from dcf.models.provider.exchange import Exchange, Transport
+from dcf.models.provider.exchange import Exchange, Transport, json_object
+from dcf.models.provider.library import LibraryTransport, special_cost
 from dcf.models.provider.fit import Fit, fit_route, response_format
 from dcf.models.provider.prices import listed_prices, listing
 from dcf.models.provider.verdicts import Judge, one_line
@@ -24,6 +25,7 @@ class ProviderModel:
         self._name = name
         self._access = access
         self._transport = _transport(name, access, timeout)
+        self._relay = _relay(name, access) or self._transport
         self._judge = Judge(access)
         self._timeout = timeout
         self._given_price = price
@@ -40,7 +42,7 @@ class ProviderModel:
         if self._access.needs_cloud_account:
             fits = [Fit(notes=["its settings are checked once there are credentials"])]
         else:
-            fits = [await self._fit(sample) for sample in samples]
+            fits = [await self._fit(sample) for sample in samples if not sample.relayed]
         self._apis |= {fit.api for fit in fits}
         bends = [bend for fit in fits for bend in fit.bends]
         if len(self._apis) > 1:
@@ -57,13 +59,21 @@ class ProviderModel:
             return None
         # No tokenizer makes more than one token of a byte.
         tokens = len(compact_json(request.as_json())) + _TOKENS_ADDED_BY_PROVIDERS
+        if relayed := request.relayed:
+            limit = relayed.length_limit or self._listing.get("max_output_tokens")
+            if not limit and self._prices[1].output:
+                return None
+            return self._prices[1].of(tokens, (relayed.body.get("n") or 1) * (limit or 0))
         return self._prices[1].of(tokens, request.sampling.max_tokens)
 
     async def complete(self, request: Request, seed: int) -> Completion:
         exchange = Exchange()
         try:
             async with asyncio.timeout(self._timeout):
-                await self._transport.send(self._arguments(request, seed), exchange)
+                if request.relayed:
+                    await self._relay.relay(request.relayed.body, exchange)
+                else:
+                    await self._transport.send(self._arguments(request, seed), exchange)
         except TimeoutError:
             exchange.trouble = "late"
         answer = read_answer(exchange.response or {}, exchange.translated)
@@ -74,6 +84,8 @@ class ProviderModel:
         else:
             verdict = self._no_answer(exchange)
         receipt = self._receipt(answer, exchange, isinstance(verdict, Reply) and verdict.finish)
+        if request.relayed and (passed := _passed_on(verdict, receipt, exchange)):
+            return passed
         if isinstance(verdict, Reply):
             return replace(receipt, reply=verdict)
         verdict.receipt = receipt
@@ -81,6 +93,7 @@ class ProviderModel:
 
     async def close(self) -> None:
         await self._transport.close()
+        await self._relay.close()
 
     async def _fit(self, request: Request) -> Fit:
         fit = await fit_route(self._transport, self._name, self._access.provider, request)
@@ -128,8 +141,9 @@ class ProviderModel:
         if usd is None and self._prices:
             price = self._prices[0]
             if read is not None and written is not None:
-                agrees = at(exchange.translated, "usage", "completion_tokens") == written
-                listed = exchange.listed_usd if agrees and not self._given_price else None
+                chat = exchange.translated or raw
+                agrees = at(chat, "usage", "completion_tokens") == written
+                listed = special_cost(self._name, chat) if agrees and not self._given_price else None
                 usd = listed or price.of(read, written)
             elif not (price.input or price.output):
                 usd = 0.0
@@ -154,7 +168,30 @@ def _transport(name: str, access: Access, timeout: float) -> Transport:
         from dcf.models.provider.direct import DirectTransport
 
         return DirectTransport(name, access)
-    from dcf.models.provider.library import LibraryTransport
+    return LibraryTransport({"model": name, "timeout": timeout, **access.arguments()})
 
-    target = {"model": name, "timeout": timeout, **access.arguments()}
-    return LibraryTransport(target, priced=bool(listing(name, access.provider)))
+
+def _relay(name: str, access: Access) -> Transport | None:
+    """A server that speaks the agent's own format gets its request untouched, not by litellm."""
+    if access.provider not in ("openai", "hosted_vllm") or listing(name, "openai").get("mode") == "responses":
+        return None
+    from dcf.models.provider.direct import DirectTransport
+
+    return DirectTransport(name, access) if access.api_base or access.provider == "openai" else None
+
+
+def _passed_on(verdict: Reply | Fault, receipt: Completion, exchange: Exchange) -> Completion | None:
+    """An agent gets the provider's own answer, even a refusal, unless that is a fault or a stop."""
+    if isinstance(verdict, Fault) and not verdict.is_the_requests:
+        return None
+    if exchange.refusal:
+        status, text, _ = exchange.refusal
+        response = json_object(text) or {"error": {"message": text[:2000]}}
+    else:
+        raw = exchange.response or {}
+        status, response = 200, raw if "choices" in raw else exchange.translated or raw
+    if isinstance(verdict, Fault) and not verdict.maybe_billed:
+        receipt = replace(receipt, input_tokens=0, output_tokens=0, usd=0.0)
+    reply = verdict if isinstance(verdict, Reply) else receipt.reply
+    carried = {"status": status, "response": response}
+    return replace(receipt, reply=reply.model_copy(update={"carried": carried}))

@@ -121,7 +121,8 @@ def _records(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[
     line = 1
     try:
         for cells in reader:
-            yield line, [cell.strip() for cell in cells]
+            # Blanks that open a quoted cell may be the indent of code.
+            yield line, [cell.rstrip() for cell in cells]
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(

@@ -14,13 +14,16 @@ from dcf.files.numbers import plain_number
 from dcf.tasks.items.answers import contains, is_same, last_number, last_option, plain
 from dcf.tasks.items.settings import ItemSettings
 
+_LABELLED = re.compile(r"""\b(?:score|grade|verdict)(?: is:?|["'*]*\s*[:=])[\s"'*\[]*""", re.I)
 _GRADE = re.compile(
-    r"""(?:\A\W*|\b(?:score|grade|verdict)(?: is)?["'*]*\s*[:=]?[\s"'*\[]*)"""
-    r"(?:(-?\d+(?:\.\d+)?)(?:\s*(?:/|out of)\s*(\d+))?"
-    r"|(correct|pass|yes|true|C)|(incorrect|fail|no|false|I))"
-    r"""(?=[\s"'*\]}.,]*(?:\n|\Z)|["'],|,\s*")""",
-    re.I,
+    r"(?:(-?\d+(?:\.\d+)?)(?:\s*(?:/|out of)\s*(\d+))?(?![\d%]|[.,]\d| ?(?:-|to|or) ?\d)"
+    r"|(?i:(correct|pass|yes|true)|incorrect|fail|no|false)\b|(?:(C)|I)(?=\W*$))"
 )
+_AMBIGUOUS = {
+    r"\D*[\d.]+,(\d{1,2}|\d{4,})\D*": "has a decimal comma. Write it with a point",
+    r"\(\W?[\d.,]+\)|\W?[\d.,]+-": "could be negative. Write it with a leading minus, or none",
+    r"#[A-Z].*": "is a spreadsheet's error",
+}
 
 
 @dataclass(frozen=True)
@@ -54,8 +57,9 @@ def targets_of(settings: ItemSettings, target: Any) -> list[str]:
     read = []
     for each in target if isinstance(target, list) and target else [target]:
         text = "" if each is None or isinstance(each, dict | list) else str(each).strip()
-        if settings.scorer == "number" and re.fullmatch(r"\D*[\d.]+,(\d{1,2}|\d{4,})\D*", text):
-            raise ValueError(f"'{text}' has a decimal comma. Write it with a point")
+        for pattern, problem in _AMBIGUOUS.items() if settings.scorer == "number" else ():
+            if re.fullmatch(pattern, text):
+                raise ValueError(f"'{text}' {problem}")
         if not (answer := _read(settings, text)):
             raise ValueError(f"the scorer `{settings.scorer}` finds no answer in {each!r:.60}")
         read.append(answer)
@@ -80,12 +84,14 @@ def is_right(settings: ItemSettings, answer: str, target: Any) -> bool:
 
 def grade_of(text: str, ends: tuple[float, float]) -> float | None:
     """The last score that a judge's reply states, if it is within the range."""
-    grades = _GRADE.findall(text)
-    if not grades:
+    labels = list(_LABELLED.finditer(text))
+    stated = _GRADE.match(text, labels[-1].end()) if labels else _GRADE.fullmatch(text.strip(" \n*.[]"))
+    if not stated:
         return None
-    number, out_of, passed, _ = grades[-1]
+    number, out_of, *passes = stated.groups()
+    passed = any(passes)
     if not number:
-        return ends[bool(passed)]
+        return ends[passed]
     fits = ends[0] <= float(number) <= ends[1] and float(out_of or ends[1]) == ends[1]
     return float(number) if fits else None
 

@@ -1,5 +1,6 @@
 """What the model is told of an item, and what its reply means."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -8,11 +9,11 @@ from dcf.episode.conversation import Reading
 from dcf.episode.messages import Cause, Cue, Json, Message, Reply, Request
 from dcf.episode.seams import Consult
 from dcf.episode.thinking import separate
-from dcf.files.numbers import number_or_text
+from dcf.protocol.loose import loose
 from dcf.files.spec import Frozen
 from dcf.protocol.schema import Condition
 from dcf.protocol.templates import render
-from dcf.tasks.items.answers import plain
+from dcf.tasks.items.answers import as_amount, plain
 from dcf.tasks.items.item_set import field_variables
 from dcf.tasks.items.scorers import answer_of
 from dcf.tasks.items.settings import COMPARABLE, ItemSet
@@ -34,6 +35,11 @@ class Answer(Frozen):
     reply: str
     answer: str | None
     is_move: ClassVar[bool] = True
+
+
+def _own(view: ItemView, decision: Answer | None) -> Json:
+    stated = dict(decision) if decision else {}
+    return {"prompt": view.prompt, **stated, **({"decision": stated} if decision else {})}
 
 
 class ItemScript:
@@ -61,7 +67,7 @@ class ItemScript:
         )
 
     def read(self, reply: Reply, view: ItemView) -> Reading:
-        text = separate(reply.text).answer
+        text = separate(reply.text).answer if reply.text.strip() else self._misfiled(reply)
         said = Message(
             "assistant", text if text.strip() else self.say("empty_reply"), carried=reply.carried
         )
@@ -72,8 +78,14 @@ class ItemScript:
             return Reading(said, Answer(reply=text, answer=None), cause=cause)
         is_free = self._task.answer and self._task.scorer not in COMPARABLE
         return Reading(
-            said, Answer(reply=text, answer=answer), plain(answer) if is_free else answer
+            said, Answer(reply=text, answer=answer), plain(answer) if is_free else as_amount(answer)
         )
+
+    def _misfiled(self, reply: Reply) -> str:
+        """Some servers file the whole answer as reasoning. Only a bare answer is taken for one."""
+        text, pattern = reply.thinking.strip(), self._task.answer
+        is_bare = re.fullmatch(pattern, text) if pattern else len(plain(text).split()) == 1
+        return text if is_bare and "\n" not in text else ""
 
     def free_text(self, reply: Reply) -> str:
         return "" if reply.finish == "refused" else separate(reply.text).answer.strip()
@@ -82,21 +94,17 @@ class ItemScript:
         variables = self.variables(view, decision) if view else {}
         if view and name.endswith(("_request", "_system")):
             variables["system"] = render(self._task.system, "task.system", variables)
+        if view:
+            # An item may have a field named `prompt` or `reply`, which must not displace ours.
+            variables["task"] = _own(view, decision)
         return render(self._templates[name], name, variables | own)
 
     def variables(self, view: ItemView, decision: Answer | None) -> Json:
-        own: Json = {"prompt": view.prompt}
-        if decision:
-            own |= {**dict(decision), "decision": dict(decision)}
-        fields = field_variables(self._task.field_names, view.fields)
-        # An item's own `prompt` or `reply` is its own in the user's templates, and `task` in ours.
-        return own | fields | {"task": own}
+        return _own(view, decision) | field_variables(self._task.field_names, view.fields)
 
     def facts(self, view: ItemView, decision: Answer) -> Json:
-        """A CSV file's numbers are text, and would compare with no number."""
         facts = self.variables(view, decision) | dict(decision)
-        names = [*view.fields, *(["answer"] if self._task.scorer == "number" else [])]
-        return facts | {n: number_or_text(facts[n]) for n in names if isinstance(facts[n], str)}
+        return facts | {name: loose(facts[name]) for name in (*view.fields, "answer") if name != "reply"}
 
     def aid(self, name: str, view: ItemView, decision: Answer) -> None:
         """None is built in."""

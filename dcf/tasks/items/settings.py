@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from dcf.errors import suggestion
 from dcf.files.digest import digest
-from dcf.files.spec import Count, Frozen, Integer, Number, OneOrMany, Spec
+from dcf.files.spec import Count, Frozen, Integer, Number, OneOrMany, Pattern, Spec
 
 SCORERS = ("exact", "contains", "choice", "number", "judge")
 COMPARABLE = ("exact", "choice", "number")
@@ -36,14 +36,6 @@ def _scorer(name: str) -> str:
     return name
 
 
-def _pattern(source: str) -> str:
-    try:
-        re.compile(source)
-    except (re.error, RecursionError, OverflowError) as error:
-        raise ValueError(f"this is no regular expression: {error}.") from None
-    return source
-
-
 def _ascending(ends: tuple[float, float]) -> tuple[float, float]:
     if ends[0] >= ends[1]:
         raise ValueError("give the lowest score and then the highest, as in [0, 10].")
@@ -66,7 +58,7 @@ class ItemSettings(Spec):
     """The field that names an item: `id` if there is one, and else its position."""
     cluster: str | None = None
     """A field whose items are not independent. The sample is then its values."""
-    answer: Annotated[str, AfterValidator(_pattern)] | None = None
+    answer: Pattern | None = None
     """A regular expression. The answer is what its last match captures."""
     range: Annotated[tuple[Number, Number], AfterValidator(_ascending)] = (0, 1)
     """The lowest score and the highest."""

@@ -163,7 +163,7 @@ class ItemTask:
         request = Request(
             tuple(messages),
             self._judge_sampling,
-            settings.judge,
+            None if settings.judge == "self" else settings.judge,
             cue=Cue(None, Simulated(), about=(item.id, answer)),
             invalidity=lambda reply: "malformed" if grade(reply) is None else None,
         )

@@ -10,7 +10,7 @@ from dcf.episode.messages import Cue, Json, Message, Reply, Request
 from dcf.episode.seams import Consult
 from dcf.episode.strict_json import call_object
 from dcf.episode.thinking import separate
-from dcf.files.numbers import number_or_text
+from dcf.protocol.loose import loose
 from dcf.protocol.schema import PREDICT, Condition, Protocol, ReplyLimits
 from dcf.protocol.templates import render, variables_of
 from dcf.tasks.machine.aids import AID_VARIABLES
@@ -69,8 +69,8 @@ class MachineScript:
         return variables
 
     def facts(self, view: View, decision: Decision) -> Json:
-        stated = decision.model_dump() | {k: number_or_text(v) for k, v in decision.other.items()}
-        fields = {name: stated.get(name) for name in self.form.fields}
+        stated = decision.model_dump() | decision.other
+        fields = {name: loose(stated.get(name)) for name in self.form.fields}
         return self.variables(view, decision) | fields
 
     @cached_property
