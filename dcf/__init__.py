@@ -7,7 +7,7 @@ from dcf.errors import DcfError, InputError, RunStopped
 from dcf.version import __version__
 
 if TYPE_CHECKING:
-    from dcf.api import analyze, decisions, episodes, run_study, run_study_async
+    from dcf.api import analyze, compare, decisions, episodes, run_study, run_study_async
     from dcf.episode.context import Context
     from dcf.episode.conversation import Proposal
     from dcf.tasks.machine.extensions import Aid, Tool
@@ -26,6 +26,7 @@ __all__ = [
     "View",
     "__version__",
     "analyze",
+    "compare",
     "decisions",
     "episodes",
     "run_study",

@@ -8,9 +8,9 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
-from dcf.analysis.external import Layout
+from dcf.analysis.external.layout import Layout
 from dcf.analysis.results import Study
-from dcf.analysis.source import analyze_sources
+from dcf.analysis.source import analyze_sources, compare_files
 from dcf.errors import RunStopped
 from dcf.models.connection import Connection
 from dcf.models.python_agent import Agent
@@ -50,6 +50,37 @@ class RunOptions(TypedDict, total=False):
     max_cost: float
     requests_per_minute: float
     patience: float
+
+
+class FileOptions(TypedDict, total=False):
+    """The flags for files of results, by the same names. `score_range` is --range."""
+
+    margin: float | None
+    block_column: str
+    condition_column: str
+    utility_column: str
+    weight_column: str | None
+    tokens_column: str
+    cost_column: str
+    cluster_column: str
+    key_column: str | Sequence[str]
+    where: str | Sequence[str]
+    wide: str | Sequence[str]
+    score_range: str | tuple[float, float]
+    lower_is_better: bool
+    drop_missing: bool
+    decimal: str | None
+
+
+def _several(texts: str | Sequence[str] | None) -> tuple[str, ...]:
+    return (texts,) if isinstance(texts, str) else tuple(texts or ())
+
+
+def _layout(options: Mapping[str, Any]) -> Layout:
+    read: dict[str, Any] = {n: _several(options.get(n)) for n in ("key_column", "where", "wide")}
+    if isinstance(ends := options.get("score_range"), tuple | list):
+        read["score_range"] = ",".join(map(str, ends))
+    return Layout(**{**options, **read})
 
 
 @dataclass
@@ -94,8 +125,7 @@ class _Job:
         return {name: self.options[name] for name in names if name in self.options}
 
     def _texts(self, name: str) -> tuple[str, ...]:
-        value = self.options.get(name) or ()
-        return (value,) if isinstance(value, str) else tuple(value)
+        return _several(self.options.get(name))
 
 
 def run_study(
@@ -120,22 +150,25 @@ def analyze(
     *,
     contrasts: str | Sequence[str] = (),
     price: str | Sequence[str] = (),
-    margin: float | None = None,
-    block_column: str = "block",
-    condition_column: str = "condition",
-    utility_column: str = "utility",
-    weight_column: str | None = None,
-    decimal: str | None = None,
+    **options: Unpack[FileOptions],
 ) -> Study:
-    """The results of a run folder, or of a CSV file.
+    """The results of a run folder, or of a file that holds every condition.
 
     `price` reprices a run's stored tokens, as "IN,OUT" or "MODEL=IN,OUT" in US dollars a million
-    tokens. The arguments after it are for a CSV file.
+    tokens. The other options are for a file.
     """
-    price = [price] if isinstance(price, str) else price
-    contrasts = [contrasts] if isinstance(contrasts, str) else contrasts
-    layout = Layout(block_column, condition_column, utility_column, weight_column, decimal)
-    return analyze_sources([Path(source)], contrasts, layout, margin, price)[0]
+    paths = [Path(source)]
+    return analyze_sources(paths, _several(contrasts), _layout(options), _several(price))[0]
+
+
+def compare(
+    *files: Location, contrasts: str | Sequence[str] = (), **options: Unpack[FileOptions]
+) -> Study:
+    """Pair one file of results a system by item, and set each against the first.
+
+    For example, `compare("old.jsonl", "new.jsonl", margin=0.02).contrasts[0].not_worse`.
+    """
+    return compare_files(list(map(Path, files)), _several(contrasts), _layout(options))
 
 
 def episodes(run: Location) -> "pd.DataFrame":

@@ -4,13 +4,13 @@ from helpers import command, command_json, flat, protocol
 from scipy import stats
 
 import dcf
-from dcf.analysis.inference import infer
+from dcf.analysis.inference import Terms, infer
 from dcf.analysis.intervals import holm
 from dcf.analysis.power import Design
 
 
 def judged(values, margin=2, rare_loss=5.8):
-    return infer(np.array(values, dtype=float), "score", margin, rare_loss)
+    return infer(np.array(values, dtype=float), "score", Terms(margin), rare_loss)
 
 
 @pytest.mark.parametrize("blocks", [3, 10, 14, 40, 150])

@@ -52,7 +52,7 @@ def contrast_result(
 ) -> ContrastResult:
     labels = {"name": contrast.name, "status": status, "at_equal": contrast.at_equal}
     try:
-        _check_spend_is_known(sample, contrast)
+        _check_spend_is_known(sample, contrast, rules)
         mixture = _mixture(sample, contrast, rules)
     except (_UnknownSpend, NoMixture) as reason:
         nothing = dict(no_inference(contrast.metric, str(reason)))
@@ -64,7 +64,7 @@ def contrast_result(
     if sample.items:
         is_lower = rules.lower_is_better or contrast.metric in SPENDS
         found |= wins_and_losses(sample.items, contrast.metric, weights, is_lower)
-    if contrast.metric in (*_SCORES, "net_score"):
+    if contrast.metric in (*_SCORES, "net_score") and "tokens" in sample.metrics:
         extra = {spend: estimate_of(sample, spend, weights, mixture) for spend in SPENDS}
         found["extra_spend"] = extra
         if contrast.metric in _SCORES and not mixture:
@@ -121,8 +121,6 @@ def estimate_of(
     sample: Sample, metric: str, weights: Mapping[str, float], mixture: Mixture | None
 ) -> Estimate | None:
     """The contrast in any other metric, or None if that is unknown."""
-    if metric not in sample.metrics:
-        return None
     if mixture is None:
         return known_mean(sample.differences(metric, weights))
     if metric == mixture.at_equal:
@@ -140,11 +138,13 @@ def spend_behind(contrast: Contrast) -> str | None:
     return contrast.at_equal or own
 
 
-def _check_spend_is_known(sample: Sample, contrast: Contrast) -> None:
+def _check_spend_is_known(sample: Sample, contrast: Contrast, rules: Rules) -> None:
     spend, names = spend_behind(contrast), (*contrast.weights, *contrast.against)
     if spend and (unknown := sample.unknown(spend, names)):
         cure = "Some calls reported no token counts."
-        if not sample.unknown("tokens", tuple(unknown)):
+        if not rules.conditions:
+            cure = "Fill in its column, or name one with --tokens-column or --cost-column."
+        elif not sample.unknown("tokens", tuple(unknown)):
             cure = "Give a price, as in `dcf analyze --price IN,OUT`."
         raise _UnknownSpend(
             f"The spend in {SPEND_WORDS[spend]} is unknown for {', '.join(unknown)}. {cure}"
@@ -175,14 +175,26 @@ def _break_even(gain: float | None, extra: Estimate | None) -> float | None:
 
 
 def asked_of_run(expressions: Sequence[str], protocol: Protocol) -> list[Contrast]:
+    contrasts = asked_with_metrics(expressions, list(protocol.conditions), get_args(Metric))
+    if protocol.points_per_usd is None and any(c.metric == "net_score" for c in contrasts):
+        raise InputError("net_score needs `points_per_usd`, which this run's protocol lacks.")
+    return contrasts
+
+
+def asked_with_metrics(
+    expressions: Sequence[str], conditions: Sequence[str], known: Sequence[str]
+) -> list[Contrast]:
     """Each may end in a metric, as in `b - a (usd)`."""
     contrasts = []
     for text in expressions:
         ending = re.search(rf"\s\(({'|'.join(get_args(Metric))})\)\s*$", text)
         expression, metric = (text[: ending.start()], ending[1]) if ending else (text, "score")
-        if metric == "net_score" and protocol.points_per_usd is None:
-            raise InputError("net_score needs `points_per_usd`, which this run's protocol lacks.")
-        (plain,) = asked_contrasts([expression], list(protocol.conditions))
+        if metric not in known:
+            raise InputError(
+                f"These results have no {metric}. A file has its score, and the tokens and usd "
+                "that --tokens-column and --cost-column name."
+            )
+        (plain,) = asked_contrasts([expression], conditions)
         contrasts.append(
             plain.model_copy(update={"name": " ".join(text.split()), "metric": metric})
         )

@@ -3,26 +3,62 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from dcf.analysis.external import Layout, analyze_table
+from dcf.analysis.external.layout import Layout
 from dcf.analysis.repricing import read_prices
 from dcf.analysis.results import Study
 from dcf.analysis.study import analyze_run
+from dcf.errors import InputError
 from dcf.run.verify import open_run
 
 
+def is_run(path: Path) -> bool:
+    is_named_as_file = path.suffix.lower() in (".csv", ".tsv", ".jsonl", ".json", ".eval")
+    return path.is_dir() or not (path.exists() or is_named_as_file)
+
+
 def analyze_sources(
-    paths: Sequence[Path],
-    contrasts: Sequence[str],
-    layout: Layout,
-    margin: float | None,
-    price: Sequence[str] = (),
+    paths: Sequence[Path], contrasts: Sequence[str], layout: Layout, price: Sequence[str] = ()
 ) -> list[Study]:
-    """`layout` and `margin` are for CSV files, and `price` is for runs."""
-    folders = [path for path in paths if path.is_dir() or not path.exists()]
+    """`layout` is for files, and `price` is for runs."""
+    folders = list(filter(is_run, paths))
+    if len(folders) == len(paths):
+        check_unused(layout)
     prices = read_prices(price, (open_run(folder).manifest for folder in folders))
     return [
         analyze_run(open_run(path), contrasts, prices)
         if path in folders
-        else analyze_table(path, layout, contrasts, margin)
+        else _of_files([path], layout, contrasts)
         for path in paths
     ]
+
+
+def check_unused(layout: Layout) -> None:
+    """On a run, these would be ignored, and leave a result that only looks as asked."""
+    chosen = (layout.where, layout.cluster_column, layout.key_column, layout.score_range)
+    if any(chosen) or layout.lower_is_better:
+        raise InputError(
+            "--where, --range, --lower-is-better and the column flags are for files of results. "
+            "A run's analysis was fixed by its protocol; `dcf export` gives its episodes as a file."
+        )
+
+
+def compare_files(paths: Sequence[Path], contrasts: Sequence[str], layout: Layout) -> Study:
+    """One file a system. The first is the baseline."""
+    for folder in filter(Path.is_dir, paths):
+        raise InputError(
+            f"{folder} is a folder, and `dcf compare` takes one file of results a system. "
+            "For a run's own contrasts, use `dcf analyze`."
+        )
+    if len(paths) < 2:
+        raise InputError(
+            "Give two files or more, the baseline first. "
+            "For one file that holds every system, use `dcf analyze`."
+        )
+    return _of_files(paths, layout, contrasts)
+
+
+def _of_files(paths: Sequence[Path], layout: Layout, contrasts: Sequence[str]) -> Study:
+    # Imported here, so that a run does not wait for pandas.
+    from dcf.analysis.external.study import analyze_files
+
+    return analyze_files(paths, layout, contrasts)

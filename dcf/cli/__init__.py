@@ -23,7 +23,7 @@ app = typer.Typer(
 )
 for panel, names in {
     "Run": "run_study benchmark repair",
-    "Read": "analyze report show export verify power",
+    "Read": "analyze compare report show export verify power",
     "Design": "init validate solve generate schema",
 }.items():
     for name in names.split():

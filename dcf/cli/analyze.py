@@ -5,39 +5,32 @@ from typing import Annotated
 
 import typer
 
+from dcf.analysis.external.layout import Layout
 from dcf.cli import options as o
+from dcf.cli.columns import reading_files
 from dcf.errors import InputError
 
 
+@reading_files
 def analyze(
+    layout: Layout,
     sources: Annotated[
-        list[Path], typer.Argument(metavar="RUN_OR_CSV...", help="Run folders or CSV files.")
+        list[Path],
+        typer.Argument(metavar="RUN_OR_FILE...", help="Run folders or files of results."),
     ],
     output_format: o.Formatted = o.Format.table,
-    contrast: Annotated[
-        list[str] | None, o.option("An exploratory contrast, such as 'b - a' or 'b - a (usd)'.")
-    ] = None,
+    contrast: o.Contrasts = None,
     by_configuration: Annotated[
         bool, o.option("Add each configuration's diagnostics.", None, "--by-configuration")
     ] = False,
-    block_column: o.BlockColumn = "block",
-    condition_column: o.ConditionColumn = "condition",
-    utility_column: o.UtilityColumn = "utility",
-    weight_column: o.WeightColumn = None,
-    decimal: o.Decimal = None,
-    margin: Annotated[float | None, o.option("The equivalence margin.", o.CSV, min=1e-12)] = None,
-    price: Annotated[
-        list[str] | None,
-        o.option("Reprice stored tokens: [MODEL=]IN,OUT, in US dollars a million tokens."),
-    ] = None,
+    price: o.Reprice = None,
+    require: o.Require = None,
 ) -> None:
     """Print scores, contrasts and diagnostics: one set of tables a study, never pooled."""
-    from dcf.analysis.external import Layout
-    from dcf.analysis.source import analyze_sources
+    from dcf.analysis.source import analyze_sources, is_run
     from dcf.cli.output import emit_studies
 
-    if margin is not None and not any(path.is_file() for path in sources):
+    if layout.margin is not None and all(map(is_run, sources)):
         raise InputError("--margin is for CSV files. A run's margin was fixed by its protocol.")
-    layout = Layout(block_column, condition_column, utility_column, weight_column, decimal)
-    studies = analyze_sources(sources, contrast or (), layout, margin, price or ())
-    emit_studies(studies, output_format, by_configuration)
+    studies = analyze_sources(sources, contrast or (), layout, price or ())
+    emit_studies(studies, output_format, by_configuration, require)

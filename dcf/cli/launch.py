@@ -1,13 +1,12 @@
 """The flags that every command that calls models takes, and running one plan under them."""
 
-import functools
-import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dcf.cli import options as o
+from dcf.cli.flags import taking
 from dcf.errors import RunStopped
 
 if TYPE_CHECKING:
@@ -92,16 +91,4 @@ class Launcher:
             tell(f"{folder} was finished already, so no call was made. For a new run, give --out.")
 
 
-def launching(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the Launcher's fields as flags, in place of its first argument."""
-    _, *own = inspect.signature(command).parameters.values()
-    flags = inspect.signature(Launcher).parameters
-
-    @functools.wraps(command)
-    def with_flags(**given: Any) -> None:
-        command(Launcher(**{name: given.pop(name) for name in flags}), **given)
-
-    parameters = [*own, *flags.values()]
-    vars(with_flags)["__signature__"] = inspect.Signature(parameters)
-    with_flags.__annotations__ = {each.name: each.annotation for each in parameters}
-    return with_flags
+launching = taking(Launcher)

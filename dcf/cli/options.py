@@ -20,6 +20,12 @@ class PlainFormat(StrEnum):
     json = "json"
 
 
+class Requirement(StrEnum):
+    better = "better"
+    not_worse = "not-worse"
+    equivalent = "equivalent"
+
+
 def option(text: str, panel: str | None = None, *names: str, **settings: Any) -> Any:
     return typer.Option(*names, help=text, rich_help_panel=panel, show_default=False, **settings)
 
@@ -82,10 +88,11 @@ Notes = Annotated[
     list[str] | None, option("A remark to store, such as a model's revision.", None, "--note")
 ]
 
-CSV = "CSV files"
-
-BlockColumn = Annotated[str, option("The column that names the block.", CSV)]
-ConditionColumn = Annotated[str, option("The column that names the condition.", CSV)]
-UtilityColumn = Annotated[str, option("The column of results; higher is better.", CSV)]
-WeightColumn = Annotated[str | None, option("The column of weights, or none.", CSV)]
-Decimal = Annotated[str | None, option("The decimal mark, where it is ambiguous.", CSV)]
+Contrasts = Annotated[
+    list[str] | None, option("An exploratory contrast, such as 'b - a' or 'b - a (usd)'.")
+]
+Reprice = Annotated[
+    list[str] | None,
+    option("Reprice stored tokens: [MODEL=]IN,OUT, in US dollars a million tokens."),
+]
+Require = Annotated[Requirement | None, option("Exit 1 unless the first contrast shows this.")]

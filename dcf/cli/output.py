@@ -8,6 +8,7 @@ from typing import Any
 
 from rich.console import Console
 
+from dcf.analysis.requirement import enforce
 from dcf.analysis.results import Study
 from dcf.errors import DcfError, InputError
 from dcf.report.leaderboard import leaderboard_page
@@ -26,13 +27,18 @@ def emit_page(page: Page, format_name: str = "table") -> None:
         emit_text({"markdown": markdown, "latex": latex}[format_name](page))
 
 
-def emit_studies(studies: Sequence[Study], format_name: str, details: bool = False) -> None:
+def emit_studies(
+    studies: Sequence[Study], format_name: str, details: bool = False, require: str | None = None
+) -> None:
     if format_name == "json":
         emit_json({"studies": [study.model_dump(mode="json") for study in studies]})
     elif format_name == "csv":
         emit_text(studies_csv(studies))
     else:
         emit_page(studies_page(studies, details), format_name)
+    if require:
+        for study in studies:
+            enforce(require, study)
 
 
 def emit_leaderboard(

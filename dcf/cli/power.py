@@ -5,12 +5,18 @@ from typing import Annotated
 
 import typer
 
+from dcf.analysis.external.layout import Layout
 from dcf.cli import options as o
+from dcf.cli.columns import reading_files
 from dcf.errors import InputError
 
 
+@reading_files
 def power(
-    pilot: Annotated[Path | None, typer.Argument(help="A pilot's run folder or CSV file.")] = None,
+    layout: Layout,
+    pilot: Annotated[
+        Path | None, typer.Argument(help="A pilot's run folder or file of results.")
+    ] = None,
     sd: Annotated[
         float | None, o.option("Instead: the sd of a block's difference.", min=1e-9, max=1e9)
     ] = None,
@@ -24,9 +30,6 @@ def power(
     effect: Annotated[
         float | None, o.option("The effect to detect: the margin by default.")
     ] = None,
-    margin: Annotated[
-        float | None, o.option("The margin, if not the protocol's.", min=1e-12)
-    ] = None,
     target: Annotated[
         float, typer.Option("--power", help="The power wanted.", min=0.5, max=0.99)
     ] = 0.8,
@@ -36,22 +39,13 @@ def power(
     cost_per_block: Annotated[
         float | None, o.option("US dollars, if not the pilot's.", min=0)
     ] = None,
-    block_column: o.BlockColumn = "block",
-    condition_column: o.ConditionColumn = "condition",
-    utility_column: o.UtilityColumn = "utility",
-    weight_column: o.WeightColumn = None,
-    decimal: o.Decimal = None,
     output_format: o.PlainFormatted = o.PlainFormat.table,
-    price: Annotated[
-        list[str] | None,
-        o.option("Reprice stored tokens: [MODEL=]IN,OUT, in US dollars a million tokens."),
-    ] = None,
+    price: o.Reprice = None,
 ) -> None:
     """Work out the blocks, calls and cost that a study needs, or what a budget can detect."""
     import math
     from dataclasses import replace
 
-    from dcf.analysis.external import Layout
     from dcf.analysis.power_plan import (
         affordable_blocks,
         basis_of_pilot,
@@ -65,15 +59,15 @@ def power(
     from dcf.report.power_page import power_page
     from dcf.run.plan import draft_manifest
 
+    margin = layout.margin
     numbers = [n for n in (sd, effect, margin, target, max_cost, cost_per_block) if n is not None]
     if effect == 0 or not all(map(math.isfinite, numbers)):
         raise InputError("Every number must be finite, and --effect must not be 0.")
     if pilot is not None and sd is None:
-        layout = Layout(block_column, condition_column, utility_column, weight_column, decimal)
-        (study,) = analyze_sources([pilot], (), layout, margin, price or ())
+        (study,) = analyze_sources([pilot], (), layout, price or ())
         names = [each.name for each in study.contrasts]
         if contrast and contrast not in names:
-            (study,) = analyze_sources([pilot], [contrast], layout, margin, price or ())
+            (study,) = analyze_sources([pilot], [contrast], layout, price or ())
         index = names.index(contrast) if contrast in names else -1 if contrast else 0
         basis = basis_of_pilot(study, index)
     elif price:

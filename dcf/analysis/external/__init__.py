@@ -1,0 +1,1 @@
+"""Paired results from elsewhere: CSV, JSON Lines and Inspect AI logs."""

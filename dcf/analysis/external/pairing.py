@@ -1,0 +1,171 @@
+"""Pairing the rows of one file or several by item. Nothing is dropped unless that is asked."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from dcf.analysis.external.rows import Rows
+from dcf.analysis.intervals import Values
+from dcf.errors import InputError
+from dcf.files.sheet import each_distinct
+from dcf.protocol.schema import MAX_CONDITIONS
+
+_DROP = "or give --drop-missing to leave such items out under every condition"
+
+
+@dataclass(frozen=True)
+class Pairs:
+    frame: pd.DataFrame
+    """The rows that count."""
+    conditions: tuple[str, ...]
+    metrics: dict[str, Values]
+    """Each is item × condition."""
+    clusters: list[str] | None
+    passes: int
+    """The most rows that any item has under one condition."""
+    dropped: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+
+def paired(files: Sequence[Rows], drop_missing: bool) -> Pairs:
+    frame = pd.concat([rows.frame.assign(file=np.int8(n)) for n, rows in enumerate(files)])
+    frame = frame.rename_axis("line").reset_index()
+    frame, merged = _with_one_spelling(frame, are_files_conditions=len(files) > 1)
+    conditions = tuple(frame["condition"].unique())
+    if len(conditions) > MAX_CONDITIONS:
+        raise InputError(
+            f"{files[0].sheet.path} has {len(conditions):,} conditions, past the limit of "
+            f"{MAX_CONDITIONS}. Check --condition-column."
+        )
+    for column in ("doc_hash", "cluster"):
+        _check_agreement(files, frame, column)
+    dropped = _incomplete(files, frame, conditions, drop_missing)
+    frame = frame[~frame["item"].isin(dropped)] if dropped else frame
+    if frame.empty:
+        raise InputError("No item has a result under every condition. Check that the ids match.")
+    item, ids = pd.factorize(frame["item"])
+    cell = item * len(conditions) + pd.Index(conditions).get_indexer(pd.Index(frame["condition"]))
+
+    def sums(values: "pd.Series[float] | None") -> Values:
+        return np.bincount(cell, values).reshape(len(ids), len(conditions)).astype(float)
+
+    weights, counts = frame["weight"], sums(None)
+    metrics = {
+        name: sums(frame[name] * weights) / sums(weights)
+        for name in ("score", "tokens", "usd")
+        if name in frame
+    }
+    clusters = frame.drop_duplicates("item")["cluster"].tolist() if "cluster" in frame else None
+    warnings = (*merged, *_unevenness(counts, ids, files[0].key), *_dropping(dropped))
+    return Pairs(frame, conditions, metrics, clusters, int(counts.max()), dropped, warnings)
+
+
+def _with_one_spelling(
+    frame: pd.DataFrame, are_files_conditions: bool
+) -> tuple[pd.DataFrame, list[str]]:
+    """Ids that differ only in case are one id only where that is what makes the rows pair up."""
+    if not are_files_conditions:
+        frame = frame.assign(condition=_as_first_spelt(frame["condition"]))
+    items = _as_first_spelt(frame["item"])
+    respelt = frame["item"][items != frame["item"]]
+    if respelt.empty or _is_complete(frame) or not _is_complete(frame.assign(item=items)):
+        return frame, []
+    warning = (
+        f"Ids that differ only in case were merged, such as '{respelt.iloc[0]}' and "
+        f"'{items[respelt.index[0]]}', since they do not pair up otherwise."
+    )
+    return frame.assign(item=items), [warning]
+
+
+def _as_first_spelt(labels: "pd.Series[str]") -> "pd.Series[str]":
+    spellings: dict[str, str] = {}
+    return each_distinct(labels, lambda text: spellings.setdefault(text.casefold(), text))
+
+
+def _is_complete(frame: pd.DataFrame) -> bool:
+    cells = frame.groupby(["item", "condition"], sort=False).ngroups
+    return cells == frame["item"].nunique() * frame["condition"].nunique()
+
+
+def _error(files: Sequence[Rows], row: "pd.Series", message: str) -> InputError:
+    return files[int(row["file"])].sheet.error(row["line"], message)
+
+
+def _check_agreement(files: Sequence[Rows], frame: pd.DataFrame, column: str) -> None:
+    if column not in frame:
+        return
+    known = frame[frame[column].notna() & (frame[column] != "")].drop_duplicates(["item", column])
+    if len(clashes := known[known.duplicated("item")]):
+        row = clashes.iloc[0]
+        what = "is in two clusters" if column == "cluster" else "names two different questions"
+        raise _error(
+            files,
+            row,
+            f"{files[0].key} '{row['item']}' {what}. Give results on the same items, or add the "
+            "column that tells them apart with --key-column.",
+        )
+
+
+def _incomplete(
+    files: Sequence[Rows], frame: pd.DataFrame, conditions: Sequence[str], drop_missing: bool
+) -> tuple[str, ...]:
+    """The items with a failed row, or with no row under some condition."""
+    failed = frame[frame["fault"] != ""]
+    if len(failed) and not drop_missing:
+        row = failed.iloc[0]
+        epoch = f", pass {row['pass']}" if "pass" in row else ""
+        raise _error(
+            files,
+            row,
+            f"{row['fault']}, so {files[0].key} '{row['item']}'{epoch} has no result for "
+            f"'{row['condition']}'. Correct it, {_DROP}.{_all_of(failed['item'])}",
+        )
+    present = frame.loc[frame["weight"] > 0, ["item", "condition"]].drop_duplicates()
+    counts = present["item"].value_counts()
+    lacking = frame[~frame["item"].isin(counts.index[counts == len(conditions)])]
+    if len(lacking) and not drop_missing:
+        raise _no_partner(files, frame, lacking)
+    return tuple(dict.fromkeys([*failed["item"], *lacking["item"].unique()]))
+
+
+def _no_partner(files: Sequence[Rows], frame: pd.DataFrame, lacking: pd.DataFrame) -> InputError:
+    row, sizes = lacking.iloc[0], frame["condition"].value_counts(ascending=True)
+    own = lacking[lacking["item"] == row["item"]].groupby("condition")["weight"].sum()
+    name = next(name for name in sizes.index if not own.get(name))
+    hint = _all_of(lacking["item"])
+    if sizes.iloc[0] == 1 < frame["item"].nunique():
+        line = frame["line"][frame["condition"] == sizes.index[0]].iloc[0]
+        hint = f" Only row {line} has '{sizes.index[0]}'."
+    what = "row of weight above 0" if name in own else "row"
+    message = (
+        f"{files[0].key} '{row['item']}' has no {what} for '{name}'. Add the partner, {_DROP}."
+    )
+    return _error(files, row, message + hint)
+
+
+def _all_of(items: "pd.Series[str]") -> str:
+    ids = list(items.unique())
+    return f" There are {len(ids):,}: {_listed(ids)}." if len(ids) > 1 else ""
+
+
+def _listed(ids: Sequence[str]) -> str:
+    return ", ".join(f"'{each}'" for each in ids[:10]) + " and more" * (len(ids) > 10)
+
+
+def _dropping(dropped: Sequence[str]) -> Iterator[str]:
+    if dropped:
+        yield (
+            f"{len(dropped):,} item(s) lack a result, and were dropped under every condition: "
+            f"{_listed(dropped)}. If a failure depends on the system, the estimate is biased."
+        )
+
+
+def _unevenness(counts: Values, ids: "pd.Index[str]", key: str) -> Iterator[str]:
+    if len(uneven := ids[np.ptp(counts, axis=1) > 0]):
+        yield (
+            f"In {len(uneven)} {'block' if key == 'block' else 'item'}(s), first '{uneven[0]}', "
+            "the conditions have different numbers of rows. If failed episodes were dropped, the "
+            "estimate may be biased."
+        )

@@ -1,0 +1,256 @@
+"""From a sheet to one row for each result, with the same columns whatever the file."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from dcf.analysis.external import layout as usual
+from dcf.analysis.external.layout import Layout
+from dcf.errors import InputError, suggestion
+from dcf.files.sheet import Sheet, each_distinct, folded, is_number, number_columns
+
+_SCORE_WORDS = {
+    **dict.fromkeys(("true", "pass", "passed", "yes", "correct", "c", "wahr", "vrai"), 1.0),
+    **dict.fromkeys(
+        ("false", "fail", "failed", "no", "incorrect", "i", "n", "falsch", "faux"), 0.0
+    ),
+    "p": 0.5,
+}
+_BLANKS = ("", "nan", "na", "n/a", "#n/a", "null", "none", "error")
+_UNKNOWN = dict.fromkeys(_BLANKS, np.nan)
+
+
+@dataclass(frozen=True)
+class Rows:
+    sheet: Sheet
+    frame: pd.DataFrame
+    """Indexed by line. A row without a result has a `fault` that says why."""
+    key: str
+    """The column that names the item or block."""
+    warnings: tuple[str, ...]
+    notes: tuple[str, ...]
+
+
+def result_rows(sheet: Sheet, layout: Layout, is_one_system: bool) -> Rows:
+    sheet = _selected(sheet, layout.where)
+    if sheet.has("run_hash") and sheet.column("run_hash").nunique() > 1:
+        raise InputError(
+            f"{sheet.path} holds several runs, and runs are never pooled. Give a file each."
+        )
+    # In dcf's own export of an item run, a block is a pass.
+    is_export = sheet.has("run_hash") and sheet.has("item")
+    names = usual.ITEM_NAMES[is_export:]
+    key = _required(sheet, layout.block_column, names, "--block-column")
+    shared = _shared_columns(sheet, layout, key)
+    if not is_one_system and (systems := _wide_columns(sheet, layout, key)):
+        frame = pd.concat([_wide_rows(sheet, layout, shared, key, name) for name in systems])
+        note = f"Each of these columns is a condition: {', '.join(systems)}."
+        return Rows(sheet, frame, key, tuple(_averaged(sheet, shared, key, systems)), (note,))
+    conditions = _conditions(sheet, layout, is_one_system)
+    score = _score_column(sheet, layout)
+    spend = _spend_columns(sheet, layout, score)
+    weight = _weight_column(sheet, layout, score)
+    frame = shared.assign(condition=conditions).assign(
+        **_scores(sheet, layout, key, score, weight), **_spends(sheet, layout, spend)
+    )
+    used = [score, weight or "", *spend["tokens"], *spend["usd"]]
+    weighting = f"weighted by '{weight}'" if weight else "with equal weights"
+    unit = "a block" if folded(key) == "block" else "an item"
+    notes = [f"Rows within {unit} and condition are averaged, {weighting}."]
+    notes += [] if score == "utility" else [f"The score is the column '{score}'."]
+    notes += [f"The column '{name}' is read as US dollars." for name in spend["usd"]]
+    return Rows(sheet, frame, key, tuple(_averaged(sheet, frame, key, used)), tuple(notes))
+
+
+def _required(sheet: Sheet, given: str | None, names: Sequence[str], flag: str) -> str:
+    names = [given] if given else names
+    if found := sheet.first_of(names):
+        return found
+    hint = suggestion(names[0], [cell[:40] for cell in sheet.header])
+    raise sheet.error(
+        sheet.header_line, f"no column is named '{names[0]}'. {hint} Name it with {flag}."
+    )
+
+
+def _selected(sheet: Sheet, filters: Sequence[str]) -> Sheet:
+    for text in filters:
+        name, equals, value = text.partition("=")
+        if not (name and equals):
+            raise InputError(f"--where takes COLUMN=VALUE, as in filter=strict, not '{text}'.")
+        cells = sheet.column(_required(sheet, name, (), "--where"))
+        kept = each_distinct(cells, folded) == folded(value)
+        if not kept.any():
+            raise InputError(
+                f"{sheet.path}: no row has {name} '{value}'. {suggestion(value, cells.unique())}"
+            )
+        sheet = sheet.only(kept)
+    return sheet
+
+
+def _labels(sheet: Sheet, name: str) -> "pd.Series[str]":
+    cells = sheet.column(name)
+    if len(empty := cells.index[cells == ""]):
+        raise sheet.error(empty[0], f"{name} is empty. Fill it in, or remove the row.")
+    return cells
+
+
+def _shared_columns(sheet: Sheet, layout: Layout, key: str) -> pd.DataFrame:
+    items = _labels(sheet, key)
+    for name in layout.key_column:
+        items = items + " / " + _labels(sheet, _required(sheet, name, (), "--key-column"))
+    columns = {"item": items}
+    if layout.cluster_column:
+        name = _required(sheet, layout.cluster_column, (), "--cluster-column")
+        columns["cluster"] = each_distinct(_labels(sheet, name), folded)
+    if sheet.has("doc_hash"):
+        columns["doc_hash"] = sheet.column("doc_hash")
+    if repeat := sheet.first_of(usual.PASS_NAMES):
+        columns["pass"] = sheet.column(repeat)
+    return pd.DataFrame(columns)
+
+
+def _conditions(sheet: Sheet, layout: Layout, is_one_system: bool) -> "pd.Series[str] | str":
+    if is_one_system and not (layout.condition_column or sheet.first_of(usual.CONDITION_NAMES)):
+        return ""
+    flag = "--condition-column" + ", or give a file a system to `dcf compare`" * (not is_one_system)
+    return _labels(sheet, _required(sheet, layout.condition_column, usual.CONDITION_NAMES, flag))
+
+
+def _score_column(sheet: Sheet, layout: Layout) -> str:
+    given = layout.utility_column
+    if given:
+        return sheet.first_of([given, f"score_{given}"]) or _required(
+            sheet, given, (), "--utility-column"
+        )
+    listed = sheet.column("metrics").iloc[0].split(",") if sheet.has("metrics") else []
+    found = [name for name in listed if sheet.has(name)]
+    found = found or [n for n in sheet.header if n.startswith("score_") or n in usual.SCORE_NAMES]
+    if len(found) > 1 and not sheet.first_of(("utility", "score")):
+        raise InputError(
+            f"{sheet.path} has several scores: {', '.join(found)}. Pick one with --utility-column."
+        )
+    return _required(sheet, None, ("utility", "score", *found), "--utility-column")
+
+
+def _wide_columns(sheet: Sheet, layout: Layout, key: str) -> list[str]:
+    if layout.wide:
+        given = (name.strip() for names in layout.wide for name in names.split(","))
+        return [_required(sheet, name, (), "--wide") for name in dict.fromkeys(given)]
+    is_long = sheet.first_of((*usual.CONDITION_NAMES, *usual.SCORE_NAMES, "metrics"))
+    if is_long or layout.condition_column or layout.utility_column:
+        return []
+    taken = {key, layout.cluster_column or "", *layout.key_column, *usual.PASS_NAMES, "weight", ""}
+    spends = (*usual.COST_NAMES, "tokens")
+    found = [
+        spelling
+        for name, spelling in zip(sheet.header, sheet.spellings, strict=True)
+        if name not in map(folded, taken) and not name.endswith(spends)
+        if any(is_number(t) or t.casefold() in _SCORE_WORDS for t in sheet.column(name)[:100])
+    ]
+    return found if len(found) > 1 else []
+
+
+def _wide_rows(
+    sheet: Sheet, layout: Layout, shared: pd.DataFrame, key: str, name: str
+) -> pd.DataFrame:
+    tokens = sheet.first_of([f"{name}_tokens"])
+    cost = sheet.first_of([f"{name}_{ending}" for ending in usual.COST_NAMES])
+    spend = {"tokens": [tokens] if tokens else [], "usd": [cost] if cost else []}
+    scores = _scores(sheet, layout, key, name, _weight_column(sheet, layout, name))
+    return shared.assign(condition=name).assign(**scores, **_spends(sheet, layout, spend))
+
+
+def _weight_column(sheet: Sheet, layout: Layout, score: str) -> str | None:
+    if layout.weight_column is None:
+        return "weight" if sheet.has("weight") and folded(score) != "weight" else None
+    if folded(layout.weight_column) == folded(score):
+        raise InputError(f"'{score}' cannot weight itself. Leave out --weight-column.")
+    if layout.weight_column == "none":
+        return None
+    return _required(sheet, layout.weight_column, (), "--weight-column")
+
+
+def _scores(
+    sheet: Sheet, layout: Layout, key: str, score: str, weight: str | None
+) -> dict[str, "pd.Series"]:
+    words = [_SCORE_WORDS | _UNKNOWN, {}]
+    columns = dict(zip(filter(None, [score, weight]), words, strict=False))
+    values, *weights = number_columns(sheet, columns, layout.decimal)
+    shares = weights[0] if weights else pd.Series(1.0, values.index)
+    if len(negative := shares.index[shares < 0]):
+        raise sheet.error(negative[0], f"{weight} is below 0.")
+    faults = pd.Series("", values.index, dtype=object)
+    if (unscored := values.isna()).any():
+        faults[unscored] = f"{score} '" + sheet.column(score)[unscored] + "' is not a number"
+    if sheet.has("error") and folded(key) != "block" and folded(score) != "error":
+        errors = each_distinct(sheet.column("error"), _as_fault)
+        faults = errors.where(errors != "", faults)
+    return {"score": values, "weight": shares, "fault": faults}
+
+
+def _as_fault(text: str) -> str:
+    is_fine = text.casefold() in (*_BLANKS[:-1], "false", "no", "-") or is_number(text)
+    return "" if is_fine and text != "1" else f"it ended in an error ({text[:80]})"
+
+
+def _spend_columns(sheet: Sheet, layout: Layout, score: str) -> dict[str, list[str]]:
+    tokens = next((list(ns) for ns in usual.TOKEN_NAMES if all(map(sheet.has, ns))), [])
+    # In dcf's own exports, `cost` is in points.
+    cost = sheet.first_of(("usd",) if sheet.has("run_hash") else usual.COST_NAMES)
+    found = {"tokens": tokens, "usd": [cost] if cost else []}
+    for spend, given, flag in (
+        ("tokens", layout.tokens_column, "--tokens-column"),
+        ("usd", layout.cost_column, "--cost-column"),
+    ):
+        if given:
+            names = [] if given == "none" else given.split("+")
+            found[spend] = [_required(sheet, name, (), flag) for name in names]
+        elif folded(score) in found[spend] or not _are_numbers(sheet, layout, found[spend]):
+            found[spend] = []
+    return found
+
+
+def _are_numbers(sheet: Sheet, layout: Layout, names: Sequence[str]) -> bool:
+    """A column that the user did not name must never be the reason to refuse a file."""
+    try:
+        number_columns(sheet, dict.fromkeys(names, _UNKNOWN), layout.decimal)
+    except InputError:
+        return False
+    return True
+
+
+def _spends(
+    sheet: Sheet, layout: Layout, columns: dict[str, list[str]]
+) -> dict[str, "pd.Series[float]"]:
+    return {
+        spend: pd.concat(
+            number_columns(sheet, dict.fromkeys(names, _UNKNOWN), layout.decimal), axis=1
+        ).sum(axis=1, skipna=False)
+        for spend, names in columns.items()
+        if names
+    }
+
+
+def _averaged(sheet: Sheet, frame: pd.DataFrame, key: str, used: Sequence[str]) -> Iterator[str]:
+    """A warning, if rows that will be averaged are something other than repeats."""
+    groups = frame.groupby([n for n in ("item", "condition", "pass") if n in frame], sort=False)
+    if sheet.has("run_hash") or groups.ngroups == len(frame):
+        return
+    cell = groups.ngroup().to_numpy()
+    first = np.unique(cell, return_index=True)[1][cell]
+    differing = {}
+    for name in sheet.header:
+        if name and name not in map(folded, (key, *used)) and sheet.header.count(name) == 1:
+            codes, values = pd.factorize(sheet.column(name))
+            if (codes != codes[first]).any():
+                is_telling = len(pd.unique(cell * len(values) + codes)) == len(cell)
+                differing[name] = (not is_telling, len(values), values[0][:40])
+    if names := sorted(differing, key=differing.__getitem__)[:3]:
+        yield (
+            f"In {sheet.path.name}, rows of one {key} and condition differ in "
+            f"{', '.join(map(repr, names))}, and were averaged. To keep some, give --where "
+            f"'{names[0]}={differing[names[0]][2]}'. If they are different items, give "
+            f"--key-column '{names[0]}'."
+        )
