@@ -4,7 +4,7 @@
 
 Every episode that a simulated agent can play is enumerated with its exact chance and graded by
 dcf. Studies are drawn from those chances, so the true effect is known, and judged by dcf's `infer`.
---write puts the tables into docs/statistics.md and docs/cost.md.
+--write puts the tables into docs/calibration.md.
 """
 
 import argparse
@@ -33,6 +33,7 @@ from dcf.tasks.machine.policies import Chances, Move, chances
 from dcf.tasks.machine.solver import Position, Solver, solve
 from dcf.tasks.machine.trajectory import Decision, MachineTrajectory, Step
 
+CALIBRATION_PAGE = Path(__file__).parent.parent / "docs/calibration.md"
 MARGIN = 2.0
 METRICS = ("score", "adjusted_score")
 FIRST_CALL, EACH_STEP = 900, 120
@@ -385,12 +386,11 @@ def main() -> None:
     parser.add_argument("--only-cost", action="store_true")
     parser.add_argument("--write", action="store_true")
     options = parser.parse_args()
-    pages = {} if options.only_cost else {"statistics.md": verdict_tables(options.studies)}
-    pages["cost.md"] = {"equal-spend": equal_spend_table(options.studies)}
-    for file, tables in pages.items():
-        print(*tables.values(), sep="\n\n", end="\n\n")
-        if options.write:
-            write_tables(Path(__file__).parent.parent / "docs" / file, tables)
+    tables = {} if options.only_cost else verdict_tables(options.studies)
+    tables["equal-spend"] = equal_spend_table(options.studies)
+    print(*tables.values(), sep="\n\n")
+    if options.write:
+        write_tables(CALIBRATION_PAGE, tables)
 
 
 def write_tables(page: Path, tables: dict[str, str]) -> None:

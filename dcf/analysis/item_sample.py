@@ -36,7 +36,7 @@ def _jackknifed(values: Values, index: NDArray[np.intp]) -> Values:
     """
     sizes = np.bincount(index)[:, None]
     if len(sizes) < 2:
-        return values.mean(axis=0, keepdims=True)
+        return np.atleast_2d(np.asarray(values.mean(axis=0), dtype=float))
     totals = np.stack([np.bincount(index, column) for column in values.T], axis=1)
     without = (totals.sum(axis=0) - totals) / (len(values) - sizes)
     rows: Values = values.mean(axis=0) + (len(sizes) - 1) * (without.mean(axis=0) - without)

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 from scipy.optimize import brentq
@@ -27,12 +27,13 @@ class Design:
     margin: float | None
     """None for a spend, which is never shown to be equivalent."""
     rare_loss: float | None
+    most: ClassVar[int] = MAX_BLOCKS
 
     def power(self, goal: Goal, effect: float, blocks: int) -> float:
         """The chance of the verdict, averaged over the deviations that the pilot leaves open."""
-        truths = self.sd / _spread(self.pilot_blocks) if self.pilot_blocks else np.array([self.sd])
+        truths = self.sd / spread(self.pilot_blocks) if self.pilot_blocks else np.array([self.sd])
         error = truths[:, None] / np.sqrt(blocks)
-        seen = error * _spread(blocks)
+        seen = error * spread(blocks)
         critical = stdtrit(blocks - 1, 0.975)
         if goal == "detect":
             return float(ndtr((abs(effect) - critical * seen) / error).mean())
@@ -47,7 +48,7 @@ class Design:
 
     def blocks_for(self, goal: Goal, effect: float, power: float) -> int | None:
         """The blocks that come nearest to that power, or None if the limit on blocks is too few."""
-        sizes = range(2, MAX_BLOCKS + 1)
+        sizes = range(2, self.most + 1)
         index = bisect_left(sizes, True, key=lambda n: self.power(goal, effect, n) >= power)
         if index == len(sizes):
             return None
@@ -60,6 +61,6 @@ class Design:
         return float(brentq(lambda e: self.power("detect", e, blocks) - power, 0, 1e6 * self.sd))
 
 
-def _spread(blocks: int) -> Values:
+def spread(blocks: int) -> Values:
     """Equally likely ratios of a sample's standard deviation to the true one."""
     return np.asarray(np.sqrt(chdtri(blocks - 1, _QUANTILES) / (blocks - 1)), dtype=float)

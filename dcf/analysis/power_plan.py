@@ -40,6 +40,10 @@ class Need(Frozen):
     blocks_if_sd_is_exact: int | None
     calls: int | None
     usd: float | None
+    items: int | None = None
+    clusters: int | None = None
+    passes: int | None = None
+    """Set on items, where a block is a pass, and `items` is None past their limit."""
 
 
 class Reach(Frozen):
@@ -47,6 +51,8 @@ class Reach(Frozen):
     blocks: int
     smallest_effect: float
     chance_of_equivalence: float | None
+    items: int | None = None
+    passes: int | None = None
 
 
 class PowerPlan(Frozen):
@@ -59,6 +65,9 @@ class PowerPlan(Frozen):
     needs: tuple[Need, ...]
     reaches: tuple[Reach, ...]
     at_equal: str | None = None
+    replicate: str = "block"
+    """What the sd is of: a block, an item or a cluster."""
+    pilot_replicates: int | None = None
 
 
 def basis_of_pilot(study: Study, contrast_index: int) -> Basis:
@@ -136,7 +145,7 @@ def with_margin(basis: Basis, margin: float) -> Basis:
     return replace(basis, designs={k: replace(d, margin=margin) for k, d in basis.designs.items()})
 
 
-def _goals(effect: float | None, margin: float | None) -> list[tuple[Goal, float]]:
+def goals(effect: float | None, margin: float | None) -> list[tuple[Goal, float]]:
     if margin is not None:
         return [("detect", effect or margin), ("equivalence", 0.0)]
     if effect is None:
@@ -149,7 +158,7 @@ def _goals(effect: float | None, margin: float | None) -> list[tuple[Goal, float
 def plan_power(basis: Basis, effect: float | None, power: float, blocks: int | None) -> PowerPlan:
     first = next(iter(basis.designs.values()))
     needs = []
-    for goal, size in _goals(effect, first.margin):
+    for goal, size in goals(effect, first.margin):
         for metric, design in basis.designs.items():
             count = design.blocks_for(goal, size, power)
             calls, usd = basis.calls_a_block, basis.usd_a_block
@@ -187,4 +196,5 @@ def plan_power(basis: Basis, effect: float | None, power: float, blocks: int | N
         needs=tuple(needs),
         reaches=reaches,
         at_equal=basis.at_equal,
+        pilot_replicates=first.pilot_blocks,
     )

@@ -32,8 +32,10 @@ def analyze_sources(
     ]
 
 
-def check_unused(layout: Layout) -> None:
+def check_unused(layout: Layout, margin_too: bool = False) -> None:
     """On a run, these would be ignored, and leave a result that only looks as asked."""
+    if margin_too and layout.margin is not None:
+        raise InputError("--margin is for CSV files. A run's margin was fixed by its protocol.")
     chosen = (layout.where, layout.cluster_column, layout.key_column, layout.score_range)
     if any(chosen) or layout.lower_is_better:
         raise InputError(
@@ -55,6 +57,16 @@ def compare_files(paths: Sequence[Path], contrasts: Sequence[str], layout: Layou
             "For one file that holds every system, use `dcf analyze`."
         )
     return _of_files(paths, layout, contrasts)
+
+
+def studies_of_files(paths: Sequence[Path], layout: Layout) -> list[Study]:
+    """A study a file. Files that each hold one system are compared instead."""
+    from dcf.analysis.external.formats import read_results
+    from dcf.analysis.external.rows import holds_one_system
+
+    if len(paths) > 1 and all(holds_one_system(read_results(p, layout), layout) for p in paths):
+        return [compare_files(paths, (), layout)]
+    return [_of_files([path], layout, ()) for path in paths]
 
 
 def _of_files(paths: Sequence[Path], layout: Layout, contrasts: Sequence[str]) -> Study:

@@ -25,7 +25,7 @@ class Units(Enum):
         return f"{round(value, places) + 0.0:.{places}f}"
 
     def difference(self, value: float) -> str:
-        if self is Units.POINTS:
+        if self is Units.POINTS and not 1e-14 < abs(value) < 1e-9:
             return signed(value)
         size, places = (100 * value, 1) if self is Units.PERCENT else (value, 3)
         is_tiny = 1e-14 < abs(size) < 10**-places

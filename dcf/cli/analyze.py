@@ -8,7 +8,6 @@ import typer
 from dcf.analysis.external.layout import Layout
 from dcf.cli import options as o
 from dcf.cli.columns import reading_files
-from dcf.errors import InputError
 
 
 @reading_files
@@ -27,10 +26,10 @@ def analyze(
     require: o.Require = None,
 ) -> None:
     """Print scores, contrasts and diagnostics: one set of tables a study, never pooled."""
-    from dcf.analysis.source import analyze_sources, is_run
+    from dcf.analysis.source import analyze_sources, check_unused, is_run
     from dcf.cli.output import emit_studies
 
-    if layout.margin is not None and all(map(is_run, sources)):
-        raise InputError("--margin is for CSV files. A run's margin was fixed by its protocol.")
+    if all(map(is_run, sources)):
+        check_unused(layout, margin_too=True)
     studies = analyze_sources(sources, contrast or (), layout, price or ())
     emit_studies(studies, output_format, by_configuration, require)

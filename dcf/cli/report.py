@@ -5,22 +5,27 @@ from typing import Annotated
 
 import typer
 
+from dcf.analysis.external.layout import Layout
 from dcf.cli import options as o
+from dcf.cli.columns import reading_files
 from dcf.errors import InputError
 
 
+@reading_files
 def report(
-    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Run folders.")],
+    layout: Layout,
+    sources: Annotated[
+        list[Path],
+        typer.Argument(metavar="RUN_OR_FILE...", help="Run folders or files of results."),
+    ],
     out: Annotated[Path, typer.Option(help="The HTML file to write.")] = Path("report.html"),
     figures: Annotated[
         Path | None, o.option("A folder for the figures as SVG, PNG and PDF.")
     ] = None,
-    price: Annotated[
-        list[str] | None,
-        o.option("Reprice stored tokens: [MODEL=]IN,OUT, in US dollars a million tokens."),
-    ] = None,
+    price: o.Reprice = None,
 ) -> None:
     """Write one HTML file with the verdicts, the figures and every transcript."""
+    from dcf.analysis.source import check_unused, is_run, studies_of_files
     from dcf.notices import tell
     from dcf.report.html.document import Report
     from dcf.report.html.figures import as_file
@@ -28,7 +33,11 @@ def report(
 
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out must name an .html file, not {out}.")
-    document = Report([open_run(run) for run in runs], price or ())
+    runs = list(filter(is_run, sources))
+    if runs == sources:
+        check_unused(layout, margin_too=True)
+    of_files = studies_of_files([path for path in sources if path not in runs], layout)
+    document = Report([open_run(run) for run in runs], price or (), of_files)
     files = {out: document.html().encode()}
     if figures:
         files |= {

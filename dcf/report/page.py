@@ -31,6 +31,7 @@ class Plot:
 
     rows: Sequence[tuple[str, float, Interval]]
     margin: float | None
+    in_percent: bool = False
 
 
 Page = list[Line | Table | Plot]
@@ -62,6 +63,10 @@ def bill(usage: Usage | None) -> str:
 
 def whole(count: int | None) -> str:
     return "unknown" if count is None else f"{count:,}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
 
 
 def fraction(rate: Rate) -> str:

@@ -1,9 +1,12 @@
 """A power calculation as a page."""
 
-from dcf.analysis.power_plan import PowerPlan
+from collections.abc import Iterator
+
+from dcf.analysis.item_power import MOST_ITEMS
+from dcf.analysis.power_plan import Need, PowerPlan, Reach
 from dcf.analysis.spend import SPENDS, amount
 from dcf.protocol.schema import MAX_BLOCKS
-from dcf.report.page import Line, Page, Table, dollars, points, whole, words
+from dcf.report.page import Line, Page, Table, counted, dollars, points, whole, words
 from dcf.report.study_page import SIMULATED
 
 
@@ -11,57 +14,61 @@ def power_page(plan: PowerPlan) -> Page:
     deviations = ", ".join(f"{sd:.3g} ({words(metric)})" for metric, sd in plan.sd.items())
     page: Page = [Line(f"Power for {plan.basis}", "title")]
     page += [Line(SIMULATED, "warning")] if plan.simulated else []
-    page.append(Line(f"Standard deviation of a block's difference: {deviations}."))
-    header = ["goal", "metric", "blocks", "power", "calls", "cost"]
-    rows = []
-    for need in plan.needs:
-        goal = f"detect {need.effect:g}" if need.goal == "detect" else f"show ±{plan.margin:g}"
-        rows.append(
-            [
-                goal,
-                words(need.metric),
-                _blocks(need.blocks),
-                f"{need.power:.0%}" if need.power else "",
-                whole(need.calls),
-                dollars(need.usd),
-            ]
-        )
-        rows[-1] += [_blocks(need.blocks_if_sd_is_exact)] if plan.pilot_blocks else []
-    header += ["blocks if the sd were exact"] if plan.pilot_blocks else []
-    page.append(Table(f"Needed for {plan.power:.0%} power", header, rows, text_columns=(0, 1)))
-    if plan.margin:
-        page.append(Line("Showing equivalence assumes that the true difference is 0.", "note"))
-    if plan.at_equal:
-        text = (
-            "The sd is the jackknife's. The plan assumes that the spend stays inside the bracket."
-        )
-        page.append(Line(text, "note"))
-    if plan.pilot_blocks:
-        page.append(
-            Line(
-                f"The sd comes from {plan.pilot_blocks} blocks, so power is averaged over "
-                "the values that it could really have. Rare losses that the pilot missed are not "
-                "allowed for.",
-                "note",
-            )
-        )
+    whose = "an item" if plan.replicate == "item" else f"a {plan.replicate}"
+    page.append(Line(f"Standard deviation of {whose}'s difference: {deviations}."))
+    if rows := [_need_cells(plan, need) for need in plan.needs]:
+        title = f"Needed for {plan.power:.0%} power"
+        page.append(Table(title, list(rows[0]), [list(row.values()) for row in rows], (0, 1)))
+    page += (Line(text, "note") for text in _notes(plan))
     if plan.reaches:
-        rows = [
-            [
-                words(reach.metric),
-                amount(reach.smallest_effect, reach.metric)
-                if reach.metric in SPENDS
-                else points(reach.smallest_effect),
-                "n/a"
-                if reach.chance_of_equivalence is None
-                else f"{reach.chance_of_equivalence:.0%}",
-            ]
-            for reach in plan.reaches
-        ]
+        first = plan.reaches[0]
+        size = f"{first.blocks} blocks"
+        if first.items:
+            size = f"{counted(first.items, 'item')} and {counted(first.blocks, 'pass')}"
         header = ["metric", "smallest detectable effect", "chance of showing equivalence"]
-        page.append(Table(f"With {plan.reaches[0].blocks} blocks", header, rows))
+        page.append(Table(f"With {size}", header, list(map(_reach_cells, plan.reaches))))
     return page
 
 
-def _blocks(count: int | None) -> str:
-    return whole(count) if count else f"over {MAX_BLOCKS:,}"
+def _need_cells(plan: PowerPlan, need: Need) -> dict[str, str]:
+    goal = f"detect {need.effect:g}" if need.goal == "detect" else f"show ±{plan.margin:g}"
+    cells = {"goal": goal, "metric": words(need.metric)}
+    if need.passes:
+        cells["items"] = _count(need.items, MOST_ITEMS)
+        cells |= (
+            {"clusters": _count(need.clusters, MOST_ITEMS)} if plan.replicate == "cluster" else {}
+        )
+        cells["passes"] = str(need.passes)
+    else:
+        cells["blocks"] = _count(need.blocks, MAX_BLOCKS)
+    cells["power"] = f"{need.power:.0%}" if need.power else ""
+    cells |= {"calls": whole(need.calls), "cost": dollars(need.usd)}
+    if plan.pilot_blocks and not need.passes:
+        cells["blocks if the sd were exact"] = _count(need.blocks_if_sd_is_exact, MAX_BLOCKS)
+    return cells
+
+
+def _reach_cells(reach: Reach) -> list[str]:
+    size, chance = reach.smallest_effect, reach.chance_of_equivalence
+    in_score = f"{size:.3g}" if reach.items else points(size)
+    effect = amount(size, reach.metric) if reach.metric in SPENDS else in_score
+    return [words(reach.metric), effect, "n/a" if chance is None else f"{chance:.0%}"]
+
+
+def _notes(plan: PowerPlan) -> Iterator[str]:
+    if plan.margin:
+        yield "Showing equivalence assumes that the true difference is 0."
+    if plan.at_equal:
+        yield "The sd is the jackknife's. The plan assumes that the spend stays inside the bracket."
+    if plan.pilot_replicates:
+        yield (
+            f"The sd comes from {plan.pilot_replicates} {plan.replicate}s, so power is averaged "
+            "over the values that it could really have. Rare losses that the pilot missed are not "
+            "allowed for."
+        )
+    if plan.replicate == "item" and plan.pilot_blocks == 1:
+        yield "One pass cannot show what more would add. To plan passes, run a pilot of two."
+
+
+def _count(count: int | None, limit: int) -> str:
+    return whole(count) if count else f"over {limit:,}"

@@ -2,21 +2,21 @@
 
 from dcf.analysis.results import ContrastResult, Estimate, Interval, Study
 from dcf.analysis.spend import SPENDS, amount, quantity
-from dcf.files.numbers import signed
-from dcf.report.page import Line, Page, Table, span
+from dcf.analysis.units import Units
+from dcf.report.page import Line, Page, Table
 
 
-def difference(value: float | None, metric: str) -> str:
+def difference(value: float | None, metric: str, units: Units = Units.POINTS) -> str:
     """In the metric's own units."""
     if value is None:
         return "n/a"
-    return amount(value, metric, sign=True) if metric in SPENDS else signed(value)
+    return amount(value, metric, sign=True) if metric in SPENDS else units.difference(value)
 
 
-def difference_span(interval: Interval | None, metric: str) -> str:
+def difference_span(interval: Interval | None, metric: str, units: Units = Units.POINTS) -> str:
     if interval and metric in SPENDS:
         return f"[{difference(interval[0], metric)}, {difference(interval[1], metric)}]"
-    return span(interval)
+    return units.span(interval)
 
 
 def spends_shown(study: Study) -> list[str]:
@@ -53,24 +53,25 @@ def extra_spend_table(study: Study, contrast: ContrastResult) -> Page:
             figures = difference(extra.estimate, spend), difference_span(extra.calibrated, spend)
             rows.append([spend, *figures])
     page: Page = [Table(f"Extra spend: {contrast.name}", header, rows)] if rows else []
-    if contrast.break_even and (text := _break_even(contrast)):
+    if contrast.break_even and (text := _break_even(study, contrast)):
         page.append(Line(text))
     if coded := [name for name in contrast.weights if study.conditions[name].own_code]:
         page.append(Line(f"Unseen calls by code in {', '.join(coded)} are not in this.", "warning"))
     return page
 
 
-def _break_even(contrast: ContrastResult) -> str | None:
+def _break_even(study: Study, contrast: ContrastResult) -> str | None:
     usd = contrast.extra_spend["usd"]
     spend = "usd" if usd and round(usd.estimate, 9) else "tokens"
     extra, gain = contrast.extra_spend[spend], contrast.estimate
     if extra is None or gain is None:
         return None
-    gain, cost = round(gain, 9), round(extra.estimate, 9)
+    gain, cost = round(-gain if study.lower_is_better else gain, 9), round(extra.estimate, 9)
+    unit = "one more right answer" if study.pass_fail and not study.lower_is_better else "a point"
     if worth := contrast.break_even[spend] if cost else None:
-        finding = f"it pays if a point is worth more than {quantity(worth, spend)}"
+        finding = f"it pays if {unit} is worth more than {quantity(worth, spend)}"
     elif gain < 0 and cost < 0:
-        finding = f"it pays if a point is worth less than {quantity(cost / gain, spend)}"
+        finding = f"it pays if {unit} is worth less than {quantity(cost / gain, spend)}"
     elif gain > 0 or cost < 0:
         finding = "none, as it scores no less and spends no more"
     else:

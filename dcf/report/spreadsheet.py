@@ -12,7 +12,8 @@ _COLUMNS = (
     "table", "source", "protocol", "model", "simulated", "blocks", "name", "metric", "status",
     "estimate", "percentile_low", "percentile_high", "calibrated_low", "calibrated_high",
     "guarded_low", "guarded_high", "p_value", "p_holm", "verdict", "fragile", "count", "of",
-    "remarks", "extra_tokens", "extra_usd", "break_even_tokens", "break_even_usd",
+    "remarks", "extra_tokens", "extra_usd", "break_even_tokens", "break_even_usd", "items",
+    "clusters", "wins", "losses",
 )  # fmt: skip
 
 
@@ -46,7 +47,9 @@ def studies_csv(studies: Sequence[Study]) -> str:
 
 
 def _labels(study: Study) -> dict[str, Any]:
-    labels = study.model_dump(include={"source", "protocol", "model", "simulated", "blocks"})
+    labels = study.model_dump(
+        include={"source", "protocol", "model", "simulated", "blocks", "items", "clusters"}
+    )
     deviations = (f"Deviation: {text}." for text in study.deviations)
     return labels | {"remarks": " ".join([*deviations, *study.warnings])}
 
@@ -57,7 +60,7 @@ def _rows(study: Study) -> Iterator[dict[str, Any]]:
         told = [contrast.statement] if contrast.at_equal or contrast.estimate is None else []
         remarks = " ".join([*told, *contrast.caveats, _labels(study)["remarks"]]).strip()
         row = {"table": "contrast", "name": contrast.name, "remarks": remarks}
-        tested = {"status": contrast.status, "p_holm": contrast.p_holm}
+        tested = contrast.model_dump(include={"status", "p_holm", "wins", "losses"})
         yield row | _inference(contrast) | tested | _spend(contrast)
         if contrast.other_score:
             yield row | _inference(contrast.other_score) | {"status": "exploratory"}

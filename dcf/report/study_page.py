@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from dcf.analysis.results import FRESH_ENVIRONMENTS, ContrastResult, Inference, Study
+from dcf.analysis.results import FRESH_ENVIRONMENTS, ContrastResult, Inference, Study, Usage
 from dcf.analysis.spend import SPEND_WORDS, SPENDS
+from dcf.analysis.units import Units, units_of
 from dcf.files.numbers import signed
 from dcf.report.diagnostics_page import diagnostics_tables, rates_table
-from dcf.report.page import Line, Page, Plot, Table, bill, points, span, whole, words
+from dcf.report.items_page import item_tables
+from dcf.report.page import Line, Page, Plot, Table, bill, counted, points, span, whole, words
 from dcf.report.spend_page import difference, difference_span, extra_spend_table, spend_table
 
 SIMULATED = "SIMULATED: these results come from a simulated agent, not a language model."
@@ -48,6 +50,12 @@ def model_label(study: Study) -> str:
     return f"{label} (simulated)".strip() if study.simulated else label
 
 
+def study_label(study: Study) -> str:
+    if study.protocol:
+        return f"{study.protocol} on {model_label(study)}"
+    return f"{study.source} {model_label(study)}".strip()
+
+
 def studies_page(studies: Sequence[Study], details: bool = False) -> Page:
     page = [part for study in studies for part in study_page(study, details)]
     return [*page, _overview(studies)] if len(studies) > 1 else page
@@ -58,8 +66,10 @@ def study_page(study: Study, details: bool = False) -> Page:
     if study.conditions:
         page += score_table(study)
         page += contrast_tables(study)
-        page += rates_table(study)
-        page += diagnostics_tables(study, details)
+        if study.items is None:
+            page += [*rates_table(study), *diagnostics_tables(study, details)]
+        else:
+            page += item_tables(study)
     page += footing(study)
     if study.simulated:
         # A table may be copied out on its own, so each carries the label.
@@ -76,12 +86,20 @@ def heading(study: Study) -> Iterator[Line]:
         yield Line(SIMULATED, "warning")
     if study.question:
         yield Line(study.question)
-    size = f"{study.blocks} block{'' if study.blocks == 1 else 's'}, {study.trajectories}"
     if study.protocol_hash:
-        yield Line(f"{size} trajectories, protocol hash {study.protocol_hash[:12]}", "note")
+        size = f"{sample_size(study)}, {study.trajectories} trajectories"
+        yield Line(f"{size}, protocol hash {study.protocol_hash[:12]}", "note")
     else:
-        yield Line(f"{size} rows", "note")
+        yield Line(f"{sample_size(study)}, {study.trajectories} rows", "note")
     yield from cautions(study)
+
+
+def sample_size(study: Study) -> str:
+    if study.items is None:
+        return f"{study.blocks} block{'s' * (study.blocks != 1)}"
+    clusters = f" in {counted(study.clusters, 'cluster')}" if study.clusters else ""
+    passes = counted(study.blocks, "pass") if study.blocks else "part of one pass"
+    return f"{counted(study.items, 'item')}{clusters}, {passes}"
 
 
 def cautions(study: Study) -> Iterator[Line]:
@@ -90,23 +108,30 @@ def cautions(study: Study) -> Iterator[Line]:
 
 
 def score_table(study: Study) -> Page:
-    header = ["condition", "score"]
+    units, has_items = units_of(study), study.items is not None
+    header = ["condition", "score", *["calibrated 95%"] * has_items]
     if study.protocol:
-        header += ["adjusted", "calls", "tokens", "cost"]
+        header += [*["adjusted"] * (not has_items), "calls", "tokens", "cost"]
     rows = []
     for name, condition in study.conditions.items():
         label = name if condition.model == study.model else f"{name}\n({condition.model})"
-        rows.append([label, points(condition.score)])
+        rows.append([label, units.level(condition.score)])
+        if has_items:
+            ends = condition.interval
+            rows[-1].append(f"[{', '.join(map(units.level, ends))}]" if ends else "none")
+        elif study.protocol:
+            rows[-1].append(points(condition.adjusted_score))
         if usage := condition.usage:
-            known = usage.input_tokens is not None and usage.output_tokens is not None
-            tokens = (usage.input_tokens or 0) + (usage.output_tokens or 0) if known else None
-            rows[-1] += [points(condition.adjusted_score), whole(usage.calls), whole(tokens)]
+            rows[-1] += [whole(usage.calls), whole(_tokens(usage))]
             rows[-1].append(bill(usage) + "*" * bool(condition.own_code))
     page: Page = [Table("Scores", header, rows)]
     if study.baselines:
         baselines = ", ".join(f"{name} {points(score)}" for name, score in study.baselines.items())
         page.append(Line(f"Baselines: {baselines}.", "note"))
     page += spend_table(study)
+    if judging := study.judging:
+        spent = f"{counted(judging.calls, 'call')}, {whole(_tokens(judging))} tokens"
+        page.append(Line(f"The judge, in no condition's spend: {spent}, cost {bill(judging)}."))
     if any(condition.own_code for condition in study.conditions.values()):
         text = "* A user's code ran here. Model calls that it made outside dcf are not counted."
         page.append(Line(text, "warning"))
@@ -115,10 +140,16 @@ def score_table(study: Study) -> Page:
     return page
 
 
+def _tokens(usage: Usage) -> int | None:
+    if usage.input_tokens is None or usage.output_tokens is None:
+        return None
+    return usage.input_tokens + usage.output_tokens
+
+
 def contrast_tables(study: Study) -> Page:
     page: Page = []
     for contrast in study.contrasts:
-        page += [_contrast_table(contrast), Line(verdict_sentence(contrast))]
+        page += [_contrast_table(contrast, units_of(study)), Line(verdict_sentence(contrast))]
         page += [Line(text, "warning") for text in contrast.caveats]
         page += _contrast_notes(study, contrast)
         page += extra_spend_table(study, contrast)
@@ -128,7 +159,7 @@ def contrast_tables(study: Study) -> Page:
         if c.intervals.calibrated and c.estimate is not None
     ]
     if drawn:
-        page.append(Plot(drawn, study.margin))
+        page.append(Plot(drawn, study.margin, study.pass_fail))
         if study.environment:
             fresh = study.environment == FRESH_ENVIRONMENTS
             scope = "and the drawing of environments" if fresh else f"on {study.environment} alone"
@@ -141,7 +172,7 @@ def contrast_tables(study: Study) -> Page:
 def _contrast_notes(study: Study, contrast: ContrastResult) -> Iterator[Line]:
     if contrast.estimate is None:
         return
-    if tests := _tests(contrast):
+    if tests := _tests(study, contrast):
         yield Line(tests, "note")
     direction = _direction(contrast)
     if not contrast.mixture and contrast.name.replace(" ", "") != direction.replace(" ", ""):
@@ -156,7 +187,7 @@ def _contrast_notes(study: Study, contrast: ContrastResult) -> Iterator[Line]:
         )
 
 
-def _contrast_table(contrast: ContrastResult) -> Table:
+def _contrast_table(contrast: ContrastResult, units: Units) -> Table:
     """Metrics go across, so that a reported figure has a column of its own."""
     shown = [each for each in (contrast, contrast.other_score) if each]
     header = [
@@ -165,14 +196,14 @@ def _contrast_table(contrast: ContrastResult) -> Table:
         *(f"{words(each.metric)} (exploratory)" for each in shown[1:]),
     ]
     rows = [
-        ["estimate", *(difference(each.estimate, each.metric) for each in shown)],
+        ["estimate", *(difference(each.estimate, each.metric, units) for each in shown)],
         [
             "percentile 95%",
-            *(difference_span(each.intervals.percentile, each.metric) for each in shown),
+            *(difference_span(each.intervals.percentile, each.metric, units) for each in shown),
         ],
         [
             "calibrated 95%",
-            *(difference_span(each.intervals.calibrated, each.metric) for each in shown),
+            *(difference_span(each.intervals.calibrated, each.metric, units) for each in shown),
         ],
         ["verdict", *map(verdict_cell, shown)],
     ]
@@ -188,6 +219,11 @@ def _contrast_table(contrast: ContrastResult) -> Table:
         rows = [[*row, figure] for row, figure in zip(rows, figures, strict=True)]
     if contrast.at_equal:
         rows[1:3] = [["jackknife 95%", *rows[2][1:]]]
+    elif contrast.wins is not None:
+        del rows[1]
+    if contrast.wins is not None:
+        counts = f"{contrast.wins:,} / {contrast.losses:,}"
+        rows.insert(-1, ["items won / lost", counts, *[""] * (len(header) - 2)])
     return Table(f"{contrast.status.capitalize()} contrast: {contrast.name}", header, rows)
 
 
@@ -195,14 +231,16 @@ def _as_reported(value: float) -> str:
     return f"{value:+.2f}" if round(value, 2) == value else f"{value:+g}"
 
 
-def _tests(contrast: ContrastResult) -> str:
+def _tests(study: Study, contrast: ContrastResult) -> str:
     guarded = f"Guarded 95%: {span(contrast.intervals.guarded)}."
-    parts = ["Lower is better." if contrast.metric in SPENDS else guarded]
+    is_spend, is_of_blocks = contrast.metric in SPENDS, study.items is None
+    parts = ["Lower is better."] if is_spend or study.lower_is_better else []
+    parts += [guarded] if is_of_blocks and not is_spend else []
     if contrast.p_value is not None:
-        test = "Jackknife t" if contrast.at_equal else "Sign-flip"
+        test = "Jackknife t" if contrast.at_equal and is_of_blocks else "Sign-flip"
         holm = "" if contrast.p_holm is None else f" (Holm {contrast.p_holm:.3g})"
         parts.append(f"{test} p = {contrast.p_value:.3g}{holm}.")
-        if (blocks := len(contrast.differences)) < 6 and not contrast.at_equal:
+        if (blocks := len(contrast.differences)) < 6 and is_of_blocks and not contrast.at_equal:
             parts.append(f"With {blocks} blocks it cannot be below {2 / 2**blocks:.3g}.")
     return " ".join(parts)
 
@@ -246,10 +284,17 @@ def _overview(studies: Sequence[Study]) -> Table:
             name += f"\n{first.name}"
             verdict = "\n".join([verdict_cell(first), *flags])
             figures = [
-                difference(first.estimate, first.metric),
-                difference_span(first.intervals.calibrated, first.metric),
+                difference(first.estimate, first.metric, units_of(study)),
+                difference_span(first.intervals.calibrated, first.metric, units_of(study)),
                 verdict,
             ]
-        rows.append([name, str(study.blocks), *figures])
-    header = ["study", "blocks", "estimate", "calibrated 95%", "verdict"]
+        rows.append(
+            [
+                name,
+                f"{study.blocks}" if study.items is None else counted(study.items, "item"),
+                *figures,
+            ]
+        )
+    size = "blocks" if all(study.items is None for study in studies) else "blocks or items"
+    header = ["study", size, "estimate", "calibrated 95%", "verdict"]
     return Table("Overview: one row a study, never pooled", header, rows)

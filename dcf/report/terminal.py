@@ -108,7 +108,7 @@ def _plot(plot: Plot, width: int) -> list[str]:
     axis = list(guides)
     for value in (0.0, *((-plot.margin, plot.margin) if plot.margin else ())):
         guides[column(value)] = ":" if value else "|"
-        label = f"{value:+g}" if value else "0"
+        label = "0" if not value else f"{100 * value:+g} pp" if plot.in_percent else f"{value:+g}"
         start = min(max(0, column(value) - len(label) // 2), len(axis) - len(label))
         if not "".join(axis[max(0, start - 1) : start + len(label) + 1]).strip():
             axis[start : start + len(label)] = label

@@ -64,6 +64,13 @@ def result_rows(sheet: Sheet, layout: Layout, is_one_system: bool) -> Rows:
     return Rows(sheet, frame, key, tuple(_averaged(sheet, frame, key, used)), tuple(notes))
 
 
+def holds_one_system(sheet: Sheet, layout: Layout) -> bool:
+    key = layout.block_column or sheet.first_of(usual.ITEM_NAMES) or ""
+    conditions = _conditions(_selected(sheet, layout.where), layout, is_one_system=True)
+    is_single = isinstance(conditions, str) or conditions.nunique() == 1
+    return is_single and not _wide_columns(sheet, layout, key)
+
+
 def _required(sheet: Sheet, given: str | None, names: Sequence[str], flag: str) -> str:
     names = [given] if given else names
     if found := sheet.first_of(names):

@@ -15,11 +15,20 @@ from matplotlib.figure import Figure
 from dcf.analysis.repricing import read_prices
 from dcf.analysis.results import Study
 from dcf.analysis.study import analyze_run
+from dcf.analysis.units import units_of
 from dcf.files.text import harmless
 from dcf.report import diagnostics_page, study_page
-from dcf.report.html.figures import forest, inline_svg, regret_bars, score_against_spend, spend_axis
+from dcf.report.html.figures import (
+    forest,
+    has_dots,
+    inline_svg,
+    regret_bars,
+    score_against_spend,
+    spend_axis,
+)
 from dcf.report.html.methods import methods_paragraph
 from dcf.report.html.transcripts import viewer_data
+from dcf.report.items_page import item_tables
 from dcf.report.leaderboard import leaderboard_page
 from dcf.report.page import Page, dollars, points, span, whole, words
 from dcf.report.preview import condition_differences, conversation
@@ -34,7 +43,9 @@ def _link(study: int, **filters: str) -> str:
 
 
 class Report:
-    def __init__(self, runs: Sequence[Run], price: Sequence[str] = ()) -> None:
+    def __init__(
+        self, runs: Sequence[Run], price: Sequence[str] = (), of_files: Sequence[Study] = ()
+    ) -> None:
         prices = read_prices(price, (run.manifest for run in runs))
         self._runs = runs
         # A report is sent to others, so it names each run's folder and not its whole path.
@@ -42,6 +53,9 @@ class Report:
             analyze_run(run, (), prices).model_copy(update={"source": run.folder.name})
             for run in runs
         ]
+        for study in of_files:
+            names = ", ".join(Path(path).name for path in study.source.split(", "))
+            self._studies.append(study.model_copy(update={"source": names}))
         self.figures: dict[str, Figure] = {}
         for index, study in enumerate(self._studies):
             if spend := spend_axis(study):
@@ -50,7 +64,7 @@ class Report:
                 )
             if study_page.in_points(study):
                 self.figures[_figure_name(index, study, "forest")] = forest(study)
-            if study.conditions:
+            if _is_graded(study):
                 self.figures[_figure_name(index, study, "regret")] = regret_bars(
                     study, partial(_link, index)
                 )
@@ -76,25 +90,30 @@ class Report:
             (_ASSETS / name).read_text(encoding="utf-8") for name in ("viewer.js", "report.css")
         )
         return templates.get_template("report.html").render(
-            sections=[self._section(index) for index in range(len(self._runs))],
+            sections=[self._section(index) for index in range(len(self._studies))],
             leaderboards=list(self._leaderboards()),
             regret_classes=REGRET_CLASSES,
             simulated_label=study_page.SIMULATED,
-            data=viewer_data(self._runs),
+            data=viewer_data(self._runs) if self._runs else None,
             script=script,
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
             style=style,
         )
 
     def _section(self, index: int) -> dict[str, Any]:
-        study, manifest = self._studies[index], self._runs[index].manifest
+        study = self._studies[index]
+        manifest = self._runs[index].manifest if index < len(self._runs) else None
         names = {kind: _figure_name(index, study, kind) for kind in ("forest", "regret", "spend")}
-        first = next(iter(manifest.protocol.conditions))
-        return {
+        section = {
             "index": index,
             "study": study,
             "manifest": manifest,
-            "label": f"{study.protocol} on {study_page.model_label(study)}",
+            "label": study_page.study_label(study),
+            "size": study_page.sample_size(study),
+            "is_graded": _is_graded(study),
+            "is_ranked": _is_ranked(study),
+            "has_dots": has_dots(study),
+            "margin": study.margin and units_of(study).margin(study.margin),
             "link": partial(_link, index),
             "svg": {
                 kind: inline_svg(self.figures[n], n)
@@ -104,23 +123,37 @@ class Report:
             "contrasts": study_page.contrast_tables(study),
             "scores": study_page.score_table(study),
             "footing": list(study_page.footing(study)),
+            "methods": methods_paragraph(study, manifest),
+        }
+        if manifest:
+            first = next(iter(manifest.protocol.conditions))
+            section["differences"] = condition_differences(manifest)
+            section["prompt"] = (first, conversation(manifest, first))
+        if not _is_graded(study):
+            return section | {"answers": item_tables(study), "why": []}
+        return section | {
             "rates": diagnostics_page.rates_table(study),
             "stages": diagnostics_page.stage_table(study),
             "why": list(diagnostics_page.regret_differences(study)),
             "evidence": diagnostics_page.evidence_tables(study),
-            "differences": condition_differences(manifest),
-            "prompt": (first, conversation(manifest, first)),
-            "methods": methods_paragraph(study, manifest),
         }
 
     def _leaderboards(self) -> Iterator[Page]:
         """Only finished runs of the very same single-condition protocol are ranked together."""
         groups: dict[str | None, list[Study]] = defaultdict(list)
         for study in self._studies:
-            if len(study.conditions) == 1 and study.blocks == study.planned_blocks:
+            if _is_ranked(study):
                 groups[study.protocol_hash].append(study)
         return (leaderboard_page(studies, {}) for studies in groups.values())
 
 
+def _is_graded(study: Study) -> bool:
+    return any(condition.diagnostics for condition in study.conditions.values())
+
+
+def _is_ranked(study: Study) -> bool:
+    return _is_graded(study) and len(study.conditions) == 1 and study.blocks == study.planned_blocks
+
+
 def _figure_name(index: int, study: Study, kind: str) -> str:
-    return f"{index + 1}-{study.protocol}-{kind}"
+    return f"{index + 1}-{study.protocol or 'results'}-{kind}"

@@ -14,18 +14,20 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.text import Text
-from matplotlib.ticker import MaxNLocator, StrMethodFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 from matplotlib.transforms import Bbox
 
 from dcf.analysis.results import ConditionResult, Study
 from dcf.analysis.spend import SPEND_WORDS
+from dcf.analysis.units import units_of
 from dcf.files.text import harmless
-from dcf.report.page import points, span, words
+from dcf.report.page import points, words
 from dcf.report.spend_page import difference, spends_shown
-from dcf.report.study_page import in_points, model_label, verdict_cell
+from dcf.report.study_page import in_points, study_label, verdict_cell
 from dcf.tasks.machine.grading import REGRET_CLASSES
 
 _WIDTH = 3.9
+MOST_DOTS = 300
 # In the page these become CSS variables, so that one figure serves light, dark and print.
 _THEMED = {"ink": "#1b1f24", "muted": "#59636e", "band": "#e3e9f0", "accent": "#0a5fa8"}
 # Okabe and Ito's colours, with hatching for grey print.
@@ -61,7 +63,7 @@ def _style(salt: str = "") -> Iterator[None]:
 def _canvas(
     study: Study, rows: int, row_height: float, foot: float, label: str
 ) -> tuple[Figure, Axes]:
-    title = textwrap.fill(harmless(f"{study.protocol} on {model_label(study)}"), 52)
+    title = textwrap.fill(harmless(study_label(study)), 52)
     head = 0.14 + 0.16 * len(title.splitlines())
     height = head + rows * row_height + foot
     figure = Figure((_WIDTH, height))
@@ -79,20 +81,26 @@ def _caption(axes: Axes, y: float, text: str, **style: Any) -> None:
 
 def forest(study: Study) -> Figure:
     margin, contrasts = study.margin or 0, in_points(study)
+    units = units_of(study)
+    unit = "percentage points" if study.pass_fail else "points" if study.environment else "score"
     with _style():
-        figure, axes = _canvas(study, len(contrasts), 0.95, 0.5, "Difference, in points")
+        figure, axes = _canvas(study, len(contrasts), 0.95, 0.5, f"Difference, in {unit}")
         reach = margin
         for row, contrast in enumerate(contrasts):
             interval = contrast.intervals.calibrated
-            reach = max(reach, *map(abs, (*contrast.differences, *(interval or ()))))
+            dots = contrast.differences if has_dots(study) else ()
+            reach = max(reach, *map(abs, (contrast.estimate or 0, *dots, *(interval or ()))))
             _caption(axes, row + 0.09, contrast.name, weight="bold", size=8.5)
-            estimate = difference(contrast.estimate, contrast.metric)
-            figures = f"{estimate} {span(interval) if interval else ''}"
-            _caption(
-                axes, row + 0.27, f"{figures} {verdict_cell(contrast)}, {contrast.status}", size=8.5
-            )
-            axes.fill_between([-margin, margin], row + 0.4, row + 0.92, color=_THEMED["band"], lw=0)
-            axes.plot([0, 0], [row + 0.4, row + 0.92], color=_THEMED["muted"], lw=0.8)
+            estimate = difference(contrast.estimate, contrast.metric, units)
+            figures = f"{estimate} {units.span(interval) if interval else ''}"
+            status = f", {contrast.status}" if study.items is None else ""
+            _caption(axes, row + 0.27, f"{figures} {verdict_cell(contrast)}{status}", size=8.5)
+            if contrast.wins is not None:
+                counts = f"{contrast.wins:,} items won, {contrast.losses:,} lost; {contrast.status}"
+                _caption(axes, row + 0.8, counts, size=8.5)
+            foot = row + (0.92 if study.items is None else 0.7)
+            axes.fill_between([-margin, margin], row + 0.4, foot, color=_THEMED["band"], lw=0)
+            axes.plot([0, 0], [row + 0.4, foot], color=_THEMED["muted"], lw=0.8)
             if interval:
                 axes.plot(
                     interval,
@@ -102,10 +110,17 @@ def forest(study: Study) -> Figure:
                     solid_capstyle="butt",
                 )
             axes.plot(np.array(contrast.estimate), row + 0.55, "D", color=_THEMED["accent"], ms=6)
-            heights = [row + 0.74 + 0.05 * (n % 3) for n in range(len(contrast.differences))]
-            axes.plot(contrast.differences, heights, "o", color=_THEMED["muted"], ms=3, mew=0)
-        axes.set_xlim(-1.06 * reach, 1.06 * reach)
+            heights = [row + 0.74 + 0.05 * (n % 3) for n in range(len(dots))]
+            axes.plot(dots, heights, "o", color=_THEMED["muted"], ms=3, mew=0)
+        axes.set_xlim(-1.06 * (reach or 1), 1.06 * (reach or 1))
+        if study.pass_fail:
+            axes.xaxis.set_major_formatter(PercentFormatter(1, symbol=""))
     return figure
+
+
+def has_dots(study: Study) -> bool:
+    """Items' differences would pile up on a few values, and dwarf the interval."""
+    return study.items is None and study.blocks <= MOST_DOTS
 
 
 def regret_bars(study: Study, link: Link) -> Figure:
@@ -177,6 +192,8 @@ def score_against_spend(study: Study, spend: str) -> Figure:
         axes.spines["left"].set_visible(True)
         axes.set(ylim=(0, 1), ylabel="Score", autoscaley_on=True)
         axes.yaxis.set_major_locator(MaxNLocator(6))
+        if study.pass_fail:
+            axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         axes.xaxis.set_major_locator(MaxNLocator(4))
         axes.xaxis.set_major_formatter(
             StrMethodFormatter("${x:g}" if spend == "usd" else "{x:,.0f}")
