@@ -2,7 +2,7 @@
 
     python analysis/calibration_items.py [--studies 2000] [--write]
 
-Each item is of a kind, drawn at random, that fixes its chances to pass, so the true effect is known.
+Each item is of a random kind that fixes its chances to pass, so the true effect is known.
 Studies are judged by dcf's own `infer_items`. --write puts the tables into docs/calibration.md.
 """
 

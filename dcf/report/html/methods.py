@@ -116,7 +116,7 @@ def _over_items(study: Study, is_padded: bool) -> Iterator[str]:
     test = "McNemar's exact test" if is_mcnemar else f"the sign-flip test over {unit}s"
     yield f"Better and worse also needed p < 0.05, two-sided, by {test}."
     if study.margin:
-        yield f"Equivalence needed the interval to lie within {units_of(study).margin(study.margin)}."
+        yield f"Equivalence needed the interval within {units_of(study).margin(study.margin)}."
 
 
 def _spend_sentences(study: Study) -> Iterator[str]:
