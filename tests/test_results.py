@@ -48,6 +48,12 @@ def test_a_wide_table_keeps_text_and_spend_out_of_its_systems():
     assert study.contrasts[0].extra_spend["usd"] is None
 
 
+def test_a_row_of_totals_is_not_an_item():
+    rows = [*zip(range(12), OLD, NEW, strict=True), ("Total", sum(OLD), sum(NEW))]
+    with pytest.raises(dcf.InputError, match="row 14: 'Total' sums up"):
+        dcf.analyze(table("id,old,new", rows))
+
+
 def test_json_lines_pair_by_id_and_check_the_documents_hash():
     def samples(name, scores, shift=0):
         rows = [{"doc_id": i, "doc_hash": i + shift, "metrics": ["em"], "em": s} for i, s in scores]

@@ -12,6 +12,7 @@ from dcf.errors import InputError
 from dcf.files.sheet import each_distinct
 from dcf.protocol.schema import MAX_CONDITIONS
 
+_SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average", "avg", "overall", "all")
 _DROP = "or give --drop-missing to leave such items out under every condition"
 
 
@@ -57,6 +58,7 @@ def paired(files: Sequence[Rows], drop_missing: bool) -> Pairs:
         for name in ("score", "tokens", "usd")
         if name in frame
     }
+    _check_no_summary(files, frame, ids, metrics["score"])
     clusters = frame.drop_duplicates("item")["cluster"].tolist() if "cluster" in frame else None
     warnings = (*merged, *_unevenness(counts, ids, files[0].key), *_dropping(dropped))
     return Pairs(frame, conditions, metrics, clusters, int(counts.max()), dropped, warnings)
@@ -106,6 +108,20 @@ def _check_agreement(files: Sequence[Rows], frame: pd.DataFrame, column: str) ->
             f"{files[0].key} '{row['item']}' {what}. Give results on the same items, or add the "
             "column that tells them apart with --key-column.",
         )
+
+
+def _check_no_summary(
+    files: Sequence[Rows], frame: pd.DataFrame, ids: "pd.Index[str]", scores: Values
+) -> None:
+    """A spreadsheet's row of totals would count as one more item. A word may be a real id too."""
+    for index in np.flatnonzero(ids.str.lower().str.rstrip(":").isin(_SUMMARIES)):
+        others = np.delete(scores, index, axis=0)
+        if len(others) > 1 and any(
+            np.allclose(scores[index], summary, rtol=0.02, atol=0)
+            for summary in (others.sum(axis=0), others.mean(axis=0))
+        ):
+            row = frame[frame["item"] == ids[index]].iloc[0]
+            raise _error(files, row, f"'{ids[index]}' sums up the other rows. Remove it.")
 
 
 def _incomplete(
