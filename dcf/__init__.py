@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from dcf.api import analyze, compare, decisions, episodes, run_study, run_study_async
     from dcf.episode.context import Context
     from dcf.episode.conversation import Proposal
+    from dcf.tasks.items.scorers import Submission
     from dcf.tasks.machine.extensions import Aid, Tool
     from dcf.tasks.machine.trajectory import Decision
     from dcf.tasks.machine.view import View
@@ -22,6 +23,7 @@ __all__ = [
     "InputError",
     "Proposal",
     "RunStopped",
+    "Submission",
     "Tool",
     "View",
     "__version__",
@@ -36,6 +38,7 @@ __all__ = [
 _HOMES = {
     "Context": "dcf.episode.context",
     "Proposal": "dcf.episode.conversation",
+    "Submission": "dcf.tasks.items.scorers",
     "Aid": "dcf.tasks.machine.extensions",
     "Tool": "dcf.tasks.machine.extensions",
     "Decision": "dcf.tasks.machine.trajectory",

@@ -255,5 +255,7 @@ def test_a_review_is_paid_for_only_when_its_expression_may_hold(stated, calls):
 def test_a_judges_cut_off_or_passing_remark_picks_nothing():
     cut_off = Reply(text="Best: 2. But wait", finish="cut_off")
     assert played(ACT, PULSE, cut_off, stages=[{"best_of": 2}])[0].stages[0].failed
-    trajectory, requests = played(ACT, PULSE, "Best: 1\nThe second best is 2.", stages=[{"best_of": 2}])
+    trajectory, requests = played(
+        ACT, PULSE, "Best: 1\nThe second best is 2.", stages=[{"best_of": 2}]
+    )
     assert f"Candidate 1: ACT {trajectory.action}" in last_words(requests[2])

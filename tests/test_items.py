@@ -322,7 +322,9 @@ def test_an_expression_meets_values_as_they_are_typed_and_a_field_may_have_any_n
     items = [{"task": "T", "prompt": "P", "level": "3", "answer": a} for a in ("Yes", "No")]
     when = "answer == 'Yes' and level == '3' and level > 2 and answer in ['YES']"
     conditions = {"only": {"review": {"when": when, "reviewer": "self"}}}
-    file = items_protocol(conditions, items, prompt="{{ task }} {{ prompt }}", system="{{ task }}", scorer="choice")
+    file = items_protocol(
+        conditions, items, prompt="{{ task }} {{ prompt }}", system="{{ task }}", scorer="choice"
+    )
     assert dcf.analyze(run_on(server, DIRECT, file)).conditions["only"].stages["review"].ran == 2
     assert [turn["content"] for turn in server.seen[0].body["messages"]] == ["T", "T P"]
     assert "T P" in server.seen[1].turns[0]["content"]

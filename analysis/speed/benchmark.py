@@ -69,13 +69,34 @@ def one_round(url: str, episodes: int, players: list[str]) -> dict[str, float]:
     return figures
 
 
+def endpoint_overhead(url: str) -> dict[str, float]:
+    """An agent's median call in milliseconds, straight to the server and through dcf."""
+    agent = [sys.executable, str(HERE / "agent.py")]
+    straight = subprocess.check_output(
+        agent, env={"OPENAI_BASE_URL": url, "OPENAI_API_KEY": "none"}
+    )
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "item.jsonl").write_text('{"answer": 0}')
+        task = {"items": "item.jsonl", "prompt": "Go.", "target": "answer", "scorer": "number"}
+        conditions = {"timed": {"agent": {"command": agent, "calls": 1000}}}
+        study = {"format": 1, "name": "timed", "task": task, "conditions": conditions}
+        (folder / "study.yaml").write_text(json.dumps(study))
+        flags = ["--model", LISTED_MODEL, "--api-base", url, "--allow-code", "--out", "run"]
+        timed(folder, DCF, "run-study", "study.yaml", *flags)
+        through = json.loads((folder / "run/trajectories.jsonl").read_text())["answer"]
+    return {"straight, ms": float(straight), "through dcf, ms": float(through)}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--episodes", type=int, nargs="+", default=[360, 3600])
+    parser.add_argument("--episodes", type=int, nargs="*", default=[360, 3600])
     parser.add_argument("--latency", type=float, nargs="+", default=[0, 0.5])
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--players", nargs="*", choices=PLAYERS, default=PLAYERS)
     options = parser.parse_args()
+    with serving(0) as url:
+        print("An agent's median call", endpoint_overhead(url), flush=True)
     for latency in options.latency:
         for episodes in options.episodes:
             rounds = defaultdict(list)

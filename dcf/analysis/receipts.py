@@ -23,7 +23,9 @@ def usage_of(calls: Iterable[CallRecord]) -> Usage:
     tokens = {name: total(name) for name in ("input_tokens", "output_tokens")}
     priced = [call.usd for call in made if call.usd is not None]
     known = {"known_usd": math.fsum(priced), "unpriced_calls": len(made) - len(priced)}
-    return Usage.model_validate({"calls": sum(bool(call.attempt) for call in made), "usd": total("usd"), **tokens, **known})
+    return Usage.model_validate(
+        {"calls": sum(bool(call.attempt) for call in made), "usd": total("usd"), **tokens, **known}
+    )
 
 
 def served_models(run: Run) -> dict[str, list[str]]:

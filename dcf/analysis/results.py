@@ -129,6 +129,18 @@ class StageChain(Frozen):
     usd: float | None
 
 
+class Traffic(Frozen):
+    """Counted in episodes, from the stored requests and replies."""
+
+    episodes: int
+    invocation: dict[str, Rate]
+    """For each of an agent's tools: invoked, of offered."""
+    delivery: dict[str, Rate]
+    """For each `watch`."""
+    failures: Rate | None
+    """An agent's own, by cause."""
+
+
 class Tests(Frozen):
     count: int
     information_bits: float | None
@@ -169,6 +181,7 @@ class ConditionResult(Frozen):
     diagnostics: Diagnostics | None = None
     configurations: dict[str, Diagnostics] = {}
     stages: dict[str, StageChain] = {}
+    traffic: Traffic | None = None
     spend: dict[str, Estimate | None] = {}
     """Tokens and usd an episode, averaged as the score is. None is unknown."""
     own_code: tuple[str, ...] = ()

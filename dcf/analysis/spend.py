@@ -37,7 +37,9 @@ def spend_metrics(
 
 def _total(calls: Iterable[CallRecord], spend: Spend) -> float:
     parts = ("usd",) if spend == "usd" else ("input_tokens", "output_tokens")
-    amounts = [getattr(call, part) for call in calls if call.attempt for part in parts]
+    amounts = [
+        getattr(call, part) for call in calls if call.attempt or call.is_unmetered for part in parts
+    ]
     return math.nan if None in amounts else math.fsum(amounts)
 
 

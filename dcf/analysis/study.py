@@ -34,8 +34,8 @@ from dcf.analysis.results import (
     Study,
 )
 from dcf.analysis.sample import Sample
-from dcf.analysis.traffic import agent_warnings, traffic_of, traffic_rates
 from dcf.analysis.spend import mean_spend, own_code, unseen_calls
+from dcf.analysis.traffic import agent_warnings, traffic_of, traffic_rates
 from dcf.episode.records import Trajectory
 from dcf.protocol.schema import Contrast, Protocol
 from dcf.store.folder import Run

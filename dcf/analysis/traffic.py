@@ -14,7 +14,9 @@ from dcf.store.folder import Run
 from dcf.store.records import CallRecord
 
 
-def traffic_of(trajectories: Sequence[Trajectory], condition: Condition, run: Run) -> Traffic | None:
+def traffic_of(
+    trajectories: Sequence[Trajectory], condition: Condition, run: Run
+) -> Traffic | None:
     """For one condition's episodes."""
     if not (condition.agent or condition.watch):
         return None
@@ -24,13 +26,17 @@ def traffic_of(trajectories: Sequence[Trajectory], condition: Condition, run: Ru
     failures: Counter[str] = Counter()
     for trajectory in trajectories:
         calls = [run.journal.calls[place] for place in trajectory.calls]
-        answered = [call for call in calls if call.attempt and call.reply.carried.get("status", 200) == 200]
+        answered = [
+            call for call in calls if call.attempt and call.reply.carried.get("status", 200) == 200
+        ]
         requests = [run.journal.request(call.place) for call in answered]
         tools = {name for request in requests for name in _offered(request)}
         offered.update(tools)
         invoked.update(tools & {name for call in answered for name in _invoked(call)})
         texts = {message_text(message) for request in requests for message in request["messages"]}
-        delivered.update(n for n, pattern in condition.watch.items() if any(re.search(pattern, t) for t in texts))
+        delivered.update(
+            n for n, pattern in condition.watch.items() if any(re.search(pattern, t) for t in texts)
+        )
         causes = [call.reply.agent.failure for call in calls if call.reply.agent]
         failures.update(list(filter(None, causes))[:1])
     episodes = len(trajectories)
@@ -66,13 +72,17 @@ def agent_warnings(run: Run) -> Iterator[str]:
             f"{name} made no call through dcf in {count} of {totals[name]} runs, so its cost is "
             "unknown. Check that it takes its address from OPENAI_BASE_URL."
         )
-    for name, count in Counter(c.model for c in runs if c.reply.agent and c.reply.agent.failure).items():
+    for name, count in Counter(
+        c.model for c in runs if c.reply.agent and c.reply.agent.failure
+    ).items():
         yield f"{name} failed in {count} of {totals[name]} runs, which count against it."
 
 
 def _offered(request: Json) -> Iterator[str]:
     functions = request.get("functions")
-    yield from _names([*(request.get("tools") or ()), *(functions if isinstance(functions, list) else ())])
+    yield from _names(
+        [*(request.get("tools") or ()), *(functions if isinstance(functions, list) else ())]
+    )
 
 
 def _invoked(call: CallRecord) -> Iterator[str]:
@@ -84,6 +94,10 @@ def _invoked(call: CallRecord) -> Iterator[str]:
 
 def _names(entries: list[Any]) -> Iterator[str]:
     for entry in entries:
-        named = (entry.get("function") or entry.get("custom") or entry) if isinstance(entry, dict) else None
+        named = (
+            (entry.get("function") or entry.get("custom") or entry)
+            if isinstance(entry, dict)
+            else None
+        )
         if isinstance(named, dict) and named.get("name"):
             yield str(named["name"])

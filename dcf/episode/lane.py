@@ -147,7 +147,11 @@ class Lane:
             reply, entry = await self.call(self._addressed(request), role)
             failed = bool(reply.agent and reply.agent.failure)
             # What a failed agent printed is no answer, and it gets no second try.
-            reading = replace(script.read(Reply(), view), cause="agent_failed") if failed else script.read(reply, view)
+            reading = (
+                replace(script.read(Reply(), view), cause="agent_failed")
+                if failed
+                else script.read(reply, view)
+            )
             entry.is_free_text, entry.cause, entry.repaired = False, reading.cause, reading.repaired
             entry.in_review = question.provisional is not None
             conversation = conversation.heard(replace(reading.message, author=model))

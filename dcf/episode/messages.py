@@ -10,7 +10,16 @@ from dcf.protocol.sampling import Sampling
 from dcf.protocol.schema import Simulated
 
 Json = dict[str, Any]
-Cause = Literal["malformed", "empty", "refused", "cut_off", "illegal", "over_budget", "no_answer", "agent_failed"]
+Cause = Literal[
+    "malformed",
+    "empty",
+    "refused",
+    "cut_off",
+    "illegal",
+    "over_budget",
+    "no_answer",
+    "agent_failed",
+]
 AgentFailure = Literal["exit", "no_output", "time_limit", "call_budget", "too_much_output"]
 
 READING_RULES = 2

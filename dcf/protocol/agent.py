@@ -67,11 +67,15 @@ def _named(command: tuple[str, ...], folder: Path) -> Iterator[Path]:
     for before, word in zip(("", *command), command, strict=False):
         if before == "-m":
             module = folder / word.replace(".", "/")
-            yield from filter(Path.is_file, [module.with_suffix(".py"), *sorted(module.rglob("*.py"))])
+            yield from filter(
+                Path.is_file, [module.with_suffix(".py"), *sorted(module.rglob("*.py"))]
+            )
         elif len(word) < 256 and "\0" not in word:
             path = folder / word.rpartition("=")[2]
             # An interpreter is no part of the agent, and differs from machine to machine.
-            is_interpreter = not before and (path.is_symlink() or Path(word).is_absolute()) and command[1:]
+            is_interpreter = (
+                not before and (path.is_symlink() or Path(word).is_absolute()) and command[1:]
+            )
             if path.is_file() and not is_interpreter:
                 yield path
 
@@ -79,7 +83,9 @@ def _named(command: tuple[str, ...], folder: Path) -> Iterator[Path]:
 def _listed(patterns: tuple[str, ...], folder: Path) -> Iterator[Path]:
     for pattern in patterns:
         is_pattern = any(mark in pattern for mark in "*?[") and not Path(pattern).is_absolute()
-        found = [p for p in (folder.glob(pattern) if is_pattern else [folder / pattern]) if p.exists()]
+        found = [
+            p for p in (folder.glob(pattern) if is_pattern else [folder / pattern]) if p.exists()
+        ]
         if not found:
             raise InputError(f"{folder / pattern}, under the agent's `files`, does not exist.")
         for top in found:

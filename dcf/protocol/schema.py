@@ -17,11 +17,11 @@ from dcf.files.spec import (
     Names,
     Number,
     OneOrMany,
+    Pattern,
     Probability,
     Spec,
     Version,
 )
-from dcf.files.spec import Pattern
 from dcf.protocol.agent import AgentSettings
 from dcf.protocol.sampling import Sampling
 from dcf.protocol.stages import MAX_STAGES, Review, StageEntry, Switch
@@ -223,6 +223,8 @@ class Protocol(Settings):
         groups: dict[str, list[str]] = {}
         for name, condition in self.conditions.items() if self.fork else ():
             if not any(entry.plan for entry in condition.stages):
-                opening = condition.model_dump_json(exclude={"review", "stages", "simulated", "watch"})
+                opening = condition.model_dump_json(
+                    exclude={"review", "stages", "simulated", "watch"}
+                )
                 groups.setdefault(opening, []).append(name)
         return [group for group in groups.values() if len(group) > 1]

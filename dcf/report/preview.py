@@ -134,7 +134,9 @@ def dry_run_page(manifest: Manifest) -> Page:
         )
     )
     if manifest.protocol.agent_files:
-        text = "An agent's calls are a guess: one for each reply, and at most its budget of `calls`."
+        text = (
+            "An agent's calls are a guess: one for each reply, and at most its budget of `calls`."
+        )
         page.append(Line(text, "note"))
     for name, route in manifest.routes.items():
         page += [Line(f"{name}: {note}.", "note") for note in route.notes]

@@ -11,6 +11,7 @@ from dcf.report.diagnostics_page import diagnostics_tables, rates_table
 from dcf.report.items_page import item_tables
 from dcf.report.page import Line, Page, Plot, Table, bill, counted, points, span, whole, words
 from dcf.report.spend_page import difference, difference_span, extra_spend_table, spend_table
+from dcf.report.traffic_page import traffic_table
 
 SIMULATED = "SIMULATED: these results come from a simulated agent, not a language model."
 
@@ -66,6 +67,7 @@ def study_page(study: Study, details: bool = False) -> Page:
     if study.conditions:
         page += score_table(study)
         page += contrast_tables(study)
+        page += traffic_table(study)
         if study.items is None:
             page += [*rates_table(study), *diagnostics_tables(study, details)]
         else:

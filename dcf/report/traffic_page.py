@@ -14,6 +14,8 @@ def traffic_table(study: Study) -> Page:
             rows += [[name, f"{key} delivered", fraction(r)] for key, r in traffic.delivery.items()]
             if failures := traffic.failures:
                 causes = ", ".join(f"{words(why)} {n}" for why, n in failures.reasons.items())
-                rows.append([name, "agent failed" + (causes and f" ({causes})"), fraction(failures)])
+                rows.append(
+                    [name, "agent failed" + (causes and f" ({causes})"), fraction(failures)]
+                )
     header = ["condition", "in the traffic", "episodes"]
     return [Table("Invocation and delivery", header, rows, text_columns=(0, 1))] if rows else []

@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from pathlib import Path
 
+from dcf.agents.endpoint import Endpoint
+from dcf.agents.process import Process, environment, running, standard_input
+from dcf.agents.relay import Relay
 from dcf.episode.calls import AgentRun, Call
 from dcf.episode.messages import AgentFailure, AgentReport, Json, Reply
 from dcf.errors import RunStopped
-from dcf.models.agent.endpoint import Endpoint
-from dcf.models.agent.process import Process, environment, running, standard_input
-from dcf.models.agent.relay import Relay
 from dcf.run.gate import Halt
 from dcf.run.stored import Deferred
 from dcf.secrets import HIDDEN, scrubbed_error
@@ -63,7 +63,9 @@ class Agents:
 
     def check_all_have_worked(self) -> None:
         for name, replies in sorted(self._doubtful.items(), key=lambda each: -len(each[1])):
-            if name not in self._proven and (report := next(iter(replies.values())).agent if replies else None):
+            if name not in self._proven and (
+                report := next(iter(replies.values())).agent if replies else None
+            ):
                 raise RunStopped(
                     f"{name} failed in all of its first {len(replies)} runs, so none was scored. "
                     f"The first ended by: {report.failure}. Its standard error:\n"
@@ -110,7 +112,9 @@ class Agents:
 
     async def _watch(self, process: Process, relay: Relay, limit: float) -> AgentFailure | None:
         """Until it ends, or must. Time spent waiting for the model is not the agent's own."""
-        ends = [asyncio.ensure_future(each) for each in (process.handle.wait(), relay.must_end.wait())]
+        ends = [
+            asyncio.ensure_future(each) for each in (process.handle.wait(), relay.must_end.wait())
+        ]
         try:
             while limit > 0 and not self._halt.reason and not process.is_flooding:
                 since, was_waiting = time.monotonic(), relay.is_waiting

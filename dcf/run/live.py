@@ -7,9 +7,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from dcf.episode.calls import AgentRun, Call
 from dcf.episode.messages import Reply
-from dcf.errors import RunStopped
 from dcf.run.caller import Caller
-from dcf.run.gate import Halt
 from dcf.run.stored import Stored
 from dcf.store.records import CallRecord
 

@@ -11,13 +11,10 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from dcf.agents.process import program_of
 from dcf.episode.messages import READING_RULES
 from dcf.errors import InputError
 from dcf.files.text import check_typed
-from dcf.models.agent.process import program_of
-from dcf.protocol.overrides import Deviation
-from dcf.protocol.sampling import Sampling
-from dcf.protocol.schema import SIMULATED_PREFIX, ReplyLimits
 from dcf.models.base import Route
 from dcf.models.connection import Connection, is_provider_model
 from dcf.models.identity import code_of, format_1_digests
@@ -25,6 +22,9 @@ from dcf.models.python_agent import Agent, PythonAgent
 from dcf.models.simulated import DEFAULT_MODEL
 from dcf.protocol.code import PYTHON_PREFIX, SourceFile
 from dcf.protocol.loader import LoadedProtocol
+from dcf.protocol.overrides import Deviation
+from dcf.protocol.sampling import Sampling
+from dcf.protocol.schema import SIMULATED_PREFIX, ReplyLimits
 from dcf.run.rehearsal import sample_requests
 from dcf.run.routes import Routes
 from dcf.secrets import remember_environment, scrubbed

@@ -5,14 +5,13 @@ No user's code runs. Where it may make calls, they are played as if it had.
 
 from collections.abc import Iterator
 from dataclasses import replace
-from dcf.protocol.sampling import Sampling
-from itertools import count
 from typing import get_args
 
 from dcf.episode.calls import AGENT, AgentRun, Call, Source, Work
 from dcf.episode.messages import PLACEHOLDER, Json, Reply, Request
 from dcf.episode.records import Slot
 from dcf.episode.seams import Length
+from dcf.protocol.sampling import Sampling
 from dcf.run.event_loop import run_apart
 from dcf.run.stored import driver_of
 from dcf.store.manifest import Manifest

@@ -89,8 +89,14 @@ def _replayed(
 ) -> tuple[list[Trajectory], set[str]]:
     """The protocol gives every request again, so `blobs` gets back any text that was lost."""
     # The protocol cannot give an agent's requests again, nor a reply of its that lacks a call.
-    calls = {p: c for p, c in journal.calls.items() if c.role != AGENT or _is_whole(c.request, journal)}
-    calls = {p: c for p, c in calls.items() if not c.reply.agent or calls.keys() >= {*c.reply.agent.calls}}
+    calls = {
+        p: c for p, c in journal.calls.items() if c.role != AGENT or _is_whole(c.request, journal)
+    }
+    calls = {
+        p: c
+        for p, c in calls.items()
+        if not c.reply.agent or calls.keys() >= {*c.reply.agent.calls}
+    }
     source = Stored(calls)
     trajectories = list(filter(None, replay(manifest, schedule(manifest), source).values()))
     for place in source.reached.keys() & calls.keys():

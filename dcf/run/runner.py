@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from dcf.episode.records import Slot
 from dcf.errors import DcfError, RunStopped
 from dcf.notices import tell
 from dcf.protocol.templates import TemplateFailed
@@ -18,7 +19,6 @@ from dcf.run.resumption import resumed_manifest
 from dcf.run.routes import Routes
 from dcf.run.schedule import schedule
 from dcf.run.stored import Deferred, driver_of
-from dcf.episode.records import Slot
 from dcf.store.folder import (
     JOURNAL,
     MANIFEST,
@@ -127,7 +127,12 @@ class _Runner:
 
         source = self._source
         agents = source.agents = Agents(
-            agent_folders, concurrency, self._earlier.values(), source.record, source.cleaned, self._halt
+            agent_folders,
+            concurrency,
+            self._earlier.values(),
+            source.record,
+            source.cleaned,
+            self._halt,
         )
         await agents.start()
         try:

@@ -28,6 +28,8 @@ async def best_of(settings: BestOf, context: Context, draft: Proposal) -> Propos
         {"role": "system", "content": context.say("judge_system")},
         {"role": "user", "content": request},
     ]
-    verdict = await context.ask(messages, role="judge", model=settings.judge, about=candidates, whole=True)
+    verdict = await context.ask(
+        messages, role="judge", model=settings.judge, about=candidates, whole=True
+    )
     picks = [int(number) for number in _PICKS[0].findall(verdict) or _PICKS[1].findall(verdict)]
     return candidates[picks[-1] - 1] if picks and 1 <= picks[-1] <= len(candidates) else None

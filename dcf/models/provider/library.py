@@ -150,7 +150,10 @@ def special_cost(model: str, response: Json) -> float | None:
 def _has_special_rates(response: Json) -> bool:
     """Asking litellm for a cost takes a fifth of a call's time, so plain usage is priced here."""
     usage = response.get("usage", {})
-    parts = {**(usage.get("prompt_tokens_details") or {}), **(usage.get("completion_tokens_details") or {})}
+    parts = {
+        **(usage.get("prompt_tokens_details") or {}),
+        **(usage.get("completion_tokens_details") or {}),
+    }
     return (
         any(count for name, count in parts.items() if name != "text_tokens")
         or usage.get("prompt_tokens", 0) > _LOWEST_TIER

@@ -11,8 +11,8 @@ from dcf.models.base import Completion, Fault, Price, Route
 from dcf.models.provider.access import Access
 from dcf.models.provider.answers import Answer, at, read_answer
 from dcf.models.provider.exchange import Exchange, Transport, json_object
-from dcf.models.provider.library import LibraryTransport, special_cost
 from dcf.models.provider.fit import Fit, fit_route, response_format
+from dcf.models.provider.library import LibraryTransport, special_cost
 from dcf.models.provider.prices import listed_prices, listing
 from dcf.models.provider.verdicts import Judge, one_line
 from dcf.secrets import server_of
@@ -143,7 +143,9 @@ class ProviderModel:
             if read is not None and written is not None:
                 chat = exchange.translated or raw
                 agrees = at(chat, "usage", "completion_tokens") == written
-                listed = special_cost(self._name, chat) if agrees and not self._given_price else None
+                listed = (
+                    special_cost(self._name, chat) if agrees and not self._given_price else None
+                )
                 usd = listed or price.of(read, written)
             elif not (price.input or price.output):
                 usd = 0.0
@@ -173,14 +175,19 @@ def _transport(name: str, access: Access, timeout: float) -> Transport:
 
 def _relay(name: str, access: Access) -> Transport | None:
     """A server that speaks the agent's own format gets its request untouched, not by litellm."""
-    if access.provider not in ("openai", "hosted_vllm") or listing(name, "openai").get("mode") == "responses":
+    if (
+        access.provider not in ("openai", "hosted_vllm")
+        or listing(name, "openai").get("mode") == "responses"
+    ):
         return None
     from dcf.models.provider.direct import DirectTransport
 
     return DirectTransport(name, access) if access.api_base or access.provider == "openai" else None
 
 
-def _passed_on(verdict: Reply | Fault, receipt: Completion, exchange: Exchange) -> Completion | None:
+def _passed_on(
+    verdict: Reply | Fault, receipt: Completion, exchange: Exchange
+) -> Completion | None:
     """An agent gets the provider's own answer, even a refusal, unless that is a fault or a stop."""
     if isinstance(verdict, Fault) and not verdict.is_the_requests:
         return None

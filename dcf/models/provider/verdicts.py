@@ -88,7 +88,12 @@ class Judge:
             return reply.model_copy(update={"finish": outcome, "filtered": category})
         if outcome not in (None, "reply"):
             cure = self._cures.get(str(outcome))
-            return Fault(f"HTTP 200, ended by: {said}", maybe_billed=True, cure=cure, is_the_requests=outcome == "context")
+            return Fault(
+                f"HTTP 200, ended by: {said}",
+                maybe_billed=True,
+                cure=cure,
+                is_the_requests=outcome == "context",
+            )
         if outcome is None or self._is_doubtful(answer):
             if not request.finds_usable(reply):
                 reason = f"HTTP 200 with no usable text (finish reason: {said}): {answer.text}"

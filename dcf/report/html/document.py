@@ -32,6 +32,7 @@ from dcf.report.items_page import item_tables
 from dcf.report.leaderboard import leaderboard_page
 from dcf.report.page import Page, dollars, points, span, whole, words
 from dcf.report.preview import condition_differences, conversation
+from dcf.report.traffic_page import traffic_table
 from dcf.store.folder import Run
 from dcf.tasks.machine.grading import REGRET_CLASSES
 
@@ -130,10 +131,10 @@ class Report:
             section["differences"] = condition_differences(manifest)
             section["prompt"] = (first, conversation(manifest, first))
         if not _is_graded(study):
-            return section | {"answers": item_tables(study), "why": []}
+            return section | {"answers": [*item_tables(study), *traffic_table(study)], "why": []}
         return section | {
             "rates": diagnostics_page.rates_table(study),
-            "stages": diagnostics_page.stage_table(study),
+            "stages": [*diagnostics_page.stage_table(study), *traffic_table(study)],
             "why": list(diagnostics_page.regret_differences(study)),
             "evidence": diagnostics_page.evidence_tables(study),
         }

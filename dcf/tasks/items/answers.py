@@ -68,7 +68,11 @@ def _numbers(text: str) -> list[str | None]:
 
 def _value(match: re.Match[str], text: str) -> str | None:
     before = text[max(0, match.start() - 30) : match.start()]
-    if len(match[0]) > _MAX_DIGITS or _ROOT_BEFORE.search(before) or _SYMBOL_AFTER.match(text, match.end()):
+    if (
+        len(match[0]) > _MAX_DIGITS
+        or _ROOT_BEFORE.search(before)
+        or _SYMBOL_AFTER.match(text, match.end())
+    ):
         return None
     value = Fraction(match["digits"].replace(",", "") + (match["exponent"] or ""))
     value = value / int((match["under"] or "1").replace(",", "")) + int(match["whole"] or 0)
@@ -79,14 +83,21 @@ def _value(match: re.Match[str], text: str) -> str | None:
 def last_option(text: str, options: Sequence[str]) -> str | None:
     text = _focus(text)
     if not all(len(option) == 1 and option.isalpha() for option in options):
-        by_plain = {plain(option).replace("_", " "): option for option in sorted(options, key=len, reverse=True)}
-        named = re.findall("|".join(map(_as_whole_words, by_plain)), _unmarked(text).replace("_", " "))
+        by_plain = {
+            plain(option).replace("_", " "): option
+            for option in sorted(options, key=len, reverse=True)
+        }
+        named = re.findall(
+            "|".join(map(_as_whole_words, by_plain)), _unmarked(text).replace("_", " ")
+        )
         return by_plain[named[-1]] if named else None
     text = _LABEL.sub(r"\1", text)
     letters = {option.upper(): option for option in options}
     found = [
         (match.start(), match[0])
-        for match in re.finditer(r"(?<![0-9A-Za-z°'-])(?<![A-Z]\.)[A-Z](?![0-9A-Za-z+#]|[.-][A-Za-z])", text)
+        for match in re.finditer(
+            r"(?<![0-9A-Za-z°'-])(?<![A-Z]\.)[A-Z](?![0-9A-Za-z+#]|[.-][A-Za-z])", text
+        )
         if not _is_a_word(text, match)
     ]
     found += [(match.start(1), match[1].upper()) for match in _LOWER_LETTER.finditer(text)]

@@ -85,7 +85,9 @@ def is_right(settings: ItemSettings, answer: str, target: Any) -> bool:
 def grade_of(text: str, ends: tuple[float, float]) -> float | None:
     """The last score that a judge's reply states, if it is within the range."""
     labels = list(_LABELLED.finditer(text))
-    stated = _GRADE.match(text, labels[-1].end()) if labels else _GRADE.fullmatch(text.strip(" \n*.[]"))
+    stated = (
+        _GRADE.match(text, labels[-1].end()) if labels else _GRADE.fullmatch(text.strip(" \n*.[]"))
+    )
     if not stated:
         return None
     number, out_of, *passes = stated.groups()

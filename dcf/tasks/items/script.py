@@ -9,8 +9,8 @@ from dcf.episode.conversation import Reading
 from dcf.episode.messages import Cause, Cue, Json, Message, Reply, Request
 from dcf.episode.seams import Consult
 from dcf.episode.thinking import separate
-from dcf.protocol.loose import loose
 from dcf.files.spec import Frozen
+from dcf.protocol.loose import loose
 from dcf.protocol.schema import Condition
 from dcf.protocol.templates import render
 from dcf.tasks.items.answers import as_amount, plain
@@ -104,7 +104,9 @@ class ItemScript:
 
     def facts(self, view: ItemView, decision: Answer) -> Json:
         facts = self.variables(view, decision) | dict(decision)
-        return facts | {name: loose(facts[name]) for name in (*view.fields, "answer") if name != "reply"}
+        return facts | {
+            name: loose(facts[name]) for name in (*view.fields, "answer") if name != "reply"
+        }
 
     def aid(self, name: str, view: ItemView, decision: Answer) -> None:
         """None is built in."""

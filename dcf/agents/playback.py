@@ -19,7 +19,11 @@ def response_of(record: CallRecord) -> tuple[int, Any]:
         "created": 0,
         "model": record.model,
         "choices": [{"index": 0, "message": message, "finish_reason": "stop"}],
-        "usage": {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written},
+        "usage": {
+            "prompt_tokens": read,
+            "completion_tokens": written,
+            "total_tokens": read + written,
+        },
     }
 
 
@@ -27,7 +31,7 @@ def chunks(completion: Json, with_usage: bool) -> Iterator[Json]:
     head = {key: value for key, value in completion.items() if key not in ("choices", "usage")}
     head["object"] = "chat.completion.chunk"
     for index, choice in enumerate(completion.get("choices") or ()):
-        delta = {"role": "assistant"} | (choice.get("message") or {})
+        delta: Json = {"role": "assistant"} | (choice.get("message") or {})
         if calls := delta.pop("tool_calls", None):
             # Clients stop after one turn if a call has no id.
             delta["tool_calls"] = [
@@ -35,7 +39,11 @@ def chunks(completion: Json, with_usage: bool) -> Iterator[Json]:
                 for n, call in enumerate(calls)
             ]
         said = {"index": index, "delta": delta, "logprobs": choice.get("logprobs")}
-        ended = {"index": index, "delta": {}, "finish_reason": choice.get("finish_reason") or "stop"}
+        ended: Json = {
+            "index": index,
+            "delta": {},
+            "finish_reason": choice.get("finish_reason") or "stop",
+        }
         yield head | {"choices": [said | {"finish_reason": None}]}
         yield head | {"choices": [ended]}
     if with_usage and completion.get("usage"):

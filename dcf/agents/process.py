@@ -21,7 +21,9 @@ from dcf.secrets import holds_a_credential, is_secret_name
 
 MAX_OUTPUT_BYTES = 4 * 1024 * 1024
 _STDERR_KEPT = 8000
-_REACHES_A_PROVIDER = re.compile(r".*_(API_BASE|BASE_URL|CREDENTIALS)|AWS_PROFILE|AZURE_OPENAI_ENDPOINT")
+_REACHES_A_PROVIDER = re.compile(
+    r".*_(API_BASE|BASE_URL|CREDENTIALS)|AWS_PROFILE|AZURE_OPENAI_ENDPOINT"
+)
 
 
 def standard_input(messages: Sequence[Message]) -> str:

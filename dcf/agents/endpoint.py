@@ -9,9 +9,9 @@ from typing import Any, Protocol
 
 from aiohttp import web
 
+from dcf.agents.playback import chunks
 from dcf.episode.messages import Json
 from dcf.files.digest import compact_json
-from dcf.models.agent.playback import chunks
 
 MAX_REQUEST_BYTES = 32 * 1024 * 1024
 MAX_CHOICES = 128
@@ -110,7 +110,9 @@ async def _chat_request(request: web.Request) -> Json:
     try:
         body = json.loads(await request.read(), parse_constant=_no_number)
     except web.HTTPRequestEntityTooLarge:
-        raise _Refused(413, f"The request is past the limit of {MAX_REQUEST_BYTES >> 20} MB.") from None
+        raise _Refused(
+            413, f"The request is past the limit of {MAX_REQUEST_BYTES >> 20} MB."
+        ) from None
     except (ValueError, RecursionError):
         raise _Refused(400, "The request is not valid JSON.") from None
     if problem := next(_problems(body), None):
@@ -127,13 +129,20 @@ def _problems(body: Any) -> Iterator[str]:
         return isinstance(value, list) and all(isinstance(each, dict) for each in value)
 
     messages = body.get("messages") if isinstance(body, dict) else None
-    if not (messages and objects(messages) and all(isinstance(m.get("role"), str) for m in messages)):
+    if not (
+        messages and objects(messages) and all(isinstance(m.get("role"), str) for m in messages)
+    ):
         yield "`messages` must be a list of objects, each with a `role`."
         return
-    if not all(objects(each or []) for each in (body.get("tools"), *(m.get("tool_calls") for m in messages))):
+    if not all(
+        objects(each or [])
+        for each in (body.get("tools"), *(m.get("tool_calls") for m in messages))
+    ):
         yield "`tools` and `tool_calls` must be lists of objects."
     for name, most in (("n", MAX_CHOICES), ("max_tokens", 10**7), ("max_completion_tokens", 10**7)):
-        if (value := body.get(name)) is not None and not (type(value) is int and 1 <= value <= most):
+        if (value := body.get(name)) is not None and not (
+            type(value) is int and 1 <= value <= most
+        ):
             yield f"`{name}` must be a whole number from 1 to {most:,}."
     if _depth(body) > 100:
         yield "The request is nested too deeply."

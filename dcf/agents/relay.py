@@ -7,11 +7,11 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from dcf.agents.endpoint import error_body
+from dcf.agents.playback import response_of
 from dcf.episode.calls import AGENT, AgentRun, Call
 from dcf.episode.messages import Json, Request
 from dcf.files.digest import derived_seed, digest
-from dcf.models.agent.endpoint import error_body
-from dcf.models.agent.playback import response_of
 from dcf.store.records import CallRecord
 
 _NOTICEABLE_DELAY = 0.05
