@@ -73,6 +73,11 @@ def infer_spend(
         is_clear = not _spans_zero(interval) and (flip_p or 0) < 0.05
         low, high = (quantity(end, spend, sign=True) for end in interval)
         evidence = f"The data rule out differences below {low} and above {high} an episode."
+        if not (is_clear or _spans_zero(interval)):
+            evidence = (
+                f"The interval, {low} to {high} an episode, leaves out zero, but too few "
+                f"{replicate}s differ for the sign-flip test to agree."
+            )
     else:
         # Spend can well be constant, and then the sign-flip test alone can judge it.
         is_clear = (inference.p_value or 1) < 0.05

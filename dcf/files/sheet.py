@@ -22,7 +22,7 @@ MAX_TABLE_BYTES = 256 * 1024 * 1024
 _DELIMITERS = ",;\t|"
 _HEADER_SEARCH_LINES = 50
 _SPARE_COLUMNS = 8
-_PLAIN = re.compile(r"-?\d{1,40}(\.\d+)?([eE][-+]?\d)?", re.ASCII)
+_PLAIN = {mark: re.compile(rf"-?\d{{1,40}}([{mark}]\d+)?", re.ASCII) for mark in ".,"}
 
 
 @dataclass(frozen=True)
@@ -187,6 +187,10 @@ def number_columns(
     Each column comes with the words that may stand for a number in it.
     """
     marks = (decimal or ".,") if sheet.delimiter else "."
+    if marks != "," and sheet.delimiter != ";":
+        plain = [_plain_numbers(sheet.column(name)) for name in columns]
+        if len(numbers := [own for own in plain if own is not None]) == len(columns):
+            return numbers
     read = {name: _readings(sheet.column(name), words, marks) for name, words in columns.items()}
     best = min(marks, key=lambda mark: sum(np.isinf(own[mark]).sum() for own in read.values()))
     for name, own in read.items():
@@ -202,16 +206,23 @@ def number_columns(
     return [own[best] for own in read.values()]
 
 
+def _plain_numbers(cells: "pd.Series[str]") -> "pd.Series[float] | None":
+    """Most files need nothing more, and this is many times quicker."""
+    try:
+        values = cells.to_numpy().astype(float)
+    except ValueError:
+        return None
+    is_plain = (np.abs(values) < 1e100).all() and not any("_" in text for text in cells.to_numpy())
+    return pd.Series(values, cells.index) if is_plain else None
+
+
 def _readings(cells: "pd.Series[str]", words: Mapping[str, float], marks: str) -> pd.DataFrame:
     """A column for each mark. Infinity stands for a text that it cannot read."""
     codes, texts = pd.factorize(cells.to_numpy())
 
     def value(text: str, mark: str) -> float:
-        if _PLAIN.fullmatch(text):
-            if mark == "." or "." not in text:
-                return float(text)
-            if text[-4:-3] != "." and "e" not in text:
-                return math.inf
+        if _PLAIN[mark].fullmatch(text):
+            return float(text.replace(",", "."))
         number = _number(text, mark)
         return words.get(text.casefold(), math.inf) if number is None else number
 
