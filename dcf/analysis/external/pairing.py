@@ -114,7 +114,7 @@ def _check_no_summary(
     files: Sequence[Rows], frame: pd.DataFrame, ids: "pd.Index[str]", scores: Values
 ) -> None:
     """A spreadsheet's row of totals would count as one more item. A word may be a real id too."""
-    for index in np.flatnonzero(ids.str.lower().str.rstrip(":").isin(_SUMMARIES)):
+    for index in np.flatnonzero(ids.str.lower().str.rstrip(":").isin(_SUMMARIES)).tolist():
         others = np.delete(scores, index, axis=0)
         if len(others) > 1 and any(
             np.allclose(scores[index], summary, rtol=0.02, atol=0)
