@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 import subprocess
 import sys
 import venv
@@ -9,10 +10,11 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
 BIN = ROOT / ".venv" / ("Scripts" if os.name == "nt" else "bin")
-EVERYTHING = ".[dev,inspect,kaggle]"
+# Compiling would take longer than the demo does, but spares the tests many slow imports.
+EVERYTHING = ["--compile-bytecode", "-e", ".[dev,inspect,kaggle]"]
 TASKS = {
-    "demo": (".", [["dcf", "run-study", "explicit-falsification"]]),
-    "test": (EVERYTHING, [["pytest", "-n", "2"]]),
+    "demo": (["-e", "."], [["dcf", "run-study", "explicit-falsification"]]),
+    "test": (EVERYTHING, [["pytest", "-n", "2", "--dist", "worksteal"]]),
     "lint": (
         EVERYTHING,
         [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"]],
@@ -21,19 +23,27 @@ TASKS = {
 
 
 def run(program: str, *arguments: str) -> None:
-    if status := subprocess.call([BIN / program, *arguments], cwd=ROOT):
+    variables = {
+        key: value for key, value in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"
+    }
+    found = shutil.which(program, path=BIN) or program
+    if status := subprocess.call([found, *arguments], cwd=ROOT, env=variables):
         sys.exit(status)
 
 
-def install(target: str) -> None:
+def install(target: list[str]) -> None:
     inputs = b"".join((ROOT / name).read_bytes() for name in ("pyproject.toml", "constraints.txt"))
-    stamp = BIN.parent / f"installed-{hashlib.sha256(inputs + target.encode()).hexdigest()[:12]}"
+    stamp = (
+        BIN.parent / f"installed-{hashlib.sha256(inputs + str(target).encode()).hexdigest()[:12]}"
+    )
     if stamp.exists():
         return
-    print("Installing into .venv; the first time takes a few minutes.", file=sys.stderr)
+    print("Installing into .venv.", file=sys.stderr)
     if not any(BIN.glob("pip*")):
         venv.create(BIN.parent, with_pip=True, symlinks=os.name != "nt")
-    run("python", "-m", "pip", "install", "--quiet", "-c", "constraints.txt", "-e", target)
+    pinned = ["--quiet", "-c", "constraints.txt"]
+    run("python", "-m", "pip", "install", "--disable-pip-version-check", *pinned, "uv")
+    run("uv", "pip", "install", "--python", str(BIN.parent), *pinned, *target)
     stamp.touch()
 
 

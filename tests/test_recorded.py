@@ -26,6 +26,7 @@ def test_the_recorded_runs_stay_small():
     assert 0 < sum(file.stat().st_size for run in RUNS for file in run.iterdir()) < 15e6
 
 
+@pytest.mark.slow
 def test_the_figures_in_the_study_pages_are_what_dcf_gives():
     script = [sys.executable, ROOT / "analysis/study_pages.py", "--check"]
     done = subprocess.run(script, capture_output=True, text=True)

@@ -28,8 +28,13 @@ def analyze(
     """Print scores, contrasts and diagnostics: one set of tables a study, never pooled."""
     from dcf.analysis.source import analyze_sources, check_unused, is_run
     from dcf.cli.output import emit_studies
+    from dcf.notices import tell
 
     if all(map(is_run, sources)):
         check_unused(layout, margin_too=True)
     studies = analyze_sources(sources, contrast or (), layout, price or ())
+    if by_configuration and (output_format == "csv" or not all(s.environment for s in studies)):
+        tell(
+            "Warning: --by-configuration adds tables for runs on the machine only, and not to CSV."
+        )
     emit_studies(studies, output_format, by_configuration, require)

@@ -11,13 +11,17 @@ from rich.console import Console
 from dcf.analysis.requirement import enforce
 from dcf.analysis.results import Study
 from dcf.errors import DcfError, InputError
+from dcf.report.dry_run import dry_run_json, dry_run_page, dry_run_rows
 from dcf.report.leaderboard import leaderboard_page
 from dcf.report.page import Page
 from dcf.report.papers import latex, markdown
-from dcf.report.spreadsheet import studies_csv
+from dcf.report.spreadsheet import csv_text, studies_csv
 from dcf.report.study_page import studies_page
+from dcf.report.summary_page import summary_page
 from dcf.report.terminal import print_page
+from dcf.run.caps import Caps
 from dcf.secrets import scrubbed_error
+from dcf.store.manifest import Manifest
 
 
 def emit_page(page: Page, format_name: str = "table") -> None:
@@ -39,6 +43,23 @@ def emit_studies(
     if require:
         for study in studies:
             enforce(require, study)
+
+
+def emit_ending(study: Study, format_name: str, require: str | None) -> None:
+    if format_name != "table":
+        return emit_studies([study], format_name, require=require)
+    emit_page(summary_page(study))
+    if require:
+        enforce(require, study)
+
+
+def emit_dry_runs(manifests: Sequence[Manifest], format_name: str, caps: Caps) -> None:
+    if format_name == "json":
+        emit_json({"dry_runs": [dry_run_json(manifest, caps) for manifest in manifests]})
+    elif format_name == "csv":
+        emit_text(csv_text(*dry_run_rows(manifests)))
+    else:
+        emit_page([part for each in manifests for part in dry_run_page(each, caps)], format_name)
 
 
 def emit_leaderboard(

@@ -14,18 +14,20 @@ def run_study(
     launcher: Launcher,
     protocol: Annotated[str, typer.Argument(help="A protocol's path or bundled name.")],
     model: Annotated[
-        str, typer.Option(help="A litellm model, sim/NAME, or python:file.py:function.")
+        str,
+        typer.Option(
+            help="A litellm model, sim/NAME, or python:file.py:function.", metavar="MODEL"
+        ),
     ] = "sim/noisy",
     out: Annotated[
         Path | None, o.option("The run's folder: runs/PROTOCOL_MODEL by default.")
     ] = None,
     require: o.Require = None,
 ) -> None:
-    """Run a study, or resume it, and print its analysis."""
+    """Run a study, or resume it, and print its verdict and cost."""
     from dcf.analysis.requirement import check_protocol
     from dcf.analysis.study import analyze_run
-    from dcf.cli.output import emit_page, emit_studies
-    from dcf.report.preview import dry_run_page
+    from dcf.cli.output import emit_dry_runs, emit_ending
     from dcf.run.verify import open_run
 
     loaded = launcher.load(protocol)
@@ -33,8 +35,8 @@ def run_study(
         check_protocol(require, loaded.protocol)
     plan = launcher.plan(loaded, model)
     if launcher.dry_run:
-        emit_page(dry_run_page(plan.manifest))
+        emit_dry_runs([plan.manifest], launcher.output_format, launcher.caps)
         return
     folder = out or plan.default_folder
     launcher.run(plan, folder)
-    emit_studies([analyze_run(open_run(folder))], launcher.output_format, require=require)
+    emit_ending(analyze_run(open_run(folder)), launcher.output_format, require)

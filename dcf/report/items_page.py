@@ -1,7 +1,7 @@
 """Where the points went on items: what each stage mended and spoiled, and in which items."""
 
 from dcf.analysis.results import Study
-from dcf.files.numbers import signed
+from dcf.analysis.units import units_of
 from dcf.report.page import Line, Page, Table, dollars, fraction, whole, words
 
 OUTCOMES = ("kept", "mended", "spoiled")
@@ -44,9 +44,7 @@ def _rates(study: Study) -> Page:
 
 
 def _subgroups(study: Study) -> Page:
-    def figure(value: float) -> str:
-        return f"{value:+.1%}" if study.pass_fail else signed(value)
-
+    units = units_of(study)
     page: Page = []
     for contrast in study.contrasts[:1]:
         for name, groups in contrast.by_field.items():
@@ -54,8 +52,8 @@ def _subgroups(study: Study) -> Page:
                 [
                     value,
                     whole(group.items),
-                    figure(group.estimate),
-                    f"[{', '.join(map(figure, group.calibrated))}]" if group.calibrated else "none",
+                    units.difference(group.estimate),
+                    units.span(group.calibrated),
                 ]
                 for value, group in groups.items()
             ]

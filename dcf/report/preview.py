@@ -1,4 +1,4 @@
-"""A protocol before it is run: how its conditions differ, and what it would take."""
+"""A protocol before it is run: its design, and how its conditions differ."""
 
 import difflib
 from collections.abc import Iterator
@@ -8,22 +8,11 @@ from dcf.protocol.hash import protocol_hash
 from dcf.protocol.overrides import differences, shown
 from dcf.protocol.schema import Condition
 from dcf.protocol.stages import Review, StageEntry
-from dcf.report.page import Line, Page, Table, dollars, whole
-from dcf.run.forecast import CHARACTERS_A_TOKEN, REPLY_TOKENS, forecasts
+from dcf.report.page import Line, Page
 from dcf.run.rehearsal import rehearse
 from dcf.store.manifest import Manifest
 
 _TURN_MARKS = ("[user]", "[tool]", "[the model's decision]")
-_LENGTHS = {
-    "shortest": "least: acts at once",
-    "typical": "one test, then acts",
-    "longest": "most: every budget, retry and token",
-}
-_ON_ITEMS = {
-    "shortest": "least: short, and no stage is needed twice",
-    "typical": "is of the usual length",
-    "longest": "most: every stage, round and token",
-}
 
 
 def design_page(manifest: Manifest) -> Page:
@@ -107,39 +96,3 @@ def conversation(manifest: Manifest, condition: str) -> str:
     for role, request in apart.items():
         lines += [f"[{m.role}, to the {role}]\n{m.content}" for m in request.messages]
     return "\n".join(lines)
-
-
-def dry_run_page(manifest: Manifest) -> Page:
-    page: Page = []
-    for name in manifest.protocol.conditions:
-        page += [Line(f"Prompts of {name}, in a sample episode", "heading")]
-        page += [Line(conversation(manifest, name), "verbatim")]
-    page += design_page(manifest)
-    rows = [
-        [
-            (_ON_ITEMS if manifest.protocol.task else _LENGTHS)[length],
-            *map(whole, (e.calls, e.input_tokens, e.output_tokens)),
-            dollars(e.usd),
-        ]
-        for length, e in forecasts(manifest).items()
-    ]
-    header = ["if every episode", "calls", "tokens in", "tokens out", "cost"]
-    page.append(Table(f"The whole run on {manifest.model}", header, rows))
-    page.append(
-        Line(
-            f"Tokens are estimated at {CHARACTERS_A_TOKEN} characters each, with replies of "
-            f"{REPLY_TOKENS['shortest']}, {REPLY_TOKENS['typical']} and max_tokens. Thinking can "
-            "make replies far longer than the middle row. No call was made.",
-            "note",
-        )
-    )
-    if manifest.protocol.agent_files:
-        text = (
-            "An agent's calls are a guess: one for each reply, and at most its budget of `calls`."
-        )
-        page.append(Line(text, "note"))
-    for name, route in manifest.routes.items():
-        page += [Line(f"{name}: {note}.", "note") for note in route.notes]
-        if route.price is None:
-            page.append(Line(f"{name}: the price is unknown; give it with --price IN,OUT.", "note"))
-    return page

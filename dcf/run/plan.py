@@ -20,6 +20,7 @@ from dcf.models.connection import Connection, is_provider_model
 from dcf.models.identity import code_of, format_1_digests
 from dcf.models.python_agent import Agent, PythonAgent
 from dcf.models.simulated import DEFAULT_MODEL
+from dcf.notices import tell
 from dcf.protocol.code import PYTHON_PREFIX, SourceFile
 from dcf.protocol.loader import LoadedProtocol
 from dcf.protocol.overrides import Deviation
@@ -86,6 +87,11 @@ async def make_plan(
     if name != DEFAULT_MODEL and name not in samples:
         raise InputError(f"Every condition names its own model, so {name} would never be called.")
     _check_judge(draft)
+    planted = [
+        each.text.partition(" is ")[0] for each in loaded.deviations if "simulated." in each.text
+    ]
+    if planted and not any(each.startswith(SIMULATED_PREFIX) for each in samples):
+        tell(f"Warning: {planted[0]} is for simulated agents, and does nothing to {name}.")
     names = sorted(samples, key=lambda each: each != name)
     # A user's code may call a model that only a flag names.
     known = [*peers, *names, *(connection.named_models if extensions else ())]
