@@ -229,6 +229,55 @@ def test_a_providers_refusal_of_the_request_is_the_agents_to_handle(server, play
     assert (study.conditions["mine"].score, study.spent.input_tokens) == (1, 700)
 
 
+CATCHING = "try:\n    print(ask())\nexcept Exception:\n    print('Sorry')"
+
+
+@pytest.mark.parametrize("words", ["You have reached your specified API usage limits", "No."])
+def test_a_provider_that_starts_refusing_leaves_the_run_unfinished(server, play, words):
+    server.script = lambda seen: error(400, words) if seen.number > 4 else echo(seen)
+    with pytest.raises(dcf.RunStopped, match=words):
+        play(agents(CATCHING, 12), concurrency=1)
+    server.script = echo
+    assert play().conditions["mine"].score == 1
+
+
+def test_one_refused_run_is_scored_and_said_but_a_refused_model_stops_the_run(server, play):
+    server.script = lambda seen: error(400, "Odd input") if number_in(seen) == 1 else echo(seen)
+    study = play(agents(CATCHING, 4), out="one")
+    assert study.conditions["mine"].score == 0.75
+    assert "refused 1 of the agents' 4 requests" in " ".join(study.warnings)
+    server.script = lambda s: error(400, "Unsupported") if s.body["model"] == "old" else echo(s)
+    agent = {"command": [sys.executable, "-S", "agent.py"]}
+    conditions = {"a": {"agent": agent, "model": "openai/old"}, "b": {"agent": agent}}
+    with pytest.raises(dcf.RunStopped, match=r"on openai/old failed in all .*Unsupported"):
+        play(agents(CATCHING, 8, conditions), price=())
+
+
+def test_a_rerun_has_neither_the_delay_nor_quicker_replies(server, play):
+    throttled = error(429, "slow down", {"retry-after": "1"})
+    server.script = lambda seen: throttled if seen.number == 2 else echo(seen)
+    code = "end = time.time() + 0.9; ask(); assert time.time() < end; print(ask())"
+    assert play(agents(code, 2), concurrency=1, out="late").conditions["mine"].score == 1
+    server.script, server.latency = echo, 0.4
+    code = "try:\n    print(ask(timeout=0.2))\nexcept OSError:\n    print(99)"
+    assert play(agents(code, 4)).conditions["mine"].score == 0
+
+
+def test_quick_failures_do_not_stop_a_run_whose_slow_episodes_work(play):
+    code = "assert question == 'Item 3.'; time.sleep(0.5); print(ask())"
+    assert play(agents(code, 8), concurrency=8).conditions["mine"].score == 1 / 8
+
+
+def test_an_agents_requests_get_the_routes_own_limits(server, play, monkeypatch):
+    monkeypatch.setenv("AGENT_MAX_TOKENS", "3")
+    file = agents("assert os.environ['AGENT_MAX_TOKENS'] == '3'; print(ask())", 1, max_tokens=99)
+    play(file, "openai/gpt-5.4-nano", out="openai")
+    play(file, MODELS["ollama"], overrides={"sampling.num_ctx": 32768})
+    openai, ollama = (seen.body for seen in server.seen)
+    assert openai["max_completion_tokens"] == 99 and "max_tokens" not in openai
+    assert (ollama["options"]["num_ctx"], ollama["truncate"]) == (32768, False)
+
+
 def test_an_agents_own_failures_are_counted_by_cause_and_its_processes_end(server, play):
     code = """
 n = int(ask().split()[2][:-1])

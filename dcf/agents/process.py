@@ -21,6 +21,7 @@ from dcf.secrets import holds_a_credential, is_secret_name
 
 MAX_OUTPUT_BYTES = 4 * 1024 * 1024
 _STDERR_KEPT = 8000
+_PLAIN_SETTING = re.compile(r"[\d.]{0,7}|true|false", re.I)
 _REACHES_A_PROVIDER = re.compile(
     r".*_(API_BASE|BASE_URL|CREDENTIALS)|AWS_PROFILE|AZURE_OPENAI_ENDPOINT"
 )
@@ -42,12 +43,23 @@ def program_of(settings: AgentSettings, folder: Path) -> str:
     return str(Path(found).absolute())
 
 
+def withheld(settings: AgentSettings) -> list[str]:
+    """Variables that look like keys, beside those that dcf sends or replaces."""
+    return sorted(
+        name
+        for name, value in os.environ.items()
+        if is_secret_name(name) and name not in (*settings.env, "OPENAI_API_KEY")
+        if not (_PLAIN_SETTING.fullmatch(value) or holds_a_credential(value))
+    )
+
+
 def environment(settings: AgentSettings, url: str, token: str) -> dict[str, str]:
     """With no key of a provider's, a call that goes round dcf fails."""
+    keys = withheld(settings)
     kept = {
         name: value
         for name, value in os.environ.items()
-        if name in settings.env or not (is_secret_name(name) or _REACHES_A_PROVIDER.fullmatch(name))
+        if name in settings.env or not (name in keys or _REACHES_A_PROVIDER.fullmatch(name))
         if not holds_a_credential(value)
     }
     unproxied = ",".join(filter(None, [kept.get("no_proxy") or kept.get("NO_PROXY"), "127.0.0.1"]))

@@ -3,23 +3,23 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from dcf.agents.endpoint import error_body
 from dcf.agents.playback import response_of
 from dcf.episode.calls import AGENT, AgentRun, Call
-from dcf.episode.messages import Json, Request
+from dcf.episode.messages import Json
 from dcf.files.digest import derived_seed, digest
 from dcf.store.records import CallRecord
 
 _NOTICEABLE_DELAY = 0.05
+_LONG_DELAY = 0.5
 
 
 @dataclass
 class _Forwarded:
-    place: str
     key: str
     task: "asyncio.Task[tuple[CallRecord, float]]"
     abandoned: bool = False
@@ -30,6 +30,7 @@ class Relay:
         self,
         call: Call,
         run: AgentRun,
+        stored: Mapping[str, CallRecord],
         ask: Callable[[Call], Awaitable[CallRecord]],
         cleaned: Callable[[Json], Json],
     ) -> None:
@@ -38,6 +39,7 @@ class Relay:
         self.refusals: list[str] = []
         self._call = call
         self._run = run
+        self._stored = stored
         self._ask = ask
         self._cleaned = cleaned
         self._forwarded: list[_Forwarded] = []
@@ -69,19 +71,17 @@ class Relay:
             return 400, error_body("The run has stopped.")
         return response_of(record)
 
-    async def settle(self) -> tuple[tuple[str, ...], bool]:
-        """Its calls, and whether it gave up on one that a fault or dcf's own queue held back.
+    async def settle(self) -> tuple[str, ...]:
+        """Calls in flight are paid for, so they are awaited. A cap or an outage is raised here."""
+        await asyncio.gather(*(each.task for each in self._forwarded), return_exceptions=True)
+        return tuple(each.task.result()[0].place for each in self._forwarded)
 
-        Calls in flight are paid for, so they are awaited. A cap or an outage is raised here.
-        """
-        tasks = [each.task for each in self._forwarded]
-        await asyncio.gather(*tasks, return_exceptions=True)
-        delays = [task.result()[1] for task in tasks]
-        was_held_back = any(
-            each.abandoned and delay > _NOTICEABLE_DELAY
-            for each, delay in zip(self._forwarded, delays, strict=True)
+    def was_held_back(self, has_failed: bool) -> bool:
+        """Whether faults or dcf's own queue may be why it hung up, or missed its own deadline."""
+        delays = [(each.abandoned, each.task.result()[1]) for each in self._forwarded]
+        return any(abandoned and delay > _NOTICEABLE_DELAY for abandoned, delay in delays) or (
+            has_failed and sum(delay for _, delay in delays) > _LONG_DELAY
         )
-        return tuple(each.place for each in self._forwarded), was_held_back
 
     def cancel(self) -> None:
         for each in self._forwarded:
@@ -97,13 +97,21 @@ class Relay:
                 return earlier
         if len(self._forwarded) >= settings.calls:
             return None
-        self._copies[key] += 1
-        place = f"{self._call.place}:{AGENT}.{key}-{self._copies[key]}"
+        place = self._next_place(key)
         model = settings.models.get(str(body.get("model")), self._run.model)
-        request = Request.relaying(body, stored, settings.max_tokens)
+        request = self._run.relayed(body, stored)
         call = Call(place, derived_seed(self._call.seed, place), model, AGENT, request)
-        self._forwarded.append(_Forwarded(place, key, asyncio.create_task(self._timed(call))))
+        self._forwarded.append(_Forwarded(key, asyncio.create_task(self._timed(call))))
         return self._forwarded[-1]
+
+    def _next_place(self, key: str) -> str:
+        """A refusal that cost nothing is asked again, since its cause may have been mended."""
+        while True:
+            self._copies[key] += 1
+            place = f"{self._call.place}:{AGENT}.{key}-{self._copies[key]}"
+            earlier = self._stored.get(place)
+            if not (earlier and earlier.was_refused and earlier.usd == 0):
+                return place
 
     async def _timed(self, call: Call) -> tuple[CallRecord, float]:
         """The record, and how much longer it took than the request that was answered."""
@@ -113,4 +121,7 @@ class Relay:
         except Exception:
             self.must_end.set()
             raise
-        return record, time.monotonic() - started - record.seconds
+        delay = time.monotonic() - started - record.seconds
+        # A stored reply takes as long as it first did, or a rerun would beat the agent's time-outs.
+        await asyncio.sleep(-delay)
+        return record, max(delay, 0)

@@ -26,9 +26,7 @@ def traffic_of(
     failures: Counter[str] = Counter()
     for trajectory in trajectories:
         calls = [run.journal.calls[place] for place in trajectory.calls]
-        answered = [
-            call for call in calls if call.attempt and call.reply.carried.get("status", 200) == 200
-        ]
+        answered = [call for call in calls if call.attempt and not call.was_refused]
         requests = [run.journal.request(call.place) for call in answered]
         tools = {name for request in requests for name in _offered(request)}
         offered.update(tools)
@@ -76,6 +74,12 @@ def agent_warnings(run: Run) -> Iterator[str]:
         c.model for c in runs if c.reply.agent and c.reply.agent.failure
     ).items():
         yield f"{name} failed in {count} of {totals[name]} runs, which count against it."
+    made = [run.journal.calls[p] for c in runs if c.reply.agent for p in c.reply.agent.calls]
+    if refused := [call for call in made if call.was_refused]:
+        yield (
+            f"The provider refused {len(refused)} of the agents' {len(made)} requests, and the "
+            f"scores include that. The first: {str(refused[0].reply.carried['response'])[:200]}"
+        )
 
 
 def _offered(request: Json) -> Iterator[str]:

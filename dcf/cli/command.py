@@ -76,7 +76,7 @@ def _explained(parameter: Any) -> str:
         choices and f"One of: {choices}.",
         shows_default and f"Default: {default}.",
     ]
-    return " ".join(filter(None, parts))
+    return " ".join(part for part in parts if part)
 
 
 def _choices(parameter: Any) -> list[str]:

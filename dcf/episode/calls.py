@@ -4,8 +4,9 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
-from dcf.episode.messages import Json, Reply, Request
+from dcf.episode.messages import Json, Message, Relayed, Reply, Request, message_text
 from dcf.protocol.agent import AgentSettings
+from dcf.protocol.sampling import Sampling
 
 T = TypeVar("T")
 
@@ -40,6 +41,16 @@ class AgentRun:
 
     def as_json(self) -> Json:
         return {"messages": self.request.as_json()["messages"]}
+
+    def relayed(self, body: Json, stored: Json) -> Request:
+        """One of the agent's own requests. `stored` is the body without keys."""
+        relayed = Relayed(body, stored)
+        if self.settings.max_tokens and not relayed.length_limit:
+            relayed = Relayed(body | {"max_tokens": self.settings.max_tokens}, stored)
+        own = self.request.sampling
+        limits = {"max_tokens": relayed.length_limit or own.max_tokens, "num_ctx": own.context}
+        messages = tuple(Message(each["role"], message_text(each)) for each in body["messages"])
+        return Request(messages, Sampling().model_copy(update=limits), relayed=relayed)
 
 
 @dataclass(frozen=True)

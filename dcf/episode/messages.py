@@ -170,14 +170,6 @@ class Request:
 
     relayed: Relayed | None = None
 
-    @classmethod
-    def relaying(cls, body: Json, stored: Json, max_tokens: int | None) -> "Request":
-        relayed = Relayed(body, stored)
-        if max_tokens and not relayed.length_limit:
-            relayed = Relayed(body | {"max_tokens": max_tokens}, stored)
-        messages = tuple(Message(each["role"], message_text(each)) for each in body["messages"])
-        return cls(messages, Sampling(), relayed=relayed)
-
     @property
     def shape(self) -> object:
         """All that a route must be checked for."""

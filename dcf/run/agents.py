@@ -1,45 +1,48 @@
 """Running users' agents, and telling their own failures from everything else."""
 
 import asyncio
+import json
 import time
-from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from dcf.agents.endpoint import Endpoint
-from dcf.agents.process import Process, environment, running, standard_input
+from dcf.agents.process import Process, environment, running, standard_input, withheld
 from dcf.agents.relay import Relay
 from dcf.episode.calls import AgentRun, Call
-from dcf.episode.messages import AgentFailure, AgentReport, Json, Reply
+from dcf.episode.messages import AgentFailure, AgentReport, Reply
 from dcf.errors import RunStopped
+from dcf.models.provider.outcomes import of_error
+from dcf.notices import tell
 from dcf.run.gate import Halt
+from dcf.run.live import Live
+from dcf.run.standing import IN_A_ROW, Outcome, Standing
 from dcf.run.stored import Deferred
 from dcf.secrets import HIDDEN, scrubbed_error
-from dcf.store.records import CallRecord
 
-FIRST_FAILURES = 5
 _RERUNS = 5
 _TICK = 0.1
 
 
 class Agents:
     def __init__(
-        self,
-        folders: Mapping[str, Path],
-        at_once: int,
-        earlier: Iterable[CallRecord],
-        ask: Callable[[Call], Awaitable[CallRecord]],
-        cleaned: Callable[[Json], Json],
-        halt: Halt,
+        self, folders: Mapping[str, Path], at_once: int, sittings: int, source: Live, halt: Halt
     ) -> None:
         self._folders = folders
         self._room = asyncio.Semaphore(at_once)
-        self._ask = ask
-        self._cleaned = cleaned
+        self._source = source
         self._halt = halt
         self._endpoint = Endpoint()
-        self._proven = {call.model for call in earlier if call.reply.agent}
-        self._doubtful: dict[str, dict[str, Reply]] = defaultdict(dict)
+        self._standings: dict[tuple[str, str], Standing] = {}
+        self._run_ended = asyncio.Condition()
+        # Each resume looks further, or an unlucky order of episodes would strand the run.
+        self._first_failures = IN_A_ROW * sittings
+        known = source.known
+        self._worked_earlier = {
+            (call.model, frozenset(known[p].model for p in report.calls if p in known))
+            for call in known.values()
+            if (report := call.reply.agent) and not report.failure
+        }
 
     async def start(self) -> None:
         await self._endpoint.start()
@@ -48,46 +51,64 @@ class Agents:
         await self._endpoint.close()
 
     async def answer(self, call: Call, run: AgentRun) -> Reply:
-        """Until an agent has worked once, a failure may be of its set-up, and is not scored."""
-        doubtful = self._doubtful[call.model]
-        reply = doubtful.get(call.place) or await self._undisturbed(call, run)
-        assert reply.agent
-        if not reply.agent.failure:
-            self._proven.add(call.model)
-        if call.model in self._proven:
-            return reply
-        doubtful[call.place] = reply
-        if len(doubtful) >= FIRST_FAILURES:
-            self.check_all_have_worked()
-        raise Deferred
+        standing = self._standing(run)
+        async with self._run_ended:
+            # Failures tend to come first, so slower runs are waited for.
+            await self._run_ended.wait_for(lambda: not (standing.looks_broken and standing.running))
+        if standing.looks_broken:
+            standing.conclude()
+        if call.place in standing.cleared:
+            return standing.cleared[call.place]
+        standing.running += 1
+        try:
+            outcome = await self._undisturbed(call, run)
+            if not standing.counts(call.place, outcome):
+                raise Deferred
+            return outcome.reply
+        finally:
+            standing.running -= 1
+            async with self._run_ended:
+                self._run_ended.notify_all()
 
-    def check_all_have_worked(self) -> None:
-        for name, replies in sorted(self._doubtful.items(), key=lambda each: -len(each[1])):
-            if name not in self._proven and (
-                report := next(iter(replies.values())).agent if replies else None
-            ):
-                raise RunStopped(
-                    f"{name} failed in all of its first {len(replies)} runs, so none was scored. "
-                    f"The first ended by: {report.failure}. Its standard error:\n"
-                    f"{report.stderr[-1500:] or '(nothing)'}\n"
-                    "If you mend it, resume with --allow-deviations, which records the change."
-                )
+    def conclude(self) -> None:
+        for standing in self._standings.values():
+            standing.conclude()
 
-    async def _undisturbed(self, call: Call, run: AgentRun) -> Reply:
-        """An agent that gave up on a delayed call is run again, and gets the reply at once."""
+    def _standing(self, run: AgentRun) -> Standing:
+        label, models = run.settings.label, {run.model, *run.settings.models.values()}
+        if (label, run.model) not in self._standings:
+            worked = any(name == label and used <= models for name, used in self._worked_earlier)
+            self._standings[label, run.model] = Standing(
+                f"{label} on {run.model}", worked, self._first_failures
+            )
+            if names := ", ".join(withheld(run.settings)):
+                tell(f"{label} runs without {names}. List any that it needs under its `env`.")
+        return self._standings[label, run.model]
+
+    async def _undisturbed(self, call: Call, run: AgentRun) -> Outcome:
+        """An agent that gave up during a delay is run again, with its replies but not the delay."""
         async with self._room:
             for _ in range(_RERUNS):
                 self._halt.check()
                 reply, was_held_back = await self._once(call, run)
                 if not was_held_back:
-                    return reply
+                    return self._outcome(reply)
         raise RunStopped(
             f"{call.model} keeps giving up on calls that faults or --concurrency hold back. "
             "Try later, or raise its client's time-out."
         )
 
+    def _outcome(self, reply: Reply) -> Outcome:
+        assert reply.agent
+        last = self._source.known[reply.agent.calls[-1]] if reply.agent.calls else None
+        if last is None or not last.was_refused:
+            return Outcome(reply, None, False)
+        status, body = last.reply.carried["status"], json.dumps(last.reply.carried["response"])
+        return Outcome(reply, f"HTTP {status}: {body[:300]}", of_error(status, body) == "context")
+
     async def _once(self, call: Call, run: AgentRun) -> tuple[Reply, bool]:
-        settings, relay = run.settings, Relay(call, run, self._ask, self._cleaned)
+        source, settings = self._source, run.settings
+        relay = Relay(call, run, source.known, source.record, source.cleaned)
         text, folder = standard_input(run.request.messages), self._folders[settings.label]
         try:
             with self._endpoint.admitting(relay) as token:
@@ -97,7 +118,7 @@ class Agents:
                     was_stopped = process.handle.returncode is None and not failure
                     await process.end()
                     said, errors = (each.replace(token, HIDDEN) for each in process.output())
-            places, was_held_back = await relay.settle()
+            places = await relay.settle()
         except asyncio.CancelledError:
             relay.cancel()
             raise
@@ -108,7 +129,7 @@ class Agents:
         failure = failure or (None if said else "no_output")
         errors = "\n".join([errors, *(f"(dcf: {text})" for text in dict.fromkeys(relay.refusals))])
         report = AgentReport(calls=places, failure=failure, stderr=scrubbed_error(errors).strip())
-        return Reply(text=said, agent=report), was_held_back
+        return Reply(text=said, agent=report), relay.was_held_back(bool(failure))
 
     async def _watch(self, process: Process, relay: Relay, limit: float) -> AgentFailure | None:
         """Until it ends, or must. Time spent waiting for the model is not the agent's own."""

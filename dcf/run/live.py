@@ -22,8 +22,8 @@ class Live(Stored):
 
     def __init__(self, calls: Mapping[str, CallRecord], caller: Caller) -> None:
         self.agents: Agents | None = None
-        self._known = dict(calls)
-        super().__init__(self._known)
+        self.known = dict(calls)
+        super().__init__(self.known)
         self._caller = caller
         self._asking: dict[str, asyncio.Event] = {}
 
@@ -33,9 +33,9 @@ class Live(Stored):
     async def record(self, call: Call) -> CallRecord:
         while call.place in self._asking:
             await self._asking[call.place].wait()
-        if call.place in self._known:
+        if call.place in self.known:
             self._recalled(call)
-            return self._known[call.place]
+            return self.known[call.place]
         self._asking[call.place] = answered = asyncio.Event()
         try:
             if self.agents and isinstance(run := call.content, AgentRun):
@@ -45,7 +45,7 @@ class Live(Stored):
                 record = await self._caller.answer(call)
             # Only a call of a fork, of a user's code or of scoring is ever needed again.
             if ":" in call.place:
-                self._known[call.place] = record
+                self.known[call.place] = record
         finally:
             del self._asking[call.place]
             answered.set()

@@ -78,7 +78,7 @@ async def make_plan(
     for note in notes:
         check_typed(note, "--note")
     extensions = load_extensions(loaded.protocol, loaded.sources, connection.allow_code)
-    unapplied = _check_agents(loaded, connection.allow_code, allow_deviations)
+    unapplied = _check_agents(loaded, str(model), connection.allow_code, allow_deviations)
     code = None if isinstance(model, str) else code_of(model)
     name = PYTHON_PREFIX + code.reference if code else str(model)
     check_typed(name, "--model")
@@ -141,7 +141,9 @@ def _check_judge(manifest: Manifest) -> None:
             raise InputError(f"{judge} cannot judge real answers. Name a model as `task.judge`.")
 
 
-def _check_agents(loaded: LoadedProtocol, allowed: bool, allow_deviations: bool) -> list[Deviation]:
+def _check_agents(
+    loaded: LoadedProtocol, model: str, allowed: bool, allow_deviations: bool
+) -> list[Deviation]:
     unapplied = []
     for name, condition in loaded.protocol.conditions.items():
         if agent := condition.agent:
@@ -151,7 +153,10 @@ def _check_agents(loaded: LoadedProtocol, allowed: bool, allow_deviations: bool)
                     "Read it, and pass --allow-code if you trust it."
                 )
             program_of(agent, loaded.folders[agent.label])
-            if condition.sampling != Sampling() or condition.reply_limits != ReplyLimits():
+            sampling = condition.sampling
+            if (condition.model or model).startswith("ollama"):
+                sampling = sampling.model_copy(update={"num_ctx": None})
+            if sampling != Sampling() or condition.reply_limits != ReplyLimits():
                 unapplied.append(f"{name}: sampling and reply_limits do not reach an agent's calls")
     if unapplied and not allow_deviations:
         cure = "Set them in the agent, or pass --allow-deviations to run anyway and record it."

@@ -4,14 +4,12 @@ No user's code runs. Where it may make calls, they are played as if it had.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import get_args
 
 from dcf.episode.calls import AGENT, AgentRun, Call, Source, Work
 from dcf.episode.messages import PLACEHOLDER, Json, Reply, Request
 from dcf.episode.records import Slot
 from dcf.episode.seams import Length
-from dcf.protocol.sampling import Sampling
 from dcf.run.event_loop import run_apart
 from dcf.run.stored import driver_of
 from dcf.store.manifest import Manifest
@@ -56,9 +54,7 @@ class _Rehearsed(Source):
         settings, body = run.settings, run.as_json()
         models = list(dict.fromkeys([run.model, *settings.models.values()]))
         longest = [max(models, key=self._price)] * settings.calls
-        request = Request.relaying(body, body, settings.max_tokens)
-        if settings.max_tokens:
-            request = replace(request, sampling=Sampling(max_tokens=settings.max_tokens))
+        request = run.relayed(body, body)
         chosen = {"shortest": models[:1], "typical": models, "longest": longest}[self._length]
         for number, model in enumerate(chosen):
             yield Call(f"{call.place}:{AGENT}.{number}", 0, model, AGENT, request)

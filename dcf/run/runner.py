@@ -107,7 +107,7 @@ class _Runner:
         self._prices_known = all(route.price for route in manifest.routes.values())
         self._driver = driver_of(manifest)
         self._source = Live(run.journal.calls, caller)
-        self._earlier = run.journal.calls
+        self._sittings = len(manifest.sittings)
         self._deferred: list[Slot] = []
         self._caller = caller
         self._trajectories = trajectories
@@ -125,21 +125,15 @@ class _Runner:
             return await self._play_all(concurrency)
         from dcf.run.agents import Agents  # It loads a web server.
 
-        source = self._source
-        agents = source.agents = Agents(
-            agent_folders,
-            concurrency,
-            self._earlier.values(),
-            source.record,
-            source.cleaned,
-            self._halt,
-        )
+        agents = Agents(agent_folders, concurrency, self._sittings, self._source, self._halt)
+        self._source.agents = agents
         await agents.start()
         try:
             await self._play_all(concurrency)
-            agents.check_all_have_worked()
-            self._slots = iter(self._deferred)
-            await self._play_all(concurrency)
+            while self._deferred:
+                agents.conclude()
+                self._slots, self._deferred = iter(self._deferred), []
+                await self._play_all(concurrency)
         finally:
             await agents.close()
 

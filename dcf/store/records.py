@@ -24,6 +24,11 @@ class CallRecord(Frozen):
     time: float
 
     @property
+    def was_refused(self) -> bool:
+        """The provider refused an agent's request, and the agent was told so."""
+        return bool(self.reply.carried.get("status", 200) != 200)
+
+    @property
     def is_unmetered(self) -> bool:
         """An agent answered with no call through dcf, so what that cost is unknown."""
         agent = self.reply.agent

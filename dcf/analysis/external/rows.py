@@ -1,5 +1,6 @@
 """From a sheet to one row for each result, with the same columns whatever the file."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -192,20 +193,28 @@ def _scores(
     if (unscored := values.isna()).any():
         faults[unscored] = f"{score} '" + sheet.column(score)[unscored] + "' is not a number"
     if sheet.has("error") and folded(key) != "block" and folded(score) != "error":
-        errors = each_distinct(sheet.column("error"), _as_fault)
+        errors = _error_faults(sheet.column("error"))
         faults = errors.where(errors != "", faults)
     return {"score": values, "weight": shares, "fault": faults}
 
 
-def _as_fault(text: str) -> str:
-    is_fine = text.casefold() in (*_BLANKS[:-1], "false", "no", "-") or is_number(text)
-    return "" if is_fine and text != "1" else f"it ended in an error ({text[:80]})"
+def _error_faults(cells: "pd.Series[str]") -> "pd.Series[str]":
+    """A whole number is a flag or a code, unless fractions show that the column is a measure."""
+    numbers = [text for text in cells.unique() if is_number(text)]
+    is_measure = not all(re.fullmatch(r"-?\d+([.,]0+)?", text) for text in numbers)
+    fine = {text for text in numbers if is_measure or not text.strip("-0.,")}
+
+    def as_fault(text: str) -> str:
+        is_fine = text in fine or text.casefold() in (*_BLANKS[:-1], "false", "no", "-")
+        return "" if is_fine else f"it ended in an error ({text[:80]})"
+
+    return each_distinct(cells, as_fault)
 
 
 def _spend_columns(sheet: Sheet, layout: Layout, score: str) -> dict[str, list[str]]:
     tokens = next((list(ns) for ns in usual.TOKEN_NAMES if all(map(sheet.has, ns))), [])
     # In dcf's own exports, `cost` is in points.
-    cost = sheet.first_of(("usd",) if sheet.has("run_hash") else usual.COST_NAMES)
+    cost = sheet.first_of(("price_usd", "usd") if sheet.has("run_hash") else usual.COST_NAMES)
     found = {"tokens": tokens, "usd": [cost] if cost else []}
     for spend, given, flag in (
         ("tokens", layout.tokens_column, "--tokens-column"),

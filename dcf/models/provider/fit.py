@@ -13,6 +13,8 @@ from dcf.errors import InputError
 from dcf.models.provider.exchange import Transport
 
 _EFFORTS = {"none", "minimal", "low", "medium", "high", "xhigh", "max"}
+NEVER_TRUNCATE = {"truncate": False, "shift": False}
+"""Ollama would otherwise drop old messages, unannounced, when the context is full."""
 _BOUNDS = ("maxLength", "minItems", "maxItems")
 
 Leaf = tuple[tuple[str | int, ...], Any]
@@ -41,11 +43,7 @@ async def fit_route(transport: Transport, model: str, provider: str, request: Re
     if request.functions:
         base["tools"] = list(request.functions)
     if provider == "ollama_chat":
-        # Ollama would otherwise drop old messages, unannounced, when the context is full.
-        fit.settings = {
-            "num_ctx": request.sampling.context,
-            "extra_body": {"truncate": False, "shift": False},
-        }
+        fit.settings = {"num_ctx": request.sampling.context, "extra_body": dict(NEVER_TRUNCATE)}
     body = await transport.translate(base | fit.settings)
     if body is None or (request.functions and "tools" not in body):
         raise InputError(f"{model} cannot take function calls. Pass --set replies=json.")

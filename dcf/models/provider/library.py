@@ -30,7 +30,7 @@ _CHAT_FIELDS = {
     "messages", "tools", "tool_choice", "parallel_tool_calls", "functions", "function_call",
     "response_format", "n", "seed", "stop", "temperature", "top_p", "max_tokens",
     "max_completion_tokens", "presence_penalty", "frequency_penalty", "logit_bias", "logprobs",
-    "top_logprobs", "reasoning_effort", "verbosity", "service_tier", "user",
+    "top_logprobs", "reasoning_effort", "verbosity", "service_tier", "user", "num_ctx",
 }  # fmt: skip
 _LOWEST_TIER = 30_000
 _USUAL_SERVICE = {None, "default", "standard"}

@@ -11,7 +11,7 @@ from dcf.models.base import Completion, Fault, Price, Route
 from dcf.models.provider.access import Access
 from dcf.models.provider.answers import Answer, at, read_answer
 from dcf.models.provider.exchange import Exchange, Transport, json_object
-from dcf.models.provider.fit import Fit, fit_route, response_format
+from dcf.models.provider.fit import NEVER_TRUNCATE, Fit, fit_route, response_format
 from dcf.models.provider.library import LibraryTransport, special_cost
 from dcf.models.provider.prices import listed_prices, listing
 from dcf.models.provider.verdicts import Judge, one_line
@@ -71,7 +71,7 @@ class ProviderModel:
         try:
             async with asyncio.timeout(self._timeout):
                 if request.relayed:
-                    await self._relay.relay(request.relayed.body, exchange)
+                    await self._relay.relay(self._relayed_body(request), exchange)
                 else:
                     await self._transport.send(self._arguments(request, seed), exchange)
         except TimeoutError:
@@ -114,6 +114,16 @@ class ProviderModel:
         if request.functions:
             arguments["tools"] = list(request.functions)
         return arguments
+
+    def _relayed_body(self, request: Request) -> Json:
+        assert request.relayed
+        body, provider = dict(request.relayed.body), self._access.provider
+        if provider == "ollama_chat":
+            return body | NEVER_TRUNCATE | {"num_ctx": request.sampling.context}
+        is_our_limit = body.get("max_tokens") and not request.relayed.stored.get("max_tokens")
+        if is_our_limit and provider == "openai" and self._listing.get("supports_reasoning"):
+            body["max_completion_tokens"] = body.pop("max_tokens")
+        return body
 
     def _no_answer(self, exchange: Exchange) -> Fault:
         detail = one_line(exchange.detail)

@@ -115,6 +115,9 @@ ERRORS = (
     Error("quota", (402,), "", "HTTP"),
     Error("quota", _CLIENT, "insufficient_quota|credit balance|PerDay|billing_hard_limit",
           "OpenAI's, Anthropic's and Gemini's error bodies"),
+    Error("quota", (400,), "(usage|spend|spending) (limit|cap)|budget (has been )?exceeded"
+                           "|budget_exceeded|enable billing|quota exceeded|Arrearage",
+          f"{_REPORTED} Anthropic, Gemini, Alibaba and litellm's proxy"),
     Error("key", (401, 403), "", "HTTP"),
     Error("key", (400,), "API[ _]key[ _](not valid|invalid|expired)", "Gemini's error body"),
     Error("model", (404,), "", "HTTP"),

@@ -40,8 +40,10 @@ _SLACK = 16
 class Judge:
     def __init__(self, access: Access) -> None:
         self._cures = dict(_CURES)
+        self._of_the_request = {"context", "request"}
         if access.provider == "ollama_chat":
             self._cures["context"] = _OLLAMA_CONTEXT
+            self._of_the_request.remove("context")  # There it is dcf that sets the length.
         if name := access.key_variable:
             self._cures["key"] = f"The key was refused. Check {name}, and what it may use."
         self._counts_tokens = False
@@ -65,7 +67,7 @@ class Judge:
             throttled=outcome == "throttled",
             retry_after=_retry_after(headers, body),
             cure=self._cures.get(outcome),
-            is_the_requests=outcome in ("context", "request"),
+            is_the_requests=outcome in self._of_the_request,
         )
 
     def answer(self, answer: Answer, exchange: Exchange, request: Request) -> Reply | Fault:
@@ -92,7 +94,7 @@ class Judge:
                 f"HTTP 200, ended by: {said}",
                 maybe_billed=True,
                 cure=cure,
-                is_the_requests=outcome == "context",
+                is_the_requests=outcome in self._of_the_request,
             )
         if outcome is None or self._is_doubtful(answer):
             if not request.finds_usable(reply):
