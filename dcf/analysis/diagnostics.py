@@ -53,7 +53,7 @@ def all_rates(examined: Sequence[Examined], run: Run) -> dict[str, Rate]:
     return rates_of([*replies, *(item for each in examined for item in each.observations)])
 
 
-def diagnose(examined: Sequence[Examined], run: Run) -> Diagnostics:
+def diagnose(examined: Sequence[Examined], run: Run, depth: int | None = None) -> Diagnostics:
     """For one condition's episodes in whole blocks, of every configuration or of one."""
     episodes = [each.episode for each in examined]
     total = math.fsum(episode.weight for episode in episodes)
@@ -77,4 +77,5 @@ def diagnose(examined: Sequence[Examined], run: Run) -> Diagnostics:
         ),
         rates=all_rates(examined, run),
         chains=chains_of(link for each in examined for link in each.links),
+        depth=depth,
     )

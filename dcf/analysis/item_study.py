@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from dcf.analysis.contrasts import Rules
+from dcf.analysis.headroom import ItemRoom, Weights
 from dcf.analysis.item_sample import item_sample, score_interval, subgroup
 from dcf.analysis.rates import rates_of, reply_observations
 from dcf.analysis.receipts import usage_of
-from dcf.analysis.results import ContrastResult, Rate, StageChain
+from dcf.analysis.results import ContrastResult, NoRoom, Rate, StageChain
 from dcf.analysis.spend import spend_metrics
 from dcf.analysis.stage_chains import stage_chains
 from dcf.episode.records import StageRun
@@ -124,7 +125,10 @@ class ItemFindings:
         }
         return result.model_copy(update={"by_field": by_field})
 
-    def warnings(self) -> Iterator[str]:
+    def no_room(self, weights: Weights) -> NoRoom | None:
+        return ItemRoom(self.sample.items).check(weights)
+
+    def warnings(self, at_ceiling: bool) -> Iterator[str]:
         planned = self._run.manifest.units
         if len(self._items) < planned:
             yield f"{len(self._items):,} of {planned:,} items have been played in every condition."

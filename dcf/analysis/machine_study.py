@@ -1,18 +1,21 @@
 """A run on the machine: its sample, and what the solver says of it."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
 from dcf.analysis.diagnostics import Examined, all_rates, diagnose, examine
 from dcf.analysis.grades import Solutions, graded, in_complete_blocks
 from dcf.analysis.grid import Grid
+from dcf.analysis.headroom import MachineRoom, Weights
 from dcf.analysis.intervals import t_interval
-from dcf.analysis.results import FRESH_ENVIRONMENTS, Rate
+from dcf.analysis.results import FRESH_ENVIRONMENTS, NoRoom, Rate
 from dcf.analysis.stage_chains import stage_chains
 from dcf.store.folder import Run
 from dcf.tasks.machine.baselines import baseline_scores, rare_loss
+from dcf.tasks.machine.depth import depth_of
+from dcf.tasks.machine.solver import Solver
 
 
 class MachineFindings:
@@ -25,6 +28,9 @@ class MachineFindings:
         grid = Grid(episodes, run)
         self._run = run
         self._baselines = {name: fmean(scores[name] for scores in by_block) for name in by_block[0]}
+        self._depths = _depths([solutions.of_block(block) for block in played])
+        environment = manifest.protocol.environment
+        self._environment = environment.name if environment else FRESH_ENVIRONMENTS
         self._examined = [examine(episode, run) for episode in episodes]
         self.trajectories = [episode.trajectory for episode in episodes]
         self.blocks = len(blocks)
@@ -45,25 +51,47 @@ class MachineFindings:
             "interval": t_interval(self.sample.of("score", name)),
             "adjusted_score": diagnostics.adjusted_score,
             "diagnostics": diagnostics,
-            "configurations": {k: diagnose(of, self._run) for k, of in by_configuration.items()},
+            "configurations": {
+                k: diagnose(of, self._run, self._depths[k]) for k, of in by_configuration.items()
+            },
             "stages": stage_chains((each.episode for each in own), self._run),
         }
 
     def of_study(self) -> dict[str, Any]:
-        environment = self._run.manifest.protocol.environment
-        name = environment.name if environment else FRESH_ENVIRONMENTS
-        return {"environment": name, "baselines": self._baselines}
+        return {
+            "environment": self._environment,
+            "baselines": self._baselines,
+            "depths": self._depths,
+        }
 
-    def warnings(self) -> Iterator[str]:
+    def no_room(self, weights: Weights) -> NoRoom | None:
+        scores = {n: fmean(self.sample.of("adjusted_score", n)) for n in self.sample.conditions}
+        margin = self._run.manifest.protocol.margin
+        room = MachineRoom(scores, self._baselines, margin, self._environment, self._depths)
+        return room.check(weights)
+
+    def warnings(self, at_ceiling: bool) -> Iterator[str]:
         plays: dict[int, list[object]] = defaultdict(list)
         for trajectory in self.trajectories:
             plays[trajectory.block].append([step.decision for step in trajectory.steps])
         blocks = list(plays.values())
         if len(blocks) > 1 and all(block == blocks[0] for block in blocks):
-            yield (
-                "All blocks are identical, so together they hold no more evidence than one. "
-                "The model may be deterministic, or a cache may be answering for it."
+            cause = (
+                "Play at the ceiling has little reason to vary."
+                if at_ceiling
+                else "The model may be deterministic, or a cache may be answering for it."
             )
+            yield f"All blocks are identical, so together they hold no more evidence than one. {cause}"
 
     def _of(self, condition: str) -> list[Examined]:
         return [each for each in self._examined if each.episode.trajectory.condition == condition]
+
+
+def _depths(blocks: Sequence[Mapping[str, Solver]]) -> dict[str, int | None]:
+    """Each configuration's depth, where every block's environment gives it the same."""
+    first, *others = blocks
+    depths = {name: depth_of(solver) for name, solver in first.items()}
+    return {
+        name: depth if all(depth_of(block[name]) == depth for block in others) else None
+        for name, depth in depths.items()
+    }

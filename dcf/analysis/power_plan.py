@@ -68,6 +68,7 @@ class PowerPlan(Frozen):
     replicate: str = "block"
     """What the sd is of: a block, an item or a cluster."""
     pilot_replicates: int | None = None
+    warnings: tuple[str, ...] = ()
 
 
 def basis_of_pilot(study: Study, contrast_index: int) -> Basis:
@@ -88,7 +89,8 @@ def basis_of_pilot(study: Study, contrast_index: int) -> Basis:
         if each and varies(np.array(each.differences))
     }
     if not designs:
-        raise InputError("The pilot's blocks do not vary, so they give no sd. Give --sd.")
+        advice = contrast.no_room.statement if contrast.no_room else "Give --sd."
+        raise InputError(f"The pilot's blocks do not vary, so they give no sd. {advice}")
     share = study.trajectories / (study.trajectories + study.left_out) / study.blocks
     spent = study.spent
     return Basis(

@@ -70,12 +70,21 @@ class Mixture(Frozen):
         return {self.compared: 1.0} | {name: -s for name, s in self.shares.items() if s}
 
 
+class NoRoom(Frozen):
+    """The task is too easy or too hard for an effect to show."""
+
+    kind: Literal["ceiling", "floor"]
+    statement: str
+
+
 class ContrastResult(Inference):
     name: str
     weights: dict[str, float]
     status: Status
     p_holm: float | None = None
     caveats: tuple[str, ...] = ()
+    no_room: NoRoom | None = None
+    """Its statement is among the caveats too."""
     other_score: Inference | None = None
     """The same on whichever of the plain and adjusted scores was not chosen. Exploratory."""
     regret_difference: dict[str, Estimate] = {}
@@ -159,6 +168,8 @@ class Diagnostics(Frozen):
     tests: Tests
     rates: dict[str, Rate]
     chains: dict[str, Chain]
+    depth: int | None = None
+    """Set for a single configuration, as in the study's `depths`."""
 
 
 class Usage(Frozen):
@@ -219,6 +230,8 @@ class Study(Frozen):
     rare_loss: float | None = None
     """L of the guarded interval."""
     baselines: dict[str, float] = {}
+    depths: dict[str, int | None] = {}
+    """By configuration. 0: no test pays. None: it has no depth, or not the same in every block."""
     conditions: dict[str, ConditionResult] = {}
     contrasts: tuple[ContrastResult, ...] = ()
     rates: dict[str, Rate] = {}

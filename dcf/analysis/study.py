@@ -12,6 +12,7 @@ from dcf.analysis.contrasts import (
     each_against_first,
     spend_behind,
 )
+from dcf.analysis.headroom import Weights, room_of_study, with_room
 from dcf.analysis.inference import with_holm
 from dcf.analysis.item_study import ItemFindings
 from dcf.analysis.machine_study import MachineFindings
@@ -29,6 +30,7 @@ from dcf.analysis.resampling import vote_sizes
 from dcf.analysis.results import (
     ConditionResult,
     ContrastResult,
+    NoRoom,
     Rate,
     Status,
     Study,
@@ -68,7 +70,9 @@ class Findings(typing.Protocol):
         self, result: ContrastResult, contrast: Contrast, rules: Rules
     ) -> ContrastResult: ...
 
-    def warnings(self) -> Iterator[str]: ...
+    def no_room(self, weights: Weights) -> NoRoom | None: ...
+
+    def warnings(self, at_ceiling: bool) -> Iterator[str]: ...
 
 
 def analyze_run(
@@ -85,6 +89,8 @@ def analyze_run(
     traffic = {name: condition.traffic for name, condition in conditions.items()}
     replies = rates_of(reply_observations(run.trajectories, run))
     invalid = {name: each["invalid_replies"] for name, each in {"": replies, **own_rates}.items()}
+    contrasts = _contrasts(manifest, findings, extra, own_rates, given_prices) if conditions else ()
+    no_room = room_of_study(contrasts, list(conditions), findings.no_room)
     return Study(
         source=str(run.folder),
         protocol=protocol.name,
@@ -101,9 +107,7 @@ def analyze_run(
         margin=protocol.margin,
         rare_loss=findings.rare_loss,
         conditions=conditions,
-        contrasts=_contrasts(manifest, findings, extra, own_rates, given_prices)
-        if conditions
-        else (),
+        contrasts=contrasts,
         rates=findings.rates() | traffic_rates(traffic),
         **findings.of_study(),
         reported_rates=protocol.reported.rates,
@@ -117,7 +121,8 @@ def analyze_run(
             *_unfinished(manifest, findings.blocks, left_out),
             *sickness(invalid),
             *warnings_about(run),
-            *findings.warnings(),
+            *([no_room.statement] if no_room else []),
+            *findings.warnings(no_room is not None and no_room.kind == "ceiling"),
             *agent_warnings(run),
             *unseen_calls(protocol, protocol.conditions),
             *repricing_warnings(manifest, given_prices),
@@ -170,7 +175,7 @@ def _contrasts(
             ),
             "reported": protocol.reported.contrasts.get(contrast.name),
         }
-        results.append(result.model_copy(update=context))
+        results.append(with_room(result.model_copy(update=context), findings.no_room))
     return with_holm(results)
 
 

@@ -71,8 +71,9 @@ def power(
     numbers = (sd, effect, layout.margin, target, max_cost, cost_per_block)
     if effect == 0 or not all(math.isfinite(n) for n in numbers if n is not None):
         raise InputError("Every number must be finite, and --effect must not be 0.")
+    warnings: tuple[str, ...] = ()
     if pilot and sd is None:
-        basis = _of_pilot(pilot, contrast, layout, price or [])
+        basis, warnings = _of_pilot(pilot, contrast, layout, price or [])
     elif price:
         raise InputError("--price reprices a pilot run. With --sd, give --cost-per-block.")
     elif not pilot and sd is not None:
@@ -82,7 +83,7 @@ def power(
     asked = _Question(effect, target, blocks, items, max_calls, max_cost, cost_per_block)
     plan = (
         asked.in_blocks(basis, layout.margin) if isinstance(basis, Basis) else asked.in_items(basis)
-    )
+    ).model_copy(update={"warnings": warnings})
     if output_format is o.PlainFormat.json:
         emit_json(plan.model_dump(mode="json"))
     else:
@@ -91,7 +92,7 @@ def power(
 
 def _of_pilot(
     pilot: list[Path], contrast: str | None, layout: Layout, price: list[str]
-) -> "Basis | ItemBasis":
+) -> "tuple[Basis | ItemBasis, tuple[str, ...]]":
     from dcf.analysis.item_power_plan import item_basis
     from dcf.analysis.power_plan import basis_of_pilot
     from dcf.analysis.results import Study
@@ -107,9 +108,12 @@ def _of_pilot(
     if contrast and contrast not in names:
         study = analysed(contrast)
     index = names.index(contrast) if contrast in names else -1 if contrast else 0
-    if study.items is None:
-        return basis_of_pilot(study, index)
-    return item_basis(study, index, pilot, layout)
+    is_of_blocks = study.items is None
+    basis = (
+        basis_of_pilot(study, index) if is_of_blocks else item_basis(study, index, pilot, layout)
+    )
+    no_room = study.contrasts[index].no_room
+    return basis, (no_room.statement,) if no_room else ()
 
 
 def _of_sd(

@@ -9,9 +9,10 @@ from dcf.files.document import Location, read_document
 from dcf.files.spec import Problem, repeated_names, unknown_names
 from dcf.protocol.file import ProtocolFile
 from dcf.protocol.item_checks import item_problems
-from dcf.protocol.schema import BUILT_IN_AIDS, ESSENTIAL_FIELDS, PREDICT, Condition
+from dcf.protocol.schema import BUILT_IN_AIDS, ESSENTIAL_FIELDS, PREDICT, Condition, Generator
 from dcf.protocol.stages import BUILT_IN_STAGES, StageEntry
 from dcf.protocol.templates import syntax_problem, variable_problems
+from dcf.tasks.machine.experiments import MAX_JOINT_STEPS
 
 _RESERVED = ("test", "act", "advice", PREDICT, *BUILT_IN_AIDS)
 
@@ -60,10 +61,31 @@ def _stages(location: Location, part: Condition) -> Iterator[tuple[Location, Sta
         yield (*location, *listed, entry.kind), entry
 
 
+def generator_problems(generator: Generator, location: Location = ()) -> Iterator[Problem]:
+    """The sizes that `depth` cannot honour."""
+    sizes, depth = generator.sized(), generator.depth
+    if depth is None:
+        return
+    if sizes.experiments != 1:
+        message = "with a depth, an episode has one experiment. Leave this out."
+        yield Problem((*location, "experiments"), message)
+    if sizes.length < depth:
+        message = f"a depth of {depth} needs experiments that long. Give {depth} or more."
+        yield Problem((*location, "length"), message)
+    elif sum(sizes.operations**n for n in range(1, sizes.length + 1)) > MAX_JOINT_STEPS:
+        yield Problem(
+            (*location, "length"),
+            f"{sizes.operations} operations make too many experiments of {sizes.length} to "
+            "certify a depth. Lower `length` or `operations`.",
+        )
+
+
 def _machine_problems(file: ProtocolFile) -> Iterator[Problem]:
     source = file.environment
     if source is None or (source.file is None) == (source.generate is None):
         yield Problem(("environment",), "give a path or bundled name, or else `generate: {}`.")
+    elif source.generate:
+        yield from generator_problems(source.generate, ("environment", "generate"))
     described = [name.removeprefix("field_") for name in file.prompts if name.startswith("field_")]
     for location, part in file.condition_parts():
         if missing := [name for name in ESSENTIAL_FIELDS if name not in part.fields]:

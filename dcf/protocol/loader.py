@@ -21,6 +21,7 @@ from dcf.protocol.schema import Generator, Protocol, Settings
 from dcf.protocol.templates import templates_used, variables_in
 from dcf.tasks.items.item_set import check_templates, load_items
 from dcf.tasks.items.settings import SCORER, SCORERS, Item, ItemSet, ItemSettings
+from dcf.tasks.machine.deep_generator import configurations_of_depth, generate_deep_environment
 from dcf.tasks.machine.environment import Environment
 from dcf.tasks.machine.environment_file import load_environment
 from dcf.tasks.machine.generator import generate_environment
@@ -66,7 +67,10 @@ def environment_of_block(protocol: Protocol, block: int) -> Environment:
 
 
 def generated(generator: Generator, seed: int) -> Environment:
-    return generate_environment(seed, **generator.model_dump(exclude={"seed", "each_block"}))
+    sizes = (generator.mechanisms, generator.operations, generator.length)
+    if generator.depth:
+        return generate_deep_environment(seed, configurations_of_depth(generator.depth), *sizes)
+    return generate_environment(seed, *sizes, generator.experiments)
 
 
 def _with_ancestors(path: Path, depth_left: int, on_items: bool = False) -> Document:
@@ -193,7 +197,8 @@ def _scorer(reference: str, document: Document) -> SourceFile:
 
 def _environment(file: ProtocolFile, document: Document) -> dict[str, Any]:
     assert file.environment
-    if generator := file.environment.generate:
+    if file.environment.generate:
+        generator = file.environment.generate.sized()
         if generator.each_block:
             return {"generator": generator}
         seed = file.seed if generator.seed is None else generator.seed

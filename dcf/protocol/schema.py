@@ -142,6 +142,22 @@ class Generator(Spec):
     """The protocol's seed, if left out."""
     each_block: bool = False
     """Draw a fresh environment for each block, shared by its conditions."""
+    depth: Annotated[Integer, Field(ge=3, le=9)] | None = None
+    """Operations in the optimal experiment. The sizes above then default to 10, 4, 9 and 1."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _blank_means_default(cls, data: Any) -> Any:
+        """A blank is left unset, since its default depends on `depth`."""
+        if not isinstance(data, dict):
+            return {} if data is None else data
+        return {k: v for k, v in data.items() if v is not None or k not in cls.model_fields}
+
+    def sized(self) -> "Generator":
+        """With the defaults that `depth` brings, for the sizes that were not given."""
+        deep = {"mechanisms": 10, "operations": 4, "length": 9, "experiments": 1}
+        unset = {name: size for name, size in deep.items() if name not in self.model_fields_set}
+        return self.model_copy(update=unset) if self.depth else self
 
 
 class Contrast(Spec):

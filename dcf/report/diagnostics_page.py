@@ -6,12 +6,22 @@ from dcf.analysis.rates import RATES
 from dcf.analysis.results import Diagnostics, Study
 from dcf.files.numbers import signed
 from dcf.report.page import Line, Page, Table, dollars, fraction, points, span, whole, words
+from dcf.tasks.machine.depth import DEPTH_LEAD
 from dcf.tasks.machine.grading import REGRET_CLASSES
 
 _HEADLINE = ("invocation", "delivery", "invalid_replies", "forfeits", "failed_reviews")
 _IF_ANY = ("repaired_replies", "unknown_endings")
 
+DEPTH_KEY = (
+    f"Depth: operations in the optimal first experiment, if it leads shorter play by {DEPTH_LEAD} "
+    "points or more. 0: no test pays."
+)
+
 Columns = Mapping[str, Diagnostics]
+
+
+def depth_cell(depth: int | None) -> str:
+    return "n/a" if depth is None else str(depth)
 
 
 def rates_table(study: Study) -> Page:
@@ -53,10 +63,18 @@ def diagnostics_tables(study: Study, by_configuration: bool) -> Page:
     names = next(iter(study.conditions.values())).configurations
     grid = {n: {key: c.configurations[n] for key, c in study.conditions.items()} for n in names}
     rows = [
-        [name, points(next(iter(row.values())).optimal), *(points(d.score) for d in row.values())]
+        [
+            name,
+            depth_cell(study.depths.get(name)),
+            points(next(iter(row.values())).optimal),
+            *(points(d.score) for d in row.values()),
+        ]
         for name, row in grid.items()
     ]
-    page.append(Table("Score by configuration", ["configuration", "optimal", *columns], rows))
+    page.append(
+        Table("Score by configuration", ["configuration", "depth", "optimal", *columns], rows)
+    )
+    page.append(Line(DEPTH_KEY, "note"))
     for name, row in grid.items() if by_configuration else ():
         page += [_regret(f"{name}: where the points went", row), *_chains(f"{name}: aids", row)]
         page.append(_evidence(f"{name}: evidence", row))

@@ -14,6 +14,7 @@ def power_page(plan: PowerPlan) -> Page:
     deviations = ", ".join(f"{sd:.3g} ({words(metric)})" for metric, sd in plan.sd.items())
     page: Page = [Line(f"Power for {plan.basis}", "title")]
     page += [Line(SIMULATED, "warning")] if plan.simulated else []
+    page += (Line(f"Warning: {text}", "warning") for text in plan.warnings)
     whose = "an item" if plan.replicate == "item" else f"a {plan.replicate}"
     page.append(Line(f"Standard deviation of {whose}'s difference: {deviations}."))
     if rows := [_need_cells(plan, need) for need in plan.needs]:

@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from dcf.report.diagnostics_page import DEPTH_KEY, depth_cell
 from dcf.report.page import Line, Page, Table, points
 from dcf.tasks.machine.baselines import baseline_scores
+from dcf.tasks.machine.depth import depth_of
 from dcf.tasks.machine.environment import Environment
 from dcf.tasks.machine.solver import Position, Solver
 
@@ -14,6 +16,7 @@ def solution_json(environment: Environment, solvers: Mapping[str, Solver]) -> di
     for name, solver in solvers.items():
         start = solver.appraise(solver.start)
         configurations[name] = {
+            "depth": depth_of(solver),
             "optimal": round(start.value, 10),
             "best_action_value": round(start.best_action_value, 10),
             "best_test_value": round(max(start.tests.values()), 10),
@@ -24,7 +27,7 @@ def solution_json(environment: Environment, solvers: Mapping[str, Solver]) -> di
     experiments = [
         {
             "operations": e.operations,
-            "readings": {m: environment.run(m, e.operations) for m in environment.mechanisms},
+            "readings": dict(zip(environment.mechanisms, e.readings, strict=True)),
         }
         for e in next(iter(solvers.values())).experiments
         if len(e.groups) > 1
@@ -56,9 +59,13 @@ def solution_page(solution: Mapping[str, Any]) -> Page:
     page: Page = [
         Table(
             f"{solution['environment']}: exact values",
-            ["configuration", "optimal", "best action now", "best test now"],
-            [[name, *(points(entry[key]) for key in values)] for name, entry in configurations],
+            ["configuration", "depth", "optimal", "best action now", "best test now"],
+            [
+                [name, depth_cell(entry["depth"]), *(points(entry[key]) for key in values)]
+                for name, entry in configurations
+            ],
         ),
+        Line(DEPTH_KEY, "note"),
         Line(f"Scores: {baselines}.", "note"),
         Line("Optimal play", "heading"),
     ]

@@ -13,6 +13,7 @@ from dcf.analysis.external.formats import read_results
 from dcf.analysis.external.layout import ITEM_NAMES, Layout
 from dcf.analysis.external.pairing import Pairs, paired
 from dcf.analysis.external.rows import Rows, result_rows
+from dcf.analysis.headroom import ItemRoom, room_of_study, with_room
 from dcf.analysis.item_sample import item_sample, score_interval
 from dcf.analysis.results import ConditionResult, Interval, Study
 from dcf.analysis.sample import Sample
@@ -46,6 +47,12 @@ def analyze_files(paths: Sequence[Path], layout: Layout, contrasts: Sequence[str
     rules = Rules(layout.margin, None, lower_is_better=layout.lower_is_better)
     asked = asked_with_metrics(contrasts, pairs.conditions, ("score", *sample.metrics))
     has_spend = "tokens" in sample.metrics
+    room = ItemRoom(items, layout.lower_is_better)
+    results = tuple(
+        with_room(contrast_result(sample, contrast, "exploratory", rules), room.check)
+        for contrast in asked or each_against_first(pairs.conditions)
+    )
+    no_room = room_of_study(results, pairs.conditions, room.check)
     return Study(
         source=", ".join(map(str, paths)),
         simulated=any(map(_is_simulated, files)),
@@ -67,11 +74,12 @@ def analyze_files(paths: Sequence[Path], layout: Layout, contrasts: Sequence[str
             )
             for name in pairs.conditions
         },
-        contrasts=tuple(
-            contrast_result(sample, contrast, "exploratory", rules)
-            for contrast in asked or each_against_first(pairs.conditions)
+        contrasts=results,
+        warnings=(
+            *(text for rows in files for text in rows.warnings),
+            *pairs.warnings,
+            *([no_room.statement] if no_room else []),
         ),
-        warnings=(*(text for rows in files for text in rows.warnings), *pairs.warnings),
         notes=(*dict.fromkeys(t for rows in files for t in rows.notes), *_notes(sample, layout)),
     )
 

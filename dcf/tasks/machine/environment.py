@@ -95,6 +95,8 @@ class Machine(Spec):
     limits: Limits
     mechanisms: Annotated[dict[Name, Mechanism], Field(min_length=1, max_length=MAX_MECHANISMS)]
     """Each mechanism's rules by operation. The first rule whose `when` holds is applied."""
+    rules_note: Annotated[str, Field(max_length=10_000), AfterValidator(str.strip)] = ""
+    """Plain text that the model reads after the rules."""
 
     @property
     def start(self) -> State:

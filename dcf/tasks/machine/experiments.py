@@ -6,6 +6,7 @@ breadth-first search of the joint state visits far fewer nodes than there are se
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +25,8 @@ class Experiment:
     operations: tuple[str, ...]
     groups: tuple[int, ...]
     """The mechanisms that share each reading, as bit masks in declared order."""
+    readings: tuple[int, ...]
+    """What each mechanism would show."""
 
 
 def too_much_work(what: str, limit: int) -> InputError:
@@ -35,6 +38,13 @@ def too_much_work(what: str, limit: int) -> InputError:
 
 def cheapest_experiments(machine: Machine) -> tuple[Experiment, ...]:
     """One experiment for each split that any gives: shortest first, then in declared order."""
+    return _search(machine.model_dump_json(include=set(Machine.model_fields)))
+
+
+@lru_cache(maxsize=16)
+def _search(rules: str) -> tuple[Experiment, ...]:
+    """It takes the machine as JSON, so that a run, its agents and its analysis share one search."""
+    machine = Machine.model_validate_json(rules)
     successors, readings = zip(*(_table(machine, name) for name in machine.mechanisms), strict=True)
     width = len(machine.operations)
     frontier = np.zeros((len(successors), 1), dtype=np.intp)
@@ -56,13 +66,15 @@ def cheapest_experiments(machine: Machine) -> tuple[Experiment, ...]:
         seen = np.sort(np.concatenate([seen, keys[fresh]]), kind="stable")
         origins.append(np.sort(first[fresh]))
         frontier = reached[:, origins[-1]]
-        leaders = _leaders(np.stack([t[row] for t, row in zip(readings, frontier, strict=True)]))
+        shown = np.stack([t[row] for t, row in zip(readings, frontier, strict=True)])
+        leaders = _leaders(shown)
         splits, nodes = np.unique(_keys(leaders, list(range(1, len(sizes) + 1))), return_index=True)
         for node, split in sorted(zip(nodes.tolist(), splits.tolist(), strict=True)):
             if split not in found:
-                _check_size(len(found) + 1, len(sizes))
+                _check_size(len(found) + 1, machine)
                 path = _path(node, origins, machine.operations)
-                found[split] = Experiment(path, _groups(leaders[:, node].tolist()))
+                groups = _groups(leaders[:, node].tolist())
+                found[split] = Experiment(path, groups, tuple(shown[:, node].tolist()))
     return tuple(found.values())
 
 
@@ -70,10 +82,12 @@ MAX_SPLITS = 20_000
 MAX_POSITION_SPLITS = 4_000_000
 
 
-def _check_size(splits: int, mechanisms: int) -> None:
+def _check_size(splits: int, machine: Machine) -> None:
     if splits > MAX_SPLITS:
         raise too_much_work("ways to split the mechanisms", MAX_SPLITS)
-    if splits << mechanisms > MAX_POSITION_SPLITS:
+    # Only a later experiment is valued for every set of mechanisms.
+    has_sequel = machine.limits.experiments_per_episode > 1
+    if has_sequel and splits << len(machine.mechanisms) > MAX_POSITION_SPLITS:
         raise too_much_work("pairs of a split and a set of mechanisms", MAX_POSITION_SPLITS)
 
 

@@ -1,42 +1,24 @@
 """Fresh environments from a seed, each certified by the solver."""
 
-import random
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from dcf.errors import InputError
 from dcf.tasks.machine.baselines import likeliest_action, robust_action
+from dcf.tasks.machine.dice import Dice
 from dcf.tasks.machine.environment import Configuration, Environment, Machine
 from dcf.tasks.machine.experiments import Experiment, cheapest_experiments
 from dcf.tasks.machine.solver import Solver
 
-T = TypeVar("T")
-
-_OPERATIONS = ("PUSH", "TURN", "REST", "FEED", "DRAIN", "SHAKE", "PRIME", "COOL")
+OPERATIONS = ("PUSH", "TURN", "REST", "FEED", "DRAIN", "SHAKE", "PRIME", "COOL")
 _CLEAR_LEAD = 2.0
 """Points by which a configuration's right play must beat the alternative."""
-
-
-class _Dice:
-    """Draws through `random()` alone, the one method that Python keeps stable across versions."""
-
-    def __init__(self, seed: str) -> None:
-        self._random = random.Random(seed).random
-
-    def between(self, low: int, high: int) -> int:
-        return low + int(self._random() * (high - low + 1))
-
-    def pick(self, options: Sequence[T]) -> T:
-        return options[self.between(0, len(options) - 1)]
-
-    def shuffled(self, options: Sequence[T]) -> list[T]:
-        return sorted(options, key=lambda _: self._random())
 
 
 def generate_environment(
     seed: int, mechanisms: int = 4, operations: int = 3, length: int = 6, experiments: int = 3
 ) -> Environment:
-    dice = _Dice(f"environment {seed} {mechanisms} {operations}")
+    dice = Dice(f"environment {seed} {mechanisms} {operations}")
     limits = {"operations_per_experiment": length, "experiments_per_episode": experiments}
     for _ in range(500):
         machine = _draw_machine(dice, mechanisms, operations, limits)
@@ -105,9 +87,9 @@ CERTIFICATES: dict[str, Callable[[Solver], bool]] = {
 """What the solver must confirm of each generated configuration."""
 
 
-def _draw_machine(dice: _Dice, count: int, width: int, limits: dict[str, int]) -> Machine:
+def _draw_machine(dice: Dice, count: int, width: int, limits: dict[str, int]) -> Machine:
     """A shared machine, with one quirk of its own for each mechanism."""
-    operations = dice.shuffled(_OPERATIONS)[:width]
+    operations = dice.shuffled(OPERATIONS)[:width]
     top = dice.between(4, 6)
     effects: list[dict[str, Any]] = [
         {"add": {"level": 1}},
@@ -144,7 +126,7 @@ def _draw_machine(dice: _Dice, count: int, width: int, limits: dict[str, int]) -
 
 
 def _draw_until_certified(
-    dice: _Dice, kind: str, machine: Machine, experiments: tuple[Experiment, ...]
+    dice: Dice, kind: str, machine: Machine, experiments: tuple[Experiment, ...]
 ) -> Configuration | None:
     for _ in range(30):
         configuration = _draw_configuration(dice, kind, list(machine.mechanisms))
@@ -153,7 +135,7 @@ def _draw_until_certified(
     return None
 
 
-def _draw_configuration(dice: _Dice, kind: str, mechanisms: list[str]) -> Configuration:
+def _draw_configuration(dice: Dice, kind: str, mechanisms: list[str]) -> Configuration:
     special, *others = dice.shuffled(mechanisms)
     points = {"likeliest-wins": dice.between(84, 90), "rare-loss": dice.between(6, 12)}
     percent = {special: points.get(kind, 100 // len(mechanisms))} | dict.fromkeys(others, 1)

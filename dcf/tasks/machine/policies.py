@@ -38,7 +38,7 @@ def _at_random(solver: Solver, position: Position, planted: Simulated) -> Chance
 
 def _identify(solver: Solver, position: Position, planted: Simulated) -> Chances:
     appraisal = solver.appraise(position)
-    outcomes = {test: len(solver.outcomes(position, test)) for test in appraisal.tests}
+    outcomes = solver.outcome_counts(position)
     if max(outcomes.values(), default=1) == 1:
         return {appraisal.best_action: 1.0}
     return {first_best(outcomes): 1.0}
@@ -63,15 +63,12 @@ def chances(policy: str, solver: Solver, position: Position, planted: Simulated)
     def add(move: Move, share: float) -> None:
         result[move] = result.get(move, 0) + share * (1 - planted.forfeit)
 
+    worst_action = min(appraisal.actions, key=appraisal.actions.__getitem__)
+    worst_test = min(appraisal.tests, key=appraisal.tests.__getitem__, default=None)
     for move, share in POLICIES[policy](solver, position, planted).items():
-        worst: Move
-        if isinstance(move, str):
-            worst, slip = (
-                min(appraisal.actions, key=appraisal.actions.__getitem__),
-                planted.wrong_action,
-            )
-        else:
-            worst, slip = min(appraisal.tests, key=appraisal.tests.__getitem__), planted.wrong_test
+        is_action = isinstance(move, str)
+        worst = worst_action if is_action else worst_test
+        slip = planted.wrong_action if is_action else planted.wrong_test
         add(move, share * (1 - slip) * (1 - planted.random_move))
         add(worst, share * slip * (1 - planted.random_move))
     for move, share in _at_random(solver, position, planted).items():

@@ -75,7 +75,7 @@ class MachineScript:
 
     @cached_property
     def _rules(self) -> str:
-        return self.say("rules")
+        return "\n\n".join(filter(None, [self.say("rules"), self.machine.rules_note]))
 
     @cached_property
     def system(self) -> str:

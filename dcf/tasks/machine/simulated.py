@@ -3,6 +3,7 @@
 import json
 import random
 from collections.abc import Sequence
+from functools import lru_cache, partial
 
 from dcf.episode.messages import Cue, Json, Reply, Request, ToolCall
 from dcf.errors import InputError, suggestion
@@ -22,6 +23,7 @@ class SimulatedAgent:
             hint = suggestion(name, [SIMULATED_PREFIX + policy for policy in POLICIES])
             raise InputError(f"No simulated agent is named '{name}'. {hint}")
         self._solvers: dict[int, Solver] = {}
+        self._chances = lru_cache(maxsize=512)(partial(chances, self._policy))
         conditions = protocol.conditions.values()
         self._states_confidence = any("confidence" in c.fields for c in conditions)
 
@@ -69,7 +71,7 @@ class SimulatedAgent:
         elif (used_tool or cue.aided) and dice.random() < planted.heed:
             move = appraisal.best_move
         else:
-            options = chances(self._policy, solver, position, planted)
+            options = self._chances(solver, position, planted)
             (move,) = dice.choices(list(options), list(options.values()))
         if move is None:
             return None
@@ -87,7 +89,7 @@ class SimulatedAgent:
 
     def _confidence(self, cue: Cue, decision: Json) -> float:
         """The chance that it gave this move."""
-        options = chances(self._policy, self._solver(cue.view), _position(cue.view), cue.planted)
+        options = self._chances(self._solver(cue.view), _position(cue.view), cue.planted)
         return round(options.get(decision["operations"] or decision["action"], 0), 2)
 
     def _solver(self, view: View) -> Solver:

@@ -109,6 +109,15 @@ class Solver:
         left = position.experiments_left - 1
         return {reading: Position(tuple(groups[reading]), left) for reading in sorted(groups)}
 
+    def outcome_counts(self, position: Position) -> dict[Operations, int]:
+        """How many readings each of the appraised tests could give."""
+        mask, tests = self._mask(position.possible), self.appraise(position).tests
+        return {
+            each.operations: sum(bool(group & mask) for group in each.groups)
+            for each in self.experiments
+            if each.operations in tests
+        }
+
     def test_value(self, position: Position, operations: Operations) -> float:
         """Q* of any legal test: its cost, then optimal play."""
         known = self.appraise(position).tests.get(operations)

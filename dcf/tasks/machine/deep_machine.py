@@ -1,0 +1,62 @@
+"""Machines whose gauge is too coarse to name the mechanism."""
+
+from typing import Any
+
+from dcf.tasks.machine.dice import Dice
+from dcf.tasks.machine.environment import Machine
+
+_TOPS = {"gauge": 2, "level": 5, "charge": 3}
+_OWN_RULES = 2
+_NOTE = (
+    "Every `if` is read from the values as they stand before the operation, and only one branch "
+    "is applied. After each operation, a value outside its range is clamped to the nearest end "
+    "of the range: it never wraps around."
+)
+
+Rule = dict[str, Any]
+
+
+def draw_deep_machine(dice: Dice, count: int, operations: list[str], length: int) -> Machine:
+    """Each operation has a guarded rule and a default. A mechanism has two guarded of its own."""
+    defaults = {operation: _draw_effect(dice) for operation in operations}
+    usual = {name: _draw_guarded(dice, [default]) for name, default in defaults.items()}
+    mechanisms = {}
+    for index in range(count):
+        guarded = usual | {
+            name: _draw_guarded(dice, [defaults[name], usual[name]["add"]])
+            for name in dice.shuffled(operations)[:_OWN_RULES]
+        }
+        mechanisms[f"W{index}"] = {n: [guarded[n], {"add": defaults[n]}] for n in operations}
+    state = {
+        n: {"start": dice.between(1, top - 1), "min": 0, "max": top} for n, top in _TOPS.items()
+    }
+    limits = {"operations_per_experiment": length, "experiments_per_episode": 1}
+    return Machine.model_validate(
+        {"state": state, "reading": "gauge", "operations": operations, "limits": limits}
+        | {"mechanisms": mechanisms, "rules_note": _NOTE}
+    )
+
+
+def _draw_effect(dice: Dice) -> dict[str, int]:
+    moved = dice.shuffled(list(_TOPS))[:2]
+    return {name: dice.pick([-1, 1] if name == "gauge" else [-2, -1, 1, 2]) for name in moved}
+
+
+def _draw_guarded(dice: Dice, rivals: list[dict[str, int]]) -> Rule:
+    """A rule that, where its guard holds, does something that none of `rivals` does."""
+    while True:
+        variable = dice.pick(list(_TOPS))
+        values = list(range(_TOPS[variable] + 1))
+        cut = dice.between(1, _TOPS[variable])
+        when, effect = {variable: dice.pick([values[:cut], values[cut:]])}, _draw_effect(dice)
+        if all(_outcomes(when, effect) != _outcomes(when, rival) for rival in rivals):
+            return {"when": when, "add": effect}
+
+
+def _outcomes(when: dict[str, list[int]], effect: dict[str, int]) -> list[int]:
+    """After clamping, which can make unequal amounts do the same."""
+    return [
+        max(0, min(top, value + effect.get(name, 0)))
+        for name, top in _TOPS.items()
+        for value in when.get(name, range(top + 1))
+    ]
