@@ -81,7 +81,10 @@ class MachineFindings:
                 if at_ceiling
                 else "The model may be deterministic, or a cache may be answering for it."
             )
-            yield f"All blocks are identical, so together they hold no more evidence than one. {cause}"
+            yield (
+                "All blocks are identical, so together they hold no more evidence than one. "
+                f"{cause}"
+            )
 
     def _of(self, condition: str) -> list[Examined]:
         return [each for each in self._examined if each.episode.trajectory.condition == condition]

@@ -14,7 +14,7 @@ from dcf.tasks.machine.experiments import Experiment
 
 SETUP_COST, OPERATION_COST = 8, 1
 _LEAD_OF_ACTING = 2
-_WORTH_OF_KNOWING = (24, 25)
+_WORTH_OF_KNOWING = (24, 27)
 """Points that the mechanism's name would add to acting at once. The range is the same at every
 depth, or a strong action would give away that no test pays."""
 _CANDIDATES, _PATIENCE = 48, 25
