@@ -120,6 +120,7 @@ def test_a_size_that_depth_cannot_honour_is_refused(flags, message):
     assert message in flat(cli("generate", *flags, status=2).stderr)
 
 
+@pytest.mark.slow
 def test_a_protocol_draws_a_deep_environment_for_each_block():
     generate = {"depth": 4, "operations": 3, "length": 6, "each_block": True}
     file = protocol(environment={"generate": generate}, blocks=2)
@@ -128,7 +129,7 @@ def test_a_protocol_draws_a_deep_environment_for_each_block():
     first, second = json.loads(Path("run/manifest.json").read_text())["environments"]
     assert first["mechanisms"] != second["mechanisms"]
     assert len(first["mechanisms"]) == 10
-    study = cli_json("analyze", "run")
+    study = cli_json("analyze", "run")["studies"][0]
     assert list(study["depths"].values()) == [4, 4, 4, 0, 0]
     assert study["conditions"]["only"]["configurations"]["depth-4-a"]["depth"] == 4
     assert "depth" in cli("analyze", "run").stdout.partition("Score by configuration")[2]

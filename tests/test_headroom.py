@@ -6,7 +6,7 @@ def analysed(control, treated, model="sim/optimal", **settings):
     conditions = {"a": {"simulated": control}, "b": {"simulated": treated}}
     file = protocol(conditions, environment=small_rig(), blocks=4, **settings)
     cli("run-study", file, "--model", model, "--out", "run")
-    return cli_json("analyze", "run")
+    return cli_json("analyze", "run")["studies"][0]
 
 
 def test_optimal_play_is_named_a_ceiling_and_no_cache_is_blamed():
@@ -31,9 +31,7 @@ def test_a_control_with_room_gets_no_warning():
 
 
 def test_a_contrast_in_spend_has_no_ceiling():
-    study = analysed(
-        {}, {}, contrasts=[{"weights": {"b": 1, "a": -1}, "metric": "tokens", "name": "t"}]
-    )
+    study = analysed({}, {}, contrasts=[{"compare": "b - a", "metric": "tokens"}])
     assert study["contrasts"][0]["no_room"] is None
 
 
@@ -55,7 +53,7 @@ def test_never_testing_is_no_floor_and_may_be_a_cache():
 def test_items_in_a_file(passed, flags, kind):
     rows = [f"{n},a,{int(n < passed)}\n{n},b,{int(n <= passed)}\n" for n in range(40)]
     file = write("results.csv", "item,condition,score\n" + "".join(rows))
-    study = cli_json("analyze", file, *flags)
+    study = cli_json("analyze", file, *flags)["studies"][0]
     assert (study["contrasts"][0]["no_room"] or {}).get("kind") == kind
     assert [kind in text for text in study["warnings"]] == [True] * bool(kind)
     assert cli_json("power", file, "--effect", 0.1, *flags)["warnings"] == study["warnings"]
@@ -66,6 +64,6 @@ def test_items_in_a_run(accuracy, kind):
     cli("init", "--task", "task.yaml")
     setting = f"simulated={{accuracy: {accuracy}, mend: 0, spoil: 0}}"
     cli("run-study", "task.yaml", "--model", "sim/noisy", "--set", setting, "--out", "run")
-    study = cli_json("analyze", "run")
+    study = cli_json("analyze", "run")["studies"][0]
     assert any(kind in text for text in study["warnings"])
     assert any(kind in text for text in study["contrasts"][0]["caveats"])
