@@ -8,9 +8,10 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
+from dcf.analysis.comparison_results import Comparison
 from dcf.analysis.external.layout import Layout
 from dcf.analysis.results import Study
-from dcf.analysis.source import analyze_sources, compare_files
+from dcf.analysis.source import analyze_sources, compare_sources
 from dcf.errors import RunStopped
 from dcf.models.connection import Connection
 from dcf.models.python_agent import Agent
@@ -162,13 +163,14 @@ def analyze(
 
 
 def compare(
-    *files: Location, contrasts: str | Sequence[str] = (), **options: Unpack[FileOptions]
-) -> Study:
-    """Pair one file of results a system by item, and set each against the first.
+    *sources: Location, contrasts: str | Sequence[str] = (), **options: Unpack[FileOptions]
+) -> Study | Comparison:
+    """Set runs side by side, or pair one file of results a system by item against the first.
 
-    For example, `compare("old.jsonl", "new.jsonl", margin=0.02).contrasts[0].not_worse`.
+    Folders of runs or sweeps give a Comparison: `compare("sweep").heterogeneity[0].p_value`.
+    Files give a Study: `compare("old.jsonl", "new.jsonl", margin=0.02).contrasts[0].not_worse`.
     """
-    return compare_files(list(map(Path, files)), _several(contrasts), _layout(options))
+    return compare_sources(list(map(Path, sources)), _several(contrasts), _layout(options))
 
 
 def episodes(run: Location) -> "pd.DataFrame":

@@ -3,12 +3,16 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from dcf.analysis.comparison import compare_runs
+from dcf.analysis.comparison_results import Comparison
 from dcf.analysis.external.layout import Layout
 from dcf.analysis.repricing import read_prices
 from dcf.analysis.results import Study
 from dcf.analysis.study import analyze_run
 from dcf.errors import InputError
+from dcf.run.sweep_folder import runs_in
 from dcf.run.verify import open_run
+from dcf.store.folder import MANIFEST
 
 
 def is_run(path: Path) -> bool:
@@ -44,13 +48,30 @@ def check_unused(layout: Layout, margin_too: bool = False) -> None:
         )
 
 
+def compare_sources(
+    paths: Sequence[Path], contrasts: Sequence[str], layout: Layout
+) -> Study | Comparison:
+    """Folders of runs or of sweeps, or else files."""
+    if not any(map(Path.is_dir, paths)) and not (paths and all(map(is_run, paths))):
+        return compare_files(paths, contrasts, layout)
+    for file in filter(Path.is_file, paths):
+        raise InputError(
+            f"{file} is a file among folders. Compare runs, or files of results, and not both. "
+            "`dcf export` gives a run's episodes as a file."
+        )
+    check_unused(layout, margin_too=True)
+    if layout != Layout():
+        raise InputError("The flags for files of results do nothing to runs. Leave them out.")
+    folders = {folder.resolve(): folder for path in paths for folder in _run_folders(path)}
+    return compare_runs([open_run(folder) for folder in folders.values()], contrasts)
+
+
+def _run_folders(path: Path) -> list[Path]:
+    return [path] if (path / MANIFEST).exists() else runs_in(path) or [path]
+
+
 def compare_files(paths: Sequence[Path], contrasts: Sequence[str], layout: Layout) -> Study:
     """One file a system. The first is the baseline."""
-    for folder in filter(Path.is_dir, paths):
-        raise InputError(
-            f"{folder} is a folder, and `dcf compare` takes one file of results a system. "
-            "For a run's own contrasts, use `dcf analyze`."
-        )
     if len(paths) < 2:
         raise InputError(
             "Give two files or more, the baseline first. "

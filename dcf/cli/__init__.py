@@ -22,7 +22,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for panel, names in {
-    "Run": "run_study benchmark repair",
+    "Run": "run_study sweep benchmark repair",
     "Read": "analyze compare report show export verify power",
     "Design": "init validate solve generate schema",
 }.items():

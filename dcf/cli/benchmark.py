@@ -18,22 +18,21 @@ def benchmark(
 ) -> None:
     """Rank models by their points on 18 episodes. Caps apply to each model's run."""
     from dcf.analysis.study import analyze_run
-    from dcf.cli.output import emit_leaderboard, emit_page
+    from dcf.cli.output import emit_dry_runs, emit_leaderboard
     from dcf.notices import tell
-    from dcf.report.preview import dry_run_page
     from dcf.run.verify import open_run
 
     loaded = launcher.load("benchmark")
     if len(loaded.protocol.conditions) > 1:
         raise InputError("The benchmark has one condition. Compare several with `dcf run-study`.")
     models = list(dict.fromkeys(model or ["sim/noisy"]))
-    studies = []
+    studies, unplayed = [], []
     failures: dict[str, DcfError] = {}
     for name in models:
         try:
             plan = launcher.plan(loaded, name, peers=models)
             if launcher.dry_run:
-                emit_page(dry_run_page(plan.manifest))
+                unplayed.append(plan.manifest)
                 continue
             folder = out / plan.default_folder.name
             launcher.run(plan, folder)
@@ -43,6 +42,8 @@ def benchmark(
             failures[name] = error
             if isinstance(error, RunInterrupted):
                 break
+    if unplayed:
+        emit_dry_runs(unplayed, launcher.output_format, launcher.caps)
     if studies:
         emit_leaderboard(studies, failures, launcher.output_format)
     statuses = {error.exit_status for error in failures.values()}

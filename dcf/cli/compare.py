@@ -1,28 +1,76 @@
 """dcf compare"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from dcf.analysis.external.layout import Layout
 from dcf.cli import options as o
 from dcf.cli.columns import reading_files
+from dcf.errors import InputError
+
+if TYPE_CHECKING:
+    from dcf.analysis.comparison_results import Comparison
+    from dcf.analysis.results import Study
+
+_SUFFIXES = (".svg", ".png", ".pdf")
 
 
 @reading_files
 def compare(
     layout: Layout,
-    files: Annotated[
+    sources: Annotated[
         list[Path],
-        typer.Argument(metavar="BASELINE OTHER...", help="CSV, JSON Lines or Inspect AI logs."),
+        typer.Argument(
+            metavar="RUN_OR_FILE...",
+            help="Folders of runs or sweeps. Or CSV, JSON Lines or Inspect AI logs, one a system.",
+        ),
     ],
     output_format: o.Formatted = o.Format.table,
     contrast: o.Contrasts = None,
     require: o.Require = None,
+    figures: Annotated[
+        Path | None, o.option("A folder for the figure as SVG, PNG and PDF.")
+    ] = None,
+    figure: Annotated[Path | None, o.option("One .svg, .png or .pdf file for it.")] = None,
 ) -> None:
-    """Pair one file of results a system by item, and set each against the first."""
-    from dcf.analysis.source import compare_files
+    """Set runs side by side, or pair files of results by item against the first."""
+    from dcf.analysis.requirement import enforce
+    from dcf.analysis.results import Study
+    from dcf.analysis.source import compare_sources
+    from dcf.cli.comparison_output import emit_comparison
     from dcf.cli.output import emit_studies
 
-    emit_studies([compare_files(files, contrast or (), layout)], output_format, require=require)
+    if figure and figure.suffix.lower() not in _SUFFIXES:
+        raise InputError(f"--figure must name an .svg, .png or .pdf file, not {figure}.")
+    result = compare_sources(sources, contrast or (), layout)
+    if figure or figures:
+        _write_figure(result, figure, figures)
+    if isinstance(result, Study):
+        emit_studies([result], output_format, require=require)
+        return
+    emit_comparison(result, output_format)
+    if require:
+        for study in result.studies:
+            enforce(require, study)
+
+
+def _write_figure(result: "Study | Comparison", file: Path | None, folder: Path | None) -> None:
+    from dcf.analysis.results import Study
+    from dcf.notices import tell
+    from dcf.report.comparison_figure import comparison_figure
+    from dcf.report.html.figures import as_file, forest
+    from dcf.report.study_page import in_points
+
+    if isinstance(result, Study) and not in_points(result):
+        raise InputError("No contrast in score has an estimate, so there is no figure to draw.")
+    name, drawn = (
+        ("forest", forest(result)) if isinstance(result, Study) else comparison_figure(result)
+    )
+    paths = [folder / (name + suffix) for suffix in _SUFFIXES] if folder else []
+    paths += [file] if file else []
+    for path in paths:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(as_file(drawn, path.suffix[1:].lower()))
+    tell(f"Wrote {', '.join(map(str, paths))}.")

@@ -11,7 +11,7 @@ from dcf.errors import RunStopped
 
 if TYPE_CHECKING:
     from dcf.protocol.loader import LoadedProtocol
-    from dcf.run.caps import Caps
+    from dcf.run.caps import Caps, Spent
     from dcf.run.plan import Plan
 
 
@@ -42,13 +42,17 @@ class Launcher:
 
         return Caps(**{name: getattr(self, name) for name in Caps.__annotations__})
 
-    def load(self, protocol: str, more: Mapping[str, Any] | None = None) -> "LoadedProtocol":
-        from dcf.protocol.loader import load_protocol
+    @property
+    def overrides(self) -> dict[str, Any]:
         from dcf.protocol.overrides import flag_overrides, parse_overrides
 
         settings = parse_overrides(self.settings or ())
-        overrides = flag_overrides(settings, self.blocks, self.seed, self.small_model)
-        return load_protocol(protocol, {**overrides, **(more or {})})
+        return flag_overrides(settings, self.blocks, self.seed, self.small_model)
+
+    def load(self, protocol: str, more: Mapping[str, Any] | None = None) -> "LoadedProtocol":
+        from dcf.protocol.loader import load_protocol
+
+        return load_protocol(protocol, {**self.overrides, **(more or {})})
 
     def plan(self, loaded: "LoadedProtocol", model: str, peers: Sequence[str] = ()) -> "Plan":
         from dcf.models.connection import Connection
@@ -70,7 +74,7 @@ class Launcher:
         self.caps.check(plan.manifest)
         return plan
 
-    def run(self, plan: "Plan", folder: Path) -> None:
+    def run(self, plan: "Plan", folder: Path, elsewhere: "Spent | None" = None) -> None:
         from dcf.cli.progress import watching
         from dcf.notices import tell
         from dcf.run.event_loop import drive
@@ -79,7 +83,7 @@ class Launcher:
         try:
             with watching() as watcher:
                 worked = drive(
-                    lambda halt: execute(plan, folder, self.caps, halt, watcher),
+                    lambda halt: execute(plan, folder, self.caps, halt, watcher, elsewhere),
                     lambda: tell("Waiting for the calls in flight. Ctrl-C again abandons them."),
                 )
         except RunStopped as stop:

@@ -14,6 +14,7 @@ from dcf.files.text import check_typed
 from dcf.protocol.hash import NOT_HASHED
 from dcf.protocol.sampling import Sampling
 from dcf.protocol.schema import MAX_CONDITIONS, Condition, Protocol, Simulated
+from dcf.protocol.stage_paths import nested, stage_names, with_stage_setting
 
 SMALL_MODEL: Mapping[str, Any] = {
     "reply_limits.rationale_length": 120,
@@ -60,17 +61,46 @@ def overridden(document: Document, overrides: Mapping[str, Any]) -> Document:
     for path, value in overrides.items():
         keys = _keys(path, document.data)
         _check_target(path, keys, document.data)
-        targets: list[Location] = [keys]
-        if keys[0] in Condition.model_fields:
-            targets = [(*part, *keys) for part in _parts_that_set(keys, document.data)]
-        for target in targets:
-            change = value
-            for key in reversed(target):
-                change = {key: change}
+        for target in _targets(keys, document.data):
+            change = _change(target, value, document.data, path)
             places = {target[:n]: f"--set {path}" for n in range(1, len(target) + 1)}
             places = {**places, **document.places, target: f"--set {path}"}
             document = Document(merged(document.data, change), document.source, places)
     return document
+
+
+def _targets(keys: Location, data: dict[str, Any]) -> list[Location]:
+    if keys[0] not in Condition.model_fields:
+        return [keys]
+    if keys[0] == "stages" and len(keys) > 1:
+        # A stage's setting changes the conditions that have the stage, and not the control.
+        holders = [
+            (*part, *keys)
+            for part in _parts_that_set(("stages",), data)
+            if (names := stage_names(_at(data, (*part, "stages"))))
+            and keys[1] in (*names, *map(str, range(len(names))))
+        ]
+        if holders:
+            return holders
+    return [(*part, *keys) for part in _parts_that_set(keys, data)]
+
+
+def _change(target: Location, value: Any, data: dict[str, Any], path: str) -> Any:
+    """What to merge into the document. A list of stages is replaced whole, with one changed."""
+    depth = {"defaults": 2, "conditions": 3, "factors": 4}.get(str(target[0]), 0)
+    head, rest = target[:depth], list(map(str, target[depth:]))
+    if head[-1:] == ("stages",) and rest:
+        stages = _at(data, head) or _at(data, ("defaults", "stages"))
+        if stages:
+            changed = with_stage_setting(stages, rest, value, path)
+            return nested(head, changed)
+    return nested(target, value)
+
+
+def _at(data: Any, location: Location) -> Any:
+    for key in location:
+        data = data.get(key) if isinstance(data, dict) else None
+    return data
 
 
 def _check_target(path: str, keys: Location, data: dict[str, Any]) -> None:

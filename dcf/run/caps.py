@@ -33,20 +33,50 @@ class Caps:
         return self.concurrency or (1 if local else 8)
 
 
+@dataclass(frozen=True)
+class Spent:
+    attempts: int = 0
+    usd: float = 0
+    held: float = 0
+    """The most that the attempts of unknown cost could have cost."""
+    unbounded: bool = False
+    """Some had no price, and so no such bound."""
+
+    @classmethod
+    def of(cls, journal: Journal) -> "Spent":
+        unsettled = [attempt.most_usd for attempt in journal.unsettled()]
+        return cls(
+            max((attempt.attempt for attempt in journal.attempts), default=0),
+            sum(usd for usd in _costs(journal) if usd),
+            sum(usd for usd in unsettled if usd),
+            bool(journal.calls) and None in unsettled,
+        )
+
+    def __add__(self, other: "Spent") -> "Spent":
+        return Spent(
+            self.attempts + other.attempts,
+            self.usd + other.usd,
+            self.held + other.held,
+            self.unbounded or other.unbounded,
+        )
+
+
+def _costs(journal: Journal) -> list[float | None]:
+    costs = [call.usd for call in journal.calls.values() if call.attempt]
+    return costs + [failure.usd for failure in journal.failures.values() if failure.usd]
+
+
 class Ledger:
     """Counts every attempt of the whole run. One of unknown cost counts at its most."""
 
-    def __init__(self, journal: Journal, caps: Caps) -> None:
-        self._caps = caps
-        self.attempts = max((attempt.attempt for attempt in journal.attempts), default=0)
-        costs = [call.usd for call in journal.calls.values() if call.attempt]
-        costs += [failure.usd for failure in journal.failures.values() if failure.usd]
-        self.usd = sum(usd for usd in costs if usd)
+    def __init__(self, journal: Journal, caps: Caps, elsewhere: Spent) -> None:
+        self._caps, self._elsewhere = caps, elsewhere
+        spent, costs = Spent.of(journal), _costs(journal)
+        self.attempts, self.usd = spent.attempts, spent.usd
         self.all_priced = None not in costs
         self._dearest = max((usd for usd in costs if usd), default=0.0)
-        unsettled = [attempt.most_usd for attempt in journal.unsettled()]
-        self._held = sum(usd for usd in unsettled if usd)
-        if caps.max_cost is not None and journal.calls and None in unsettled:
+        self._held = spent.held + elsewhere.held
+        if caps.max_cost is not None and spent.unbounded:
             raise InputError(
                 "--max-cost covers the whole run, and earlier calls of this one had no price. "
                 "Use --max-calls."
@@ -58,19 +88,21 @@ class Ledger:
 
     def refusal(self, hold: float | None) -> RunStopped | None:
         max_calls, max_cost = self._caps.max_calls, self._caps.max_cost
-        if max_calls is not None and self.attempts >= max_calls:
-            return RunStopped(f"--max-calls {max_calls} is reached. Raise it to go on.")
+        usd = self.usd + self._elsewhere.usd
+        scope = " over all the sweep's runs" if self._elsewhere.attempts else ""
+        if max_calls is not None and self.attempts + self._elsewhere.attempts >= max_calls:
+            return RunStopped(f"--max-calls {max_calls} is reached{scope}. Raise it to go on.")
         if max_cost is not None and hold is None:
             return RunStopped(
                 "--max-cost needs the most that a call can cost, but the agent's request sets no "
                 "max_tokens and the model has no listed limit. Set it in the agent, or start a run "
                 "with `agent: {max_tokens: N}`, or use --max-calls."
             )
-        if max_cost is not None and self.usd + self._held + (hold or 0) > max_cost:
+        if max_cost is not None and usd + self._held + (hold or 0) > max_cost:
             unknown = f", up to ${self._held:.4f} more may be" if self._held > 1e-9 else ""
             return RunStopped(
                 f"The next call could cost up to ${hold or 0:.4f} and pass --max-cost "
-                f"{max_cost:g}: ${self.usd:.4f} is spent{unknown}. Raise it to go on."
+                f"{max_cost:g}: ${usd:.4f} is spent{scope}{unknown}. Raise it to go on."
             )
         return None
 

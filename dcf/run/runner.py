@@ -11,7 +11,7 @@ from dcf.errors import DcfError, RunStopped
 from dcf.notices import tell
 from dcf.protocol.templates import TemplateFailed
 from dcf.run.caller import Caller
-from dcf.run.caps import Caps, Ledger
+from dcf.run.caps import Caps, Ledger, Spent
 from dcf.run.gate import Halt
 from dcf.run.live import Live
 from dcf.run.plan import Plan
@@ -49,9 +49,17 @@ Watcher = Callable[[Callable[[], Progress]], None]
 
 
 async def execute(
-    plan: Plan, folder: Path, caps: Caps, halt: Halt, watcher: Watcher | None = None
+    plan: Plan,
+    folder: Path,
+    caps: Caps,
+    halt: Halt,
+    watcher: Watcher | None = None,
+    elsewhere: Spent | None = None,
 ) -> bool:
-    """Start or resume a run, and say whether any was left to do. Raises RunStopped on a stop."""
+    """Start or resume a run, and say whether any was left to do. Raises RunStopped on a stop.
+
+    `elsewhere` is what the other runs under the same caps have spent.
+    """
     caps.check(plan.manifest)
     with held(folder):
         run = Run(folder, plan.manifest, Journal(), ())
@@ -64,7 +72,7 @@ async def execute(
                     folder, run.manifest.model_copy(update={"notes": plan.manifest.notes})
                 )
             return False
-        ledger = Ledger(run.journal, caps)
+        ledger = Ledger(run.journal, caps, elsewhere or Spent())
         manifest = plan.manifest.with_sitting(
             first_attempt=ledger.attempts + 1, code_paths=plan.code_paths(folder)
         )

@@ -22,6 +22,14 @@ class Sitting(Frozen):
     """Where each extension's file was, seen from the run's folder."""
 
 
+class Variation(Frozen):
+    """What `dcf sweep --vary` set for this run."""
+
+    values: dict[str, str]
+    design: str
+    """The design's hash before that, which the runs of other values share."""
+
+
 class _Header(Frozen):
     """A base of its own, so that these come first in the file."""
 
@@ -37,6 +45,11 @@ class Manifest(Materials, _Header):
     deviations: tuple[Deviation, ...] = ()
     notes: tuple[str, ...] = ()
     sittings: tuple[Sitting, ...] = ()
+    variation: Variation | None = None
+
+    @property
+    def varied(self) -> dict[str, str]:
+        return self.variation.values if self.variation else {}
 
     @property
     def routes(self) -> dict[str, Route]:

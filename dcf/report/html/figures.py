@@ -4,7 +4,7 @@ import io
 import re
 import textwrap
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -21,6 +21,7 @@ from dcf.analysis.results import ConditionResult, Study
 from dcf.analysis.spend import SPEND_WORDS
 from dcf.analysis.units import units_of
 from dcf.files.text import harmless
+from dcf.report.footnotes import Footnotes, caveats_of
 from dcf.report.page import points, words
 from dcf.report.spend_page import difference, spends_shown
 from dcf.report.study_page import in_points, study_label, verdict_cell
@@ -28,8 +29,9 @@ from dcf.tasks.machine.grading import REGRET_CLASSES
 
 _WIDTH = 3.9
 MOST_DOTS = 300
+NOTE_HEIGHT = 0.125
 # In the page these become CSS variables, so that one figure serves light, dark and print.
-_THEMED = {"ink": "#1b1f24", "muted": "#59636e", "band": "#e3e9f0", "accent": "#0a5fa8"}
+THEMED = {"ink": "#1b1f24", "muted": "#59636e", "band": "#e3e9f0", "accent": "#0a5fa8"}
 # Okabe and Ito's colours, with hatching for grey print.
 _REGRET_STYLES = (
     ("#e69f00", ""),
@@ -44,9 +46,9 @@ _SETTINGS: dict[Any, Any] = {
     "svg.fonttype": "none",
     "text.parse_math": False,
     "hatch.linewidth": 0.5,
-    "text.color": _THEMED["ink"],
+    "text.color": THEMED["ink"],
     **dict.fromkeys(
-        ("axes.edgecolor", "axes.labelcolor", "xtick.color", "ytick.color"), _THEMED["muted"]
+        ("axes.edgecolor", "axes.labelcolor", "xtick.color", "ytick.color"), THEMED["muted"]
     ),
 }
 
@@ -54,7 +56,7 @@ Link = Callable[..., str]
 
 
 @contextmanager
-def _style(salt: str = "") -> Iterator[None]:
+def figure_style(salt: str = "") -> Iterator[None]:
     with matplotlib.rc_context(_SETTINGS | {"svg.hashsalt": salt}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")
         yield
@@ -67,7 +69,7 @@ def _canvas(
     head = 0.14 + 0.16 * len(title.splitlines())
     height = head + rows * row_height + foot
     figure = Figure((_WIDTH, height))
-    figure.text(0.03, 1 - 0.04 / height, title, va="top", color=_THEMED["muted"])
+    figure.text(0.03, 1 - 0.04 / height, title, va="top", color=THEMED["muted"])
     axes = figure.add_axes((0.03, foot / height, 0.93, rows * row_height / height))
     axes.set(ylim=(rows, 0), yticks=[], xlabel=label, facecolor="none")
     axes.spines[["left", "top", "right"]].set_visible(False)
@@ -79,12 +81,31 @@ def _caption(axes: Axes, y: float, text: str, **style: Any) -> None:
     axes.text(0, y, harmless(short), transform=axes.get_yaxis_transform(), va="center", **style)
 
 
+def wrapped_notes(notes: Iterable[str], width: int) -> list[str]:
+    return [
+        line
+        for note in notes
+        for line in textwrap.wrap(harmless(note), width, subsequent_indent="  ")
+    ]
+
+
+def write_notes(figure: Figure, lines: Sequence[str]) -> None:
+    """At the foot of the figure, which leaves NOTE_HEIGHT for each line."""
+    for number, line in enumerate(reversed(lines)):
+        figure.text(0.03, (0.06 + number * NOTE_HEIGHT) / figure.get_figheight(), line, size=7)
+
+
 def forest(study: Study) -> Figure:
     margin, contrasts = study.margin or 0, in_points(study)
     units = units_of(study)
     unit = "percentage points" if study.pass_fail else "points" if study.environment else "score"
-    with _style():
-        figure, axes = _canvas(study, len(contrasts), 0.95, 0.5, f"Difference, in {unit}")
+    notes = Footnotes()
+    marks = [notes.marks(caveats_of(study, contrast)) for contrast in contrasts]
+    lines = wrapped_notes(notes.lines(), 68)
+    below = 0.55 + NOTE_HEIGHT * len(lines)
+    with figure_style():
+        figure, axes = _canvas(study, len(contrasts), 0.95, below, f"Difference, in {unit}")
+        write_notes(figure, lines)
         reach = margin
         for row, contrast in enumerate(contrasts):
             interval = contrast.intervals.calibrated
@@ -94,24 +115,29 @@ def forest(study: Study) -> Figure:
             estimate = difference(contrast.estimate, contrast.metric, units)
             figures = f"{estimate} {units.span(interval) if interval else ''}"
             status = f", {contrast.status}" if study.items is None else ""
-            _caption(axes, row + 0.27, f"{figures} {verdict_cell(contrast)}{status}", size=8.5)
+            # Never cut short, since it ends in the marks of its caveats.
+            text = f"{figures} {verdict_cell(contrast)}{marks[row]}{status}"
+            size = min(8.5, 8.5 * 56 / len(text))
+            axes.text(
+                0, row + 0.27, text, transform=axes.get_yaxis_transform(), va="center", size=size
+            )
             if contrast.wins is not None:
                 counts = f"{contrast.wins:,} items won, {contrast.losses:,} lost; {contrast.status}"
                 _caption(axes, row + 0.8, counts, size=8.5)
             foot = row + (0.92 if study.items is None else 0.7)
-            axes.fill_between([-margin, margin], row + 0.4, foot, color=_THEMED["band"], lw=0)
-            axes.plot([0, 0], [row + 0.4, foot], color=_THEMED["muted"], lw=0.8)
+            axes.fill_between([-margin, margin], row + 0.4, foot, color=THEMED["band"], lw=0)
+            axes.plot([0, 0], [row + 0.4, foot], color=THEMED["muted"], lw=0.8)
             if interval:
                 axes.plot(
                     interval,
                     [row + 0.55] * 2,
-                    color=_THEMED["accent"],
+                    color=THEMED["accent"],
                     lw=2.5,
                     solid_capstyle="butt",
                 )
-            axes.plot(np.array(contrast.estimate), row + 0.55, "D", color=_THEMED["accent"], ms=6)
+            axes.plot(np.array(contrast.estimate), row + 0.55, "D", color=THEMED["accent"], ms=6)
             heights = [row + 0.74 + 0.05 * (n % 3) for n in range(len(dots))]
-            axes.plot(dots, heights, "o", color=_THEMED["muted"], ms=3, mew=0)
+            axes.plot(dots, heights, "o", color=THEMED["muted"], ms=3, mew=0)
         axes.set_xlim(-1.06 * (reach or 1), 1.06 * (reach or 1))
         if study.pass_fail:
             axes.xaxis.set_major_formatter(PercentFormatter(1, symbol=""))
@@ -124,7 +150,7 @@ def has_dots(study: Study) -> bool:
 
 
 def regret_bars(study: Study, link: Link) -> Figure:
-    with _style():
+    with figure_style():
         figure, axes = _canvas(
             study, len(study.conditions), 0.52, 0.98, "Points lost against optimal play"
         )
@@ -183,7 +209,7 @@ def score_against_spend(study: Study, spend: str) -> Figure:
     votes = sorted((n for n in places if study.conditions[n].vote_size), key=places.__getitem__)
     votes = votes if len({study.conditions[name].vote_size for name in votes}) > 1 else []
     label = f"{SPEND_WORDS[spend].capitalize()} an episode"
-    with _style():
+    with figure_style():
         figure, axes = _canvas(
             study, 1, 2.8, 0.5, label + ", repriced" * bool(study.repriced and spend == "usd")
         )
@@ -200,7 +226,7 @@ def score_against_spend(study: Study, spend: str) -> Figure:
         )
         if votes:
             line = np.array([places[name] for name in votes])
-            axes.plot(*line.T, "--", color=_THEMED["muted"], lw=1.2, label="resampling")
+            axes.plot(*line.T, "--", color=THEMED["muted"], lw=1.2, label="resampling")
             axes.legend(loc="lower right", frameon=False)
         for name, place in places.items():
             _cross(axes, place, study.conditions[name], spend, name in votes)
@@ -212,7 +238,7 @@ def score_against_spend(study: Study, spend: str) -> Figure:
 def _cross(
     axes: Axes, place: tuple[float, float], condition: ConditionResult, spend: str, is_vote: bool
 ) -> None:
-    colour = _THEMED["muted" if is_vote else "accent"]
+    colour = THEMED["muted" if is_vote else "accent"]
     (x, y), mean = place, condition.spend[spend]
     if condition.interval:
         axes.plot([x, x], condition.interval, color=colour, lw=1, alpha=0.6)
@@ -249,14 +275,14 @@ def _move(label: Text, x: float, y: float) -> Bbox:
 
 def as_file(figure: Figure, extension: str) -> bytes:
     data = io.BytesIO()
-    with _style():
+    with figure_style():
         figure.savefig(data, format=extension, dpi=220, facecolor="white")
     return data.getvalue()
 
 
 def inline_svg(figure: Figure, name: str) -> str:
     text = io.StringIO()
-    with _style(name):
+    with figure_style(name):
         figure.savefig(text, format="svg", transparent=True)
     svg = text.getvalue()
     svg = re.sub(r"(?s)<metadata>.*?</metadata>|<style.*?</style>", "", svg[svg.index("<svg") :])
@@ -266,6 +292,6 @@ def inline_svg(figure: Figure, name: str) -> str:
         .replace(' target="_blank"', "")
         .replace("<a ", '<a tabindex="-1" ')
     )
-    for variable, colour in _THEMED.items():
+    for variable, colour in THEMED.items():
         svg = re.sub(f"(fill|stroke): {colour}", rf"\1: var(--{variable})", svg)
     return svg

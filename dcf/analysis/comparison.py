@@ -1,0 +1,52 @@
+"""Several runs side by side, grouped by design and never pooled."""
+
+from collections.abc import Sequence
+
+from dcf.analysis.comparison_results import ComparedRun, Comparison
+from dcf.analysis.heterogeneity import Member, heterogeneity_of
+from dcf.analysis.study import analyze_run
+from dcf.protocol.design import design_hash
+from dcf.run.sweep import SEED_DEVIATION
+from dcf.store.folder import Run
+from dcf.store.manifest import Manifest
+
+
+def compare_runs(runs: Sequence[Run], contrasts: Sequence[str] = ()) -> Comparison:
+    members = [Member(analyze_run(run, contrasts), run.manifest) for run in runs]
+    names = _design_names([run.manifest for run in runs])
+    designs: dict[str, list[Member]] = {}
+    for name, member in zip(names, members, strict=True):
+        designs.setdefault(name, []).append(member)
+    return Comparison(
+        studies=tuple(member.study for member in members),
+        runs=tuple(map(_compared, names, members)),
+        heterogeneity=tuple(
+            test for name, own in designs.items() for test in heterogeneity_of(name, own)
+        ),
+    )
+
+
+def _design_names(manifests: Sequence[Manifest]) -> list[str]:
+    """The protocol's name, numbered where designs share it."""
+    keys = [
+        (m.protocol.name, m.variation.design if m.variation else design_hash(m.protocol))
+        for m in manifests
+    ]
+    names = []
+    for name, design in keys:
+        namesakes = [other for each, other in dict.fromkeys(keys) if each == name]
+        number = namesakes.index(design) + 1
+        names.append(f"{name} (design {number})" if len(namesakes) > 1 else name)
+    return names
+
+
+def _compared(design: str, member: Member) -> ComparedRun:
+    manifest = member.manifest
+    told = (SEED_DEVIATION, *(f"{key} is " for key in manifest.varied))
+    return ComparedRun(
+        source=member.study.source,
+        design=design,
+        seed=manifest.protocol.seed,
+        varied=manifest.varied,
+        deviations=tuple(text for text in member.study.deviations if not text.startswith(told)),
+    )

@@ -1,0 +1,114 @@
+"""Whether an effect differs between the runs of one design."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dcf.analysis.anova import FTest, paired_anova, welch_anova
+from dcf.analysis.comparison_results import Heterogeneity
+from dcf.analysis.intervals import Values, varies
+from dcf.analysis.results import ContrastResult, Study
+from dcf.store.manifest import Manifest
+
+LEVEL = 0.05
+FEW_REPLICATES = 10
+
+
+@dataclass(frozen=True)
+class Member:
+    study: Study
+    manifest: Manifest
+
+    @property
+    def label(self) -> str:
+        varied = (f"{key}={value}" for key, value in self.manifest.varied.items())
+        return " at ".join([self.manifest.model, *varied])
+
+    def differences(self, name: str) -> Values:
+        return np.array(next((c.differences for c in self.study.contrasts if c.name == name), ()))
+
+
+def heterogeneity_of(design: str, members: Sequence[Member]) -> list[Heterogeneity]:
+    if len(members) < 2:
+        return []
+    contrasts = {c.name: c for member in members for c in member.study.contrasts}
+    return [_of_contrast(design, contrast, members) for contrast in contrasts.values()]
+
+
+def _of_contrast(design: str, contrast: ContrastResult, members: Sequence[Member]) -> Heterogeneity:
+    name, first = contrast.name, members[0].study
+    replicate = "cluster" if first.clusters else "block" if first.items is None else "item"
+    usable = [each for each in members if not _obstacle(each, name, replicate, is_paired=True)]
+    is_paired = _share_replicates(usable or members)
+    reasons = [(each, _obstacle(each, name, replicate, is_paired)) for each in members]
+    tested = [each for each, reason in reasons if not reason]
+    test = (paired_anova if is_paired else welch_anova)([each.differences(name) for each in tested])
+    left_out = [f"{each.label} is not in the test: {why}." for each, why in reasons if why]
+    return Heterogeneity(
+        design=design,
+        contrast=name,
+        metric=contrast.metric,
+        simulated=any(each.study.simulated for each in tested or members),
+        sources=tuple(each.study.source for each in tested),
+        left_out={each.study.source: reason for each, reason in reasons if reason},
+        method="paired" if is_paired else "welch",
+        replicate=replicate,
+        statistic=test.statistic if test else None,
+        degrees_of_freedom=test.degrees_of_freedom if test else None,
+        p_value=test.p_value if test else None,
+        statement=_statement(test, len(tested), replicate),
+        warnings=(*left_out, *_warnings(tested, name, replicate, is_paired)),
+    )
+
+
+def _obstacle(member: Member, name: str, replicate: str, is_paired: bool) -> str | None:
+    values = member.differences(name)
+    if member.study.items is not None and member.study.items < member.manifest.units:
+        return "it has not played every item"
+    if len(values) < 2:
+        return f"it has no result in two {replicate}s or more"
+    if not (is_paired or varies(values)):
+        return f"its difference is the same in every {replicate}, which gives no measure of chance"
+    return None
+
+
+def _share_replicates(members: Sequence[Member]) -> bool:
+    """The same items, or the same fresh environment in each block."""
+    first, *others = (
+        each.manifest.items or each.manifest.environments[: each.study.blocks] for each in members
+    )
+    return bool(first) and all(other == first for other in others)
+
+
+def _warnings(tested: Sequence[Member], name: str, replicate: str, paired: bool) -> Iterator[str]:
+    seeds = [each.manifest.protocol.seed for each in tested]
+    if len(set(seeds)) < len(seeds):
+        yield (
+            "Some of these runs share a seed, which correlates their results, so the p value may "
+            "be wrong. `dcf sweep` gives each run its own."
+        )
+    if len(tested) < 2:
+        return
+    if not paired and any(each.manifest.items or each.manifest.environments for each in tested):
+        yield (
+            f"The runs do not all have the same {replicate}s, so the test is not paired. "
+            "Any that they share make it miss differences more often."
+        )
+    if min(len(each.differences(name)) for each in tested) < FEW_REPLICATES:
+        yield f"The test is calibrated from {FEW_REPLICATES} {replicate}s a run, and has fewer."
+    if any(each.study.blocks < each.manifest.protocol.blocks for each in tested):
+        yield "The test includes a run that is unfinished."
+
+
+def _statement(test: FTest | None, runs: int, replicate: str) -> str:
+    if runs < 2:
+        return "No test: fewer than two runs can be in it."
+    if test is None:
+        return (
+            f"No test: the gaps between the runs are the same in every {replicate}, "
+            "which gives no measure of chance."
+        )
+    if test.p_value < LEVEL:
+        return f"The effect differs between the {runs} runs."
+    return f"No difference between the {runs} runs is shown, which does not show that they agree."

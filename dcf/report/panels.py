@@ -1,0 +1,105 @@
+"""A comparison arranged for showing: a panel for each contrast of each design."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from dcf.analysis.comparison_results import ComparedRun, Comparison, Heterogeneity
+from dcf.analysis.results import ContrastResult, Study
+from dcf.analysis.spend import SPEND_WORDS, SPENDS
+from dcf.analysis.units import Units
+from dcf.report.footnotes import Footnotes, caveats_of
+from dcf.report.page import words
+from dcf.report.spend_page import difference, difference_span
+from dcf.report.study_page import verdict_cell
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One run's result. `contrast` is None where it has none."""
+
+    study: Study
+    run: ComparedRun
+    contrast: ContrastResult | None
+
+    @property
+    def setting(self) -> str:
+        return ", ".join(f"{key} = {value}" for key, value in self.run.varied.items())
+
+    @property
+    def number(self) -> float | None:
+        """The varied value, if there is just one and it is a number."""
+        try:
+            (value,) = map(float, self.run.varied.values())
+        except ValueError:
+            return None
+        return value if math.isfinite(value) else None
+
+    @property
+    def caveats(self) -> list[str]:
+        deviations = (f"Deviation: {text}." for text in self.run.deviations)
+        return [*caveats_of(self.study, self.contrast), *deviations]
+
+    def figures(self, units: Units) -> list[str]:
+        if not self.contrast or self.contrast.estimate is None:
+            return []
+        metric, interval = self.contrast.metric, self.contrast.intervals.calibrated
+        span = difference_span(interval, metric, units).replace(" pp", "")
+        return [difference(self.contrast.estimate, metric, units), *([span] if interval else [])]
+
+    def verdict(self, notes: Footnotes) -> str:
+        verdict = verdict_cell(self.contrast) if self.contrast else "no result"
+        return verdict + notes.marks(self.caveats)
+
+
+@dataclass(frozen=True)
+class Panel:
+    design: str
+    contrast: ContrastResult | None
+    """Any run's, for its name, metric and status."""
+    entries: tuple[Entry, ...]
+    test: Heterogeneity | None
+
+    @property
+    def units(self) -> Units:
+        studies = [entry.study for entry in self.entries if entry.contrast]
+        has_items = any(study.items is not None for study in studies)
+        return Units.of(has_items, has_items and all(study.pass_fail for study in studies))
+
+    @property
+    def heading(self) -> list[str]:
+        if not (contrast := self.contrast):
+            return [self.design, "no contrast"]
+        metric = words(contrast.metric)
+        if contrast.metric in SPENDS:
+            metric = f"{SPEND_WORDS[contrast.metric]} an episode"
+        return [self.design, contrast.name, f"{contrast.status}; {metric}"]
+
+    def across_runs(self, notes: Footnotes) -> str:
+        if not (test := self.test):
+            return ""
+        if test.p_value is None:
+            return "no test" + notes.marks([test.statement, *test.warnings])
+        method = "Welch's ANOVA" if test.method == "welch" else "Repeated-measures ANOVA"
+        how = (
+            f"{method} on {test.replicate} differences, of whether the effect differs between "
+            "runs. It is not adjusted for several contrasts, and a large p does not show agreement."
+        )
+        p_value = "p < 0.001" if test.p_value < 0.001 else f"p = {test.p_value:.3f}"
+        return f"{p_value}\n{len(test.sources)} runs{notes.marks([how, *test.warnings])}"
+
+
+def panels_of(comparison: Comparison) -> Iterator[Panel]:
+    tests = {(test.design, test.contrast): test for test in comparison.heterogeneity}
+    designs: dict[str, list[tuple[Study, ComparedRun]]] = {}
+    for study, run in zip(comparison.studies, comparison.runs, strict=True):
+        designs.setdefault(run.design, []).append((study, run))
+    for design, own in designs.items():
+        named = {c.name: c for study, _ in own for c in study.contrasts}
+        for name in named or [""]:
+            entries = [
+                Entry(study, run, next((c for c in study.contrasts if c.name == name), None))
+                for study, run in own
+            ]
+            entries.sort(key=lambda entry: entry.number or 0)
+            yield Panel(design, named.get(name), tuple(entries), tests.get((design, name)))

@@ -1,0 +1,88 @@
+"""The runs of a sweep: their varied settings, their seeds and their folders."""
+
+import itertools
+import json
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from dcf.errors import InputError
+from dcf.files.digest import derived_seed, digest
+from dcf.files.document import parse_value
+from dcf.files.text import check_typed
+from dcf.protocol.loader import LoadedProtocol
+from dcf.protocol.overrides import Deviation
+from dcf.run.plan import Plan
+
+SEED_DEVIATION = "seed is "
+_LONGEST_NAME = 80
+
+
+def parse_variations(assignments: Sequence[str], fixed: Collection[str]) -> list[dict[str, Any]]:
+    """Every combination of the values. `fixed` are the keys that other flags set."""
+    values: dict[str, list[Any]] = {}
+    for assignment in assignments:
+        check_typed(assignment, "--vary")
+        key, _, text = (part.strip() for part in assignment.partition("="))
+        listed = parse_value(f"[{text}]", f"--vary {key}")
+        if not key or not listed:
+            raise InputError(f"--vary {assignment}: write it like sampling.temperature=0,0.5,1.")
+        if key == "seed":
+            raise InputError("--vary seed: each run has its own already. For more, raise --blocks.")
+        if key in values or key in fixed:
+            raise InputError(f"--vary {key}: another flag sets it too. Keep one.")
+        values[key] = listed
+    return [dict(zip(values, each, strict=True)) for each in itertools.product(*values.values())]
+
+
+def as_texts(varied: Mapping[str, Any]) -> dict[str, str]:
+    return {
+        key: str(value) if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        for key, value in sorted(varied.items())
+    }
+
+
+def reseeded(loaded: LoadedProtocol, model: str, varied: Mapping[str, str]) -> LoadedProtocol:
+    """A seed for this run alone. Items and environments stay those of the protocol's seed."""
+    protocol, shared = loaded.protocol, loaded.protocol.seed
+    place = itertools.chain(*varied.items())
+    seed = derived_seed(shared, "sweep", protocol.name, protocol.version, model, *place)
+    changes: dict[str, Any] = {"seed": seed}
+    for name, drawn in (("task", protocol.task), ("generator", protocol.generator)):
+        if drawn and drawn.seed is None:
+            changes[name] = drawn.model_copy(update={"seed": shared})
+    deviations = [
+        each.model_copy(update={"text": f"the sweep's {each.text}"})
+        if each.text.startswith(SEED_DEVIATION)
+        else each
+        for each in loaded.deviations
+    ]
+    text = f"{SEED_DEVIATION}{seed}, derived for this run from the sweep's {shared}"
+    return replace(
+        loaded,
+        protocol=protocol.model_copy(update=changes),
+        deviations=(*deviations, Deviation(kind="override", text=text)),
+    )
+
+
+def folders_of(plans: Sequence[Plan], out: Path) -> dict[Path, Plan]:
+    names = [_folder_name(plan) for plan in plans]
+    folded = [name.casefold() for name in names]
+    for name in names:
+        if folded.count(name.casefold()) > 1:
+            raise InputError(
+                f"Two runs would share {out / name}. Give each protocol a `name` of its own, "
+                "and sweep models whose names differ only in punctuation into separate folders."
+            )
+    return {out / name: plan for name, plan in zip(names, plans, strict=True)}
+
+
+def _folder_name(plan: Plan) -> str:
+    varied = plan.manifest.varied
+    ending = "".join(f"_{key}={value}" for key, value in varied.items())
+    safe = re.sub(r"[^\w.=-]+", "-", ending).rstrip(".")
+    if safe != ending or len(safe) > _LONGEST_NAME:
+        safe = f"{safe[:_LONGEST_NAME]}-{digest(varied)[:8]}"
+    return plan.default_folder.name + safe
