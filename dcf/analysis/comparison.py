@@ -42,7 +42,7 @@ def _design_names(manifests: Sequence[Manifest]) -> list[str]:
 
 def _compared(design: str, member: Member) -> ComparedRun:
     manifest = member.manifest
-    told = (SEED_DEVIATION, *(f"{key} is " for key in manifest.varied))
+    told = (SEED_DEVIATION, *(manifest.variation.deviations if manifest.variation else ()))
     return ComparedRun(
         source=member.study.source,
         design=design,

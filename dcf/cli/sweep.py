@@ -67,11 +67,9 @@ def sweep(
 def _plans(
     launcher: Launcher, protocol: str, models: Sequence[str], vary: Sequence[str]
 ) -> Iterator["Plan"]:
-    from dcf.protocol.design import design_hash
-    from dcf.run.sweep import as_texts, parse_variations, reseeded
-    from dcf.store.manifest import Variation
+    from dcf.run.sweep import as_texts, parse_variations, reseeded, variation_of
 
-    design = design_hash(launcher.load(protocol).protocol)
+    base = launcher.load(protocol)
     seen = []
     for values in parse_variations(vary, launcher.overrides):
         loaded, varied = _varied(launcher, protocol, values), as_texts(values)
@@ -79,7 +77,7 @@ def _plans(
             given = ", ".join(f"{key}={value}" for key, value in varied.items())
             raise InputError(f"--vary: {given} makes the same study as an earlier value. Drop it.")
         seen.append(loaded.protocol)
-        variation = Variation(values=varied, design=design) if varied else None
+        variation = variation_of(base, loaded, varied)
         for model in models:
             plan = launcher.plan(reseeded(loaded, model, varied), model, peers=models)
             yield replace(plan, manifest=plan.manifest.model_copy(update={"variation": variation}))
@@ -92,7 +90,8 @@ def _varied(launcher: Launcher, protocol: str, values: Mapping[str, Any]) -> "Lo
         message = str(error)
         for key in values:
             message = message.replace(f"--set {key}", f"--vary {key}")
-        raise InputError(message) from None
+        flags = " ".join(f"--vary {key}={value}" for key, value in values.items())
+        raise InputError(message if "--vary" in message else f"With {flags}: {message}") from None
 
 
 def _run_all(launcher: Launcher, plans: Mapping[Path, "Plan"], out: Path) -> dict[str, DcfError]:

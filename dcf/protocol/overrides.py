@@ -179,8 +179,18 @@ def differences(before: Any, after: Any, path: str = "") -> Iterator[tuple[str, 
             yield f"the order of {path}", list(before), list(after)
         for key in before | after:
             yield from differences(before.get(key), after.get(key), f"{path}.{key}".lstrip("."))
+    elif path.endswith("stages") and _same_stages(before, after):
+        for number, pair in enumerate(zip(before, after, strict=True)):
+            yield from differences(pair[0], pair[1], f"{path}.{number}")
     elif before != after:
         yield path, before, after
+
+
+def _same_stages(before: Any, after: Any) -> bool:
+    def kinds(stages: list[Any]) -> list[list[str]]:
+        return [[kind for kind, settings in _items(each) if settings] for each in stages]
+
+    return isinstance(before, list) and isinstance(after, list) and kinds(before) == kinds(after)
 
 
 def shown(value: Any) -> str:

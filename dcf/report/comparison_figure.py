@@ -40,7 +40,7 @@ def comparison_figure(comparison: Comparison) -> tuple[str, Figure]:
             left, width = (_curve if _is_curve(panel) else _forest)(axes, panel, notes)
             boxes.append((axes, left, y + height, width, height))
             y += height + _FOOT + _LINE * _is_curve(panel)
-        lines = wrapped_notes([_KEY, *notes.lines()], 118)
+        lines = wrapped_notes([_KEY, *notes.lines()], 124)
         total = y + NOTE_HEIGHT * len(lines) + 0.05
         figure.set_size_inches(_WIDTH, total)
         for axes, left, bottom, width, height in boxes:
@@ -62,7 +62,7 @@ def _heading(figure: Figure, panel: Panel, notes: Footnotes, y: float) -> float:
     figure.text(0.03, y, "\n".join(title), va="top", weight="bold", size=8.5)
     test = panel.across_runs(notes).replace("\n", ", ")
     unit = " in percentage points" * _in_percent(panel)
-    detail = "".join(panel.heading[2:]) + unit + (f"; differs across runs: {test}" if test else "")
+    detail = "".join(panel.heading[2:]) + unit + (f"; test across runs: {test}" if test else "")
     figure.text(0.03, y + 0.02 + _LINE * len(title), detail, va="top", size=7.5)
     return _LINE * len(title) + 0.22
 

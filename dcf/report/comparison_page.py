@@ -24,7 +24,7 @@ def comparison_page(comparison: Comparison) -> Page:
     rows = [row for panel in panels_of(comparison) for row in _rows(panel, models, notes)]
     header = ["study", *(model.replace(" (simulated)", "\n(simulated)") for model in models)]
     if comparison.heterogeneity:
-        header.append("differs\nacross runs")
+        header.append("test\nacross runs")
     title = "Effects by study and model, with calibrated 95% intervals"
     title += " (simulated)" * all(study.simulated for study in comparison.studies)
     table = Table(title, header, [row[: len(header)] for row in rows])

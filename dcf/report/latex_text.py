@@ -26,7 +26,7 @@ _ESCAPES = {
 # Latin, Greek, punctuation, arrows and operators, less those whose macros need a package.
 _SETTABLE = re.compile("[\xa1-\u017f\u0391-\u03c9\u2010-\u2030€™←-↕⇐-⇔∀-⊥]")
 _NEED_A_PACKAGE = (
-    "«»ÐÞðþĄąĐđĘęĮįŉŊŋŲų‑‚„∁∄∅∎∔∖∟∡∢∤∦∬∭∯∰∱∴∵∻∽∾≆≊≋≌≎≏≑≒≓≖≗≙≛≜≦≧≨≩≬≮≯≰≱≲≳≴≵≶≷≸≹≾≿⊀⊁⊈⊉⊊⊋⊏⊐⊚⊛⊝⊞⊟⊠⊡"
+    "«»ÐÞðþĄąĐđĘęĮįŉŊŋŲų‑‚„∁∄∅∎∔∖∟∡∢∤∦∬∭∯∰∱∴∵∻∽∾≆≊≋≌≎≏≑≒≓≖≗≙≛≜≦≧≨≩≬≮≯≰≱≲≳≴≵≶≷≸≹≾≿⊀⊁⊈⊉⊊⊋⊏⊐⊚⊛⊝⊞⊟⊠⊡"  # noqa: RUF001
 )
 _MARKS = re.compile(f"([{RAISED_DIGITS}]+(?: [{RAISED_DIGITS}]+)*)")
 _LOWER = str.maketrans(f"{RAISED_DIGITS} ", "0123456789,")

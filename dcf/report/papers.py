@@ -14,10 +14,15 @@ from dcf.report.page import Line, Page, Plot, Table
 _PACKAGES = r"% Needs \usepackage{booktabs} and \usepackage{graphicx}."
 _MOST_COLUMNS = 7
 _MOST_LINES = 40
-"""Of one float, with its notes, so that it fits a page."""
+"""Of one float's rows, so that it fits a page."""
+_MOST_NOTE_LINES = 36
 _MOST_FLOATS = 16
 """LaTeX stops if too many wait for a place."""
 _SHRINK = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
+_SHRINK_TO_PAGE = (
+    r"\resizebox*{!}{\ifdim\totalheight>.9\textheight.9\textheight\else\totalheight\fi}"
+    r"{\begin{minipage}{\linewidth}\centering"
+)
 
 
 def _one_line(text: str) -> str:
@@ -57,7 +62,7 @@ def latex(page: Page) -> str:
             blocks.append(rf"{{\raggedright\noindent {style}{text}\par}}")
         elif isinstance(part, Table):
             *pieces, last = _pieces(part)
-            notes = _take_notes(parts, _MOST_LINES - sum(map(_height, last.rows)))
+            notes = _take_notes(parts, _MOST_NOTE_LINES)
             for piece in (*pieces, last):
                 floats += 1
                 blocks.append("\n".join(_latex_table(piece, notes if piece is last else [])))
@@ -65,11 +70,11 @@ def latex(page: Page) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def _take_notes(parts: deque[Line | Table | Plot], room: float) -> list[str]:
+def _take_notes(parts: deque[Line | Table | Plot], room: int) -> list[str]:
     """The notes that follow a table float with it, as far as the page has room."""
     notes = []
     while parts and isinstance(line := parts[0], Line) and line.style == "note":
-        if (room := room - 0.8 * (1 + len(line.text) // 90)) < 0:
+        if (room := room - 1 - len(line.text) // 90) < 0:
             break
         notes.append(line.text)
         parts.popleft()
@@ -108,11 +113,13 @@ def _latex_table(table: Table, notes: Sequence[str]) -> Iterator[str]:
     )
     between = "\n\\addlinespace\n" if any(_height(row) > 1 for row in table.rows) else "\n"
     yield from (r"\begin{table}[!htbp]", r"\centering\small", rf"\caption{{{_latex(table.title)}}}")
-    yield from (r"\smallskip", _SHRINK, rf"\begin{{tabular}}{{{''.join(columns)}}}", r"\toprule")
+    yield from (r"\smallskip", _SHRINK_TO_PAGE) if notes else (r"\smallskip",)
+    yield from (_SHRINK, rf"\begin{{tabular}}{{{''.join(columns)}}}", r"\toprule")
     yield from (header, r"\midrule", between.join(rows), r"\bottomrule", r"\end{tabular}}")
     if notes:
         yield r"\par\smallskip\raggedright\footnotesize"
         yield from (rf"{_latex(note)}\par" for note in notes)
+        yield r"\end{minipage}}"
     yield r"\end{table}"
 
 

@@ -12,9 +12,11 @@ from dcf.errors import InputError
 from dcf.files.digest import derived_seed, digest
 from dcf.files.document import parse_value
 from dcf.files.text import check_typed
+from dcf.protocol.design import design_hash
 from dcf.protocol.loader import LoadedProtocol
 from dcf.protocol.overrides import Deviation
 from dcf.run.plan import Plan
+from dcf.store.manifest import Variation
 
 SEED_DEVIATION = "seed is "
 _LONGEST_NAME = 80
@@ -42,6 +44,15 @@ def as_texts(varied: Mapping[str, Any]) -> dict[str, str]:
         key: str(value) if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         for key, value in sorted(varied.items())
     }
+
+
+def variation_of(
+    base: LoadedProtocol, loaded: LoadedProtocol, varied: dict[str, str]
+) -> Variation | None:
+    if not varied:
+        return None
+    caused = tuple(each.text for each in loaded.deviations if each not in base.deviations)
+    return Variation(values=varied, design=design_hash(base.protocol), deviations=caused)
 
 
 def reseeded(loaded: LoadedProtocol, model: str, varied: Mapping[str, str]) -> LoadedProtocol:

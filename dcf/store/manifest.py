@@ -28,6 +28,8 @@ class Variation(Frozen):
     values: dict[str, str]
     design: str
     """The design's hash before that, which the runs of other values share."""
+    deviations: tuple[str, ...]
+    """Those of the run's that the values caused."""
 
 
 class _Header(Frozen):

@@ -1,0 +1,233 @@
+"""Sweeps, and comparisons of runs."""
+
+import csv
+import io
+import json
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import cli, cli_json, flat, lines, protocol, small_rig, write
+from scipy import stats
+
+import dcf
+from dcf.analysis.anova import paired_anova, welch_anova
+from dcf.protocol.loader import load_protocol
+from dcf.report.comparison_figure import comparison_figure
+from dcf.report.html.figures import forest
+from dcf.report.page import Line, Table
+from dcf.report.papers import latex
+
+TWO = ("--model", "sim/noisy", "--model", "sim/random")
+PAIR = {"plain": {}, "sloppy": {"simulated": {"wrong_action": 0.5}}}
+
+
+def on_machine(**settings):
+    return protocol(PAIR, **{"environment": small_rig(), "blocks": 3} | settings)
+
+
+def on_items(conditions=None, **task):
+    rows = [{"id": n, "q": f"{n} + 1?", "a": n + 1, "topic": n % 5} for n in range(30)]
+    write("items.jsonl", "\n".join(map(json.dumps, rows)))
+    task = {"items": "items.jsonl", "prompt": "{{ q }}", "target": "a", "scorer": "number"} | task
+    return protocol(conditions or {"plain": {}, "voted": {"stages": [{"vote": 3}]}}, task=task)
+
+
+def manifests(out="s"):
+    return {p.parent.name: json.loads(p.read_text()) for p in Path(out).glob("*/manifest.json")}
+
+
+def seeds(out):
+    return {name: each["protocol"]["seed"] for name, each in manifests(out).items()}
+
+
+def differences(result):
+    return [study["contrasts"][0]["differences"] for study in result["studies"]]
+
+
+def words_of(figure):
+    texts = figure.findobj(lambda each: hasattr(each, "get_text"))
+    return flat(" ".join(each.get_text() for each in texts))
+
+
+def test_seeds_are_each_runs_own_whatever_the_order():
+    file = on_machine(blocks=1)
+    write("other.yaml", Path(file).read_text().replace("name: trial", "name: other"))
+    cli("sweep", file, "other.yaml", *TWO, "--out", "a")
+    cli("sweep", file, "--model", "sim/optimal", "--model", "sim/random", "--out", "b")
+    assert len(set(seeds("a").values())) == 4
+    assert seeds("a")["trial_sim-random"] == seeds("b")["trial_sim-random"]
+    cli("verify", "a/trial_sim-random")
+
+
+@pytest.mark.parametrize("cluster", [{}, {"cluster": "topic"}])
+def test_runs_share_their_items_and_are_paired(cluster):
+    file = on_items(sample=20, **cluster)
+    result = cli_json("sweep", file, *TWO, "--out", "s")
+    first, second = manifests().values()
+    drawn = [item.id for item in load_protocol(file).items]
+    assert [i["id"] for i in first["items"]] == [i["id"] for i in second["items"]] == drawn
+    (test,) = result["heterogeneity"]
+    assert (test["method"], test["replicate"]) == ("paired", "cluster" if cluster else "item")
+    assert test["p_value"] == pytest.approx(stats.ttest_rel(*differences(result)).pvalue)
+
+
+def test_runs_share_their_fresh_environments():
+    generate = {"mechanisms": 3, "operations": 2, "length": 2, "each_block": True}
+    file = on_machine(environment={"generate": generate}, blocks=2)
+    result = cli_json("sweep", file, *TWO, "--out", "s")
+    first, second = manifests().values()
+    assert first["environments"] == second["environments"]
+    assert result["heterogeneity"][0]["method"] == "paired"
+
+
+def test_one_cap_on_calls_holds_over_runs_and_sittings():
+    sweep = ("sweep", on_items(), "--out", "s")
+    assert cli_json(*sweep, *TWO, "--dry-run")["total"]["typical"]["calls"] == 240
+    assert not Path("s").exists()
+    cli(*sweep, "--max-calls", 150)
+    for _ in range(2):
+        result = cli_json(*sweep, "--model", "sim/random", "--max-calls", 150, status=1)
+        assert result["studies"][0]["spent"]["calls"] == 30
+    assert "over all the sweep's runs" in result["failures"][str(Path("s/trial_sim-random"))]
+    (test,) = dcf.compare("s").heterogeneity
+    assert test.p_value is None
+    assert list(test.left_out.values()) == ["it has not played every item"]
+    result = cli_json(*sweep, *TWO, "--max-calls", 240)
+    assert [study["spent"]["calls"] for study in result["studies"]] == [120, 120]
+
+
+def test_one_cap_on_cost():
+    sweep = ("sweep", on_items(), *TWO, "--price", "1000,0")
+    whole = [each["spent"]["usd"] for each in cli_json(*sweep, "--out", "free")["studies"]]
+    cap = whole[0] + whole[1] / 2
+    result = cli_json(*sweep, "--out", "s", "--max-cost", cap, status=1)
+    assert 0.9 * cap < sum(each["spent"]["usd"] for each in result["studies"]) <= cap
+
+
+def test_one_failure_does_not_lose_the_others():
+    write("bad.py", "def agent(messages):\n    raise RuntimeError('down')\n")
+    models = ("--model", "python:bad.py:agent", "--model", "sim/noisy")
+    sweep = ("sweep", on_machine(), *models, "--allow-code", "--patience", 0, "--out", "s")
+    result = cli_json(*sweep, status=1)
+    assert len(result["failures"]) == 1
+    assert len(lines("s/trial_sim-noisy/trajectories.jsonl")) == 18
+    assert "no result" in cli("compare", "s", "--figure", "f.svg").stdout
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (("--model", "sim/noisy", "--model", "sim/nosy"), "sim/nosy"),
+        (("--vary", "stages.vote.n=3,0"), "--vary stages.vote.n"),
+        (("--vary", "stages.vote.n=3,3"), "the same study"),
+        (("--vary", "conditions.voted.stages.vot.n=3"), "Did you mean 'vote'"),
+        (("--vary", "blocks=1,2", "--blocks", 3), "another flag"),
+        (("--vary", "seed=1,2"), "its own already"),
+        (("--vary", "blocks"), "write it like"),
+    ],
+)
+def test_bad_input_stops_the_sweep_before_any_call(flags, message):
+    assert message in cli("sweep", on_items(), *flags, "--out", "s", status=2).stderr
+    assert not Path("s").exists()
+
+
+@pytest.mark.parametrize(
+    "key", ["stages.vote.n", "stages.vote", "stages.1.n", "conditions.voted.stages.1.vote.n"]
+)
+def test_a_setting_inside_a_stage_list_changes_nothing_else(key):
+    stages = ["plan", {"vote": {"n": 3, "model": "sim/random"}}]
+    file = on_items({"plain": {}, "voted": {"stages": stages}})
+    plain, voted = load_protocol(file, {key: 5}).protocol.conditions.values()
+    assert not plain.stages
+    assert [each.kind for each in voted.stages] == ["plan", "vote"]
+    assert (voted.stages[1].vote.n, voted.stages[1].vote.model) == (5, ("sim/random",))
+
+
+def test_a_varied_number_is_one_design_and_a_curve():
+    result = cli_json("sweep", on_items(), "--vary", "stages.vote.n=11,3", "--out", "s")
+    assert [study["spent"]["calls"] for study in result["studies"]] == [360, 120]
+    assert len(result["heterogeneity"][0]["sources"]) == 2
+    table = cli("compare", "s", "--format", "csv").stdout
+    varied = [row["varied"] for row in csv.DictReader(io.StringIO(table))]
+    assert varied == ["stages.vote.n = 3", "stages.vote.n = 11"]
+    name, figure = comparison_figure(dcf.compare("s"))
+    assert name == "curve"
+    assert "Simulated" in words_of(figure)
+    assert "Deviation" not in words_of(figure)
+    assert result["studies"][0]["deviations"][0].startswith(
+        "conditions.voted.stages.0.vote.n is 11"
+    )
+
+
+@pytest.mark.slow
+def test_designs_shared_seeds_and_constant_runs():
+    file = on_machine()
+    dcf.run_study(file, out="a")
+    dcf.run_study(file, "sim/random", out="b", blocks=4)
+    dcf.run_study(file, out="other", overrides={"sampling.temperature": 0.5})
+    result = cli_json("compare", "a", "b", "other", "./a")
+    (test,) = result["heterogeneity"]
+    assert (test["design"], test["sources"]) == ("trial (design 1)", ["a", "b"])
+    expected = stats.ttest_ind(*differences(result)[:2], equal_var=False).pvalue
+    assert test["p_value"] == pytest.approx(expected)
+    assert "share a seed" in test["warnings"][0]
+    assert "share a seed" in flat(cli("compare", "a", "b").stdout)
+    assert "do nothing to runs" in cli("compare", "a", "b", "--drop-missing", status=2).stderr
+    assert "not both" in cli("compare", "a", file, status=2).stderr
+    models = (*TWO, "--model", "sim/optimal")
+    same = protocol({"x": {}, "y": {}}, environment=small_rig(), blocks=4)
+    (test,) = cli_json("sweep", same, *models, "--out", "s")["heterogeneity"]
+    assert list(test["left_out"]) == [str(Path("s/trial_sim-optimal"))]
+
+
+def test_the_tests_agree_with_references():
+    dice = np.random.default_rng(0)
+    groups = [dice.normal(0, scale, size) for scale, size in ((1, 5), (3, 9), (9, 20))]
+    expected = stats.f_oneway(*groups, equal_var=False).pvalue
+    assert welch_anova(groups).p_value == pytest.approx(expected)
+    values = dice.normal(size=(3, 12))
+    residuals = values - values.mean(0) - values.mean(1)[:, None] + values.mean()
+    between = 12 * values.mean(1).var(ddof=1)
+    assert paired_anova(values).statistic == pytest.approx(between / ((residuals**2).sum() / 22))
+    assert paired_anova([values[0], values[0] + 0.1]) is None
+
+
+def test_figures_carry_the_caveats_of_their_verdicts():
+    comparison = dcf.compare(dcf.run_study(on_machine()))
+    (study,) = comparison.studies
+    doubted = {"verdict": "better", "fragile": True, "caveats": ("Holm undoes it.",)}
+    contrasts = (study.contrasts[0].model_copy(update=doubted),)
+    study = study.model_copy(update={"contrasts": contrasts, "warnings": ("At the ceiling.",)})
+    together = comparison_figure(comparison.model_copy(update={"studies": (study,)}))[1]
+    for text in map(words_of, (forest(study), together)):
+        assert "better (fragile)¹ ² ³ ⁴" in text
+        for note in ("¹ Simulated", "² Fragile", "³ Holm undoes it.", "⁴ At the ceiling."):
+            assert note in text
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_latex_compiles_within_the_page():
+    name = "α ≥ 0.5 中文 é_" + "x" * 20
+    file = on_machine(contrasts=[{"name": name, "compare": "sloppy - plain"}])
+    compared = cli("sweep", file, *TWO, "--out", "s", "--format", "latex").stdout
+    assert r"\alpha" in compared
+    every = "".join(map(chr, range(0xA1, 0x2300)))
+    big = Table(name, ["a"] * 12, [["long " * 12, *["[+10.00, +20.00]"] * 11]] * 40)
+    body = [
+        compared,
+        cli("analyze", *Path("s").glob("trial*"), "--format", "latex").stdout,
+        cli("benchmark", "--format", "latex").stdout,
+        latex([*(Line(every[n : n + 500]) for n in range(0, len(every), 500)), big]),
+        latex([Line("/a-long-path" * 30), *[Table("t", ["a"], [["b"]])] * 70]),
+    ]
+    packages = "".join(re.findall(r"\\usepackage\{\w+\}", compared.splitlines()[0]))
+    document = [r"\documentclass{article}", packages, r"\begin{document}", *body, r"\end{document}"]
+    Path("paper.tex").write_text("\n".join(document), encoding="ascii")
+    arguments = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper.tex"]
+    done = subprocess.run(arguments, capture_output=True, text=True, errors="replace")
+    assert done.returncode == 0, done.stdout[-2000:]
+    assert not re.findall(r"Overfull.*|Float too large.*", done.stdout)
