@@ -211,7 +211,7 @@ def test_figures_carry_the_caveats_of_their_verdicts():
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_latex_compiles_within_the_page():
-    name = "α ≥ 0.5 中文 é_" + "x" * 20
+    name = "\u03b1 ≥ 0.5 中文 é_" + "x" * 20
     file = on_machine(contrasts=[{"name": name, "compare": "sloppy - plain"}])
     compared = cli("sweep", file, *TWO, "--out", "s", "--format", "latex").stdout
     assert r"\alpha" in compared

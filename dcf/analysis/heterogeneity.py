@@ -12,7 +12,7 @@ from dcf.analysis.results import ContrastResult, Study
 from dcf.store.manifest import Manifest
 
 LEVEL = 0.05
-FEW_REPLICATES = 10
+FEWEST_CALIBRATED = {"block": 5, "cluster": 10, "item": 20}
 
 
 @dataclass(frozen=True)
@@ -95,8 +95,9 @@ def _warnings(tested: Sequence[Member], name: str, replicate: str, paired: bool)
             f"The runs do not all have the same {replicate}s, so the test is not paired. "
             "Any that they share make it miss differences more often."
         )
-    if min(len(each.differences(name)) for each in tested) < FEW_REPLICATES:
-        yield f"The test is calibrated from {FEW_REPLICATES} {replicate}s a run, and has fewer."
+    fewest = FEWEST_CALIBRATED[replicate]
+    if min(len(each.differences(name)) for each in tested) < fewest:
+        yield f"The test is calibrated from {fewest} {replicate}s a run, and has fewer."
     if any(each.study.blocks < each.manifest.protocol.blocks for each in tested):
         yield "The test includes a run that is unfinished."
 
