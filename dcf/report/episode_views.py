@@ -1,7 +1,7 @@
 """Episodes of any task as plain text, for `dcf show` and the report's viewer alike."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from dcf.analysis.grades import graded, in_complete_blocks
 from dcf.analysis.item_study import ItemEpisode, counted, item_episodes
@@ -34,6 +34,8 @@ class EpisodeView:
     forfeit: bool
     regret: float | None = None
     configuration: str | None = None
+    regrets: dict[str, float] = field(default_factory=dict)
+    """The regret by class."""
 
 
 def episode_views(run: Run, only_counted: bool = False) -> list[EpisodeView]:
@@ -58,7 +60,8 @@ def _of_item(episode: ItemEpisode, target: object) -> EpisodeView:
 
     def step(label: str, answer: Effect | None, score: float, lost: bool = False) -> StepView:
         shown = "no answer" if answer is None else f"{answer:.300}"
-        return StepView(shown, [f"{label}: {shown}", f"Score {plain_number(score)}"], lost=lost)
+        lines = [f"{label}: {shown}", f"Score {plain_number(score)}"]
+        return StepView(shown if answer is None else str(answer), lines, lost=lost)
 
     steps = [step("Draft", stages[0].before if stages else trajectory.answer, scores[0])]
     for stage, score in zip(stages, scores[1:], strict=True):
@@ -90,16 +93,20 @@ def _of_machine(episode: Episode) -> EpisodeView:
         )
         for step, grade in episode.timeline()
     ]
+    regrets: dict[str, float] = {}
+    for name, lost in (each for grade in episode.grades for each in grade.regrets.items()):
+        regrets[name] = regrets.get(name, 0.0) + lost
     return EpisodeView(
         trajectory,
         f"Block {trajectory.block}, {trajectory.configuration}; "
         f"the active mechanism is {trajectory.world}",
         steps,
         _ending(episode),
-        list(dict.fromkeys(name for grade in episode.grades for name in grade.regrets)),
+        list(regrets),
         trajectory.forfeit,
         sum(grade.regret for grade in episode.grades),
         trajectory.configuration,
+        regrets,
     )
 
 

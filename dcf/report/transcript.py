@@ -16,6 +16,8 @@ Turn = tuple[str, str]
 class Exchange:
     title: str
     turns: list[Turn]
+    replies: range
+    """The turns that a model wrote in this call."""
 
 
 def transcript(run: Run, trajectory: Trajectory) -> Iterator[Exchange]:
@@ -25,9 +27,9 @@ def transcript(run: Run, trajectory: Trajectory) -> Iterator[Exchange]:
         call, messages = run.journal.calls[place], run.journal.request(place).get("messages", [])
         link, known = _link(messages, earlier, number)
         turns = [(message["role"], message_text(message)) for message in messages[known:]]
-        turns += (
-            spoken(call.reply) if messages else [("code", call.reply.text)] * bool(call.reply.text)
-        )
+        said = list(spoken(call.reply)) if messages else []
+        replies = range(len(turns), len(turns) + len(said))
+        turns += said or [("code", call.reply.text)] * bool(call.reply.text)
         earlier.append((messages, turns[-1][1] if turns else ""))
         if (agent := call.reply.agent) and (agent.failure or agent.stderr):
             failed = f"failed: {agent.failure.replace('_', ' ')}; " if agent.failure else ""
@@ -35,7 +37,7 @@ def transcript(run: Run, trajectory: Trajectory) -> Iterator[Exchange]:
         elif call.reply.carried.get("status", 200) != 200:
             turns.append(("error", str(call.reply.carried["response"])))
         model = "" if call.model == run.manifest.model else f" ({call.model})"
-        yield Exchange(f"Call {number}: {role}{model}{link}", turns)
+        yield Exchange(f"Call {number}: {role}{model}{link}", turns, replies)
 
 
 def spoken(reply: Reply) -> Iterator[Turn]:

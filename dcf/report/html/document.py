@@ -18,6 +18,7 @@ from dcf.analysis.study import analyze_run
 from dcf.analysis.units import units_of
 from dcf.files.text import harmless
 from dcf.report import diagnostics_page, study_page
+from dcf.report.html.deviations import own_deviations, shared_deviations
 from dcf.report.html.figures import (
     forest,
     has_dots,
@@ -26,7 +27,10 @@ from dcf.report.html.figures import (
     score_against_spend,
     spend_axis,
 )
+from dcf.report.html.findings import caution_marks, finding
 from dcf.report.html.methods import methods_paragraph
+from dcf.report.html.names import distinct_labels, with_distinct_models, with_short_sources
+from dcf.report.html.terms import terms_of
 from dcf.report.html.transcripts import viewer_data
 from dcf.report.items_page import item_tables
 from dcf.report.leaderboard import leaderboard_page
@@ -37,6 +41,8 @@ from dcf.store.folder import Run
 from dcf.tasks.machine.grading import REGRET_CLASSES
 
 _ASSETS = Path(__file__).parent / "assets"
+_SCRIPTS = ("episodes.js", "list.js", "unit.js", "navigation.js")
+"""They are joined, in this order, into one module."""
 
 
 def _link(study: int, **filters: str) -> str:
@@ -49,14 +55,9 @@ class Report:
     ) -> None:
         prices = read_prices(price, (run.manifest for run in runs))
         self._runs = runs
-        # A report is sent to others, so it names each run's folder and not its whole path.
-        self._studies = [
-            analyze_run(run, (), prices).model_copy(update={"source": run.folder.name})
-            for run in runs
-        ]
-        for study in of_files:
-            names = ", ".join(Path(path).name for path in study.source.split(", "))
-            self._studies.append(study.model_copy(update={"source": names}))
+        studies = [*(analyze_run(run, (), prices) for run in runs), *of_files]
+        self._studies = with_short_sources(studies, [run.folder for run in runs])
+        self._labels = distinct_labels(self._studies)
         self.figures: dict[str, Figure] = {}
         for index, study in enumerate(self._studies):
             if spend := spend_axis(study):
@@ -87,32 +88,35 @@ class Report:
             whole=whole,
             span=span,
         )
-        script, style = (
-            (_ASSETS / name).read_text(encoding="utf-8") for name in ("viewer.js", "report.css")
-        )
+        script = "\n".join(map(_asset, _SCRIPTS))
         return templates.get_template("report.html").render(
             sections=[self._section(index) for index in range(len(self._studies))],
             leaderboards=list(self._leaderboards()),
+            shared_deviations=shared_deviations(self._studies),
+            terms=terms_of(self._studies),
             regret_classes=REGRET_CLASSES,
             simulated_label=study_page.SIMULATED,
-            data=viewer_data(self._runs) if self._runs else None,
+            data=viewer_data(self._runs, self._studies) if self._runs else None,
             script=script,
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-            style=style,
+            style=_asset("report.css"),
         )
 
     def _section(self, index: int) -> dict[str, Any]:
         study = self._studies[index]
         manifest = self._runs[index].manifest if index < len(self._runs) else None
         names = {kind: _figure_name(index, study, kind) for kind in ("forest", "regret", "spend")}
+        deviations = own_deviations(study, self._studies)
         section = {
             "index": index,
             "study": study,
             "manifest": manifest,
-            "label": study_page.study_label(study),
+            "label": self._labels[index],
+            "finding": finding(study),
+            "deviations": deviations,
+            "marks": caution_marks(study, deviations),
             "size": study_page.sample_size(study),
             "is_graded": _is_graded(study),
-            "is_ranked": _is_ranked(study),
             "has_dots": has_dots(study),
             "margin": study.margin and units_of(study).margin(study.margin),
             "link": partial(_link, index),
@@ -144,8 +148,14 @@ class Report:
         groups: dict[str | None, list[Study]] = defaultdict(list)
         for study in self._studies:
             if _is_ranked(study):
-                groups[study.protocol_hash].append(study)
-        return (leaderboard_page(studies, {}) for studies in groups.values())
+                # Shared deviations stand once, above the leaderboard.
+                own = tuple(own_deviations(study, self._studies))
+                groups[study.protocol_hash].append(study.model_copy(update={"deviations": own}))
+        return (leaderboard_page(with_distinct_models(group), {}) for group in groups.values())
+
+
+def _asset(name: str) -> str:
+    return (_ASSETS / name).read_text(encoding="utf-8")
 
 
 def _is_graded(study: Study) -> bool:

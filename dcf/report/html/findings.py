@@ -1,0 +1,60 @@
+"""A study in one row of the first screen."""
+
+from dataclasses import dataclass
+
+from dcf.analysis.results import ContrastResult, Study
+from dcf.analysis.spend import SPENDS
+from dcf.analysis.units import units_of
+from dcf.report.page import counted, points, words
+from dcf.report.spend_page import difference, difference_span
+from dcf.report.study_page import verdict_cell
+
+
+@dataclass(frozen=True)
+class Finding:
+    verdict: str
+    figure: str = ""
+    """The estimate and its interval."""
+    subject: str = ""
+    """What the figure measures."""
+
+
+def finding(study: Study) -> Finding:
+    if study.contrasts:
+        return _of_contrast(study, study.contrasts[0])
+    if len(study.conditions) == 1:
+        return _of_score(study)
+    return Finding("no verdict", subject="no contrast" if study.conditions else "no results yet")
+
+
+def _of_contrast(study: Study, contrast: ContrastResult) -> Finding:
+    units, metric, interval = units_of(study), contrast.metric, contrast.intervals.calibrated
+    ends = difference_span(interval, metric, units) if interval else "(no interval)"
+    subject = [
+        contrast.name,
+        *[words(metric)] * (metric != "score"),
+        *["against a mixture"] * bool(contrast.mixture),
+        *["lower is better"] * (study.lower_is_better or metric in SPENDS),
+        *["exploratory"] * (contrast.status == "exploratory"),
+    ]
+    estimate = difference(contrast.estimate, metric, units)
+    return Finding(verdict_cell(contrast), f"{estimate} {ends}", ", ".join(subject))
+
+
+def _of_score(study: Study) -> Finding:
+    (condition,), units = study.conditions.values(), units_of(study)
+    ends = f"[{', '.join(map(units.level, condition.interval or ()))}]"
+    figure = f"{units.level(condition.score)} {ends if condition.interval else '(no interval)'}"
+    optimal = study.baselines.get("optimal")
+    subject = "" if optimal is None else f"optimal play scores {points(optimal)}"
+    return Finding("score only", figure, subject)
+
+
+def caution_marks(study: Study, own_deviations: list[str]) -> dict[str, str]:
+    """What qualifies the verdict: a short mark, and the text behind it."""
+    kinds = {
+        "caveat": study.contrasts[0].caveats if study.contrasts else (),
+        "warning": study.warnings,
+        "deviation": own_deviations,
+    }
+    return {counted(len(texts), kind): "\n".join(texts) for kind, texts in kinds.items() if texts}
