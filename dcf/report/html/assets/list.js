@@ -44,7 +44,8 @@ function hintOf(selection) {
   if (!search || found.length) return [];
   return [...form.elements.in.options]
     .filter(({ value }) => select(study, { ...view, in: value }).found.length)
-    .map(({ value, text }) => element("a", { href: link(view, { in: value }) }, `Found in ${text}. `));
+    .map(({ value, text }) => element("a", { href: link(view, { in: value }) }, `Found in ${text}.`))
+    .flatMap((anchor) => [anchor, " · "]);
 }
 
 function headCell({ key, name, isFigure }, view) {
