@@ -170,7 +170,8 @@ def test_a_report_of_files_is_light_and_shows_nothing_of_a_solver():
 
 def test_an_item_run_is_shown_planned_and_exported_in_items():
     cli("init", "study.yaml", "--task")
-    text = flat(cli("run-study", "study.yaml", "--blocks", 2, "--out", "run").stdout)
+    cli("run-study", "study.yaml", "--blocks", 2, "--out", "run")
+    text = flat(cli("analyze", "run").stdout)
     assert "items, 2 passes" in text and "mended" in text and " pp" in text
     assert "adjusted" not in text and "Guarded" not in text
     needs = cli_json("power", "run", "--effect", 0.1)["needs"]
@@ -230,3 +231,18 @@ def test_logs_that_inspect_wrote_give_the_difference_by_hand():
     assert (contrast.name, contrast.differences) == ("new - old", (0.5, 1, -0.5))
     assert (study.items, study.blocks, study.dropped) == (3, 2, ("4",))
     assert [c.spend["tokens"].estimate for c in study.conditions.values()] == [10, 30]
+
+
+def test_an_unfinished_run_passes_no_gate_once_exported():
+    cli("init", "study.yaml", "--task")
+    cli("run-study", "study.yaml", "--max-calls", 30, "--concurrency", 1, "--out", "run", status=1)
+    exported = write("e.csv", cli("export", "run").stdout)
+    done = cli("analyze", exported, "--require", "not-worse", "--margin", 0.99, status=1)
+    assert "is unfinished" in flat(done.stderr) and "unfinished run" in flat(done.stdout)
+
+
+@pytest.mark.parametrize(("error", "status"), [("429", 2), ("-1", 2), ("0", 0), ("0.25", 0)])
+def test_an_error_code_is_an_error_and_a_measure_is_not(error, status):
+    rows = [f"{n},{name},{n % 2},{error if n == 3 else 0}" for n in range(9) for name in "ab"]
+    done = cli("analyze", write("r.csv", "\n".join(["id,model,score,error", *rows])), status=status)
+    assert (f"error ({error})" in flat(done.stderr)) == bool(status)

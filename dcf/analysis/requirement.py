@@ -18,7 +18,7 @@ def check_protocol(requirement: str, protocol: Protocol) -> None:
 
 def enforce(requirement: str, study: Study) -> None:
     """Raises DcfError, which exits 1, unless the study shows it."""
-    if study.planned_blocks and study.blocks < study.planned_blocks:
+    if study.unfinished:
         raise DcfError(f"--require {requirement} is not met: {study.source} is unfinished.")
     if not study.contrasts:
         raise InputError(f"--require needs a contrast, and {study.source} has only one condition.")

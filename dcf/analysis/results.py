@@ -214,6 +214,8 @@ class Study(Frozen):
     blocks: int
     """Complete blocks, the only ones that count."""
     planned_blocks: int | None = None
+    unfinished: bool = False
+    """Of a run, or of the run that a file was exported from."""
     items: int | None = None
     clusters: int | None = None
     """Set where the sample is items, or their clusters. A block is then one pass."""

@@ -1,6 +1,7 @@
 """The analysis of whatever a path holds."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 
 from dcf.analysis.comparison import compare_runs
@@ -10,6 +11,7 @@ from dcf.analysis.repricing import read_prices
 from dcf.analysis.results import Study
 from dcf.analysis.study import analyze_run
 from dcf.errors import InputError
+from dcf.notices import tell
 from dcf.run.sweep_folder import runs_in
 from dcf.run.verify import open_run
 from dcf.store.folder import MANIFEST
@@ -27,6 +29,9 @@ def analyze_sources(
     folders = list(filter(is_run, paths))
     if len(folders) == len(paths):
         check_unused(layout)
+        for name, value in asdict(layout).items():
+            if value and name != "margin":
+                tell(f"Warning: --{name.replace('_', '-')} is for files, and does nothing to runs.")
     prices = read_prices(price, (open_run(folder).manifest for folder in folders))
     return [
         analyze_run(open_run(path), contrasts, prices)

@@ -102,6 +102,7 @@ def analyze_run(
         simulated=manifest.simulated,
         blocks=findings.blocks,
         planned_blocks=protocol.blocks,
+        unfinished=len(run.trajectories) < manifest.episodes,
         trajectories=len(findings.trajectories),
         left_out=left_out,
         margin=protocol.margin,

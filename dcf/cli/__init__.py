@@ -11,10 +11,12 @@ from typing import Annotated
 
 import typer
 
+from dcf.cli.command import Command, Group
 from dcf.errors import DcfError, Hangup
 from dcf.version import __version__
 
 app = typer.Typer(
+    cls=Group,
     help="Measure whether self-critique, tools and review steps improve an agent's decisions.",
     no_args_is_help=True,
     add_completion=False,
@@ -27,7 +29,8 @@ for panel, names in {
     "Design": "init validate solve generate schema",
 }.items():
     for name in names.split():
-        app.command(rich_help_panel=panel)(getattr(import_module(f"dcf.cli.{name}"), name))
+        command = getattr(import_module(f"dcf.cli.{name}"), name)
+        app.command(cls=Command, rich_help_panel=panel)(command)
 
 
 def _print_version(asked: bool) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -42,7 +43,7 @@ class Launcher:
 
         return Caps(**{name: getattr(self, name) for name in Caps.__annotations__})
 
-    @property
+    @cached_property
     def overrides(self) -> dict[str, Any]:
         from dcf.protocol.overrides import flag_overrides, parse_overrides
 

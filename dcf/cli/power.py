@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from dcf.analysis.item_power_plan import ItemBasis
     from dcf.analysis.power_plan import Basis, PowerPlan
 
+_USUAL_DESIGN = "explicit-falsification"
+
 
 @reading_files
 def power(
@@ -32,8 +34,8 @@ def power(
         int | None, o.option("How many blocks or items --sd came from.", min=2)
     ] = None,
     protocol: Annotated[
-        str, typer.Option(help="With --sd: the design.")
-    ] = "explicit-falsification",
+        str | None, o.option(f"With --sd: the design, {_USUAL_DESIGN} by default.")
+    ] = None,
     contrast: Annotated[
         str | None, o.option("The pilot's contrast, if not the primary one: its name, or 'b - a'.")
     ] = None,
@@ -66,6 +68,7 @@ def power(
     """Work out the blocks or items, calls and cost that a study needs, or what a budget detects."""
     from dcf.analysis.power_plan import Basis
     from dcf.cli.output import emit_json, emit_page
+    from dcf.notices import tell
     from dcf.report.power_page import power_page
 
     numbers = (sd, effect, layout.margin, target, max_cost, cost_per_block)
@@ -77,9 +80,16 @@ def power(
     elif price:
         raise InputError("--price reprices a pilot run. With --sd, give --cost-per-block.")
     elif not pilot and sd is not None:
-        basis = _of_sd(sd, sd_blocks, protocol, layout.margin)
+        basis = _of_sd(sd, sd_blocks, protocol or _USUAL_DESIGN, layout.margin)
     else:
         raise InputError("Give either a pilot run or --sd.")
+    idle = (
+        {"--sd-blocks": sd_blocks, "--protocol": protocol}
+        if pilot
+        else {"--contrast": contrast, "A flag for files": layout != Layout(margin=layout.margin)}
+    )
+    for flag in (flag for flag, value in idle.items() if value):
+        tell(f"Warning: {flag} does nothing {'with' if pilot else 'without'} a pilot.")
     asked = _Question(effect, target, blocks, items, max_calls, max_cost, cost_per_block)
     plan = (
         asked.in_blocks(basis, layout.margin) if isinstance(basis, Basis) else asked.in_items(basis)

@@ -11,6 +11,7 @@ from dcf.errors import InputError, suggestion
 from dcf.files.document import Bare, Document, Location, merged, parse_value
 from dcf.files.spec import Frozen
 from dcf.files.text import check_typed
+from dcf.notices import tell
 from dcf.protocol.hash import NOT_HASHED
 from dcf.protocol.sampling import Sampling
 from dcf.protocol.schema import MAX_CONDITIONS, Condition, Protocol, Simulated
@@ -35,6 +36,8 @@ def flag_overrides(
     small_model: bool = False,
 ) -> dict[str, Any]:
     given = {name: n for name, n in (("blocks", blocks), ("seed", seed)) if n is not None}
+    for name in given.keys() & settings.keys():
+        tell(f"Warning: --set {name} does nothing, since --{name} is given too.")
     return {**(SMALL_MODEL if small_model else {}), **settings, **given}
 
 

@@ -23,6 +23,7 @@ from dcf.files.numbers import parse_number
 from dcf.files.sheet import folded
 from dcf.protocol.schema import MAX_CONDITIONS
 
+_UNFINISHED = "This was exported from an unfinished run, so its verdicts are provisional."
 _YES = {"true", "1", "yes", "wahr", "vrai"}
 
 
@@ -46,6 +47,7 @@ def analyze_files(paths: Sequence[Path], layout: Layout, contrasts: Sequence[str
     _check_margin(layout.margin, items.score_range if items else None)
     rules = Rules(layout.margin, None, lower_is_better=layout.lower_is_better)
     asked = asked_with_metrics(contrasts, pairs.conditions, ("score", *sample.metrics))
+    unfinished = any(rows.sheet.has("run_hash") and rows.sheet.has("unfinished") for rows in files)
     has_spend = "tokens" in sample.metrics
     room = ItemRoom(items, layout.lower_is_better)
     results = tuple(
@@ -55,6 +57,7 @@ def analyze_files(paths: Sequence[Path], layout: Layout, contrasts: Sequence[str
     no_room = room_of_study(results, pairs.conditions, room.check)
     return Study(
         source=", ".join(map(str, paths)),
+        unfinished=unfinished,
         simulated=any(map(_is_simulated, files)),
         blocks=pairs.passes if items else count,
         items=count if items else None,
@@ -78,6 +81,7 @@ def analyze_files(paths: Sequence[Path], layout: Layout, contrasts: Sequence[str
         warnings=(
             *(text for rows in files for text in rows.warnings),
             *pairs.warnings,
+            *[_UNFINISHED] * unfinished,
             *([no_room.statement] if no_room else []),
         ),
         notes=(*dict.fromkeys(t for rows in files for t in rows.notes), *_notes(sample, layout)),
