@@ -103,7 +103,8 @@ def test_one_cap_on_calls_holds_over_runs_and_sittings():
 def test_one_cap_on_cost():
     sweep = ("sweep", on_items(), *TWO, "--price", "1000,0")
     whole = [each["spent"]["usd"] for each in cli_json(*sweep, "--out", "free")["studies"]]
-    cap = whole[0] + whole[1] / 2
+    assert whole[0] == whole[1] > 0
+    cap = 1.5 * whole[0]
     result = cli_json(*sweep, "--out", "s", "--max-cost", cap, status=1)
     assert 0.9 * cap < sum(each["spent"]["usd"] for each in result["studies"]) <= cap
 
@@ -126,6 +127,7 @@ def test_one_failure_does_not_lose_the_others():
         (("--vary", "stages.vote.n=3,3"), "the same study"),
         (("--vary", "conditions.voted.stages.vot.n=3"), "Did you mean 'vote'"),
         (("--vary", "blocks=1,2", "--blocks", 3), "another flag"),
+        (("--model", "sim/noisy", "--model", "openai/x", "--price", "1,2"), "which model"),
         (("--vary", "seed=1,2"), "its own already"),
         (("--vary", "blocks"), "write it like"),
     ],
