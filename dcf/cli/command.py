@@ -1,11 +1,15 @@
 """How every command shows its help, and takes a flag that is given twice."""
 
+import inspect
 from collections import Counter, defaultdict
-from typing import Any
+from enum import EnumType
+from pathlib import Path
+from typing import Any, get_args
 
 from typer.core import TyperCommand, TyperGroup
 
 _WIDEST_FLAG = 26
+_VALUES = {int: "N", float: "X", Path: "PATH", str: "TEXT"}
 
 
 class _PlainHelp:
@@ -23,10 +27,12 @@ class _PlainHelp:
         for name, command in commands.items():
             sections[command.rich_help_panel].append((name, command.help.partition("\n")[0]))
         for each in sorted(parameters, key=lambda each: each not in arguments):
+            kind = _kind(self.callback, each.name)
             if each in arguments:
-                sections["Arguments"].append((_argument(each), _explained(each)))
+                title, name = "Arguments", _argument(each)
             else:
-                sections[each.rich_help_panel or "Options"].append((_flag(each), _explained(each)))
+                title, name = each.rich_help_panel or "Options", _flag(each, kind)
+            sections[title].append((name, _explained(each, kind)))
         for title, rows in sections.items():
             with formatter.section(title):
                 formatter.write_dl(rows, col_max=_WIDEST_FLAG)
@@ -55,19 +61,23 @@ def _argument(parameter: Any) -> str:
     return str(name if parameter.required or name.startswith("[") else f"[{name}]")
 
 
-def _flag(option: Any) -> str:
-    kind = option.type.name.lower()
-    value = (
-        "N" if "int" in kind else "X" if "float" in kind else "PATH" if "path" in kind else "TEXT"
-    )
-    value = (
-        "" if option.is_flag else f" {option.metavar or ('WORD' if _choices(option) else value)}"
-    )
+def _kind(function: Any, name: str) -> Any:
+    """The type inside `Annotated[list[...] | None, ...]`. Typer's own record of it is private."""
+    parameter = inspect.signature(function).parameters.get(name)
+    kind = parameter.annotation if parameter else bool
+    while inner := get_args(kind):
+        kind = inner[0]
+    return kind
+
+
+def _flag(option: Any, kind: Any) -> str:
+    value = "" if option.is_flag else f" {option.metavar or _VALUES.get(kind, 'WORD')}"
     return ", ".join(option.opts) + value
 
 
-def _explained(parameter: Any) -> str:
-    choices, default = ", ".join(_choices(parameter)), parameter.default
+def _explained(parameter: Any, kind: Any) -> str:
+    choices = ", ".join(kind) if isinstance(kind, EnumType) else ""
+    default = parameter.default
     shows_default = (
         parameter.show_default and default not in (None, False) and not callable(default)
     )
@@ -77,7 +87,3 @@ def _explained(parameter: Any) -> str:
         shows_default and f"Default: {default}.",
     ]
     return " ".join(part for part in parts if part)
-
-
-def _choices(parameter: Any) -> list[str]:
-    return list(map(str, getattr(parameter.type, "choices", ())))
