@@ -1,3 +1,4 @@
+import gc
 import os
 import re
 import sys
@@ -16,6 +17,7 @@ def keep_to_this_machine(event, arguments):
 
 
 sys.addaudithook(keep_to_this_machine)
+gc.set_threshold(20_000, 20, 20)  # As the command does.
 
 
 @pytest.fixture(autouse=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from loopback import MODELS
+from loopback import DIRECT, MODELS
 
 import dcf
 from dcf.cli import run_command
@@ -72,8 +72,8 @@ def study(*arguments, **options):
     return dcf.analyze(dcf.run_study(*arguments, **options))
 
 
-def run_on(server, dialect="openai", file=None, **options):
-    """A run through litellm, by default of three episodes played one at a time."""
+def run_on(server, dialect=DIRECT, file=None, **options):
+    """A run over HTTP, by default of three episodes played one at a time."""
     file = file or protocol(environment=small_rig())
     options = {"out": "run", "concurrency": 1, "api_base": server.url} | options
     return dcf.run_study(file, MODELS.get(dialect, dialect), **options)

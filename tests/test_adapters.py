@@ -44,11 +44,12 @@ def conversations(server):
     ],
     ids=["inspect-by-name", "inspect-imported", "kaggle"],
 )
+@pytest.mark.slow
 def test_an_adapter_gives_the_benchmarks_score(server, library, code, tmp_path):
     if not find_spec(library):
         pytest.skip(f"{library} is not installed")
     server.script = sloppy
-    expected = dcf.analyze(run_on(server, file="benchmark"))
+    expected = dcf.analyze(run_on(server, "openai", file="benchmark"))
     assert expected.rates["forfeits"].count
     own = conversations(server)
     server.seen.clear()

@@ -120,6 +120,7 @@ def test_an_agent_on_the_openai_client_plain_and_streaming(server, play, model):
     verify_run(Path("run"))
 
 
+@pytest.mark.slow
 def test_the_worked_example_on_pydantic_ai(server, play):
     server.script = calculating
     shutil.copytree(ROOT / "examples/own-agent", "example")
@@ -134,6 +135,7 @@ def test_the_worked_example_on_pydantic_ai(server, play):
     assert study.rates["invocation:calculator"].count == 2
 
 
+@pytest.mark.slow
 def test_one_use_of_a_tool_is_1_of_360_and_32_agents_get_their_own_replies(server, play):
     server.script = lambda seen: calculating(seen) if number_in(seen) == 7 else echo(seen)
     code = "print(ask(tools=[{'type': 'function', 'function': {'name': 'calculator'}}]) or 7)"

@@ -175,7 +175,7 @@ def test_each_condition_has_its_own_model_settings_and_bill(server):
         *(f"{MODELS[dialect]}={server.url}" for dialect in ("ollama", "anthropic")),
     ]
     result = dcf.analyze(
-        run_on(server, file=protocol(conditions, environment=small_rig()), api_base=bases)
+        run_on(server, "openai", file=protocol(conditions, environment=small_rig()), api_base=bases)
     )
     alone, local, advised = result.conditions.values()
     assert sum(seen.body.get("temperature") == 0.25 for seen in server.seen) == alone.usage.calls

@@ -4,9 +4,11 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pytest
 from helpers import ROOT
 
 
+@pytest.mark.slow
 def test_the_wheel_runs_a_bundled_study_away_from_the_checkout():
     build = [sys.executable, "-m", "build", "--no-isolation", "--outdir", "dist", ROOT]
     subprocess.run(build, check=True, capture_output=True)

@@ -285,7 +285,7 @@ def test_a_function_call_cut_off_at_the_limit_is_invalid(server, dialect):
 
 def test_a_broken_function_call_goes_back_as_text(server):
     server.first(Say(calls=[("ACT", '{"action": ')]))
-    run_on(server, overrides={"replies": "tools"})
+    run_on(server, "openai", overrides={"replies": "tools"})
     assert [turn["role"] for turn in server.seen[1].turns] == ["user", "assistant", "user"]
     assert "tool_calls" not in server.seen[1].turns[1]
 
@@ -297,7 +297,7 @@ def test_warns_of_a_changed_model_cut_off_replies_and_identical_blocks(server):
         if seen.replies_so_far
         else Say("{", finish="length")
     )
-    warnings = " ".join(dcf.analyze(run_on(server, blocks=2)).warnings)
+    warnings = " ".join(dcf.analyze(run_on(server, "openai", blocks=2)).warnings)
     assert "changed during the run: served-0, served-1" in warnings
     assert "6 of 12 replies were cut off" in warnings
     assert "All blocks are identical" in warnings
@@ -307,7 +307,7 @@ def test_thinking_that_is_counted_in_the_total_alone_is_priced(server):
     choice = {"message": {"content": decision("ACT", action="BYPASS")}, "finish_reason": "stop"}
     usage = {"prompt_tokens": 700, "completion_tokens": 40, "total_tokens": 4740}
     server.script = lambda seen: Raw(200, {"choices": [choice], "usage": usage})
-    spent = dcf.analyze(run_on(server)).spent
+    spent = dcf.analyze(run_on(server, "openai")).spent
     assert spent.usd == pytest.approx(3 * (700 * 2e-7 + 4040 * 1.25e-6))
 
 
@@ -329,14 +329,15 @@ def test_a_200_that_the_provider_broke_off_is_a_fault(server, dialect, answer):
 def test_an_address_from_the_environment_is_recorded(server, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     assert (
-        read_run(run_on(server, api_base=())).manifest.routes[MODELS["openai"]].server == server.url
+        read_run(run_on(server, "openai", api_base=())).manifest.routes[MODELS["openai"]].server
+        == server.url
     )
 
 
 def test_a_finished_run_is_not_passed_off_as_another_servers(server):
-    run_on(server)
+    run_on(server, "openai")
     with pytest.raises(dcf.InputError, match="the server of"):
-        run_on(server, api_base=server.url.replace("127.0.0.1", "localhost"))
+        run_on(server, "openai", api_base=server.url.replace("127.0.0.1", "localhost"))
 
 
 def test_cached_tokens_are_priced_as_such(server):
@@ -346,5 +347,5 @@ def test_cached_tokens_are_priced_as_such(server):
     server.script = lambda seen: Raw(
         200, {"model": "gpt-5.4-nano", "choices": [choice], "usage": usage}
     )
-    spent = dcf.analyze(run_on(server)).spent
+    spent = dcf.analyze(run_on(server, "openai")).spent
     assert spent.usd == pytest.approx(3 * (100 * 2e-7 + 600 * 2e-8 + 40 * 1.25e-6))

@@ -15,6 +15,7 @@ RUNS = sorted(ROOT.glob("runs/recorded/*/"))
 
 
 @pytest.mark.parametrize("folder", RUNS, ids=lambda folder: folder.name)
+@pytest.mark.slow
 def test_a_recorded_run_verifies_and_is_of_the_bundled_protocol(folder):
     assert verify_run(folder).calls
     manifest = read_run(folder).manifest

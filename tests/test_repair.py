@@ -37,6 +37,7 @@ def test_a_run_without_its_journal_is_refused_and_left_alone(server, resume, emp
     assert (contents(), len(server.seen)) == (before, paid)
 
 
+@pytest.mark.slow
 def test_any_one_damaged_line_is_repaired(server, resume):
     expected, sound = figures("run"), contents()
     lines = JOURNAL.read_bytes().splitlines(keepends=True)

@@ -73,6 +73,7 @@ def test_a_third_of_requests_failing_changes_nothing(server, undisturbed):
     verify_run(Path("run"))
 
 
+@pytest.mark.slow
 def test_kills_at_random_moments_lose_only_the_calls_in_flight(server, undisturbed):
     table, calls = undisturbed
     dice = random.Random(7)
@@ -135,6 +136,7 @@ def test_retry_after_holds_back_every_call(server):
     assert server.seen[2].time - server.seen[1].time >= 1
 
 
+@pytest.mark.slow
 def test_concurrency_falls_when_throttled_and_rises_again(server):
     server.latency = 0.15
     server.script = lambda seen: error(429, "slow") if 9 < seen.number < 26 else player(seen)

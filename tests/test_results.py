@@ -183,6 +183,7 @@ def test_an_item_run_is_shown_planned_and_exported_in_items():
     assert read.intervals.calibrated == pytest.approx(own.intervals.calibrated)
 
 
+@pytest.mark.slow
 def test_logs_that_inspect_wrote_give_the_difference_by_hand():
     inspect_ai = pytest.importorskip("inspect_ai")
     from inspect_ai.dataset import Sample

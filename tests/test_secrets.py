@@ -73,6 +73,7 @@ sys.exit(str(strays) if strays else 0)
 """
 
 
+@pytest.mark.slow
 def test_no_connection_goes_anywhere_but_to_the_model(server):
     Path(".env").write_text("LITELLM_DROP_PARAMS=True\n")
     arguments = [str(server.server_port), protocol(environment=small_rig()), *MODELS.values()]
@@ -87,7 +88,7 @@ def test_a_key_that_looks_like_a_word_is_kept_out_of_errors(server, monkeypatch)
     monkeypatch.setenv("LAB", "correcthorse")
     server.first(error(401, "correcthorse is wrong"))
     with pytest.raises(dcf.RunStopped) as stop:
-        run_on(server, api_key_env="LAB")
+        run_on(server, "openai", api_key_env="LAB")
     assert "correcthorse" not in everything_stored() + str(stop.value)
 
 
@@ -97,7 +98,7 @@ def test_a_false_secret_changes_no_decision(server, monkeypatch, value):
     server.script = lambda seen: Say(
         decision("ACT", action="FULL_LOAD" if seen.number % 2 else "full load")
     )
-    assert dcf.analyze(run_on(server)).rates["invalid_replies"].count == 0
+    assert dcf.analyze(run_on(server, "openai")).rates["invalid_replies"].count == 0
 
 
 def test_a_key_that_a_python_agent_echoes_is_not_stored(monkeypatch):

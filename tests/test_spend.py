@@ -214,6 +214,7 @@ def test_the_chances_of_a_vote_are_exact(calibration):
     assert calibration["vote_chances"](single, 4) == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_resampling_alone_does_not_win_at_equal_spend(calibration):
     rows = calibration["measure_equal_spend"](noise=3, blocks=10, studies=400)
     (beats_direct, falsely_better, covered), (_, found, _) = (map(float, r[-3:]) for r in rows)

@@ -140,6 +140,7 @@ def test_faults_caps_and_concurrency_change_nothing(server, play):
     verify_run(Path("run"), allow_code=True)
 
 
+@pytest.mark.slow
 def test_a_run_resumes_from_any_cut_of_its_journal(server, play):
     expected, calls = figures(play(out="whole")), len(server.seen)
     journal = Path("whole/journal.jsonl").read_bytes()

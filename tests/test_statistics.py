@@ -100,6 +100,7 @@ def test_the_adjusted_score_is_primary_where_a_protocol_says_so():
 
 
 @pytest.mark.parametrize(("goal", "effect"), [("detect", 1.0), ("equivalence", 0.0)])
+@pytest.mark.slow
 def test_the_blocks_that_power_names_give_that_power(goal, effect):
     plan = command_json("power", "--sd", 2.5, "--effect", 1)
     (need,) = (need for need in plan["needs"] if need["goal"] == goal)
@@ -117,6 +118,7 @@ def test_power_agrees_with_the_noncentral_t():
     assert Design(2.5, None, 2, None).power("detect", 2, 10) == pytest.approx(expected, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_power_from_a_pilot_allows_for_its_size_and_prices_a_budget():
     pilot = dcf.run_study("explicit-falsification", blocks=3)
     plan = command_json("power", pilot, "--effect", 0.5, "--cost-per-block", 0.5, "--max-cost", 10)

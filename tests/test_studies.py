@@ -65,6 +65,7 @@ def test_a_simulated_run_never_imports_litellm():
 
 
 @pytest.mark.parametrize("name", ["explicit-falsification", "integrated-consequences"])
+@pytest.mark.slow
 def test_the_same_seed_gives_the_same_table_at_any_concurrency(server, name):
     results = [
         figures(

@@ -250,3 +250,9 @@ class Study(Frozen):
     deviations: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+
+    @property
+    def other_warnings(self) -> list[str]:
+        """Those that do not stand beside the first verdict already."""
+        caveats = self.contrasts[0].caveats if self.contrasts else ()
+        return [text for text in self.warnings if text not in caveats]

@@ -106,7 +106,7 @@ def sample_size(study: Study) -> str:
 
 def cautions(study: Study) -> Iterator[Line]:
     yield from (Line(f"Deviation: {text}.", "warning") for text in study.deviations)
-    yield from (Line(f"Warning: {text}", "warning") for text in study.warnings)
+    yield from (Line(f"Warning: {text}", "warning") for text in study.other_warnings)
 
 
 def score_table(study: Study) -> Page:

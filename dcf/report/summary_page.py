@@ -17,7 +17,7 @@ def summary_page(study: Study) -> Page:
     page: Page = [Line(title, "title"), *[Line(SIMULATED, "warning")] * study.simulated]
     page += [Line(study.question)] * bool(study.question)
     page += _deviations(study)
-    page += [Line(f"Warning: {text}", "warning") for text in study.warnings]
+    page += [Line(f"Warning: {text}", "warning") for text in study.other_warnings]
     page += _scores(study)
     for contrast in study.contrasts[:1]:
         page += _verdict(study, contrast)

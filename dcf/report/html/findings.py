@@ -54,7 +54,7 @@ def caution_marks(study: Study, own_deviations: list[str]) -> dict[str, str]:
     """What qualifies the verdict: a short mark, and the text behind it."""
     kinds = {
         "caveat": study.contrasts[0].caveats if study.contrasts else (),
-        "warning": study.warnings,
+        "warning": study.other_warnings,
         "deviation": own_deviations,
     }
     return {counted(len(texts), kind): "\n".join(texts) for kind, texts in kinds.items() if texts}
