@@ -1,5 +1,7 @@
 """dcf run-study"""
 
+from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated
 
@@ -7,6 +9,8 @@ import typer
 
 from dcf.cli import options as o
 from dcf.cli.launch import Launcher, launching
+
+_LOADED_WHILE_CALLS_ARE_OUT = ("dcf.analysis.study", "dcf.cli.output")
 
 
 @launching
@@ -25,18 +29,23 @@ def run_study(
     require: o.Require = None,
 ) -> None:
     """Run a study, or resume it, and print its verdict and cost."""
-    from dcf.analysis.requirement import check_protocol
+    loaded = launcher.load(protocol)
+    if require:
+        from dcf.analysis.requirement import check_protocol
+
+        check_protocol(require, loaded.protocol)
+    plan = launcher.plan(loaded, model)
+    folder = out or plan.default_folder
+    with ThreadPoolExecutor(1) as pool:
+        pool.map(import_module, _LOADED_WHILE_CALLS_ARE_OUT)
+        if not launcher.dry_run:
+            launcher.run(plan, folder)
+
     from dcf.analysis.study import analyze_run
     from dcf.cli.output import emit_dry_runs, emit_ending
     from dcf.run.verify import open_run
 
-    loaded = launcher.load(protocol)
-    if require:
-        check_protocol(require, loaded.protocol)
-    plan = launcher.plan(loaded, model)
     if launcher.dry_run:
         emit_dry_runs([plan.manifest], launcher.output_format, launcher.caps)
-        return
-    folder = out or plan.default_folder
-    launcher.run(plan, folder)
-    emit_ending(analyze_run(open_run(folder)), launcher.output_format, require)
+    else:
+        emit_ending(analyze_run(open_run(folder)), launcher.output_format, require)

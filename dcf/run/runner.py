@@ -111,7 +111,6 @@ class _Runner:
         finished = {trajectory.slot for trajectory in run.trajectories}
         self._slots: Iterator[Slot] = (slot for slot in schedule(manifest) if slot not in finished)
         self._done, self._total = len(finished), manifest.episodes
-        self._forked = bool(manifest.protocol.fork_groups())
         self._prices_known = all(route.price for route in manifest.routes.values())
         self._driver = driver_of(manifest)
         self._source = Live(run.journal.calls, caller)
@@ -146,8 +145,8 @@ class _Runner:
             await agents.close()
 
     async def _play_all(self, concurrency: int) -> None:
-        # At a fork some episodes wait for another's call, so more must be under way.
-        workers = 2 * concurrency - 1 if self._forked else concurrency
+        # More episodes than calls, so that no turn is idle at a fork or in the last wave.
+        workers = 2 * concurrency - 1
         for result in await asyncio.gather(
             *(self._work() for _ in range(workers)), return_exceptions=True
         ):

@@ -1,5 +1,6 @@
 """Storing each part of a JSON value once, under its digest."""
 
+import json
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
@@ -47,6 +48,21 @@ def _packed_part(value: Any, blobs: dict[str, str]) -> Any:
         return reference
     if not isinstance(value, _CONTAINERS):
         return value
+    if isinstance(value, dict) and "properties" in value:
+        packed, parts = _packed_schema(compact_json(value))
+        blobs.update(parts)
+        return packed
+    return _packed_container(value, blobs)
+
+
+@lru_cache(maxsize=64)
+def _packed_schema(text: str) -> tuple[Any, dict[str, str]]:
+    """Cached, because it has many parts, and is the same in every request."""
+    parts: dict[str, str] = {}
+    return _packed_container(json.loads(text), parts), parts
+
+
+def _packed_container(value: Any, blobs: dict[str, str]) -> Any:
     shallow = _with_references(value, blobs)
     text = compact_json(shallow)
     if len(text) <= _LONGEST_INLINE and _MARK not in text:
