@@ -34,7 +34,7 @@ def transcript(run: Run, trajectory: Trajectory) -> Iterator[Exchange]:
         if (agent := call.reply.agent) and (agent.failure or agent.stderr):
             failed = f"failed: {agent.failure.replace('_', ' ')}; " if agent.failure else ""
             turns.append((f"{failed}standard error", agent.stderr))
-        elif call.reply.carried.get("status", 200) != 200:
+        elif call.was_refused:
             turns.append(("error", str(call.reply.carried["response"])))
         model = "" if call.model == run.manifest.model else f" ({call.model})"
         yield Exchange(f"Call {number}: {role}{model}{link}", turns, replies)
