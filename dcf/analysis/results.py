@@ -181,6 +181,17 @@ class Usage(Frozen):
     usd: float | None
     known_usd: float
     unpriced_calls: int
+    cached_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    """Parts of the input tokens and of the output tokens."""
+
+
+class Readings(Frozen):
+    """How the final answers were found in their replies, counted in episodes."""
+
+    stated: int
+    guessed: int
+    missing: int
 
 
 class ConditionResult(Frozen):
@@ -199,6 +210,7 @@ class ConditionResult(Frozen):
     """The user's extensions, which could have called a model unseen."""
     vote_size: int | None = None
     """Set on the resampling line: 1 for the plain condition, and n for its vote of n."""
+    readings: Readings | None = None
 
 
 class Study(Frozen):
@@ -249,6 +261,8 @@ class Study(Frozen):
     served_models: tuple[str, ...] = ()
     deviations: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    gate_blockers: tuple[str, ...] = ()
+    """Those of the warnings under which the study meets no `--require`."""
     notes: tuple[str, ...] = ()
 
     @property

@@ -37,7 +37,7 @@ from dcf.analysis.results import (
 )
 from dcf.analysis.sample import Sample
 from dcf.analysis.spend import mean_spend, own_code, unseen_calls
-from dcf.analysis.traffic import agent_warnings, traffic_of, traffic_rates
+from dcf.analysis.traffic import agent_warnings, gate_blockers, traffic_of, traffic_rates
 from dcf.episode.records import Trajectory
 from dcf.protocol.schema import Contrast, Protocol
 from dcf.store.folder import Run
@@ -91,6 +91,7 @@ def analyze_run(
     invalid = {name: each["invalid_replies"] for name, each in {"": replies, **own_rates}.items()}
     contrasts = _contrasts(manifest, findings, extra, own_rates, given_prices) if conditions else ()
     no_room = room_of_study(contrasts, list(conditions), findings.no_room)
+    blockers = tuple(gate_blockers(run))
     return Study(
         source=str(run.folder),
         protocol=protocol.name,
@@ -125,9 +126,11 @@ def analyze_run(
             *([no_room.statement] if no_room else []),
             *findings.warnings(no_room is not None and no_room.kind == "ceiling"),
             *agent_warnings(run),
+            *blockers,
             *unseen_calls(protocol, protocol.conditions),
             *repricing_warnings(manifest, given_prices),
         ),
+        gate_blockers=blockers,
         notes=tuple(notes_about(run)),
     )
 

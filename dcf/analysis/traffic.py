@@ -82,6 +82,12 @@ def agent_warnings(run: Run) -> Iterator[str]:
         )
 
 
+def gate_blockers(run: Run) -> Iterator[str]:
+    reports = (call.reply.agent for call in run.journal.calls.values())
+    if count := sum("is another API" in report.stderr for report in reports if report):
+        yield f"In {count} runs, an agent called an API that dcf does not serve."
+
+
 def _offered(request: Json) -> Iterator[str]:
     functions = request.get("functions")
     yield from _names(
