@@ -25,7 +25,8 @@ from dcf.analysis.intervals import Values
 from dcf.analysis.power import Design, Goal
 from dcf.analysis.results import ContrastResult
 from dcf.analysis.sample import Sample
-from dcf.protocol.schema import Contrast, Simulated
+from dcf.episode.simulated import Simulated
+from dcf.protocol.schema import Contrast
 from dcf.tasks.machine.baselines import baseline_scores, rare_loss
 from dcf.tasks.machine.environment_file import load_environment
 from dcf.tasks.machine.grading import Episode, grade_episode

@@ -8,10 +8,11 @@ from dcf.version import __version__
 
 if TYPE_CHECKING:
     from dcf.api import analyze, compare, decisions, episodes, run_study, run_study_async
-    from dcf.episode.context import Context
+    from dcf.episode.aids import Aid, Tool
+    from dcf.episode.context import Context, side_by_side
     from dcf.episode.conversation import Proposal
-    from dcf.tasks.items.scorers import Submission
-    from dcf.tasks.machine.extensions import Aid, Tool
+    from dcf.episode.stage import Stage
+    from dcf.scorers.function import Submission
     from dcf.tasks.machine.trajectory import Decision
     from dcf.tasks.machine.view import View
 
@@ -23,6 +24,7 @@ __all__ = [
     "InputError",
     "Proposal",
     "RunStopped",
+    "Stage",
     "Submission",
     "Tool",
     "View",
@@ -33,14 +35,17 @@ __all__ = [
     "episodes",
     "run_study",
     "run_study_async",
+    "side_by_side",
 ]
 
 _HOMES = {
     "Context": "dcf.episode.context",
+    "side_by_side": "dcf.episode.context",
+    "Stage": "dcf.episode.stage",
     "Proposal": "dcf.episode.conversation",
-    "Submission": "dcf.tasks.items.scorers",
-    "Aid": "dcf.tasks.machine.extensions",
-    "Tool": "dcf.tasks.machine.extensions",
+    "Submission": "dcf.scorers.function",
+    "Aid": "dcf.episode.aids",
+    "Tool": "dcf.episode.aids",
     "Decision": "dcf.tasks.machine.trajectory",
     "View": "dcf.tasks.machine.view",
 }

@@ -11,8 +11,8 @@ from dcf.episode.calls import Source
 from dcf.episode.messages import Reply
 from dcf.episode.records import Slot
 from dcf.protocol.loader import load_protocol
+from dcf.run.driver import Driver
 from dcf.run.plan import draft_manifest
-from dcf.run.stored import driver_of
 
 ACT = decision("ACT", action="BYPASS")
 TEST = decision("TEST", operations=["PUMP", "WAIT"])
@@ -32,7 +32,7 @@ def played(*replies, world="W0", **condition):
             return left.pop(0)
 
     slot = Slot(1, ("one-test", world), "only")
-    trajectory = asyncio.run(driver_of(manifest).play(slot, ByHand()))
+    trajectory = asyncio.run(Driver(manifest).play(slot, ByHand()))
     assert not left
     return trajectory, requests
 

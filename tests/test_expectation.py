@@ -11,11 +11,12 @@ from loopback import decision
 from dcf.episode.calls import Source
 from dcf.episode.messages import Reply
 from dcf.protocol.loader import load_protocol
+from dcf.run.driver import Driver
 from dcf.run.plan import draft_manifest
 from dcf.run.schedule import schedule
-from dcf.run.stored import driver_of
 from dcf.tasks.machine.grading import Episode, grade_episode
 from dcf.tasks.machine.solver import solve
+from dcf.tasks.machine.task import machine_of
 
 TESTS = [decision("TEST", operations=["PUMP", "WAIT"]), decision("TEST", operations=["PUMP"] * 3)]
 ACTS = [decision("ACT", action=name) for name in ("PULSE", "TOP_UP", "FULL_LOAD")]
@@ -65,7 +66,7 @@ def test_the_adjusted_and_plain_scores_have_the_same_expectation(condition):
     rig = write("short.yaml", Path(small_rig()).read_text().replace("episode: 3", "episode: 1"))
     file = protocol({"only": condition}, environment=rig, budgets={"retries": 0, "tool_uses": 1})
     manifest = draft_manifest(load_protocol(file), "m", {}, 1)
-    driver, solver = driver_of(manifest), solve(manifest.environment(1))["one-test"]
+    driver, solver = Driver(manifest), solve(machine_of(manifest).environment(1))["one-test"]
     totals = defaultdict(float)
 
     async def enumerate_paths():

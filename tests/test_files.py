@@ -9,9 +9,8 @@ import yaml
 from helpers import RIG, ROOT, cli, flat, protocol, write
 
 from dcf import InputError, run_study
+from dcf.cli.schema import FileKind, schema_of
 from dcf.files.bundled import bundled
-from dcf.protocol.hash import protocol_hash
-from dcf.protocol.json_schema import json_schema
 from dcf.protocol.loader import load_protocol
 from dcf.protocol.overrides import parse_overrides
 from dcf.tasks.machine.environment_file import load_environment
@@ -149,7 +148,7 @@ def test_a_protocol_that_cannot_be_meant_is_refused(settings, message):
 
 def hash_of(text):
     write("rig.yaml", text[1])
-    return protocol_hash(load_protocol(write("p.yaml", text[0])).protocol)
+    return load_protocol(write("p.yaml", text[0])).protocol.hash
 
 
 PLAIN = (
@@ -189,7 +188,7 @@ def test_the_hash_follows_meaning_and_not_spelling():
 
 def test_no_release_changes_a_bundled_protocols_hash():
     hashes = {
-        name: protocol_hash(load_protocol(name).protocol)[:12]
+        name: load_protocol(name).protocol.hash[:12]
         for name in bundled("protocol")
         if name != "base"
     }
@@ -278,7 +277,7 @@ def test_init_writes_files_that_run_as_they_stand():
 @pytest.mark.parametrize("kind", ["protocol", "environment"])
 def test_the_published_schemas_are_current_and_admit_our_files(kind):
     schema = json.loads((ROOT / f"schemas/{kind}.schema.json").read_text())
-    assert schema == json_schema(kind)
+    assert schema == schema_of(FileKind(kind))
     extra = [ROOT / "examples/own-aid/study.yaml"] if kind == "protocol" else []
     for path in [*bundled(kind).values(), ROOT / f"protocols/starters/{kind}.yaml", *extra]:
         data = yaml.safe_load(path.read_text(encoding="utf-8"))

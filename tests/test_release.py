@@ -12,6 +12,7 @@ import pytest
 import typer.main
 from helpers import ROOT, cli, cli_json, lines
 from loopback import Say, any_machine_player, player
+from loopback_items import item_player
 
 import dcf
 from dcf.cli import app
@@ -116,3 +117,33 @@ def test_a_run_of_a_callable_keeps_its_way_of_hashing_code():
     agent = runpy.run_path("closure/agent.py")["make"]("BYPASS", 3)
     study = dcf.analyze(dcf.run_study("benchmark", agent, out="closure/run"))
     assert (study.spent.calls, study.deviations) == (18, ())
+
+
+on_items = pytest.mark.parametrize("name", ["number", "judge", "function", "agent"])
+
+
+@on_items
+def test_a_stored_run_on_items_verifies_and_keeps_its_results(name, monkeypatch):
+    monkeypatch.chdir("items")
+    assert "verified" in cli("verify", name, "--allow-code").stdout
+    assert_keeps(json.loads(Path(f"{name}.json").read_text()), cli_json("analyze", name))
+    old, new = rows(Path(f"{name}.csv").read_text()), rows(cli("export", name).stdout)
+    assert [row[: len(old[0])] for row in new] == old
+
+
+@on_items
+def test_a_stored_run_on_items_resumes_under_its_own_rules(name, server, monkeypatch):
+    monkeypatch.chdir("items")
+    server.script = item_player
+    options = {"api_base": server.url, "allow_code": True, "price": "1,2", "out": f"{name}-half"}
+    resumed = dcf.analyze(dcf.run_study(f"{name}.yaml", "openai/scripted", **options))
+    whole = dcf.analyze(name)
+    assert [c.score for c in resumed.conditions.values()] == [
+        c.score for c in whole.conditions.values()
+    ]
+    assert len(server.seen) == whole.spent.calls - 5
+
+
+@pytest.mark.parametrize(("name", "touched"), [("number", "7 of its 16"), ("judge", "4 of its 8")])
+def test_an_old_run_says_how_many_answers_todays_rules_would_touch(name, touched):
+    assert any(touched in text for text in dcf.analyze(f"items/{name}").warnings)

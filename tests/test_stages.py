@@ -245,3 +245,42 @@ def test_the_worked_stage_is_short_and_runs():
     assert len(Path("example/escalate.py").read_text().splitlines()) <= 15
     chain = study("example/study.yaml", allow_code=True, blocks=1).conditions["cascade"].stages
     assert chain["escalate"].due < chain["escalate"].calls < 2 * chain["escalate"].due
+
+
+ON_ITEMS = {
+    "task": {
+        "items": str(ROOT / "protocols/starters/questions.jsonl"),
+        "prompt": "{{ question }}",
+        "target": "answer",
+        "scorer": "number",
+        "sample": 4,
+    }
+}
+
+
+@pytest.mark.parametrize("on_items", [False, True])
+@pytest.mark.parametrize(
+    ("name", "code", "settings"),
+    [
+        ("best_of", "BestOf", {"n": 3}),
+        ("debate", "Debate", {"agents": 2}),
+        ("review", "Review", {"reviewer": "self", "when": "true"}),
+        ("vote", "Vote", {"n": 3}),
+    ],
+)
+def test_a_built_in_stage_works_as_an_extension(on_items, name, code, settings):
+    file = protocol(
+        {"only": {"stages": [{"mine": settings}]}},
+        extensions={"mine": f"{ROOT}/dcf/stages/{name}.py:{code}"},
+        defaults={"simulated": {"accuracy": 0.3} if on_items else {"noise": 30}},
+        **ON_ITEMS if on_items else {"environment": small_rig()},
+    )
+    chain = study(file, allow_code=True, out="run").conditions["only"].stages["mine"]
+    assert chain.failed == 0 and chain.calls >= 2 * chain.due > 0
+    verify_run(Path("run"), allow_code=True)
+
+
+@pytest.mark.parametrize(("on_items", "setting"), [(False, "mend"), (True, "reconsider")])
+def test_a_setting_of_the_other_kind_of_task_gets_a_warning(on_items, setting):
+    file = protocol({"only": {"simulated": {setting: 0.5}}}, **ON_ITEMS if on_items else {})
+    assert f"simulated.{setting}: this is a setting of" in cli("validate", file).stderr

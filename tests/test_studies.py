@@ -24,6 +24,7 @@ from loopback import MODELS, Say, decision, error, player
 
 import dcf
 from dcf.store.folder import read_run
+from dcf.tasks.machine.task import machine_of
 
 ACT = Say(decision("ACT", action="BYPASS"))
 
@@ -120,7 +121,10 @@ def test_requests_tell_nothing_of_the_world_but_its_paid_readings(server, name):
         assert worlds["W0"] == worlds["W2"]
         for usual, leaky in zip(worlds["W0"], worlds["W1"], strict=True):
             assert (usual == leaky) == ("You ran PUMP WAIT" not in usual)
-    names = [*run.manifest.protocol.conditions, *run.manifest.environment(1).configurations]
+    names = [
+        *run.manifest.protocol.conditions,
+        *machine_of(run.manifest).environment(1).configurations,
+    ]
     assert not [name for name in names for body in by_seed.values() if name in body]
 
 
@@ -227,9 +231,9 @@ def test_the_benchmark_ranks_models_and_survives_ones_failure(server):
 def test_fresh_environments_are_shared_within_a_block_and_survive_extension():
     file = protocol({"a": {}, "b": {}}, environment={"generate": {"each_block": True}})
     dcf.run_study(file, "sim/optimal", blocks=2, out="run")
-    first = read_run(Path("run")).manifest.environments
+    first = read_run(Path("run")).manifest.materials.environments
     result = study(file, "sim/optimal", blocks=3, out="run")
-    environments = read_run(Path("run")).manifest.environments
+    environments = read_run(Path("run")).manifest.materials.environments
     assert environments[:2] == first
     assert (
         len({environment.model_dump_json(include={"mechanisms"}) for environment in environments})

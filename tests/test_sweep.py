@@ -68,7 +68,7 @@ def test_runs_share_their_items_and_are_paired(cluster):
     file = on_items(sample=20, **cluster)
     result = cli_json("sweep", file, *TWO, "--out", "s")
     first, second = manifests().values()
-    drawn = [item.id for item in load_protocol(file).items]
+    drawn = [item.id for item in load_protocol(file).materials.items]
     assert [i["id"] for i in first["items"]] == [i["id"] for i in second["items"]] == drawn
     (test,) = result["heterogeneity"]
     assert (test["method"], test["replicate"]) == ("paired", "cluster" if cluster else "item")
@@ -145,7 +145,7 @@ def test_a_setting_inside_a_stage_list_changes_nothing_else(key):
     file = on_items({"plain": {}, "voted": {"stages": stages}})
     plain, voted = load_protocol(file, {key: 5}).protocol.conditions.values()
     assert not plain.stages
-    assert [each.kind for each in voted.stages] == ["plan", "vote"]
+    assert [each.name for each in voted.stages] == ["plan", "vote"]
     assert (voted.stages[1].vote.n, voted.stages[1].vote.model) == (5, ("sim/random",))
 
 

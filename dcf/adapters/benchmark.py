@@ -7,9 +7,10 @@ from dcf.episode.calls import Call, Source
 from dcf.episode.messages import Reply, Request
 from dcf.episode.records import Slot
 from dcf.protocol.loader import load_protocol
+from dcf.run.driver import Driver
 from dcf.run.plan import draft_manifest
 from dcf.run.schedule import schedule
-from dcf.run.stored import driver_of
+from dcf.tasks.machine.task import machine_of
 
 Answerer = Callable[[Request, int], Awaitable[Reply]]
 """From a request and its seed to the reply."""
@@ -28,7 +29,7 @@ class Benchmark:
     def __init__(self, blocks: int = 1, seed: int = 1) -> None:
         loaded = load_protocol("benchmark", {"blocks": blocks, "seed": seed})
         self.manifest = draft_manifest(loaded, "", {}, blocks)
-        self._driver = driver_of(self.manifest)
+        self._driver = Driver(self.manifest)
 
     @cached_property
     def slots(self) -> dict[str, Slot]:
@@ -38,7 +39,7 @@ class Benchmark:
     def weight(self, unit: str) -> float:
         """The unit's share of the whole score."""
         slot = self.slots[unit]
-        share = self.manifest.environment(slot.block).weight(*slot.case)
+        share = machine_of(self.manifest).environment(slot.block).weight(*slot.case)
         return share / self.manifest.protocol.blocks
 
     async def utility(self, unit: str, answerer: Answerer) -> float:

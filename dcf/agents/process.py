@@ -14,9 +14,9 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
 
+from dcf.episode.agent import AgentSettings
 from dcf.episode.messages import Message
 from dcf.errors import InputError, RunStopped
-from dcf.protocol.agent import AgentSettings
 from dcf.secrets import holds_a_credential, is_secret_name
 
 MAX_OUTPUT_BYTES = 4 * 1024 * 1024

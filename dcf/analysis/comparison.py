@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from dcf.analysis.comparison_results import ComparedRun, Comparison
 from dcf.analysis.heterogeneity import Member, heterogeneity_of
 from dcf.analysis.study import analyze_run
-from dcf.protocol.design import design_hash
-from dcf.run.sweep import SEED_DEVIATION
 from dcf.store.folder import Run
 from dcf.store.manifest import Manifest
 
@@ -29,7 +27,7 @@ def compare_runs(runs: Sequence[Run], contrasts: Sequence[str] = ()) -> Comparis
 def _design_names(manifests: Sequence[Manifest]) -> list[str]:
     """The protocol's name, numbered where designs share it."""
     keys = [
-        (m.protocol.name, m.variation.design if m.variation else design_hash(m.protocol))
+        (m.protocol.name, m.variation.design if m.variation else m.protocol.design_hash)
         for m in manifests
     ]
     names = []
@@ -42,7 +40,7 @@ def _design_names(manifests: Sequence[Manifest]) -> list[str]:
 
 def _compared(design: str, member: Member) -> ComparedRun:
     manifest = member.manifest
-    told = (SEED_DEVIATION, *(manifest.variation.deviations if manifest.variation else ()))
+    told = ("seed is ", *(manifest.variation.deviations if manifest.variation else ()))
     return ComparedRun(
         source=member.study.source,
         design=design,

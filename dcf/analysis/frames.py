@@ -47,7 +47,7 @@ _ITEMS = {
 
 def frame(run: Run, table: TableName) -> pd.DataFrame:
     manifest = run.manifest
-    if manifest.protocol.task:
+    if getattr(manifest.protocol.setup, "task", None):
         return _item_frame(run, table)
     rows = []
     for episode in in_complete_blocks(graded(run), manifest):
@@ -80,7 +80,10 @@ def _spent(places: Iterable[str], run: Run) -> Row:
 
 def _item_frame(run: Run, table: TableName) -> pd.DataFrame:
     """A decision is a stage's turn. `block` is the item, as `dcf analyze` takes it from a file."""
-    clusters, rows = {item.id: item.cluster for item in run.manifest.items}, []
+    clusters, rows = (
+        {item.id: item.cluster for item in getattr(run.manifest.materials, "items", ())},
+        [],
+    )
     for episode in counted(item_episodes(run), run):
         t = episode.trajectory
         shared: Row = {

@@ -7,6 +7,7 @@ from dcf.store.folder import Run
 from dcf.store.manifest import Manifest
 from dcf.tasks.machine.grading import Episode, grade_episode
 from dcf.tasks.machine.solver import Solver, solve
+from dcf.tasks.machine.task import machine_of
 from dcf.tasks.machine.trajectory import MachineTrajectory
 
 
@@ -18,16 +19,16 @@ class Solutions:
         self._solved: dict[int, dict[str, Solver]] = {}
 
     def of_block(self, block: int) -> dict[str, Solver]:
-        key = block if self._manifest.environments else 1
+        key = block if getattr(self._manifest.materials, "environments", ()) else 1
         if key not in self._solved:
-            self._solved[key] = solve(self._manifest.environment(key))
+            self._solved[key] = solve(machine_of(self._manifest).environment(key))
         return self._solved[key]
 
 
 def graded(run: Run, solutions: Solutions | None = None) -> list[Episode]:
     """Every finished episode, in the order of the protocol and not of play."""
     solutions = solutions or Solutions(run.manifest)
-    units = {unit: n for n, unit in enumerate(run.manifest.environment(1).units())}
+    units = {unit: n for n, unit in enumerate(machine_of(run.manifest).environment(1).units())}
     conditions = {name: n for n, name in enumerate(run.manifest.protocol.conditions)}
     episodes = []
     for trajectory in sorted(

@@ -76,7 +76,9 @@ def _obstacle(member: Member, name: str, replicate: str, is_paired: bool) -> str
 def _share_replicates(members: Sequence[Member]) -> bool:
     """The same items, or the same fresh environment in each block."""
     first, *others = (
-        each.manifest.items or each.manifest.environments[: each.study.blocks] for each in members
+        getattr(each.manifest.materials, "items", ())
+        or getattr(each.manifest.materials, "environments", ())[: each.study.blocks]
+        for each in members
     )
     return bool(first) and all(other == first for other in others)
 
@@ -90,7 +92,11 @@ def _warnings(tested: Sequence[Member], name: str, replicate: str, paired: bool)
         )
     if len(tested) < 2:
         return
-    if not paired and any(each.manifest.items or each.manifest.environments for each in tested):
+    if not paired and any(
+        getattr(each.manifest.materials, "items", ())
+        or getattr(each.manifest.materials, "environments", ())
+        for each in tested
+    ):
         yield (
             f"The runs do not all have the same {replicate}s, so the test is not paired. "
             "Any that they share make it miss differences more often."

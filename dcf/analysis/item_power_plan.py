@@ -20,6 +20,7 @@ from dcf.errors import InputError
 from dcf.run.forecast import forecasts
 from dcf.run.verify import open_run
 from dcf.store.manifest import Manifest
+from dcf.tasks.items.settings import settings_of
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,11 @@ def item_basis(
     )
     if is_spend and layout.margin:
         raise InputError("A spend takes no margin. Give --effect in place of --margin.")
-    task = open_run(pilot[0]).manifest.protocol.task if is_run(pilot[0]) else None
+    task = (
+        getattr(open_run(pilot[0]).manifest.protocol.setup, "task", None)
+        if is_run(pilot[0])
+        else None
+    )
     reach = 0 if is_spend else _reach(task.range if task else study.score_range, contrast)
     # Half an imagined item, so that a pilot in which nothing differed does not promise too much.
     sd = math.sqrt(np.var(contrast.differences, ddof=1) + reach**2 / (2 * count * passes))
@@ -89,13 +94,12 @@ def item_basis_of_sd(
     sd: float, pilot_items: int | None, manifest: Manifest, margin: float | None
 ) -> ItemBasis:
     protocol = manifest.protocol
-    assert protocol.task
-    if protocol.task.cluster:
+    if settings_of(protocol).cluster:
         raise InputError("With clusters, power needs a pilot run in place of --sd.")
     metric = protocol.contrasts[0].metric if protocol.contrasts else "score"
     design = ItemDesign(sd, pilot_items, None, None)
     if metric not in SPENDS:
-        low, high = protocol.task.range
+        low, high = settings_of(protocol).range
         design = replace(design, margin=margin or protocol.margin, reach=high - low)
     calls = forecasts(manifest)["typical"].calls / protocol.blocks / manifest.units
     description = f"a given standard deviation, on {protocol.name}"

@@ -11,14 +11,16 @@ from dcf.analysis.contrasts import Rules
 from dcf.analysis.headroom import ItemRoom, Weights
 from dcf.analysis.item_sample import item_sample, score_interval, subgroup
 from dcf.analysis.rates import rates_of, reply_observations
+from dcf.analysis.readings import doubt_about_reading, readings_of, scoring_warnings
 from dcf.analysis.receipts import usage_of
 from dcf.analysis.results import ContrastResult, NoRoom, Rate, StageChain
 from dcf.analysis.spend import spend_metrics
 from dcf.analysis.stage_chains import stage_chains
 from dcf.episode.records import StageRun
 from dcf.protocol.schema import Contrast
+from dcf.scorers.base import Item
 from dcf.store.folder import Run
-from dcf.tasks.items.settings import Item
+from dcf.tasks.items.settings import settings_of
 from dcf.tasks.items.task import ItemTrajectory
 
 MOST_GROUPS = 20
@@ -40,7 +42,9 @@ class ItemEpisode:
 
 def item_episodes(run: Run) -> list[ItemEpisode]:
     """Every finished episode, in the order of the file and the protocol."""
-    items = {item.id: number for number, item in enumerate(run.manifest.items)}
+    items = {
+        item.id: number for number, item in enumerate(getattr(run.manifest.materials, "items", ()))
+    }
     conditions = {name: number for number, name in enumerate(run.manifest.protocol.conditions)}
     finished = (each for each in run.trajectories if isinstance(each, ItemTrajectory))
     ordered = sorted(finished, key=lambda t: (t.block, items[t.item], conditions[t.condition]))
@@ -63,12 +67,13 @@ class ItemFindings:
 
     def __init__(self, run: Run) -> None:
         protocol = run.manifest.protocol
-        assert protocol.task
-        self._run, self._task = run, protocol.task
+        self._run, self._task = run, settings_of(protocol)
         self._episodes = counted(item_episodes(run), run)
         self.trajectories = [each.trajectory for each in self._episodes]
         played = {each.item for each in self.trajectories}
-        self._items = [item for item in run.manifest.items if item.id in played]
+        self._items = [
+            item for item in getattr(run.manifest.materials, "items", ()) if item.id in played
+        ]
         passes = len({each.block for each in self.trajectories})
         self.blocks = passes if len(played) == run.manifest.units else 0
         self._by_condition: dict[str, list[ItemEpisode]] = defaultdict(list)
@@ -86,6 +91,7 @@ class ItemFindings:
         self.sample = item_sample(
             list(protocol.conditions), metrics, self._task.range, clusters, self._pass_fail
         )
+        self._doubts: list[str] = []
         self._groups = dict(_groups(self._items, self._task.field_names))
 
     def rates(self, condition: str | None = None) -> dict[str, Rate]:
@@ -101,6 +107,7 @@ class ItemFindings:
         return {
             "score": float(np.mean([each.trajectory.utility for each in own])),
             "interval": score_interval(self.sample, name),
+            "readings": readings_of([each.trajectory for each in own], self._run),
             "stages": {key: _in_answers(c) for key, c in stage_chains(own, self._run).items()},
         }
 
@@ -114,6 +121,9 @@ class ItemFindings:
         }
 
     def explained(self, result: ContrastResult, contrast: Contrast, rules: Rules) -> ContrastResult:
+        if doubt := doubt_about_reading(result, self.trajectories, self._run):
+            self._doubts.append(doubt)
+            result = result.model_copy(update={"caveats": (*result.caveats, doubt)})
         # Within a group, a mixture's spend would no longer match.
         if contrast.metric != "score" or contrast.at_equal:
             return result
@@ -132,6 +142,8 @@ class ItemFindings:
         planned = self._run.manifest.units
         if len(self._items) < planned:
             yield f"{len(self._items):,} of {planned:,} items have been played in every condition."
+        yield from dict.fromkeys(self._doubts)
+        yield from scoring_warnings(self.trajectories, self._run)
 
 
 def _in_answers(chain: StageChain) -> StageChain:

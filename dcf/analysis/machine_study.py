@@ -23,13 +23,13 @@ class MachineFindings:
         manifest, solutions = run.manifest, Solutions(run.manifest)
         episodes = in_complete_blocks(graded(run, solutions), manifest)
         blocks = sorted({episode.trajectory.block for episode in episodes})
-        played = (blocks if manifest.environments else []) or [1]
+        played = (blocks if getattr(manifest.materials, "environments", ()) else []) or [1]
         by_block = [baseline_scores(solutions.of_block(block)) for block in played]
         grid = Grid(episodes, run)
         self._run = run
         self._baselines = {name: fmean(scores[name] for scores in by_block) for name in by_block[0]}
         self._depths = _depths([solutions.of_block(block) for block in played])
-        environment = manifest.protocol.environment
+        environment = getattr(manifest.protocol.setup, "environment", None)
         self._environment = environment.name if environment else FRESH_ENVIRONMENTS
         self._examined = [examine(episode, run) for episode in episodes]
         self.trajectories = [episode.trajectory for episode in episodes]

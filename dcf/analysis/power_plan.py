@@ -17,6 +17,7 @@ from dcf.run.forecast import forecasts
 from dcf.store.manifest import Manifest
 from dcf.tasks.machine.baselines import baseline_scores, rare_loss
 from dcf.tasks.machine.solver import solve
+from dcf.tasks.machine.task import machine_of
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,7 @@ def basis_of_pilot(study: Study, contrast_index: int) -> Basis:
 
 def basis_of_sd(sd: float, pilot_blocks: int | None, manifest: Manifest) -> Basis:
     protocol = manifest.protocol
-    loss = rare_loss(baseline_scores(solve(manifest.environment(1))), manifest.units)
+    loss = rare_loss(baseline_scores(solve(machine_of(manifest).environment(1))), manifest.units)
     designs = {"given": Design(sd, pilot_blocks, protocol.margin, loss)}
     for primary in protocol.contrasts[:1]:
         loss *= max(map(abs, primary.weights.values()))

@@ -82,7 +82,9 @@ def analyze_run(
     extra = asked_of_run(extra_contrasts, protocol)
     given_prices = prices_for(manifest, prices or {})
     run = repriced(run, given_prices)
-    findings: Findings = ItemFindings(run) if protocol.task else MachineFindings(run)
+    findings: Findings = (
+        ItemFindings(run) if getattr(protocol.setup, "task", None) else MachineFindings(run)
+    )
     left_out = len(run.trajectories) - len(findings.trajectories)
     conditions = _conditions(findings, run)
     own_rates = {name: findings.rates(name) for name in conditions}

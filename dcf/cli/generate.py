@@ -36,10 +36,9 @@ def generate(
     from dcf.files.document import Document
     from dcf.files.spec import validated
     from dcf.notices import tell
-    from dcf.protocol.checks import generator_problems
-    from dcf.protocol.loader import generated
-    from dcf.protocol.schema import Generator
+    from dcf.tasks.machine.checks import generator_problems
     from dcf.tasks.machine.environment_file import environment_text
+    from dcf.tasks.machine.settings import Generator
 
     sizes = {
         "mechanisms": mechanisms,
@@ -51,7 +50,7 @@ def generate(
     generator = validated(Generator, Document(sizes, "dcf generate"), generator_problems).sized()
     used = generator.model_dump(include=set(sizes), exclude_none=True)
     flags = " ".join(f"--{name} {size}" for name, size in used.items())
-    text = f"# dcf generate --seed {seed} {flags}\n{environment_text(generated(generator, seed))}"
+    text = f"# dcf generate --seed {seed} {flags}\n{environment_text(generator.generated(seed))}"
     if out is None:
         emit_text(text)
     else:

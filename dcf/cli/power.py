@@ -135,7 +135,7 @@ def _of_sd(
     from dcf.run.plan import draft_manifest
 
     manifest = draft_manifest(load_protocol(protocol), "", {}, 1)
-    if manifest.protocol.task:
+    if getattr(manifest.protocol.setup, "task", None):
         return item_basis_of_sd(sd, count, manifest, margin)
     return basis_of_sd(sd, count, manifest)
 

@@ -1,7 +1,7 @@
 """dcf schema"""
 
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -14,6 +14,13 @@ class FileKind(StrEnum):
 def schema(kind: Annotated[FileKind, typer.Argument(help="Which file's schema.")]) -> None:
     """Print the JSON Schema of a protocol or environment file, for editors."""
     from dcf.cli.output import emit_json
-    from dcf.protocol.json_schema import json_schema
 
-    emit_json(json_schema("protocol" if kind is FileKind.protocol else "environment"))
+    emit_json(schema_of(kind))
+
+
+def schema_of(kind: FileKind) -> dict[str, Any]:
+    from dcf.protocol.file import file_schema
+    from dcf.protocol.json_schema import json_schema
+    from dcf.tasks.machine.environment import Environment
+
+    return json_schema(file_schema() if kind is FileKind.protocol else Environment)

@@ -7,6 +7,7 @@ import typer
 
 from dcf.cli import options as o
 from dcf.errors import InputError, suggestion
+from dcf.tasks.machine.task import machine_of
 
 
 def show(
@@ -25,6 +26,9 @@ def show(
         list[str] | None,
         o.option("On items: only where a stage kept, mended or spoiled the answer."),
     ] = None,
+    reading: Annotated[
+        list[str] | None, o.option("On items: only answers that were stated, guessed or missing.")
+    ] = None,
     forfeit: Annotated[
         bool, o.option("Only forfeits, or replies with no answer.", None, "--forfeit")
     ] = False,
@@ -35,25 +39,29 @@ def show(
     """List episodes, or read one unit's conditions side by side."""
     from dcf.cli.output import emit_page
     from dcf.report.episode_views import classes_of, episode_views
-    from dcf.report.episodes_page import list_page, transcript_page, unit_page
+    from dcf.report.episodes_page import list_page, readings_page, transcript_page, unit_page
     from dcf.report.items_page import OUTCOMES
     from dcf.run.verify import open_run
     from dcf.tasks.items.task import case_of
 
     stored = open_run(run)
     manifest, episodes = stored.manifest, episode_views(stored)
-    on_items = manifest.protocol.task is not None
-    if regret or configuration if on_items else outcome:
+    on_items = getattr(manifest.protocol.setup, "task", None) is not None
+    if regret or configuration if on_items else outcome or reading:
         raise InputError(
-            "--outcome is for items, and --regret and --configuration for the machine."
+            "--outcome and --reading are for items, "
+            "and --regret and --configuration for the machine."
         )
     conditions = _chosen("--condition", condition, manifest.protocol.conditions)
-    names = () if on_items else manifest.environment(1).configurations
+    names = () if on_items else machine_of(manifest).environment(1).configurations
     configurations = _chosen("--configuration", configuration, names)
     classes = _chosen("--regret", regret, classes_of(stored))
     endings = tuple(f" {name}" for name in _chosen("--outcome", outcome, OUTCOMES))
+    readings = _chosen("--reading", reading, ("stated", "guessed", "missing"))
+    if manifest.reading_rules <= 2 and reading and readings != {"missing"}:
+        raise InputError("This run's reading rules did not tell stated answers from guessed ones.")
     if unit is not None:
-        if any(item.id == unit for item in manifest.items):
+        if any(item.id == unit for item in getattr(manifest.materials, "items", ())):
             unit = f"{block or 1}/{case_of(unit)[0]}"
         (unit,) = _chosen("UNIT", [unit], dict.fromkeys(e.trajectory.slot.unit for e in episodes))
     episodes = [
@@ -63,11 +71,13 @@ def show(
         and (not configuration or episode.configuration in configurations)
         and block in (None, trajectory.block)
         and unit in (None, trajectory.slot.unit)
+        and (not reading or episode.reading in readings)
         and (episode.forfeit or not forfeit)
         and (not regret or classes & set(episode.classes))
         and (not outcome or any(name.endswith(endings) for name in episode.classes))
     ]
     page = transcript_page if transcript else unit_page if unit and episodes else list_page
+    page = readings_page if reading and page is list_page else page
     emit_page(page(stored, episodes))
 
 

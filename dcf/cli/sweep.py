@@ -67,7 +67,7 @@ def sweep(
 
 def _prices(given: list[str], models: Sequence[str]) -> list[str]:
     """A bare price would go to the first model alone, so costs would depend on the order."""
-    from dcf.protocol.schema import SIMULATED_PREFIX
+    from dcf.episode.simulated import SIMULATED_PREFIX
 
     bare = [price for price in given if "=" not in price]
     if not bare or len(models) == 1:

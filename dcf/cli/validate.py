@@ -15,12 +15,12 @@ def validate(
 ) -> None:
     """Check a protocol or an environment, and show how the conditions differ."""
     from dcf.cli.output import emit_page
+    from dcf.protocol.extensions import load_extensions
     from dcf.protocol.loader import load_protocol
     from dcf.report.page import Line
     from dcf.report.preview import design_page
     from dcf.run.plan import draft_manifest
     from dcf.run.rehearsal import sample_requests
-    from dcf.tasks.extension_loader import load_extensions
     from dcf.tasks.machine.environment_file import is_environment, load_environment
     from dcf.tasks.machine.solver import solve as solved
 
@@ -32,6 +32,7 @@ def validate(
         emit_page([Line(f"{environment.name} is a valid environment: {sizes}.")])
         return
     loaded = load_protocol(file)
+    loaded.check_may_start()
     extensions = load_extensions(loaded.protocol, loaded.sources, True) if allow_code else {}
     manifest = draft_manifest(loaded, "", extensions, 1)
     sample_requests(manifest)

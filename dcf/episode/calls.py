@@ -4,9 +4,9 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
+from dcf.episode.agent import AgentSettings
 from dcf.episode.messages import Json, Message, Relayed, Reply, Request, message_text
-from dcf.protocol.agent import AgentSettings
-from dcf.protocol.sampling import Sampling
+from dcf.episode.sampling import Sampling
 
 T = TypeVar("T")
 
@@ -18,7 +18,8 @@ AGENT = "agent"
 class Work:
     """A run of a user's code. Its result is journalled like a reply, so readers need no code."""
 
-    extension: str
+    extension: str | None
+    """None for slow code of dcf's own."""
     given: Json
     run: Callable[[Any, float | None], Awaitable[Reply]]
     """Takes the loaded extension and its time limit."""

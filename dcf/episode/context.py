@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 
 from dcf.episode.conversation import Proposal, Question
 from dcf.episode.lane import Lane
-from dcf.episode.messages import Cue, as_messages
+from dcf.episode.messages import Cue, Json, as_messages
+from dcf.episode.sampling import Sampling
+from dcf.episode.templates import holds, render
 from dcf.files.digest import derived_seed
-from dcf.protocol.sampling import Sampling
-from dcf.protocol.templates import holds, render
 
 T = TypeVar("T")
 
@@ -81,6 +81,21 @@ class Context:
         cue = Cue(self.view, self._lane.planted, about=tuple(each.decision for each in about))
         return await self._lane.ask(as_messages(messages), role, model, sampling, cue, whole)
 
+    async def ask_as(
+        self,
+        role: str,
+        proposal: Proposal | None = None,
+        *,
+        variables: Json | None = None,
+        **how: Any,
+    ) -> str:
+        """`ask`, with the templates ROLE_system and ROLE_request as the messages."""
+        messages = [
+            {"role": "system", "content": self.say(f"{role}_system", proposal)},
+            {"role": "user", "content": self.say(f"{role}_request", proposal, **variables or {})},
+        ]
+        return await self.ask(messages, role=role, **how)
+
     async def decide(
         self,
         note: str | None = None,
@@ -115,6 +130,8 @@ class Context:
 
     async def aid(self, name: str, proposal: Proposal) -> str:
         """The text of a built-in review aid, or of one named under `extensions`."""
+        if proposal.decision is None:
+            return ""
         around, view = self._lane.around, proposal.conversation.view
         text = around.script.aid(name, view, proposal.decision)
         return (
@@ -124,8 +141,11 @@ class Context:
         )
 
     def say(self, template: str, proposal: Proposal | None = None, **variables: Any) -> str:
-        """One of the protocol's `prompts`, about the proposal or else the draft."""
-        return self._lane.around.script.say(template, *self._subject(proposal), **variables)
+        """A template of the protocol's or the stage's, about the proposal or else the draft."""
+        script, subject = self._lane.around.script, self._subject(proposal)
+        if template not in script.templates and template in self._lane.wording:
+            return script.fill(self._lane.wording[template], template, *subject, variables)
+        return script.say(template, *subject, **variables)
 
     def fill(self, text: str, proposal: Proposal | None = None) -> str:
         """A template of the stage's own, such as its instruction."""
@@ -133,7 +153,7 @@ class Context:
         return render(text, "instruction", variables)
 
     def holds(self, expression: str, proposal: Proposal | None = None) -> bool:
-        """Whether the expression is true. One that the reply does not settle counts as true."""
+        """Whether the expression holds. It does if the reply lacks a field that it needs."""
         value = holds(expression, self._lane.around.script.facts(*self._subject(proposal)))
         return self._lane.around.source.settled(value is not False)
 

@@ -3,15 +3,42 @@
 import copy
 import inspect
 from collections.abc import Callable
-from typing import Any
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Annotated, Any
 
+from pydantic import Field, JsonValue
+
+from dcf.episode.aids import DEFAULT_BUDGET
 from dcf.episode.calls import Work
 from dcf.episode.conversation import Conversation, Proposal
 from dcf.episode.lane import Lane
 from dcf.episode.messages import Json, Reply, text_of
+from dcf.episode.stage import Models, Stage
+from dcf.episode.templates import TemplateFailed
 from dcf.episode.trace import Recorder, replay
 from dcf.episode.user_code import MEND, CodeFailed, call_user_code
-from dcf.protocol.stages import OwnStage
+from dcf.files.spec import Integer, Name
+
+
+class OwnStage(Stage):
+    """An async function or a `dcf.Stage`, named under `extensions`."""
+
+    name: Name
+    calls: Annotated[Integer, Field(ge=0, le=1000)] = DEFAULT_BUDGET
+    """Its budget of model calls for one decision. Past that, it fails."""
+    models: Models = ()
+    """Other models that it calls, so that they are checked and priced before the run."""
+    settings: dict[str, JsonValue] = {}
+    """All other keys. They are the fields of a `dcf.Stage`."""
+
+    @property
+    def templates(self) -> set[str]:
+        return {"proposal"}
+
+    def configured(self, code: Any) -> Any:
+        return code(**self.settings) if isinstance(code, type) else code
 
 
 def takes_context(method: Callable[..., Any]) -> bool:
@@ -42,10 +69,15 @@ async def consult(lane: Lane, name: str, view: Any, decision: Any) -> str:
 async def own_stage(settings: OwnStage, lane: Lane, draft: Proposal) -> Proposal | None:
     name, inner = settings.name, lane.within(settings.name)
 
-    async def run(stage: Any, seconds: float | None) -> Reply:
-        recorder = Recorder(inner, draft, settings.calls, seconds, decides=True)
-        code = call_user_code(f"extension:{name}", recorder.clock, stage, recorder.context, draft)
-        result, trace = await _result(recorder, code, recorder.index, name, draft.decision)
+    async def run(code: Any, seconds: float | None) -> Reply:
+        stage = settings.configured(code)
+        worded = replace(inner, wording=getattr(stage, "wording", {}))
+        recorder = Recorder(worded, draft, settings.calls, seconds, decides=True)
+        if not inspect.iscoroutinefunction(stage):
+            stage = stage.__call__
+        guarded = stage if draft.decision else partial(_on_no_decision, stage)
+        call = call_user_code(f"extension:{name}", recorder.clock, guarded, recorder.context, draft)
+        result, trace = await _result(recorder, call, recorder.index, name, draft.decision)
         return Reply(carried=trace | {"result": result})
 
     work = Work(name, _given(draft.decision), run, settings.calls, settings.models, decides=True)
@@ -58,8 +90,14 @@ async def own_stage(settings: OwnStage, lane: Lane, draft: Proposal) -> Proposal
     return proposal
 
 
+async def _on_no_decision(stage: Any, context: Any, draft: Proposal) -> Any:
+    """A stage that reads `draft.decision` has failed on an invalid draft, and the run goes on."""
+    with suppress(AttributeError, TypeError, TemplateFailed):
+        return await stage(context, draft)
+
+
 def _given(decision: Any) -> Json:
-    return {"decision": decision.model_dump(mode="json", exclude_defaults=True)}
+    return {"decision": decision and decision.model_dump(mode="json", exclude_defaults=True)}
 
 
 async def _result(

@@ -5,15 +5,16 @@ from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from dcf.episode.agent import AgentSettings
 from dcf.episode.calls import AGENT, AgentRun, Call, Source, Work
 from dcf.episode.conversation import Conversation, Proposal, Question, Reading
 from dcf.episode.messages import Cause, Cue, Message, Reply, Request
-from dcf.episode.seams import Script
+from dcf.episode.sampling import Sampling
+from dcf.episode.simulated import Simulated
+from dcf.episode.task import Script
 from dcf.files.digest import derived_seed
-from dcf.protocol.sampling import Sampling
-from dcf.protocol.schema import Simulated
 
-Path = tuple[int, ...]
+Position = tuple[int, ...]
 
 
 class OutOfCalls(BaseException):
@@ -34,13 +35,22 @@ class Budget:
 
 
 @dataclass
-class Entry:
+class CallNote:
     place: str
     role: str
     is_free_text: bool = True
     cause: Cause | None = None
     in_review: bool = False
     repaired: bool = False
+
+
+@dataclass(frozen=True)
+class Actor:
+    """Who plays a condition."""
+
+    model: str | None
+    """None for the run's own."""
+    agent: AgentSettings | None
 
 
 @dataclass(frozen=True)
@@ -51,6 +61,8 @@ class Surroundings:
     source: Source
     seed: int
     model: str
+    """The run's own."""
+    actor: Actor
     budgets: Mapping[str, int]
     """The model calls allowed to each of the user's aids and tools."""
     consult: Callable[["Lane", str, Any, Any], Awaitable[str]]
@@ -61,11 +73,13 @@ class Lane:
     around: Surroundings
     prefix: str
     planted: Simulated
-    entries: dict[Path, Entry] = field(default_factory=dict)
+    entries: dict[Position, CallNote] = field(default_factory=dict)
     """The calls of the whole episode."""
-    path: Path = ()
+    path: Position = ()
     budget: Budget | None = None
     count: int = 0
+    wording: Mapping[str, str] = field(default_factory=dict)
+    """The templates that a user's stage brings with it."""
 
     @property
     def next_place(self) -> str:
@@ -81,7 +95,7 @@ class Lane:
         self.count += 1
         return lane
 
-    async def call(self, content: Request | Work | AgentRun, role: str) -> tuple[Reply, Entry]:
+    async def call(self, content: Request | Work | AgentRun, role: str) -> tuple[Reply, CallNote]:
         around, call = self.around, self.placed(self.next_place, content, role)
         self.count += 1
         path = (*self.path, self.count)
@@ -91,9 +105,9 @@ class Lane:
                 call = self.placed(f"{call.place}'", content, role)
             self.budget.take(call.place)
         reply = await around.source.answer(call)
-        self.entries[path] = Entry(call.place, role)
+        self.entries[path] = CallNote(call.place, role)
         for number, place in enumerate(reply.agent.calls if reply.agent else (), 1):
-            self.entries[*path, number] = Entry(place, AGENT)
+            self.entries[*path, number] = CallNote(place, AGENT)
         return reply, self.entries[path]
 
     async def ask(
@@ -160,27 +174,27 @@ class Lane:
             conversation, attempt = conversation.told(reading.complaint()), attempt + 1
 
     def _addressed(self, request: Request) -> Request | AgentRun:
-        condition = self.around.script.condition
-        if condition.agent and request.model == condition.model:
-            return AgentRun(request, condition.agent, condition.model or self.around.model)
+        actor = self.around.actor
+        if actor.agent and request.model == actor.model:
+            return AgentRun(request, actor.agent, actor.model or self.around.model)
         return request
 
     def _addressee(
         self, model: str | None, sampling: Sampling | Mapping[str, Any] | None
     ) -> tuple[Sampling, str | None]:
         """Another model may not take the actor's settings, so it starts from `max_tokens` alone."""
-        condition = self.around.script.condition
-        if model in (None, "self", condition.model or self.around.model):
-            model, usual = condition.model, condition.sampling
+        actor = self.around.actor
+        if model in (None, "self", actor.model or self.around.model):
+            model, usual = actor.model, self.around.script.sampling
         else:
-            usual = Sampling(max_tokens=condition.sampling.max_tokens)
+            usual = Sampling(max_tokens=self.around.script.sampling.max_tokens)
         if isinstance(sampling, Mapping):
             sampling = Sampling.model_validate(usual.model_dump() | dict(sampling))
         return sampling or usual, model
 
     def placed(self, place: str, content: Request | Work | AgentRun, role: str) -> Call:
         if isinstance(content, Work):
-            model = f"extension:{content.extension}"
+            model = f"extension:{content.extension}" if content.extension else "dcf"
         elif isinstance(content, AgentRun):
             model = content.settings.label
         else:

@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from dcf.episode.sampling import Sampling
+from dcf.episode.simulated import Simulated
 from dcf.files.spec import Frozen
-from dcf.protocol.sampling import Sampling
-from dcf.protocol.schema import Simulated
 
 Json = dict[str, Any]
 Cause = Literal[
@@ -22,7 +22,7 @@ Cause = Literal[
 ]
 AgentFailure = Literal["exit", "no_output", "time_limit", "call_budget", "too_much_output"]
 
-READING_RULES = 2
+READING_RULES = 3
 """What new runs use. Replay reads replies again, so a change in what is read needs a new number."""
 PLACEHOLDER = "(a model's words)"
 """What a model says in a rehearsal."""
@@ -138,6 +138,8 @@ class Cue:
     attempt: int = 0
     tools: tuple[str, ...] = ()
     """The tools that may still be used."""
+    graded: tuple[str, str] | None = None
+    """For a scorer's judge: the item's id, and the answer."""
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from dcf.episode.context import Context, Messages
 from dcf.episode.conversation import Proposal
 from dcf.episode.lane import Budget, Lane, OutOfCalls
 from dcf.episode.messages import Json, as_messages
-from dcf.protocol.sampling import Sampling
+from dcf.episode.sampling import Sampling
 
 _SIDE_BY_SIDE = (
     "one context makes one call at a time. For calls side by side, give each its own: "

@@ -6,10 +6,10 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextvars import copy_context
+from pathlib import Path
 from typing import Any
 
 from dcf.errors import RunStopped
-from dcf.protocol.code import describe
 from dcf.secrets import scrubbed_error
 
 MEND = "If you mend the code, resume with --allow-deviations, which records the change."
@@ -52,3 +52,12 @@ async def _in_thread(function: Callable[[], Any]) -> Any:
 
     threading.Thread(target=copy_context().run, args=(work,), daemon=True).start()
     return await asyncio.wrap_future(outcome)
+
+
+def describe(error: BaseException) -> str:
+    """An exception from a user's code, with the line that raised it."""
+    frame = error.__traceback__
+    while frame and frame.tb_next:
+        frame = frame.tb_next
+    place = f" ({Path(frame.tb_frame.f_code.co_filename).name}:{frame.tb_lineno})" if frame else ""
+    return f"{type(error).__name__}: {error}{'' if isinstance(error, SyntaxError) else place}"

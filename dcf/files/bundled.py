@@ -10,7 +10,6 @@ Kind = Literal["protocol", "environment"]
 _PACKAGE = Path(__file__).parent.parent
 # A wheel holds the files inside the package; a checkout keeps them at its top.
 ROOT = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parent / "protocols"
-ITEMS_BASE = ROOT / "items/base.yaml"
 
 
 def bundled(kind: Kind) -> dict[str, Path]:

@@ -44,6 +44,11 @@ class Document:
                 return self.places[location[:length]]
         return self.source
 
+    def folder(self, location: Location) -> Path:
+        """A path is relative to the file that holds it, or to the working folder after a flag."""
+        place = self.place(location)
+        return Path() if place.startswith("--set ") else Path(place.rpartition(":")[0]).parent
+
     def over(self, base: "Document") -> "Document":
         """This document laid over `base`."""
         data = merged(base.data, self.data, blank_keeps_mapping=True)

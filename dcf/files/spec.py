@@ -81,6 +81,26 @@ def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str | int | dict) else value
 
 
+def shorthand(key: str) -> BeforeValidator:
+    """A bare value stands for a mapping with that one key."""
+    return BeforeValidator(lambda value: {key: value} if isinstance(value, str | int) else value)
+
+
+def gathered(
+    data: dict[str, Any], name: str, part: type[Frozen], rivals: Iterable[type[Frozen]]
+) -> dict[str, Any]:
+    """With the fields of `part` under `name`, and without those of any rival. See `inlined`."""
+    taken = {key for each in rivals for key in each.model_fields}
+    own = part.model_validate({key: data[key] for key in part.model_fields if key in data})
+    return {key: value for key, value in data.items() if key not in taken} | {name: own}
+
+
+def inlined(dump: dict[str, Any], name: str) -> dict[str, Any]:
+    """Format 1 stores a task's fields among the others, and their order is part of the hash."""
+    parts = (value if key == name else {key: value} for key, value in dump.items())
+    return {key: value for part in parts for key, value in part.items()}
+
+
 def _format(value: int) -> int:
     if value != 1:
         raise ValueError(f"this release reads format 1, not {value}. Upgrade dcf, or write 1.")
@@ -155,8 +175,8 @@ def validated(schema: type[S], document: Document, check: Callable[[S], Iterable
     raise refusal(document, problems)
 
 
-def refusal(document: Document, problems: Iterable[Problem]) -> InputError:
-    lines = list(
+def located(document: Document, problems: Iterable[Problem]) -> list[str]:
+    return list(
         dict.fromkeys(
             f"{document.place(problem.location)}: "
             + (f"{'.'.join(map(str, problem.location))}: " if problem.location else "")
@@ -164,6 +184,10 @@ def refusal(document: Document, problems: Iterable[Problem]) -> InputError:
             for problem in problems
         )
     )
+
+
+def refusal(document: Document, problems: Iterable[Problem]) -> InputError:
+    lines = located(document, problems)
     if len(lines) > _MAX_PROBLEMS_SHOWN:
         lines[_MAX_PROBLEMS_SHOWN:] = [f"... and {len(lines) - _MAX_PROBLEMS_SHOWN} more."]
     return InputError("\n".join(lines))

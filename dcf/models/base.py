@@ -6,7 +6,7 @@ from typing import Protocol
 
 from dcf.episode.messages import Json, Reply, Request
 from dcf.files.spec import Frozen
-from dcf.protocol.schema import Code
+from dcf.protocol.code import Code
 
 
 class Price(Frozen):

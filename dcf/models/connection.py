@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from dcf.episode.messages import Reply, Request
+from dcf.episode.simulated import SIMULATED_PREFIX
 from dcf.errors import InputError, suggestion
 from dcf.files.numbers import parse_number
 from dcf.models.base import Model, Price
 from dcf.models.python_agent import PythonAgent
 from dcf.models.simulated import SimulatedModel
 from dcf.protocol.code import PYTHON_PREFIX, SourceFile
-from dcf.protocol.schema import SIMULATED_PREFIX
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from dcf.files.digest import digest
-from dcf.protocol.schema import Code
+from dcf.protocol.code import Code
 from dcf.secrets import remember_environment, scrubbed
 
 _MUTATORS = {"append", "appendleft", "add", "clear", "extend", "insert", "pop", "popleft"}

@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from dcf.episode.messages import Reply, Request, text_of
+from dcf.episode.sampling import Sampling
 from dcf.episode.user_code import MEND, CodeFailed, call_user_code
 from dcf.errors import InputError
 from dcf.models.base import Completion, Fault, Route
-from dcf.protocol.sampling import Sampling
-from dcf.protocol.schema import Code
+from dcf.protocol.code import Code
 
 Agent = Callable[[list[dict[str, Any]]], Any]
 

@@ -2,19 +2,29 @@
 
 import pkgutil
 import sys
+from contextlib import suppress
+from modulefinder import ModuleFinder
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from dcf.episode.user_code import describe
 from dcf.errors import InputError, suggestion
 from dcf.files.digest import text_digest
+from dcf.files.spec import Spec
 from dcf.files.text import read_text
-from dcf.protocol.schema import Code
 
 MAX_SOURCE_BYTES = 2 * 1024 * 1024
 PYTHON_PREFIX = "python:"
 
 _folders: set[Path] = set()
+
+
+class Code(Spec):
+    """Python code that a run depends on."""
+
+    reference: str
+    sha256: str
 
 
 class SourceFile:
@@ -29,6 +39,18 @@ class SourceFile:
         self.code = Code(
             reference=f"{self.path.name}:{self._attribute}", sha256=text_digest(self._text)
         )
+
+    def imports(self) -> dict[str, str]:
+        """The SHA-256 of each module that it imports from its own folder, directly or not."""
+        finder = ModuleFinder([str(self.path.parent)])
+        with suppress(SyntaxError, ValueError):  # Loading the file reports those.
+            finder.run_script(str(self.path))
+        files = {name: vars(module)["__file__"] for name, module in sorted(finder.modules.items())}
+        return {
+            name: text_digest(read_text(Path(file), MAX_SOURCE_BYTES, legacy="cp1252"))
+            for name, file in files.items()
+            if name != "__main__" and str(file).endswith(".py")
+        }
 
     def load(self, allowed: bool) -> Any:
         if not allowed:
@@ -66,12 +88,3 @@ def _admit_neighbours(folder: Path) -> None:
     rest = [entry for entry in sys.path if entry not in ours]
     sys.path[:] = dict.fromkeys([*rest, str(folder), *ours])
     _folders.add(folder)
-
-
-def describe(error: BaseException) -> str:
-    """An exception from a user's code, with the line that raised it."""
-    frame = error.__traceback__
-    while frame and frame.tb_next:
-        frame = frame.tb_next
-    place = f" ({Path(frame.tb_frame.f_code.co_filename).name}:{frame.tb_lineno})" if frame else ""
-    return f"{type(error).__name__}: {error}{'' if isinstance(error, SyntaxError) else place}"

@@ -3,33 +3,25 @@
 import itertools
 import math
 from collections.abc import Iterator
+from functools import cache
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field, create_model
 
+from dcf.episode.messages import Json
 from dcf.files.document import Location, merged
-from dcf.files.spec import Name, Names, OneOrMany, Problem, Spec, unknown_names
+from dcf.files.spec import Name, Names, OneOrMany, Problem, Spec, shorthand, unknown_names
+from dcf.protocol.kinds import TaskKind, kind_of, kinds
 from dcf.protocol.linear import parse_weights
 from dcf.protocol.schema import (
     MAX_CONDITIONS,
     Condition,
     Contrast,
-    Generator,
     Metric,
     Settings,
     Spend,
 )
-from dcf.tasks.items.settings import ItemSettings
-
-
-def _shorthand(key: str) -> BeforeValidator:
-    return BeforeValidator(lambda value: {key: value} if isinstance(value, str) else value)
-
-
-class EnvironmentSource(Spec):
-    file: str | None = None
-    """A path, or a bundled name."""
-    generate: Generator | None = None
+from dcf.stages import StageEntry
 
 
 class ContrastEntry(Spec):
@@ -50,22 +42,25 @@ class ProtocolFile(Settings):
 
     extends: str = "base"
     """A bundled name or a path. Mappings merge with it key by key; other values replace."""
-    environment: Annotated[EnvironmentSource | None, _shorthand("file")] = None
-    """A path, a bundled name, or `generate:` with the generator's settings."""
-    task: ItemSettings | None = None
-    """Your own items, in place of the machine."""
     defaults: Condition = Condition()
     """Settings for every condition."""
     conditions: Annotated[dict[Name, Condition], Field(max_length=MAX_CONDITIONS)] = {}
     """`NAME: drop` removes an inherited condition."""
     factors: dict[Name, Annotated[dict[Name, Condition], Field(min_length=2)]] = {}
     """Each factor's levels. Every combination becomes a condition, named `level+level`."""
-    contrasts: Annotated[
-        tuple[Annotated[ContrastEntry, _shorthand("compare")], ...], OneOrMany
-    ] = ()
+    contrasts: Annotated[tuple[Annotated[ContrastEntry, shorthand("compare")], ...], OneOrMany] = ()
     """The prespecified contrasts. The first is primary."""
     extensions: dict[Name, str] = {}
     """Tools, review aids and stages in Python, each as `file.py:name`."""
+
+    @property
+    def kind(self) -> TaskKind:
+        return kind_of([key for key, value in self if value is not None])
+
+    @property
+    def task_settings(self) -> Any:
+        """What is written under its kind's key."""
+        return getattr(self, self.kind.key)
 
     def cells(self) -> dict[str, dict[str, str]]:
         """The level of each factor, for each condition that the factors expand to."""
@@ -90,6 +85,25 @@ class ProtocolFile(Settings):
                 yield ("factors", factor, level), part
         for name, part in self.conditions.items():
             yield ("conditions", name), part
+
+    def stage_entries(self) -> Iterator[tuple[Location, int, StageEntry]]:
+        """Each stage, with where it was written and its position in its list."""
+        for location, part in self.condition_parts():
+            for index, entry in enumerate(part.named_stages.values()):
+                listed = ("stages", index) if index < len(part.stages) else ()
+                yield (*location, *listed, entry.name), index, entry
+
+    def templates(self) -> Iterator[tuple[Location, str, str]]:
+        """Each template's place, its source, and the name that says which variables it has."""
+        for name, source in self.prompts.items():
+            yield ("prompts", name), source, name
+        for location, part in self.condition_parts():
+            yield (*location, "instruction"), part.instruction, "instruction"
+        for place, _, entry in self.stage_entries():
+            name = "review_instruction" if entry.review else "stage_instruction"
+            yield (*place, "instruction"), getattr(entry.stage, "instruction", ""), name
+            if entry.review and entry.review.when:
+                yield (*place, "when"), f"{{{{ ({entry.review.when}) }}}}", "when"
 
     def resolved_conditions(self) -> dict[str, Condition]:
         """Defaults, then the factors' levels, then the condition's own settings."""
@@ -160,6 +174,20 @@ class ProtocolFile(Settings):
             self.resolved_conditions()
         except ValueError as error:
             yield Problem(("factors",), str(error))
+
+
+def file_schema() -> type[ProtocolFile]:
+    """With a key for each registered kind of task."""
+    return _file_schema(tuple(kinds()))
+
+
+@cache
+def _file_schema(registered: tuple[TaskKind, ...]) -> type[ProtocolFile]:
+    keys: Json = {
+        kind.key: (kind.settings | None, Field(None, description=kind.__doc__))
+        for kind in registered
+    }
+    return create_model("ProtocolFile", __base__=ProtocolFile, __doc__=ProtocolFile.__doc__, **keys)
 
 
 def _stated(part: Condition) -> dict[str, Any]:

@@ -2,31 +2,23 @@
 
 from typing import Any
 
-from dcf.files.bundled import Kind
-from dcf.protocol.file import ProtocolFile
-from dcf.tasks.machine.environment import Environment
+from dcf.files.spec import Spec
+from dcf.stages import STAGES
 
-_SHORTHAND_AS_TEXT = (
-    "EnvironmentSource",
-    "ContrastEntry",
-    "Condition",
-    "Review",
-    "StageEntry",
-    "Vote",
-    "BestOf",
-    "Debate",
-    "Planning",
-)
+_SHORTHAND_AS_TEXT = ("EnvironmentSource", "ContrastEntry", "Condition", "StageEntry")
 
 
-def json_schema(kind: Kind) -> dict[str, Any]:
-    schema = (Environment if kind == "environment" else ProtocolFile).model_json_schema()
+def json_schema(file: type[Spec]) -> dict[str, Any]:
+    schema = file.model_json_schema()
     schema = _lenient(schema)
-    for name in schema["$defs"].keys() & _SHORTHAND_AS_TEXT:
+    for name in schema["$defs"].keys() & {
+        *_SHORTHAND_AS_TEXT,
+        *(s.__name__ for s in STAGES.values()),
+    }:
         schema["$defs"][name]["type"] += ["string", "boolean"]
     if entry := schema["$defs"].get("StageEntry"):
         entry["additionalProperties"] = True  # A user's own stage goes by its name.
-        for name in ("Vote", "BestOf", "Debate"):
+        for name in (stage.__name__ for stage in STAGES.values() if stage.shorthand):
             schema["$defs"][name]["type"].append("integer")
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
 

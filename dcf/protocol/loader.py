@@ -1,33 +1,27 @@
 """From a protocol file, what it extends and the flags, to one resolved protocol."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from dcf.episode.extensions import OwnStage
 from dcf.errors import InputError
-from dcf.files.bundled import ITEMS_BASE, bundled, locate
-from dcf.files.digest import derived_seed
+from dcf.files.bundled import bundled, locate
 from dcf.files.document import Document, Location, read_document
-from dcf.files.spec import Problem, refusal, validated
+from dcf.files.spec import Problem, located, refusal, validated
 from dcf.notices import tell
-from dcf.protocol.agent import file_digests
-from dcf.protocol.checks import protocol_problems, templates_of
+from dcf.protocol.agent_files import file_digests
+from dcf.protocol.checks import idle_settings, protocol_problems
 from dcf.protocol.code import PYTHON_PREFIX, SourceFile
-from dcf.protocol.file import ProtocolFile
-from dcf.protocol.item_checks import variable_problems
-from dcf.protocol.overrides import Deviation, check_review_settings, describe_changes, overridden
-from dcf.protocol.schema import Generator, Protocol, Settings
-from dcf.protocol.templates import templates_used, variables_in
-from dcf.tasks.items.item_set import check_templates, load_items
-from dcf.tasks.items.settings import SCORER, SCORERS, Item, ItemSet, ItemSettings
-from dcf.tasks.machine.deep_generator import configurations_of_depth, generate_deep_environment
-from dcf.tasks.machine.environment import Environment
-from dcf.tasks.machine.environment_file import load_environment
-from dcf.tasks.machine.generator import generate_environment
+from dcf.protocol.deviations import Deviation, changes_between
+from dcf.protocol.file import ProtocolFile, file_schema
+from dcf.protocol.kinds import Materials, kind_of, kinds
+from dcf.protocol.overrides import check_review_settings, overridden
+from dcf.protocol.schema import Protocol, Settings
+from dcf.stages import STAGE_WORDING
 
 MAX_EXTENDS = 8
-_GRADER = {"grader_system", "grader_request"}
 _NAMES_A_MODEL = ("model", "models", "reviewer", "judge")
 _NOT_INHERITED = ("format", "name", "version", "question", "reported")
 
@@ -39,46 +33,37 @@ class LoadedProtocol:
     sources: Mapping[str, SourceFile]
     agents: Mapping[str, SourceFile]
     """The files of the `python:` models that it names."""
-    items: tuple[Item, ...] = ()
-    folders: Mapping[str, Path] = field(default_factory=dict)
+    materials: Materials
+    folders: Mapping[str, Path]
     """Where each agent's command runs, by its label."""
+    objections: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+    def check_may_start(self) -> None:
+        if self.objections:
+            raise InputError("\n".join(self.objections))
 
 
 def load_protocol(reference: str, overrides: Mapping[str, Any] | None = None) -> LoadedProtocol:
     document = _with_ancestors(locate(reference, "protocol"), MAX_EXTENDS)
-    as_written = _resolved(document)
-    if not overrides:
-        return replace(as_written, agents=_agents(document))
-    loaded = _resolved(document := overridden(document, overrides))
-    check_review_settings(overrides, as_written.protocol)
-    deviations = tuple(
-        Deviation(kind="override", text=f"{path} is {now}; in the protocol it is {was}")
-        for path, was, now in describe_changes(as_written.protocol, loaded.protocol)
-    )
-    return replace(loaded, deviations=deviations, agents=_agents(document))
+    loaded = as_written = _resolved(document)
+    if overrides:
+        loaded = _resolved(document := overridden(document, overrides))
+        check_review_settings(overrides, as_written.protocol)
+    for warning in loaded.warnings:
+        tell(f"Warning: {warning}")
+    changes = changes_between(as_written.protocol, loaded.protocol) if overrides else ()
+    return replace(loaded, deviations=tuple(map(Deviation.of, changes)), agents=_agents(document))
 
 
-def environment_of_block(protocol: Protocol, block: int) -> Environment:
-    if protocol.environment:
-        return protocol.environment
-    assert protocol.generator
-    seed = protocol.seed if protocol.generator.seed is None else protocol.generator.seed
-    return generated(protocol.generator, derived_seed(seed, "environment", block))
-
-
-def generated(generator: Generator, seed: int) -> Environment:
-    sizes = (generator.mechanisms, generator.operations, generator.length)
-    if generator.depth:
-        return generate_deep_environment(seed, configurations_of_depth(generator.depth), *sizes)
-    return generate_environment(seed, *sizes, generator.experiments)
-
-
-def _with_ancestors(path: Path, depth_left: int, on_items: bool = False) -> Document:
+def _with_ancestors(path: Path, depth_left: int, keys: Collection[str] = ()) -> Document:
     document = read_document(path)
     if path == bundled("protocol")["base"]:
-        return read_document(ITEMS_BASE) if on_items else document
-    if "mechanisms" in document.data and "conditions" not in document.data:
-        raise InputError(f"{path} is an environment. Name it in a protocol, as `environment:`.")
+        kind = kind_of(keys)
+        return read_document(kind.base).over(Document({"prompts": kind.wording}, str(kind.base)))
+    for kind in kinds():
+        if advice := kind.misplaced(document.data):
+            raise InputError(f"{path} {advice}")
     parent = document.data.get("extends") or "base"
     try:
         if not isinstance(parent, str):
@@ -88,8 +73,11 @@ def _with_ancestors(path: Path, depth_left: int, on_items: bool = False) -> Docu
         parent_path = locate(parent, "protocol", path.parent)
     except InputError as error:
         raise refusal(document, [Problem(("extends",), str(error))]) from None
-    base = _with_ancestors(parent_path, depth_left - 1, on_items or "task" in document.data)
-    skipped = (*_NOT_INHERITED, *(["environment"] if "environment" in document.data else []))
+    base = _with_ancestors(parent_path, depth_left - 1, {*keys, *document.data})
+    skipped = (
+        *_NOT_INHERITED,
+        *(k.key for k in kinds() if k.key in document.data and not k.inherits),
+    )
     data = {key: value for key, value in base.data.items() if key not in skipped}
     places = {key: place for key, place in base.places.items() if key[0] not in skipped}
     if blanks := list(_ambiguous_blanks(document.data, ())):
@@ -110,23 +98,21 @@ def _resolved(document: Document) -> LoadedProtocol:
     if isinstance(conditions := document.data.get("conditions"), dict):
         kept = {name: part or {} for name, part in conditions.items() if part != "drop"}
         document = Document(document.data | {"conditions": kept}, document.source, document.places)
-    file = validated(ProtocolFile, document, protocol_problems)
+    file = validated(file_schema(), document, protocol_problems)
     conditions = file.resolved_conditions()
     sources = {
-        name: SourceFile(reference, _folder(document, ("extensions", name)))
+        name: SourceFile(reference, document.folder(("extensions", name)))
         for name, reference in sorted(file.extensions.items())
     }
-    used = templates_used(conditions.values())
+    resolved = file.kind.resolve(file, document)
+    sources |= resolved.sources
+    stages = [entry.stage for each in conditions.values() for entry in each.named_stages.values()]
+    used = {*resolved.templates, *(name for stage in stages for name in stage.templates)}
+    if any(isinstance(stage, OwnStage) for stage in stages):
+        # A user's stage may say any of them.
+        used |= {n for n in STAGE_WORDING if file.prompts[n].strip() != file.kind.wording[n]}
     settings = {key: getattr(file, key) for key in Settings.model_fields.keys() - {"prompts"}}
-    items: tuple[Item, ...] = ()
-    if file.task:
-        settings["task"], items = _items(file, file.task, document)
-        settings["margin"] = file.margin if document.data.get("margin") else None
-        used = (used & file.prompts.keys()) | (_GRADER if file.task.scorer == "judge" else set())
-        if file.task.scorer not in SCORERS:
-            sources[SCORER] = _scorer(file.task.scorer, document)
-    else:
-        settings |= _environment(file, document)
+    settings["margin"] = file.margin if document.data.get("margin") else file.kind.margin
     folders = _agent_folders(file, document)
     protocol = Protocol(
         agent_files={
@@ -135,6 +121,7 @@ def _resolved(document: Document) -> LoadedProtocol:
             if condition.agent
         },
         **settings,
+        setup=resolved.setup,
         prompts={key: file.prompts[key].strip() for key in sorted(used)},
         conditions=conditions,
         contrasts=tuple(file.resolved_contrast(entry) for entry in file.contrasts),
@@ -143,78 +130,33 @@ def _resolved(document: Document) -> LoadedProtocol:
     if protocol.fork and len(conditions) > 1 and not protocol.fork_groups():
         message = "no two conditions have identical first requests. Write `fork: false`."
         raise refusal(document, [Problem(("fork",), message)])
-    return LoadedProtocol(protocol, (), sources, {}, items, folders)
+    return LoadedProtocol(
+        protocol,
+        (),
+        sources,
+        {},
+        resolved.materials,
+        folders,
+        resolved.objections,
+        tuple(located(document, idle_settings(file))),
+    )
 
 
 def _agent_folders(file: ProtocolFile, document: Document) -> dict[str, Path]:
     folders: dict[str, Path] = {}
     for location, part in file.condition_parts():
         if part.agent:
-            folder = _folder(document, (*location, "agent", "command"))
+            folder = document.folder((*location, "agent", "command"))
             if folders.setdefault(part.agent.label, folder).resolve() != folder.resolve():
                 message = "this command also runs in another file's folder. Write its path in full."
                 raise refusal(document, [Problem((*location, "agent"), message)])
     return folders
 
 
-def _items(
-    file: ProtocolFile, settings: ItemSettings, document: Document
-) -> tuple[ItemSet, tuple[Item, ...]]:
-    path = (
-        _folder(document, ("task", "items")) / Path(settings.items.replace("\\", "/")).expanduser()
-    )
-    if not path.is_file():
-        raise refusal(document, [Problem(("task", "items"), f"{path} is no file. Check the path.")])
-    templates = list(templates_of(file))
-    own = {
-        ".".join(map(str, at)): (source, name)
-        for at, source, name in templates
-        if at[0] != "prompts"
-    }
-    wanted = {name for source, _ in own.values() for name in variables_in(source)}
-    task, items = load_items(settings, path, file.seed, wanted)
-    problems = [
-        Problem(location, message)
-        for location, source, name in templates
-        if not document.place(location).startswith(str(ITEMS_BASE))
-        for message in variable_problems(source, name, task)
-    ]
-    if problems:
-        raise refusal(document, problems)
-    others = ("task.prompt", "task.rubric", "when")
-    check_templates(
-        task, path, items, {k: s for k, (s, name) in own.items() if name not in others and "{" in s}
-    )
-    return task, tuple(item for _, item in items)
-
-
-def _scorer(reference: str, document: Document) -> SourceFile:
-    try:
-        return SourceFile(reference, _folder(document, ("task", "scorer")))
-    except InputError as error:
-        raise refusal(document, [Problem(("task", "scorer"), str(error))]) from None
-
-
-def _environment(file: ProtocolFile, document: Document) -> dict[str, Any]:
-    assert file.environment
-    if file.environment.generate:
-        generator = file.environment.generate.sized()
-        if generator.each_block:
-            return {"generator": generator}
-        seed = file.seed if generator.seed is None else generator.seed
-        return {"environment": generated(generator, seed)}
-    reference, folder = str(file.environment.file), _folder(document, ("environment",))
-    try:
-        locate(reference, "environment", folder)
-    except InputError as error:
-        raise refusal(document, [Problem(("environment",), str(error))]) from None
-    return {"environment": load_environment(reference, folder)}
-
-
 def _agents(document: Document) -> dict[str, SourceFile]:
     agents: dict[str, SourceFile] = {}
     for location, model in _python_models(document.data, ()):
-        reference, folder = model.removeprefix(PYTHON_PREFIX), _folder(document, location)
+        reference, folder = model.removeprefix(PYTHON_PREFIX), document.folder(location)
         file = reference.rpartition(":")[0].replace("\\", "/")
         if not (folder / file).exists() and Path(file).exists():
             tell(
@@ -237,9 +179,3 @@ def _python_models(value: Any, location: Location) -> Iterator[tuple[Location, s
         value
     ).startswith(PYTHON_PREFIX):
         yield location, value
-
-
-def _folder(document: Document, location: Location) -> Path:
-    """Paths are relative to the file that holds them."""
-    place = document.place(location)
-    return Path() if place.startswith("--set ") else Path(place.rpartition(":")[0]).parent

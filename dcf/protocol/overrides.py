@@ -1,20 +1,19 @@
 """Flags that override a protocol. Each is recorded as a deviation."""
 
 import itertools
-import json
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Literal
+from typing import Any
 
+from dcf.episode.sampling import Sampling
+from dcf.episode.simulated import Simulated
 from dcf.errors import InputError, suggestion
 from dcf.files.document import Bare, Document, Location, merged, parse_value
-from dcf.files.spec import Frozen
 from dcf.files.text import check_typed
 from dcf.notices import tell
-from dcf.protocol.hash import NOT_HASHED
-from dcf.protocol.sampling import Sampling
-from dcf.protocol.schema import MAX_CONDITIONS, Condition, Protocol, Simulated
+from dcf.protocol.kinds import kind_of
+from dcf.protocol.schema import MAX_CONDITIONS, Condition, Protocol
 from dcf.protocol.stage_paths import nested, stage_names, with_stage_setting
 
 SMALL_MODEL: Mapping[str, Any] = {
@@ -22,11 +21,6 @@ SMALL_MODEL: Mapping[str, Any] = {
     "reply_limits.legal_moves_only": True,
     "sampling.max_tokens": 256,
 }
-
-
-class Deviation(Frozen):
-    kind: Literal["override", "extended", "route", "code", "repair"]
-    text: str
 
 
 def flag_overrides(
@@ -58,7 +52,8 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
 
 def overridden(document: Document, overrides: Mapping[str, Any]) -> Document:
     """A condition's setting that is given without a condition applies to every one."""
-    if document.data.get("task") and SMALL_MODEL.items() <= overrides.items():
+    has_limits = "reply_limits" in kind_of(document.data).own_settings
+    if not has_limits and SMALL_MODEL.items() <= overrides.items():
         # Free text has no schema to tighten.
         overrides = {k: v for k, v in overrides.items() if not k.startswith("reply_limits.")}
     for path, value in overrides.items():
@@ -173,54 +168,3 @@ def _parts_that_set(keys: Location, data: dict[str, Any]) -> Iterator[Location]:
 
 def _items(value: Any) -> list[tuple[str, Any]]:
     return list(value.items()) if isinstance(value, dict) else []
-
-
-def differences(before: Any, after: Any, path: str = "") -> Iterator[tuple[str, Any, Any]]:
-    """Each setting that differs between two JSON values, with both of its values."""
-    if isinstance(before, dict) and isinstance(after, dict):
-        if set(before) == set(after) and list(before) != list(after):
-            yield f"the order of {path}", list(before), list(after)
-        for key in before | after:
-            yield from differences(before.get(key), after.get(key), f"{path}.{key}".lstrip("."))
-    elif path.endswith("stages") and _same_stages(before, after):
-        for number, pair in enumerate(zip(before, after, strict=True)):
-            yield from differences(pair[0], pair[1], f"{path}.{number}")
-    elif before != after:
-        yield path, before, after
-
-
-def _same_stages(before: Any, after: Any) -> bool:
-    def kinds(stages: list[Any]) -> list[list[str]]:
-        return [[kind for kind, settings in _items(each) if settings] for each in stages]
-
-    return isinstance(before, list) and isinstance(after, list) and kinds(before) == kinds(after)
-
-
-def shown(value: Any) -> str:
-    text = "unset" if value is None else json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= 70 else f"{text[:67]}..."
-
-
-def describe_changes(before: Protocol, after: Protocol) -> list[tuple[str, str, str]]:
-    """The differences, with one entry for a change that every condition shares."""
-    old, new = (p.model_dump(mode="json", exclude=NOT_HASHED) for p in (before, after))
-    # A template comes or goes only with the setting that uses it, which is the change to report.
-    shared = before.prompts.keys() & after.prompts.keys()
-    for dump in (old, new):
-        dump["prompts"] = {name: dump["prompts"][name] for name in sorted(shared)}
-    changes = []
-    first, second = before.environment, after.environment
-    if first and second and first.name != second.name:
-        changes.append(("environment", first.name, second.name))
-        del old["environment"], new["environment"]
-    if list(before.conditions) == list(after.conditions):
-        old_conditions, new_conditions = old.pop("conditions"), new.pop("conditions")
-        holders: dict[tuple[str, str, str], list[str]] = {}
-        for name, condition in old_conditions.items():
-            for path, was, now in differences(condition, new_conditions[name]):
-                holders.setdefault((path, shown(was), shown(now)), []).append(name)
-        for (path, was, now), names in holders.items():
-            everywhere = len(names) == len(before.conditions)
-            paths = [path] if everywhere else [f"conditions.{name}.{path}" for name in names]
-            changes += [(full_path, was, now) for full_path in paths]
-    return [(path, shown(a), shown(b)) for path, a, b in differences(old, new)] + changes

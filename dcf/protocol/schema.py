@@ -4,11 +4,17 @@ A default in this module is part of format 1. The hash leaves defaults out so th
 not move it, which is sound only while no default changes.
 """
 
-import itertools
+from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field, SerializeAsAny, model_serializer, model_validator
 
+from dcf.episode.agent import AgentSettings
+from dcf.episode.messages import Json
+from dcf.episode.sampling import Sampling
+from dcf.episode.simulated import Simulated
+from dcf.errors import InputError
+from dcf.files.digest import digest
 from dcf.files.spec import (
     Count,
     Format,
@@ -18,22 +24,19 @@ from dcf.files.spec import (
     Number,
     OneOrMany,
     Pattern,
-    Probability,
     Spec,
     Version,
+    gathered,
+    inlined,
 )
-from dcf.protocol.agent import AgentSettings
-from dcf.protocol.sampling import Sampling
-from dcf.protocol.stages import MAX_STAGES, Review, StageEntry, Switch
-from dcf.tasks.items.settings import ItemSet
-from dcf.tasks.machine.environment import Environment
+from dcf.protocol.code import Code
+from dcf.protocol.kinds import Setup, TaskKind, kinds
+from dcf.stages import MAX_STAGES, StageEntry, Switch, numbered
+from dcf.stages.review import Review
 
 MAX_BLOCKS = 10_000
 MAX_CONDITIONS = 64
 
-SIMULATED_PREFIX = "sim/"
-PREDICT = "predict"
-BUILT_IN_AIDS = ("projection", "posterior", "expected_payoffs")
 ESSENTIAL_FIELDS = ("kind", "operations", "action")
 
 Metric = Literal["score", "adjusted_score", "first_review_value", "net_score", "tokens", "usd"]
@@ -47,37 +50,6 @@ class ReplyLimits(Spec):
     """The most characters that the schema allows in the rationale."""
     legal_moves_only: bool = False
     """Let the schema admit only experiments of legal length, and only kinds within budget."""
-
-
-class Simulated(Spec):
-    """Planted behaviour for `sim/...` agents. Real models ignore it."""
-
-    noise: Annotated[Number, Field(ge=0)] | None = None
-    """Softmax temperature over decision values, in points: 0 for sim/optimal, 3 for sim/noisy."""
-    test_bias: Number = 0
-    """Points added to every test's value by sim/optimal and sim/noisy."""
-    wrong_test: Probability = 0
-    """How often a chosen test is swapped for the worst one."""
-    wrong_action: Probability = 0
-    """How often a chosen action is swapped for the worst one."""
-    random_move: Probability = 0
-    """How often a decision is drawn at random."""
-    forfeit: Probability = 0
-    """How often a decision gets no valid reply."""
-    tool_use: Probability = 0
-    """How often an offered tool is used before a decision."""
-    heed: Probability = 0
-    """How often a review aid or a tool's result leads to the optimal decision."""
-    reconsider: Probability = 0
-    """How often any review leads to the optimal decision."""
-    discern: Probability = 0
-    """How often a judge or a debater takes the best of the decisions before it."""
-    accuracy: Probability | None = None
-    """On items: how often a draft is right. It is 0.6 for sim/noisy."""
-    mend: Probability = 0
-    """On items: how often a review or a round of debate makes a wrong answer right."""
-    spoil: Probability = 0
-    """On items: how often it makes a right answer wrong."""
 
 
 class Condition(Spec):
@@ -105,11 +77,8 @@ class Condition(Spec):
     def named_stages(self) -> dict[str, StageEntry]:
         """Its stages in order, with `review` as the last. A second vote is named vote-2."""
         short = [StageEntry.model_construct(review=self.review)] if self.review else []
-        named: dict[str, StageEntry] = {}
-        for entry in (*self.stages, *short):
-            names = (f"{entry.kind}-{n}" if n > 1 else entry.kind for n in itertools.count(1))
-            named[next(name for name in names if name not in named)] = entry
-        return named
+        entries = (*self.stages, *short)
+        return dict(zip(numbered(entry.name for entry in entries), entries, strict=True))
 
     @property
     def reviews(self) -> list[Review]:
@@ -118,7 +87,7 @@ class Condition(Spec):
     @property
     def extension_names(self) -> set[str]:
         """Every tool, aid and stage that it names, built-in or not."""
-        stages = {entry.kind for entry in self.stages}
+        stages = {entry.name for entry in self.stages}
         return {*self.tools, *stages, *(aid for review in self.reviews for aid in review.aids)}
 
 
@@ -127,37 +96,6 @@ class Budgets(Spec):
     """How often the model is asked again after an invalid reply, for each decision."""
     tool_uses: Annotated[Integer, Field(ge=1, le=100)] = 6
     """Tool uses in an episode."""
-
-
-class Generator(Spec):
-    """The settings of `dcf generate`."""
-
-    mechanisms: Annotated[Integer, Field(ge=3, le=10)] = 4
-    operations: Annotated[Integer, Field(ge=2, le=8)] = 3
-    length: Annotated[Integer, Field(ge=2, le=16)] = 6
-    """Operations in an experiment."""
-    experiments: Annotated[Integer, Field(ge=1, le=8)] = 3
-    """Experiments in an episode."""
-    seed: Integer | None = None
-    """The protocol's seed, if left out."""
-    each_block: bool = False
-    """Draw a fresh environment for each block, shared by its conditions."""
-    depth: Annotated[Integer, Field(ge=3, le=9)] | None = None
-    """Operations in the optimal experiment. The sizes above then default to 10, 4, 9 and 1."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _blank_means_default(cls, data: Any) -> Any:
-        """A blank is left unset, since its default depends on `depth`."""
-        if not isinstance(data, dict):
-            return {} if data is None else data
-        return {k: v for k, v in data.items() if v is not None or k not in cls.model_fields}
-
-    def sized(self) -> "Generator":
-        """With the defaults that `depth` brings, for the sizes that were not given."""
-        deep = {"mechanisms": 10, "operations": 4, "length": 9, "experiments": 1}
-        unset = {name: size for name, size in deep.items() if name not in self.model_fields_set}
-        return self.model_copy(update=unset) if self.depth else self
 
 
 class Contrast(Spec):
@@ -186,13 +124,6 @@ class Reported(Spec):
     rates: dict[str, ReportedRate] = {}
 
 
-class Code(Spec):
-    """Python code that a run depends on."""
-
-    reference: str
-    sha256: str
-
-
 class Settings(Spec):
     """What a protocol file and a resolved protocol have in common."""
 
@@ -218,10 +149,7 @@ class Settings(Spec):
 
 
 class Protocol(Settings):
-    environment: Environment | None = None
-    generator: Generator | None = None
-    """Set in place of `environment` when each block draws its own."""
-    task: ItemSet | None = None
+    setup: SerializeAsAny[Setup]
     conditions: dict[str, Condition]
     contrasts: tuple[Contrast, ...] = ()
     extensions: dict[str, Code] = {}
@@ -232,13 +160,46 @@ class Protocol(Settings):
     @classmethod
     def _blank_means_default(cls, data: Any) -> Any:
         """Nobody types this form, and here a null margin means none."""
-        return data
+        if not isinstance(data, dict) or "setup" in data:
+            return data
+        for kind in kinds():
+            if any(data.get(key) for key in kind.setup.model_fields):
+                return gathered(data, "setup", kind.setup, [each.setup for each in kinds()])
+        raise InputError("This run is of a kind of task that is not registered.")
+
+    @model_serializer(mode="wrap")
+    def _with_setup_inline(self, dump: Callable[[Any], Json]) -> Json:
+        return inlined(dump(self), "setup")
+
+    @property
+    def kind(self) -> TaskKind:
+        return next(kind for kind in kinds() if isinstance(self.setup, kind.setup))
+
+    @property
+    def templates(self) -> dict[str, str]:
+        """Its own, and the standard ones that only a user's stage could ask for."""
+        return self.kind.wording | self.prompts
+
+    def meaning(self, exclude_defaults: bool = False) -> Json:
+        """Without what cannot change a result."""
+        skipped: Json = {"question": True, "reported": True, "setup": self.setup.unhashed}
+        return self.model_dump(mode="json", exclude_defaults=exclude_defaults, exclude=skipped)
+
+    @property
+    def hash(self) -> str:
+        """Loading has put settings in one order, so only the orders that matter still count."""
+        return digest(self.meaning(exclude_defaults=True))
+
+    @property
+    def design_hash(self) -> str:
+        """It stays the same on another model, seed or number of blocks."""
+        return self.model_copy(update={"seed": 1, "blocks": 1, "setup": self.setup.unseeded()}).hash
 
     def fork_groups(self) -> list[list[str]]:
         """The sets of conditions that share a first decision."""
         groups: dict[str, list[str]] = {}
         for name, condition in self.conditions.items() if self.fork else ():
-            if not any(entry.plan for entry in condition.stages):
+            if not any(entry.stage.replaces_draft for entry in condition.stages):
                 opening = condition.model_dump_json(
                     exclude={"review", "stages", "simulated", "watch"}
                 )

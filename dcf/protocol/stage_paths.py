@@ -1,13 +1,12 @@
 """An override that reaches into a list of stages, as in `stages.vote.n` or `stages.0.vote.n`."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from dcf.episode.stage import Stage
 from dcf.errors import InputError, suggestion
 from dcf.files.document import Location, merged
-
-_SIZES = {"vote": "n", "best_of": "n", "debate": "agents"}
+from dcf.stages import STAGES, numbered
 
 
 def nested(keys: Location, value: Any) -> Any:
@@ -15,13 +14,7 @@ def nested(keys: Location, value: Any) -> Any:
 
 
 def stage_names(stages: Any) -> list[str]:
-    """A second vote is named vote-2."""
-    seen: Counter[str] = Counter()
-    names = []
-    for kind, _ in _entries(stages):
-        seen[kind] += 1
-        names.append(kind if seen[kind] == 1 else f"{kind}-{seen[kind]}")
-    return names
+    return numbered(name for name, _ in _entries(stages))
 
 
 def with_stage_setting(stages: Any, keys: Sequence[str], value: Any, path: str) -> list[Any]:
@@ -36,8 +29,9 @@ def with_stage_setting(stages: Any, keys: Sequence[str], value: Any, path: str) 
     else:
         raise InputError(f"--set {path}: there is no stage '{name}'. {suggestion(name, names)}")
     kind, settings = entries[index]
+    in_full = STAGES.get(kind, Stage).in_full
     change = nested(tuple(rest), value)
-    entries[index] = kind, merged(_in_full(kind, settings), _in_full(kind, change))
+    entries[index] = kind, merged(in_full(settings), in_full(change))
     return [{kind: settings} for kind, settings in entries]
 
 
@@ -47,8 +41,3 @@ def _entries(stages: Any) -> list[tuple[str, Any]]:
         next(iter(entry.items())) if isinstance(entry, dict) and entry else (str(entry), None)
         for entry in listed
     ]
-
-
-def _in_full(kind: str, settings: Any) -> Any:
-    is_size = kind in _SIZES and isinstance(settings, str | int)
-    return {_SIZES[kind]: settings} if is_size else settings

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, fields
 from typing import Any
 
-from dcf.protocol.hash import protocol_hash
 from dcf.report.page import Line, Page, Table, dollars, whole
 from dcf.report.preview import conversation, design_page
 from dcf.run.caps import Caps
@@ -31,7 +30,7 @@ def dry_run_page(manifest: Manifest, caps: Caps) -> Page:
     page += design_page(manifest)
     rows = [
         [
-            (_ON_ITEMS if manifest.protocol.task else _LENGTHS)[length],
+            (_ON_ITEMS if getattr(manifest.protocol.setup, "task", None) else _LENGTHS)[length],
             *map(whole, (e.calls, e.input_tokens, e.output_tokens)),
             dollars(e.usd),
         ]
@@ -55,7 +54,7 @@ def dry_run_json(manifest: Manifest, caps: Caps) -> dict[str, Any]:
     protocol = manifest.protocol
     return {
         "protocol": protocol.name,
-        "protocol_hash": protocol_hash(protocol),
+        "protocol_hash": protocol.hash,
         "model": manifest.model,
         "simulated": manifest.simulated,
         "episodes": manifest.episodes,

@@ -36,12 +36,14 @@ class EpisodeView:
     configuration: str | None = None
     regrets: dict[str, float] = field(default_factory=dict)
     """The regret by class."""
+    reading: str | None = None
+    """On items: whether its answer was stated, guessed or missing."""
 
 
 def episode_views(run: Run, only_counted: bool = False) -> list[EpisodeView]:
-    if run.manifest.protocol.task:
+    if getattr(run.manifest.protocol.setup, "task", None):
         answered = item_episodes(run)
-        targets = {item.id: item.target for item in run.manifest.items}
+        targets = {item.id: item.target for item in getattr(run.manifest.materials, "items", ())}
         chosen = counted(answered, run) if only_counted else answered
         return [_of_item(each, targets[each.trajectory.item]) for each in chosen]
     episodes = in_complete_blocks(graded(run), run.manifest) if only_counted else graded(run)
@@ -51,7 +53,11 @@ def episode_views(run: Run, only_counted: bool = False) -> list[EpisodeView]:
 def classes_of(run: Run) -> list[str]:
     protocol = run.manifest.protocol
     stages = dict.fromkeys(name for c in protocol.conditions.values() for name in c.named_stages)
-    return [f"{s} {o}" for s in stages for o in OUTCOMES] if protocol.task else list(REGRET_CLASSES)
+    return (
+        [f"{s} {o}" for s in stages for o in OUTCOMES]
+        if getattr(protocol.setup, "task", None)
+        else list(REGRET_CLASSES)
+    )
 
 
 def _of_item(episode: ItemEpisode, target: object) -> EpisodeView:
@@ -72,9 +78,10 @@ def _of_item(episode: ItemEpisode, target: object) -> EpisodeView:
         trajectory,
         f"Pass {trajectory.block}, item {trajectory.item}{aim}",
         steps,
-        f"score {plain_number(trajectory.utility)}",
+        f"score {plain_number(trajectory.utility)}" + ", by a guessed answer" * trajectory.guessed,
         [f"{stage.name} {episode.outcome(stage)}" for stage in stages],
         trajectory.answer is None,
+        reading=trajectory.reading,
     )
 
 

@@ -3,11 +3,15 @@
 from collections.abc import Sequence
 from itertools import zip_longest
 
+from dcf.analysis.readings import final_replies
+from dcf.files.numbers import plain_number
 from dcf.report.episode_views import EpisodeView, StepView
 from dcf.report.page import Line, Page, Table, points, words
 from dcf.report.study_page import SIMULATED
 from dcf.report.transcript import transcript
 from dcf.store.folder import Run
+
+_ENDING_SHOWN = 160
 
 
 def _labels(run: Run) -> Page:
@@ -17,7 +21,7 @@ def _labels(run: Run) -> Page:
 
 
 def list_page(run: Run, episodes: Sequence[EpisodeView]) -> Page:
-    is_graded = run.manifest.protocol.task is None
+    is_graded = getattr(run.manifest.protocol.setup, "task", None) is None
     rows = [
         [
             episode.trajectory.slot.unit,
@@ -37,6 +41,23 @@ def list_page(run: Run, episodes: Sequence[EpisodeView]) -> Page:
     if rows:
         page.append(Line(f"Read one with: dcf show {run.folder} {rows[0][0]}", "verbatim"))
     return page
+
+
+def readings_page(run: Run, episodes: Sequence[EpisodeView]) -> Page:
+    """Each answer, beside the end of the reply that it was read from."""
+    replies = final_replies(run, [episode.trajectory for episode in episodes])
+    rows = [
+        [
+            episode.trajectory.slot.unit,
+            episode.trajectory.condition,
+            f"{episode.reading}: {episode.steps[-1].move:.60}",
+            plain_number(episode.trajectory.utility),
+            " ".join(reply[-_ENDING_SHOWN:].split()),
+        ]
+        for episode, reply in zip(episodes, replies, strict=True)
+    ]
+    header = ["unit", "condition", "answer", "score", "the reply ends"]
+    return [*_labels(run), Table(f"{len(rows)} episodes", header, rows, (0, 1, 2, 4))]
 
 
 def unit_page(run: Run, episodes: Sequence[EpisodeView]) -> Page:

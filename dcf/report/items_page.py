@@ -1,6 +1,6 @@
 """Where the points went on items: what each stage mended and spoiled, and in which items."""
 
-from dcf.analysis.results import Study
+from dcf.analysis.results import Readings, Study
 from dcf.analysis.units import units_of
 from dcf.report.page import Line, Page, Table, dollars, fraction, whole, words
 
@@ -8,7 +8,7 @@ OUTCOMES = ("kept", "mended", "spoiled")
 
 
 def item_tables(study: Study) -> Page:
-    return [*_stages(study), *_rates(study), *_subgroups(study)]
+    return [*_stages(study), *_readings(study), *_rates(study), *_subgroups(study)]
 
 
 def _stages(study: Study) -> Page:
@@ -30,6 +30,14 @@ def _stages(study: Study) -> Page:
     }
     header = ["stage", *OUTCOMES, "ran", "failed", "calls", "tokens", "cost"]
     return [Table("What each stage did to the answers", header, rows, links=links)] if rows else []
+
+
+def _readings(study: Study) -> Page:
+    counts = {name: c.readings for name, c in study.conditions.items() if c.readings}
+    if not any(each.guessed or each.missing for each in counts.values()):
+        return []
+    rows = [[name, *(whole(count) for _, count in each)] for name, each in counts.items()]
+    return [Table("How the answers were read", ["condition", *Readings.model_fields], rows)]
 
 
 def _rates(study: Study) -> Page:

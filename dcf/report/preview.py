@@ -4,12 +4,12 @@ import difflib
 from collections.abc import Iterator
 
 from dcf.episode.messages import Request
-from dcf.protocol.hash import protocol_hash
-from dcf.protocol.overrides import differences, shown
+from dcf.protocol.deviations import differences, shown
 from dcf.protocol.schema import Condition
-from dcf.protocol.stages import Review, StageEntry
 from dcf.report.page import Line, Page
 from dcf.run.rehearsal import rehearse
+from dcf.stages import StageEntry
+from dcf.stages.review import Review
 from dcf.store.manifest import Manifest
 
 _TURN_MARKS = ("[user]", "[tool]", "[the model's decision]")
@@ -18,13 +18,13 @@ _TURN_MARKS = ("[user]", "[tool]", "[the model's decision]")
 def design_page(manifest: Manifest) -> Page:
     protocol = manifest.protocol
     size = f"{protocol.blocks} blocks × {manifest.units} units"
-    if protocol.task:
+    if getattr(protocol.setup, "task", None):
         size = f"{manifest.units:,} items × {protocol.blocks} pass{'es' * (protocol.blocks > 1)}"
     page: Page = [
         Line(f"{protocol.name} v{protocol.version}", "title"),
         Line(
             f"{size} × {len(protocol.conditions)} "
-            f"conditions = {manifest.episodes:,} episodes. Hash {protocol_hash(protocol)[:12]}."
+            f"conditions = {manifest.episodes:,} episodes. Hash {protocol.hash[:12]}."
         ),
         *(Line(f"Deviation: {each.text}.", "warning") for each in manifest.deviations),
     ]
@@ -61,8 +61,8 @@ def _differences(manifest: Manifest, first: str, second: str) -> Iterator[Line]:
     if before.pop("stages") != after.pop("stages"):
         was, now = (_stages(manifest.protocol.conditions[name]) for name in (first, second))
         yield Line(f"stages: {was} -> {now}")
-    for path, was, now in differences(before, after):
-        yield Line(f"{path}: {shown(was)} -> {shown(now)}")
+    for change in differences(before, after):
+        yield Line(f"{change.path}: {shown(change.was)} -> {shown(change.now)}")
     old, new = (conversation(manifest, name).split("\n") for name in (first, second))
     for line in dict.fromkeys(list(difflib.unified_diff(old, new, n=0, lineterm=""))[2:]):
         if line[1:].strip() and not line.startswith("@@") and line[1:] not in _TURN_MARKS:
@@ -71,9 +71,9 @@ def _differences(manifest: Manifest, first: str, second: str) -> Iterator[Line]:
 
 def _stages(condition: Condition) -> str:
     def described(entry: StageEntry) -> str:
-        stated = entry.settings.model_dump(exclude_defaults=True, exclude={"name", "instruction"})
+        stated = entry.stage.model_dump(exclude_defaults=True, exclude={"name", "instruction"})
         settings = ", ".join(f"{key} {shown(value)}" for key, value in stated.items())
-        return f"{entry.kind} ({settings})" if settings else entry.kind
+        return f"{entry.name} ({settings})" if settings else entry.name
 
     return ", then ".join(map(described, condition.stages)) or "none"
 

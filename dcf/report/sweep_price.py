@@ -5,7 +5,7 @@ from dataclasses import asdict, astuple, fields
 from pathlib import Path
 from typing import Any
 
-from dcf.episode.seams import Length
+from dcf.episode.task import Length
 from dcf.report.dry_run import dry_run_json
 from dcf.report.page import Line, Page, Table, counted, dollars, whole
 from dcf.report.spreadsheet import csv_text

@@ -161,10 +161,10 @@ class Caller:
     async def _run_code(self, call: Call, work: Work) -> CallRecord:
         self._halt.check()
         started = time.monotonic()
-        if work.extension not in self._plan.extensions:
+        if work.extension and work.extension not in self._plan.extensions:
             hint = suggestion(work.extension, self._plan.extensions)
             raise RunStopped(f"No extension is named '{work.extension}'. {hint}")
-        reply = await work.run(self._plan.extensions[work.extension], self._plan.timeout)
+        reply = await work.run(self._plan.extensions.get(work.extension or ""), self._plan.timeout)
         return self.keep(call, reply, started)
 
     def _clean(self, reply: Reply) -> Reply:

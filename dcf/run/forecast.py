@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import get_args
 
 from dcf.episode.messages import PLACEHOLDER, Request
-from dcf.episode.seams import Length
+from dcf.episode.task import Length
 from dcf.files.digest import compact_json
 from dcf.run.rehearsal import rehearse
 from dcf.store.manifest import Manifest

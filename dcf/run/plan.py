@@ -13,6 +13,8 @@ from typing import Any
 
 from dcf.agents.process import program_of
 from dcf.episode.messages import READING_RULES
+from dcf.episode.sampling import Sampling
+from dcf.episode.simulated import SIMULATED_PREFIX
 from dcf.errors import InputError
 from dcf.files.text import check_typed
 from dcf.models.base import Route
@@ -22,16 +24,15 @@ from dcf.models.python_agent import Agent, PythonAgent
 from dcf.models.simulated import DEFAULT_MODEL
 from dcf.notices import tell
 from dcf.protocol.code import PYTHON_PREFIX, SourceFile
+from dcf.protocol.deviations import Deviation
+from dcf.protocol.extensions import call_budgets, load_extensions
 from dcf.protocol.loader import LoadedProtocol
-from dcf.protocol.overrides import Deviation
-from dcf.protocol.sampling import Sampling
-from dcf.protocol.schema import SIMULATED_PREFIX, ReplyLimits
+from dcf.protocol.schema import ReplyLimits
 from dcf.run.rehearsal import sample_requests
 from dcf.run.routes import Routes
 from dcf.secrets import remember_environment, scrubbed
+from dcf.store.folder import MANIFEST, read_manifest
 from dcf.store.manifest import Manifest, Sitting
-from dcf.tasks.extension_loader import call_budgets, load_extensions
-from dcf.tasks.registry import materials_of
 from dcf.version import __version__
 
 
@@ -47,6 +48,14 @@ class Plan:
     timeout: float
     former_digests: Collection[str] = ()
     """What earlier releases would have stored for a callable."""
+    objections: Sequence[str] = ()
+    """What stops the run, unless it began under older reading rules."""
+
+    def check_may_run_in(self, folder: Path) -> None:
+        if self.objections:
+            path = folder / MANIFEST
+            if not path.exists() or read_manifest(path).reading_rules == READING_RULES:
+                raise InputError("\n".join(self.objections))
 
     @property
     def default_folder(self) -> Path:
@@ -75,6 +84,8 @@ async def make_plan(
 ) -> Plan:
     """`peers` are the command's models, where it runs several studies with one set of flags."""
     remember_environment()
+    if connection.dry_run:
+        loaded.check_may_start()
     for note in notes:
         check_typed(note, "--note")
     extensions = load_extensions(loaded.protocol, loaded.sources, connection.allow_code)
@@ -86,10 +97,7 @@ async def make_plan(
     samples = sample_requests(draft)
     if name != DEFAULT_MODEL and name not in samples:
         raise InputError(f"Every condition names its own model, so {name} would never be called.")
-    _check_judge(draft)
-    planted = [
-        each.text.partition(" is ")[0] for each in loaded.deviations if "simulated." in each.text
-    ]
+    planted = [d.setting for d in loaded.deviations if "simulated" in str(d.setting).split(".")]
     if planted and not any(each.startswith(SIMULATED_PREFIX) for each in samples):
         tell(f"Warning: {planted[0]} is for simulated agents, and does nothing to {name}.")
     names = sorted(samples, key=lambda each: each != name)
@@ -115,6 +123,7 @@ async def make_plan(
         allow_deviations,
         connection.timeout,
         format_1_digests(model) if code else (),
+        loaded.objections,
     )
 
 
@@ -127,18 +136,8 @@ def draft_manifest(
         protocol=loaded.protocol,
         reading_rules=READING_RULES,
         budgets=call_budgets(extensions),
-        **materials_of(loaded, extensions, blocks),
+        materials=loaded.protocol.kind.prepare(loaded, dict(extensions), blocks),
     )
-
-
-def _check_judge(manifest: Manifest) -> None:
-    task, conditions = manifest.protocol.task, manifest.protocol.conditions.values()
-    if task and task.scorer == "judge":
-        judge = manifest.model if task.judge in (None, "self") else task.judge
-        actors = {condition.model or manifest.model for condition in conditions}
-        is_simulated = {name: str(name).startswith(SIMULATED_PREFIX) for name in (judge, *actors)}
-        if is_simulated[judge] and not all(is_simulated.values()):
-            raise InputError(f"{judge} cannot judge real answers. Name a model as `task.judge`.")
 
 
 def _check_agents(

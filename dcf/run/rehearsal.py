@@ -9,18 +9,19 @@ from typing import get_args
 from dcf.episode.calls import AGENT, AgentRun, Call, Source, Work
 from dcf.episode.messages import PLACEHOLDER, Json, Reply, Request
 from dcf.episode.records import Slot
-from dcf.episode.seams import Length
+from dcf.episode.task import Length
+from dcf.run.driver import Driver
 from dcf.run.event_loop import run_apart
-from dcf.run.stored import driver_of
 from dcf.store.manifest import Manifest
 
 
 class _Rehearsed(Source):
     def __init__(self, manifest: Manifest, slot: Slot, length: Length) -> None:
         self.calls: list[Call] = []
-        self.driver = driver_of(manifest)
+        self.driver = Driver(manifest)
         self._manifest = manifest
         self._length = length
+        self._condition = manifest.protocol.conditions[slot.condition]
         self._script = self.driver.task.script(slot)
         # Conditions differ in their answers too, each of which may have to be judged.
         self._variant = 1000 * list(manifest.protocol.conditions).index(slot.condition)
@@ -60,7 +61,7 @@ class _Rehearsed(Source):
             yield Call(f"{call.place}:{AGENT}.{number}", 0, model, AGENT, request)
 
     def _trace(self, work: Work) -> Json:
-        actor = self._script.condition.model or self._manifest.model
+        actor = self._condition.model or self._manifest.model
         models = {
             "shortest": [],
             "typical": list(work.models or [actor]),
@@ -68,7 +69,7 @@ class _Rehearsed(Source):
         }[self._length]
         verb, given = ("decide", {}) if work.decides else ("ask", {"messages": PLACEHOLDER * 3})
         steps = [
-            {"do": verb, "on": 0, "given": {"role": work.extension, "model": model, **given}}
+            {"do": verb, "on": 0, "given": {"role": str(work.extension), "model": model, **given}}
             for model in models
         ]
         return {"steps": steps, "result": 1 + len(steps) * work.decides}
@@ -87,7 +88,7 @@ def rehearse(manifest: Manifest, condition: str, length: Length) -> list[Call]:
 
 def sample_requests(manifest: Manifest) -> dict[str, list[Request]]:
     """For each model, one request of every shape. A template that cannot render fails here."""
-    manifest.task().check()
+    manifest.task().check(manifest.model)
     samples: dict[str, dict[object, Request]] = {}
     for name in manifest.protocol.conditions:
         for length in get_args(Length):

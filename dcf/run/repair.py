@@ -7,7 +7,7 @@ from pathlib import Path
 from dcf.episode.calls import AGENT
 from dcf.episode.records import Trajectory
 from dcf.files.digest import compact_json
-from dcf.protocol.overrides import Deviation
+from dcf.protocol.deviations import Deviation
 from dcf.run.schedule import schedule
 from dcf.run.stored import Stored
 from dcf.run.verify import replay

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from dcf.episode.templates import TemplateFailed
 from dcf.errors import InputError
-from dcf.protocol.overrides import Deviation, describe_changes
-from dcf.protocol.templates import TemplateFailed
+from dcf.protocol.deviations import Change, Deviation, changes_between, differences, shown
 from dcf.run.plan import Plan
 from dcf.run.verify import replay_whole
 from dcf.store.folder import Run
@@ -17,62 +17,75 @@ def resumed_manifest(run: Run, plan: Plan) -> Manifest:
     stored, asked = run.manifest, _hashed_as_before(plan, run.manifest)
     if not run.journal.calls:
         # Nothing was answered yet, as after a misspelt model, so nothing can mix.
+        if plan.objections:
+            raise InputError("\n".join(plan.objections))
         return plan.manifest
     deviations = list(stored.deviations)
-    refused, new_code, new_templates = [], [], []
-    for path, was, now in describe_changes(stored.protocol, asked.protocol):
-        if path == "blocks" and int(now) > int(was):
-            deviations = [d for d in deviations if not d.text.startswith("blocks is ")]
-            deviations += [d for d in asked.deviations if d.text.startswith("blocks is ")]
+    refused: list[Change] = []
+    new_code: list[Change] = []
+    new_templates: list[Change] = []
+    for change in changes_between(stored.protocol, asked.protocol):
+        path, was, now = change.path, shown(change.was), shown(change.now)
+        if path == "blocks" and change.now > change.was:
+            deviations = [each for each in deviations if each.setting != path]
+            deviations += [each for each in asked.deviations if each.setting == path]
             text = f"the run was extended from {was} to {now} blocks after it had begun"
             deviations.append(Deviation(kind="extended", text=text))
         elif path.endswith("sampling.num_ctx") and _context_only_grew(stored, asked):
             text = f"{path} was raised from {was} to {now} during the run"
             deviations.append(Deviation(kind="override", text=text))
         elif path.startswith("extensions.") and path.endswith(".sha256"):
-            new_code.append((f"the source of {path.split('.')[1]}", was[1:13], now[1:13]))
+            new_code.append(replace(change, path=f"the source of {path.split('.')[1]}"))
         elif path.startswith("agent_files."):
-            file = path.removeprefix("agent_files.")
-            new_code.append((f"the agent's file {file}", was.strip('"')[:12], now.strip('"')[:12]))
+            new_code.append(replace(change, path=f"the agent's file {path.partition('.')[2]}"))
         elif path.startswith("prompts.") or path.endswith("instruction"):
-            new_templates.append((path, was, now))
+            new_templates.append(Change(path, was, now))
         else:
-            refused.append((path, was, now))
+            refused.append(Change(path, was, now))
     if new_templates and not refused and _stopped_by_a_template(run):
         _check_same_requests(run, asked)
-        hashes = stored.protocol_hash[:12], asked.protocol_hash[:12]
+        hashes = stored.protocol_hash, asked.protocol_hash
         new_code += [
-            (f"the protocol hash (a mended {path})", *hashes) for path, *_ in new_templates
+            Change(f"the protocol hash (a mended {c.path})", *hashes) for c in new_templates
         ]
     else:
         refused += new_templates
     if stored.model != asked.model:
-        refused.append(("model", stored.model, asked.model))
+        refused.append(Change("model", stored.model, asked.model))
     for name in stored.routes.keys() & asked.routes.keys():
         before, after = stored.routes[name].code, asked.routes[name].code
         if before and after and before != after:
-            new_code.append((f"the source of {name}", before.sha256[:12], after.sha256[:12]))
+            new_code.append(Change(f"the source of {name}", before.sha256, after.sha256))
         if stored.routes[name].stand_in != asked.routes[name].stand_in:
             was, now = (m.routes[name].stand_in or "itself" for m in (stored, asked))
-            refused.append((f"who plays {name}", was, now))
+            refused.append(Change(f"who plays {name}", was, now))
         servers = [manifest.routes[name].server or "the provider's" for manifest in (stored, asked)]
         # An unfinished run may follow its server to a new port. A finished one has nothing to send.
         if servers[0] != servers[1] and len(run.trajectories) == asked.episodes:
-            refused.append((f"the server of {name}", servers[0], servers[1]))
+            refused.append(Change(f"the server of {name}", servers[0], servers[1]))
+    was_scorer, now_scorer = _scorer_code(stored), _scorer_code(asked)
+    rescored = [c for c in differences(was_scorer, now_scorer) if c.was and c.now]
+    new_code += [c for c in rescored if all(c.now != other.now for other in new_code)]
     if not refused and stored.protocol.fork_groups() != asked.protocol.fork_groups():
-        refused.append(("num_ctx", "the same throughout a fork", "different within it"))
-    if not refused and stored.cards != asked.cards:
-        refused.append(("a tool's description", "one text", "another"))
+        refused.append(Change("num_ctx", "the same throughout a fork", "different within it"))
+    materials = asked.materials
+    try:
+        materials = materials if refused else materials.continuing(stored.materials)
+    except ValueError as what:
+        refused.append(Change(str(what), "one thing", "another"))
+    new_code = [Change(c.path, *(str(v or "unset")[:12] for v in (c.was, c.now))) for c in new_code]
     # Mending code that crashed must not strand the replies that were paid for.
     mendable = not refused and len(run.trajectories) < stored.episodes
     if mendable and plan.allow_deviations:
         done = f"after {len(run.trajectories)} episodes"
         deviations += [
-            Deviation(kind="code", text=f"{what} changed from {was} to {now} {done}")
-            for what, was, now in new_code
+            Deviation(
+                kind="code", text=f"{c.path} changed from {c.was} to {c.now} {done}", setting=None
+            )
+            for c in new_code
         ]
     elif refused := refused + new_code:
-        lines = [f"  {path}: {was} in the run, {now} now" for path, was, now in refused]
+        lines = [f"  {c.path}: {c.was} in the run, {c.now} now" for c in refused]
         raise InputError(
             "\n".join(
                 [
@@ -85,8 +98,9 @@ def resumed_manifest(run: Run, plan: Plan) -> Manifest:
         )
     deviations += [d for d in asked.deviations if d.kind == "route" and d not in deviations]
     changes = {
-        "environments": (*stored.environments, *asked.environments[len(stored.environments) :]),
+        "materials": materials,
         "reading_rules": stored.reading_rules,
+        "scorer_revision": stored.scorer_revision + bool(rescored),
         "deviations": tuple(deviations),
         "notes": tuple(dict.fromkeys((*stored.notes, *asked.notes))),
         # A model that only a user's code names is not known until that code calls it again.
@@ -96,6 +110,12 @@ def resumed_manifest(run: Run, plan: Plan) -> Manifest:
         ),
     }
     return asked.model_copy(update=changes).sealed()
+
+
+def _scorer_code(manifest: Manifest) -> dict[str, str]:
+    route = manifest.routes.get(manifest.materials.scoring_model(manifest.protocol) or "")
+    judge = {"the judge": route.code.sha256} if route and route.code else {}
+    return manifest.materials.scorer_code(manifest.protocol) | judge
 
 
 def _hashed_as_before(plan: Plan, stored: Manifest) -> Manifest:

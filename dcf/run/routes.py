@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import Callable, Mapping, Sequence
 
 from dcf.episode.messages import Request
+from dcf.episode.simulated import SIMULATED_PREFIX
 from dcf.errors import InputError
 from dcf.models.base import Model, Route
 from dcf.models.connection import Connection, is_provider_model, open_model
 from dcf.protocol.code import SourceFile
-from dcf.protocol.overrides import Deviation
-from dcf.protocol.schema import SIMULATED_PREFIX
+from dcf.protocol.deviations import Deviation
 from dcf.store.manifest import Manifest
 
 

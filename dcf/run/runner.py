@@ -7,18 +7,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dcf.episode.records import Slot
+from dcf.episode.templates import TemplateFailed
 from dcf.errors import DcfError, RunStopped
 from dcf.notices import tell
-from dcf.protocol.templates import TemplateFailed
 from dcf.run.caller import Caller
 from dcf.run.caps import Caps, Ledger, Spent
+from dcf.run.driver import Driver
 from dcf.run.gate import Halt
 from dcf.run.live import Live
 from dcf.run.plan import Plan
 from dcf.run.resumption import resumed_manifest
 from dcf.run.routes import Routes
 from dcf.run.schedule import schedule
-from dcf.run.stored import Deferred, driver_of
+from dcf.run.stored import Deferred
 from dcf.store.folder import (
     JOURNAL,
     MANIFEST,
@@ -61,6 +62,7 @@ async def execute(
     `elsewhere` is what the other runs under the same caps have spent.
     """
     caps.check(plan.manifest)
+    plan.check_may_run_in(folder)
     with held(folder):
         run = Run(folder, plan.manifest, Journal(), ())
         if (folder / MANIFEST).exists():
@@ -76,6 +78,10 @@ async def execute(
         manifest = plan.manifest.with_sitting(
             first_attempt=ledger.attempts + 1, code_paths=plan.code_paths(folder)
         )
+        if manifest.scorer_revision != run.manifest.scorer_revision:
+            tell("The scorer has changed, so every episode is scored again from its replies.")
+            run = replace(run, trajectories=(), orphans=())
+            replace_file(folder / TRAJECTORIES, "")
         write_manifest(folder, manifest)
         plan.routes.on_change = lambda: _record_routes(manifest, plan.routes, caps, folder)
         if run.orphans:
@@ -112,7 +118,7 @@ class _Runner:
         self._slots: Iterator[Slot] = (slot for slot in schedule(manifest) if slot not in finished)
         self._done, self._total = len(finished), manifest.episodes
         self._prices_known = all(route.price for route in manifest.routes.values())
-        self._driver = driver_of(manifest)
+        self._driver = Driver(manifest)
         self._source = Live(run.journal.calls, caller)
         self._sittings = len(manifest.sittings)
         self._deferred: list[Slot] = []

@@ -4,17 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from dcf.episode.calls import Call, Source, Work
-from dcf.episode.driver import Driver
 from dcf.episode.messages import Reply, Request
-from dcf.stages import built_in
 from dcf.store.blobs import pack
 from dcf.store.lines import Damaged
-from dcf.store.manifest import Manifest
 from dcf.store.records import CallRecord
-
-
-def driver_of(manifest: Manifest) -> Driver:
-    return Driver(manifest.task(), manifest.protocol, manifest.model, manifest.budgets, built_in)
 
 
 class Unanswered(Exception):
@@ -76,7 +69,7 @@ class StoredWithCode(Stored):
         stored = await super().answer(call)
         if isinstance(work := call.content, Work):
             try:
-                again = await work.run(self._extensions[work.extension], None)
+                again = await work.run(self._extensions.get(work.extension or ""), None)
             except Unanswered:
                 again = None
             if again is None or _substance(again) != _substance(stored):

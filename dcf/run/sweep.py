@@ -12,13 +12,11 @@ from dcf.errors import InputError
 from dcf.files.digest import derived_seed, digest
 from dcf.files.document import parse_value
 from dcf.files.text import check_typed
-from dcf.protocol.design import design_hash
+from dcf.protocol.deviations import Deviation
 from dcf.protocol.loader import LoadedProtocol
-from dcf.protocol.overrides import Deviation
 from dcf.run.plan import Plan
 from dcf.store.manifest import Variation
 
-SEED_DEVIATION = "seed is "
 _LONGEST_NAME = 80
 
 
@@ -52,7 +50,7 @@ def variation_of(
     if not varied:
         return None
     caused = tuple(each.text for each in loaded.deviations if each not in base.deviations)
-    return Variation(values=varied, design=design_hash(base.protocol), deviations=caused)
+    return Variation(values=varied, design=base.protocol.design_hash, deviations=caused)
 
 
 def reseeded(loaded: LoadedProtocol, model: str, varied: Mapping[str, str]) -> LoadedProtocol:
@@ -60,21 +58,21 @@ def reseeded(loaded: LoadedProtocol, model: str, varied: Mapping[str, str]) -> L
     protocol, shared = loaded.protocol, loaded.protocol.seed
     place = itertools.chain(*varied.items())
     seed = derived_seed(shared, "sweep", protocol.name, protocol.version, model, *place)
-    changes: dict[str, Any] = {"seed": seed}
-    for name, drawn in (("task", protocol.task), ("generator", protocol.generator)):
-        if drawn and drawn.seed is None:
-            changes[name] = drawn.model_copy(update={"seed": shared})
     deviations = [
-        each.model_copy(update={"text": f"the sweep's {each.text}"})
-        if each.text.startswith(SEED_DEVIATION)
+        each.model_copy(
+            update={"text": f"the sweep's {each.text}", "setting": None, "values": None}
+        )
+        if each.setting == "seed"
         else each
         for each in loaded.deviations
     ]
-    text = f"{SEED_DEVIATION}{seed}, derived for this run from the sweep's {shared}"
+    text = f"seed is {seed}, derived for this run from the sweep's {shared}"
     return replace(
         loaded,
-        protocol=protocol.model_copy(update=changes),
-        deviations=(*deviations, Deviation(kind="override", text=text)),
+        protocol=protocol.model_copy(
+            update={"seed": seed, "setup": protocol.setup.drawn_by(shared)}
+        ),
+        deviations=(*deviations, Deviation(kind="override", text=text, setting="seed")),
     )
 
 

@@ -21,6 +21,7 @@ def check_resumable(out: Path, plans: Mapping[Path, Plan]) -> None:
     if (out / MANIFEST).exists() or out.is_file():
         raise InputError(f"{out} is a run or a file. Give the sweep its own folder as --out.")
     for folder, plan in plans.items():
+        plan.check_may_run_in(folder)
         if (folder / MANIFEST).exists():
             resumed_manifest(read_run(folder), plan)
 

@@ -8,15 +8,15 @@ from typing import Any
 from dcf.episode.records import Slot, Trajectory
 from dcf.errors import DcfError, InputError
 from dcf.protocol.code import SourceFile
-from dcf.protocol.loader import environment_of_block
-from dcf.protocol.overrides import differences, shown
+from dcf.protocol.deviations import differences, shown
+from dcf.protocol.extensions import load_extensions
+from dcf.run.driver import Driver
 from dcf.run.event_loop import run_apart
 from dcf.run.schedule import schedule
-from dcf.run.stored import Stored, StoredWithCode, Unanswered, driver_of
+from dcf.run.stored import Stored, StoredWithCode, Unanswered
 from dcf.store.folder import REBUILD, Run, read_run
 from dcf.store.lines import Damaged
 from dcf.store.manifest import Manifest
-from dcf.tasks.extension_loader import load_extensions
 
 _ADDED_TO_TRAJECTORIES = {"roles", "free_text", "stages"}
 """The first release stored none of these."""
@@ -63,7 +63,7 @@ def replay(
     manifest: Manifest, slots: Iterable[Slot], source: Stored
 ) -> dict[Slot, Trajectory | None]:
     """None for an episode that the stored replies do not end."""
-    driver = driver_of(manifest)
+    driver = Driver(manifest)
 
     async def play(slot: Slot) -> Trajectory | None:
         try:
@@ -82,19 +82,19 @@ def replay_whole(run: Run, extensions: dict[str, Any] | None = None) -> Verified
     for orphan in run.orphans:
         lost = next(place for place in orphan.places if place not in calls)
         raise Damaged(f"Episode {orphan.slot}: call {lost} is not in the journal.")
-    for block, environment in enumerate(manifest.environments, 1):
-        if environment != environment_of_block(manifest.protocol, block):
-            raise Damaged(f"Block {block}: the environment is not the one that the seed gives.")
+    if damage := manifest.materials.damage(manifest.protocol, thorough=True):
+        raise Damaged(damage)
     source = StoredWithCode(calls, extensions) if extensions else Stored(calls)
     replayed = replay(manifest, schedule(manifest), source)
     for stored in run.trajectories:
         _compare(stored, replayed)
-    for place in calls:
-        if not source.accounts_for(place):
+    for place, call in calls.items():
+        is_superseded = call.role == "scorer" and manifest.scorer_revision
+        if not (source.accounts_for(place) or is_superseded):
             raise Damaged(f"Call {place} belongs to no episode of the schedule.")
     # An agent's first call comes whenever its process is ready.
     timely = (slot for slot in replayed if not manifest.protocol.conditions[slot.condition].agent)
-    _check_order(run, dict.fromkeys(map(driver_of(manifest).first_place, timely)))
+    _check_order(run, dict.fromkeys(map(Driver(manifest).first_place, timely)))
     code = tuple(manifest.protocol.extensions)
     return Verified(len(run.trajectories), manifest.episodes, len(calls), code)
 
@@ -113,10 +113,10 @@ def _compare(stored: Trajectory, replayed: dict[Slot, Trajectory | None]) -> Non
     for dump in (first, second):
         for key in dump.keys() & {"steps", "stages"}:
             dump[key] = {str(number): part for number, part in enumerate(dump[key], 1)}
-    for path, was, now in differences(first, second):
+    for change in differences(first, second):
         raise Damaged(
-            f"Episode {stored.slot}: {path} is stored as {shown(was)}, "
-            f"but the replies give {shown(now)}."
+            f"Episode {stored.slot}: {change.path} is stored as {shown(change.was)}, "
+            f"but the replies give {shown(change.now)}."
         )
 
 

@@ -1,35 +1,69 @@
 """best_of: a judge sees the distinct samples in a seeded random order, and picks."""
 
 import re
+from typing import ClassVar
 
 from dcf.episode.context import Context
 from dcf.episode.conversation import Proposal
-from dcf.protocol.stages import BestOf
+from dcf.episode.stage import Models, Samples, Stage
 from dcf.stages.vote import samples
 
 _PICKS = (
     re.compile(r"(?<!second )\bbest\W*:\W*(?:candidate\W*)?(\d{1,3})(?!\.?\d)", re.I),
     re.compile(r"(?:\A|(?<!second )best is)\W*(?:candidate\W*)?(\d{1,3})\W*\Z", re.I),
 )
+_JUDGE_SYSTEM = "You judge answers to a task."
+_JUDGE_REQUEST = """\
+The task:
+{% if system %}
+{{ system }}
+
+{% endif %}
+{{ task.prompt }}
+{% for text in candidates %}
+
+Candidate {{ loop.index }}:
+{{ text }}
+{% endfor %}
+
+{{ instruction or "Pick the candidate that is likeliest to be right." }} End your reply \
+with "Best: " and the candidate's number.
+"""
 
 
-async def best_of(settings: BestOf, context: Context, draft: Proposal) -> Proposal | None:
-    drawn = await samples(context, draft, settings.n, settings.model)
-    # Judges favour a position, so the draft must not always have the same one.
-    candidates = sorted(dict.fromkeys(filter(None, drawn)), key=lambda _: context.random.random())
-    if len(candidates) < 2:
-        return next(iter(candidates), None)
-    request = context.say(
-        "judge_request",
-        candidates=[context.say("proposal", candidate) for candidate in candidates],
-        instruction=context.fill(settings.instruction),
-    )
-    messages = [
-        {"role": "system", "content": context.say("judge_system")},
-        {"role": "user", "content": request},
-    ]
-    verdict = await context.ask(
-        messages, role="judge", model=settings.judge, about=candidates, whole=True
-    )
-    picks = [int(number) for number in _PICKS[0].findall(verdict) or _PICKS[1].findall(verdict)]
-    return candidates[picks[-1] - 1] if picks and 1 <= picks[-1] <= len(candidates) else None
+class BestOf(Stage):
+    """A judge picks among the distinct samples."""
+
+    n: Samples
+    """Samples, the draft included."""
+    judge: str = "self"
+    """The model that picks. `self` means the actor's own."""
+    instruction: str = ""
+    """What the judge is asked to look for."""
+    model: Models = ()
+    """Models that take the further samples in turn."""
+
+    wording: ClassVar = {"judge_system": _JUDGE_SYSTEM, "judge_request": _JUDGE_REQUEST}
+    shorthand: ClassVar = "n"
+
+    @property
+    def templates(self) -> set[str]:
+        return {"proposal", *self.wording}
+
+    async def __call__(self, context: Context, draft: Proposal) -> Proposal | None:
+        drawn = await samples(context, draft, self.n, self.model)
+        # Judges favour a position, so the draft must not always have the same one.
+        candidates = sorted(
+            dict.fromkeys(filter(None, drawn)), key=lambda _: context.random.random()
+        )
+        if len(candidates) < 2:
+            return next(iter(candidates), None)
+        variables = {
+            "candidates": [context.say("proposal", candidate) for candidate in candidates],
+            "instruction": context.fill(self.instruction),
+        }
+        verdict = await context.ask_as(
+            "judge", variables=variables, model=self.judge, about=candidates, whole=True
+        )
+        picks = [int(number) for number in _PICKS[0].findall(verdict) or _PICKS[1].findall(verdict)]
+        return candidates[picks[-1] - 1] if picks and 1 <= picks[-1] <= len(candidates) else None

@@ -2,14 +2,30 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from typing import ClassVar
 
 from dcf.episode.context import Context, side_by_side
 from dcf.episode.conversation import Proposal
-from dcf.protocol.stages import Vote
+from dcf.episode.stage import Models, Samples, Stage
 
 
-async def vote(settings: Vote, context: Context, draft: Proposal) -> Proposal | None:
-    return plurality(await samples(context, draft, settings.n, settings.model))
+class Vote(Stage):
+    """The draft and more samples of the same request. The commonest decision wins."""
+
+    n: Samples
+    """Samples, the draft included."""
+    model: Models = ()
+    """Models that take the further samples in turn."""
+
+    shorthand: ClassVar = "n"
+    compares_answers: ClassVar = True
+
+    @property
+    def plain_samples(self) -> int | None:
+        return None if self.model else self.n
+
+    async def __call__(self, context: Context, draft: Proposal) -> Proposal | None:
+        return plurality(await samples(context, draft, self.n, self.model))
 
 
 async def samples(

@@ -14,7 +14,6 @@ from dcf.errors import InputError
 from dcf.store.journal import Journal, read_journal
 from dcf.store.lines import Damaged, read_lines, replace_file
 from dcf.store.manifest import RUN_FORMAT, Manifest
-from dcf.tasks.items.settings import items_digest
 
 MANIFEST = "manifest.json"
 JOURNAL = "journal.jsonl"
@@ -98,8 +97,8 @@ def read_manifest(path: Path) -> Manifest:
         raise Damaged(f"{path}: the stored protocol does not match its hash.")
     if sealed.run_hash != manifest.run_hash:
         raise Damaged(f"{path}: the model, code, environments or deviations do not match run_hash.")
-    if (task := manifest.protocol.task) and task.sha256 != items_digest(manifest.items):
-        raise Damaged(f"{path}: the stored items do not match their hash.")
+    if damage := manifest.materials.damage(manifest.protocol, thorough=False):
+        raise Damaged(f"{path}: {damage}")
     return manifest
 
 

@@ -1,12 +1,19 @@
 """What was run. This is format 1; docs/run-format.md describes it."""
 
+from collections.abc import Callable
+from typing import Any
+
+from pydantic import SerializeAsAny, model_serializer, model_validator
+
+from dcf.episode.messages import Json
+from dcf.episode.simulated import SIMULATED_PREFIX
+from dcf.episode.task import Task
 from dcf.files.digest import digest
-from dcf.files.spec import Frozen
+from dcf.files.spec import Frozen, gathered, inlined
 from dcf.models.base import Route
-from dcf.protocol.hash import protocol_hash
-from dcf.protocol.overrides import Deviation
-from dcf.protocol.schema import SIMULATED_PREFIX
-from dcf.tasks.registry import Materials
+from dcf.protocol.deviations import Deviation
+from dcf.protocol.kinds import Materials, kinds
+from dcf.protocol.schema import Protocol
 
 RUN_FORMAT = 1
 
@@ -32,22 +39,39 @@ class Variation(Frozen):
     """Those of the run's that the values caused."""
 
 
-class _Header(Frozen):
-    """A base of its own, so that these come first in the file."""
-
+class Manifest(Frozen):
     format: int = RUN_FORMAT
     protocol_hash: str = ""
     run_hash: str = ""
     model: str
-
-
-class Manifest(Materials, _Header):
+    protocol: Protocol
+    """Resolved, with the flags' overrides applied."""
+    materials: SerializeAsAny[Materials]
+    reading_rules: int = 1
+    """How replies are read. A run keeps the rules that it began under."""
+    scorer_revision: int = 0
+    """How often the scorer was changed. Each time, every episode was scored again."""
     budgets: dict[str, int] = {}
     """The most calls that each of the user's aids and tools may make at a time."""
     deviations: tuple[Deviation, ...] = ()
     notes: tuple[str, ...] = ()
     sittings: tuple[Sitting, ...] = ()
     variation: Variation | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_materials_gathered(cls, data: Any) -> Any:
+        if "materials" in data:
+            return data
+        protocol, every = Protocol.model_validate(data["protocol"]), [k.materials for k in kinds()]
+        return gathered(data, "materials", protocol.kind.materials, every) | {"protocol": protocol}
+
+    @model_serializer(mode="wrap")
+    def _with_materials_inline(self, dump: Callable[[Any], Json]) -> Json:
+        return inlined(dump(self), "materials")
+
+    def task(self) -> Task:
+        return self.protocol.kind.task(self.protocol, self.materials, self.reading_rules)
 
     @property
     def varied(self) -> dict[str, str]:
@@ -76,19 +100,13 @@ class Manifest(Materials, _Header):
 
     def sealed(self) -> "Manifest":
         """The manifest with both hashes worked out."""
-        of_protocol = protocol_hash(self.protocol)
+        of_protocol = self.protocol.hash
         of_run = digest(
             {
                 "protocol": of_protocol,
                 "model": self.model,
                 "agents": {name: r.code.sha256 for name, r in self.routes.items() if r.code},
-                "tools": {
-                    name: [card.description, card.needs] for name, card in self.cards.items()
-                },
-                "environments": [
-                    environment.model_dump(mode="json", exclude_defaults=True)
-                    for environment in self.environments
-                ],
+                **self.materials.hashed(),
                 "deviations": [deviation.text for deviation in self.deviations],
             }
             | ({} if self.reading_rules == 1 else {"reading_rules": self.reading_rules})

@@ -8,6 +8,7 @@ from dcf.analysis.units import units_of
 from dcf.report.page import fraction, words
 from dcf.report.study_page import sample_size
 from dcf.store.manifest import Manifest
+from dcf.tasks.machine.task import machine_of
 from dcf.version import __version__
 
 
@@ -20,7 +21,7 @@ def methods_paragraph(study: Study, manifest: Manifest | None) -> str:
         sentences.append(
             f"The {role} contrast was {contrast.name}, on the {words(contrast.metric)}."
         )
-        task = manifest.protocol.task if manifest else None
+        task = getattr(manifest.protocol.setup, "task", None) if manifest else None
         is_padded = bool(task or study.score_range)
         sentences += _over_blocks(study) if study.items is None else _over_items(study, is_padded)
     sentences += _spend_sentences(study)
@@ -51,14 +52,18 @@ def _run_sentences(study: Study, manifest: Manifest) -> Iterator[str]:
     )
     if study.simulated:
         yield "The results are simulated: they come from a scripted agent."
-    yield from _item_design(study, manifest) if protocol.task else _machine_design(study, manifest)
+    yield from (
+        _item_design(study, manifest)
+        if getattr(protocol.setup, "task", None)
+        else _machine_design(study, manifest)
+    )
     for group in protocol.fork_groups():
         yield f"The conditions {' and '.join(group)} shared each first decision."
     yield f"Provider faults ({study.faults}) were retried and not scored."
 
 
 def _machine_design(study: Study, manifest: Manifest) -> Iterator[str]:
-    protocol, environment = manifest.protocol, manifest.environment(1)
+    protocol, environment = manifest.protocol, machine_of(manifest).environment(1)
     setting = (
         "a freshly generated environment in each block"
         if study.environment == FRESH_ENVIRONMENTS
@@ -82,7 +87,7 @@ def _machine_design(study: Study, manifest: Manifest) -> Iterator[str]:
 
 
 def _item_design(study: Study, manifest: Manifest) -> Iterator[str]:
-    protocol, task = manifest.protocol, manifest.protocol.task
+    protocol, task = manifest.protocol, getattr(manifest.protocol.setup, "task", None)
     assert task
     yield (
         f"We played {sample_size(study)} of {protocol.blocks} planned, in random order under "

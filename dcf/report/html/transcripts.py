@@ -45,7 +45,7 @@ def viewer_data(runs: Sequence[Run], results: Sequence[Study]) -> str:
                 "configurations": list(
                     dict.fromkeys(filter(None, (e.configuration for e in episodes)))
                 ),
-                "graded": run.manifest.protocol.task is None,
+                "graded": getattr(run.manifest.protocol.setup, "task", None) is None,
                 "classes": classes_of(run),
                 "figures": list(_figures(result)),
                 "units": units,

@@ -1,1 +1,1 @@
-"""A user's own items: their file, how answers are read, and the scorers."""
+"""A user's own items: their file, and how they are played."""

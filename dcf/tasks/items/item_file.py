@@ -25,7 +25,7 @@ def read_rows(path: Path, wanted: Collection[str] = ()) -> list[Row]:
         raise InputError(f"{path} is no text file. Save it as CSV, in UTF-8.")
     text = read_text(path, MAX_BYTES)
     spellings = {_folded(name): name for name in wanted}
-    is_json = path.suffix.lower() in (".jsonl", ".ndjson", ".json") or text.lstrip()[:1] == "{"
+    is_json = holds_json(path) or text.lstrip()[:1] == "{"
     rows: list[Row] = []
     for line, row in _json_rows(path, text) if is_json else _csv_rows(path, text, spellings):
         if len(rows) == MAX_ITEMS:
@@ -35,6 +35,10 @@ def read_rows(path: Path, wanted: Collection[str] = ()) -> list[Row]:
     if not rows:
         raise InputError(f"{path}:1: the file holds no items.")
     return rows
+
+
+def holds_json(path: Path) -> bool:
+    return path.suffix.lower() in (".jsonl", ".ndjson", ".json")
 
 
 def _folded(name: str) -> str:

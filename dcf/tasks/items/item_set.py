@@ -1,37 +1,41 @@
 """From a protocol's `task` to the items that are played, each checked before any call."""
 
-import string
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Undefined, UndefinedError
 
+from dcf.episode.templates import TemplateFailed, render, variables_in
 from dcf.errors import InputError, suggestion
 from dcf.files.digest import digest
-from dcf.protocol.templates import TemplateFailed, render, variables_in
-from dcf.tasks.items.item_file import Row, read_rows
-from dcf.tasks.items.scorers import targets_of
-from dcf.tasks.items.settings import SCORERS, Item, ItemSet, ItemSettings, items_digest
+from dcf.scorers import scorer_of
+from dcf.scorers.base import Item
+from dcf.scorers.choice import usual_choices
+from dcf.tasks.items.item_file import holds_json, read_rows
+from dcf.tasks.items.settings import ItemSet, ItemSettings, items_digest
 
-_MOST_CHOICES = 100
-_FEWEST_LETTERS = 8
+_LIKE_A_LIST = re.compile(r"""\[\s*(["']).*\1\s*\]""", re.S)
 _PROBLEMS_SHOWN = 10
 
 
 class _Absent(Undefined):
     """A field that some items lack. A template may test for it, but not print it."""
 
-    def __init__(self, field: str) -> None:
+    def __init__(self, field: str, is_null: bool) -> None:
         super().__init__(name=field)
-        self.field = field
+        self.problem = (
+            f"the field '{field}' is null" if is_null else f"the item has no field '{field}'"
+        )
 
     def __str__(self) -> str:
-        raise UndefinedError(f"the item has no field '{self.field}'")
+        raise UndefinedError(self.problem)
 
 
 def field_variables(names: Iterable[str], fields: Mapping[str, Any]) -> dict[str, Any]:
-    values = {n: _Absent(n) if fields.get(n) is None else fields[n] for n in names}
+    values = {n: _Absent(n, n in fields) if fields.get(n) is None else fields[n] for n in names}
     return {"item": values, **values}
 
 
@@ -47,7 +51,11 @@ def load_items(
             hint = suggestion(name, names)
             raise InputError(f"{path}:{rows[0][0]}: no field is named '{name}', the {role}. {hint}")
     if settings.scorer == "choice" and not settings.choices:
-        settings = settings.model_copy(update={"choices": _choices(settings, rows, path)})
+        try:
+            choices = usual_choices([row.get(settings.target or "") for _, row in rows])
+        except ValueError as error:
+            raise InputError(f"{path}: {error}") from None
+        settings = settings.model_copy(update={"choices": choices})
     id_field = settings.id or ("id" if "id" in names else None)
     items = [(line, _item(settings, row, id_field, n)) for n, (line, row) in enumerate(rows, 1)]
     _refuse(path, _problems(settings, items, id_field))
@@ -104,19 +112,6 @@ def _label(value: Any) -> str:
     return "" if value is None else " ".join(str(int(value) if is_whole else value).split())
 
 
-def _choices(settings: ItemSettings, rows: list[Row], path: Path) -> tuple[str, ...]:
-    given = (row.get(settings.target or "") for _, row in rows)
-    each = (one for target in given for one in (target if isinstance(target, list) else [target]))
-    targets = sorted({_label(target).casefold().strip("().*") for target in each} - {""})
-    letters = [target.upper() for target in targets if target in set(string.ascii_lowercase)]
-    if len(letters) > len(targets) / 2:
-        count = max(_FEWEST_LETTERS, string.ascii_uppercase.index(letters[-1]) + 1)
-        return tuple(string.ascii_uppercase[:count])
-    if not 0 < len(targets) <= _MOST_CHOICES:
-        raise InputError(f"{path}: its targets are no set of options. List them as `task.choices`.")
-    return tuple(targets)
-
-
 def _problems(
     settings: ItemSettings, items: list[tuple[int, Item]], id_field: str | None
 ) -> Iterator[tuple[int, str]]:
@@ -129,18 +124,35 @@ def _problems(
         if item.cluster == "":
             yield line, f"the cluster, {settings.cluster}, is missing."
         if settings.target and item.target in (None, ""):
-            yield line, f"the target, {settings.target}, is missing."
-        elif settings.scorer in SCORERS and settings.scorer != "judge":
+            yield line, f"the target, {settings.target}, is null, empty or missing."
+
+
+def target_problems(task: ItemSet, path: Path, items: Sequence[tuple[int, Item]]) -> list[str]:
+    """The targets that the scorer cannot read whole."""
+    scorer = scorer_of(task)
+    # A CSV cell cannot say whether it holds a list, or text that looks like one.
+    is_untyped = not holds_json(path) and task.scorer in ("exact", "contains")
+
+    def problems() -> Iterator[tuple[int, str]]:
+        for line, item in items:
             try:
-                targets_of(settings, item.target)
+                if is_untyped and _LIKE_A_LIST.fullmatch(str(item.target)):
+                    raise ValueError(
+                        f"{item.target:.60} could be a list of right answers, or one text. "
+                        "Save the items as JSON Lines, where the two differ"
+                    )
+                scorer.targets(item)
             except ValueError as error:
-                yield line, f"in the target, {settings.target}, {error}."
+                yield line, f"in the target, {task.target}, {error}."
+
+    return _listed(path, problems())
 
 
 def _refuse(path: Path, problems: Iterator[tuple[int, str]]) -> None:
-    shown = [
-        f"{path}:{line}: {text}"
-        for _, (line, text) in zip(range(_PROBLEMS_SHOWN), problems, strict=False)
-    ]
-    if shown:
-        raise InputError("\n".join([*shown, *(["... and more."] if next(problems, None) else [])]))
+    if lines := _listed(path, problems):
+        raise InputError("\n".join(lines))
+
+
+def _listed(path: Path, problems: Iterator[tuple[int, str]]) -> list[str]:
+    shown = [f"{path}:{line}: {text}" for line, text in islice(problems, _PROBLEMS_SHOWN)]
+    return [*shown, *(["... and more."] if next(problems, None) else [])]

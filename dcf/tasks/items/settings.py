@@ -1,39 +1,17 @@
-"""A protocol's `task`, and the items that it names."""
+"""The items' part of a protocol, and of a run."""
 
-import re
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from dcf.errors import suggestion
+from dcf.episode.messages import Json
 from dcf.files.digest import digest
-from dcf.files.spec import Count, Frozen, Integer, Number, OneOrMany, Pattern, Spec
-
-SCORERS = ("exact", "contains", "choice", "number", "judge")
-COMPARABLE = ("exact", "choice", "number")
-"""The scorers that read an answer which two replies can share."""
-SCORER = "scorer"
-"""The extension under which a user's scorer is hashed and loaded."""
-
-
-class Item(Frozen):
-    id: str
-    fields: dict[str, Any]
-    """All but the target."""
-    target: Any = None
-    cluster: str | None = None
-
-
-def items_digest(items: Sequence[Item]) -> str:
-    return digest([[item.id, item.fields, item.target, item.cluster] for item in items])
-
-
-def _scorer(name: str) -> str:
-    if name not in SCORERS and not re.fullmatch(r".+\.py:\w+", name):
-        hint = suggestion(name, SCORERS)
-        raise ValueError(f"no scorer is named '{name}'. {hint} Your own is `file.py:function`.")
-    return name
+from dcf.files.spec import Count, Integer, Number, OneOrMany, Pattern, Spec
+from dcf.protocol.kinds import Materials, Setup
+from dcf.protocol.schema import Protocol
+from dcf.scorers.base import Item
+from dcf.scorers.function import SCORER
 
 
 def _ascending(ends: tuple[float, float]) -> tuple[float, float]:
@@ -52,8 +30,8 @@ class ItemSettings(Spec):
     system: str = ""
     target: str | None = None
     """The field that holds the right answer. No prompt, stage or agent can reach it."""
-    scorer: Annotated[str, AfterValidator(_scorer)]
-    """exact, contains, choice, number, judge, or file.py:function."""
+    scorer: str
+    """exact, contains, choice, number, math, judge, or file.py:function."""
     id: str | None = None
     """The field that names an item: `id` if there is one, and else its position."""
     cluster: str | None = None
@@ -67,7 +45,7 @@ class ItemSettings(Spec):
     seed: Integer | None = None
     """Of that draw. The protocol's seed, if left out."""
     choices: Annotated[tuple[str, ...], Field(max_length=100), OneOrMany] = ()
-    """For `choice`: the options. By default, letters or the file's distinct targets."""
+    """For `choice`: the options, or the field that holds each item's own."""
     judge: str | None = None
     """For `judge`: the model. By default the run's own."""
     rubric: str = ""
@@ -92,3 +70,47 @@ class ItemSet(ItemSettings):
     sha256: str
     """Of the items that are played. The file's name is no part of the hash."""
     field_names: tuple[str, ...]
+
+
+class ItemSetup(Setup):
+    task: ItemSet
+    unhashed: ClassVar[Json] = {"task": {"items"}}
+
+    def unseeded(self) -> Self:
+        # Which items a sample holds follows from the seed, so their file stands for them.
+        return self._with(
+            seed=None, sha256=self.task.items if self.task.sample else self.task.sha256
+        )
+
+    def drawn_by(self, seed: int) -> Self:
+        return self._with(seed=seed) if self.task.seed is None else self
+
+    def _with(self, **changes: Any) -> Self:
+        return self.model_copy(update={"task": self.task.model_copy(update=changes)})
+
+
+class ItemMaterials(Materials):
+    items: tuple[Item, ...] = ()
+    scorer_imports: dict[str, str] | None = None
+    """The SHA-256 of each file that a user's scorer imports from its own folder."""
+
+    def damage(self, protocol: Protocol, thorough: bool) -> str | None:
+        is_whole = settings_of(protocol).sha256 == items_digest(self.items)
+        return None if is_whole else "the stored items do not match their hash."
+
+    def scorer_code(self, protocol: Protocol) -> dict[str, str]:
+        own = {SCORER: code.sha256} if (code := protocol.extensions.get(SCORER)) else {}
+        imports = self.scorer_imports
+        return own if imports is None else own | {"what the scorer imports": digest(imports)}
+
+    def scoring_model(self, protocol: Protocol) -> str | None:
+        return settings_of(protocol).judge
+
+
+def items_digest(items: Sequence[Item]) -> str:
+    return digest([[item.id, item.fields, item.target, item.cluster] for item in items])
+
+
+def settings_of(protocol: Protocol) -> ItemSet:
+    assert isinstance(protocol.setup, ItemSetup)
+    return protocol.setup.task

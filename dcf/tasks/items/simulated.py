@@ -3,43 +3,37 @@
 import random
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 
 from dcf.episode.messages import Cue, Reply, Request
 from dcf.errors import InputError, suggestion
-from dcf.tasks.items.scorers import answer_of, is_right, targets_of
-from dcf.tasks.items.settings import COMPARABLE, Item, ItemSet
+from dcf.scorers.base import Item, Scorer
 
 _ACCURACIES = {"sim/noisy": 0.6, "sim/optimal": 1.0, "sim/random": 0.25}
 _WRONG_ANSWERS = 3
 
 
-def other_answer(settings: ItemSet, number: int) -> str:
-    if settings.scorer == "choice":
-        return settings.choices[number % len(settings.choices)]
-    return str(900_001 + number)
-
-
-def stating(settings: ItemSet, answer: str) -> str | None:
+def stating(scorer: Scorer, item: Item, answer: str) -> str | None:
     """A reply that gives this answer, or None if the `answer` pattern is too intricate."""
-    if not settings.answer:
+    if not (pattern := scorer.settings.answer):
         return answer
-    text = re.sub(r"\(\?[a-z]+\)|\\[AZb]|(?<![\\\[])\^|(?<!\\)\$", "", settings.answer)
+    text = re.sub(r"\(\?[a-z]+\)|\\[AZb]|(?<![\\\[])\^|(?<!\\)\$", "", pattern)
     text = re.sub(r"(?<!\\)\((?!\?:)(?:\\.|\[[^]]*\]|\([^()]*\)|[^()])*\)", "\0", text, count=1)
     text = re.sub(r"\(\?:([^|)]*)[^)]*\)\??|\[(.)[^]]*\][*+?]?", r"\1\2", text)
     text = re.sub(r"\\s[*+?]?", " ", text).replace("\\n", "\n")
     text = re.sub(r"\\(.)[*+?]?|[.][*+]\??|[*+?]", r"\1", text).replace("\0", answer)
-    return next((each for each in (text, answer) if answer_of(settings, each)), None)
+    return next((each for each in (text, answer) if scorer.read(each, item).answer), None)
 
 
 class SimulatedAgent:
-    def __init__(self, name: str, settings: ItemSet, items: Sequence[Item]) -> None:
+    def __init__(self, name: str, scorer: Scorer, items: Sequence[Item]) -> None:
         if name not in _ACCURACIES:
             hint = suggestion(name, _ACCURACIES)
             raise InputError(f"On items, no simulated agent is named '{name}'. {hint}")
         self._accuracy = _ACCURACIES[name]
-        self._settings = settings
+        self._scorer = scorer
         self._items = {item.id: item for item in items}
-        if stating(settings, self._right(items[0])) is None:
+        if stating(scorer, items[0], self._right(items[0])[0]) is None:
             raise InputError(
                 "A simulated agent cannot write a reply that fits this `answer` pattern. "
                 "Use a real model, or a simpler pattern such as 'Answer: (.*)'."
@@ -48,12 +42,12 @@ class SimulatedAgent:
     def reply(self, request: Request, seed: int) -> Reply:
         cue, dice = request.cue, random.Random(seed)
         assert cue
-        if cue.view is None:
-            item, answer = cue.about
-            return Reply(text=f"Score: {self._settings.range[self._is_right(item, answer)]:g}")
+        if cue.graded:
+            is_right = self._is_right(*cue.graded)
+            return Reply(text=f"Score: {self._scorer.settings.range[is_right]:g}")
         if request.invalidity:
-            answer = self._answer(cue, dice)
-            return Reply(text=stating(self._settings, answer) or "" if answer else "")
+            answer, own = self._answer(cue, dice), self._items[cue.view.id]
+            return Reply(text=stating(self._scorer, own, answer) or "" if answer else "")
         if not cue.about:
             return Reply(text="Check each step.")
         right = [n for n, each in enumerate(cue.about) if self._is_right(cue.view.id, each.answer)]
@@ -75,16 +69,15 @@ class SimulatedAgent:
             if not (ends_right := any(dice.random() < chance for chance in chances)):
                 kept: str | None = cue.provisional.answer
                 return kept
-        others = (other_answer(self._settings, n) for n in range(_WRONG_ANSWERS + 1))
+        others = (self._scorer.made_up_answer(item, n) for n in range(_WRONG_ANSWERS + 1))
         wrong = [each for each in others if not self._is_right(item.id, each)] or ["?"]
-        return self._right(item) if ends_right else dice.choice(wrong[:_WRONG_ANSWERS])
+        return self._right(item)[0] if ends_right else dice.choice(wrong[:_WRONG_ANSWERS])
 
-    def _right(self, item: Item) -> str:
-        if self._settings.scorer in (*COMPARABLE, "contains"):
-            return targets_of(self._settings, item.target)[0]
-        return "42" if item.target is None else str(item.target).strip()
+    def _right(self, item: Item) -> list[str]:
+        # A run under older rules may hold a target that is refused today.
+        with suppress(ValueError):
+            return self._scorer.targets(item)
+        return [str(item.target)]
 
     def _is_right(self, item: str, answer: str | None) -> bool:
-        if answer and self._settings.scorer in (*COMPARABLE, "contains"):
-            return is_right(self._settings, answer, self._items[item].target)
-        return answer == self._right(self._items[item])
+        return answer in self._right(self._items[item])

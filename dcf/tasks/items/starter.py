@@ -13,6 +13,7 @@ _OPTIONS = tuple("ABCDEFGHIJ")
 _ENDINGS = {
     "number": "End with the number alone.",
     "choice": "End with the letter of your choice.",
+    "math": "End with the answer in \\boxed{}.",
     "exact": 'End with "Answer: " and the answer alone.',
 }
 
@@ -30,8 +31,10 @@ def task_lines(path: Path, reference: str) -> tuple[str, str]:
     scorer = "exact"
     if all(re.fullmatch(r"(?s)(.*####\s*)?[-+−$€£ ]*[\d.][\d,./]*%?", text) for text in targets):
         scorer = "number"
-    elif all(re.fullmatch(r"\(?[A-Ja-j]\)?", text) for text in targets):
+    elif all(re.fullmatch(r"\(?[A-Ja-j1-9]\)?", text) for text in targets):
         scorer = "choice"
+    elif any(re.search(r"\\(?:d?frac|sqrt|boxed|pi)\b", text) for text in targets):
+        scorer = "math"
     prompt = [_variable(question), *(f"{n}. {_variable(n)}" for n in _OPTIONS if n in others)]
     if isinstance(rows[0].get("choices"), list):
         letter = "{{ 'ABCDEFGHIJ'[loop.index0] }}"

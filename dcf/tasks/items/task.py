@@ -1,39 +1,40 @@
 """Items as a task. Only its scoring, and its simulated agent, know the targets."""
 
-import asyncio
 from collections.abc import Callable, Sequence
-from functools import cached_property
-from itertools import count
+from functools import cached_property, partial
 from statistics import fmean
-from typing import Any
 from urllib.parse import quote
 
-from dcf.episode.calls import Work
-from dcf.episode.conversation import Conversation
-from dcf.episode.messages import PLACEHOLDER, Cue, Reply, Request, as_messages
+from dcf.episode.conversation import Conversation, Proposal
+from dcf.episode.messages import PLACEHOLDER, Reply, Request
 from dcf.episode.records import Case, Slot, Trajectory
-from dcf.episode.seams import Length, Player
-from dcf.episode.user_code import MEND, CodeFailed, call_user_code
-from dcf.errors import RunStopped
-from dcf.files.digest import digest
-from dcf.protocol.sampling import Sampling
-from dcf.protocol.schema import Protocol, Simulated
-from dcf.protocol.templates import render
+from dcf.episode.sampling import Sampling
+from dcf.episode.simulated import SIMULATED_PREFIX
+from dcf.episode.task import Length, Player, Task
+from dcf.episode.templates import render
+from dcf.errors import InputError
+from dcf.protocol.schema import Protocol
+from dcf.scorers import scorer_of
+from dcf.scorers.base import Item, Scoring
+from dcf.store.manifest import Manifest
 from dcf.tasks.items.item_set import field_variables
-from dcf.tasks.items.scorers import Submission, grade_of, is_right, run_scorer
 from dcf.tasks.items.script import Answer, ItemScript, ItemView
-from dcf.tasks.items.settings import SCORER, SCORERS, Item, ItemSet
-from dcf.tasks.items.simulated import SimulatedAgent, other_answer, stating
-
-_JUDGE_TRIES = 3
+from dcf.tasks.items.settings import settings_of
+from dcf.tasks.items.simulated import SimulatedAgent, stating
 
 
 class ItemTrajectory(Trajectory):
     item: str
     answer: str | None = None
     """None where the reply held none."""
+    guessed: bool = False
+    """The reply stated no answer, and the last possible one was taken."""
     scores: tuple[float, ...] = ()
     """Of the proposal that each stage was given."""
+
+    @property
+    def reading(self) -> str:
+        return "missing" if self.answer is None else "guessed" if self.guessed else "stated"
 
     @property
     def case(self) -> Case:
@@ -45,21 +46,23 @@ def case_of(item: str) -> Case:
     return (quote(item, safe=""),)
 
 
-class ItemTask:
-    trajectory_type: type[Trajectory] = ItemTrajectory
+class ItemTask(Task):
+    trajectory_type = ItemTrajectory
 
-    def __init__(self, protocol: Protocol, settings: ItemSet, items: Sequence[Item]) -> None:
+    def __init__(self, protocol: Protocol, items: Sequence[Item], reading_rules: int) -> None:
+        self.settings = settings = settings_of(protocol)
+        self.items = items
         self._protocol = protocol
-        self._settings = settings
-        self._items = items
+        self._by_id = {item.id: item for item in items}
+        self._scorer = scorer_of(settings, reading_rules)
         self._scripts = {
-            name: ItemScript(settings, condition, protocol.prompts)
+            name: ItemScript(settings, condition, protocol.templates, self._by_id, reading_rules)
             for name, condition in protocol.conditions.items()
         }
 
     @cached_property
     def _by_case(self) -> dict[Case, Item]:
-        return {case_of(item.id): item for item in self._items}
+        return {case_of(item.id): item for item in self.items}
 
     @property
     def cases(self) -> Sequence[Case]:
@@ -67,7 +70,7 @@ class ItemTask:
 
     @property
     def units(self) -> int:
-        return len(self._items)
+        return len(self.items)
 
     def script(self, slot: Slot) -> ItemScript:
         return self._scripts[slot.condition]
@@ -75,21 +78,44 @@ class ItemTask:
     async def play(self, slot: Slot, player: Player) -> Trajectory:
         item, script = self._by_case[slot.case], self.script(slot)
         view = self._view(item)
-        final, given = await player.decide(Conversation(script.opening(view), view))
+        scored: list[tuple[Answer, float]] = []
+
+        async def score(proposal: Proposal) -> None:
+            """At once, since a user's scorer may look at what the next stage changes."""
+            if answer := proposal.decision:
+                kept = scored and self._keeps_score(scored[-1][0], answer)
+                occasion = f"{slot.block}.{slot.condition}.{len(scored) + 1}"
+                scored.append(
+                    (
+                        answer,
+                        scored[-1][1]
+                        if kept
+                        else await self._score(view, answer, occasion, script, player),
+                    )
+                )
+
+        final, given = await player.decide(Conversation(script.opening(view), view), score)
+        await score(final)
         # A plan comes before any draft, so it is given the draft that it leads to.
-        answers = [each.decision for each in (*given, final) if each.decision]
-        answers = [answers[0]] * (len(given) + 1 - len(answers)) + answers
-        scores = [await self._score(item, view, answer, script, player) for answer in answers]
+        scores = [scored[0][1]] * (len(given) + 1 - len(scored)) + [each for _, each in scored]
         return ItemTrajectory(
             **player.record(),
             item=item.id,
             answer=final.decision.answer,
+            guessed=final.decision.guessed,
             utility=scores[-1],
             scores=tuple(scores[:-1]),
         )
 
-    def check(self) -> None:
-        """Every item was checked as its file was read."""
+    def check(self, model: str) -> None:
+        if self.settings.scorer == "judge":
+            judge = model if self.settings.judge in (None, "self") else str(self.settings.judge)
+            actors = [condition.model or model for condition in self._protocol.conditions.values()]
+            is_real = [name and not name.startswith(SIMULATED_PREFIX) for name in actors]
+            if judge.startswith(SIMULATED_PREFIX) and any(is_real):
+                raise InputError(
+                    f"{judge} cannot judge real answers. Name a model as `task.judge`."
+                )
 
     def rehearsal_case(self, length: Length) -> Case:
         sizes = {case: len(str(item.fields)) for case, item in self._by_case.items()}
@@ -98,86 +124,44 @@ class ItemTask:
         return min(sizes, key=lambda case: abs(sizes[case] - aim))
 
     def rehearsed(self, request: Request, length: Length, variant: int) -> Reply:
-        if request.cue and request.cue.view is None:
-            return Reply(text=f"Score: {self._settings.range[1]}")
-        stated = stating(self._settings, other_answer(self._settings, variant))
+        if request.cue and request.cue.graded:
+            return Reply(text=f"Score: {self.settings.range[1]}")
+        assert request.cue
+        item = self._by_id[request.cue.view.id]
+        stated = stating(self._scorer, item, self._scorer.made_up_answer(item, variant))
         return Reply(text=f"{PLACEHOLDER}\n{stated or variant}")
 
     def simulated(self, name: str) -> Callable[[Request, int], Reply]:
-        return SimulatedAgent(name, self._settings, self._items).reply
+        return SimulatedAgent(name, self._scorer, self.items).reply
 
     def _view(self, item: Item) -> ItemView:
-        variables = field_variables(self._settings.field_names, item.fields)
+        variables = field_variables(self.settings.field_names, item.fields)
         return ItemView(
-            item.id, item.fields, render(self._settings.prompt, "task.prompt", variables)
+            item.id, item.fields, render(self.settings.prompt, "task.prompt", variables)
         )
+
+    def _keeps_score(self, before: Answer, after: Answer) -> bool:
+        if before.answer is None or after.answer is None:
+            return False
+        return before is after or self._scorer.keeps_score(before.answer, after.answer)
 
     async def _score(
-        self, item: Item, view: ItemView, given: Answer, script: ItemScript, player: Player
+        self, view: ItemView, given: Answer, occasion: str, script: ItemScript, player: Player
     ) -> float:
-        settings = self._settings
         if given.answer is None:
-            return settings.range[0]
-        if settings.scorer == "judge":
-            return await self._judged(item, view, given.answer, script, player)
-        if settings.scorer in SCORERS:
-            return settings.range[is_right(settings, given.answer, item.target)]
-        whole = item.fields | ({settings.target: item.target} if settings.target else {})
-        submission = Submission(given.reply, given.answer, item.target, whole)
-
-        async def run(scorer: Any, seconds: float | None) -> Reply:
-            name, clock = f"The scorer {settings.scorer}", asyncio.timeout(seconds)
-            try:
-                score = await call_user_code(
-                    name, clock, run_scorer, scorer, submission, settings.range
-                )
-            except CodeFailed as failure:
-                raise CodeFailed(f"{failure}\nIt was scoring item '{item.id}'. {MEND}") from None
-            return Reply(carried={"score": score})
-
-        work = Work(SCORER, {"reply": given.reply}, run)
-        reply, _ = await player.score(_place(item, given.reply, 1), work)
-        return float(reply.carried.get("score", settings.range[0]))
-
-    async def _judged(
-        self, item: Item, view: ItemView, answer: str, script: ItemScript, player: Player
-    ) -> float:
-        settings = self._settings
-        known = {"target": item.target, "low": settings.range[0], "high": settings.range[1]}
-        variables = (
-            script.variables(view, None) | known | {settings.target or "target": item.target}
-        )
-        known |= {"rubric": render(settings.rubric, "task.rubric", variables), "submitted": answer}
-        turns = [("system", "grader_system"), ("user", "grader_request")]
-        messages = as_messages(
-            [{"role": r, "content": script.say(n, view, **known)} for r, n in turns]
-        )
-
-        def grade(reply: Reply) -> float | None:
-            return (
-                grade_of(script.free_text(reply), settings.range)
-                if reply.finish == "stop"
-                else None
-            )
-
-        request = Request(
-            tuple(messages),
+            return self.settings.range[0]
+        place = f"score:{case_of(view.id)[0]}/"
+        scoring = Scoring(
+            self._by_id[view.id],
+            given.reply,
+            given.answer,
+            occasion,
+            lambda key, content: player.score(place + key, content),
+            script.variables(view, None),
+            partial(script.say, view=view),
             self._judge_sampling,
-            None if settings.judge == "self" else settings.judge,
-            cue=Cue(None, Simulated(), about=(item.id, answer)),
-            invalidity=lambda reply: "malformed" if grade(reply) is None else None,
         )
-        failures = 0
-        for number in count(1):
-            reply, is_new = await player.score(_place(item, answer, number), request)
-            if (score := grade(reply)) is not None:
-                return score
-            if (failures := failures + is_new) == _JUDGE_TRIES:
-                break
-        raise RunStopped(
-            f"The judge gave no score for item '{item.id}' in {_JUDGE_TRIES} tries, which is not "
-            f"the answer's fault. Resuming asks it again. It last said: {reply.text[-200:]!r}"
-        )
+        return await self._scorer.score(scoring)
 
     @cached_property
     def _judge_sampling(self) -> Sampling:
@@ -187,6 +171,7 @@ class ItemTask:
         )
 
 
-def _place(item: Item, text: str, number: int) -> str:
-    """The same text for the same item is scored once, whichever episode gives it."""
-    return f"score:{case_of(item.id)[0]}/{digest(text)[:16]}.{number}"
+def items_of(manifest: Manifest) -> ItemTask:
+    task = manifest.task()
+    assert isinstance(task, ItemTask)
+    return task

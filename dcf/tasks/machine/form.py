@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from dcf.episode.aids import ToolCard
 from dcf.episode.messages import Json
-from dcf.protocol.schema import PREDICT, Condition, Protocol, ReplyLimits
-from dcf.tasks.machine.extensions import ToolCard
+from dcf.protocol.schema import Condition, Protocol, ReplyLimits
+from dcf.tasks.machine.settings import PREDICT
 from dcf.tasks.machine.trajectory import ACT, TEST
 from dcf.tasks.machine.view import View
 

@@ -7,11 +7,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from dcf.episode.messages import Cause, Json, Reply
-from dcf.episode.nearly_json import Found, find_decisions, is_one_object, mended_call
-from dcf.episode.strict_json import Conflicting, call_object, decision_objects, is_padded_object
 from dcf.episode.thinking import separate
 from dcf.files.text import well_formed
 from dcf.tasks.machine.form import Form
+from dcf.tasks.machine.nearly_json import Found, find_decisions, is_one_object, mended_call
+from dcf.tasks.machine.strict_json import (
+    Conflicting,
+    call_object,
+    decision_objects,
+    is_padded_object,
+)
 from dcf.tasks.machine.trajectory import ACT, TEST, Decision
 from dcf.tasks.machine.view import View
 

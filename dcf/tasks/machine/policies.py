@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from dcf.protocol.schema import Simulated
+from dcf.episode.simulated import Simulated
 from dcf.tasks.machine.baselines import likeliest_action, robust_action
 from dcf.tasks.machine.solver import Position, Solver, first_best
 

@@ -5,26 +5,27 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from dcf.episode.aids import ToolCard
 from dcf.episode.conversation import Reading
+from dcf.episode.expression_values import loose
 from dcf.episode.messages import Cue, Json, Message, Reply, Request
-from dcf.episode.seams import Consult
-from dcf.episode.strict_json import call_object
+from dcf.episode.task import Consult, Script
+from dcf.episode.templates import render, variables_in
 from dcf.episode.thinking import separate
-from dcf.protocol.loose import loose
-from dcf.protocol.schema import PREDICT, Condition, Protocol, ReplyLimits
-from dcf.protocol.templates import render, variables_of
+from dcf.protocol.schema import Condition, Protocol, ReplyLimits
 from dcf.tasks.machine.aids import AID_VARIABLES
 from dcf.tasks.machine.environment import Machine
-from dcf.tasks.machine.extensions import ToolCard
 from dcf.tasks.machine.form import Form
 from dcf.tasks.machine.parser import Rejection, read_reply
+from dcf.tasks.machine.settings import PREDICT
+from dcf.tasks.machine.strict_json import call_object
 from dcf.tasks.machine.trajectory import Decision, Step
 from dcf.tasks.machine.view import View
 
 _NO_LIMITS = ReplyLimits()
 
 
-class MachineScript:
+class MachineScript(Script):
     def __init__(
         self,
         protocol: Protocol,
@@ -33,6 +34,7 @@ class MachineScript:
         cards: Mapping[str, ToolCard],
         reading_rules: int,
     ) -> None:
+        super().__init__(protocol.templates, condition.sampling)
         self.machine = machine
         self._reading_rules = reading_rules
         self.ends_in_review = any(e.review for e in list(condition.named_stages.values())[-1:])
@@ -40,7 +42,6 @@ class MachineScript:
         self.retries = protocol.budgets.retries
         self.form = Form.of(protocol, condition, cards)
         self._replies = protocol.replies
-        self._templates = protocol.prompts
         self._cards = {name.upper(): card for name, card in cards.items()}
         # Plain data only: a template can reach no method of ours through it.
         self._variables = _machine_variables(machine) | {
@@ -50,15 +51,13 @@ class MachineScript:
             "max_tool_uses": protocol.budgets.tool_uses,
         }
 
-    def say(
-        self, name: str, view: View | None = None, decision: Decision | None = None, **own: Any
-    ) -> str:
-        wanted = variables_of(name)
+    def fill(self, source: str, name: str, view: Any, decision: Any, own: Json) -> str:
+        wanted = variables_in(source)
         if "rules" in wanted:
-            own["rules"] = self._rules
+            own = own | {"rules": self._rules}
         if view and "case" in wanted:
-            own["case"] = self.say("case", View(view.machine, view.configuration))
-        return render(self._templates[name], name, self.variables(view, decision) | own)
+            own = own | {"case": self.say("case", View(view.machine, view.configuration))}
+        return super().fill(source, name, view, decision, own)
 
     def variables(self, view: View | None, decision: Decision | None) -> Json:
         variables = dict(self._variables)
@@ -93,14 +92,11 @@ class MachineScript:
     def request(self, messages: tuple[Message, ...], cue: Cue) -> Request:
         view = cue.view
         tools = tuple(tool for tool in self.form.tools if self.form.within_budget(tool, view))
-        return Request(
-            messages,
-            self.condition.sampling,
+        return replace(
+            super().request(messages, replace(cue, tools=tools)),
             schema=self.form.schema(view) if self._replies == "json" else None,
             functions=self.form.functions(view, self._kinds) if self._replies == "tools" else (),
             limited=self.condition.reply_limits != _NO_LIMITS,
-            cue=replace(cue, tools=tools),
-            invalidity=lambda reply: self.read(reply, view).cause,
         )
 
     def read(self, reply: Reply, view: View) -> Reading:

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from functools import lru_cache, partial
 
 from dcf.episode.messages import Cue, Json, Reply, Request, ToolCall
+from dcf.episode.simulated import SIMULATED_PREFIX
 from dcf.errors import InputError, suggestion
-from dcf.protocol.schema import SIMULATED_PREFIX, Protocol
+from dcf.protocol.schema import Protocol
 from dcf.tasks.machine.experiments import cheapest_experiments
 from dcf.tasks.machine.grading import decision_value
 from dcf.tasks.machine.policies import POLICIES, Move, chances

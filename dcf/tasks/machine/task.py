@@ -1,64 +1,58 @@
 """The machine as a task. `play` alone knows the world."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
 from dcf.episode.conversation import Conversation, Proposal
 from dcf.episode.messages import PLACEHOLDER, Reply, Request
 from dcf.episode.records import Case, Slot, Trajectory
-from dcf.episode.seams import Length, Player
+from dcf.episode.task import Length, Player, Task
 from dcf.protocol.schema import Protocol
-from dcf.protocol.templates import ERRORS
+from dcf.store.manifest import Manifest
+from dcf.tasks.machine.checks import ERRORS
 from dcf.tasks.machine.environment import Environment
-from dcf.tasks.machine.extensions import ToolCard
 from dcf.tasks.machine.parser import Rejection
 from dcf.tasks.machine.script import MachineScript
+from dcf.tasks.machine.settings import MachineMaterials, setup_of
 from dcf.tasks.machine.simulated import SimulatedAgent
 from dcf.tasks.machine.trajectory import ACT, TEST, MachineTrajectory, Reviewed, Step
 from dcf.tasks.machine.view import View
 
 
-class MachineTask:
-    trajectory_type: type[Trajectory] = MachineTrajectory
+class MachineTask(Task):
+    trajectory_type = MachineTrajectory
 
-    def __init__(
-        self,
-        protocol: Protocol,
-        environment: Callable[[int], Environment],
-        cards: Mapping[str, ToolCard],
-        reading_rules: int,
-    ) -> None:
+    def __init__(self, protocol: Protocol, materials: MachineMaterials, reading_rules: int) -> None:
+        self.setup = setup_of(protocol)
+        self.materials = materials
         self._protocol = protocol
-        self._environment = environment
-        self._cards = cards
         self._reading_rules = reading_rules
         self._scripts: dict[tuple[int, str], MachineScript] = {}
 
+    def environment(self, block: int) -> Environment:
+        return self.setup.environment or self.materials.environments[block - 1]
+
     @cached_property
     def cases(self) -> Sequence[Case]:
-        return list(self._environment(1).units())
-
-    @property
-    def units(self) -> int:
-        return len(self.cases)
+        return list(self.environment(1).units())
 
     def script(self, slot: Slot) -> MachineScript:
-        key = (slot.block if self._protocol.generator else 1, slot.condition)
+        key = (slot.block if self.setup.generator else 1, slot.condition)
         if key not in self._scripts:
             self._scripts[key] = MachineScript(
                 self._protocol,
                 self._protocol.conditions[slot.condition],
-                self._environment(slot.block).machine(),
-                self._cards,
+                self.environment(slot.block).machine(),
+                self.materials.cards,
                 self._reading_rules,
             )
         return self._scripts[key]
 
     async def play(self, slot: Slot, player: Player) -> Trajectory:
         script, (name, world) = self.script(slot), slot.case
-        configuration = self._environment(slot.block).configurations[name]
+        configuration = self.environment(slot.block).configurations[name]
         view = View(script.machine, configuration)
         conversation, action = Conversation(script.opening(view), view), None
         while True:
@@ -89,16 +83,13 @@ class MachineTask:
             utility=payoff - view.spent,
         )
 
-    def check(self) -> None:
+    def check(self, model: str) -> None:
         for name, condition in self._protocol.conditions.items():
             script = self.script(Slot(1, self.cases[0], name))
             for error in (*ERRORS, *(["no_tool_uses"] if condition.tools else [])):
                 script.complaint(Rejection("malformed", error, "kind", (TEST, ACT)))
             if condition.reviews:
                 script.say("review_failed")
-
-    def rehearsal_case(self, length: Length) -> Case:
-        return self.cases[0]
 
     def rehearsed(self, request: Request, length: Length, variant: int) -> Reply:
         assert request.cue
@@ -121,6 +112,12 @@ class MachineTask:
 
     def simulated(self, name: str) -> Callable[[Request, int], Reply]:
         return SimulatedAgent(name, self._protocol).reply
+
+
+def machine_of(manifest: Manifest) -> MachineTask:
+    task = manifest.task()
+    assert isinstance(task, MachineTask)
+    return task
 
 
 def _first_review(player: Player, given: list[Proposal], final: Proposal) -> Reviewed | None:

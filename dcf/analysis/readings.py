@@ -1,0 +1,134 @@
+"""How a run's answers were read and scored, and when that could bend its result."""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from dcf.analysis.results import ContrastResult, Readings
+from dcf.episode.messages import READING_RULES
+from dcf.episode.records import Trajectory
+from dcf.episode.thinking import separate
+from dcf.scorers import SCORERS, scorer_of
+from dcf.scorers.base import Item, Scorer
+from dcf.scorers.judge import JudgeScorer
+from dcf.store.folder import Run
+from dcf.tasks.items.task import ItemTrajectory
+
+
+def readings_of(trajectories: Sequence[ItemTrajectory], run: Run) -> Readings | None:
+    """None under the older rules, which took the last answer whether it was stated or not."""
+    counts = Counter(each.reading for each in trajectories)
+    readings = Readings(**{name: counts[name] for name in Readings.model_fields})
+    return readings if run.manifest.reading_rules > 2 else None
+
+
+def final_replies(run: Run, trajectories: Sequence[Trajectory]) -> Iterator[str]:
+    """The last reply that gives each episode's answer."""
+    task, items = (
+        getattr(run.manifest.protocol.setup, "task", None),
+        {item.id: item for item in getattr(run.manifest.materials, "items", ())},
+    )
+    assert task
+    scorer = scorer_of(task, run.manifest.reading_rules)
+    for each in trajectories:
+        assert isinstance(each, ItemTrajectory)
+        texts = [*reversed(_replies(each, run).values()), ""]
+        giving = (t for t in texts if scorer.read(t, items[each.item]).answer == each.answer)
+        yield next(giving, texts[0])
+
+
+def doubt_about_reading(
+    result: ContrastResult, trajectories: Sequence[ItemTrajectory], run: Run
+) -> str | None:
+    """A warning, if the conditions differ in unclear answers by enough to change the verdict."""
+    task, interval = getattr(run.manifest.protocol.setup, "task", None), result.intervals.calibrated
+    if not (task and interval and result.metric in ("score", "net_score")):
+        return None
+    (low, high), episodes = task.range, len(trajectories) / len(run.manifest.protocol.conditions)
+    unclear = [t for t in trajectories if t.condition in result.weights and _is_unclear(t)]
+    gap = abs(sum(result.weights[t.condition] for t in unclear)) * (high - low)
+    # Read otherwise, each could have had the lowest score or the highest.
+    moves = [
+        sorted(result.weights[t.condition] * (end - t.utility) for end in task.range)
+        for t in unclear
+    ]
+    down, up = (min(gap, abs(sum(move[side] for move in moves))) / episodes for side in (0, 1))
+
+    def finding(shift: float) -> tuple[bool, ...]:
+        lower, upper = (end + shift for end in interval)
+        margin = run.manifest.protocol.margin or 0
+        return lower > 0, upper < 0, -margin < lower and upper < margin
+
+    if finding(-down) == finding(0) == finding(up):
+        return None
+    counts = Counter(t.condition for t in unclear)
+    tally = ", ".join(f"{counts[name]} under {name}" for name in result.weights)
+    return (
+        f"How answers were read could explain the verdict on {result.name}. The answers that were "
+        f"guessed or missing number {tally}. List them with: "
+        f"dcf show {shlex.quote(str(run.folder))} "
+        f"{'--reading guessed ' * (run.manifest.reading_rules > 2)}--reading missing"
+    )
+
+
+def scoring_warnings(trajectories: Sequence[ItemTrajectory], run: Run) -> Iterator[str]:
+    manifest, task = run.manifest, getattr(run.manifest.protocol.setup, "task", None)
+    assert task
+    if manifest.reading_rules < READING_RULES and task.scorer in SCORERS:
+        yield from _read_otherwise_today(trajectories, run)
+    rescored = [d for d in manifest.deviations if d.text.startswith("the source of scorer ")]
+    if len(rescored) > manifest.scorer_revision == 0:
+        yield "The scorer was changed during the run, and the scores mix its old and new versions."
+    if task.scorer == "judge" and any(len({*t.scores, t.utility}) > 1 for t in trajectories):
+        yield (
+            "The counts of mended and spoiled answers include the judge's noise, since an answer "
+            "that a stage rewords may be judged again. With an `answer` pattern, only what it "
+            "captures is judged, and equal answers keep their score."
+        )
+    places = {place for each in trajectories for place in each.scoring}
+    if late := sum("timed_out" in run.journal.calls[place].reply.carried for place in places):
+        yield f"{late} answers took too long to compare with their targets, and count as wrong."
+
+
+def _is_unclear(trajectory: ItemTrajectory) -> bool:
+    """A reply that was cut off, or an agent that failed, is no matter of reading."""
+    causes = {reply.cause for reply in trajectory.invalid}
+    return trajectory.guessed or (trajectory.answer is None and "no_answer" in causes)
+
+
+def _replies(trajectory: ItemTrajectory, run: Run) -> dict[str, str]:
+    """By place, the whole replies that were asked for an answer."""
+    asked = (p for n, p in enumerate(trajectory.calls, 1) if n not in trajectory.free_text)
+    replies = {place: run.journal.calls[place].reply for place in asked}
+    return {p: separate(r.text).answer for p, r in replies.items() if r.finish == "stop"}
+
+
+def _read_otherwise_today(trajectories: Sequence[ItemTrajectory], run: Run) -> Iterator[str]:
+    task, items = (
+        getattr(run.manifest.protocol.setup, "task", None),
+        {item.id: item for item in getattr(run.manifest.materials, "items", ())},
+    )
+    assert task
+    then, now = scorer_of(task, run.manifest.reading_rules), scorer_of(task)
+    if isinstance(then, JudgeScorer) and isinstance(now, JudgeScorer):
+        grades = [run.journal.calls[p].reply for p in {p for t in trajectories for p in t.scoring}]
+        touched = [then.grade(reply) != now.grade(reply) for reply in grades]
+    else:
+        replies = {
+            p: (text, items[t.item]) for t in trajectories for p, text in _replies(t, run).items()
+        }
+        touched = [_is_right(then, *each) != _is_right(now, *each) for each in replies.values()]
+    if any(touched):
+        yield (
+            f"This run keeps the reading rules that it began under. Today's rules would score "
+            f"{sum(touched):,} of its {len(touched):,} answers differently. A new run uses them."
+        )
+
+
+def _is_right(scorer: Scorer, reply: str, item: Item) -> bool | None:
+    """None where the scorer refuses the target."""
+    with suppress(ValueError):
+        answer = scorer.read(reply, item).answer
+        return answer is not None and scorer.is_right(reply, answer, item)
+    return None

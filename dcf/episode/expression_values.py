@@ -1,0 +1,51 @@
+"""Values for an expression. `level == 3` and `level == '3'` agree, and case does not matter."""
+
+from collections.abc import Callable
+from typing import Any
+
+from dcf.files.numbers import parse_number
+
+Agrees = Callable[[Any], bool]
+
+
+def loose(value: Any, agrees: Agrees | None = None) -> Any:
+    """`agrees` names further values that are equal to this one."""
+    if isinstance(value, bool) or not isinstance(value, str | int | float):
+        return value
+    made: _Loose
+    try:
+        made = _Number(parse_number(str(value)))
+    except ValueError:
+        made = _Text(value)
+    made.written, made.agrees = value, agrees
+    return made
+
+
+class _Loose:
+    written: Any
+    agrees: Agrees | None
+
+    def __eq__(self, other: object) -> bool:
+        other = loose(other) if not isinstance(other, _Loose) else other
+        pairs = ((self, other), (other, self)) if isinstance(other, _Loose) else ()
+        return self._equals(other) or any(a.agrees and a.agrees(b.written) for a, b in pairs)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def _equals(self, other: object) -> bool:
+        raise NotImplementedError
+
+
+class _Number(_Loose, float):
+    __hash__ = float.__hash__
+
+    def _equals(self, other: object) -> bool:
+        return isinstance(other, float) and float(self) == float(other)
+
+
+class _Text(_Loose, str):
+    __hash__ = str.__hash__
+
+    def _equals(self, other: object) -> bool:
+        return isinstance(other, str | bool) and self.casefold() == str(other).casefold()

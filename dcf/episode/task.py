@@ -1,0 +1,126 @@
+"""What the runner asks of a task. It knows no one task, and no one stage."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any, ClassVar, Literal, Protocol
+
+from dcf.episode.calls import Work
+from dcf.episode.conversation import Conversation, Proposal, Reading
+from dcf.episode.messages import Cue, Json, Message, Reply, Request
+from dcf.episode.records import Case, Slot, StageRun, Trajectory
+from dcf.episode.sampling import Sampling
+from dcf.episode.templates import TemplateFailed, render
+from dcf.episode.thinking import separate
+from dcf.errors import suggestion
+
+Length = Literal["shortest", "typical", "longest"]
+"""Of a rehearsal: the fewest calls; the usual ones; every budget and every retry used up."""
+
+Consult = Callable[[str, Any, Any], Awaitable[str]]
+"""A user's tool by name, given the view and the decision."""
+
+
+class Script(ABC):
+    """A task's public side under one condition: what the model is told, and what a reply means."""
+
+    retries = 0
+
+    def __init__(self, templates: Mapping[str, str], sampling: Sampling) -> None:
+        self.templates = templates
+        self.sampling = sampling
+
+    @abstractmethod
+    def read(self, reply: Reply, view: Any) -> Reading: ...
+
+    @abstractmethod
+    def variables(self, view: Any, decision: Any) -> Json:
+        """What a template may use. The stages' own wording needs `task` and `system`."""
+
+    def request(self, messages: tuple[Message, ...], cue: Cue) -> Request:
+        """The request for a decision."""
+        return Request(
+            messages, self.sampling, cue=cue, invalidity=lambda r: self.read(r, cue.view).cause
+        )
+
+    def free_text(self, reply: Reply) -> str:
+        return "" if reply.finish == "refused" else separate(reply.text).answer.strip()
+
+    def say(self, name: str, view: Any = None, decision: Any = None, **own: Any) -> str:
+        """One of the protocol's templates."""
+        if name not in self.templates:
+            raise TemplateFailed(
+                f"No template is named '{name}'. {suggestion(name, self.templates)}"
+            )
+        return self.fill(self.templates[name], name, view, decision, own)
+
+    def fill(self, source: str, name: str, view: Any, decision: Any, own: Json) -> str:
+        return render(source, name, self.variables(view, decision) | own)
+
+    def facts(self, view: Any, decision: Any) -> Json:
+        """What an expression may use."""
+        return self.variables(view, decision)
+
+    def aid(self, name: str, view: Any, decision: Any) -> str | None:
+        """A built-in aid's text, or None if the name is a user's."""
+        return None
+
+    async def use_tool(self, decision: Any, view: Any, consult: Consult) -> tuple[Any, str]:
+        """The view afterwards, and what the model is told. Only a task with tools needs it."""
+        raise NotImplementedError
+
+
+class Player(Protocol):
+    """The driver, as a task sees it. It is never told what is hidden."""
+
+    stages: list[StageRun]
+
+    async def decide(
+        self,
+        conversation: Conversation,
+        before_stage: Callable[[Proposal], Awaitable[None]] | None = None,
+    ) -> tuple[Proposal, list[Proposal]]:
+        """The proposal to execute, and the one that each of the last `stages` was given."""
+
+    async def score(self, place: str, content: Request | Work) -> tuple[Reply, bool]:
+        """A call for scoring, shared by all that name its place, and whether it is newly made."""
+
+    def record(self) -> Json:
+        """The fields that every trajectory has, but for its utility."""
+
+    def number(self, place: str) -> int:
+        """A call's number among the episode's calls."""
+
+
+class Task(ABC):
+    """The units of a block, the play of one, and its score."""
+
+    trajectory_type: ClassVar[type[Trajectory]]
+
+    @property
+    @abstractmethod
+    def cases(self) -> Sequence[Case]: ...
+
+    @abstractmethod
+    def script(self, slot: Slot) -> Script: ...
+
+    @abstractmethod
+    async def play(self, slot: Slot, player: Player) -> Trajectory: ...
+
+    @abstractmethod
+    def rehearsed(self, request: Request, length: Length, variant: int) -> Reply:
+        """A decision for a rehearsal. Different variants disagree."""
+
+    @abstractmethod
+    def simulated(self, name: str) -> Callable[[Request, int], Reply]:
+        """The simulated agent of that name, from a request and a seed to a reply."""
+
+    @property
+    def units(self) -> int:
+        return len(self.cases)
+
+    def rehearsal_case(self, length: Length) -> Case:
+        return self.cases[0]
+
+    def check(self, model: str) -> None:
+        """Raise InputError for what a rehearsal would not meet. `model` is the run's own."""
+        return None

@@ -1,0 +1,103 @@
+"""Sandboxed Jinja templates."""
+
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from typing import Any
+
+from jinja2 import StrictUndefined, Template, TemplateSyntaxError, meta, nodes
+from jinja2.environment import TemplateExpression
+from jinja2.exceptions import SecurityError, UndefinedError
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from dcf.errors import InputError
+from dcf.files.numbers import plain_number
+
+MAX_PROMPT_CHARACTERS = 200_000
+
+
+class TemplateFailed(InputError):
+    """A template could not be rendered with the values at hand."""
+
+
+class _Sandbox(ImmutableSandboxedEnvironment):
+    intercepted_binops = frozenset({"*", "**"})
+
+    def call_binop(self, context: Any, operator: str, left: Any, right: Any) -> Any:
+        if operator == "*" and all(isinstance(side, int | float) for side in (left, right)):
+            return left * right
+        raise SecurityError("powers and repetition are not allowed in a template")
+
+
+_SANDBOX = _Sandbox(undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+_SANDBOX.globals.clear()
+# A random prompt could not be replayed.
+del _SANDBOX.filters["random"]
+_SANDBOX.filters["number"] = plain_number
+_SANDBOX.filters["significant"] = lambda value, digits: f"{value:.{digits}g}"
+
+
+@lru_cache(maxsize=512)
+def _compiled(source: str) -> Template:
+    return _SANDBOX.from_string(source)
+
+
+@lru_cache(maxsize=512)
+def variables_in(source: str) -> set[str]:
+    """Raises TemplateSyntaxError or RecursionError."""
+    return meta.find_undeclared_variables(_SANDBOX.parse(source)) if "{" in source else set()
+
+
+def keys_read(source: str, variable: str) -> Iterator[str]:
+    """Those that the template spells out, as in `item.level`, `item["level"]` or `item.get`."""
+    for node in _SANDBOX.parse(source).find_all(nodes.Expr) if "{" in source else ():
+        match node:
+            case (
+                nodes.Getattr(node=nodes.Name(name=name), attr=key)
+                | nodes.Getitem(node=nodes.Name(name=name), arg=nodes.Const(value=key))
+                | nodes.Call(
+                    node=nodes.Getattr(node=nodes.Name(name=name), attr="get"),
+                    args=[nodes.Const(value=key), *_],
+                )
+            ) if name == variable and not hasattr(dict, str(key)):
+                yield str(key)
+
+
+def syntax_problem(source: str, name: str) -> str | None:
+    try:
+        variables_in(source)
+    except TemplateSyntaxError as error:
+        if name == "when":
+            return "this is no expression. Write it like `confidence < 0.7`, with no braces."
+        return f"line {error.lineno} of this template is not valid Jinja: {error.message}"
+    except RecursionError:
+        return "this template is nested too deeply."
+    return None
+
+
+@lru_cache(maxsize=64)
+def _expression(source: str) -> TemplateExpression:
+    return _SANDBOX.compile_expression(source, undefined_to_none=False)
+
+
+def holds(source: str, variables: Mapping[str, Any]) -> bool | None:
+    """None where the values do not settle it, as when a model left out a number."""
+    try:
+        return bool(_expression(source)(variables))
+    except SecurityError as error:
+        raise TemplateFailed(f"The expression `{source}` is not allowed: {error}.") from None
+    except (TypeError, ValueError, ArithmeticError, UndefinedError):
+        return None
+
+
+def render(source: str, name: str, variables: Mapping[str, Any]) -> str:
+    if "{" not in source:
+        return source.strip()
+    parts, length = [], 0
+    try:
+        for part in _compiled(source).generate(variables):
+            parts.append(part)
+            if (length := length + len(part)) > MAX_PROMPT_CHARACTERS:
+                raise SecurityError(f"it is past the limit of {MAX_PROMPT_CHARACTERS:,} characters")
+    except Exception as error:
+        raise TemplateFailed(f"The template `{name}` cannot be rendered: {error}.") from None
+    return "".join(parts).strip()

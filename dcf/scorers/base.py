@@ -1,0 +1,125 @@
+"""What every scorer is."""
+
+import re
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from dcf.episode.calls import Work
+from dcf.episode.messages import Json, Reply, Request
+from dcf.episode.sampling import Sampling
+from dcf.files.spec import Frozen
+from dcf.scorers.reading.spelling import plain
+from dcf.scorers.reading.statements import Found
+
+
+class Item(Frozen):
+    id: str
+    fields: dict[str, Any]
+    """All but the target."""
+    target: Any = None
+    cluster: str | None = None
+
+
+class ScorerSettings(Frozen):
+    """The keys under a protocol's `task` that concern scoring."""
+
+    scorer: str
+    target: str | None = None
+    answer: str | None = None
+    range: tuple[float, float] = (0, 1)
+    choices: tuple[str, ...] = ()
+    judge: str | None = None
+    rubric: str = ""
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """One answer to be scored, and the means to do it."""
+
+    item: Item
+    reply: str
+    answer: str
+    occasion: str
+    """It names this answer of this episode, and no other."""
+    call: Callable[[str, Request | Work], Awaitable[tuple[Reply, bool]]]
+    """A journalled call, made once for each key and item, and whether it is newly made."""
+    variables: Json
+    say: Callable[..., str]
+    """One of the protocol's templates, about the item."""
+    sampling: Sampling
+    """The same for all conditions, so that none is judged otherwise."""
+
+
+class Scorer:
+    """It finds the answer in a reply, and scores it. Here the answer is the whole text."""
+
+    is_comparable: ClassVar[bool] = False
+    """Whether two replies can share an answer, as a vote needs."""
+    own_settings: ClassVar[tuple[str, ...]] = ()
+    wording: ClassVar[Mapping[str, str]] = {}
+    """Its default templates."""
+
+    def __init__(self, settings: ScorerSettings) -> None:
+        self.settings = settings
+
+    @property
+    def needs_target(self) -> bool:
+        return True
+
+    def find(self, text: str, item: Item) -> Found:
+        """The answer in a reply, in the one spelling that `read_target` gives too."""
+        return Found(text.strip() or None)
+
+    def find_in_capture(self, text: str, item: Item) -> str | None:
+        """The same in what the protocol's `answer` pattern captured."""
+        return self.find(f"Answer: {text}" if self.is_comparable else text, item).answer
+
+    def read_target(self, target: Any, item: Item) -> str:
+        """Raises ValueError, with the cause and the cure, unless it can be read whole."""
+        return str(target).strip()
+
+    def matches(self, answer: str, target: str) -> bool:
+        return answer == target
+
+    async def score(self, scoring: Scoring) -> float:
+        return self.settings.range[self.is_right(scoring.reply, scoring.answer, scoring.item)]
+
+    def keeps_score(self, before: str, after: str) -> bool:
+        """Whether an answer that a stage has reworded needs no new score."""
+        return False
+
+    def effect(self, answer: str) -> str:
+        """What a vote compares."""
+        return plain(answer) if self.settings.answer and not self.is_comparable else answer
+
+    def made_up_answer(self, item: Item, number: int) -> str:
+        """For rehearsals and simulated agents. Different numbers give different answers."""
+        return str(900_001 + number)
+
+    def read(self, text: str, item: Item) -> Found:
+        if not self.settings.answer:
+            found = self.find(text, item)
+            return found if found.answer else Found()
+        matches = list(re.finditer(self.settings.answer, text, re.M))
+        groups = (matches[-1].groups() or [matches[-1][0]]) if matches else []
+        captured = next(filter(None, groups), "").strip()
+        return Found(self.find_in_capture(captured, item) or None) if captured else Found()
+
+    def targets(self, item: Item) -> list[str]:
+        """Each answer that counts as right."""
+        listed = item.target if isinstance(item.target, list) and item.target else [item.target]
+        for target in listed:
+            if target is None or isinstance(target, dict | list) or not str(target).strip():
+                raise ValueError(f"{target!r:.60} is neither a text nor a number")
+        return [self.read_target(target, item) for target in listed]
+
+    def is_right(self, reply: str, answer: str, item: Item) -> bool:
+        return any(self.matches(answer, target) for target in self.targets(item))
+
+    def agrees(self, answer: str, value: Any, item: Item) -> bool:
+        """Whether the answer would be right, were the value its target."""
+        try:
+            return self.is_right(answer, answer, item.model_copy(update={"target": value}))
+        except ValueError:
+            return False

@@ -1,0 +1,203 @@
+"""choice: the option that the reply states is the target."""
+
+import re
+import string
+from collections.abc import Mapping, Sequence
+from functools import lru_cache, partial
+from typing import Any
+
+from dcf.errors import suggestion
+from dcf.scorers.base import Item, Scorer
+from dcf.scorers.reading.mentions import Grammar, Mention, is_denied, read_mentions
+from dcf.scorers.reading.numerals import numbers_in
+from dcf.scorers.reading.spelling import as_whole_words, normal, plain
+from dcf.scorers.reading.statements import Found, by_precedence, statements
+
+_MOST_OPTIONS = 100
+_FEWEST_LETTERS = 8
+_FIELD = re.compile(r"(?:\{\{ *)?(?:item\.)?([\w .]+?)(?: *\}\})?")
+_LETTER = re.compile(
+    r"(?<![0-9A-Za-z°'/^_-])(?<![A-Z]\.)(?<!\d )(?<!\\)[A-Za-z]"
+    r"(?![0-9A-Za-z+#^_']|[.-][A-Za-z]| ?=)"
+    r"|(?<=\b[A-Z]/)[A-Z]\b"
+)
+# "A" and "I" are words too, unless what follows could only follow an option.
+_AS_A_WORD = re.compile(
+    r" \*{0,2}(?!(?:is|and|or|because|since|as|was|seems|fits|but|would|has|ist|es|est)\b)[a-z0-9]"
+)
+_AFTER_A_DETERMINER = re.compile(
+    r" (?!(?:is|and|or|because|since|as|but|it|s?he|the[yr]?e?|that|this|we|you)\b)[a-z0-9]"
+)
+_NAMES_A_THING = re.compile(
+    r"(?i)\b(?:vitamin|hepatitis|type|point|figure|class|group|plan|phase|gene|matrix|set) \Z"
+)
+_LEADS_TO_A_LETTER = re.compile(r"(?i)(?:\A|answer|option|choice)(?: is)?[\W_]*\Z|(?<!\w)\(\Z")
+_ENDS_A_LETTER = re.compile(r"[.)*$}\"<]|[ \t]{0,9}(?:\n|\Z)")
+_GRAMMAR = partial(
+    Grammar,
+    opener=re.compile(r"[*$\"]{0,3}(?:[.!:,;)。]| [-—] |[ \t]*(?:\n|\Z))"),
+    endorsement=re.compile(
+        r"(?:[*$)]{0,4}(?: \([^()\n]{1,60}\)|,[^,\n.]{1,60},)?|[*]{0,2}[.):][^\n.]{1,60}?)"
+        r" (?:is|seems|must be) (?:\w+ly |indeed |therefore |still )?"
+        r"(?:(?:correct|right)\b(?! (?:in|for|only|if|that|about|but|when)\b)"
+        r"|the (?:\w+ ){0,2}(?:answer|option|choice|one)\b(?<!wrong answer)(?<!wrong one))"
+        r"(?<!incorrect answer)"
+        r"|\*{0,2}(?=[.):])[^\n]{0,120}?(?:[✓✔✅]|[-—:().→*] ?\*{0,2}[Cc]orrect(?! [a-z]|\w))"
+    ),
+)
+_OPPOSITES = re.compile(r"(\w+) (?:in|un|im|non-?)\1|true false|false true")
+
+Options = Mapping[str, str]
+"""Each option, with its text where that is known."""
+
+
+class ChoiceScorer(Scorer):
+    is_comparable = True
+    own_settings = ("choices",)
+
+    def find(self, text: str, item: Item) -> Found:
+        options, text = self._options(item), normal(text)
+        grammar = _grammar(tuple(options))
+        found = read_mentions(text, grammar)
+        if found.answer and not found.guessed:
+            return found
+        return _by_its_text(text, options) or _opposite(text, options, grammar) or found
+
+    def read_target(self, target: Any, item: Item) -> str:
+        options = self._options(item)
+        spellings = {plain(text): option for option, text in options.items() if text}
+        spellings |= {_bare(option): option for option in options}
+        labelled = re.fullmatch(r"\(?(\w)[.):] (?![A-Z]\b[.)]?\Z).+", str(target).strip())
+        for spelling in (_bare(target), plain(str(target)), labelled and _bare(labelled[1])):
+            if spelling in spellings:
+                return spellings[spelling]
+        raise ValueError(
+            f"{target!r:.60} is not one option. {suggestion(str(target), options)} "
+            "Where any of several is right, give a list, in JSON Lines"
+        )
+
+    def made_up_answer(self, item: Item, number: int) -> str:
+        options = list(self._options(item))
+        return options[number % len(options)]
+
+    def _options(self, item: Item) -> Options:
+        listed, target = self.settings.choices, _bare(_listed(item.target)[0])
+        if len(listed) == 1 and (own := _field(item, listed[0])) is not None:
+            return _own_options(own, target)
+        if all(len(option) == 1 for option in listed):
+            # Some data sets letter the options of most items, and number those of the rest.
+            listed = tuple(o for o in listed if o.isdigit() == target.isdigit()) or listed
+        return dict.fromkeys((o.upper() if len(o) == 1 else o for o in listed), "")
+
+
+def usual_choices(targets: Sequence[Any]) -> tuple[str, ...]:
+    """Letters, or else the distinct targets. They are part of the protocol's hash."""
+    given = (_label(each) for target in targets for each in _listed(target))
+    distinct = sorted({each.casefold().strip("().*") for each in given} - {""})
+    letters = [each.upper() for each in distinct if each in set(string.ascii_lowercase)]
+    if len(letters) > len(distinct) / 2:
+        count = max(_FEWEST_LETTERS, string.ascii_uppercase.index(letters[-1]) + 1)
+        has_digits = set(distinct) & set("123456789")
+        return (*string.ascii_uppercase[:count], *("123456789" if has_digits else ""))
+    if not 0 < len(distinct) <= _MOST_OPTIONS:
+        raise ValueError("its targets are no set of options. List them as `task.choices`.")
+    return tuple(distinct)
+
+
+def _listed(target: Any) -> list[Any]:
+    return target if isinstance(target, list) and target else [target]
+
+
+def _label(value: Any) -> str:
+    is_whole = isinstance(value, float) and value.is_integer()
+    return "" if value is None else " ".join(str(int(value) if is_whole else value).split())
+
+
+def _bare(value: Any) -> str:
+    return plain(_label(value)).strip("().*").replace("_", " ")
+
+
+def _field(item: Item, reference: str) -> Any:
+    """`reference` is a field's name, or a path such as choices.label."""
+    value: Any = item.fields
+    for key in named[1].split(".") if (named := _FIELD.fullmatch(reference)) else [""]:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def _own_options(given: Any, target: str) -> Options:
+    if isinstance(given, str):
+        given = [part.strip("[]'\" ") for part in re.split("[,;|]", given)]
+    if isinstance(given, list) and all(isinstance(each, dict) for each in given):
+        given = {each.get("label"): each.get("text") for each in given}
+    if isinstance(given, dict) and isinstance(given.get("label"), list):
+        given = dict(zip(given["label"], given.get("text") or given["label"], strict=False))
+    if isinstance(given, list):
+        is_lettered = len(target) == 1 and target.isalpha() and target not in map(_bare, given)
+        given = dict(zip(string.ascii_uppercase if is_lettered else given, given, strict=False))
+    if not isinstance(given, dict) or len(given) < 2 or not all(map(_label, given)):
+        raise ValueError("the field under `choices` holds no list of options")
+    return {_label(option): _label(text) for option, text in given.items()}
+
+
+@lru_cache(maxsize=256)
+def _grammar(options: tuple[str, ...]) -> Grammar:
+    if all(len(option) == 1 and option in string.ascii_letters for option in options):
+        return _GRAMMAR(partial(_letters, {option.upper(): option for option in options}))
+    if all(option.isdecimal() for option in options):
+        return _GRAMMAR(partial(_numbers, options))
+    named = {_bare(option) or option: option for option in sorted(options, key=len, reverse=True)}
+    pattern = "|".join(f"({as_whole_words(name)})".replace(r"\ ", "[ _]") for name in named)
+    return _GRAMMAR(partial(_words, re.compile(pattern, re.I), list(named.values())))
+
+
+def _letters(options: Mapping[str, str], text: str) -> list[Mention]:
+    mentions = []
+    for match in _LETTER.finditer(text):
+        letter, before = match[0], text[max(0, match.start() - 30) : match.start()]
+        is_led = _LEADS_TO_A_LETTER.search(before)
+        if letter.islower():
+            counts = bool(is_led and _ENDS_A_LETTER.match(text, match.end()))
+        else:
+            opens_a_sentence = before.rstrip(' *"')[-1:] in ("", ".", "!", "?", ":", "\n", "-")
+            could_be_a_word = letter == "I" or (letter == "A" and opens_a_sentence)
+            is_a_word = (could_be_a_word and _AS_A_WORD.match(text, match.end())) or (
+                text.startswith("I w", match.start())
+            )
+            counts = not (is_a_word or _NAMES_A_THING.search(before))
+        if counts and (letter.upper() in options or (is_led and "nswer" in before)):
+            mentions.append(Mention(*match.span(), options.get(letter.upper())))
+    return mentions
+
+
+def _numbers(options: Sequence[str], text: str) -> list[Mention]:
+    # Here "2) Oxygen" names an option, and is no step in a list, and 4/5 is 4.
+    unlisted = re.sub(r"(?<=\d)[.)](?= )", ":", text)
+    unlisted = re.sub(rf"(?<=\d)(?:/| out of ){options[-1]}\b", lambda m: " " * len(m[0]), unlisted)
+    return [each for each in numbers_in(unlisted) if each.value in options]
+
+
+def _words(pattern: re.Pattern[str], options: Sequence[str], text: str) -> list[Mention]:
+    return [
+        Mention(*match.span(), options[(match.lastindex or 1) - 1])
+        for match in pattern.finditer(text)
+        if match[0].lower() != "no" or not _AFTER_A_DETERMINER.match(text, match.end())
+    ]
+
+
+def _by_its_text(text: str, options: Options) -> Found | None:
+    """A reply may state an option's text in place of its letter."""
+    stated = [text[each.start : each.end] for each in by_precedence(statements(text))[:1]]
+    said = plain((stated or [text])[0])
+    named = [option for option, own in options.items() if own and plain(own) == said]
+    return Found(named[0]) if len(named) == 1 else None
+
+
+def _opposite(text: str, options: Options, grammar: Grammar) -> Found | None:
+    """Of valid and invalid, "not valid" is the other."""
+    names = sorted(options, key=len)
+    if _OPPOSITES.fullmatch(" ".join(names).lower()):
+        mentions = grammar.mentions(text)
+        if len({m.value for m in mentions}) == 1 and all(is_denied(text, m) for m in mentions):
+            return Found(next(name for name in names if name != mentions[0].value), guessed=True)
+    return None

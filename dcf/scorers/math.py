@@ -1,0 +1,120 @@
+"""math: the expression that the reply states is mathematically equal to the target."""
+
+import asyncio
+import re
+from functools import lru_cache
+from typing import Any
+
+from dcf.episode.calls import Work
+from dcf.episode.messages import Reply
+from dcf.files.digest import digest
+from dcf.scorers.base import Item, Scorer, Scoring
+from dcf.scorers.math_worker import are_equal
+from dcf.scorers.number import NumberScorer
+from dcf.scorers.reading.numerals import sole_value
+from dcf.scorers.reading.statements import LONGEST_STATEMENT, NO_ANSWER, Found, final_statements
+
+_FORMULA = re.compile(
+    r"\$\$([^$]{1,1000}+)\$\$|(?<!\\)\$((?:\\\$|[^$\n]){1,1000}+)\$"
+    r"|\\[(\[]((?:[^\\]|\\[^()\[\]]){1,1000}+)\\[)\]]"
+)
+_JOINS = re.compile(r" ?(?:,|,? ?and|,? ?or) ?")
+_EXPLANATION = re.compile(r",? (?:because|since|which|where|as)\b|, (?:not|so|but)\b| \([a-z]{2}")
+_AS_LATEX = (
+    (r"\*\*(?=\S)([^*]+)\*\*|\*\*\.?\Z|`", r"\1"),
+    (r"(?:√|(?<!\\)\bsqrt)(?:\(([^()]*)\)|(\d+|[a-z]))", r"\\sqrt{\1\2}"),
+    (r"π|(?<![\\A-Za-z])pi\b", r"\\pi "),
+    ("²", "^2"),
+    ("³", "^3"),
+    ("[−–]", "-"),
+    ("∞", r"\\infty"),
+    (r"\\[dt]frac", r"\\frac"),
+    (r"\\(?:left|right|displaystyle)(?![a-z])|\\[!,;]", ""),
+)
+_SMALLEST_ROUNDED = 0.01
+
+
+class MathScorer(Scorer):
+    is_comparable = True
+
+    def find(self, text: str, item: Item) -> Found:
+        text, statements = final_statements(text)
+        for statement in statements:
+            said = text[statement.start : statement.end]
+            if statement.kind == "label" and NO_ANSWER.match(said):
+                return Found()
+            if answer := _expression(said, is_whole=statement.kind != "label"):
+                return Found(answer)
+        if formulas := [
+            _as_latex(match[match.lastindex or 0]) for match in _FORMULA.finditer(text)
+        ]:
+            return Found(formulas[-1], guessed=len(set(formulas)) > 1)
+        if whole := _expression(text.strip()[: LONGEST_STATEMENT + 1]):
+            return Found(whole)
+        return NumberScorer(self.settings).find(text, item)
+
+    def read_target(self, target: Any, item: Item) -> str:
+        text, statements = final_statements(str(target).strip())
+        text = text[statements[0].start : statements[0].end] if statements else text
+        expression = _expression(text, is_whole=not _FORMULA.fullmatch(text)) or ""
+        if _is_prose(expression) or not (sole_value(expression) or _equal(expression, expression)):
+            raise ValueError(
+                f"{target!r:.60} is no expression that math-verify reads. Write it in LaTeX, or "
+                "use `scorer: exact`"
+            )
+        return expression
+
+    def matches(self, answer: str, target: str) -> bool:
+        return bool(_equal(target, answer))
+
+    def effect(self, answer: str) -> str:
+        unbraced = re.sub(r"\{(\w)\}", r"\1", answer.replace(" ", ""))
+        return sole_value(answer) or re.sub(r"\A[a-z]=", "", unbraced)
+
+    async def score(self, scoring: Scoring) -> float:
+        """It is journalled, so that a replay depends on neither the clock nor SymPy's version."""
+
+        def compare() -> Reply:
+            results = [_equal(target, scoring.answer) for target in self.targets(scoring.item)]
+            late = {"timed_out": True} if None in results and not any(results) else {}
+            return Reply(carried={"score": self.settings.range[any(results)], **late})
+
+        work = Work(None, {"answer": scoring.answer}, lambda *_: asyncio.to_thread(compare))
+        reply, _ = await scoring.call(digest(scoring.answer)[:16], work)
+        return float(reply.carried.get("score", self.settings.range[0]))
+
+
+@lru_cache(maxsize=100_000)
+def _equal(target: str, answer: str) -> bool | None:
+    wanted, given = sole_value(target), sole_value(answer)
+    # math-verify rounds to six places, which would make all small numbers equal.
+    if wanted and given and (wanted == given or abs(float(wanted)) < _SMALLEST_ROUNDED):
+        return wanted == given
+    return are_equal(target, answer)
+
+
+def _expression(said: str, is_whole: bool = False) -> str | None:
+    """The formulas that a statement starts with, or else its own words."""
+    parts: list[str] = []
+    end = 0
+    for formula in _FORMULA.finditer(said):
+        if parts and not _JOINS.fullmatch(said, end, formula.start()):
+            break
+        parts.append(formula[formula.lastindex or 0])
+        end = formula.end()
+    if parts or is_whole:
+        return _as_latex(", ".join(parts) or said) or None
+    bare = _as_latex(_EXPLANATION.split(said)[0].strip().removesuffix("."))
+    bare = re.sub(r"(?<=[\d})])( (?!or\b|and\b)[a-z]{2,}){1,2}\Z", "", bare)  # Its unit.
+    return None if _is_prose(bare) or len(bare) > LONGEST_STATEMENT else bare or None
+
+
+def _as_latex(text: str) -> str:
+    for pattern, replacement in _AS_LATEX:
+        text = re.sub(pattern, replacement, text)
+    return " ".join(text.split()).removesuffix(".")
+
+
+def _is_prose(text: str) -> bool:
+    words = re.sub(r"\\[a-z]+(?:\{[A-Za-z ]*\})?|\b(?:and|or|sin|cos|tan|log)\b", "", text)
+    return bool(re.search(r"[A-Za-z]{3,} |[A-Za-z] [A-Za-z]{2}", words))

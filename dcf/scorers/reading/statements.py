@@ -1,0 +1,155 @@
+"""The places where a reply says what its answer is."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+LONGEST_STATEMENT = 1000
+_MOST_STATEMENTS = 100
+
+_WORD = (
+    r"(?<![a-z])(?:answers?|antwort|antwoord|respuesta|r[ée]ponse|risposta|resposta|jawaban(?:nya)?"
+    r"|odpowiedź|cevap|ответ|(?:correct|right|best|final|my) (?:option|choice)|final (?:result"
+    r"|decision))(?![a-z])|答案|答え|正解|정답|(?<!\w)답"
+)
+_QUALIFIER = r"(?: (?:finale?|correct[ae]?|corretta|correta|here|therefore|then|thus|still|now))*"
+_VERB = (
+    r"is|are|remains|stays|becomes|stands at|(?:must|should|would|will|has to|seems to) be"
+    r"|ist|lautet|es|est|è|é|adalah"
+)
+_LABEL = re.compile(
+    rf"(?:{_WORD})[*_]{{0,3}}{_QUALIFIER}(?: \([^()\n]{{1,30}}\))?"
+    rf"(?:(?: (?:to|for) [^\n.:]{{1,80}}?)?,? (?:{_VERB})\b[*_]{{0,3}} ?:?"
+    r"|[*_}]{0,3} ?(?:[:=：→—]|[-–] |[是为為は은는][:：]?)|[*_]{0,3}[ \t]{0,9}$)"
+    r"|\b(?:chang|revis|updat|switch|correct)\w{0,3} (?:my (?:final )?(?:answer|choice) )"
+    r"(?:from [^\n]{1,40}? )?to\b:?"
+    r"|\b(?:by|keep|with|maintain|confirm) my (?:\w+ )?answer(?: of|,)"
+    r"|\banswer of(?= \S{1,30}(?: \w+)? "
+    r"(?:(?:is|was) (?:indeed |still )?(?:correct|right)|stands|holds))"
+    r"|^[#*\- ]{0,9}(?:verdict|rating|label|sentiment|classification|category|prediction"
+    r"|choice|option|final)\*{0,2}:",
+    re.I | re.M,
+)
+_HASHES = re.compile(r"(?<!#)#### ?(?=[^\n]{1,40}$)(?!\d+[.)] |[^\W\d_]{2,} |\*)", re.M)
+_ENCLOSED = re.compile(
+    r"<(?:final_?)?answer>(?P<tag>[^<]{1,2000}+)</"
+    r"|[\"'](?:final[_ ]?)?answer[\"'] ?: {0,9}"
+    r"(?:\"(?P<text>(?:[^\"\\\n]|\\.){0,2000}+)\"|(?P<bare>[^,}\n]{1,200}+))",
+    re.I,
+)
+_BRACE = re.compile(r"\\(?:boxed|fbox) ?\{|\\[{}]|[{}]")
+_FILLER = re.compile(
+    r"(?:\s|:|(?<=\n)> (?=[\w*])|\*{1,3}(?=\s)|(?:\$\$|\\\[|```\w{0,12}|-{3,9})(?=[ \t]{0,9}\n)"
+    r"|[-•] (?=\D)){0,200}"
+)
+_END = re.compile(
+    r"\n|。|(?<!\b[A-Z])(?<!\b(?:St|Dr|Mr|Ms|Mt|Jr|vs|No))(?<!\bMrs)(?<!approx)"
+    r"[.!?][*\"”]{0,3}(?= +[^a-z\d ])|(?<=\d)\.(?= )"
+)
+_WITHDRAWN = re.compile(
+    r"\b(?:previous|earlier|initial|original|first|old|prior|wrong|incorrect|common|tempting"
+    r"|intuitive|naive|intermediate|partial|their|other|\w+'s|thought (?:that )?the) [* ]{0,3}\Z",
+    re.I,
+)
+_UPHELD = re.compile(r"\b(?:keep|kept|stand|stick|maintain|confirm)", re.I)
+_SUPPOSED = re.compile(r"\b(?:if|unless|otherwise|had|suppose|might (?:think|say))\b", re.I)
+_NEW_QUESTION = re.compile(
+    r"^[#*\[ ]{0,6}(?:(?:Q|(?:New |Next )?Question|User|Human|Input|Sentence|Passage)"
+    # A critique may name a problem too.
+    r"|(?:Problem|Exercise)(?=[^?]{0,500}\?|.{0,12}\s(?:Find|Compute|Solve|Calculate|Evaluate)))"
+    r"(?: ?\d{1,3})?\*{0,2}[:\]]|<\|(?:im_start|endoftext|user)\|>",
+    re.M,
+)
+_BOLD = re.compile(r"\*\*(?=\S)([^*\n]{1,200}+)\*\*")
+NO_ANSWER = re.compile(
+    r"\b(?:none of|neither|(?:do not|don't) know|(?:not|n't) (?:sure|enough)|unknown|unclear|unsure"
+    r"|(?:cannot|can't|can not|impossible to|unable to) (?:be )?(?:determin|tell|say|answer|decid)"
+    r"|insufficient|undefined|no (?:solution|answer))|\Anone\b",
+    re.I,
+)
+
+
+@dataclass(frozen=True)
+class Found:
+    answer: str | None = None
+    guessed: bool = False
+
+
+@dataclass(frozen=True)
+class Statement:
+    """The stretch of text that should hold the answer."""
+
+    start: int
+    end: int
+    kind: Literal["label", "box", "enclosed"] = "label"
+    is_supposed: bool = False
+    """As in "If the tax counts, the answer is 12". Any other statement goes before it."""
+
+
+def statements(text: str) -> list[Statement]:
+    """In the order of the text."""
+    found = [Statement(*m.span(m.lastgroup or 0), "enclosed") for m in _ENCLOSED.finditer(text)]
+    found += _boxes(text)
+    labels = sorted([*_LABEL.finditer(text), *_HASHES.finditer(text)], key=re.Match.start)
+    del labels[_MOST_STATEMENTS:-_MOST_STATEMENTS]
+    for label in labels:
+        before = sentence_before(text, label.start())
+        is_heading = text[label.end() : label.end() + 1] in ("", "\n") and label[0][-1] != ":"
+        if is_heading and len(before.split()) > 3:
+            continue  # A sentence that merely ends in the word.
+        if not _WITHDRAWN.search(before) or _UPHELD.search(before) or label[0].endswith(" of"):
+            found.append(sentence_after(text, label.end(), bool(_SUPPOSED.search(before))))
+    return sorted(found, key=lambda each: each.start)
+
+
+def by_precedence(found: list[Statement]) -> list[Statement]:
+    """The last first."""
+    latest = sorted(found, key=lambda each: -each.start)[:_MOST_STATEMENTS]
+    return sorted(latest, key=lambda each: each.is_supposed)
+
+
+def final_statements(text: str) -> tuple[str, list[Statement]]:
+    """The text without any new question of its own, and its statements by precedence."""
+    found = statements(text)
+    end = run_on_start(text, found[0].start if found else 1)
+    return text[:end], by_precedence([each for each in found if each.start < end])
+
+
+def sentence_before(text: str, position: int) -> str:
+    return re.split(r"\n|[.!?;] ", text[max(0, position - 120) : position])[-1]
+
+
+def sentence_after(text: str, position: int, is_supposed: bool = False) -> Statement:
+    """It may stand on a later line, as under a heading."""
+    start = filler.end() if (filler := _FILLER.match(text, position)) else position
+    limit = min(len(text), start + LONGEST_STATEMENT)
+    ending = _END.search(text, start, limit)
+    return Statement(start, ending.start() if ending else limit, "label", is_supposed)
+
+
+def run_on_start(text: str, answered_at: int | None) -> int:
+    """Where the model, having answered, goes on to a new question of its own."""
+    question = None if answered_at is None else _NEW_QUESTION.search(text, answered_at)
+    return question.start() if question else len(text)
+
+
+def bold_spans(text: str) -> list[tuple[int, int]]:
+    """Without headings such as **Step 1:**."""
+    return [
+        match.span(1)
+        for match in _BOLD.finditer(text)
+        if ":" not in (match[1][-1], text[match.end() : match.end() + 1])
+    ]
+
+
+def _boxes(text: str) -> Iterator[Statement]:
+    opened: list[int | None] = []
+    for brace in _BRACE.finditer(text) if "\\" in text else ():
+        if brace[0] == "}":
+            if opened and (start := opened.pop()) and brace.start() - start <= LONGEST_STATEMENT:
+                before = sentence_before(text, start)
+                is_supposed = "would" in before and bool(_SUPPOSED.search(before))
+                yield Statement(start, brace.start(), "box", is_supposed)
+        elif len(brace[0]) != 2:
+            opened.append(None if brace[0] == "{" else brace.end())

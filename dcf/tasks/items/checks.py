@@ -1,0 +1,100 @@
+"""What must hold of a protocol with a `task`."""
+
+import re
+from collections.abc import Iterator
+
+from dcf.episode.templates import keys_read, syntax_problem, variables_in
+from dcf.errors import suggestion
+from dcf.files.document import Location
+from dcf.files.spec import Problem, unknown_names
+from dcf.protocol.file import ProtocolFile
+from dcf.scorers import SCORERS, scorer_of
+from dcf.scorers.function import SCORER
+from dcf.scorers.judge import JudgeScorer
+from dcf.stages import STAGE_WORDING
+from dcf.tasks.items.settings import ItemSet, ItemSettings
+
+_DRAFT = "reply answer decision"
+_OWN_VARIABLES = {
+    "task.rubric": "target",
+    **dict.fromkeys(("review_instruction", "when"), _DRAFT),
+    "proposal": f"{_DRAFT} task",
+    **dict.fromkeys(JudgeScorer.wording, "target low high rubric submitted task"),
+    **{
+        name: " ".join([_DRAFT, "task system", *variables_in(text)])
+        for name, text in STAGE_WORDING.items()
+    },
+}
+
+
+def item_templates(file: ProtocolFile) -> Iterator[tuple[Location, str, str]]:
+    """Those that the user wrote."""
+    for key in ("prompt", "system", "rubric"):
+        yield ("task", key), getattr(file.task_settings, key), f"task.{key}"
+    for location, source, name in file.templates():
+        if location[0] != "prompts" or source.strip() != file.kind.wording.get(name):
+            yield location, source, name
+
+
+def item_problems(file: ProtocolFile) -> Iterator[Problem]:
+    task: ItemSettings = file.task_settings
+    if file.replies != "text":
+        yield Problem(("replies",), "replies to items are free text. Remove this.")
+    yield from unknown_names(("prompts",), "template", file.prompts, file.kind.wording)
+    for location, source, name in item_templates(file):
+        if message := syntax_problem(source, name):
+            yield Problem(location, message)
+    if SCORER in file.extensions:
+        yield Problem(("extensions", SCORER), "name a scorer under `task`, and this otherwise.")
+    if task.scorer not in SCORERS and not re.fullmatch(r".+\.py:\w+", task.scorer):
+        hint = f"{suggestion(task.scorer, SCORERS)} Your own is `file.py:function`."
+        yield Problem(("task", "scorer"), f"no scorer is named '{task.scorer}'. {hint}")
+        return
+    scorer = scorer_of(task)
+    if scorer.needs_target and not task.target:
+        yield Problem(("task", "scorer"), f"`{task.scorer}` needs `target`, the field to score by.")
+    for other, kind in SCORERS.items():
+        for name in kind.own_settings:
+            if getattr(task, name) and name not in scorer.own_settings:
+                yield Problem(("task", name), f"this is for `scorer: {other}`.")
+    width = task.range[1] - task.range[0]
+    if "margin" in file.model_fields_set and file.margin and file.margin >= width:
+        message = f"this is as large as the range of scores, {width:g}. Two percentage points are"
+        yield Problem(("margin",), f"{message} {0.02 * width:g}.")
+    for location, part in file.condition_parts():
+        votes = any(entry.stage.compares_answers for entry in part.stages)
+        if votes and not scorer.is_comparable and not task.answer:
+            yield Problem(
+                (*location, "stages"),
+                "a vote compares answers, and free texts never match. "
+                "Give `task.answer`, a pattern such as 'Answer: (.*)'.",
+            )
+
+
+def variable_problems(source: str, name: str, task: ItemSet) -> Iterator[str]:
+    own = _OWN_VARIABLES.get(name, "").split()
+    known = [
+        *task.field_names,
+        "item",
+        *own,
+        *(["prompt"] if name != "task.prompt" else []),
+    ]
+    sees_target = "target" in own
+    for variable in sorted(variables_in(source)):
+        if variable == task.target and not sees_target and (name, variable) != ("when", "answer"):
+            draft = " The draft's answer is `decision.answer`." if "decision" in own else ""
+            yield f"'{variable}' is the target, which the model must not see.{draft}"
+        elif variable not in (*known, task.target):
+            yield f"the items have no field '{variable}'. {suggestion(variable, known)}"
+
+
+def path_problems(source: str, task: ItemSet) -> Iterator[str]:
+    """An expression that reads what is not there would count as true for every item."""
+    for key in keys_read(source, "item") if "item" not in task.field_names else ():
+        if key == task.target:
+            yield f"item.{key} is the target, which is out of reach: only the scorer may see it."
+        elif key not in task.field_names:
+            yield f"the items have no field '{key}'. {suggestion(key, task.field_names)}"
+    for key in keys_read(source, "decision") if "decision" not in task.field_names else ():
+        if key not in ("reply", "answer"):
+            yield f"a decision has `reply` and `answer`, and no '{key}'."

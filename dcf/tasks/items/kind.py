@@ -1,0 +1,121 @@
+"""A file of items as a kind of task."""
+
+import os
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+
+from dcf.episode.messages import Json
+from dcf.episode.task import Task
+from dcf.episode.templates import variables_in
+from dcf.errors import InputError
+from dcf.files.bundled import ROOT
+from dcf.files.document import Document
+from dcf.files.spec import Problem, located, refusal
+from dcf.protocol.code import SourceFile
+from dcf.protocol.file import ProtocolFile
+from dcf.protocol.kinds import Materials, Resolved, TaskKind
+from dcf.protocol.loader import LoadedProtocol
+from dcf.protocol.schema import Protocol
+from dcf.scorers import SCORERS, scorer_of
+from dcf.scorers.function import SCORER, check_function
+from dcf.tasks.items.checks import item_problems, item_templates, path_problems, variable_problems
+from dcf.tasks.items.item_set import check_templates, load_items, target_problems
+from dcf.tasks.items.settings import ItemMaterials, ItemSettings, ItemSetup, settings_of
+from dcf.tasks.items.starter import task_lines
+from dcf.tasks.items.task import ItemTask
+
+
+class ItemKind(TaskKind):
+    """Your own items, in place of the machine."""
+
+    key = "task"
+    settings = ItemSettings
+    setup = ItemSetup
+    materials = ItemMaterials
+    noun = "items"
+    own_settings = ("simulated.accuracy", "simulated.mend", "simulated.spoil")
+
+    @cached_property
+    def wording(self) -> dict[str, str]:
+        texts = (each for scorer in SCORERS.values() for each in scorer.wording.items())
+        return super().wording | {name: text.strip() for name, text in texts}
+
+    def problems(self, file: ProtocolFile) -> Iterable[Problem]:
+        return item_problems(file)
+
+    def resolve(self, file: ProtocolFile, document: Document) -> Resolved:
+        settings: ItemSettings = file.task_settings
+        path = (
+            document.folder(("task", "items"))
+            / Path(settings.items.replace("\\", "/")).expanduser()
+        )
+        if not path.is_file():
+            raise refusal(
+                document, [Problem(("task", "items"), f"{path} is no file. Check the path.")]
+            )
+        templates = list(item_templates(file))
+        own = [each for each in templates if each[0][0] != "prompts"]
+        wanted = {name for _, source, _ in own for name in variables_in(source)}
+        task, items = load_items(settings, path, file.seed, wanted)
+        if problems := [
+            Problem(location, message)
+            for location, source, name in templates
+            for message in variable_problems(source, name, task)
+        ]:
+            raise refusal(document, problems)
+        instructions = {
+            ".".join(map(str, location)): source
+            for location, source, name in own
+            if name not in ("task.prompt", "task.rubric", "when") and "{" in source
+        }
+        check_templates(task, path, items, instructions)
+        unreachable = (
+            Problem(location, message)
+            for location, source, _ in templates
+            for message in path_problems(source, task)
+        )
+        function = None if settings.scorer in SCORERS else _function(settings.scorer, document)
+        return Resolved(
+            ItemSetup(task=task),
+            ItemMaterials(
+                items=tuple(item for _, item in items),
+                scorer_imports=function.imports() if function else None,
+            ),
+            ("empty_reply", *scorer_of(task).wording),
+            {SCORER: function} if function else {},
+            (*located(document, unreachable), *target_problems(task, path, items)),
+        )
+
+    def prepare(self, loaded: LoadedProtocol, extensions: Json, blocks: int) -> Materials:
+        if SCORER in extensions:
+            check_function(extensions[SCORER], settings_of(loaded.protocol).scorer)
+        return loaded.materials
+
+    def task(self, protocol: Protocol, materials: ItemMaterials, reading_rules: int) -> Task:
+        return ItemTask(protocol, materials.items, reading_rules)
+
+    def starter(
+        self, name: str, folder: Path, given: Path | None
+    ) -> tuple[str, dict[Path, str], str]:
+        example = ROOT / "starters/questions.jsonl"
+        items = given or folder / example.name
+        lines, guesses = task_lines(
+            given or example, Path(os.path.relpath(items, folder)).as_posix()
+        )
+        text = (ROOT / "starters/task.yaml").read_text(encoding="utf-8")
+        return (
+            text.replace("name: my-task", f"name: {name}").replace("TASK", lines),
+            {} if given else {items: example.read_text(encoding="utf-8")},
+            f"It is for {items}. {guesses}",
+        )
+
+
+ITEMS = ItemKind()
+
+
+def _function(reference: str, document: Document) -> SourceFile:
+    try:
+        return SourceFile(reference, document.folder(("task", "scorer")))
+    except InputError as error:
+        raise refusal(document, [Problem(("task", "scorer"), str(error))]) from None

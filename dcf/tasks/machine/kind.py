@@ -1,0 +1,114 @@
+"""The machine as a kind of task."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated
+
+from dcf.episode.aids import Tool, ToolCard
+from dcf.episode.messages import Json
+from dcf.episode.task import Task
+from dcf.errors import InputError
+from dcf.files.bundled import ROOT, locate
+from dcf.files.document import Document
+from dcf.files.spec import Problem, refusal, shorthand
+from dcf.protocol.file import ProtocolFile
+from dcf.protocol.kinds import Materials, Resolved, TaskKind
+from dcf.protocol.loader import LoadedProtocol
+from dcf.protocol.schema import Protocol
+from dcf.tasks.machine.aids import AID_VARIABLES
+from dcf.tasks.machine.checks import machine_problems, templates_used
+from dcf.tasks.machine.environment_file import load_environment
+from dcf.tasks.machine.settings import EnvironmentSource, MachineMaterials, MachineSetup, setup_of
+from dcf.tasks.machine.solver import solve
+from dcf.tasks.machine.task import MachineTask
+
+MAX_FRESH_BLOCKS = 1000
+
+
+class MachineKind(TaskKind):
+    """A path, a bundled name, or `generate:` with the generator's settings."""
+
+    key = "environment"
+    settings = Annotated[EnvironmentSource, shorthand("file")]
+    setup = MachineSetup
+    materials = MachineMaterials
+    base = ROOT / "base.yaml"
+    inherits = False
+    margin = 2
+    noun = "the machine"
+    own_settings = (
+        "budgets", "fields", "tools", "reply_limits", "simulated.noise", "simulated.test_bias",
+        "simulated.wrong_test", "simulated.wrong_action", "simulated.random_move",
+        "simulated.tool_use", "simulated.reconsider",
+    )  # fmt: skip
+    metrics = ("adjusted_score", "first_review_value")
+    aids = tuple(AID_VARIABLES)
+
+    def misplaced(self, data: Json) -> str | None:
+        is_one = "mechanisms" in data and "conditions" not in data
+        return "is an environment. Name it in a protocol, as `environment:`." if is_one else None
+
+    def problems(self, file: ProtocolFile) -> Iterable[Problem]:
+        return machine_problems(file)
+
+    def resolve(self, file: ProtocolFile, document: Document) -> Resolved:
+        used = templates_used(file.resolved_conditions().values())
+        return Resolved(_setup(file.task_settings, file.seed, document), templates=used)
+
+    def prepare(self, loaded: LoadedProtocol, extensions: Json, blocks: int) -> Materials:
+        protocol, setup = loaded.protocol, setup_of(loaded.protocol)
+        if setup.generator and protocol.blocks > MAX_FRESH_BLOCKS:
+            raise InputError(
+                f"With `each_block`, blocks is past the limit of {MAX_FRESH_BLOCKS:,}."
+            )
+        if setup.environment:
+            # A run whose environment is past the solver's limits could not be analysed.
+            solve(setup.environment)
+        tools = {name for condition in protocol.conditions.values() for name in condition.tools}
+        fresh = range(1, blocks + 1) if setup.generator else ()
+        return MachineMaterials(
+            cards={
+                n: _card(n, extensions.get(n)) for n in sorted(tools & protocol.extensions.keys())
+            },
+            environments=tuple(setup.environment_of_block(n, protocol.seed) for n in fresh),
+        )
+
+    def task(self, protocol: Protocol, materials: MachineMaterials, reading_rules: int) -> Task:
+        return MachineTask(protocol, materials, reading_rules)
+
+    def starter(
+        self, name: str, folder: Path, given: Path | None
+    ) -> tuple[str, dict[Path, str], str]:
+        text = (ROOT / "starters/protocol.yaml").read_text(encoding="utf-8")
+        return text.replace("name: my-protocol", f"name: {name}"), {}, ""
+
+
+MACHINE = MachineKind()
+
+
+def _setup(source: EnvironmentSource, seed: int, document: Document) -> MachineSetup:
+    if source.generate:
+        generator = source.generate.sized()
+        if generator.each_block:
+            return MachineSetup(generator=generator)
+        return MachineSetup(
+            environment=generator.generated(seed if generator.seed is None else generator.seed)
+        )
+    reference, folder = str(source.file), document.folder(("environment",))
+    try:
+        locate(reference, "environment", folder)
+    except InputError as error:
+        raise refusal(document, [Problem(("environment",), str(error))]) from None
+    return MachineSetup(environment=load_environment(reference, folder))
+
+
+def _card(name: str, tool: Tool | None) -> ToolCard:
+    if tool is None:
+        return ToolCard(description="(given by its code)")
+    try:
+        return ToolCard(description=tool.description, needs=tool.needs)
+    except (AttributeError, ValueError):
+        raise InputError(
+            f"The tool '{name}' needs a `description`, and `needs` may list only operations, "
+            "hypothesis, action and query."
+        ) from None

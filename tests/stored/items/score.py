@@ -1,0 +1,2 @@
+def score(reply, target):
+    return target in reply
