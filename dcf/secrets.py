@@ -1,5 +1,6 @@
 """Keeping keys out of everything that is stored or printed."""
 
+import base64
 import json
 import os
 import re
@@ -17,6 +18,7 @@ _LIKE_A_KEY = re.compile(r"\b(?:sk-[\w*.-]{8,}|AIza[\w-]{20,})|(?<=Bearer )[^\s'
 _WORD = re.compile(r"[^\W_]+")
 _known: set[str] = set()
 _credentials: set[str] = set()
+_proxy_passwords: set[str] = set()
 
 
 def remember(secret: str) -> None:
@@ -46,6 +48,20 @@ def remember_environment() -> None:
     for name, value in os.environ.items():
         if is_secret_name(name):
             remember(value.strip())
+        elif name.lower().endswith("_proxy") and "@" in value:
+            _remember_proxy_login(value.split("://", 1)[-1].rpartition("@")[0])
+
+
+def _remember_proxy_login(login: str) -> None:
+    """It is not among the credentials that an agent is denied, since its tools need the proxy."""
+    user, _, password = unquote(login).partition(":")
+    for secret in (
+        login,
+        password or user,
+        base64.b64encode(f"{user}:{password}".encode()).decode(),
+    ):
+        remember(secret)
+        _proxy_passwords.update(filter(None, [secret]))
 
 
 def remember_url(url: str) -> None:
@@ -103,6 +119,6 @@ def scrubbed_error(text: str) -> str:
     """Stricter than `scrubbed`, since hiding too much of an error changes no result."""
     remember_environment()
     text = scrubbed(text)
-    for secret in _credentials:
+    for secret in sorted(_credentials | _proxy_passwords, key=len, reverse=True):
         text = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", HIDDEN, text)
     return _LIKE_A_KEY.sub(HIDDEN, _IN_URL.sub(HIDDEN, text))

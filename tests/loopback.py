@@ -2,6 +2,8 @@
 
 import json
 import random
+import select
+import socket
 import threading
 import time
 from contextlib import suppress
@@ -242,13 +244,30 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
+class Tunnel(_Handler):
+    """A proxy to this machine alone. Its script gives the status, and `seen` holds headers."""
+
+    def do_CONNECT(self):
+        self.server.seen.append(dict(self.headers))
+        if (status := self.server.script(self.headers)) != 200:
+            return self._send(Raw(status))
+        self.close_connection = True
+        with socket.create_connection(("127.0.0.1", int(self.path.split(":")[1]))) as far:
+            self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+            ends = {far: self.connection, self.connection: far}
+            while data := (end := select.select(ends, [], [])[0][0]).recv(65536):
+                ends[end].sendall(data)
+
+
 class Server(ThreadingHTTPServer):
     daemon_threads = True
     request_queue_size = 128
 
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+    def __init__(self, tls=None, handler=_Handler):
+        super().__init__(("127.0.0.1", 0), handler)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         self.script = player
         self.latency = 0
         self.seen = []

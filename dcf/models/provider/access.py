@@ -52,7 +52,7 @@ def find_access(
         better = model.replace("ollama/", "ollama_chat/", 1)
         raise InputError(f"'{model}' would flatten the conversation into one prompt. Use {better}.")
     # litellm obeys these variables, so the run must record them. They go with the usual key.
-    elsewhere = bool(api_base) and not _is_this_machine(api_base or "")
+    elsewhere = bool(api_base) and not is_this_machine(api_base or "")
     prefix = provider.removesuffix("_chat").upper()
     api_base = (
         api_base or os.environ.get(f"{prefix}_BASE_URL") or os.environ.get(f"{prefix}_API_BASE")
@@ -143,7 +143,7 @@ def _check_url(url: str) -> None:
         )
 
 
-def _is_this_machine(url: str) -> bool:
+def is_this_machine(url: str) -> bool:
     try:
         host = urlsplit(url).hostname or ""
         return host == "localhost" or ipaddress.ip_address(host).is_loopback

@@ -1,15 +1,16 @@
 """An OpenAI-compatible server, reached without litellm but with the body that it would send."""
 
 from typing import Any
-from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 from yarl import URL
 
 from dcf.episode.messages import Json
 from dcf.files.digest import compact_json
+from dcf.models.base import Fault
 from dcf.models.provider.access import Access
 from dcf.models.provider.exchange import Exchange, json_object
+from dcf.models.provider.network import Network
 
 _OPENAI = "https://api.openai.com/v1"
 _ORDER = (
@@ -19,7 +20,7 @@ _ORDER = (
 
 
 class DirectTransport:
-    def __init__(self, model: str, access: Access) -> None:
+    def __init__(self, model: str, access: Access, network: Network) -> None:
         self._model = model.removeprefix(f"{access.provider}/")
         self._is_vllm = access.provider == "hosted_vllm"
         target = access.arguments()
@@ -31,8 +32,7 @@ class DirectTransport:
             "Authorization": f"Bearer {target['api_key']}",
             **target.get("extra_headers", {}),
         }
-        self._proxy = None if proxy_bypass(base.host or "") else getproxies().get(base.scheme)
-        self._session: aiohttp.ClientSession | None = None
+        self._network = network
 
     async def translate(self, arguments: Json) -> Json:
         fields = {name: arguments[name] for name in _ORDER if name in arguments} | arguments
@@ -53,31 +53,20 @@ class DirectTransport:
 
     async def _post(self, body: Json, exchange: Exchange) -> None:
         exchange.request = body
-        # The runner limits how many calls are in flight, and for how long.
-        self._session = self._session or aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
-            timeout=aiohttp.ClientTimeout(),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            headers=self._headers,
-            proxy=self._proxy,
-        )
         try:
-            async with self._session.post(self._url, data=compact_json(exchange.request)) as got:
-                text = await got.text("utf-8", "replace")
+            status, data, headers = await self._network.request(
+                "POST", self._url, self._headers, compact_json(body).encode()
+            )
+        except Fault as fault:
+            exchange.undelivered = fault
         except aiohttp.ClientError as error:
             exchange.detail = f"{type(error).__name__}: {error}"
-            if isinstance(error, aiohttp.ClientConnectorError):
-                exchange.trouble = "unreachable"
-            return
-        if got.status >= 300:
-            exchange.refusal = got.status, text, got.headers
         else:
-            exchange.response, exchange.detail = json_object(text), text
-
-    async def close(self) -> None:
-        if session := self._session:
-            self._session = None
-            await session.close()
+            text = data.decode(errors="replace")
+            if status >= 300:
+                exchange.refusal = status, text, headers
+            else:
+                exchange.response, exchange.detail = json_object(text), text
 
 
 def _without_strictness(value: Any) -> Any:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 from dcf.episode.messages import Json
+from dcf.models.base import Fault
 
 
 @dataclass
@@ -18,7 +19,9 @@ class Exchange:
     """litellm's version of it, in the chat format."""
     refusal: tuple[int, str, Mapping[str, str]] | None = None
     """Any other status, with its body and headers."""
-    trouble: Literal["unbuilt", "unreachable", "late", "dropped"] = "dropped"
+    undelivered: Fault | None = None
+    """Why the request reached no model."""
+    trouble: Literal["unbuilt", "late", "dropped"] = "dropped"
     detail: str = ""
     """These two say why there is neither."""
 
@@ -34,8 +37,6 @@ class Transport(Protocol):
 
     async def relay(self, body: Json, exchange: Exchange) -> None:
         """The same for an agent's request, changed no more than the route requires."""
-
-    async def close(self) -> None: ...
 
 
 def json_object(text: object) -> Json | None:

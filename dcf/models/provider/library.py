@@ -1,25 +1,24 @@
-"""litellm, set up to make one plain request a call, with a tap on what it sends and receives.
+"""litellm, set up to make one plain request a call, with a tap on what it sends and receives."""
 
-Only its documented hooks are used: `acompletion`, a `CustomLogger` and `completion_cost`.
-"""
-
-import gc
 import json
 import logging
 import os
-import re
 import warnings
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dcf.episode.messages import Json
 from dcf.errors import InputError
 from dcf.files.digest import compact_json
+from dcf.models.base import Fault
 from dcf.models.provider.exchange import Exchange, json_object
 from dcf.secrets import scrubbed_error
+
+if TYPE_CHECKING:
+    from dcf.models.provider.network import Network
 
 
 class _Withheld(BaseException):
@@ -38,25 +37,37 @@ _exchange: ContextVar[Exchange | None] = ContextVar("exchange", default=None)
 _rehearsing: ContextVar[bool] = ContextVar("rehearsing", default=False)
 
 
+@contextmanager
+def _offline() -> Iterator[None]:
+    """Otherwise litellm reads a .env file, and fetches model data that it swaps in mid-run."""
+    settings = {
+        "LITELLM_MODE": "PRODUCTION",
+        "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+        "LITELLM_OFFLINE_MODE": "true",
+        "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
+    }
+    before = dict(os.environ)
+    os.environ.update(settings)
+    try:
+        yield
+    finally:
+        # litellm sets some variables of its own.
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
+
+
 @cache
 def library() -> Any:
-    # Otherwise the import reads a .env file, and fetches model data that it swaps in mid-run.
-    os.environ.update(
-        LITELLM_MODE="PRODUCTION",
-        LITELLM_LOCAL_MODEL_COST_MAP="True",
-        LITELLM_OFFLINE_MODE="true",
-        LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS="True",
-    )
-    # The import builds about a million long-lived objects, and collecting among them is slow.
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
+    with _offline():
         import litellm
+        from litellm.anthropic_beta_headers_manager import reload_beta_headers_config
         from litellm.integrations.custom_logger import CustomLogger
-    finally:
-        gc.freeze()
-        if collecting:
-            gc.enable()
+
+        from dcf.models.provider import handover
+
+        # It would do this at the first call, when it is no longer told to stay offline.
+        reload_beta_headers_config()
 
     class Tap(CustomLogger):
         # Only the bodies are taken: the rest of `kwargs` holds the key.
@@ -77,11 +88,14 @@ def library() -> Any:
             if exchange := _exchange.get():
                 exchange.response = json_object(kwargs.get("original_response"))
 
+    handover.install()
     litellm.input_callback.append(Tap())
     litellm.suppress_debug_info = True
     litellm.drop_params = False
     litellm.modify_params = False
     litellm.num_retries = None
+    # Its estimates of tokens are never used, and may download a tokenizer.
+    litellm.disable_token_counter = True
     # Its log lines can quote a key or a URL, and some go to standard output.
     logging.getLogger("LiteLLM").disabled = True
     warnings.filterwarnings("ignore", module="litellm")
@@ -90,7 +104,8 @@ def library() -> Any:
 
 
 class LibraryTransport:
-    def __init__(self, target: Json) -> None:
+    def __init__(self, target: Json, network: "Network") -> None:
+        self._network = network
         self._target = target
 
     async def translate(self, arguments: Json) -> Json | None:
@@ -122,20 +137,21 @@ class LibraryTransport:
         extra = {key: body[key] for key in body.keys() - known.keys() - {"model"}}
         await self.send(known | ({"extra_body": extra} if extra else {}), exchange)
 
-    async def close(self) -> None:
-        """litellm keeps its own clients, for the life of the process."""
-
     async def _call(self, arguments: Json, exchange: Exchange) -> Any:
+        litellm = library()
+        from dcf.models.provider.handover import network_in_use
+
         # litellm edits some arguments in place. This is quicker than deepcopy.
         copied = json.loads(compact_json(arguments))
         uncached = {"no-cache": True, "no-store": True}
-        token = _exchange.set(exchange)
+        token, network_token = _exchange.set(exchange), network_in_use.set(self._network)
         try:
-            return await library().acompletion(
+            return await litellm.acompletion(
                 num_retries=0, max_retries=0, cache=uncached, **self._target, **copied
             )
         finally:
             _exchange.reset(token)
+            network_in_use.reset(network_token)
 
 
 def special_cost(model: str, response: Json) -> float | None:
@@ -165,13 +181,13 @@ def _note_failure(error: Exception, exchange: Exchange) -> None:
     """litellm's classes blur what happened, so its exception is followed to the first cause."""
     causes = {type(cause).__name__: cause for cause in _chain(error)}
     exchange.detail = str(error)
-    if status_error := causes.get("HTTPStatusError") or causes.get("MaskedHTTPStatusError"):
+    if fault := causes.get(Fault.__name__):
+        exchange.undelivered = fault
+    elif status_error := causes.get("HTTPStatusError") or causes.get("MaskedHTTPStatusError"):
         response = status_error.response
         exchange.refusal = response.status_code, response.text, response.headers
     elif exchange.request is None:
         exchange.trouble = "unbuilt"
-    elif re.search("ClientConnector|ConnectionRefused|gaierror", " ".join(causes)):
-        exchange.trouble = "unreachable"
     elif any("Timeout" in name for name in causes):
         exchange.trouble = "late"
 

@@ -10,9 +10,11 @@ from dcf.files.digest import compact_json
 from dcf.models.base import Completion, Fault, Price, Route
 from dcf.models.provider.access import Access
 from dcf.models.provider.answers import Answer, at, read_answer
+from dcf.models.provider.direct import DirectTransport
 from dcf.models.provider.exchange import Exchange, Transport, json_object
 from dcf.models.provider.fit import NEVER_TRUNCATE, Fit, fit_route, response_format
 from dcf.models.provider.library import LibraryTransport, special_cost
+from dcf.models.provider.network import Network
 from dcf.models.provider.prices import listed_prices, listing
 from dcf.models.provider.verdicts import Judge, one_line
 from dcf.secrets import server_of
@@ -24,8 +26,9 @@ class ProviderModel:
     def __init__(self, name: str, access: Access, price: Price | None, timeout: float) -> None:
         self._name = name
         self._access = access
-        self._transport = _transport(name, access, timeout)
-        self._relay = _relay(name, access) or self._transport
+        self._network = Network(access)
+        self._transport = _transport(name, access, self._network, timeout)
+        self._relay = _relay(name, access, self._network) or self._transport
         self._judge = Judge(access)
         self._timeout = timeout
         self._given_price = price
@@ -92,8 +95,7 @@ class ProviderModel:
         raise verdict
 
     async def close(self) -> None:
-        await self._transport.close()
-        await self._relay.close()
+        await self._network.close()
 
     async def _fit(self, request: Request) -> Fit:
         fit = await fit_route(self._transport, self._name, self._access.provider, request)
@@ -126,13 +128,13 @@ class ProviderModel:
         return body
 
     def _no_answer(self, exchange: Exchange) -> Fault:
+        if exchange.undelivered:
+            return exchange.undelivered
         detail = one_line(exchange.detail)
         match exchange.trouble:
             case "unbuilt":
                 cure = "litellm could not build the request. Check the model's name and settings."
                 return Fault(detail, maybe_billed=False, cure=cure)
-            case "unreachable":
-                return Fault("no connection could be made", maybe_billed=False, unreachable=True)
             case "late":
                 reason = f"no answer within {self._timeout:g} s (see --timeout)"
                 return Fault(reason, maybe_billed=True)
@@ -175,24 +177,21 @@ class ProviderModel:
         return float(sum(amounts)) if known else None
 
 
-def _transport(name: str, access: Access, timeout: float) -> Transport:
+def _transport(name: str, access: Access, network: Network, timeout: float) -> Transport:
     if access.is_direct:
-        from dcf.models.provider.direct import DirectTransport
-
-        return DirectTransport(name, access)
-    return LibraryTransport({"model": name, "timeout": timeout, **access.arguments()})
+        return DirectTransport(name, access, network)
+    return LibraryTransport({"model": name, "timeout": timeout, **access.arguments()}, network)
 
 
-def _relay(name: str, access: Access) -> Transport | None:
+def _relay(name: str, access: Access, network: Network) -> Transport | None:
     """A server that speaks the agent's own format gets its request untouched, not by litellm."""
     if (
         access.provider not in ("openai", "hosted_vllm")
         or listing(name, "openai").get("mode") == "responses"
     ):
         return None
-    from dcf.models.provider.direct import DirectTransport
-
-    return DirectTransport(name, access) if access.api_base or access.provider == "openai" else None
+    has_address = access.api_base or access.provider == "openai"
+    return DirectTransport(name, access, network) if has_address else None
 
 
 def _passed_on(
