@@ -34,6 +34,8 @@ class Client(Protocol):
 
     def was_refused(self, message: str) -> None: ...
 
+    def called_unserved(self, route: str) -> None: ...
+
 
 def error_body(message: str, code: str = "invalid_request_error") -> Json:
     return {"error": {"message": message, "type": code, "code": code, "param": None}}
@@ -68,7 +70,8 @@ class Endpoint:
 
     async def _handle(self, request: web.Request) -> web.Response:
         token = request.headers.get("Authorization", "").partition(" ")[2].strip()
-        token = token or request.headers.get("x-api-key", "")
+        others = map(request.headers.get, ("x-api-key", "api-key", "x-goog-api-key"))
+        token = token or next(filter(None, others), "")
         if (client := self._clients.get(token)) is None:
             message = "This key is wrong or has expired. Use the OPENAI_API_KEY that dcf sets."
             return web.json_response(error_body(message, "invalid_api_key"), status=401)
@@ -77,7 +80,8 @@ class Endpoint:
             return web.json_response(_models(path, client.model_names))
         try:
             if (request.method, path) != ("POST", "/chat/completions"):
-                raise _Refused(404, _OTHER_API.format(path=f"{request.method} {request.path:.80}"))
+                client.called_unserved(route := f"{request.method} {request.path:.80}")
+                raise _Refused(404, _OTHER_API.format(path=route))
             body = await _chat_request(request)
         except _Refused as refusal:
             status, message = refusal.args

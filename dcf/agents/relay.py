@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from dcf.agents.endpoint import error_body
+from dcf.agents.matching import essence, stem
 from dcf.agents.playback import response_of
 from dcf.episode.calls import AGENT, AgentRun, Call
 from dcf.episode.messages import Json
-from dcf.files.digest import derived_seed, digest
+from dcf.files.digest import derived_seed
 from dcf.store.records import CallRecord
 
 _NOTICEABLE_DELAY = 0.05
@@ -31,15 +32,18 @@ class Relay:
         call: Call,
         run: AgentRun,
         stored: Mapping[str, CallRecord],
+        former_places: Mapping[str, Sequence[str]],
         ask: Callable[[Call], Awaitable[CallRecord]],
         cleaned: Callable[[Json], Json],
     ) -> None:
         self.must_end = asyncio.Event()
         self.is_over_budget = False
         self.refusals: list[str] = []
+        self.unserved: list[str] = []
         self._call = call
         self._run = run
         self._stored = stored
+        self._former_places = former_places
         self._ask = ask
         self._cleaned = cleaned
         self._forwarded: list[_Forwarded] = []
@@ -55,6 +59,9 @@ class Relay:
 
     def was_refused(self, message: str) -> None:
         self.refusals.append(message)
+
+    def called_unserved(self, route: str) -> None:
+        self.unserved.append(route)
 
     async def complete(self, body: Json) -> tuple[int, Any]:
         forwarded = self._forward(body)
@@ -88,8 +95,8 @@ class Relay:
             each.task.cancel()
 
     def _forward(self, body: Json) -> _Forwarded | None:
-        settings, stored = self._run.settings, self._cleaned(body)
-        key = digest(stored)[:12]
+        settings, stored = self._run.settings, self._cleaned(essence(body))
+        key = stem(self._call.place, stored)
         for earlier in self._forwarded:
             # The same request is a new sample, unless the client of the earlier one hung up.
             if earlier.key == key and earlier.abandoned:
@@ -101,23 +108,26 @@ class Relay:
         model = settings.models.get(str(body.get("model")), self._run.model)
         request = self._run.relayed(body, stored)
         call = Call(place, derived_seed(self._call.seed, place), model, AGENT, request)
-        self._forwarded.append(_Forwarded(key, asyncio.create_task(self._timed(call))))
+        self._forwarded.append(_Forwarded(key, asyncio.create_task(self._timed(call, key))))
         return self._forwarded[-1]
 
     def _next_place(self, key: str) -> str:
         """A refusal that cost nothing is asked again, since its cause may have been mended."""
+        former = self._former_places.get(key, ())
         while True:
             self._copies[key] += 1
-            place = f"{self._call.place}:{AGENT}.{key}-{self._copies[key]}"
+            copy = self._copies[key]
+            place = former[copy - 1] if copy <= len(former) else f"{key}-{copy - len(former)}"
             earlier = self._stored.get(place)
             if not (earlier and earlier.was_refused and earlier.usd == 0):
                 return place
 
-    async def _timed(self, call: Call) -> tuple[CallRecord, float]:
+    async def _timed(self, call: Call, key: str) -> tuple[CallRecord, float]:
         """The record, and how much longer it took than the request that was answered."""
         started = time.monotonic()
         try:
-            record = await self._ask(call)
+            is_former = call.place in self._former_places.get(key, ())
+            record = self._stored[call.place] if is_former else await self._ask(call)
         except Exception:
             self.must_end.set()
             raise

@@ -1,10 +1,11 @@
 """What the stored traffic shows: an agent's tools and failures, and what reached the model."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from dcf.analysis.receipts import usage_of
 from dcf.analysis.results import Rate, Traffic
 from dcf.episode.calls import AGENT
 from dcf.episode.messages import Json, message_text
@@ -12,6 +13,13 @@ from dcf.episode.records import Trajectory
 from dcf.protocol.schema import Condition
 from dcf.store.folder import Run
 from dcf.store.records import CallRecord
+
+_HARMLESS = re.compile(
+    r"(HEAD|OPTIONS) .*|GET (/v1)?/?|POST /api/show"
+    r"|GET .*/(models(/.*)?|model/info|tags|version|props|status|ping)/?"
+    r"|.*/(health\w*|ready\w*|livez?|metrics|traces|logs|telemetry)(/.*)?"
+)
+"""Probes and telemetry, on which no answer depends."""
 
 
 def traffic_of(
@@ -80,12 +88,45 @@ def agent_warnings(run: Run) -> Iterator[str]:
             f"The provider refused {len(refused)} of the agents' {len(made)} requests, and the "
             f"scores include that. The first: {str(refused[0].reply.carried['response'])[:200]}"
         )
+    yield from _paid_again(run)
+
+
+def _paid_again(run: Run) -> Iterator[str]:
+    """Calls of an agent's interrupted run that its finished run did not make."""
+    calls = run.journal.calls
+    used = {p: set(call.reply.agent.calls) for p, call in calls.items() if call.reply.agent}
+    unused = [
+        call
+        for place, call in calls.items()
+        if (holder := place.rpartition(":")[0]) in used and place not in used[holder]
+        if call.role == AGENT and not call.was_refused
+    ]
+    if unused:
+        usd = usage_of(unused).usd
+        amount = "at an unknown price" if usd is None else f"${usd:.4f}"
+        yield (
+            f"{len(unused)} calls ({amount}) were paid for again, because an agent's requests "
+            "differed when it was started anew. The run's cost includes them, and no condition's "
+            "does. Keep times and random ids out of the agent's messages."
+        )
 
 
 def gate_blockers(run: Run) -> Iterator[str]:
-    reports = (call.reply.agent for call in run.journal.calls.values())
-    if count := sum("is another API" in report.stderr for report in reports if report):
-        yield f"In {count} runs, an agent called an API that dcf does not serve."
+    episodes: dict[str, Counter[str]] = defaultdict(Counter)
+    for trajectory in run.trajectories:
+        reports = (run.journal.calls[place].reply.agent for place in trajectory.calls)
+        for route in {route for report in reports if report for route in report.unserved}:
+            if not _HARMLESS.fullmatch(route):
+                episodes[route][trajectory.condition] += 1
+    for route in sorted(episodes, key=lambda route: (-episodes[route].total(), route))[:5]:
+        where = ", ".join(
+            f"{count} under {name}" for name, count in sorted(episodes[route].items())
+        )
+        yield (
+            f"An agent called {route}, which dcf does not serve (episodes: {where}). The call "
+            "failed, so the scores do not measure the agent as it is meant to work. Have it use "
+            "chat completions, or send that call to another address."
+        )
 
 
 def _offered(request: Json) -> Iterator[str]:

@@ -43,7 +43,7 @@ class AgentRun:
         return {"messages": self.request.as_json()["messages"]}
 
     def relayed(self, body: Json, stored: Json) -> Request:
-        """One of the agent's own requests. `stored` is the body without keys."""
+        """One of the agent's own requests."""
         relayed = Relayed(body, stored)
         if self.settings.max_tokens and not relayed.length_limit:
             relayed = Relayed(body | {"max_tokens": self.settings.max_tokens}, stored)

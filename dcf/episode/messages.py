@@ -1,9 +1,12 @@
 """What passes between the loop and a model."""
 
 import json
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
+
+from pydantic import model_validator
 
 from dcf.files.spec import Frozen
 from dcf.protocol.sampling import Sampling
@@ -41,6 +44,17 @@ class AgentReport(Frozen):
     calls: tuple[str, ...]
     failure: AgentFailure | None = None
     stderr: str = ""
+    unserved: tuple[str, ...] = ()
+    """The routes that it called and dcf does not serve, such as `POST /v1/responses`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_older_runs(cls, data: Any) -> Any:
+        """They kept those routes only as dcf's own lines at the end of `stderr`."""
+        if not isinstance(data, dict) or "unserved" in data:
+            return data
+        line = r"^\(dcf: dcf records OpenAI's chat completions alone, and (.*?) is another API\."
+        return data | {"unserved": re.findall(line, str(data.get("stderr")), re.M)}
 
 
 class Reply(Frozen):
@@ -146,7 +160,7 @@ class Relayed:
 
     body: Json
     stored: Json
-    """The same without keys."""
+    """The same without keys, and without the fields that cannot change a reply."""
 
     @property
     def length_limit(self) -> int | None:

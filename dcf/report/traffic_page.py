@@ -13,7 +13,7 @@ def traffic_table(study: Study) -> Page:
                 rows.append([name, f"{tool} invoked", fraction(rate)])
             rows += [[name, f"{key} delivered", fraction(r)] for key, r in traffic.delivery.items()]
             if failures := traffic.failures:
-                causes = ", ".join(f"{words(why)} {n}" for why, n in failures.reasons.items())
+                causes = ", ".join(f"{n} by {words(why)}" for why, n in failures.reasons.items())
                 rows.append(
                     [name, "agent failed" + (causes and f" ({causes})"), fraction(failures)]
                 )

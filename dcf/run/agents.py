@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from dcf.agents.endpoint import Endpoint
+from dcf.agents.matching import former_places
 from dcf.agents.process import Process, environment, running, standard_input, withheld
 from dcf.agents.relay import Relay
 from dcf.episode.calls import AgentRun, Call
@@ -37,6 +38,7 @@ class Agents:
         self._run_ended = asyncio.Condition()
         # Each resume looks further, or an unlucky order of episodes would strand the run.
         self._first_failures = IN_A_ROW * sittings
+        self._former_places = former_places(source.earlier)
         known = source.known
         self._worked_earlier = {
             (call.model, frozenset(known[p].model for p in report.calls if p in known))
@@ -108,7 +110,7 @@ class Agents:
 
     async def _once(self, call: Call, run: AgentRun) -> tuple[Reply, bool]:
         source, settings = self._source, run.settings
-        relay = Relay(call, run, source.known, source.record, source.cleaned)
+        relay = Relay(call, run, source.known, self._former_places, source.record, source.cleaned)
         text, folder = standard_input(run.request.messages), self._folders[settings.label]
         try:
             with self._endpoint.admitting(relay) as token:
@@ -128,7 +130,12 @@ class Agents:
             failure, errors = "exit", f"{errors}\n(exit status {status})".strip()
         failure = failure or (None if said else "no_output")
         errors = "\n".join([errors, *(f"(dcf: {text})" for text in dict.fromkeys(relay.refusals))])
-        report = AgentReport(calls=places, failure=failure, stderr=scrubbed_error(errors).strip())
+        report = AgentReport(
+            calls=places,
+            failure=failure,
+            stderr=scrubbed_error(errors).strip(),
+            unserved=tuple(dict.fromkeys(map(scrubbed_error, relay.unserved))),
+        )
         return Reply(text=said, agent=report), relay.was_held_back(bool(failure))
 
     async def _watch(self, process: Process, relay: Relay, limit: float) -> AgentFailure | None:

@@ -2,13 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, TypeVar
 
 from dcf.episode.calls import AgentRun, Call
 from dcf.episode.messages import Reply
 from dcf.run.caller import Caller
 from dcf.run.stored import Stored
+from dcf.store.journal import Journal
 from dcf.store.records import CallRecord
 
 if TYPE_CHECKING:
@@ -20,9 +20,10 @@ T = TypeVar("T")
 class Live(Stored):
     """What the journal lacks is asked for, once even if several episodes share it."""
 
-    def __init__(self, calls: Mapping[str, CallRecord], caller: Caller) -> None:
+    def __init__(self, journal: Journal, caller: Caller) -> None:
         self.agents: Agents | None = None
-        self.known = dict(calls)
+        self.earlier = journal
+        self.known = dict(journal.calls)
         super().__init__(self.known)
         self._caller = caller
         self._asking: dict[str, asyncio.Event] = {}

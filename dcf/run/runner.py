@@ -113,7 +113,7 @@ class _Runner:
         self._done, self._total = len(finished), manifest.episodes
         self._prices_known = all(route.price for route in manifest.routes.values())
         self._driver = driver_of(manifest)
-        self._source = Live(run.journal.calls, caller)
+        self._source = Live(run.journal, caller)
         self._sittings = len(manifest.sittings)
         self._deferred: list[Slot] = []
         self._caller = caller
