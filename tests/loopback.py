@@ -197,6 +197,7 @@ _DIALECTS = {
     ":generateContent": ("gemini", _gemini),
     "/api/chat": ("ollama", _ollama),
 }
+ENCODERS = dict(_DIALECTS.values())
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from dcf.analysis.results import Rate, Usage
 from dcf.episode.calls import AGENT
+from dcf.models.base import Price
 from dcf.store.folder import Run
 from dcf.store.records import CallRecord
 
@@ -20,7 +21,8 @@ def usage_of(calls: Iterable[CallRecord]) -> Usage:
         amounts = [getattr(call, name) for call in made]
         return None if None in amounts else math.fsum(amounts)
 
-    tokens = {name: total(name) for name in ("input_tokens", "output_tokens")}
+    names = ("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens")
+    tokens = {name: total(name) for name in names}
     priced = [call.usd for call in made if call.usd is not None]
     known = {"known_usd": math.fsum(priced), "unpriced_calls": len(made) - len(priced)}
     return Usage.model_validate(
@@ -63,6 +65,8 @@ def notes_about(run: Run) -> Iterator[str]:
     yield from run.manifest.notes
     for name, route in run.manifest.routes.items():
         yield from (f"{name}: {note}." for note in route.notes)
+        own = [call for call in run.journal.calls.values() if call.model == name]
+        yield from (f"{name}: {note}" for note in _parts_of_the_bill(own, route.price))
     if filtered := Counter(filter(None, (c.reply.filtered for c in run.journal.calls.values()))):
         yield f"Refused or filtered, by category: {_tally(filtered)}."
     if billed := [failure.usd for failure in run.journal.failures.values() if failure.usd]:
@@ -72,6 +76,38 @@ def notes_about(run: Run) -> Iterator[str]:
     if lost:
         most = sum(attempt.most_usd or 0 for attempt in lost)
         yield f"{len(lost)} requests with no usable answer may have cost up to ${most:.2f} more."
+
+
+def _parts_of_the_bill(calls: Sequence[CallRecord], price: Price | None) -> Iterator[str]:
+    def total(name: str) -> float:
+        return sum(getattr(call, name) or 0 for call in calls)
+
+    def priced(name: str, form: str) -> str:
+        # A provider's own bill, a service tier or a long prompt may have set other rates.
+        if price is None or not all(_follows(price, call) for call in calls):
+            return "."
+        rate = getattr(price, name)
+        how = "like other input" if rate is None else f"at ${rate:g} a million"
+        how += ", by the model's listed discount" * (name == "cached" and price.cached_by_ratio)
+        return f", and are priced {how}. To set that rate, pass --price {form}."
+
+    of_input = f"of {total('input_tokens'):,} input tokens"
+    if cached := total("cached_tokens"):
+        yield f"{cached:,} {of_input} were read from the cache{priced('cached', 'IN,OUT,CACHED')}"
+    if written := total("cache_write_tokens"):
+        how = priced("cache_write", "IN,OUT,CACHED,CACHE_WRITE")
+        yield f"{written:,} {of_input} were written to the cache{how}"
+    if reasoning := total("reasoning_tokens"):
+        yield f"{reasoning:,} of {total('output_tokens'):,} output tokens were reasoning."
+    if fees := total("fee_usd"):
+        yield f"fees for searches or requests came to ${fees:.4f}, and are part of the cost."
+    if unknown := sum(call.fee_usd is None and call.usd is None for call in calls):
+        yield f"{unknown} calls may have paid for searches or tools, so their cost is unknown."
+
+
+def _follows(price: Price, call: CallRecord) -> bool:
+    expected = (price.of_tokens(call) or 0) + (call.fee_usd or 0)
+    return call.usd is None or math.isclose(call.usd, expected)
 
 
 def sickness(rates: Mapping[str, Rate]) -> Iterator[str]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from dcf.errors import InputError, suggestion
 from dcf.models.base import Price
 from dcf.models.connection import parse_price
+from dcf.models.provider.prices import with_cache_rates
 from dcf.store.folder import Run
 from dcf.store.manifest import Manifest
 from dcf.store.records import CallRecord
@@ -34,7 +35,8 @@ def read_prices(texts: Sequence[str], manifests: Iterable[Manifest]) -> Prices:
 def prices_for(manifest: Manifest, prices: Prices) -> dict[str, Price]:
     main = manifest.model if manifest.model in manifest.routes else next(iter(manifest.routes))
     bare = {main: prices[""]} if "" in prices else {}
-    return bare | {model: prices[model] for model in manifest.routes if model in prices}
+    given = bare | {model: prices[model] for model in manifest.routes if model in prices}
+    return {model: with_cache_rates(price, model) for model, price in given.items()}
 
 
 def repriced(run: Run, prices: Prices) -> Run:
@@ -43,13 +45,17 @@ def repriced(run: Run, prices: Prices) -> Run:
         place: _at(prices[call.model], call) if call.attempt and call.model in prices else call
         for place, call in run.journal.calls.items()
     }
-    return replace(run, journal=replace(run.journal, calls=calls))
+    routes = {
+        model: route.model_copy(update={"price": prices.get(model, route.price)})
+        for model, route in run.manifest.routes.items()
+    }
+    manifest = run.manifest.with_sitting(routes=routes)
+    return replace(run, manifest=manifest, journal=replace(run.journal, calls=calls))
 
 
 def _at(price: Price, call: CallRecord) -> CallRecord:
-    if call.input_tokens is None or call.output_tokens is None:
-        return call.model_copy(update={"usd": None if price.input or price.output else 0.0})
-    return call.model_copy(update={"usd": price.of(call.input_tokens, call.output_tokens)})
+    usd, fee = price.of_tokens(call), call.fee_usd
+    return call.model_copy(update={"usd": None if usd is None or fee is None else usd + fee})
 
 
 def repricing_warnings(manifest: Manifest, prices: Prices) -> Iterator[str]:
@@ -61,6 +67,6 @@ def repricing_warnings(manifest: Manifest, prices: Prices) -> Iterator[str]:
         kept = ", ".join(model for model in manifest.routes if model not in prices)
         yield (
             f"Costs are repriced from the stored tokens, and are not what was billed: {listed}, "
-            "a million tokens, with no discount for caching."
+            "a million tokens. Only tokens that the run stored as cached get a cached rate."
             + (f" Not repriced: {kept}." if kept else "")
         )

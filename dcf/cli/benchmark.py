@@ -26,6 +26,7 @@ def benchmark(
     if len(loaded.protocol.conditions) > 1:
         raise InputError("The benchmark has one condition. Compare several with `dcf run-study`.")
     models = list(dict.fromkeys(model or ["sim/noisy"]))
+    launcher = launcher.for_models(models)
     studies, unplayed = [], []
     failures: dict[str, DcfError] = {}
     for name in models:

@@ -1,7 +1,7 @@
 """The flags that every command that calls models takes, and running one plan under them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -49,6 +49,11 @@ class Launcher:
 
         settings = parse_overrides(self.settings or ())
         return flag_overrides(settings, self.blocks, self.seed, self.small_model)
+
+    def for_models(self, models: Sequence[str]) -> "Launcher":
+        from dcf.models.connection import priced_alike
+
+        return replace(self, price=priced_alike(self.price or (), models))
 
     def load(self, protocol: str, more: Mapping[str, Any] | None = None) -> "LoadedProtocol":
         from dcf.protocol.loader import load_protocol

@@ -43,7 +43,7 @@ def sweep(
     from dcf.run.verify import open_run
 
     models = list(dict.fromkeys(model or ["sim/noisy"]))
-    launcher = replace(launcher, price=_prices(launcher.price or [], models))
+    launcher = launcher.for_models(models)
     planned = [
         plan
         for protocol in dict.fromkeys(protocols)
@@ -63,18 +63,6 @@ def sweep(
         emit_comparison(compare_runs(begun), launcher.output_format, failures)
     if failures:
         raise typer.Exit(130 if any(e.exit_status == 130 for e in failures.values()) else 1)
-
-
-def _prices(given: list[str], models: Sequence[str]) -> list[str]:
-    """A bare price would go to the first model alone, so costs would depend on the order."""
-    from dcf.protocol.schema import SIMULATED_PREFIX
-
-    bare = [price for price in given if "=" not in price]
-    if not bare or len(models) == 1:
-        return given
-    if len(bare) > 1 or not all(model.startswith(SIMULATED_PREFIX) for model in models):
-        raise InputError(f"--price {bare[0]}: say which model it is for, as in MODEL={bare[0]}.")
-    return [f"{model}={bare[0]}" for model in models] + [p for p in given if p not in bare]
 
 
 def _plans(

@@ -1,7 +1,7 @@
 """The one interface between the runner and whatever answers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from dcf.episode.messages import Json, Reply, Request
@@ -9,17 +9,47 @@ from dcf.files.spec import Frozen
 from dcf.protocol.schema import Code
 
 
+class Tokens(Frozen):
+    """A call's counts. None means unknown, never zero."""
+
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    """The parts of the input that were read from the provider's cache, and written to it."""
+    reasoning_tokens: int | None = None
+    """A part of the output."""
+
+
 class Price(Frozen):
-    """US dollars for a million tokens."""
+    """US dollars for a million tokens. Where a cache rate is None, the input's applies."""
 
     input: float
     output: float
+    cached: float | None = None
+    cache_write: float | None = None
+    cached_by_ratio: bool = False
+    """The cached rate was not given, and is the model's listed share of the input's."""
 
     def of(self, input_tokens: float, output_tokens: float) -> float:
         return (input_tokens * self.input + output_tokens * self.output) / 1e6
 
+    def of_tokens(self, tokens: Tokens) -> float | None:
+        if tokens.input_tokens is None or tokens.output_tokens is None:
+            return None if self.input or self.output else 0.0
+        parts = (tokens.cached_tokens, self.cached), (tokens.cache_write_tokens, self.cache_write)
+        change = sum(n * (rate - self.input) for n, rate in parts if n and rate is not None)
+        return self.of(tokens.input_tokens, tokens.output_tokens) + change / 1e6
+
 
 FREE = Price(input=0, output=0)
+
+
+@dataclass(frozen=True)
+class Unbounded:
+    """Why the most that a call could cost is unknown."""
+
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -28,11 +58,12 @@ class Completion:
 
     reply: Reply
     served_model: str | None = None
-    input_tokens: int | None = None
-    output_tokens: int | None = None
+    tokens: Tokens = field(default_factory=Tokens)
     usd: float | None = None
     sent: Json | None = None
     """The body that went over the wire."""
+    fee_usd: float | None = 0
+    """The part of `usd` that is not for tokens."""
 
 
 class Route(Frozen):
@@ -81,7 +112,7 @@ class Model(Protocol):
     async def prepare(self, samples: Sequence[Request]) -> Route:
         """Check, without making a call, that requests like these can be sent."""
 
-    def most_usd(self, request: Request) -> float | None:
+    def most_usd(self, request: Request) -> float | Unbounded:
         """The most that one call could cost."""
 
     async def complete(self, request: Request, seed: int) -> Completion:

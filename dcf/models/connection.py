@@ -1,7 +1,7 @@
 """From a model's name to a Model."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from dcf.episode.messages import Reply, Request
@@ -10,6 +10,7 @@ from dcf.files.numbers import parse_number
 from dcf.models.base import Model, Price
 from dcf.models.python_agent import PythonAgent
 from dcf.models.simulated import SimulatedModel
+from dcf.notices import tell
 from dcf.protocol.code import PYTHON_PREFIX, SourceFile
 from dcf.protocol.schema import SIMULATED_PREFIX
 
@@ -85,16 +86,44 @@ def _assigned(
     return bare | named
 
 
+def priced_for_study(
+    connection: Connection, actors: Sequence[str], peers: Sequence[str]
+) -> Connection:
+    """`actors` are the models that a study's conditions compare."""
+    if all(peer.startswith(SIMULATED_PREFIX) for peer in peers):
+        return replace(connection, price=priced_alike(connection.price, actors))
+    if any("=" not in price for price in connection.price) and len(set(actors)) > 1:
+        first = next(filter(is_provider_model, peers), None)
+        priced = {first, *(price.partition("=")[0] for price in connection.price)}
+        if first and (others := ", ".join(sorted(set(actors) - priced))):
+            tell(
+                f"Warning: a bare --price is for {first} alone. "
+                f"For {others}, add --price MODEL=IN,OUT."
+            )
+    return connection
+
+
+def priced_alike(given: Sequence[str], models: Sequence[str]) -> list[str]:
+    """A bare price would go to the first model alone, so costs would depend on the order."""
+    bare = [price for price in given if "=" not in price]
+    if not bare or len(set(models)) == 1:
+        return list(given)
+    if len(bare) > 1 or not all(model.startswith(SIMULATED_PREFIX) for model in models):
+        raise InputError(f"--price {bare[0]}: say which model it is for, as in MODEL={bare[0]}.")
+    return [f"{model}={bare[0]}" for model in models] + [p for p in given if p not in bare]
+
+
 def parse_price(text: str | None) -> Price | None:
     if text is None:
         return None
     try:
-        input_price, output_price = (parse_number(part.strip(" $")) for part in text.split(","))
-        if min(input_price, output_price) < 0:
+        rates = [parse_number(part.strip(" $")) for part in text.split(",")]
+        if min(rates) < 0 or not 2 <= len(rates) <= 4:
             raise ValueError
     except ValueError:
         raise InputError(
             "--price takes two numbers, US dollars for a million input and output tokens, "
-            "as in --price 0.2,1.25."
+            "as in --price 0.2,1.25. A third is for cached input, and a fourth for cache writes."
         ) from None
-    return Price(input=input_price, output=output_price)
+    names = ("input", "output", "cached", "cache_write")
+    return Price.model_validate(dict(zip(names, rates, strict=False)))

@@ -8,7 +8,7 @@ from typing import Any
 from dcf.episode.messages import Reply, Request, text_of
 from dcf.episode.user_code import MEND, CodeFailed, call_user_code
 from dcf.errors import InputError
-from dcf.models.base import Completion, Fault, Route
+from dcf.models.base import Completion, Fault, Route, Unbounded
 from dcf.protocol.sampling import Sampling
 from dcf.protocol.schema import Code
 
@@ -39,8 +39,8 @@ class PythonAgent:
         notes = ("a Python agent gets the messages alone: no schema, seed or length limit",)
         return Route(code=self._code, notes=notes, bends=tuple(sorted(bends)))
 
-    def most_usd(self, request: Request) -> None:
-        return None
+    def most_usd(self, request: Request) -> Unbounded:
+        return Unbounded("an agent in Python has no price")
 
     async def complete(self, request: Request, seed: int) -> Completion:
         messages = copy.deepcopy(request.as_json()["messages"])

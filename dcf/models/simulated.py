@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from dcf.episode.messages import Reply, Request
-from dcf.models.base import FREE, Completion, Price, Route
+from dcf.models.base import FREE, Completion, Price, Route, Tokens
 
 DEFAULT_MODEL = "sim/noisy"
 _CHARACTERS_A_TOKEN = 4
@@ -32,7 +32,8 @@ class SimulatedModel:
             _tokens_read(request),
             _tokens(reply.text, *(c.arguments for c in reply.tool_calls)),
         )
-        return Completion(reply, self._name, read, written, self._price.of(read, written))
+        tokens = Tokens(input_tokens=read, output_tokens=written)
+        return Completion(reply, self._name, tokens, self._price.of(read, written))
 
     async def close(self) -> None:
         """It has no connections."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from dcf.analysis.results import ContrastResult, Study
 from dcf.analysis.units import units_of
-from dcf.report.page import Line, Page, bill, counted, fraction, points, whole, words
+from dcf.report.page import Line, Page, bill, counted, fraction, points, whole
 from dcf.report.spend_page import difference, difference_span, extra_spend_table
 from dcf.report.study_page import SIMULATED, sample_size, verdict_sentence
 
@@ -47,7 +47,7 @@ def _scores(study: Study) -> Iterator[Line]:
     optimal = f" (optimal play {points(study.baselines['optimal'])})" if study.baselines else ""
     yield Line(f"Scores: {scores}{optimal}.")
     rates = [
-        f"{words(name).replace(':', ' of ')} {fraction(rate)}"
+        f"{name.replace(':', ' of ', 1)} {fraction(rate)}"
         for name, rate in study.rates.items()
         if name.startswith(("invocation", "delivery")) and rate.of
     ]
@@ -72,8 +72,11 @@ def _cost(study: Study) -> Iterator[Line]:
     if spent := study.spent:
         read, written = spent.input_tokens, spent.output_tokens
         tokens = whole(None if read is None or written is None else read + written)
+        parts = {"cached": spent.cached_tokens, "reasoning": spent.reasoning_tokens}
+        shown = ", ".join(f"{whole(count)} {name}" for name, count in parts.items() if count)
+        tokens += f" tokens ({shown})" if shown else " tokens"
         faults = f", and {counted(study.faults, 'fault')}, never scored" if study.faults else ""
         yield Line(
-            f"Cost: {bill(spent)} for {counted(spent.calls, 'call')} and {tokens} tokens{faults}.",
+            f"Cost: {bill(spent)} for {counted(spent.calls, 'call')} and {tokens}{faults}.",
             "heading",
         )

@@ -113,7 +113,7 @@ class Caller:
         model, ledger = await self._plan.routes.model_for(call.model, request), self.ledger
         most_usd = model.most_usd(request)
         await self.gate.enter(
-            refusal=lambda: ledger.refusal(ledger.hold_for(most_usd)),
+            refusal=lambda: ledger.refusal(most_usd),
             # Until a model has answered, a wrong name or key should cost one request only.
             alone=lambda: call.model not in self._answering,
         )
@@ -184,9 +184,9 @@ class Caller:
             sent=pack(self.cleaned(completion.sent), blobs) if completion.sent else None,
             reply=self._clean(completion.reply),
             served_model=scrubbed_json(completion.served_model),
-            input_tokens=completion.input_tokens,
-            output_tokens=completion.output_tokens,
+            **completion.tokens.model_dump(),
             usd=completion.usd,
+            fee_usd=completion.fee_usd,
             seconds=round(time.monotonic() - started, 3),
             time=round(time.time(), 1),
         )

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from dcf.errors import InputError, RunStopped
+from dcf.models.base import Unbounded
 from dcf.store.journal import Journal
 from dcf.store.manifest import Manifest
 
@@ -82,21 +83,21 @@ class Ledger:
                 "Use --max-calls."
             )
 
-    def hold_for(self, most_usd: float | None) -> float | None:
+    def hold_for(self, most_usd: float | Unbounded) -> float | None:
         # A provider that has billed more than the bound once may do so again.
-        return None if most_usd is None else max(most_usd, self._dearest)
+        return None if isinstance(most_usd, Unbounded) else max(most_usd, self._dearest)
 
-    def refusal(self, hold: float | None) -> RunStopped | None:
+    def refusal(self, most_usd: float | Unbounded) -> RunStopped | None:
+        hold = self.hold_for(most_usd)
         max_calls, max_cost = self._caps.max_calls, self._caps.max_cost
         usd = self.usd + self._elsewhere.usd
         scope = " over all the sweep's runs" if self._elsewhere.attempts else ""
         if max_calls is not None and self.attempts + self._elsewhere.attempts >= max_calls:
             return RunStopped(f"--max-calls {max_calls} is reached{scope}. Raise it to go on.")
-        if max_cost is not None and hold is None:
+        if max_cost is not None and isinstance(most_usd, Unbounded):
             return RunStopped(
-                "--max-cost needs the most that a call can cost, but the agent's request sets no "
-                "max_tokens and the model has no listed limit. Set it in the agent, or start a run "
-                "with `agent: {max_tokens: N}`, or use --max-calls."
+                f"--max-cost needs the most that a call can cost, but {most_usd.reason}. "
+                "You can use --max-calls instead."
             )
         if max_cost is not None and usd + self._held + (hold or 0) > max_cost:
             unknown = f", up to ${self._held:.4f} more may be" if self._held > 1e-9 else ""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dcf.episode.messages import Request
 from dcf.errors import InputError
 from dcf.models.base import Model, Route
-from dcf.models.connection import Connection, is_provider_model, open_model
+from dcf.models.connection import Connection, is_provider_model, open_model, priced_for_study
 from dcf.protocol.code import SourceFile
 from dcf.protocol.overrides import Deviation
 from dcf.protocol.schema import SIMULATED_PREFIX
@@ -27,7 +27,9 @@ class Routes:
         self.on_change: Callable[[], None] = lambda: None
         """Called when a user's code names a model, or a setting, that was not foreseen."""
         self._draft = draft
-        self._connection = connection
+        conditions = draft.protocol.conditions.values()
+        self._actors = [condition.model or draft.model for condition in conditions]
+        self._connection = priced_for_study(connection, self._actors, peers)
         self._peers = peers
         self._agents = agents
         self._allow_deviations = allow_deviations
@@ -78,8 +80,7 @@ class Routes:
     def _stand_in(self, name: str) -> str | None:
         """A design is tried for free, unless the flags say how to reach a stage's real model."""
         conditions = self._draft.protocol.conditions.values()
-        actors = [condition.model or self._draft.model for condition in conditions]
         reviewers = {condition.review.reviewer for condition in conditions if condition.review}
-        is_trial = all(actor.startswith(SIMULATED_PREFIX) for actor in actors)
+        is_trial = all(actor.startswith(SIMULATED_PREFIX) for actor in self._actors)
         is_meant = name in reviewers or self._connection.api_base or self._connection.api_key_env
-        return actors[0] if is_trial and is_provider_model(name) and not is_meant else None
+        return self._actors[0] if is_trial and is_provider_model(name) and not is_meant else None

@@ -2,9 +2,10 @@
 
 from dcf.episode.messages import Reply
 from dcf.files.spec import Frozen
+from dcf.models.base import Tokens
 
 
-class CallRecord(Frozen):
+class CallRecord(Tokens):
     """A reply, with its request by reference."""
 
     attempt: int | None
@@ -17,9 +18,9 @@ class CallRecord(Frozen):
     sent: str | None = None
     reply: Reply
     served_model: str | None = None
-    input_tokens: int | None = None
-    output_tokens: int | None = None
     usd: float | None = None
+    fee_usd: float | None = 0
+    """The part of `usd` that is for searches or the request itself, and not for tokens."""
     seconds: float
     time: float
 

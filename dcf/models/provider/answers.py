@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from dcf.episode.messages import Json, ToolCall
+from dcf.models.base import Tokens
 
 _LEADING_THOUGHT = re.compile(r"<(think|thinking)>(.*?)</\1>(?=\s*\S)", re.S)
 _CARRIED = ("thinking_blocks", "reasoning_items", "reasoning_details")
@@ -24,8 +25,7 @@ class Answer:
     endings: tuple[str, ...] = ()
     """Every word that it gives for why it ended, in lower case."""
     error: Any = None
-    input_tokens: int | None = None
-    output_tokens: int | None = None
+    tokens: Tokens = field(default_factory=Tokens)
     """As reported, zeros included."""
 
     @property
@@ -48,7 +48,7 @@ def read_answer(raw: Json, translated: Json) -> Answer:
         answer.thinking, answer.text = leading[2], answer.text[leading.end() :]
     answer.endings += tuple(str(word).lower() for word in _endings(raw or translated) if word)
     answer.error = choice.get("error") or raw.get("error")
-    answer.input_tokens, answer.output_tokens = _usage(raw)
+    answer.tokens = _usage(raw)
     return answer
 
 
@@ -59,17 +59,17 @@ def at(value: Any, *path: str) -> Any:
 
 
 def first(items: Any) -> Json:
-    return next(iter(_objects(items)), {})
+    return next(iter(objects(items)), {})
 
 
-def _objects(items: Any) -> list[Json]:
+def objects(items: Any) -> list[Json]:
     return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
 
 
 def _text(value: Any) -> str:
     """A string, or the text in a list of parts."""
     return (
-        value if isinstance(value, str) else "".join(_text(p.get("text")) for p in _objects(value))
+        value if isinstance(value, str) else "".join(_text(p.get("text")) for p in objects(value))
     )
 
 
@@ -82,14 +82,14 @@ def _chat_message(choice: Json) -> Answer:
     if not isinstance(message, dict):
         return Answer()
     content, special = message.get("content"), message.get("provider_specific_fields")
-    parts = _objects(content)
+    parts = objects(content)
     answer = Answer(
         text=_text([part for part in parts if not _is_thought(part)] if parts else content),
         thinking=_text(message.get("reasoning_content"))
         or _text(message.get("reasoning"))
         or _text(message.get("reasoning_details"))
         or "".join(_text(p.get(p.get("type", "")) or [p]) for p in parts if _is_thought(p)),
-        calls=tuple(_call(call, n) for n, call in enumerate(_objects(message.get("tool_calls")))),
+        calls=tuple(_call(call, n) for n, call in enumerate(objects(message.get("tool_calls")))),
         carried={key: message[key] for key in _CARRIED if message.get(key)},
     )
     if answer.calls and message.get("reasoning_content") and not answer.carried:
@@ -117,7 +117,7 @@ def _read_output_items(items: Any, answer: Answer) -> None:
     """The Responses API, where litellm takes commentary for the answer and loses refusals."""
     said, thought = [], []
     calls: list[ToolCall] = []
-    for item in _objects(items):
+    for item in objects(items):
         if item.get("type") == "reasoning" or item.get("phase") == "commentary":
             thought.append(_text(item.get("content")) or _text(item.get("summary")))
         elif item.get("type") == "function_call":
@@ -150,15 +150,35 @@ _COUNTS = (
     ("inputTokens cacheReadInputTokens cacheWriteInputTokens", "outputTokens"),
     ("prompt_eval_count", "eval_count"),
 )
+# The names of each part, in any format. The first that is present counts.
+_CACHED = (
+    "prompt_tokens_details.cached_tokens input_tokens_details.cached_tokens "
+    "cache_read_input_tokens cachedContentTokenCount cacheReadInputTokens "
+    "prompt_cache_hit_tokens cached_tokens"
+)
+_CACHE_WRITE = (
+    "cache_creation_input_tokens cacheWriteInputTokens prompt_tokens_details.cache_write_tokens "
+    "input_tokens_details.cache_write_tokens prompt_tokens_details.cache_creation_tokens"
+)
+_REASONING = (
+    "completion_tokens_details.reasoning_tokens output_tokens_details.reasoning_tokens "
+    "output_tokens_details.thinking_tokens thoughtsTokenCount reasoning_tokens"
+)
 
 
-def _usage(raw: Json) -> tuple[int | None, int | None]:
+def _usage(raw: Json) -> Tokens:
     counts = at(raw, "usage", "billed_units") or raw.get("usage") or raw.get("usageMetadata") or raw
 
+    def known(names: str) -> list[int]:
+        given = [at(counts, *name.split(".")) for name in names.split()]
+        return [int(n) for n in given if type(n) in (int, float) and 0 <= n < 1e12]
+
     def total(names: str) -> int | None:
-        given = [at(counts, name) for name in names.split()]
-        known = [int(n) for n in given if type(n) in (int, float) and 0 <= n < 1e12]
-        return sum(known) if known else None
+        return sum(found) if (found := known(names)) else None
+
+    def part(names: str, whole: int | None) -> int | None:
+        count = next(iter(known(names)), 0 if "usageMetadata" in raw else None)
+        return count and min(count, whole or 0)
 
     for read_names, written_names in _COUNTS:
         if total(read_names.split()[0]) is not None:
@@ -166,8 +186,15 @@ def _usage(raw: Json) -> tuple[int | None, int | None]:
             # Some servers count thinking in the total alone, and Gemini leaves out a zero.
             if (both := total("total_tokens totalTokenCount")) and both >= read:
                 written = max(written or 0, both - read)
-            return read, written
-    return None, None
+            cached = part(_CACHED, read)
+            return Tokens(
+                input_tokens=read,
+                output_tokens=written,
+                cached_tokens=cached,
+                cache_write_tokens=part(_CACHE_WRITE, read - (cached or 0)),
+                reasoning_tokens=part(_REASONING, written),
+            )
+    return Tokens()
 
 
 def filter_category(value: Any) -> str | None:

@@ -31,8 +31,6 @@ _CHAT_FIELDS = {
     "max_completion_tokens", "presence_penalty", "frequency_penalty", "logit_bias", "logprobs",
     "top_logprobs", "reasoning_effort", "verbosity", "service_tier", "user", "num_ctx",
 }  # fmt: skip
-_LOWEST_TIER = 30_000
-_USUAL_SERVICE = {None, "default", "standard"}
 _exchange: ContextVar[Exchange | None] = ContextVar("exchange", default=None)
 _rehearsing: ContextVar[bool] = ContextVar("rehearsing", default=False)
 
@@ -154,27 +152,14 @@ class LibraryTransport:
             network_in_use.reset(network_token)
 
 
-def special_cost(model: str, response: Json) -> float | None:
-    """litellm's figure, where cached tokens or a price tier make it differ from the plain one."""
+def listed_cost(model: str, usage: Json, tier: str | None) -> float | None:
+    """litellm's figure for the tokens, with its rates for long prompts, audio and the like."""
+    litellm = library()
     with suppress(Exception):  # It raises nothing more specific.
-        if _has_special_rates(response):
-            litellm = library()
-            return float(litellm.completion_cost(litellm.ModelResponse(**response), model=model))
+        counts = litellm.Usage(**usage)
+        costs = litellm.cost_per_token(model=model, usage_object=counts, service_tier=tier)
+        return float(sum(costs)) or None
     return None
-
-
-def _has_special_rates(response: Json) -> bool:
-    """Asking litellm for a cost takes a fifth of a call's time, so plain usage is priced here."""
-    usage = response.get("usage", {})
-    parts = {
-        **(usage.get("prompt_tokens_details") or {}),
-        **(usage.get("completion_tokens_details") or {}),
-    }
-    return (
-        any(count for name, count in parts.items() if name != "text_tokens")
-        or usage.get("prompt_tokens", 0) > _LOWEST_TIER
-        or {response.get("service_tier"), usage.get("service_tier")} - _USUAL_SERVICE != set()
-    )
 
 
 def _note_failure(error: Exception, exchange: Exchange) -> None:

@@ -7,19 +7,18 @@ from urllib.parse import urlsplit
 
 from dcf.episode.messages import Json, Reply, Request
 from dcf.files.digest import compact_json
-from dcf.models.base import Completion, Fault, Price, Route
+from dcf.models.base import Completion, Fault, Price, Route, Tokens, Unbounded
 from dcf.models.provider.access import Access
 from dcf.models.provider.answers import Answer, at, read_answer
 from dcf.models.provider.direct import DirectTransport
 from dcf.models.provider.exchange import Exchange, Transport, json_object
 from dcf.models.provider.fit import NEVER_TRUNCATE, Fit, fit_route, response_format
-from dcf.models.provider.library import LibraryTransport, special_cost
+from dcf.models.provider.library import LibraryTransport
 from dcf.models.provider.network import Network
-from dcf.models.provider.prices import listed_prices, listing
+from dcf.models.provider.prices import listing
+from dcf.models.provider.tariff import Tariff
 from dcf.models.provider.verdicts import Judge, one_line
 from dcf.secrets import server_of
-
-_TOKENS_ADDED_BY_PROVIDERS = 1000
 
 
 class ProviderModel:
@@ -31,17 +30,12 @@ class ProviderModel:
         self._relay = _relay(name, access, self._network) or self._transport
         self._judge = Judge(access)
         self._timeout = timeout
-        self._given_price = price
         self._listing = listing(name, access.provider)
-        self._prices = (price, price) if price else listed_prices(self._listing)
+        self._tariff = Tariff(name, access.provider, price)
         self._apis: set[str] = set()
         self._fits: dict[object, Fit] = {}
 
     async def prepare(self, samples: Sequence[Request]) -> Route:
-        if not self._given_price and any(
-            "service_tier" in (s.sampling.extra or ()) for s in samples
-        ):
-            self._prices = listed_prices(self._listing, priority=True)
         if self._access.needs_cloud_account:
             fits = [Fit(notes=["its settings are checked once there are credentials"])]
         else:
@@ -50,24 +44,21 @@ class ProviderModel:
         bends = [bend for fit in fits for bend in fit.bends]
         if len(self._apis) > 1:
             bends.append("some conditions would use the Responses API and others the chat API")
+        notes = [note for fit in fits for note in fit.notes]
+        for fee in (self._tariff.fee(_fields(sample), {}) for sample in samples):
+            if fee != 0:
+                amount = f"a fee of ${fee:g}" if fee else "fees for searches or tools"
+                notes.append(f"beside its tokens, a call pays {amount}, which no forecast includes")
         return Route(
-            price=self._prices[0] if self._prices else None,
+            price=self._tariff.price,
             server=self._access.api_base and server_of(self._access.api_base),
-            notes=tuple(dict.fromkeys(note for fit in fits for note in fit.notes)),
+            notes=tuple(dict.fromkeys(notes)),
             bends=tuple(dict.fromkeys(bends)),
         )
 
-    def most_usd(self, request: Request) -> float | None:
-        if self._prices is None:
-            return None
-        # No tokenizer makes more than one token of a byte.
-        tokens = len(compact_json(request.as_json())) + _TOKENS_ADDED_BY_PROVIDERS
-        if relayed := request.relayed:
-            limit = relayed.length_limit or self._listing.get("max_output_tokens")
-            if not limit and self._prices[1].output:
-                return None
-            return self._prices[1].of(tokens, (relayed.body.get("n") or 1) * (limit or 0))
-        return self._prices[1].of(tokens, request.sampling.max_tokens)
+    def most_usd(self, request: Request) -> float | Unbounded:
+        limit = request.relayed.length_limit if request.relayed else request.sampling.max_tokens
+        return self._tariff.most_usd(_fields(request), len(compact_json(request.as_json())), limit)
 
     async def complete(self, request: Request, seed: int) -> Completion:
         exchange = Exchange()
@@ -86,7 +77,8 @@ class ProviderModel:
             verdict = self._judge.answer(answer, exchange, request)
         else:
             verdict = self._no_answer(exchange)
-        receipt = self._receipt(answer, exchange, isinstance(verdict, Reply) and verdict.finish)
+        finish = isinstance(verdict, Reply) and verdict.finish
+        receipt = self._receipt(answer, exchange, _fields(request), finish)
         if request.relayed and (passed := _passed_on(verdict, receipt, exchange)):
             return passed
         if isinstance(verdict, Reply):
@@ -141,29 +133,26 @@ class ProviderModel:
         reason = f"the connection dropped, or the answer was no completion: {detail}"
         return Fault(reason, maybe_billed=True, unreachable=True)
 
-    def _receipt(self, answer: Answer, exchange: Exchange, finish: object) -> Completion:
+    def _receipt(
+        self, answer: Answer, exchange: Exchange, fields: Json, finish: object
+    ) -> Completion:
         raw = exchange.response or {}
-        read, written = answer.input_tokens or None, answer.output_tokens
+        read, written = answer.tokens.input_tokens or None, answer.tokens.output_tokens
         if written == 0 and (finish == "cut_off" or not read):
             # No reply is cut off before its first token. litellm makes one up from OpenAI's 400.
             read = written = None
         elif written == 0 and not answer.is_blank:
             written = None
+        tokens = answer.tokens.model_copy(update={"input_tokens": read, "output_tokens": written})
+        chat = raw | exchange.translated
+        fee = self._tariff.fee(fields, chat.get("usage"))
         usd = self._billed(raw.get("usage"))
-        if usd is None and self._prices:
-            price = self._prices[0]
-            if read is not None and written is not None:
-                chat = exchange.translated or raw
-                agrees = at(chat, "usage", "completion_tokens") == written
-                listed = (
-                    special_cost(self._name, chat) if agrees and not self._given_price else None
-                )
-                usd = listed or price.of(read, written)
-            elif not (price.input or price.output):
-                usd = 0.0
+        if usd is None and fee is not None:
+            for_tokens = self._tariff.of_tokens(tokens, fields, chat)
+            usd = None if for_tokens is None else for_tokens + fee
         served = raw.get("model") or raw.get("modelVersion") or exchange.translated.get("model")
         heard = Reply(text=answer.text, thinking=answer.thinking)
-        return Completion(heard, served and str(served), read, written, usd, exchange.request)
+        return Completion(heard, served and str(served), tokens, usd, exchange.request, fee)
 
     def _billed(self, usage: object) -> float | None:
         """OpenRouter's own figure. With the user's own provider key, `cost` is its fee alone."""
@@ -175,6 +164,11 @@ class ProviderModel:
             amounts.append(at(usage, "cost_details", "upstream_inference_cost"))
         known = all(type(amount) in (int, float) and 0 <= amount < 1e6 for amount in amounts)
         return float(sum(amounts)) if known else None
+
+
+def _fields(request: Request) -> Json:
+    """Those of a request's fields that a user chose, and that may change its price."""
+    return request.relayed.body if request.relayed else request.sampling.extra or {}
 
 
 def _transport(name: str, access: Access, network: Network, timeout: float) -> Transport:
@@ -207,7 +201,8 @@ def _passed_on(
         raw = exchange.response or {}
         status, response = 200, raw if "choices" in raw else exchange.translated or raw
     if isinstance(verdict, Fault) and not verdict.maybe_billed:
-        receipt = replace(receipt, input_tokens=0, output_tokens=0, usd=0.0)
+        nothing = Tokens.model_validate(dict.fromkeys(Tokens.model_fields, 0))
+        receipt = replace(receipt, tokens=nothing, usd=0.0, fee_usd=0)
     reply = verdict if isinstance(verdict, Reply) else receipt.reply
     carried = {"status": status, "response": response}
     return replace(receipt, reply=reply.model_copy(update={"carried": carried}))

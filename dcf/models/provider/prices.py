@@ -34,23 +34,27 @@ def listing(model: str, provider: str) -> Json:
     return next((e for e in entries if family.fullmatch(e.get("litellm_provider", ""))), {})
 
 
-def listed_prices(entry: Json, priority: bool = False) -> tuple[Price, Price] | None:
-    """The usual price and the highest tier."""
+def listed_price(entry: Json) -> Price | None:
     if not entry.get("input_cost_per_token") or "output_cost_per_token" not in entry:
         return None
+    keys = {
+        "input": "input_cost_per_token",
+        "output": "output_cost_per_token",
+        "cached": "cache_read_input_token_cost",
+        "cache_write": "cache_creation_input_token_cost",
+    }
+    rates = {name: entry[key] * 1e6 for name, key in keys.items() if key in entry}
+    # A listed zero for writes means that they cost nothing extra.
+    return Price.model_validate(rates | {"cache_write": rates.get("cache_write") or None})
 
-    def highest(*prefixes: str) -> float:
-        return 1e6 * max(
-            float(value)
-            for key, value in entry.items()
-            if key.startswith(prefixes) and isinstance(value, int | float)
-            if priority or "priority" not in key
-        )
 
-    usual = Price(
-        input=entry["input_cost_per_token"] * 1e6, output=entry["output_cost_per_token"] * 1e6
-    )
-    return usual, Price(
-        input=highest("input_cost_per_token", "cache_creation_input_token_cost"),
-        output=highest("output_cost_per_token", "output_cost_per_reasoning_token"),
-    )
+def with_cache_rates(given: Price, model: str) -> Price:
+    """A cache rate that the user left out keeps its listed ratio to the input's, if it has one."""
+    provider, slash, _ = model.partition("/")
+    listed = listed_price(listing(model, provider) if slash else _entry(model))
+    rates = {
+        name: given.input * getattr(listed, name) / listed.input
+        for name in ("cached", "cache_write")
+        if listed and getattr(given, name) is None and getattr(listed, name) is not None
+    }
+    return given.model_copy(update=rates | {"cached_by_ratio": "cached" in rates})

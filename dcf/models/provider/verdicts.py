@@ -102,13 +102,13 @@ class Judge:
                 return Fault(one_line(reason).rstrip(": "), maybe_billed=True)
             if not all(outcomes.of_ending([word]) for word in answer.endings or [""]):
                 reply = reply.model_copy(update={"unknown_ending": said})
-        self._counts_tokens |= bool(answer.input_tokens)
+        self._counts_tokens |= bool(answer.tokens.input_tokens)
         return reply
 
     def _is_doubtful(self, answer: Answer) -> bool:
         """A gateway says `stop` for whatever it does not know, even for its own notices."""
         relayed = any(outcomes.of_ending([word]) is None for word in answer.endings)
-        nothing_read = answer.input_tokens == 0 and (answer.is_blank or self._counts_tokens)
+        nothing_read = answer.tokens.input_tokens == 0 and (answer.is_blank or self._counts_tokens)
         return relayed or nothing_read
 
     def _error_in_a_200(self, error: Any) -> Reply | Fault:
@@ -125,10 +125,10 @@ class Judge:
 
 def _filled_the_context(answer: Answer, request: Request) -> bool:
     """Most servers say `length` for a full context too. Then the reply is short of its limit."""
-    written = answer.output_tokens
-    if "length" not in answer.endings or not written or not answer.input_tokens:
+    written = answer.tokens.output_tokens
+    if "length" not in answer.endings or not written or not answer.tokens.input_tokens:
         return False
-    total = answer.input_tokens + written
+    total = answer.tokens.input_tokens + written
     is_round = -total % 1024 <= 2
     # A round count of written tokens is the server's own limit on replies.
     if written + _SLACK >= request.sampling.max_tokens or (written % 1024 == 0 and not is_round):
