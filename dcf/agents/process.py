@@ -1,10 +1,9 @@
-"""An agent's process: what it is given, and its end."""
+"""The process of an agent or a check: what it is given, and its end."""
 
 import asyncio
 import contextlib
 import os
 import re
-import shutil
 import signal
 import sys
 from collections.abc import AsyncIterator, Sequence
@@ -14,9 +13,10 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
 
+from dcf.agents.scratch import Scratch
 from dcf.episode.agent import AgentSettings
 from dcf.episode.messages import Message
-from dcf.errors import InputError, RunStopped
+from dcf.errors import RunStopped
 from dcf.secrets import holds_a_credential, is_secret_name
 
 MAX_OUTPUT_BYTES = 4 * 1024 * 1024
@@ -33,35 +33,29 @@ def standard_input(messages: Sequence[Message]) -> str:
     return "\n\n".join(f"[{message.role}]\n{message.content}" for message in messages)
 
 
-def program_of(settings: AgentSettings, folder: Path) -> str:
-    """On PATH, or else beside dcf's own Python, so that `python` is always found."""
-    name = settings.command[0]
-    path = os.pathsep.join([os.environ.get("PATH", ""), str(Path(sys.executable).parent)])
-    found = shutil.which(str(folder.absolute() / name) if "/" in name else name, path=path)
-    if found is None:
-        raise InputError(f"The agent's program '{name}' was not found, or may not be run.")
-    return str(Path(found).absolute())
-
-
-def withheld(settings: AgentSettings) -> list[str]:
+def withheld(allowed: Sequence[str]) -> list[str]:
     """Variables that look like keys, beside those that dcf sends or replaces."""
     return sorted(
         name
         for name, value in os.environ.items()
-        if is_secret_name(name) and name not in (*settings.env, "OPENAI_API_KEY")
+        if is_secret_name(name) and name not in (*allowed, "OPENAI_API_KEY")
         if not (_PLAIN_SETTING.fullmatch(value) or holds_a_credential(value))
     )
 
 
-def environment(settings: AgentSettings, url: str, token: str) -> dict[str, str]:
+def without_keys(allowed: Sequence[str]) -> dict[str, str]:
     """With no key of a provider's, a call that goes round dcf fails."""
-    keys = withheld(settings)
-    kept = {
+    keys = withheld(allowed)
+    return {
         name: value
         for name, value in os.environ.items()
-        if name in settings.env or not (name in keys or _REACHES_A_PROVIDER.fullmatch(name))
+        if name in allowed or not (name in keys or _REACHES_A_PROVIDER.fullmatch(name))
         if not holds_a_credential(value)
     }
+
+
+def environment(settings: AgentSettings, url: str, token: str) -> dict[str, str]:
+    kept = without_keys(settings.env)
     unproxied = ",".join(filter(None, [kept.get("no_proxy") or kept.get("NO_PROXY"), "127.0.0.1"]))
     return kept | {
         "OPENAI_BASE_URL": url,
@@ -75,6 +69,16 @@ def environment(settings: AgentSettings, url: str, token: str) -> dict[str, str]
 
 
 @dataclass(frozen=True)
+class Launch:
+    name: str
+    words: Sequence[str]
+    folder: Path
+    variables: dict[str, str]
+    text: str
+    """For its standard input."""
+
+
+@dataclass(frozen=True)
 class Process:
     handle: asyncio.subprocess.Process
     stdout: IO[bytes]
@@ -84,6 +88,11 @@ class Process:
     def is_flooding(self) -> bool:
         stdout, stderr = (os.fstat(file.fileno()).st_size for file in (self.stdout, self.stderr))
         return stdout > MAX_OUTPUT_BYTES or stderr > 64 * MAX_OUTPUT_BYTES
+
+    async def ends_within(self, seconds: float) -> bool:
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self.handle.wait(), seconds)
+        return self.handle.returncode is not None
 
     async def end(self) -> None:
         """With every process that it started."""
@@ -106,27 +115,32 @@ class Process:
 
 @asynccontextmanager
 async def running(
-    settings: AgentSettings, folder: Path, text: str, variables: dict[str, str]
+    launch: Launch, scratch: Scratch, joins_output: bool = False
 ) -> AsyncIterator[Process]:
-    # Files, since a pipe stays open for as long as any child of the agent holds it.
+    # Files, since a pipe stays open for as long as any child of the process holds it.
     with TemporaryFile() as stdin, TemporaryFile() as stdout, TemporaryFile() as stderr:
-        stdin.write(text.encode())
+        stdin.write(launch.text.encode())
         stdin.seek(0)
         try:
             handle = await asyncio.create_subprocess_exec(
-                program_of(settings, folder),
-                *settings.command[1:],
+                *launch.words,
                 stdin=stdin,
-                stdout=stdout,
+                stdout=stderr if joins_output else stdout,
                 stderr=stderr,
-                cwd=folder,
-                env=variables,
+                cwd=launch.folder,
+                env=launch.variables,
                 start_new_session=True,
             )
-        except OSError as error:
-            raise RunStopped(f"{settings.label} could not be started ({error.strerror}).") from None
+        except (OSError, ValueError) as error:
+            raise not_started(launch, getattr(error, "strerror", error)) from None
         process = Process(handle, stdout, stderr)
+        scratch.note_group(handle.pid)
         try:
             yield process
         finally:
             await process.end()
+            scratch.note_group(handle.pid)
+
+
+def not_started(launch: Launch, cause: object) -> RunStopped:
+    return RunStopped(f"{launch.name} could not be started ({cause}), so nothing was scored.")

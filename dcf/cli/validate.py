@@ -37,6 +37,11 @@ def validate(
     manifest = draft_manifest(loaded, "", extensions, 1)
     sample_requests(manifest)
     page = [*design_page(manifest), Line("The protocol is valid.", "heading")]
+    if loaded.sites and loaded.sites.check:
+        from dcf.run.trial import try_checks
+
+        unrun = ["Its checks were not run. Pass --allow-code to run them on the untouched folders."]
+        page += map(Line, try_checks(loaded, loaded.sites) if allow_code else unrun)
     if loaded.sources and not allow_code:
         page.append(Line("Its Python code was not run. Pass --allow-code to check that it loads."))
     emit_page(page)

@@ -1,32 +1,19 @@
 """A condition's `agent`."""
 
 import shlex
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import Field
 
+from dcf.episode.arguments import Command
 from dcf.files.spec import Count, Integer, Number, OneOrMany, Spec
-from dcf.secrets import scrubbed_error
-
-
-def _words(value: Any) -> Any:
-    return shlex.split(value) if isinstance(value, str) else value
-
-
-def _without_keys(command: tuple[str, ...]) -> tuple[str, ...]:
-    if any(scrubbed_error(word) != word and not Path(word).exists() for word in command):
-        raise ValueError("the command is stored, and this one seems to hold a key. Use `env`.")
-    return command
 
 
 class AgentSettings(Spec):
     """A command that reads the request on standard input, and prints its reply."""
 
-    command: Annotated[
-        tuple[str, ...], Field(min_length=1), BeforeValidator(_words), AfterValidator(_without_keys)
-    ]
-    """It runs in the protocol's folder, with no shell."""
+    command: Command
+    """It runs in the workspace, or else in the protocol's folder, with no shell."""
     files: Annotated[tuple[str, ...], OneOrMany] = ()
     """Files, folders or patterns to hash, beside the files that the command names."""
     models: dict[str, str] = {}

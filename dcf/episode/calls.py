@@ -1,6 +1,6 @@
 """A call with its place, and where its reply comes from."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
@@ -39,6 +39,9 @@ class AgentRun:
     settings: AgentSettings
     model: str
     """The model that answers the agent's own calls."""
+    item: Mapping[str, Any]
+    """The fields that its command may name."""
+    item_id: str | None
 
     def as_json(self) -> Json:
         return {"messages": self.request.as_json()["messages"]}
@@ -51,7 +54,8 @@ class AgentRun:
         own = self.request.sampling
         limits = {"max_tokens": relayed.length_limit or own.max_tokens, "num_ctx": own.context}
         messages = tuple(Message(each["role"], message_text(each)) for each in body["messages"])
-        return Request(messages, Sampling().model_copy(update=limits), relayed=relayed)
+        sampling = Sampling().model_copy(update=limits)
+        return Request(messages, sampling, cue=self.request.cue, relayed=relayed)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from typing import Any
 
 from dcf.episode.messages import Cause, Message
 from dcf.episode.records import Effect
+from dcf.episode.workspace import FolderChange
 
 
 @dataclass(frozen=True)
@@ -13,18 +14,20 @@ class Conversation:
     messages: tuple[Message, ...]
     view: Any
     """All that the player may know, as the task types it."""
+    change: FolderChange | None = None
+    """In a workspace, what its replies have made of the untouched folder."""
 
     def heard(self, message: Message) -> "Conversation":
-        return Conversation((*self.messages, message), self.view)
+        return replace(self, messages=(*self.messages, message))
 
     def told(self, text: str) -> "Conversation":
         *earlier, last = self.messages
         if last.role != "assistant":
             # Some chat templates refuse two turns of the user's in a row.
             joined = replace(last, content=f"{last.content}\n\n{text}")
-            return Conversation((*earlier, joined), self.view)
+            return replace(self, messages=(*earlier, joined))
         answers = [Message("tool", text, answers=call.id) for call in last.tool_calls]
-        return Conversation((*self.messages, *(answers or [Message("user", text)])), self.view)
+        return replace(self, messages=(*self.messages, *(answers or [Message("user", text)])))
 
 
 @dataclass(frozen=True)

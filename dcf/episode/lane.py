@@ -154,7 +154,13 @@ class Lane:
         script, view, attempt = self.around.script, conversation.view, 0
         while True:
             cue = Cue(
-                view, self.planted, question.provisional, question.aided, question.about, attempt
+                view,
+                self.planted,
+                question.provisional,
+                question.aided,
+                question.about,
+                attempt,
+                change=conversation.change,
             )
             messages = tuple(message.for_model(model) for message in conversation.messages)
             request = replace(script.request(messages, cue), sampling=sampling, model=model)
@@ -162,13 +168,15 @@ class Lane:
             failed = bool(reply.agent and reply.agent.failure)
             # What a failed agent printed is no answer, and it gets no second try.
             reading = (
-                replace(script.read(Reply(), view), cause="agent_failed")
+                replace(script.read(Reply(agent=reply.agent), view), cause="agent_failed")
                 if failed
                 else script.read(reply, view)
             )
             entry.is_free_text, entry.cause, entry.repaired = False, reading.cause, reading.repaired
             entry.in_review = question.provisional is not None
             conversation = conversation.heard(replace(reading.message, author=model))
+            if reply.agent and reply.agent.change:
+                conversation = replace(conversation, change=reply.agent.change)
             if failed or not reading.cause or attempt == script.retries:
                 return conversation, reading
             conversation, attempt = conversation.told(reading.complaint()), attempt + 1
@@ -176,7 +184,8 @@ class Lane:
     def _addressed(self, request: Request) -> Request | AgentRun:
         actor = self.around.actor
         if actor.agent and request.model == actor.model:
-            return AgentRun(request, actor.agent, actor.model or self.around.model)
+            name, fields = self.around.script.item(request.cue and request.cue.view)
+            return AgentRun(request, actor.agent, actor.model or self.around.model, fields, name)
         return request
 
     def _addressee(

@@ -10,6 +10,7 @@ from pydantic import model_validator
 
 from dcf.episode.sampling import Sampling
 from dcf.episode.simulated import Simulated
+from dcf.episode.workspace import CheckResult, FolderChange
 from dcf.files.spec import Frozen
 
 Json = dict[str, Any]
@@ -44,6 +45,7 @@ class AgentReport(Frozen):
     calls: tuple[str, ...]
     failure: AgentFailure | None = None
     stderr: str = ""
+    change: FolderChange | None = None
     unserved: tuple[str, ...] = ()
     """The routes that it called and dcf does not serve, such as `POST /v1/responses`."""
 
@@ -70,6 +72,7 @@ class Reply(Frozen):
     unknown_ending: str | None = None
     """The server's finish reason, where dcf does not know it."""
     agent: AgentReport | None = None
+    check: CheckResult | None = None
 
 
 @dataclass(frozen=True)
@@ -152,6 +155,8 @@ class Cue:
     attempt: int = 0
     tools: tuple[str, ...] = ()
     """The tools that may still be used."""
+    change: FolderChange | None = None
+    """In a workspace, what the conversation has changed so far."""
     graded: tuple[str, str] | None = None
     """For a scorer's judge: the item's id, and the answer."""
 

@@ -60,6 +60,10 @@ class Script(ABC):
         """What an expression may use."""
         return self.variables(view, decision)
 
+    def item(self, view: Any) -> tuple[str | None, Mapping[str, Any]]:
+        """The id and the fields that an agent may be given, where the units are items."""
+        return None, {}
+
     def aid(self, name: str, view: Any, decision: Any) -> str | None:
         """A built-in aid's text, or None if the name is a user's."""
         return None

@@ -27,7 +27,7 @@ class SimulatedModel:
         return self._price.of(_tokens_read(request), request.sampling.max_tokens)
 
     async def complete(self, request: Request, seed: int) -> Completion:
-        reply = Reply(text="Simulated.") if request.relayed else self._agent(request, seed)
+        reply = self._agent(request, seed)
         read, written = (
             _tokens_read(request),
             _tokens(reply.text, *(c.arguments for c in reply.tool_calls)),

@@ -1,46 +1,66 @@
 """The files that say which agent ran."""
 
 import hashlib
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 
-from dcf.episode.agent import AgentSettings
 from dcf.errors import InputError
 
 MAX_FILES = 2000
 _PASSED_OVER = {"__pycache__", "node_modules"}
 
 
-def file_digests(settings: AgentSettings, folder: Path) -> dict[str, str]:
+def code_files(command: Sequence[str], patterns: Sequence[str], folder: Path) -> list[Path]:
+    """Those that the command names beside the protocol, and those that are listed."""
+    paths = [*_named(command, folder), *islice(_listed(patterns, folder), MAX_FILES + 1)]
+    if len(set(paths)) > MAX_FILES:
+        raise InputError(f"The agent's files are past the limit of {MAX_FILES:,}. List fewer.")
+    return paths
+
+
+def digests_of(paths: Iterable[Path], folder: Path) -> dict[str, str]:
     """By each file's path from the folder."""
     digests = {}
-    for path in (*_named(settings.command, folder), *_listed(settings.files, folder)):
+    for path in paths:
         name = path.relative_to(folder).as_posix() if path.is_relative_to(folder) else path.name
         with path.open("rb") as file:
             digests[name] = hashlib.file_digest(file, "sha256").hexdigest()
-        if len(digests) > MAX_FILES:
-            raise InputError(f"The agent's files are past the limit of {MAX_FILES:,}. List fewer.")
     return dict(sorted(digests.items()))
 
 
-def _named(command: tuple[str, ...], folder: Path) -> Iterator[Path]:
+def unhashed_scripts(command: Sequence[str], hashed: Sequence[Path], folder: Path) -> list[str]:
+    """Files beside the protocol that stand inside an argument, as in `sh -c "python run.py"`."""
+    inner = (
+        name for word in command if " " in word for name in re.findall(r"[\w./-]{1,255}", word)
+    )
+    names = dict.fromkeys(name.removeprefix("DCF_STUDY/") for name in inner)
+    return [n for n in names if n[0] != "/" and (folder / n).is_file() and folder / n not in hashed]
+
+
+def module_files(names: Sequence[str], folder: Path) -> list[Path]:
+    modules = (folder / name.replace(".", "/") for name in names)
+    paths = (p for m in modules for p in (m.with_suffix(".py"), *sorted(m.rglob("*.py"))))
+    return list(filter(Path.is_file, paths))
+
+
+def _named(command: Sequence[str], folder: Path) -> Iterator[Path]:
     for before, word in zip(("", *command), command, strict=False):
+        if len(word) > 255 or "\0" in word:
+            continue
+        path = folder / word.rpartition("=")[2]
+        # An interpreter is no part of the agent, and differs from machine to machine.
+        is_interpreter = (
+            not before and (path.is_symlink() or Path(word).is_absolute()) and command[1:]
+        )
         if before == "-m":
-            module = folder / word.replace(".", "/")
-            yield from filter(
-                Path.is_file, [module.with_suffix(".py"), *sorted(module.rglob("*.py"))]
-            )
-        elif len(word) < 256 and "\0" not in word:
-            path = folder / word.rpartition("=")[2]
-            # An interpreter is no part of the agent, and differs from machine to machine.
-            is_interpreter = (
-                not before and (path.is_symlink() or Path(word).is_absolute()) and command[1:]
-            )
-            if path.is_file() and not is_interpreter:
-                yield path
+            yield from module_files([word], folder)
+        elif path.is_file() and not is_interpreter:
+            yield path
 
 
-def _listed(patterns: tuple[str, ...], folder: Path) -> Iterator[Path]:
+def _listed(patterns: Sequence[str], folder: Path) -> Iterator[Path]:
     for pattern in patterns:
         is_pattern = any(mark in pattern for mark in "*?[") and not Path(pattern).is_absolute()
         found = [

@@ -42,14 +42,9 @@ class SourceFile:
 
     def imports(self) -> dict[str, str]:
         """The SHA-256 of each module that it imports from its own folder, directly or not."""
-        finder = ModuleFinder([str(self.path.parent)])
-        with suppress(SyntaxError, ValueError):  # Loading the file reports those.
-            finder.run_script(str(self.path))
-        files = {name: vars(module)["__file__"] for name, module in sorted(finder.modules.items())}
         return {
-            name: text_digest(read_text(Path(file), MAX_SOURCE_BYTES, legacy="cp1252"))
-            for name, file in files.items()
-            if name != "__main__" and str(file).endswith(".py")
+            name: text_digest(read_text(path, MAX_SOURCE_BYTES, legacy="cp1252"))
+            for name, path in neighbours_imported(self.path).items()
         }
 
     def load(self, allowed: bool) -> Any:
@@ -74,6 +69,16 @@ class SourceFile:
             hint = suggestion(self._attribute, public)
             raise InputError(f"{self.path} defines no '{self._attribute}'. {hint}")
         return public[self._attribute]
+
+
+def neighbours_imported(script: Path) -> dict[str, Path]:
+    finder = ModuleFinder([str(script.parent)])
+    with suppress(SyntaxError, ValueError):  # Running the file reports those.
+        finder.run_script(str(script))
+    files = {name: vars(module)["__file__"] for name, module in sorted(finder.modules.items())}
+    return {
+        n: Path(file) for n, file in files.items() if n != "__main__" and str(file).endswith(".py")
+    }
 
 
 def _admit_neighbours(folder: Path) -> None:

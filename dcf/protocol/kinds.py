@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from dcf.episode.messages import Json
 from dcf.episode.task import Task
+from dcf.episode.workspace import Folders, Sites
 from dcf.files.bundled import ROOT
 from dcf.files.document import Document, read_document
 from dcf.files.spec import Frozen, Problem, Spec
@@ -32,6 +33,8 @@ class Setup(Spec):
     """A kind's part of a resolved protocol. Its fields are stored among the protocol's own."""
 
     unhashed: ClassVar[Json] = {}
+    of_the_scorer: ClassVar[tuple[str, ...]] = ()
+    """The paths of the settings that may be mended in mid-run, as a scorer's code may."""
 
     def unseeded(self) -> Self:
         """Without what follows from a seed."""
@@ -76,6 +79,8 @@ class Resolved:
     sources: Mapping[str, SourceFile] = field(default_factory=dict)
     objections: tuple[str, ...] = ()
     """What stops a new run. A run that began under older reading rules may still go on."""
+    sites: Sites | None = None
+    """Where agents work in folders."""
 
 
 class TaskKind(ABC):
@@ -118,6 +123,10 @@ class TaskKind(ABC):
     def prepare(self, loaded: "LoadedProtocol", extensions: Json, blocks: int) -> Materials:
         """The materials for so many blocks. `extensions` holds the code that is loaded."""
         return loaded.materials
+
+    async def trial(self, loaded: "LoadedProtocol", folders: Folders) -> list[str]:
+        """For `dcf validate`: what the checks make of the untouched folders."""
+        return []
 
     @abstractmethod
     def task(self, protocol: "Protocol", materials: Any, reading_rules: int) -> Task: ...

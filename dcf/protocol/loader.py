@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from dcf.episode.extensions import OwnStage
+from dcf.episode.workspace import Sites
 from dcf.errors import InputError
 from dcf.files.bundled import bundled, locate
 from dcf.files.document import Document, Location, read_document
 from dcf.files.spec import Problem, located, refusal, validated
 from dcf.notices import tell
-from dcf.protocol.agent_files import file_digests
+from dcf.protocol.agent_files import code_files, digests_of, unhashed_scripts
 from dcf.protocol.checks import idle_settings, protocol_problems
 from dcf.protocol.code import PYTHON_PREFIX, SourceFile
 from dcf.protocol.deviations import Deviation, changes_between
@@ -38,6 +39,7 @@ class LoadedProtocol:
     """Where each agent's command runs, by its label."""
     objections: tuple[str, ...]
     warnings: tuple[str, ...]
+    sites: Sites | None
 
     def check_may_start(self) -> None:
         if self.objections:
@@ -114,12 +116,16 @@ def _resolved(document: Document) -> LoadedProtocol:
     settings = {key: getattr(file, key) for key in Settings.model_fields.keys() - {"prompts"}}
     settings["margin"] = file.margin if document.data.get("margin") else file.kind.margin
     folders = _agent_folders(file, document)
+    agents = {name: each.agent for name, each in conditions.items() if each.agent}
+    code = {n: code_files(a.command, a.files, folders[a.label]) for n, a in agents.items()}
+    warnings = located(document, idle_settings(file)) + [
+        f"{script} stands inside the command of {name}, where dcf does not hash it. List it under "
+        "the agent's `files`, so that a change is noticed."
+        for name, agent in agents.items()
+        for script in unhashed_scripts(agent.command, code[name], folders[agent.label])
+    ]
     protocol = Protocol(
-        agent_files={
-            name: file_digests(condition.agent, folders[condition.agent.label])
-            for name, condition in conditions.items()
-            if condition.agent
-        },
+        agent_files={n: digests_of(code[n], folders[a.label]) for n, a in agents.items()},
         **settings,
         setup=resolved.setup,
         prompts={key: file.prompts[key].strip() for key in sorted(used)},
@@ -138,7 +144,8 @@ def _resolved(document: Document) -> LoadedProtocol:
         resolved.materials,
         folders,
         resolved.objections,
-        tuple(located(document, idle_settings(file))),
+        tuple(warnings),
+        resolved.sites,
     )
 
 

@@ -3,20 +3,26 @@
 import asyncio
 import json
 import time
-from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
+from dcf.agents.command import located
 from dcf.agents.endpoint import Endpoint
 from dcf.agents.matching import former_places
-from dcf.agents.process import Process, environment, running, standard_input, withheld
+from dcf.agents.process import Launch, Process, environment, running, standard_input, withheld
 from dcf.agents.relay import Relay
+from dcf.agents.scratch import Scratch
+from dcf.agents.workspaces import Workspace, Workspaces
+from dcf.episode.arguments import filled
 from dcf.episode.calls import AgentRun, Call
 from dcf.episode.messages import AgentFailure, AgentReport, Reply
 from dcf.errors import RunStopped
 from dcf.models.provider.outcomes import of_error
 from dcf.notices import tell
+from dcf.protocol.agent_files import code_files
 from dcf.run.gate import Halt
 from dcf.run.live import Live
+from dcf.run.plan import Plan
 from dcf.run.standing import IN_A_ROW, Outcome, Standing
 from dcf.run.stored import Deferred
 from dcf.secrets import HIDDEN, scrubbed_error
@@ -26,10 +32,17 @@ _TICK = 0.1
 
 
 class Agents:
-    def __init__(
-        self, folders: Mapping[str, Path], at_once: int, sittings: int, source: Live, halt: Halt
-    ) -> None:
-        self._folders = folders
+    def __init__(self, plan: Plan, folder: Path, at_once: int, source: Live, halt: Halt) -> None:
+        self._folders = plan.folders
+        self._code = {
+            each.agent.label: code_files(
+                each.agent.command, each.agent.files, plan.folders[each.agent.label]
+            )
+            for each in plan.manifest.protocol.conditions.values()
+            if each.agent
+        }
+        self._scratch = Scratch(folder)
+        self.workspaces = plan.sites and Workspaces(plan.sites, folder, self._scratch, halt.check)
         self._room = asyncio.Semaphore(at_once)
         self._source = source
         self._halt = halt
@@ -37,7 +50,7 @@ class Agents:
         self._standings: dict[tuple[str, str], Standing] = {}
         self._run_ended = asyncio.Condition()
         # Each resume looks further, or an unlucky order of episodes would strand the run.
-        self._first_failures = IN_A_ROW * sittings
+        self._first_failures = IN_A_ROW * len(plan.manifest.sittings)
         self._former_places = former_places(source.earlier)
         known = source.known
         self._worked_earlier = {
@@ -51,6 +64,7 @@ class Agents:
 
     async def close(self) -> None:
         await self._endpoint.close()
+        await asyncio.to_thread(self._scratch.close)
 
     async def answer(self, call: Call, run: AgentRun) -> Reply:
         standing = self._standing(run)
@@ -83,7 +97,7 @@ class Agents:
             self._standings[label, run.model] = Standing(
                 f"{label} on {run.model}", worked, self._first_failures
             )
-            if names := ", ".join(withheld(run.settings)):
+            if names := ", ".join(withheld(run.settings.env)):
                 tell(f"{label} runs without {names}. List any that it needs under its `env`.")
         return self._standings[label, run.model]
 
@@ -92,7 +106,7 @@ class Agents:
         async with self._room:
             for _ in range(_RERUNS):
                 self._halt.check()
-                reply, was_held_back = await self._once(call, run)
+                reply, was_held_back = await self._in_its_folder(call, run)
                 if not was_held_back:
                     return self._outcome(reply)
         raise RunStopped(
@@ -108,14 +122,31 @@ class Agents:
         status, body = last.reply.carried["status"], json.dumps(last.reply.carried["response"])
         return Outcome(reply, f"HTTP {status}: {body[:300]}", of_error(status, body) == "context")
 
-    async def _once(self, call: Call, run: AgentRun) -> tuple[Reply, bool]:
+    async def _in_its_folder(self, call: Call, run: AgentRun) -> tuple[Reply, bool]:
+        if not (self.workspaces and run.item_id and run.request.cue):
+            return await self._once(call, run, None)
+        async with self.workspaces.fresh(call.place, run.item_id, run.request.cue.change) as own:
+            return await self._once(call, run, own)
+
+    def _launch(self, run: AgentRun, token: str, workspace: Workspace | None) -> Launch:
+        settings, text = run.settings, standard_input(run.request.messages)
+        folder, words = self._folders[settings.label], filled(settings.command, text, run.item)
+        variables = environment(settings, self._endpoint.url, token) | {"DCF_STUDY": str(folder)}
+        variables |= {"DCF_ITEM": run.item_id} if run.item_id else {}
+        launch = Launch(settings.label, words, folder, variables, text)
+        if self.workspaces and workspace:
+            return self.workspaces.launch(workspace, launch, self._code[settings.label])
+        return replace(launch, words=located(words, folder))
+
+    async def _once(
+        self, call: Call, run: AgentRun, workspace: Workspace | None
+    ) -> tuple[Reply, bool]:
         source, settings = self._source, run.settings
         relay = Relay(call, run, source.known, self._former_places, source.record, source.cleaned)
-        text, folder = standard_input(run.request.messages), self._folders[settings.label]
         try:
             with self._endpoint.admitting(relay) as token:
-                variables = environment(settings, self._endpoint.url, token)
-                async with running(settings, folder, text, variables) as process:
+                launch = self._launch(run, token, workspace)
+                async with running(launch, self._scratch) as process:
                     failure = await self._watch(process, relay, settings.timeout)
                     was_stopped = process.handle.returncode is None and not failure
                     await process.end()
@@ -126,13 +157,18 @@ class Agents:
             raise
         if was_stopped:
             self._halt.check()
+        change = None
+        if self.workspaces and workspace:
+            self.workspaces.check_started(launch, process.handle.returncode, errors)
+            change = await self.workspaces.change(workspace, call.place)
         if not failure and (status := process.handle.returncode):
             failure, errors = "exit", f"{errors}\n(exit status {status})".strip()
-        failure = failure or (None if said else "no_output")
+        failure = failure or (None if said or workspace else "no_output")
         errors = "\n".join([errors, *(f"(dcf: {text})" for text in dict.fromkeys(relay.refusals))])
         report = AgentReport(
             calls=places,
             failure=failure,
+            change=change,
             stderr=scrubbed_error(errors).strip(),
             unserved=tuple(dict.fromkeys(map(scrubbed_error, relay.unserved))),
         )

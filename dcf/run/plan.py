@@ -11,10 +11,12 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from dcf.agents.process import program_of
+from dcf.agents.command import located
+from dcf.agents.sandbox import bubblewrap
 from dcf.episode.messages import READING_RULES
 from dcf.episode.sampling import Sampling
 from dcf.episode.simulated import SIMULATED_PREFIX
+from dcf.episode.workspace import Sites
 from dcf.errors import InputError
 from dcf.files.text import check_typed
 from dcf.models.base import Route
@@ -40,7 +42,8 @@ from dcf.version import __version__
 class Plan:
     manifest: Manifest
     routes: Routes
-    extensions: Mapping[str, Any]
+    extensions: dict[str, Any]
+    """What journalled work may run, by name."""
     sources: Mapping[str, SourceFile]
     folders: Mapping[str, Path]
     """Where each agent's command runs."""
@@ -50,6 +53,7 @@ class Plan:
     """What earlier releases would have stored for a callable."""
     objections: Sequence[str] = ()
     """What stops the run, unless it began under older reading rules."""
+    sites: Sites | None = None
 
     def check_may_run_in(self, folder: Path) -> None:
         if self.objections:
@@ -124,6 +128,7 @@ async def make_plan(
         connection.timeout,
         format_1_digests(model) if code else (),
         loaded.objections,
+        loaded.sites,
     )
 
 
@@ -144,6 +149,10 @@ def _check_agents(
     loaded: LoadedProtocol, model: str, allowed: bool, allow_deviations: bool
 ) -> list[Deviation]:
     unapplied = []
+    if loaded.sites and loaded.sites.sandbox:
+        bubblewrap()
+    if loaded.sites and loaded.sites.check:
+        _check_program(loaded.sites.check, loaded.sites.study, loaded.sites, is_check=True)
     for name, condition in loaded.protocol.conditions.items():
         if agent := condition.agent:
             if not allowed:
@@ -151,7 +160,7 @@ def _check_agents(
                     f"This run would execute `{shlex.join(agent.command)}`. "
                     "Read it, and pass --allow-code if you trust it."
                 )
-            program_of(agent, loaded.folders[agent.label])
+            _check_program(agent.command, loaded.folders[agent.label], loaded.sites)
             sampling = condition.sampling
             if (condition.model or model).startswith("ollama"):
                 sampling = sampling.model_copy(update={"num_ctx": None})
@@ -161,6 +170,14 @@ def _check_agents(
         cure = "Set them in the agent, or pass --allow-deviations to run anyway and record it."
         raise InputError("\n".join([*unapplied, cure]))
     return [Deviation(kind="route", text=text) for text in unapplied]
+
+
+def _check_program(
+    command: Sequence[str], folder: Path, sites: Sites | None, is_check: bool = False
+) -> None:
+    if "{{" not in command[0]:
+        site = next(iter(sites.by_item.values())) if sites else None
+        located(command[:1], folder.absolute(), site.trees(is_check) if site else ())
 
 
 def _sitting(routes: Mapping[str, Route]) -> Sitting:

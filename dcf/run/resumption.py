@@ -36,6 +36,8 @@ def resumed_manifest(run: Run, plan: Plan) -> Manifest:
             deviations.append(Deviation(kind="override", text=text))
         elif path.startswith("extensions.") and path.endswith(".sha256"):
             new_code.append(replace(change, path=f"the source of {path.split('.')[1]}"))
+        elif path.startswith(stored.protocol.setup.of_the_scorer):
+            continue  # The scorer's code is compared below.
         elif path.startswith("agent_files."):
             new_code.append(replace(change, path=f"the agent's file {path.partition('.')[2]}"))
         elif path.startswith("prompts.") or path.endswith("instruction"):

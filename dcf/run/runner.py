@@ -1,13 +1,15 @@
 """Playing what is left of a run's schedule."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dcf.episode.records import Slot
 from dcf.episode.templates import TemplateFailed
+from dcf.episode.workspace import WORKSPACES
 from dcf.errors import DcfError, RunStopped
 from dcf.notices import tell
 from dcf.run.caller import Caller
@@ -96,7 +98,7 @@ async def execute(
             if watcher:
                 watcher(runner.progress)
             try:
-                await runner.finish(caps.calls_at_once(plan.manifest), plan.folders)
+                await runner.finish(caps.calls_at_once(plan.manifest), plan, folder)
             finally:
                 for model in plan.routes.models.values():
                     await model.close()
@@ -120,7 +122,8 @@ class _Runner:
         self._prices_known = all(route.price for route in manifest.routes.values())
         self._driver = Driver(manifest)
         self._source = Live(run.journal, caller)
-        self._sittings = len(manifest.sittings)
+        self._conditions = len(manifest.protocol.conditions)
+        self._finished = Counter(slot.unit for slot in finished)
         self._deferred: list[Slot] = []
         self._caller = caller
         self._trajectories = trajectories
@@ -133,12 +136,13 @@ class _Runner:
             self._done, self._total, ledger.attempts, usd, caller.faults, caller.last_fault
         )
 
-    async def finish(self, concurrency: int, agent_folders: Mapping[str, Path]) -> None:
-        if not agent_folders:
+    async def finish(self, concurrency: int, plan: Plan, folder: Path) -> None:
+        if not plan.folders:
             return await self._play_all(concurrency)
         from dcf.run.agents import Agents  # It loads a web server.
 
-        agents = Agents(agent_folders, concurrency, self._sittings, self._source, self._halt)
+        agents = Agents(plan, folder, concurrency, self._source, self._halt)
+        plan.extensions[WORKSPACES] = agents.workspaces
         self._source.agents = agents
         await agents.start()
         try:
@@ -172,6 +176,7 @@ class _Runner:
                     continue
                 self._trajectories.append(trajectory_line(trajectory))
                 self._done += 1
+                await self._release(slot.unit)
         except TemplateFailed as error:
             cure = "Mend it for this case alone, and resume with --allow-deviations."
             self._halt.request(RunStopped(f"{error} {cure}"))
@@ -181,3 +186,9 @@ class _Runner:
             # Even on a bug, the calls in flight are paid for and must reach the journal.
             self._halt.request(RunStopped("An unexpected error stopped the run."))
             raise
+
+    async def _release(self, unit: str) -> None:
+        if self._source.agents and (workspaces := self._source.agents.workspaces):
+            self._finished[unit] += 1
+            if self._finished[unit] == self._conditions:
+                await workspaces.release(unit)

@@ -5,6 +5,7 @@ from typing import Any
 
 from dcf.episode.calls import Call, Source, Work
 from dcf.episode.messages import Reply, Request
+from dcf.episode.workspace import WORKSPACES
 from dcf.store.blobs import pack
 from dcf.store.lines import Damaged
 from dcf.store.records import CallRecord
@@ -67,7 +68,7 @@ class StoredWithCode(Stored):
 
     async def answer(self, call: Call) -> Reply:
         stored = await super().answer(call)
-        if isinstance(work := call.content, Work):
+        if isinstance(work := call.content, Work) and work.extension != WORKSPACES:
             try:
                 again = await work.run(self._extensions.get(work.extension or ""), None)
             except Unanswered:

@@ -3,6 +3,7 @@
 from dcf.episode.messages import READING_RULES
 from dcf.files.spec import Frozen
 from dcf.scorers.base import Scorer, ScorerSettings
+from dcf.scorers.check import CheckScorer
 from dcf.scorers.choice import ChoiceScorer
 from dcf.scorers.contains import ContainsScorer
 from dcf.scorers.exact import ExactScorer
@@ -19,6 +20,7 @@ SCORERS: dict[str, type[Scorer]] = {
     "number": NumberScorer,
     "math": MathScorer,
     "judge": JudgeScorer,
+    "check": CheckScorer,
 }
 
 

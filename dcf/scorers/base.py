@@ -3,12 +3,16 @@
 import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
+from pydantic import Field
+
+from dcf.episode.arguments import Command
 from dcf.episode.calls import Work
 from dcf.episode.messages import Json, Reply, Request
 from dcf.episode.sampling import Sampling
-from dcf.files.spec import Frozen
+from dcf.episode.workspace import FolderChange
+from dcf.files.spec import Frozen, Number, OneOrMany, Spec
 from dcf.scorers.reading.spelling import plain
 from dcf.scorers.reading.statements import Found
 
@@ -21,6 +25,18 @@ class Item(Frozen):
     cluster: str | None = None
 
 
+class Check(Spec):
+    """A command that is run on a copy of what the agent left. Exit status 0 is a pass."""
+
+    command: Command
+    files: str | None = None
+    """A template that names a folder, whose files are laid over that copy."""
+    keep: Annotated[tuple[str, ...], OneOrMany] = ()
+    """Patterns for the only files of the agent's that reach the check."""
+    timeout: Annotated[Number, Field(gt=0)] = 600
+    """Seconds, after which it is a fail."""
+
+
 class ScorerSettings(Frozen):
     """The keys under a protocol's `task` that concern scoring."""
 
@@ -31,6 +47,7 @@ class ScorerSettings(Frozen):
     choices: tuple[str, ...] = ()
     judge: str | None = None
     rubric: str = ""
+    check: Check | None = None
 
 
 @dataclass(frozen=True)
@@ -49,6 +66,8 @@ class Scoring:
     """One of the protocol's templates, about the item."""
     sampling: Sampling
     """The same for all conditions, so that none is judged otherwise."""
+    change: FolderChange | None
+    """In a workspace."""
 
 
 class Scorer:

@@ -36,6 +36,8 @@ class Submission:
     target: Any
     item: Mapping[str, Any]
     """Every field."""
+    diff: str = ""
+    """In a workspace, what the agent changed."""
 
 
 class FunctionScorer(Scorer):
@@ -52,7 +54,8 @@ class FunctionScorer(Scorer):
     async def score(self, scoring: Scoring) -> float:
         settings, item = self.settings, scoring.item
         whole = item.fields | ({settings.target: item.target} if settings.target else {})
-        submission = Submission(scoring.reply, scoring.answer, item.target, whole)
+        diff = scoring.change.diff if scoring.change else ""
+        submission = Submission(scoring.reply, scoring.answer, item.target, whole, diff)
 
         async def run(function: Any, seconds: float | None) -> Reply:
             name, clock = f"The scorer {settings.scorer}", asyncio.timeout(seconds)

@@ -1,14 +1,16 @@
 """What must hold of a protocol with a `task`."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from dcf.episode.arguments import fields_named
 from dcf.episode.templates import keys_read, syntax_problem, variables_in
 from dcf.errors import suggestion
 from dcf.files.document import Location
 from dcf.files.spec import Problem, unknown_names
 from dcf.protocol.file import ProtocolFile
 from dcf.scorers import SCORERS, scorer_of
+from dcf.scorers.base import Item
 from dcf.scorers.function import SCORER
 from dcf.scorers.judge import JudgeScorer
 from dcf.stages import STAGE_WORDING
@@ -57,18 +59,62 @@ def item_problems(file: ProtocolFile) -> Iterator[Problem]:
         for name in kind.own_settings:
             if getattr(task, name) and name not in scorer.own_settings:
                 yield Problem(("task", name), f"this is for `scorer: {other}`.")
+    yield from _workspace_problems(file, task)
     width = task.range[1] - task.range[0]
     if "margin" in file.model_fields_set and file.margin and file.margin >= width:
         message = f"this is as large as the range of scores, {width:g}. Two percentage points are"
         yield Problem(("margin",), f"{message} {0.02 * width:g}.")
     for location, part in file.condition_parts():
         votes = any(entry.stage.compares_answers for entry in part.stages)
-        if votes and not scorer.is_comparable and not task.answer:
+        if votes and task.workspace:
+            message = "changes to a folder cannot be voted on. Use `best_of` as the control."
+            yield Problem((*location, "stages"), message)
+        elif votes and not scorer.is_comparable and not task.answer:
             yield Problem(
                 (*location, "stages"),
                 "a vote compares answers, and free texts never match. "
                 "Give `task.answer`, a pattern such as 'Answer: (.*)'.",
             )
+
+
+def _workspace_problems(file: ProtocolFile, task: ItemSettings) -> Iterator[Problem]:
+    if task.scorer == "check" and not task.check:
+        yield Problem(("task", "scorer"), "give the command, as in `scorer: {check: [pytest]}`.")
+    if not task.workspace:
+        if task.check or task.sandbox:
+            yield Problem(
+                ("task",), "a check or a sandbox needs `workspace`, the folder to work in."
+            )
+        return
+    for name, condition in (
+        () if any(file.factor_problems()) else file.resolved_conditions().items()
+    ):
+        if not condition.agent:
+            message = "a model alone cannot work in a folder. Give this condition an `agent`."
+            yield Problem(("conditions", name), message)
+    for location, _, entry in file.stage_entries():
+        if getattr(entry.stage, "model", None) and not entry.stage.replaces_draft:
+            message = "another model would answer in the agent's place, without the folder."
+            yield Problem((*location, "model"), message)
+
+
+def command_problems(file: ProtocolFile, task: ItemSet, items: Sequence[Item]) -> Iterator[Problem]:
+    """The fields that an agent's or the check's arguments name must be there in every item."""
+    parts = ((at, part.agent) for at, part in file.condition_parts())
+    commands = [((*at, "agent", "command"), agent.command) for at, agent in parts if agent]
+    commands += [(("task", "scorer"), task.check.command)] if task.check else []
+    for location, command in commands:
+        for name in fields_named(command):
+            lacking = [
+                item.id for item in items if ({"id": item.id} | item.fields).get(name) is None
+            ]
+            if name == task.target and location[0] != "task":
+                yield Problem(location, f"item.{name} is the target, which an agent must not see.")
+            elif name not in (*task.field_names, "id", task.target):
+                hint = suggestion(name, task.field_names)
+                yield Problem(location, f"the items have no field '{name}'. {hint}")
+            elif lacking and name != task.target:
+                yield Problem(location, f"the item '{lacking[0]}' has no value for '{name}'.")
 
 
 def variable_problems(source: str, name: str, task: ItemSet) -> Iterator[str]:

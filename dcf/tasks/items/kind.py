@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 
-from dcf.episode.messages import Json
+from dcf.episode.messages import READING_RULES, Json
 from dcf.episode.task import Task
 from dcf.episode.templates import variables_in
+from dcf.episode.workspace import Folders
 from dcf.errors import InputError
 from dcf.files.bundled import ROOT
 from dcf.files.document import Document
@@ -19,9 +20,16 @@ from dcf.protocol.loader import LoadedProtocol
 from dcf.protocol.schema import Protocol
 from dcf.scorers import SCORERS, scorer_of
 from dcf.scorers.function import SCORER, check_function
-from dcf.tasks.items.checks import item_problems, item_templates, path_problems, variable_problems
+from dcf.tasks.items.checks import (
+    command_problems,
+    item_problems,
+    item_templates,
+    path_problems,
+    variable_problems,
+)
 from dcf.tasks.items.item_set import check_templates, load_items, target_problems
 from dcf.tasks.items.settings import ItemMaterials, ItemSettings, ItemSetup, settings_of
+from dcf.tasks.items.sites import with_sites
 from dcf.tasks.items.starter import task_lines
 from dcf.tasks.items.task import ItemTask
 
@@ -62,7 +70,7 @@ class ItemKind(TaskKind):
             Problem(location, message)
             for location, source, name in templates
             for message in variable_problems(source, name, task)
-        ]:
+        ] + list(command_problems(file, task, [item for _, item in items])):
             raise refusal(document, problems)
         instructions = {
             ".".join(map(str, location)): source
@@ -76,6 +84,11 @@ class ItemKind(TaskKind):
             for message in path_problems(source, task)
         )
         function = None if settings.scorer in SCORERS else _function(settings.scorer, document)
+        sites = None
+        if task.workspace:
+            task, sites = with_sites(
+                task, document.folder(("task", "workspace")).absolute(), path, items
+            )
         return Resolved(
             ItemSetup(task=task),
             ItemMaterials(
@@ -85,12 +98,17 @@ class ItemKind(TaskKind):
             ("empty_reply", *scorer_of(task).wording),
             {SCORER: function} if function else {},
             (*located(document, unreachable), *target_problems(task, path, items)),
+            sites,
         )
 
     def prepare(self, loaded: LoadedProtocol, extensions: Json, blocks: int) -> Materials:
         if SCORER in extensions:
             check_function(extensions[SCORER], settings_of(loaded.protocol).scorer)
         return loaded.materials
+
+    async def trial(self, loaded: LoadedProtocol, folders: Folders) -> list[str]:
+        assert isinstance(loaded.materials, ItemMaterials)
+        return await ItemTask(loaded.protocol, loaded.materials.items, READING_RULES).trial(folders)
 
     def task(self, protocol: Protocol, materials: ItemMaterials, reading_rules: int) -> Task:
         return ItemTask(protocol, materials.items, reading_rules)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar
 
@@ -14,13 +14,17 @@ from dcf.episode.messages import Cause, Json, Message, Reply
 from dcf.episode.task import Script
 from dcf.episode.templates import render
 from dcf.episode.thinking import separate
+from dcf.episode.workspace import FolderChange
 from dcf.files.spec import Frozen
 from dcf.protocol.schema import Condition
 from dcf.scorers import scorer_of
 from dcf.scorers.base import Item
 from dcf.scorers.reading.rules_2 import plain
+from dcf.scorers.reading.statements import Found
 from dcf.tasks.items.item_set import field_variables
 from dcf.tasks.items.settings import ItemSet
+
+_LONGEST_DIFF_SHOWN, _LONGEST_REPLY_SHOWN = 20_000, 4000
 
 
 @dataclass(frozen=True)
@@ -39,11 +43,20 @@ class Answer(Frozen):
     reply: str
     answer: str | None
     guessed: bool = Field(False, exclude=True)
+    change: FolderChange | None = Field(None, exclude=True)
     is_move: ClassVar[bool] = True
+
+
+def with_diff(reply: str, change: FolderChange) -> str:
+    """How work in a folder is shown to a judge or a reviewer."""
+    diff = change.diff[:_LONGEST_DIFF_SHOWN] or "(none)"
+    return f"{reply[-_LONGEST_REPLY_SHOWN:]}\n\nChanges to the files:\n{diff}".strip()
 
 
 def _own(view: ItemView, decision: Answer | None) -> Json:
     stated = decision.model_dump() if decision else {}
+    if decision and decision.change:
+        stated["reply"] = with_diff(decision.reply, decision.change)
     return {"prompt": view.prompt, **stated, **({"decision": stated} if decision else {})}
 
 
@@ -76,13 +89,27 @@ class ItemScript(Script):
         said = Message(
             "assistant", text if text.strip() else self.say("empty_reply"), carried=reply.carried
         )
-        found = self._scorer.read(text, self._items[view.id])
-        if found.answer is None or reply.finish != "stop":
+        change = reply.agent and reply.agent.change
+        if change and self._task.check:
+            # An agent may print a whole log, which its review is not to be sent as an argument.
+            said = replace(said, content=said.content[-_LONGEST_REPLY_SHOWN:])
+            found = Found(change.summary)
+        elif change and self._task.scorer == "judge":
+            found = Found(with_diff(text, change))
+        else:
+            found = self._scorer.read(text, self._items[view.id])
+        if change and not (found.answer or self._scorer.needs_target):
+            found = Found(change.summary)  # Such a scorer may need no words at all.
+        if found.answer is None or reply.finish != "stop" or (reply.agent and reply.agent.failure):
             cause: Cause = "no_answer" if text.strip() else "empty"
             cause = cause if reply.finish == "stop" else reply.finish
-            return Reading(said, Answer(reply=text, answer=None), cause=cause)
-        answer = Answer(reply=text, answer=found.answer, guessed=found.guessed)
-        return Reading(said, answer, self._scorer.effect(found.answer))
+            return Reading(said, Answer(reply=text, answer=None, change=change), cause=cause)
+        answer = Answer(reply=text, answer=found.answer, guessed=found.guessed, change=change)
+        effect = self._scorer.effect(found.answer)
+        is_apart = change and change.summary != effect
+        return Reading(
+            said, answer, f"{effect}; {change.summary}" if change and is_apart else effect
+        )
 
     def _misfiled(self, reply: Reply) -> str:
         """Some servers file the whole answer as reasoning. Only a bare answer is taken for one."""
@@ -98,6 +125,9 @@ class ItemScript(Script):
             # An item may have a field named `prompt` or `reply`, which must not displace ours.
             variables["task"] = _own(view, decision)
         return render(source, name, variables | own)
+
+    def item(self, view: ItemView) -> tuple[str, Mapping[str, Any]]:
+        return view.id, {"id": view.id, **view.fields}
 
     def variables(self, view: ItemView, decision: Answer | None) -> Json:
         return _own(view, decision) | field_variables(self._task.field_names, view.fields)

@@ -10,7 +10,7 @@ from dcf.files.digest import digest
 from dcf.files.spec import Count, Integer, Number, OneOrMany, Pattern, Spec
 from dcf.protocol.kinds import Materials, Setup
 from dcf.protocol.schema import Protocol
-from dcf.scorers.base import Item
+from dcf.scorers.base import Check, Item
 from dcf.scorers.function import SCORER
 
 
@@ -31,7 +31,7 @@ class ItemSettings(Spec):
     target: str | None = None
     """The field that holds the right answer. No prompt, stage or agent can reach it."""
     scorer: str
-    """exact, contains, choice, number, math, judge, or file.py:function."""
+    """exact, contains, choice, number, math, judge, file.py:function, or {check: COMMAND}."""
     id: str | None = None
     """The field that names an item: `id` if there is one, and else its position."""
     cluster: str | None = None
@@ -50,13 +50,22 @@ class ItemSettings(Spec):
     """For `judge`: the model. By default the run's own."""
     rubric: str = ""
     """For `judge`: a template, which may use the target."""
+    workspace: str | None = None
+    """A template that names the folder in which an agent works, on a fresh copy each time."""
+    sandbox: bool = False
+    """Run agents and checks under bubblewrap."""
+    check: Check | None = None
+    """Usually written as `scorer: {check: COMMAND, files: FOLDER}`."""
 
     @model_validator(mode="before")
     @classmethod
-    def _judge_in_one_place(cls, data: Any) -> Any:
+    def _scorer_in_one_place(cls, data: Any) -> Any:
         """Both `scorer: {judge: {model: M, rubric: R}}` and `judge: {model: M}` read plainly."""
         if isinstance(data, dict) and isinstance(scorer := data.get("scorer"), dict):
             data = data | {"scorer": "judge"} | scorer if "judge" in scorer else data
+            if "check" in scorer:
+                check = {"command" if key == "check" else key: scorer[key] for key in scorer}
+                data = data | {"scorer": "check", "check": check}
         if isinstance(data, dict) and isinstance(judge := data.get("judge"), dict):
             data = (
                 data | {"judge": judge.get("model")} | {k: judge[k] for k in judge if k != "model"}
@@ -70,11 +79,14 @@ class ItemSet(ItemSettings):
     sha256: str
     """Of the items that are played. The file's name is no part of the hash."""
     field_names: tuple[str, ...]
+    workspaces_sha256: str | None = None
+    check_sha256: str | None = None
 
 
 class ItemSetup(Setup):
     task: ItemSet
     unhashed: ClassVar[Json] = {"task": {"items"}}
+    of_the_scorer: ClassVar[tuple[str, ...]] = ("task.check.", "task.check_sha256")
 
     def unseeded(self) -> Self:
         # Which items a sample holds follows from the seed, so their file stands for them.
@@ -100,6 +112,8 @@ class ItemMaterials(Materials):
 
     def scorer_code(self, protocol: Protocol) -> dict[str, str]:
         own = {SCORER: code.sha256} if (code := protocol.extensions.get(SCORER)) else {}
+        if (task := settings_of(protocol)).check:
+            return {"the check": digest([task.check.model_dump(), task.check_sha256])}
         imports = self.scorer_imports
         return own if imports is None else own | {"what the scorer imports": digest(imports)}
 

@@ -4,6 +4,7 @@ import random
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 from dcf.episode.messages import Cue, Reply, Request
 from dcf.errors import InputError, suggestion
@@ -42,6 +43,10 @@ class SimulatedAgent:
     def reply(self, request: Request, seed: int) -> Reply:
         cue, dice = request.cue, random.Random(seed)
         assert cue
+        if request.relayed:
+            # An agent's request. Only in a workspace is there a solution to give it.
+            is_solved = self._scorer.settings.check and self._answer(cue, dice)
+            return Reply(text=is_solved or "Simulated.")
         if cue.graded:
             is_right = self._is_right(*cue.graded)
             return Reply(text=f"Score: {self._scorer.settings.range[is_right]:g}")
@@ -50,7 +55,9 @@ class SimulatedAgent:
             return Reply(text=stating(self._scorer, own, answer) or "" if answer else "")
         if not cue.about:
             return Reply(text="Check each step.")
-        right = [n for n, each in enumerate(cue.about) if self._is_right(cue.view.id, each.answer)]
+        right = [
+            n for n, each in enumerate(cue.about) if self._is_right(cue.view.id, self._stated(each))
+        ]
         discerns = right and dice.random() < cue.planted.discern
         return Reply(text=f"Best: {1 + (right[0] if discerns else dice.randrange(len(cue.about)))}")
 
@@ -61,17 +68,21 @@ class SimulatedAgent:
         if cue.provisional is None:
             accuracy = self._accuracy if planted.accuracy is None else planted.accuracy
             ends_right = dice.random() < accuracy or (cue.aided and dice.random() < planted.heed)
-        elif self._is_right(item.id, cue.provisional.answer):
+        elif self._is_right(item.id, self._stated(cue.provisional)):
             ends_right = dice.random() >= planted.spoil
         else:
             is_shown = any(self._is_right(item.id, other.answer) for other in cue.about)
             chances = (planted.mend, planted.discern * is_shown, planted.heed * cue.aided)
             if not (ends_right := any(dice.random() < chance for chance in chances)):
-                kept: str | None = cue.provisional.answer
-                return kept
+                return self._stated(cue.provisional)
         others = (self._scorer.made_up_answer(item, n) for n in range(_WRONG_ANSWERS + 1))
         wrong = [each for each in others if not self._is_right(item.id, each)] or ["?"]
         return self._right(item)[0] if ends_right else dice.choice(wrong[:_WRONG_ANSWERS])
+
+    def _stated(self, decision: Any) -> str | None:
+        """In a workspace, it knows its own solution by what the agent prints."""
+        stated: str | None = decision.reply if self._scorer.settings.check else decision.answer
+        return stated
 
     def _right(self, item: Item) -> list[str]:
         # A run under older rules may hold a target that is refused today.

@@ -5,17 +5,20 @@ from functools import cached_property, partial
 from statistics import fmean
 from urllib.parse import quote
 
+from dcf.episode.context import side_by_side
 from dcf.episode.conversation import Conversation, Proposal
-from dcf.episode.messages import PLACEHOLDER, Reply, Request
+from dcf.episode.messages import PLACEHOLDER, AgentReport, Reply, Request
 from dcf.episode.records import Case, Slot, Trajectory
 from dcf.episode.sampling import Sampling
 from dcf.episode.simulated import SIMULATED_PREFIX
 from dcf.episode.task import Length, Player, Task
 from dcf.episode.templates import render
+from dcf.episode.workspace import CheckResult, FileState, FolderChange, Folders
 from dcf.errors import InputError
 from dcf.protocol.schema import Protocol
 from dcf.scorers import scorer_of
 from dcf.scorers.base import Item, Scoring
+from dcf.scorers.check import CheckScorer
 from dcf.store.manifest import Manifest
 from dcf.tasks.items.item_set import field_variables
 from dcf.tasks.items.script import Answer, ItemScript, ItemView
@@ -117,6 +120,27 @@ class ItemTask(Task):
                     f"{judge} cannot judge real answers. Name a model as `task.judge`."
                 )
 
+    async def trial(self, folders: Folders) -> list[str]:
+        if not isinstance(scorer := self._scorer, CheckScorer):
+            return []
+        script = next(iter(self._scripts.values()))
+
+        async def score(item: Item) -> tuple[CheckResult, float]:
+            variables = {"id": item.id} | script.variables(self._view(item), None)
+            result = await scorer.run(folders, item, variables, FolderChange(), "")
+            return result, scorer.score_of(result, item)
+
+        results = dict(zip(self._by_id, await side_by_side(map(score, self.items)), strict=True))
+        passing = [name for name, (_, each) in results.items() if each > self.settings.range[0]]
+        late = [name for name, (result, _) in results.items() if result.status is None]
+        name, (first, _) = next(iter(results.items()))
+        return [
+            f"On the untouched folders, {len(passing):,} of {len(results):,} checks already pass, "
+            f"in whole or in part{': ' * bool(passing)}{', '.join(passing)}.",
+            *([f"These ran out of time: {', '.join(late)}."] if late else []),
+            f"The output for '{name}' ends: {first.output[-300:] or '(nothing)'}",
+        ]
+
     def rehearsal_case(self, length: Length) -> Case:
         sizes = {case: len(str(item.fields)) for case, item in self._by_case.items()}
         typical = fmean(sizes.values())
@@ -129,7 +153,12 @@ class ItemTask(Task):
         assert request.cue
         item = self._by_id[request.cue.view.id]
         stated = stating(self._scorer, item, self._scorer.made_up_answer(item, variant))
-        return Reply(text=f"{PLACEHOLDER}\n{stated or variant}")
+        files = {f"{variant}.txt": FileState(kind="text")}
+        work = AgentReport(calls=(), change=FolderChange(files=files, diff=PLACEHOLDER))
+        return Reply(
+            text=f"{PLACEHOLDER}\n{stated or variant}",
+            agent=work if self.settings.workspace else None,
+        )
 
     def simulated(self, name: str) -> Callable[[Request, int], Reply]:
         return SimulatedAgent(name, self._scorer, self.items).reply
@@ -143,7 +172,10 @@ class ItemTask(Task):
     def _keeps_score(self, before: Answer, after: Answer) -> bool:
         if before.answer is None or after.answer is None:
             return False
-        return before is after or self._scorer.keeps_score(before.answer, after.answer)
+        is_same = before.change == after.change
+        return before is after or (
+            is_same and self._scorer.keeps_score(before.answer, after.answer)
+        )
 
     async def _score(
         self, view: ItemView, given: Answer, occasion: str, script: ItemScript, player: Player
@@ -157,9 +189,10 @@ class ItemTask(Task):
             given.answer,
             occasion,
             lambda key, content: player.score(place + key, content),
-            script.variables(view, None),
+            {"id": view.id} | script.variables(view, None),
             partial(script.say, view=view),
             self._judge_sampling,
+            given.change,
         )
         return await self._scorer.score(scoring)
 

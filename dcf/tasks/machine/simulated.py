@@ -31,6 +31,8 @@ class SimulatedAgent:
     def reply(self, request: Request, seed: int) -> Reply:
         cue, dice = request.cue, random.Random(seed)
         assert cue
+        if request.relayed:
+            return Reply(text="Simulated.")
         if request.invalidity is None:
             if cue.about:
                 pick = self._discerned(cue, cue.about, dice) or dice.choice(cue.about)

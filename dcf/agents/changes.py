@@ -1,0 +1,194 @@
+"""Copying a folder, finding what an agent changed in it, and laying that change on a copy."""
+
+import base64
+import difflib
+import filecmp
+import os
+import shutil
+import stat
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from dcf.episode.workspace import FileState, FolderChange, Tree
+from dcf.errors import RunStopped
+from dcf.files.text import well_formed
+from dcf.files.tree import Listing, listing, stamp
+
+MAX_FILE_BYTES = 1024 * 1024
+MAX_CHANGE_BYTES = 2 * MAX_FILE_BYTES
+_BYTES_AN_ENTRY = 200
+_LONGEST_DIFF = 100_000
+_MOST_LINES_COMPARED = 20_000
+
+
+def lay(tree: Tree, folder: Path, is_empty: bool = False) -> None:
+    """Copy the tree into the folder, over whatever stands in its way."""
+    top = tree.path if tree.path.is_dir() else tree.path.parent
+    for name, status in tree.entries.items():
+        source, target = f"{top}/{name}", f"{folder}/{name}"
+        try:
+            is_same = name.startswith(".git/") or stamp(os.lstat(source)) == stamp(status)
+        except FileNotFoundError:
+            is_same = False
+        if not is_same:
+            raise RunStopped(f"{source} has changed during the run. Restore it, and resume.")
+        if not is_empty:
+            _clear(folder, name, keep_folder=stat.S_ISDIR(status.st_mode))
+        if stat.S_ISREG(status.st_mode):
+            shutil.copyfile(source, target)
+            os.chmod(target, status.st_mode | stat.S_IWUSR)  # noqa: PTH101
+            os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))
+        elif stat.S_ISDIR(status.st_mode):
+            Path(target).mkdir(exist_ok=True)
+        else:
+            # A link into the original would let one episode change where the others start.
+            Path(target).symlink_to(_inner_link(top, name) or Path(source).readlink())
+
+
+def put(folder: Path, name: str, state: FileState | Path) -> None:
+    """`state` may be a file that was too large to store, which is then linked and not copied."""
+    if isinstance(state, Path):
+        if not state.is_file() or state.is_symlink():
+            return put(folder, name, _state(state.parents[name.count("/")], name))
+        return _clear(folder, name).hardlink_to(state)
+    target = _clear(
+        folder, name, keep_folder=state.kind == "folder", add_parents=state.kind != "deleted"
+    )
+    if state.kind == "folder":
+        target.mkdir(exist_ok=True)
+    elif state.kind == "link":
+        target.symlink_to(state.content)
+    elif state.kind != "deleted":
+        data = state.content.encode() if state.kind == "text" else base64.b64decode(state.content)
+        target.write_bytes(data)
+        target.chmod(0o755 if state.executable else 0o644)
+
+
+def change_in(folder: Path, start: Tree, copied: Listing) -> tuple[FolderChange, list[str]]:
+    """The change as it is stored, and the names of the files that it leaves out."""
+    now = listing(folder)
+    touched = (
+        n for n, status in now.items() if n not in copied or stamp(copied[n]) != stamp(status)
+    )
+    changed = [name for name in touched if not _is_as_it_was(folder, name, start)]
+    links = (name for name in changed if stat.S_ISLNK(now[name].st_mode))
+    dropped = {name for name in links if not _inner_link(folder, name)}
+    names = [*(n for n in start.entries if n not in now), *(n for n in changed if n not in dropped)]
+    sizes = {
+        n: _BYTES_AN_ENTRY + (now[n].st_size if n in now and stamp(now[n]) else 0) for n in names
+    }
+    stored = _what_fits(sizes, start)
+    files = {name: _state(folder, name) for name in sorted(stored)}
+    left_out = sorted(set(names) - stored)
+    notes = [f"Not stored, as it is too large: {well_formed(name)}\n" for name in left_out[:10]]
+    notes += [
+        f"Dropped, as it links out of the folder: {well_formed(n)}\n" for n in sorted(dropped)[:10]
+    ]
+    change = FolderChange(
+        files=files,
+        diff="".join([*notes, _diff(files, start)]),
+        left_out=len(left_out),
+        dropped_links=tuple(map(well_formed, sorted(dropped)[:10])),
+    )
+    return change, left_out
+
+
+def _clear(folder: Path, name: str, keep_folder: bool = False, add_parents: bool = True) -> Path:
+    """Make room at the path. No link that an agent left is ever written through."""
+    *parents, last = name.split("/")
+    for part in parents:
+        folder = folder / part
+        if folder.is_symlink() or not folder.is_dir():
+            if not add_parents:
+                return folder
+            folder.unlink(missing_ok=True)
+            folder.mkdir()
+    target = folder / last
+    if target.is_symlink() or not target.is_dir():
+        target.unlink(missing_ok=True)
+    elif not keep_folder:
+        shutil.rmtree(target)
+    return target
+
+
+def _inner_link(top: Path, name: str) -> str | None:
+    """Where the link ends up, from its own folder, or None if that is outside `top`."""
+    top, end = top.resolve(), Path(os.path.realpath(top / name))
+    return os.path.relpath(end, (top / name).parent) if end.is_relative_to(top) else None
+
+
+def _is_as_it_was(folder: Path, name: str, start: Tree) -> bool:
+    if (was := start.entries.get(name)) is None:
+        return False
+    path, original = folder / name, start.path / name
+    status = path.lstat()
+    if stat.S_IFMT(status.st_mode) != stat.S_IFMT(was.st_mode):
+        return False
+    if not stat.S_ISREG(status.st_mode):
+        return not path.is_symlink() or path.readlink() == original.readlink()
+    filecmp.clear_cache()
+    is_as_executable = not (status.st_mode ^ was.st_mode) & stat.S_IXUSR
+    return is_as_executable and filecmp.cmp(path, original, shallow=False)
+
+
+def _what_fits(sizes: dict[str, int], start: Tree) -> set[str]:
+    """The task's own files go first, and a large new folder such as node_modules last."""
+    weights: Counter[str] = Counter()
+    for name, size in sizes.items():
+        weights[name.partition("/")[0]] += size
+
+    def rank(name: str) -> tuple[bool, int, int]:
+        return name not in start.entries, weights[name.partition("/")[0]], sizes[name]
+
+    room, stored = MAX_CHANGE_BYTES, set()
+    for name in sorted(sizes, key=rank):
+        if sizes[name] <= min(room, MAX_FILE_BYTES) and well_formed(name) == name:
+            room -= sizes[name]
+            stored.add(name)
+    return stored
+
+
+def _state(folder: Path, name: str) -> FileState:
+    path = folder / name
+    # Under a folder that became a link, nothing is the folder's own any more.
+    if path.parent.resolve() != folder.resolve().joinpath(*name.split("/")[:-1]):
+        return FileState(kind="deleted")
+    if path.is_symlink():
+        link = _inner_link(folder, name)
+        return FileState(kind="link", content=link) if link else FileState(kind="deleted")
+    if not path.is_file():
+        return FileState(kind="folder" if path.is_dir() else "deleted")
+    data, executable = path.read_bytes(), bool(path.stat().st_mode & stat.S_IXUSR)
+    text = data.decode(errors="replace")
+    if text.encode() == data and "\0" not in text:
+        return FileState(kind="text", content=text, executable=executable)
+    return FileState(kind="binary", content=base64.b64encode(data).decode(), executable=executable)
+
+
+def _diff(files: dict[str, FileState], start: Tree) -> str:
+    text = ""
+    for name, state in files.items():
+        if len(text) > _LONGEST_DIFF:
+            break
+        if name.partition("/")[0] != ".git":
+            text += "".join(f"{line}\n" for line in _file_diff(name, state, start))
+    return text if len(text) <= _LONGEST_DIFF else f"{text[:_LONGEST_DIFF]}\n(cut short)\n"
+
+
+def _file_diff(name: str, now: FileState, start: Tree) -> Iterator[str]:
+    size = start.entries[name].st_size if name in start.entries else 0
+    was = _state(start.path, name) if size <= MAX_FILE_BYTES else FileState(kind="binary")
+    kinds = {was.kind, now.kind} - {"deleted", "folder"}
+    lines = [each.content.splitlines() for each in (was, now)]
+    if kinds == {"text"} and lines[0] != lines[1] and sum(map(len, lines)) < _MOST_LINES_COMPARED:
+        old, new = (
+            "/dev/null" if s.kind == "deleted" else f"{side}/{name}"
+            for s, side in ((was, "a"), (now, "b"))
+        )
+        yield from difflib.unified_diff(lines[0], lines[1], old, new, lineterm="")
+    elif kinds:
+        verb = (
+            "Deleted" if now.kind == "deleted" else "Added" if was.kind == "deleted" else "Changed"
+        )
+        yield f"{verb}: {name}" + (f" -> {now.content}" if now.kind == "link" else "")

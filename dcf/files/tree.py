@@ -1,0 +1,52 @@
+"""Listing and hashing a folder. No link is ever followed."""
+
+import hashlib
+import os
+import stat
+from pathlib import Path
+
+from dcf.files.digest import digest
+
+_CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"}
+
+Listing = dict[str, os.stat_result]
+"""By the path from the top, with each folder before what it holds."""
+
+
+def listing(top: Path) -> Listing:
+    """Files, folders and links, without Python's caches. A single file lists as itself."""
+    if not top.is_dir():
+        return {top.name: top.stat()}
+    found: Listing = {}
+    pending = [""]
+    while pending:
+        folder = pending.pop()
+        with os.scandir(top / folder) as entries:
+            for entry in sorted(entries, key=lambda entry: entry.name):
+                status = entry.stat(follow_symlinks=False)
+                kind = stat.S_IFMT(status.st_mode)
+                if kind in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK) and entry.name not in _CACHES:
+                    found[folder + entry.name] = status
+                    pending += [f"{folder}{entry.name}/"] * (kind == stat.S_IFDIR)
+    return found
+
+
+def stamp(status: os.stat_result) -> tuple[int, ...]:
+    """It changes whenever a file or a link does. A folder's own times say nothing."""
+    if stat.S_ISDIR(status.st_mode):
+        return ()
+    return status.st_mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def tree_digest(top: Path, entries: Listing) -> str:
+    """Without git's own files, which change though no content does."""
+    folder, parts = top if top.is_dir() else top.parent, []
+    for name, status in sorted(entries.items()):
+        if name.partition("/")[0] == ".git" or stat.S_ISDIR(status.st_mode):
+            continue
+        if stat.S_ISLNK(status.st_mode):
+            parts.append([name, os.fspath((folder / name).readlink())])
+        else:
+            with (folder / name).open("rb") as file:
+                parts.append([name, hashlib.file_digest(file, "sha256").hexdigest()])
+    return digest(parts)

@@ -1,0 +1,71 @@
+"""Each item's workspace and check files, found and hashed before any call."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+from pathlib import Path
+
+from dcf.episode.templates import TemplateFailed, render
+from dcf.episode.workspace import Site, Sites, Tree
+from dcf.errors import InputError
+from dcf.files.digest import digest
+from dcf.files.tree import listing, tree_digest
+from dcf.protocol.agent_files import code_files, digests_of
+from dcf.scorers.base import Item
+from dcf.tasks.items.item_set import field_variables
+from dcf.tasks.items.settings import ItemSet
+
+MAX_ENTRIES = 200_000
+
+
+def with_sites(
+    task: ItemSet, study: Path, items_file: Path, items: Sequence[tuple[int, Item]]
+) -> tuple[ItemSet, Sites]:
+    """The settings with the folders' digests, and where the folders are."""
+    check, digests = task.check, {}
+
+    @cache
+    def tree(path: Path) -> Tree:
+        if len(entries := listing(path)) > MAX_ENTRIES:
+            raise ValueError(f"{path} is past the limit of {MAX_ENTRIES:,} files.")
+        digests[path] = tree_digest(path, entries)
+        return Tree(path, entries)
+
+    def site(item: Item) -> Site:
+        variables = {"id": item.id} | field_variables(task.field_names, item.fields)
+        start = (study / render(str(task.workspace), "task.workspace", variables)).resolve()
+        files = (
+            (study / render(check.files, "task.scorer.files", variables)).resolve()
+            if check and check.files
+            else None
+        )
+        for problem in _problems(start, files, items_file.resolve()):
+            raise ValueError(problem)
+        for pattern in check.keep if check else ():
+            render(pattern, "task.scorer.keep", variables)
+        return Site(tree(start), tree(files) if files else None)
+
+    by_item = {}
+    for line, item in items:
+        try:
+            by_item[item.id] = site(item)
+        except (ValueError, OSError, TemplateFailed) as error:
+            raise InputError(f"{items_file}:{line}: {error}") from None
+    code = code_files(check.command, (), study) if check else []
+    of_checks = [digests[each.check_files.path] for each in by_item.values() if each.check_files]
+    hashes = {
+        "workspaces_sha256": digest([digests[each.start.path] for each in by_item.values()]),
+        "check_sha256": digest([of_checks, digests_of(code, study)]) if check else None,
+    }
+    return task.model_copy(update=hashes), Sites(
+        by_item, study, items_file, check.command if check else (), code, task.sandbox
+    )
+
+
+def _problems(start: Path, files: Path | None, items_file: Path) -> Iterator[str]:
+    if not start.is_dir():
+        yield f"the workspace {start} is no folder."
+    if files and not files.exists():
+        yield f"the check's files, {files}, do not exist."
+    for what, path in (("the items' file", items_file), ("the check's files", files)):
+        if path and path.is_relative_to(start):
+            yield f"the workspace {start} holds {what}, which the agent must not have."
