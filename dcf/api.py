@@ -63,6 +63,7 @@ class FileOptions(TypedDict, total=False):
     weight_column: str | None
     tokens_column: str
     cost_column: str
+    calls_column: str
     cluster_column: str
     key_column: str | Sequence[str]
     where: str | Sequence[str]

@@ -15,7 +15,7 @@ from dcf.protocol.schema import Contrast
 
 def judged(differences, clusters=None, metric="score", cost=0):
     scores = np.stack([np.less(differences, 0), np.greater(differences, 0)], axis=1).astype(float)
-    metrics = {"score": scores, "net_score": scores - [0, cost], "tokens": scores, "usd": scores}
+    metrics = {"score": scores, "net_score": scores - [0, cost], "usd": scores}
     contrast = Contrast(name="b - a", weights={"a": -1, "b": 1}, metric=metric)
     sample = item_sample("ab", metrics, (0, 1), clusters)
     return contrast_result(sample, contrast, "primary", Rules(None, None))

@@ -17,6 +17,7 @@ from scipy import stats
 import dcf
 from dcf.analysis.contrasts import Rules, contrast_result
 from dcf.analysis.inference import with_holm
+from dcf.analysis.resampling import resamplers
 from dcf.analysis.sample import Sample
 from dcf.protocol.schema import Condition, Contrast
 from dcf.report.study_page import verdict_cell, verdict_sentence
@@ -33,11 +34,14 @@ def sample(spends, blocks=8, jitter=0.05):
     dice, shape = np.random.default_rng(1), (blocks, len(spends))
     tokens = np.array([*spends.values()]) * (1 + jitter * dice.normal(size=shape))
     score = dice.normal(size=shape) + [5 * (name == "new") + n / 2 for n, name in enumerate(spends)]
-    return Sample(tuple(spends), {"score": score, "tokens": tokens, "usd": tokens / 1e6})
+    spent = {"tokens": tokens, "usd": tokens / 1e6, "calls": tokens / 100}
+    return Sample(tuple(spends), {"score": score, **spent})
 
 
 def judge(data, status="primary", name="c", **settings):
-    return contrast_result(data, Contrast(name=name, **settings), status, Rules(2, None, VOTES))
+    return contrast_result(
+        data, Contrast(name=name, **settings), status, Rules(2, None, resamplers(VOTES))
+    )
 
 
 def matched(data, **settings):
@@ -47,6 +51,7 @@ def matched(data, **settings):
 
 def test_the_interval_at_equal_spend_is_the_jackknife_within_the_closest_bracket():
     data = sample({"new": 400} | SPENDS)
+    data.metrics["score"][:, [1, 4]] -= 20
 
     def gain(rows):
         score, tokens = (data.metrics[metric][rows].mean(axis=0) for metric in ("score", "tokens"))
@@ -78,13 +83,16 @@ def test_without_a_mixture_there_is_no_number(spend, advice):
 
 def test_a_control_that_spends_just_as_much_is_the_rival_alone():
     data = sample({"new": 300} | SPENDS | {"twin": 300}, jitter=0)
+    data.metrics["score"][:, [1, 3, 4]] -= 20
+    data.metrics["score"][:, 5] = data.of("score", "vote-3")
     result, plain = matched(data), judge(data, weights={"new": 1, "vote-3": -1})
     assert (result.mixture.shares, result.mixture.untried_votes) == ({"vote-3": 1}, ())
     assert result.intervals.calibrated == pytest.approx(plain.intervals.calibrated)
 
 
 def test_a_vote_of_two_is_flagged_only_where_it_is_in_the_mixture():
-    inside, past = (matched(sample({"new": x, "vote-2": 200} | SPENDS)) for x in (250, 400))
+    inside = matched(sample({"new": 250, "vote-2": 200, "vote-3": 300}))
+    past = matched(sample({"new": 400, "vote-2": 200} | SPENDS))
     assert "flatters new" in inside.caveats[0]
     assert not past.caveats
 
@@ -119,7 +127,7 @@ def test_the_break_even_needs_a_gain():
     data = sample({"new": 300, "old": 100}, jitter=0)
     gain, loss = (judge(data, weights={"new": sign, "old": -sign}) for sign in (1, -1))
     assert gain.break_even["tokens"] == pytest.approx(200 / gain.estimate)
-    assert loss.break_even == {"tokens": None, "usd": None}
+    assert loss.break_even == {"tokens": None, "usd": None, "calls": None}
 
 
 def reviewed_run(server, usage, **options):
@@ -217,8 +225,8 @@ def test_the_chances_of_a_vote_are_exact(calibration):
 @pytest.mark.slow
 def test_resampling_alone_does_not_win_at_equal_spend(calibration):
     rows = calibration["measure_equal_spend"](noise=3, blocks=10, studies=400)
-    (beats_direct, falsely_better, covered), (_, found, _) = (map(float, r[-3:]) for r in rows)
+    (beats_direct, better, worse, covered), (_, found, *_) = (map(float, r[-4:]) for r in rows)
     assert beats_direct > 60
-    assert falsely_better <= 7
+    assert better + worse <= 7
     assert 92 <= covered <= 98
     assert found > 85

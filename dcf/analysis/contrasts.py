@@ -5,32 +5,28 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import get_args
 
-from dcf.analysis.equal_spend import (
-    NoMixture,
-    find_mixture,
-    is_steady,
-    mixture_sentences,
-    pseudo_values,
-)
+from dcf.analysis.equal_spend import NoMixture, best_rival, closest_mixture, pseudo_values
 from dcf.analysis.inference import (
     Terms,
-    against_mixture,
+    block_evidence,
     infer,
-    infer_jackknifed,
     infer_spend,
+    judge,
     no_inference,
     with_percentile,
 )
 from dcf.analysis.intervals import grouped_sign_flip_p
-from dcf.analysis.item_inference import FEW_CLUSTERS, infer_items, wins_and_losses
-from dcf.analysis.resampling import vote_sizes
+from dcf.analysis.item_inference import cluster_caveats, item_evidence, wins_and_losses
+from dcf.analysis.resampling import Resampler, vote_sizes
 from dcf.analysis.results import ContrastResult, Estimate, Inference, Mixture, Status
+from dcf.analysis.rivals import infer_at_equal_spend
 from dcf.analysis.sample import Sample
 from dcf.analysis.spend import SPEND_WORDS, SPENDS, known_mean
 from dcf.analysis.units import Units
+from dcf.analysis.whole_runs import run_caveats, run_spread, widened
 from dcf.errors import InputError
 from dcf.protocol.linear import parse_weights
-from dcf.protocol.schema import Condition, Contrast, Metric, Protocol
+from dcf.protocol.schema import Contrast, Metric, Protocol
 
 _SCORES = ("score", "adjusted_score")
 
@@ -42,9 +38,22 @@ class Rules:
     margin: float | None
     rare_loss: float | None
     """L of the guarded interval, or None for no such interval."""
-    conditions: Mapping[str, Condition] = field(default_factory=dict)
-    """To tell which controls are votes, and of what size."""
+    resamplers: Mapping[str, Resampler] = field(default_factory=dict)
     lower_is_better: bool = False
+    idle_votes: Mapping[str, str] = field(default_factory=dict)
+    """By condition, the caveat for each contrast that uses it."""
+    is_of_file: bool = False
+
+
+def contrasts_to_judge(
+    planned: Sequence[Contrast], asked: Sequence[Contrast], conditions: Sequence[str]
+) -> list[tuple[Contrast, Status, bool]]:
+    """Each with its status, and whether a gate covers it."""
+    extra = asked if planned or asked else each_against_first(conditions)
+    judged: list[tuple[Contrast, Status, bool]] = [
+        (c, "secondary" if n else "primary", not (n or asked)) for n, c in enumerate(planned)
+    ]
+    return judged + [(contrast, "exploratory", True) for contrast in extra]
 
 
 def contrast_result(
@@ -60,7 +69,14 @@ def contrast_result(
     weights = mixture.weights if mixture else contrast.weights
     inference = inference_of(sample, contrast.metric, weights, mixture, rules)
     found = dict(inference) | labels | {"weights": weights, "mixture": mixture}
-    found["caveats"] = (*(_idle_controls(mixture, rules) if mixture else ()), *_few(sample))
+    spread = run_spread(sample.runs, weights, contrast.metric)
+    found["runs"] = spread and spread.runs
+    found["caveats"] = (
+        *(text for name, text in rules.idle_votes.items() if name in {*weights, *contrast.against}),
+        *(_votes_of_two(mixture, rules) if mixture else ()),
+        *(cluster_caveats(sample.items) if sample.items else ()),
+        *run_caveats(sample.runs, weights, inference),
+    )
     if sample.items:
         is_lower = rules.lower_is_better or contrast.metric in SPENDS
         found |= wins_and_losses(sample.items, contrast.metric, weights, is_lower)
@@ -78,43 +94,26 @@ def inference_of(
 ) -> Inference:
     items, terms = sample.items, _terms(sample, rules)
     loss = rules.rare_loss and rules.rare_loss * max(map(abs, weights.values()))
-    if mixture is None:
-        differences = sample.differences(metric, weights)
-        if metric in SPENDS:
-            flip_p = grouped_sign_flip_p(items.totals(metric, weights)) if items else None
-            return infer_spend(differences, metric, sample.replicate, flip_p)
-        if items is None:
-            return infer(differences, metric, terms, loss)
-        inference = infer_items(sample, differences, metric, weights, terms)
-        is_plain = items.clusters is None and inference.estimate is not None
-        return with_percentile(inference, differences) if is_plain else inference
-    values = pseudo_values(sample, metric, mixture)
-    if items:
-        inference = infer_items(sample, values, metric, weights, terms)
-    else:
-        inference = infer_jackknifed(values, metric, terms, loss)
-    if not is_steady(sample, mixture):
-        reason = (
-            f"{' and '.join(mixture.bracket)} spend so nearly the same that one "
-            f"{sample.replicate} decides which is dearer. Take one of them out of `against`."
-        )
-        inference = no_inference(metric, reason).model_copy(update={"estimate": inference.estimate})
-    statement = f"{against_mixture(inference)} {mixture_sentences(mixture)}"
-    return inference.model_copy(update={"statement": statement})
+    if mixture:
+        return infer_at_equal_spend(sample, metric, mixture, terms, loss)
+    differences = sample.differences(metric, weights)
+    if metric in SPENDS:
+        flip_p = grouped_sign_flip_p(items.totals(metric, weights)) if items else None
+        return infer_spend(differences, metric, sample.replicate, flip_p)
+    evidence = items and item_evidence(items, differences, metric, weights)
+    if (spread := run_spread(sample.runs, weights, metric)) and spread.excess():
+        return judge(widened(evidence or block_evidence(differences, loss), spread), metric, terms)
+    if not evidence:
+        return infer(differences, metric, terms, loss)
+    inference = judge(evidence, metric, terms)
+    return inference if sample.replicate == "cluster" else with_percentile(inference, differences)
 
 
 def _terms(sample: Sample, rules: Rules) -> Terms:
     items = sample.items
     units = Units.of(items is not None, items is not None and items.pass_fail)
-    # Only a run has a protocol's conditions.
-    advice = "set `margin` in the protocol of a new run" if rules.conditions else "give --margin"
+    advice = "give --margin" if rules.is_of_file else "set `margin` in the protocol of a new run"
     return Terms(rules.margin, sample.replicate, units, rules.lower_is_better, advice)
-
-
-def _few(sample: Sample) -> Iterator[str]:
-    count = len(sample.metrics["score"])
-    if sample.replicate == "cluster" and count < FEW_CLUSTERS:
-        yield f"The interval is calibrated from {FEW_CLUSTERS} clusters up, and there are {count}."
 
 
 def estimate_of(
@@ -123,7 +122,7 @@ def estimate_of(
     """The contrast in any other metric, or None if that is unknown."""
     if mixture is None:
         return known_mean(sample.differences(metric, weights))
-    if metric == mixture.at_equal:
+    if metric == mixture.at_equal and not mixture.is_cheaper:
         return Estimate(estimate=0, calibrated=None)
     return known_mean(pseudo_values(sample, metric, mixture))
 
@@ -134,16 +133,19 @@ class _UnknownSpend(Exception):
 
 def spend_behind(contrast: Contrast) -> str | None:
     """The spend on which its verdict rests, if any."""
-    own = {"tokens": "tokens", "usd": "usd", "net_score": "usd"}.get(contrast.metric)
-    return contrast.at_equal or own
+    own = contrast.metric if contrast.metric in SPENDS else None
+    return "usd" if contrast.metric == "net_score" else contrast.at_equal or own
 
 
 def _check_spend_is_known(sample: Sample, contrast: Contrast, rules: Rules) -> None:
     spend, names = spend_behind(contrast), (*contrast.weights, *contrast.against)
     if spend and (unknown := sample.unknown(spend, names)):
         cure = "Some calls reported no token counts."
-        if not rules.conditions:
-            cure = "Fill in its column, or name one with --tokens-column or --cost-column."
+        if rules.is_of_file:
+            flag = "cost" if spend == "usd" else spend
+            cure = f"Fill in its column, or name one with --{flag}-column."
+        elif spend == "calls":
+            cure = "An agent answered without a call through dcf."
         elif not sample.unknown("tokens", tuple(unknown)):
             cure = "Give a price, as in `dcf analyze --price IN,OUT`."
         raise _UnknownSpend(
@@ -155,13 +157,14 @@ def _mixture(sample: Sample, contrast: Contrast, rules: Rules) -> Mixture | None
     if contrast.at_equal is None:
         return None
     (compared,) = contrast.weights
-    sizes = vote_sizes({n: c for n, c in rules.conditions.items() if n in contrast.against})
-    return find_mixture(sample, compared, contrast.against, contrast.at_equal, sizes)
+    sizes = vote_sizes({n: c for n, c in rules.resamplers.items() if n in contrast.against})
+    closest = closest_mixture(sample, compared, contrast.against, contrast.at_equal, sizes)
+    return best_rival(sample, contrast.metric, closest, rules.lower_is_better)
 
 
-def _idle_controls(mixture: Mixture, rules: Rules) -> Iterator[str]:
-    for name, condition in rules.conditions.items():
-        if mixture.shares.get(name) and vote_sizes({name: condition}) == {name: 2}:
+def _votes_of_two(mixture: Mixture, rules: Rules) -> Iterator[str]:
+    for name, resampler in rules.resamplers.items():
+        if mixture.shares.get(name) and resampler.samples == 2:
             yield (
                 f"{name} keeps every valid draft, since ties go to the earliest. It pays twice "
                 f"for plain play, which flatters {mixture.compared}."
@@ -186,13 +189,13 @@ def asked_with_metrics(
 ) -> list[Contrast]:
     """Each may end in a metric, as in `b - a (usd)`."""
     contrasts = []
-    for text in expressions:
+    for text in dict.fromkeys(expressions):
         ending = re.search(rf"\s\(({'|'.join(get_args(Metric))})\)\s*$", text)
         expression, metric = (text[: ending.start()], ending[1]) if ending else (text, "score")
         if metric not in known:
             raise InputError(
-                f"These results have no {metric}. A file has its score, and the tokens and usd "
-                "that --tokens-column and --cost-column name."
+                f"These results have no {metric}. A file has its score, and the spends that "
+                "--tokens-column, --cost-column and --calls-column name."
             )
         (plain,) = asked_contrasts([expression], conditions)
         contrasts.append(

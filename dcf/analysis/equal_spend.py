@@ -1,7 +1,8 @@
-"""The rival at equal spend: a mixture of the two controls that bracket a condition's spend."""
+"""The rival at equal spend: the best-scoring control, or mixture of two, that the spend buys."""
 
 import math
 from collections.abc import Mapping
+from itertools import product
 
 import numpy as np
 
@@ -18,7 +19,7 @@ class NoMixture(Exception):
     """No mixture of the controls is known to spend as much. The message says what to do."""
 
 
-def find_mixture(
+def closest_mixture(
     sample: Sample, compared: str, against: tuple[str, ...], spend: Spend, sizes: Mapping[str, int]
 ) -> Mixture:
     """`sizes` are the samples of those controls that only resample. Raises NoMixture."""
@@ -33,17 +34,39 @@ def find_mixture(
     ends = (twins[0], twins[0]) if twins else _bracket(target, controls)
     if ends is None:
         raise NoMixture(_outside(compared, target, controls, spend, sizes))
-    cheaper, dearer = ends
-    share = _share(target, means[cheaper], means[dearer])
-    shares = {cheaper: 1.0} if cheaper == dearer else {cheaper: 1 - share, dearer: share}
+    shares = _shares(target, ends, means)
     return Mixture(
         at_equal=spend,
         compared=compared,
         bracket=ends,
         shares=shares,
         spends=means,
-        untried_votes=_untried(ends, controls, sizes) if 0 < share < 1 else (),
+        untried_votes=_untried(ends, controls, sizes) if max(shares.values()) < 1 else (),
+        closest=ends,
     )
+
+
+def affordable(mixture: Mixture) -> list[Mixture]:
+    """Every rival that the same spend buys: the closest mixture, lone controls, other mixtures."""
+    controls = dict(mixture.spends)
+    target = controls.pop(mixture.compared)
+    level = [name for name, mean in controls.items() if _same(mean, target)]
+    below = [name for name, mean in controls.items() if mean < target and name not in level]
+    above = [name for name, mean in controls.items() if mean > target and name not in level]
+    pairs = [mixture.closest, *((name, name) for name in level + below), *product(below, above)]
+    return [
+        mixture.model_copy(update={"bracket": ends, "shares": _shares(target, ends, controls)})
+        for ends in dict.fromkeys(pairs)
+    ]
+
+
+def best_rival(sample: Sample, metric: str, closest: Mixture, lower_is_better: bool) -> Mixture:
+    """Of rivals that tie, the earliest is kept."""
+    rivals = affordable(closest)
+    gains = np.array([sample.differences(metric, each.weights).mean() for each in rivals])
+    gains *= -1 if lower_is_better else 1
+    rounding = _ROUNDING * np.abs(sample.metrics[metric]).max()
+    return rivals[int(np.argmax(gains <= gains.min() + rounding))]
 
 
 def _same(first: Values | float, second: Values | float) -> bool:
@@ -62,10 +85,14 @@ def _bracket(target: float, controls: Mapping[str, float]) -> tuple[str, str] | 
     return (below, above) if below and above else None
 
 
-def _share(target: float, low: float, high: float) -> float:
-    if _same(low, target) or _same(high, target):
-        return float(not _same(low, target))
-    return (target - low) / (high - low)
+def _shares(target: float, ends: tuple[str, str], spends: Mapping[str, float]) -> dict[str, float]:
+    cheaper, dearer = ends
+    if cheaper == dearer:
+        return {cheaper: 1.0}
+    low, high = spends[cheaper], spends[dearer]
+    is_level = _same(low, target) or _same(high, target)
+    share = float(not _same(low, target)) if is_level else (target - low) / (high - low)
+    return {cheaper: 1 - share, dearer: share}
 
 
 def pseudo_values(sample: Sample, metric: str, mixture: Mixture) -> Values:
@@ -150,15 +177,27 @@ def mixture_sentences(mixture: Mixture) -> str:
         f"{share:.1%} {name} ({quantity(mixture.spends[name], spend)})"
         for name, share in mixture.shares.items()
     )
-    text = (
-        f"The mixture is {parts}. Like {mixture.compared}, it spends "
-        f"{quantity(mixture.spends[mixture.compared], spend)} an episode."
-    )
+    compared, spent = mixture.compared, quantity(mixture.spends[mixture.compared], spend)
+    if mixture.is_cheaper:
+        cheaper = quantity(mixture.spends[mixture.name], spend)
+        text = (
+            f"The rival is {mixture.name} alone, at {cheaper} an episode to {compared}'s {spent}."
+        )
+    else:
+        text = f"The mixture is {parts}. Like {compared}, it spends {spent} an episode."
+    if mixture.bracket == mixture.closest:
+        text += " Nothing else that this spend buys among the controls scored better."
+    else:
+        closest = " mixed with ".join(dict.fromkeys(mixture.closest))
+        text += (
+            " It scored best of all that this spend buys among the controls, and better than the "
+            f"closest match in spend, which is {closest}."
+        )
     if untried := mixture.untried_votes:
         listed = ", ".join(map(str, untried))
         listed = f"{untried[0]} to {untried[-1]}" if len(untried) > 8 else listed
         text += (
             f" Untried inside the bracket: a vote of {listed}. "
-            "Voting has diminishing returns, so such a vote may beat this mixture too."
+            "Voting has diminishing returns, so such a vote may beat this rival too."
         )
     return text

@@ -5,9 +5,12 @@ from typing import Any, Literal
 
 import pandas as pd
 
+from dcf.analysis.exported import COLUMN, RunAnalysis
 from dcf.analysis.grades import graded, in_complete_blocks
 from dcf.analysis.item_study import counted, item_episodes
 from dcf.analysis.receipts import usage_of
+from dcf.analysis.resampling import idle_votes, resamplers
+from dcf.analysis.study import analyze_run
 from dcf.episode.records import Trajectory
 from dcf.store.folder import Run
 from dcf.tasks.machine.grading import REGRET_CLASSES, Episode, Grade, information_bits
@@ -19,9 +22,15 @@ Row = dict[str, Any]
 _SLOT = ["block", "configuration", "world", "condition"]
 _LABELS = ["model", "simulated", "run_hash"]
 _STATED = ["kind", "operations", "action", "hypothesis", "expected_reading", "rationale"]
+_GRADED = ["adjusted_score", "first_review_value"]
+_NUMBERS = ["item_number", "cluster_number"]
+"""They tell apart the names that a spreadsheet, or reading one, would make the same."""
+_LATER = [*_GRADED, *_NUMBERS]
+"""These follow `unfinished`, so that the columns of format 1 keep their places."""
+_MOST_ANALYSIS_BYTES = 32 * 1024 * 1024
 _EPISODES = [
     *_SLOT, "weight", "utility", "cost", "action", "forfeit", "calls", "input_tokens",
-    "output_tokens", "price_usd", "invalid_replies", "regret", *_LABELS,
+    "output_tokens", "price_usd", "invalid_replies", "regret", *_LABELS, *_GRADED,
 ]  # fmt: skip
 _DECISIONS = [
     *_SLOT, "step", "kind", "operations", "reading", "action", "regret", *_STATED[3:],
@@ -46,11 +55,36 @@ _ITEMS = {
 
 
 def frame(run: Run, table: TableName) -> pd.DataFrame:
-    manifest = run.manifest
-    if manifest.protocol.task:
-        return _item_frame(run, table)
+    rows = (_item_frame if run.manifest.protocol.task else _machine_frame)(run, table)
+    if len(run.trajectories) < run.manifest.episodes:
+        rows.insert(rows.columns.difference(_LATER).size, "unfinished", True)
+    if table == "episodes":
+        cell = _analysis(run).as_cell()
+        # In every row it outlasts any filter, but must not swell a large file past reading.
+        step = 1 + len(cell) * len(rows) // _MOST_ANALYSIS_BYTES
+        rows[COLUMN] = [None if number % step else cell for number in range(len(rows))]
+    return rows
+
+
+def _analysis(run: Run) -> RunAnalysis:
+    protocol, study = run.manifest.protocol, analyze_run(run)
+    return RunAnalysis(
+        conditions=tuple(protocol.conditions),
+        contrasts=protocol.contrasts,
+        margin=protocol.margin,
+        score_range=protocol.task.range if protocol.task else None,
+        points_per_usd=protocol.points_per_usd,
+        rare_loss=study.rare_loss,
+        resamplers=resamplers(protocol.conditions),
+        idle_votes=idle_votes(run),
+        uncounted=tuple(name for name, c in study.conditions.items() if not c.spend["calls"]),
+        gate_blockers=study.gate_blockers,
+    )
+
+
+def _machine_frame(run: Run, table: TableName) -> pd.DataFrame:
     rows = []
-    for episode in in_complete_blocks(graded(run), manifest):
+    for episode in in_complete_blocks(graded(run), run.manifest):
         shared = episode.trajectory.model_dump(include=set(_SLOT)) | _labels(
             episode.trajectory, run
         )
@@ -100,9 +134,12 @@ def _item_frame(run: Run, table: TableName) -> pd.DataFrame:
             own["score_after"] = before + episode.gain(stage)
             rows.append(shared | own | _spent(stage.calls, run))
     columns = ["block", "item", "pass", "cluster", "condition", *_ITEMS[table]]
-    return pd.DataFrame(rows, columns=[*columns, *_SPENT, "price_usd", *_LABELS]).astype(
-        {"input_tokens": "Int64", "output_tokens": "Int64"}
-    )
+    found = pd.DataFrame(rows, columns=[*columns, *_SPENT, "price_usd", *_LABELS])
+    if table == "episodes":
+        for name, column in zip(_NUMBERS, ("item", "cluster"), strict=True):
+            numbers = {label: n for n, label in enumerate(found[column].dropna().unique(), 1)}
+            found[name] = found[column].map(numbers).astype("Int64")
+    return found.astype({"input_tokens": "Int64", "output_tokens": "Int64"})
 
 
 def _episode_row(episode: Episode, run: Run) -> Row:
@@ -116,6 +153,7 @@ def _episode_row(episode: Episode, run: Run) -> Row:
         **_spent(trajectory.calls, run),
         "invalid_replies": len(trajectory.invalid),
         "regret": round(sum(grade.regret for grade in episode.grades), 10),
+        **{metric: episode.contribution(metric) / episode.weight for metric in _GRADED},
     }
 
 

@@ -1,16 +1,10 @@
 """From paired differences to a verdict in plain words."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from dcf.analysis.intervals import (
-    Values,
-    holm,
-    percentile_interval,
-    sign_flip_p,
-    t_interval,
-    t_test_p,
-)
+from dcf.analysis.evidence import Evidence, Padding, shared_level, spans_zero
+from dcf.analysis.intervals import Values, holm, percentile_interval, sign_flip_p, t_interval
 from dcf.analysis.results import ContrastResult, Inference, Interval, Intervals, Verdict
 from dcf.analysis.spend import SPEND_WORDS, quantity
 from dcf.analysis.units import Units
@@ -31,7 +25,7 @@ class Terms:
 
 
 def infer(differences: Values, metric: str, terms: Terms, rare_loss: float | None) -> Inference:
-    inference = _by_students_t(differences, metric, terms, rare_loss)
+    inference = judge(block_evidence(differences, rare_loss), metric, terms)
     return with_percentile(inference, differences).model_copy(
         update={"p_value": sign_flip_p(differences)}
     )
@@ -43,20 +37,12 @@ def with_percentile(inference: Inference, differences: Values) -> Inference:
     return inference.model_copy(update={"intervals": intervals})
 
 
-def infer_jackknifed(
-    values: Values, metric: str, terms: Terms, rare_loss: float | None
-) -> Inference:
-    """Pseudo-values are not independent, so none is resampled or flipped."""
-    inference = _by_students_t(values, metric, terms, rare_loss)
-    return inference.model_copy(update={"p_value": t_test_p(values)})
-
-
-def against_mixture(inference: Inference) -> str:
+def against_rival(inference: Inference, rival: str) -> str:
     if inference.verdict == "inconclusive":
         return inference.statement
     link = "to" if inference.verdict == "equivalent" else "than"
     word = inference.verdict.capitalize()
-    return f"{word} {link} this mixture{inference.statement.removeprefix(word)}"
+    return f"{word} {link} {rival}{inference.statement.removeprefix(word)}"
 
 
 def infer_spend(
@@ -70,10 +56,10 @@ def infer_spend(
     if len(differences) < 2:
         return inference
     if interval:
-        is_clear = not _spans_zero(interval) and (flip_p or 0) < 0.05
+        is_clear = not spans_zero(interval) and (flip_p or 0) < 0.05
         low, high = (quantity(end, spend, sign=True) for end in interval)
         evidence = f"The data rule out differences below {low} and above {high} an episode."
-        if not (is_clear or _spans_zero(interval)):
+        if not (is_clear or spans_zero(interval)):
             evidence = (
                 f"The interval, {low} to {high} an episode, leaves out zero, but too few "
                 f"{replicate}s differ for the sign-flip test to agree."
@@ -112,99 +98,114 @@ def no_inference(metric: str, reason: str) -> Inference:
     )
 
 
-def _by_students_t(
-    differences: Values, metric: str, terms: Terms, rare_loss: float | None
-) -> Inference:
-    guarded = None if rare_loss is None else t_interval(differences, rare_loss=rare_loss)
-    intervals = Intervals(calibrated=t_interval(differences), guarded=guarded)
-    return judge(differences, metric, intervals, _margin_bounds(differences, rare_loss), terms)
+def block_evidence(differences: Values, rare_loss: float | None, ways: int = 1) -> Evidence:
+    """The error rate is shared between `ways` intervals."""
+    level = shared_level(0.95, ways)
+    guarded = None if rare_loss is None else t_interval(differences, level, rare_loss)
+    intervals = Intervals(calibrated=t_interval(differences, level), guarded=guarded)
+    return Evidence(differences, intervals, _margin_bounds(differences, rare_loss, ways))
 
 
-def judge(
-    differences: Values,
-    metric: str,
-    intervals: Intervals,
-    bounds: Interval | None,
-    terms: Terms,
-    flip_p: float | None = None,
-) -> Inference:
-    """`bounds` are held against the margin. Any `flip_p` must be small for better or worse."""
-    calibrated, margin = intervals.calibrated, terms.margin
-    verdict: Verdict = "inconclusive"
-    within_margin = margin is not None and _inside(bounds, margin)
-    if calibrated and not _spans_zero(calibrated) and (flip_p or 0) < 0.05:
-        verdict = "better" if (calibrated[0] > 0) != terms.lower_is_better else "worse"
-    elif within_margin:
-        verdict = "equivalent"
+def judge(evidence: Evidence, metric: str, terms: Terms) -> Inference:
+    intervals, bounds, margin = evidence.intervals, evidence.bounds, terms.margin
+    verdict = _verdict(intervals.calibrated or bounds, bounds, evidence.p_value, terms)
+    unpadded = evidence.padding.unpadded if evidence.padding else None
     is_decided, guarded = verdict in ("better", "worse"), intervals.guarded
     harm = bounds and (bounds[1] if terms.lower_is_better else -bounds[0])
     inference = Inference(
         metric=metric,
-        estimate=float(differences.mean()),
+        estimate=float(evidence.values.mean()),
         intervals=intervals,
-        p_value=flip_p,
+        p_value=evidence.p_value,
         verdict=verdict,
-        fragile=is_decided and guarded is not None and _spans_zero(guarded),
-        within_margin=within_margin,
+        fragile=is_decided and guarded is not None and spans_zero(guarded),
+        within_margin=margin is not None and _inside(bounds, margin),
         not_worse=verdict == "better"
         or (margin is not None and harm is not None and harm < margin),
+        padding_decides=verdict == "inconclusive"
+        and _verdict(unpadded, unpadded, evidence.p_value, terms) != verdict,
         statement="",
-        differences=tuple(differences.tolist()),
+        differences=tuple(evidence.values.tolist()),
     )
-    return inference.model_copy(update={"statement": _statement(inference, terms)})
+    statement = " ".join(_sentences(inference, evidence.padding, terms))
+    return inference.model_copy(update={"statement": statement})
 
 
-def _margin_bounds(differences: Values, rare_loss: float | None) -> Interval | None:
+def _verdict(
+    interval: Interval | None, bounds: Interval | None, p_value: float | None, terms: Terms
+) -> Verdict:
+    if interval and not spans_zero(interval) and (p_value or 0) < 0.05:
+        return "better" if (interval[0] > 0) != terms.lower_is_better else "worse"
+    return "equivalent" if terms.margin and _inside(bounds, terms.margin) else "inconclusive"
+
+
+def _margin_bounds(differences: Values, rare_loss: float | None, ways: int = 1) -> Interval | None:
     # Two one-sided tests at 5% are the 90% interval lying inside the margin.
-    bounds = t_interval(differences, 0.90)
-    return t_interval(differences, EQUIVALENCE_LEVEL, rare_loss) if bounds and rare_loss else bounds
+    bounds = t_interval(differences, shared_level(0.90, ways))
+    if bounds and rare_loss:
+        return t_interval(differences, shared_level(EQUIVALENCE_LEVEL, ways), rare_loss)
+    return bounds
 
 
 def is_equivalent(differences: Values, margin: float, rare_loss: float | None) -> bool:
     return _inside(_margin_bounds(differences, rare_loss), margin)
 
 
-def _spans_zero(interval: Interval) -> bool:
-    return interval[0] <= 0 <= interval[1]
-
-
 def _inside(interval: Interval | None, margin: float) -> bool:
     return interval is not None and -margin < interval[0] and interval[1] < margin
 
 
-def _statement(inference: Inference, terms: Terms) -> str:
+def _sentences(inference: Inference, padding: Padding | None, terms: Terms) -> Iterator[str]:
     count, replicate, verdict = len(inference.differences), terms.replicate, inference.verdict
-    if count < 2:
-        return (
-            f"One {replicate} gives no interval: nothing shows how much {replicate}s vary. "
-            f"Run more {replicate}s."
-        )
     interval, units = inference.intervals.calibrated, terms.units
-    if interval is None:
-        return (
+    if count < 2:
+        yield f"One {replicate} gives no interval: nothing shows how much {replicate}s vary."
+        yield f"Run more {replicate}s."
+        return
+    if interval is None and verdict == "inconclusive":
+        yield (
             f"The difference is the same in all {count} {replicate}s, so they give no measure of "
             "chance and no verdict. Either play is deterministic, or what varies is too rare to "
             "have shown."
         )
-    low, high = map(units.difference, interval)
+        return
     margin = units.margin(terms.margin or 0)
-    sentences = [
-        f"Equivalent within {margin}." if verdict == "equivalent" else f"{verdict.capitalize()}."
-    ]
-    if verdict in ("better", "worse") or _spans_zero(interval):
-        sentences.append(f"The data rule out differences below {low} and above {high}.")
+    yield f"Equivalent within {margin}." if verdict == "equivalent" else f"{verdict.capitalize()}."
+    if interval is None:
+        yield (
+            f"The difference is {units.difference(inference.differences[0])} in all {count} "
+            f"{replicate}s, so there is no interval."
+        )
+        return
+    low, high = map(units.difference, interval)
+    if verdict in ("better", "worse") or spans_zero(interval):
+        yield f"The data rule out differences below {low} and above {high}."
     else:
-        sentences.append(
+        yield (
             f"The interval, {low} to {high}, leaves out zero, but too few {replicate}s differ "
             f"for the sign-flip test to agree (p = {inference.p_value:.3g})."
         )
     if inference.fragile:
-        sentences.append("Fragile: one rare loss that the sample did not show could undo it.")
+        yield "Fragile: one rare loss that the sample did not show could undo it."
     if inference.within_margin and verdict != "equivalent":
-        sentences.append(f"The difference is also within the margin of {margin}.")
+        yield f"The difference is also within the margin of {margin}."
     if verdict == "inconclusive":
-        sentences.append(_on_equivalence(interval, terms))
-    return " ".join(sentences)
+        yield _on_equivalence(interval, terms)
+    if padding and inference.padding_decides:
+        yield from _on_padding(padding, inference.p_value, terms)
+
+
+def _on_padding(padding: Padding, p_value: float | None, terms: Terms) -> Iterator[str]:
+    replicate = terms.replicate
+    verdict = _verdict(padding.unpadded, padding.unpadded, p_value, terms)
+    yield (
+        f"The padding alone decides this: it allows for a rare {replicate} that is won or lost "
+        f"outright, which {len(padding.values):,} {replicate}s could have missed. Without it the "
+        f"interval is {terms.units.span(padding.unpadded)}, and the verdict would be {verdict}."
+    )
+    needed = padding.replicates_until(lambda ends: _verdict(ends, ends, p_value, terms) == verdict)
+    count = f"About {needed:,}" if needed else "Far more"
+    yield f"{count} {replicate}s like these would settle it."
 
 
 def _on_equivalence(interval: Interval, terms: Terms) -> str:
@@ -220,19 +221,19 @@ def _on_equivalence(interval: Interval, terms: Terms) -> str:
 
 
 def with_holm(contrasts: Sequence[ContrastResult]) -> tuple[ContrastResult, ...]:
-    """A planned contrast that could not be tested still counts towards the family's size."""
-    family = {
-        c.name: 1.0 if c.p_value is None else c.p_value
-        for c in contrasts
-        if c.status == "secondary"
-    }
-    adjusted = dict(zip(family, holm(list(family.values())), strict=True))
-    results = []
-    for contrast in contrasts:
-        if contrast.status == "secondary" and contrast.p_value is not None:
-            p_holm, caveats = adjusted[contrast.name], contrast.caveats
-            if len(family) > 1 and contrast.verdict in ("better", "worse") and p_holm > 0.05:
+    """The secondary contrasts are one family, and the exploratory ones another.
+
+    A contrast that could not be tested still counts towards its family's size.
+    """
+    results = list(contrasts)
+    for status, fewest in (("secondary", 1), ("exploratory", 2)):
+        family = {n: c for n, c in enumerate(contrasts) if c.status == status}
+        adjusted = holm([1.0 if c.p_value is None else c.p_value for c in family.values()])
+        for (index, contrast), p_holm in zip(family.items(), adjusted, strict=True):
+            if contrast.p_value is None or len(family) < fewest:
+                continue
+            caveats = contrast.caveats
+            if len(family) > 1 and contrast.verdict in ("better", "worse") and p_holm >= 0.05:
                 caveats += ("It does not hold after Holm's adjustment for several contrasts.",)
-            contrast = contrast.model_copy(update={"p_holm": p_holm, "caveats": caveats})
-        results.append(contrast)
+            results[index] = contrast.model_copy(update={"p_holm": p_holm, "caveats": caveats})
     return tuple(results)

@@ -40,9 +40,11 @@ def t_interval(values: Values, level: float = 0.95, rare_loss: float = 0.0) -> I
     return float(values.mean() - half), float(values.mean() + half)
 
 
-def padded_interval(values: Values, extremes: Interval, clip: bool = True) -> Interval | None:
+def padded_interval(
+    values: Values, extremes: Interval, clip: bool = True, level: float = 0.95
+) -> Interval | None:
     """Student's interval, after adding one imagined value at each end of what is possible."""
-    interval = t_interval(np.append(values, extremes)) if len(values) > 1 else None
+    interval = t_interval(np.append(values, extremes), level) if len(values) > 1 else None
     if interval and clip:
         return max(interval[0], extremes[0]), min(interval[1], extremes[1])
     return interval

@@ -33,6 +33,8 @@ class Inference(Frozen):
     """Equivalence is shown. A small, certain effect can be this and also better or worse."""
     not_worse: bool = False
     """It is shown to be better, or worse by less than the margin."""
+    padding_decides: bool = False
+    """It is inconclusive only because the interval is padded."""
     statement: str
     differences: tuple[float, ...]
     """The contrast in each block or item. At equal spend or in clusters, jackknife values."""
@@ -54,16 +56,27 @@ class Subgroup(Estimate):
 
 
 class Mixture(Frozen):
-    """The rival at equal spend: each episode goes to one of two controls, at random."""
+    """The rival at equal spend: one control, or two that each episode goes to at random."""
 
     at_equal: Spend
     compared: str
     bracket: tuple[str, str]
-    """The cheaper and the dearer. A control that spends just as much is both."""
+    """The cheaper and the dearer. A control that is the rival alone is both."""
     shares: dict[str, float]
     spends: dict[str, float]
     """The mean for an episode, of the compared condition and of every control."""
     untried_votes: tuple[int, ...]
+    closest: tuple[str, str]
+    """The controls that bracket the spend most closely. Any other rival scored better."""
+
+    @property
+    def is_cheaper(self) -> bool:
+        """Whether the rival is one control that leaves some of the spend unused."""
+        return self.spends[self.bracket[1]] < self.spends[self.compared] * (1 - 1e-9)
+
+    @property
+    def name(self) -> str:
+        return self.bracket[0] if self.is_cheaper else "this mixture"
 
     @property
     def weights(self) -> dict[str, float]:
@@ -82,6 +95,10 @@ class ContrastResult(Inference):
     weights: dict[str, float]
     status: Status
     p_holm: float | None = None
+    gated: bool = False
+    """Whether `--require` covers it."""
+    runs: int | None = None
+    """Set where the interval and p allow for variance between a file's whole runs: how many."""
     caveats: tuple[str, ...] = ()
     no_room: NoRoom | None = None
     """Its statement is among the caveats too."""
@@ -93,14 +110,18 @@ class ContrastResult(Inference):
     at_equal: Spend | None = None
     mixture: Mixture | None = None
     extra_spend: dict[str, Estimate | None] = {}
-    """The same contrast in tokens and usd an episode. None is unknown."""
+    """The same contrast in each spend, an episode. None is unknown."""
     wins: int | None = None
     losses: int | None = None
     """Counted in items."""
     by_field: dict[str, dict[str, Subgroup]] = {}
     """The contrast within each value of an item's field."""
     break_even: dict[str, float | None] = {}
-    """The tokens and usd that a point must be worth. None without a gain or a known spend."""
+    """What a point must be worth, in each spend. None without a gain or a known spend."""
+
+    @property
+    def survives_holm(self) -> bool:
+        return self.p_holm is None or self.p_holm < 0.05
 
 
 class Rate(Frozen):
@@ -205,7 +226,7 @@ class ConditionResult(Frozen):
     stages: dict[str, StageChain] = {}
     traffic: Traffic | None = None
     spend: dict[str, Estimate | None] = {}
-    """Tokens and usd an episode, averaged as the score is. None is unknown."""
+    """Tokens, usd and calls an episode, averaged as the score is. None is unknown."""
     own_code: tuple[str, ...] = ()
     """The user's extensions, which could have called a model unseen."""
     vote_size: int | None = None
@@ -236,6 +257,8 @@ class Study(Frozen):
     score_range: Interval | None = None
     """What a file's scores are known or taken to lie in."""
     lower_is_better: bool = False
+    reducer: str | None = None
+    """What made one score of an item's epochs in an Inspect log, unless it was the mean."""
     dropped: tuple[str, ...] = ()
     """The items of a file that were left out under every condition, for want of a result."""
     trajectories: int

@@ -1,13 +1,14 @@
 """What a contrast is worked out from, whatever the task."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dcf.analysis.intervals import Values
 from dcf.analysis.results import Interval
+from dcf.analysis.whole_runs import RunScores
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,8 @@ class Sample:
     """What a row is called."""
     items: "Items | None" = None
     """Set where the replicates are items, or clusters of them."""
+    runs: Mapping[str, RunScores] = field(default_factory=dict)
+    """The scores of each condition that was played in several whole runs."""
 
     def of(self, metric: str, condition: str) -> Values:
         return self.metrics[metric][:, self.conditions.index(condition)]

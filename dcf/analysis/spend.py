@@ -11,8 +11,8 @@ from dcf.analysis.sample import Sample
 from dcf.protocol.schema import Protocol, Spend
 from dcf.store.records import CallRecord
 
-SPENDS: tuple[Spend, ...] = ("tokens", "usd")
-SPEND_WORDS = {"tokens": "tokens", "usd": "dollars"}
+SPENDS: tuple[Spend, ...] = ("tokens", "usd", "calls")
+SPEND_WORDS = {"tokens": "tokens", "usd": "dollars", "calls": "calls"}
 
 
 def spend_metrics(
@@ -21,7 +21,7 @@ def spend_metrics(
     score: Values,
     points_per_usd: float | None,
 ) -> dict[str, Values]:
-    """Each episode's part in tokens, usd and net_score.
+    """Each episode's part in each spend, and in net_score.
 
     `calls` has a list for each episode. `weights` are the score's own, and `score` is already
     weighted. Both hold the same episodes in the same order, in any shape.
@@ -36,10 +36,11 @@ def spend_metrics(
 
 
 def _total(calls: Iterable[CallRecord], spend: Spend) -> float:
+    made = [call for call in calls if call.attempt or call.is_unmetered]
+    if spend == "calls":
+        return math.nan if any(call.is_unmetered for call in made) else len(made)
     parts = ("usd",) if spend == "usd" else ("input_tokens", "output_tokens")
-    amounts = [
-        getattr(call, part) for call in calls if call.attempt or call.is_unmetered for part in parts
-    ]
+    amounts = [getattr(call, part) for call in made for part in parts]
     return math.nan if None in amounts else math.fsum(amounts)
 
 
@@ -73,7 +74,7 @@ def unseen_calls(protocol: Protocol, conditions: Iterable[str]) -> list[str]:
 
 def amount(value: float, spend: str, sign: bool = False) -> str:
     """A mean spend without its unit, to three figures at least."""
-    if abs(value) < 1e-12 or (spend == "tokens" and abs(value) < 1e-6):
+    if abs(value) < 1e-12 or (spend != "usd" and abs(value) < 1e-6):
         return "$0" if spend == "usd" else "0"
     places = max(2 if spend == "usd" else 0, 2 - math.floor(math.log10(abs(value))))
     mark = "-" if value < 0 else "+" if sign else ""
@@ -81,4 +82,4 @@ def amount(value: float, spend: str, sign: bool = False) -> str:
 
 
 def quantity(value: float, spend: str, sign: bool = False) -> str:
-    return amount(value, spend, sign) + (" tokens" if spend == "tokens" else "")
+    return amount(value, spend, sign) + ("" if spend == "usd" else f" {spend}")

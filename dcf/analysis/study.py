@@ -9,7 +9,7 @@ from dcf.analysis.contrasts import (
     Rules,
     asked_of_run,
     contrast_result,
-    each_against_first,
+    contrasts_to_judge,
     spend_behind,
 )
 from dcf.analysis.headroom import Weights, room_of_study, with_room
@@ -26,13 +26,12 @@ from dcf.analysis.receipts import (
     warnings_about,
 )
 from dcf.analysis.repricing import Prices, prices_for, repriced, repricing_warnings
-from dcf.analysis.resampling import vote_sizes
+from dcf.analysis.resampling import idle_votes, resamplers, vote_sizes
 from dcf.analysis.results import (
     ConditionResult,
     ContrastResult,
     NoRoom,
     Rate,
-    Status,
     Study,
 )
 from dcf.analysis.sample import Sample
@@ -89,7 +88,15 @@ def analyze_run(
     traffic = {name: condition.traffic for name, condition in conditions.items()}
     replies = rates_of(reply_observations(run.trajectories, run))
     invalid = {name: each["invalid_replies"] for name, each in {"": replies, **own_rates}.items()}
-    contrasts = _contrasts(manifest, findings, extra, own_rates, given_prices) if conditions else ()
+    rules = Rules(
+        protocol.margin,
+        findings.rare_loss,
+        resamplers(protocol.conditions),
+        idle_votes=idle_votes(run),
+    )
+    contrasts = (
+        _contrasts(manifest, findings, rules, extra, own_rates, given_prices) if conditions else ()
+    )
     no_room = room_of_study(contrasts, list(conditions), findings.no_room)
     blockers = tuple(gate_blockers(run))
     return Study(
@@ -125,6 +132,7 @@ def analyze_run(
             *warnings_about(run),
             *([no_room.statement] if no_room else []),
             *findings.warnings(no_room is not None and no_room.kind == "ceiling"),
+            *rules.idle_votes.values(),
             *agent_warnings(run),
             *blockers,
             *unseen_calls(protocol, protocol.conditions),
@@ -140,7 +148,7 @@ def _conditions(findings: Findings, run: Run) -> dict[str, ConditionResult]:
     for trajectory in findings.trajectories:
         played[trajectory.condition].append(trajectory)
     protocol = run.manifest.protocol
-    sizes = vote_sizes(protocol.conditions)
+    sizes = vote_sizes(resamplers(protocol.conditions))
     return {
         name: ConditionResult(
             model=protocol.conditions[name].model or run.manifest.model,
@@ -156,18 +164,18 @@ def _conditions(findings: Findings, run: Run) -> dict[str, ConditionResult]:
 
 
 def _contrasts(
-    manifest: Manifest, findings: Findings, extra: list[Contrast], rates: Rates, prices: Prices
+    manifest: Manifest,
+    findings: Findings,
+    rules: Rules,
+    extra: list[Contrast],
+    rates: Rates,
+    prices: Prices,
 ) -> tuple[ContrastResult, ...]:
     protocol = manifest.protocol
-    if not protocol.contrasts and not extra:
-        extra = each_against_first(list(protocol.conditions))
-    rules = Rules(protocol.margin, findings.rare_loss, protocol.conditions)
-    planned: list[tuple[Contrast, Status]] = [
-        (c, "secondary" if n else "primary") for n, c in enumerate(protocol.contrasts)
-    ]
-    exploratory: list[tuple[Contrast, Status]] = [(contrast, "exploratory") for contrast in extra]
     results = []
-    for contrast, status in (*planned, *exploratory):
+    for contrast, status, gated in contrasts_to_judge(
+        protocol.contrasts, extra, list(protocol.conditions)
+    ):
         result = findings.explained(
             contrast_result(findings.sample, contrast, status, rules), contrast, rules
         )
@@ -177,6 +185,7 @@ def _contrasts(
                 *_caveats(manifest, result, findings.blocks, rates),
                 *_spend_caveats(protocol, contrast, prices),
             ),
+            "gated": gated,
             "reported": protocol.reported.contrasts.get(contrast.name),
         }
         results.append(with_room(result.model_copy(update=context), findings.no_room))

@@ -24,7 +24,10 @@ def _layout(
     weight_column: Annotated[str | None, _flag("The column of weights, or none.")] = None,
     tokens_column: Annotated[str | None, _flag("The column of tokens, A+B, or none.")] = None,
     cost_column: Annotated[str | None, _flag("The column of US dollars, or none.")] = None,
-    cluster_column: Annotated[str | None, _flag("The column that groups related items.")] = None,
+    calls_column: Annotated[str | None, _flag("The column of model calls, or none.")] = None,
+    cluster_column: Annotated[
+        str | None, _flag("The column that groups related items, or none.")
+    ] = None,
     key_column: Annotated[
         list[str] | None, _flag("A further column that tells items apart.")
     ] = None,

@@ -52,8 +52,7 @@ def compare(
         return
     emit_comparison(result, output_format)
     if require:
-        for study in result.studies:
-            enforce(require, study)
+        enforce(require, result.studies)
 
 
 def _write_figure(result: "Study | Comparison", file: Path | None, folder: Path | None) -> None:

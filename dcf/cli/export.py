@@ -30,6 +30,5 @@ def export(
         tell(f"Deviation: {deviation.text}.")
     if len(stored.trajectories) < stored.manifest.episodes:
         tell("Warning: the run is unfinished. Incomplete blocks are left out.")
-        rows["unfinished"] = True
     cells = rows.astype(object).where(rows.notna(), None)
     emit_text(csv_text(list(rows.columns), cells.itertuples(index=False)))

@@ -95,4 +95,7 @@ Reprice = Annotated[
     list[str] | None,
     option("Reprice stored tokens: [MODEL=]IN,OUT, in US dollars a million tokens."),
 ]
-Require = Annotated[Requirement | None, option("Exit 1 unless the first contrast shows this.")]
+Require = Annotated[
+    Requirement | None,
+    option("Exit 1 unless each --contrast shows this; by default the primary one, or else all."),
+]

@@ -41,8 +41,7 @@ def emit_studies(
     else:
         emit_page(studies_page(studies, details), format_name)
     if require:
-        for study in studies:
-            enforce(require, study)
+        enforce(require, studies)
 
 
 def emit_ending(study: Study, format_name: str, require: str | None) -> None:
@@ -50,7 +49,7 @@ def emit_ending(study: Study, format_name: str, require: str | None) -> None:
         return emit_studies([study], format_name, require=require)
     emit_page(summary_page(study))
     if require:
-        enforce(require, study)
+        enforce(require, [study])
 
 
 def emit_dry_runs(manifests: Sequence[Manifest], format_name: str, caps: Caps) -> None:

@@ -36,8 +36,8 @@ PREDICT = "predict"
 BUILT_IN_AIDS = ("projection", "posterior", "expected_payoffs")
 ESSENTIAL_FIELDS = ("kind", "operations", "action")
 
-Metric = Literal["score", "adjusted_score", "first_review_value", "net_score", "tokens", "usd"]
-Spend = Literal["tokens", "usd"]
+Spend = Literal["tokens", "usd", "calls"]
+Metric = Literal["score", "adjusted_score", "first_review_value", "net_score", Spend]
 
 
 class ReplyLimits(Spec):

@@ -19,7 +19,7 @@ def caveats_of(study: Study, contrast: ContrastResult | None) -> Iterator[str]:
         overruled = (
             interval and contrast.verdict == "inconclusive" and interval[0] * interval[1] > 0
         )
-        if interval is None or overruled or contrast.mixture:
+        if interval is None or overruled or contrast.mixture or contrast.padding_decides:
             yield contrast.statement
         yield from contrast.caveats
     yield from study.warnings

@@ -44,12 +44,12 @@ def extra_spend_table(study: Study, contrast: ContrastResult) -> Page:
     if not spends or not contrast.extra_spend:
         return []
     header = ["spend", "extra an episode", "calibrated 95%"]
-    rows = []
+    rows, is_cheaper = [], contrast.mixture and contrast.mixture.is_cheaper
     for spend in SPENDS:
         extra = contrast.extra_spend[spend]
         if extra is None:
             rows.append([spend, "unknown", ""])
-        elif spend in spends and spend != contrast.at_equal:
+        elif spend in spends and (spend != contrast.at_equal or is_cheaper):
             figures = difference(extra.estimate, spend), difference_span(extra.calibrated, spend)
             rows.append([spend, *figures])
     page: Page = [Table(f"Extra spend: {contrast.name}", header, rows)] if rows else []
@@ -61,10 +61,11 @@ def extra_spend_table(study: Study, contrast: ContrastResult) -> Page:
 
 
 def _break_even(study: Study, contrast: ContrastResult) -> str | None:
-    usd = contrast.extra_spend["usd"]
-    spend = "usd" if usd and round(usd.estimate, 9) else "tokens"
+    usd, tokens = contrast.extra_spend["usd"], contrast.extra_spend["tokens"]
+    spend = "usd" if usd and round(usd.estimate, 9) else "tokens" if tokens else "calls"
     extra, gain = contrast.extra_spend[spend], contrast.estimate
-    if extra is None or gain is None:
+    is_shown = contrast.verdict in ("better", "worse") and contrast.survives_holm
+    if extra is None or gain is None or not is_shown:
         return None
     gain, cost = round(-gain if study.lower_is_better else gain, 9), round(extra.estimate, 9)
     unit = "one more right answer" if study.pass_fail and not study.lower_is_better else "a point"
@@ -76,6 +77,4 @@ def _break_even(study: Study, contrast: ContrastResult) -> str | None:
         finding = "none, as it scores no less and spends no more"
     else:
         finding = "none, as it scores no more and spends no less"
-    is_shown = contrast.verdict in ("better", "worse")
-    doubt = "" if is_shown else " That goes by the estimate: no difference in score is shown."
-    return f"Break-even: {finding}.{doubt}"
+    return f"Break-even: {finding}."

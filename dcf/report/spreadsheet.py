@@ -13,7 +13,7 @@ _COLUMNS = (
     "estimate", "percentile_low", "percentile_high", "calibrated_low", "calibrated_high",
     "guarded_low", "guarded_high", "p_value", "p_holm", "verdict", "fragile", "count", "of",
     "remarks", "extra_tokens", "extra_usd", "break_even_tokens", "break_even_usd", "items",
-    "clusters", "wins", "losses",
+    "clusters", "wins", "losses", "extra_calls", "break_even_calls",
 )  # fmt: skip
 
 
@@ -56,8 +56,9 @@ def _labels(study: Study) -> dict[str, Any]:
 
 def _rows(study: Study) -> Iterator[dict[str, Any]]:
     for contrast in study.contrasts:
-        # Figures alone do not say what the mixture was, or why there is no estimate.
-        told = [contrast.statement] if contrast.at_equal or contrast.estimate is None else []
+        # Figures alone do not say what the mixture was, or why there is no estimate or verdict.
+        is_puzzling = contrast.at_equal or contrast.padding_decides or contrast.estimate is None
+        told = [contrast.statement] if is_puzzling else []
         remarks = " ".join([*told, *contrast.caveats, _labels(study)["remarks"]]).strip()
         row = {"table": "contrast", "name": contrast.name, "remarks": remarks}
         tested = contrast.model_dump(include={"status", "p_holm", "wins", "losses"})

@@ -14,6 +14,10 @@ from dcf.report.spend_page import difference, difference_span, extra_spend_table
 from dcf.report.traffic_page import traffic_table
 
 SIMULATED = "SIMULATED: these results come from a simulated agent, not a language model."
+_RARE_LOSSES = (
+    "Where losses are rare and large, the calibrated interval covers less often than 95%, and the "
+    "guarded one is the safer guide."
+)
 
 
 def verdict_cell(inference: Inference) -> str:
@@ -26,9 +30,10 @@ def verdict_sentence(contrast: ContrastResult) -> str:
     """The statement, naming the two conditions where a verdict sets one above the other."""
     if contrast.verdict not in ("better", "worse"):
         return contrast.statement
-    rest = contrast.statement.partition(".")[2]
     if contrast.mixture:
-        return f"{contrast.mixture.compared} is {contrast.verdict} than this mixture.{rest}"
+        rest = contrast.statement.partition(" ")[2]
+        return f"{contrast.mixture.compared} is {contrast.verdict} {rest}"
+    rest = contrast.statement.partition(".")[2]
     if len(contrast.weights) != 2:
         return contrast.statement
     baseline, treated = sorted(contrast.weights, key=contrast.weights.__getitem__)
@@ -137,6 +142,9 @@ def score_table(study: Study) -> Page:
     if any(condition.own_code for condition in study.conditions.values()):
         text = "* A user's code ran here. Model calls that it made outside dcf are not counted."
         page.append(Line(text, "warning"))
+    if study.reducer:
+        text = f"An item's epochs are reduced by {study.reducer}. Its spend is that of one epoch."
+        page.append(Line(text, "note"))
     if study.repriced:
         page.append(Line("Costs are repriced from the stored tokens.", "note"))
     return page
@@ -168,6 +176,8 @@ def contrast_tables(study: Study) -> Page:
             page.append(
                 Line(f"Intervals are 95%, and cover the model's randomness {scope}.", "note")
             )
+        if study.rare_loss:
+            page.append(Line(_RARE_LOSSES, "note"))
     return page
 
 
@@ -240,6 +250,7 @@ def _tests(study: Study, contrast: ContrastResult) -> str:
     parts += [guarded] if is_of_blocks and not is_spend else []
     if contrast.p_value is not None:
         test = "Jackknife t" if contrast.at_equal and is_of_blocks else "Sign-flip"
+        test += " and whole-run" * bool(contrast.runs)
         holm = "" if contrast.p_holm is None else f" (Holm {contrast.p_holm:.3g})"
         parts.append(f"{test} p = {contrast.p_value:.3g}{holm}.")
         if (blocks := len(contrast.differences)) < 6 and is_of_blocks and not contrast.at_equal:
@@ -282,7 +293,7 @@ def _overview(studies: Sequence[Study]) -> Table:
             first = study.contrasts[0]
             flags: list[str] = [first.status] if first.status == "exploratory" else []
             flags += ["with cautions"] if study.deviations or study.warnings else []
-            flags += ["against a mixture"] if first.mixture else []
+            flags += ["at equal spend"] if first.mixture else []
             name += f"\n{first.name}"
             verdict = "\n".join([verdict_cell(first), *flags])
             figures = [

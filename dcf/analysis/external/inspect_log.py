@@ -1,11 +1,12 @@
 """The samples of an Inspect AI log, through Inspect's own reader."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import dropwhile, product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dcf.errors import InputError
+from dcf.files.sheet import Sheet
 
 if TYPE_CHECKING:
     from inspect_ai.log import EvalLog, EvalSample
@@ -14,6 +15,9 @@ if TYPE_CHECKING:
 def inspect_rows(path: Path) -> Iterator[dict[str, Any]]:
     log = _read(path)
     labels = {"model": log.eval.model, "solver": log.eval.solver, "task": log.eval.task}
+    reducer = next(iter(log.eval.config.epochs_reducer or ()), "mean")
+    reduced = _reduced_scores(log) if reducer != "mean" else {}
+    labels |= {"reducer": reducer if reduced else "mean", "logs_reducer": reducer}
     # After a requeue a sample appears twice, and the last one counts.
     samples = {(sample.id, sample.epoch): sample for sample in log.samples or ()}
     planned = product(
@@ -22,7 +26,41 @@ def inspect_rows(path: Path) -> Iterator[dict[str, Any]]:
     for key in dict.fromkeys([*samples, *planned]):
         row = {"id": key[0], "epoch": key[1], **labels}
         sample = samples.get(key)
-        yield row | (dict(_cells(sample)) if sample else {"error": "it was never run"})
+        cells = (
+            _cells(sample, reduced.get(key[0], {})) if sample else [("error", "it was never run")]
+        )
+        yield row | dict(cells)
+
+
+def _reduced_scores(log: "EvalLog") -> dict[Any, dict[str, Any]]:
+    """By sample and scorer, what the log's first reducer made of the epochs."""
+    scores: dict[Any, dict[str, Any]] = {}
+    for reduction in log.reductions or ():
+        for sample in reduction.samples:
+            scores.setdefault(sample.sample_id, {}).setdefault(reduction.scorer, sample.value)
+    return scores
+
+
+def epoch_reducers(sheets: Sequence[Sheet]) -> tuple[str | None, list[str]]:
+    """The reducers that were used, unless only the mean was, and any warnings about them."""
+    logs = [
+        (sheet.path.name, sheet.column("reducer").iloc[0], sheet.column("logs_reducer").iloc[0])
+        for sheet in sheets
+        if sheet.place == "sample"
+    ]
+    warnings = [
+        f"{name} names the epoch reducer {own} but holds no reduced scores, so its epochs are "
+        "averaged instead. Give the log of a finished evaluation."
+        for name, used, own in logs
+        if used != own
+    ]
+    reducers = list(dict.fromkeys(used for _, used, _ in logs))
+    if len(reducers) > 1:
+        warnings.append(
+            f"The logs reduce their epochs differently ({', '.join(reducers)}), so their scores "
+            "do not measure the same thing."
+        )
+    return " and ".join(reducers) if set(reducers) - {"mean"} else None, warnings
 
 
 def _read(path: Path) -> "EvalLog":
@@ -39,14 +77,16 @@ def _read(path: Path) -> "EvalLog":
         raise InputError(f"{path}: Inspect AI cannot read this log ({error!s:.200}).") from None
 
 
-def _cells(sample: "EvalSample") -> Iterator[tuple[str, Any]]:
+def _cells(sample: "EvalSample", reduced: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     yield "error", sample.error and (sample.error.message or "unnamed error")
     yield "doc_hash", str(sample.target)
     for scorer, score in (sample.scores or {}).items():
-        if isinstance(score.value, dict):
-            yield from ((f"score_{scorer}_{key}", value) for key, value in score.value.items())
+        # Every epoch gets the reduced score, which averaging then leaves as it is.
+        scored = reduced.get(scorer, score.value)
+        if isinstance(scored, dict):
+            yield from ((f"score_{scorer}_{key}", value) for key, value in scored.items())
         else:
-            yield f"score_{scorer}", score.value
+            yield f"score_{scorer}", scored
     for key, value in (sample.metadata or {}).items():
         if isinstance(value, str | int | float):
             yield f"metadata.{key}", value

@@ -8,7 +8,10 @@ ITEM_NAMES = (
 )  # fmt: skip
 CONDITION_NAMES = ("condition", "model", "system", "solver")
 SCORE_NAMES = ("utility", "score", "correct", "passed", "acc", "accuracy", "exact_match")
-PASS_NAMES = ("epoch", "pass", "repeat", "trial", "seed")
+PASS_NAMES = (
+    "epoch", "pass", "repeat", "trial", "seed", "rep", "replicate", "repetition", "run_id", "run"
+)  # fmt: skip
+"""The later a name stands, the likelier it is to mark a whole run."""
 TOKEN_NAMES = (
     ("tokens",),
     ("total_tokens",),
@@ -37,3 +40,4 @@ class Layout:
     score_range: str | None = None
     lower_is_better: bool = False
     drop_missing: bool = False
+    calls_column: str | None = None

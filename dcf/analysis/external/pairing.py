@@ -6,8 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from dcf.analysis.external.own_export import is_export
 from dcf.analysis.external.rows import Rows
 from dcf.analysis.intervals import Values
+from dcf.analysis.spend import SPENDS
+from dcf.analysis.whole_runs import RunScores
 from dcf.errors import InputError
 from dcf.files.sheet import each_distinct
 from dcf.protocol.schema import MAX_CONDITIONS
@@ -26,6 +29,7 @@ class Pairs:
     clusters: list[str] | None
     passes: int
     """The most rows that any item has under one condition."""
+    runs: dict[str, RunScores]
     dropped: tuple[str, ...]
     warnings: tuple[str, ...]
 
@@ -33,7 +37,9 @@ class Pairs:
 def paired(files: Sequence[Rows], drop_missing: bool) -> Pairs:
     frame = pd.concat([rows.frame.assign(file=np.int8(n)) for n, rows in enumerate(files)])
     frame = frame.rename_axis("line").reset_index()
-    frame, merged = _with_one_spelling(frame, are_files_conditions=len(files) > 1)
+    merged: list[str] = []
+    if is_handmade := not all(is_export(rows.sheet) for rows in files):
+        frame, merged = _with_one_spelling(frame, are_files_conditions=len(files) > 1)
     conditions = tuple(frame["condition"].unique())
     if len(conditions) > MAX_CONDITIONS:
         raise InputError(
@@ -55,19 +61,41 @@ def paired(files: Sequence[Rows], drop_missing: bool) -> Pairs:
     weights, counts = frame["weight"], sums(None)
     metrics = {
         name: sums(frame[name] * weights) / sums(weights)
-        for name in ("score", "tokens", "usd")
+        for name in ("score", "adjusted_score", "first_review_value", *SPENDS)
         if name in frame
     }
-    _check_no_summary(files, frame, ids, metrics["score"])
-    clusters = frame.drop_duplicates("item")["cluster"].tolist() if "cluster" in frame else None
+    if is_handmade:
+        _check_no_summary(files, frame, ids, metrics["score"])
+    clusters = frame["cluster"].groupby(item).first().tolist() if "cluster" in frame else None
     warnings = (*merged, *_unevenness(counts, ids, files[0].key), *_dropping(dropped))
-    return Pairs(frame, conditions, metrics, clusters, int(counts.max()), dropped, warnings)
+    runs = {
+        str(name): scores
+        for name, own in frame.groupby("condition", sort=False)
+        if (scores := _whole_runs(own, ids))
+    }
+    return Pairs(frame, conditions, metrics, clusters, int(counts.max()), runs, dropped, warnings)
+
+
+def _whole_runs(frame: pd.DataFrame, ids: "pd.Index[str]") -> RunScores | None:
+    """One condition's runs, by the first column that has several. A run covers most items."""
+    for column in sorted(name for name in frame.columns if name.startswith("run ")):
+        covered = frame.groupby(column)["item"].nunique()
+        labels = covered.index[covered > max(1, len(ids) / 2)]
+        if len(labels) > 1:
+            own = frame[frame[column].isin(labels)].assign(sum=frame["score"] * frame["weight"])
+            cells = own.groupby(["item", column])[["sum", "weight"]].sum()
+            table = (cells["sum"] / cells["weight"]).unstack().reindex(ids)
+            residuals = table.sub(table.mean(axis=1), axis=0).fillna(0).round(12)
+            return RunScores(tuple(table.columns), residuals.to_numpy(float))
+    return None
 
 
 def _with_one_spelling(
     frame: pd.DataFrame, are_files_conditions: bool
 ) -> tuple[pd.DataFrame, list[str]]:
     """Ids that differ only in case are one id only where that is what makes the rows pair up."""
+    if "cluster" in frame:
+        frame = frame.assign(cluster=frame["cluster"].map(str.casefold, na_action="ignore"))
     if not are_files_conditions:
         frame = frame.assign(condition=_as_first_spelt(frame["condition"]))
     items = _as_first_spelt(frame["item"])

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from dcf.analysis.exported import RunAnalysis
 from dcf.analysis.external import layout as usual
 from dcf.analysis.external.layout import Layout
+from dcf.analysis.external.own_export import exact_labels, is_export, run_analysis
 from dcf.errors import InputError, suggestion
-from dcf.files.sheet import Sheet, each_distinct, folded, is_number, number_columns
+from dcf.files.sheet import Sheet, each_distinct, folded, is_number, number_columns, tidy
 
 _SCORE_WORDS = {
     **dict.fromkeys(("true", "pass", "passed", "yes", "correct", "c", "wahr", "vrai"), 1.0),
@@ -32,37 +34,67 @@ class Rows:
     """The column that names the item or block."""
     warnings: tuple[str, ...]
     notes: tuple[str, ...]
+    is_worded: bool
+    """Whether every score is a word, such as C, P or I."""
+    analysis: RunAnalysis | None = None
+    """That of the run, where the file is its export."""
 
 
-def result_rows(sheet: Sheet, layout: Layout, is_one_system: bool) -> Rows:
-    sheet = _selected(sheet, layout.where)
-    if sheet.has("run_hash") and sheet.column("run_hash").nunique() > 1:
+def result_rows(whole: Sheet, layout: Layout, is_one_system: bool) -> Rows:
+    sheet = _selected(whole, layout.where)
+    if is_export(sheet) and sheet.column("run_hash").nunique() > 1:
         raise InputError(
             f"{sheet.path} holds several runs, and runs are never pooled. Give a file each."
         )
     # In dcf's own export of an item run, a block is a pass.
-    is_export = sheet.has("run_hash") and sheet.has("item")
-    names = usual.ITEM_NAMES[is_export:]
+    names = usual.ITEM_NAMES[is_export(sheet) and sheet.has("item") :]
     key = _required(sheet, layout.block_column, names, "--block-column")
     shared = _shared_columns(sheet, layout, key)
     if not is_one_system and (systems := _wide_columns(sheet, layout, key)):
         frame = pd.concat([_wide_rows(sheet, layout, shared, key, name) for name in systems])
         note = f"Each of these columns is a condition: {', '.join(systems)}."
-        return Rows(sheet, frame, key, tuple(_averaged(sheet, shared, key, systems)), (note,))
+        warnings = (*_averaged(sheet, shared, key, systems), *_unused_clusters(sheet, layout, key))
+        return Rows(sheet, frame, key, warnings, (note,), _are_words(sheet, systems))
     conditions = _conditions(sheet, layout, is_one_system)
     score = _score_column(sheet, layout)
     spend = _spend_columns(sheet, layout, score)
     weight = _weight_column(sheet, layout, score)
+    analysis = run_analysis(whole, sheet)
+    if analysis and not isinstance(conditions, str):
+        conditions = conditions.replace({tidy(name): name for name in analysis.conditions})
     frame = shared.assign(condition=conditions).assign(
-        **_scores(sheet, layout, key, score, weight), **_spends(sheet, layout, spend)
+        **_scores(sheet, layout, key, score, weight), **_totals(sheet, layout, spend)
     )
-    used = [score, weight or "", *spend["tokens"], *spend["usd"]]
+    if is_export(sheet):
+        graded = {
+            name: [name] for name in ("adjusted_score", "first_review_value") if sheet.has(name)
+        }
+        frame = frame.assign(**_totals(sheet, layout, graded))
+    used = [score, weight or "", *(name for names in spend.values() for name in names)]
     weighting = f"weighted by '{weight}'" if weight else "with equal weights"
     unit = "a block" if folded(key) == "block" else "an item"
     notes = [f"Rows within {unit} and condition are averaged, {weighting}."]
     notes += [] if score == "utility" else [f"The score is the column '{score}'."]
     notes += [f"The column '{name}' is read as US dollars." for name in spend["usd"]]
-    return Rows(sheet, frame, key, tuple(_averaged(sheet, frame, key, used)), tuple(notes))
+    warnings = (*_averaged(sheet, frame, key, used), *_unused_clusters(sheet, layout, key))
+    return Rows(sheet, frame, key, warnings, tuple(notes), _are_words(sheet, [score]), analysis)
+
+
+def _are_words(sheet: Sheet, columns: Sequence[str]) -> bool:
+    texts = {text.casefold() for name in columns for text in sheet.column(name).unique()}
+    return texts <= {*_SCORE_WORDS, *_BLANKS}
+
+
+def _unused_clusters(sheet: Sheet, layout: Layout, key: str) -> Iterator[str]:
+    if layout.cluster_column or is_export(sheet):
+        return
+    for name in ("cluster", "cluster_id", "metadata.cluster", "doc.cluster"):
+        if name != folded(key) and sheet.header.count(name) == 1 and sheet.column(name).any():
+            yield (
+                f"The column '{name}' of {sheet.path.name} is not used, so related items count as "
+                f"independent and the interval may be too narrow. Give --cluster-column {name}, "
+                "or --cluster-column none."
+            )
 
 
 def holds_one_system(sheet: Sheet, layout: Layout) -> bool:
@@ -105,17 +137,31 @@ def _labels(sheet: Sheet, name: str) -> "pd.Series[str]":
 
 
 def _shared_columns(sheet: Sheet, layout: Layout, key: str) -> pd.DataFrame:
-    items = _labels(sheet, key)
+    items = exact_labels(sheet, key) if is_export(sheet) and key == "item" else _labels(sheet, key)
     for name in layout.key_column:
         items = items + " / " + _labels(sheet, _required(sheet, name, (), "--key-column"))
     columns = {"item": items}
-    if layout.cluster_column:
-        name = _required(sheet, layout.cluster_column, (), "--cluster-column")
-        columns["cluster"] = each_distinct(_labels(sheet, name), folded)
+    given = layout.cluster_column
+    is_own = is_export(sheet) and sheet.has("cluster") and given in (None, "cluster")
+    if is_own and ((clusters := exact_labels(sheet, "cluster")) != "").all():
+        columns["cluster"] = clusters
+    elif given not in (None, "none") or (is_own and (clusters != "").any()):
+        columns["cluster"] = _labels(
+            sheet, _required(sheet, given, ["cluster"], "--cluster-column")
+        )
     if sheet.has("doc_hash"):
         columns["doc_hash"] = sheet.column("doc_hash")
-    if repeat := sheet.first_of(usual.PASS_NAMES):
-        columns["pass"] = sheet.column(repeat)
+    taken = {folded(name or "") for name in (key, layout.condition_column, layout.utility_column)}
+    passes = [
+        sheet.column(name)
+        for name in usual.PASS_NAMES
+        if sheet.has(name) and name not in taken and not _are_words(sheet, [name])
+    ]
+    if passes:
+        columns["pass"] = passes[0]
+    # dcf interleaves its conditions, and an Inspect log's epochs are all of one run.
+    if not is_export(sheet) and sheet.place != "sample":
+        columns |= {f"run {n}": labels for n, labels in enumerate(reversed(passes))}
     return pd.DataFrame(columns)
 
 
@@ -155,6 +201,7 @@ def _wide_columns(sheet: Sheet, layout: Layout, key: str) -> list[str]:
         spelling
         for name, spelling in zip(sheet.header, sheet.spellings, strict=True)
         if name not in map(folded, taken) and not name.endswith(spends)
+        if not (name.endswith("_calls") and sheet.has(name.removesuffix("_calls")))
         if any(is_number(t) or t.casefold() in _SCORE_WORDS for t in sheet.column(name)[:100])
     ]
     return found if len(found) > 1 else []
@@ -165,9 +212,10 @@ def _wide_rows(
 ) -> pd.DataFrame:
     tokens = sheet.first_of([f"{name}_tokens"])
     cost = sheet.first_of([f"{name}_{ending}" for ending in usual.COST_NAMES])
-    spend = {"tokens": [tokens] if tokens else [], "usd": [cost] if cost else []}
+    found = {"tokens": tokens, "usd": cost, "calls": sheet.first_of([f"{name}_calls"])}
+    spend = {spend: [column] for spend, column in found.items() if column}
     scores = _scores(sheet, layout, key, name, _weight_column(sheet, layout, name))
-    return shared.assign(condition=name).assign(**scores, **_spends(sheet, layout, spend))
+    return shared.assign(condition=name).assign(**scores, **_totals(sheet, layout, spend))
 
 
 def _weight_column(sheet: Sheet, layout: Layout, score: str) -> str | None:
@@ -214,11 +262,16 @@ def _error_faults(cells: "pd.Series[str]") -> "pd.Series[str]":
 def _spend_columns(sheet: Sheet, layout: Layout, score: str) -> dict[str, list[str]]:
     tokens = next((list(ns) for ns in usual.TOKEN_NAMES if all(map(sheet.has, ns))), [])
     # In dcf's own exports, `cost` is in points.
-    cost = sheet.first_of(("price_usd", "usd") if sheet.has("run_hash") else usual.COST_NAMES)
-    found = {"tokens": tokens, "usd": [cost] if cost else []}
+    cost = sheet.first_of(("price_usd", "usd") if is_export(sheet) else usual.COST_NAMES)
+    found = {
+        "tokens": tokens,
+        "usd": [cost] if cost else [],
+        "calls": ["calls"] * sheet.has("calls"),
+    }
     for spend, given, flag in (
         ("tokens", layout.tokens_column, "--tokens-column"),
         ("usd", layout.cost_column, "--cost-column"),
+        ("calls", layout.calls_column, "--calls-column"),
     ):
         if given:
             names = [] if given == "none" else given.split("+")
@@ -237,7 +290,7 @@ def _are_numbers(sheet: Sheet, layout: Layout, names: Sequence[str]) -> bool:
     return True
 
 
-def _spends(
+def _totals(
     sheet: Sheet, layout: Layout, columns: dict[str, list[str]]
 ) -> dict[str, "pd.Series[float]"]:
     return {
@@ -252,7 +305,7 @@ def _spends(
 def _averaged(sheet: Sheet, frame: pd.DataFrame, key: str, used: Sequence[str]) -> Iterator[str]:
     """A warning, if rows that will be averaged are something other than repeats."""
     groups = frame.groupby([n for n in ("item", "condition", "pass") if n in frame], sort=False)
-    if sheet.has("run_hash") or groups.ngroups == len(frame):
+    if is_export(sheet) or groups.ngroups == len(frame):
         return
     cell = groups.ngroup().to_numpy()
     first = np.unique(cell, return_index=True)[1][cell]

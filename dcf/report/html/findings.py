@@ -33,7 +33,7 @@ def _of_contrast(study: Study, contrast: ContrastResult) -> Finding:
     subject = [
         contrast.name,
         *[words(metric)] * (metric != "score"),
-        *["against a mixture"] * bool(contrast.mixture),
+        *["at equal spend"] * bool(contrast.mixture),
         *["lower is better"] * (study.lower_is_better or metric in SPENDS),
         *["exploratory"] * (contrast.status == "exploratory"),
     ]

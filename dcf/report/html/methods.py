@@ -1,10 +1,13 @@
 """A methods paragraph, written from what the run stored."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Sequence
 
-from dcf.analysis.results import FRESH_ENVIRONMENTS, Study
+from dcf.analysis.results import FRESH_ENVIRONMENTS, ContrastResult, Study
 from dcf.analysis.spend import SPENDS
 from dcf.analysis.units import units_of
+from dcf.protocol.sampling import Sampling
+from dcf.protocol.schema import Protocol
 from dcf.report.page import fraction, words
 from dcf.report.study_page import sample_size
 from dcf.store.manifest import Manifest
@@ -15,14 +18,9 @@ def methods_paragraph(study: Study, manifest: Manifest | None) -> str:
     """`manifest` is None for results from a file."""
     sentences = list(_run_sentences(study, manifest) if manifest else _file_sentences(study))
     if study.contrasts:
-        contrast = study.contrasts[0]
-        role = "prespecified primary" if contrast.status == "primary" else "exploratory"
-        sentences.append(
-            f"The {role} contrast was {contrast.name}, on the {words(contrast.metric)}."
-        )
         task = manifest.protocol.task if manifest else None
-        is_padded = bool(task or study.score_range)
-        sentences += _over_blocks(study) if study.items is None else _over_items(study, is_padded)
+        sentences += _contrast_sentences(study)
+        sentences += _test_sentences(study, is_padded=bool(task or study.score_range))
     sentences += _spend_sentences(study)
     if study.deviations:
         sentences.append(f"Deviations from the protocol: {'. '.join(study.deviations)}.")
@@ -36,6 +34,8 @@ def _file_sentences(study: Study) -> Iterator[str]:
     )
     if study.simulated:
         yield "The results are simulated."
+    if study.reducer:
+        yield f"Each item's epochs were reduced to one score by the log's reducer, {study.reducer}."
     if study.lower_is_better:
         yield "A lower score is better."
 
@@ -52,9 +52,30 @@ def _run_sentences(study: Study, manifest: Manifest) -> Iterator[str]:
     if study.simulated:
         yield "The results are simulated: they come from a scripted agent."
     yield from _item_design(study, manifest) if protocol.task else _machine_design(study, manifest)
+    yield from _sampling_sentences(protocol)
     for group in protocol.fork_groups():
         yield f"The conditions {' and '.join(group)} shared each first decision."
     yield f"Provider faults ({study.faults}) were retried and not scored."
+
+
+def _sampling_sentences(protocol: Protocol) -> Iterator[str]:
+    groups: dict[str, list[str]] = {}
+    for name, condition in protocol.conditions.items():
+        settings = "chosen by the agent" if condition.agent else _settings(condition.sampling)
+        groups.setdefault(settings, []).append(name)
+        for review in condition.reviews:
+            if review.reviewer:
+                whose = f"{name}'s reviewer ({review.reviewer})"
+                groups.setdefault(_settings(review.reviewer_sampling), []).append(whose)
+    for settings, names in groups.items():
+        under = f" for {', '.join(names)}" * (len(groups) > 1)
+        yield f"The sampling settings{under} were {settings}."
+
+
+def _settings(sampling: Sampling) -> str:
+    given = sampling.model_dump(exclude_none=True)
+    parts = [f"{name} {json.dumps(value)}" for name, value in given.items()]
+    return ", ".join(parts) + ", and the provider's own temperature" * ("temperature" not in given)
 
 
 def _machine_design(study: Study, manifest: Manifest) -> Iterator[str]:
@@ -84,19 +105,58 @@ def _machine_design(study: Study, manifest: Manifest) -> Iterator[str]:
 def _item_design(study: Study, manifest: Manifest) -> Iterator[str]:
     protocol, task = manifest.protocol, manifest.protocol.task
     assert task
+    seed = protocol.seed if task.seed is None else task.seed
+    drawn = (
+        f"a random sample of {manifest.units:,} (seed {seed})"
+        if task.sample == manifest.units
+        else "all those"
+    )
+    yield f"The items were {drawn} in {task.items} (hash of the items {task.sha256[:12]})."
+    if task.cluster:
+        yield f"They were clustered by {task.cluster}."
     yield (
         f"We played {sample_size(study)} of {protocol.blocks} planned, in random order under "
         f"{', '.join(protocol.conditions)}, for {study.trajectories} episodes."
     )
     yield f"The scorer was {task.scorer}, from {task.range[0]:g} to {task.range[1]:g}."
     if study.judging:
-        yield "The judge saw no condition, and its spend is counted in none."
+        judge = manifest.model if task.judge in (None, "self") else task.judge
+        yield f"The judge was {judge}. It saw no condition, and its spend is counted in none."
     if missing := study.rates.get("no_answer"):
         yield f"Episodes with no answer ({fraction(missing)}) got the lowest score, and were kept."
 
 
-def _over_blocks(study: Study) -> Iterator[str]:
+def _contrast_sentences(study: Study) -> Iterator[str]:
+    for status in ("primary", "secondary", "exploratory"):
+        if family := [c for c in study.contrasts if c.status == status]:
+            role = status if status == "exploratory" else f"prespecified {status}"
+            listed = "; ".join(f"{c.name}, on the {words(c.metric)}" for c in family)
+            yield f"The {role} {'contrasts were' if family[1:] else 'contrast was'} {listed}."
+            if family[1:]:
+                yield "Their p-values got Holm's adjustment, and their intervals none."
+
+
+def _test_sentences(study: Study, is_padded: bool) -> Iterator[str]:
+    scored = [c for c in study.contrasts if c.metric not in SPENDS]
+    if study.items is not None:
+        yield from ["Repeats were averaged within an item."] * (not study.reducer)
+        yield "The estimate is the mean over items."
+    if scored:
+        is_of_blocks = study.items is None
+        yield from (
+            _over_blocks(study, scored) if is_of_blocks else _over_items(study, scored, is_padded)
+        )
+    if any(contrast.runs for contrast in scored):
+        yield "Intervals and p-values in score also allowed for the variance between whole runs."
+
+
+def _over_blocks(study: Study, contrasts: Sequence[ContrastResult]) -> Iterator[str]:
     yield "Verdicts rest on a 95% Student's t interval over the paired block differences."
+    yield from _by_test(
+        contrasts,
+        ["the jackknife's t test" if c.at_equal else "the sign-flip test" for c in contrasts],
+        "The p-value is two-sided, by",
+    )
     if study.margin and study.rare_loss:
         yield (
             f"Equivalence within ±{study.margin:g} points needed two one-sided tests at 5%, and "
@@ -106,17 +166,30 @@ def _over_blocks(study: Study) -> Iterator[str]:
         yield f"Equivalence within ±{study.margin:g} needed two one-sided tests at 5%."
 
 
-def _over_items(study: Study, is_padded: bool) -> Iterator[str]:
+def _over_items(
+    study: Study, contrasts: Sequence[ContrastResult], is_padded: bool
+) -> Iterator[str]:
     unit = "cluster" if study.clusters else "item"
     values = "a jackknife over clusters" if study.clusters else "the items' paired differences"
     padding = f", with two imagined {unit}s added, one won and one lost by the score's whole range"
-    yield "Repeats were averaged within an item, and the estimate is the mean over items."
     yield f"Verdicts rest on a 95% Student's t interval from {values}{padding * is_padded}."
-    is_mcnemar = study.pass_fail and study.blocks <= 1 and not study.clusters
-    test = "McNemar's exact test" if is_mcnemar else f"the sign-flip test over {unit}s"
-    yield f"Better and worse also needed p < 0.05, two-sided, by {test}."
+    is_one_pass = study.pass_fail and study.blocks <= 1 and not study.clusters
+    tests = [
+        "McNemar's exact test"
+        if is_one_pass and c.metric == "score" and len(c.weights) == 2 and not c.at_equal
+        else f"the sign-flip test over {unit}s"
+        for c in contrasts
+    ]
+    yield from _by_test(contrasts, tests, "Better and worse also needed p < 0.05, two-sided, by")
     if study.margin:
         yield f"Equivalence needed the interval within {units_of(study).margin(study.margin)}."
+
+
+def _by_test(contrasts: Sequence[ContrastResult], tests: list[str], opening: str) -> Iterator[str]:
+    for test in dict.fromkeys(tests):
+        names = [c.name for c, own in zip(contrasts, tests, strict=True) if own == test]
+        which = f" for {'; '.join(names)}" * (len(names) < len(contrasts))
+        yield f"{opening} {test}{which}."
 
 
 def _spend_sentences(study: Study) -> Iterator[str]:
@@ -128,14 +201,17 @@ def _spend_sentences(study: Study) -> Iterator[str]:
             "with the score's weights."
         )
     if metrics & {*SPENDS}:
+        agrees = "had to agree, and " * (study.items is not None)
         yield (
-            "Contrasts in spend had no margin, and one that was the same in every block was judged "
-            "by the sign-flip test."
+            "Contrasts in spend had a plain 95% Student's t interval and no margin. The sign-flip "
+            f"test {agrees}judged alone where the difference never varied."
         )
     if "net_score" in metrics:
         yield f"The net score is the score less {study.points_per_usd:g} points a dollar."
     if is_matched:
         yield (
-            "At equal spend, the rival was the mixture of the two controls whose mean spends most "
-            "closely bracketed the compared condition's, and the interval a jackknife."
+            "At equal spend, the rival was the best-scoring of the controls that spent no more and "
+            "of the mixtures of two that spent as much. The interval was a jackknife. A gain had "
+            "to hold against every such rival, and a loss had Bonferroni's adjustment for the "
+            "rivals that could have been the best."
         )

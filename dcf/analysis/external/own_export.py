@@ -1,0 +1,39 @@
+"""A file that `dcf export` wrote. Its labels are exact, and it may say how it is analysed."""
+
+import re
+
+import pandas as pd
+from pydantic import ValidationError
+
+from dcf.analysis.exported import COLUMN, RunAnalysis
+from dcf.files.sheet import Sheet, each_distinct
+
+
+def is_export(sheet: Sheet) -> bool:
+    return sheet.has("run_hash")
+
+
+def run_analysis(sheet: Sheet, selected: Sheet) -> RunAnalysis | None:
+    """That of the run whose rows are `selected`. In a large file only some rows hold it."""
+    if not (is_export(sheet) and sheet.has(COLUMN)):
+        return None
+    cells = sheet.column(COLUMN)[sheet.column("run_hash") == selected.column("run_hash").iloc[0]]
+    for line in cells.index[cells != ""][:1]:
+        try:
+            return RunAnalysis.model_validate_json(cells[line])
+        except ValidationError:
+            message = (
+                f"{COLUMN} is not as dcf wrote it. Export the run again, or remove the column."
+            )
+            raise sheet.error(line, message) from None
+    return None
+
+
+def exact_labels(sheet: Sheet, name: str) -> "pd.Series[str]":
+    """Labels that read the same, though the run held them apart, get their number added."""
+    labels = each_distinct(sheet.column(name), lambda text: re.sub(r"^' ?(?=[-=+@])", "", text))
+    if not sheet.has(f"{name}_number"):
+        return labels
+    numbers = sheet.column(f"{name}_number")
+    is_clear = (numbers.groupby(labels).transform("nunique") == 1) & (labels != "")
+    return labels.where(is_clear | (numbers == ""), labels + "  #" + numbers)
