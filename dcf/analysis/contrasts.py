@@ -102,7 +102,7 @@ def inference_of(
         return infer_spend(differences, metric, sample.replicate, flip_p)
     evidence = items and item_evidence(items, differences, metric, weights)
     if (spread := run_spread(sample.runs, weights, metric)) and spread.excess():
-        return judge(widened(evidence or block_evidence(differences, loss), spread), metric, terms)
+        evidence = widened(evidence or block_evidence(differences, loss), spread)
     if not evidence:
         return infer(differences, metric, terms, loss)
     inference = judge(evidence, metric, terms)

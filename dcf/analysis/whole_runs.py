@@ -40,9 +40,12 @@ class RunSpread:
         return float(-stdtrit(self.freedom, alpha / 2) * np.sqrt(self.variance))
 
     def backs(self, inference: Inference) -> bool:
-        """Whether the runs show a difference by themselves, at the fewest degrees of freedom."""
-        cautious = replace(self, freedom=self.runs - 1)
-        return abs(inference.estimate or 0) > cautious.half_width()
+        """Whether the runs give the verdict by themselves, at the fewest degrees of freedom."""
+        half = replace(self, freedom=self.runs - 1).half_width()
+        low, high = inference.intervals.calibrated or (0, 0)
+        if inference.verdict == "equivalent":
+            return half <= (high - low) / 2
+        return half < abs(inference.estimate or 0)
 
     def excess(self, alpha: float = 0.05) -> float:
         """What the runs add to an interval over items, in quadrature."""
@@ -116,5 +119,5 @@ def run_caveats(
         )
     elif spread.variance > chdtri(spread.freedom, 0.05) / spread.freedom * spread.noise:
         yield f"Whole runs differ by more than their items explain. {advice}"
-    elif inference.verdict in ("better", "worse") and not spread.backs(inference):
+    elif inference.verdict != "inconclusive" and not spread.backs(inference):
         yield f"Whole runs may differ, and these {spread.runs} alone do not show this. {advice}"

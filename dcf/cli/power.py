@@ -122,8 +122,11 @@ def _of_pilot(
     basis = (
         basis_of_pilot(study, index) if is_of_blocks else item_basis(study, index, pilot, layout)
     )
-    no_room = study.contrasts[index].no_room
-    return basis, (no_room.statement,) if no_room else ()
+    planned = study.contrasts[index]
+    warnings = [planned.no_room.statement] if planned.no_room else []
+    if planned.runs:
+        warnings.append("This plan assumes that whole runs do not differ. If they do, add runs.")
+    return basis, tuple(warnings)
 
 
 def _of_sd(

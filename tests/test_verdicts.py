@@ -1,0 +1,233 @@
+"""Verdicts that once looked right and were not: gates, rivals, padding, ranges and whole runs."""
+
+import json
+import re
+from itertools import count
+
+import numpy as np
+import pytest
+from helpers import cli, flat, protocol, run_on, write
+from loopback import DIRECT, Say
+from test_results import counted, long_rows, table
+
+import dcf
+from dcf.report.html.methods import methods_paragraph
+from dcf.run.verify import open_run
+
+VOTE = {"stages": [{"vote": 3}]}
+MATCHED = {"compare": "critique", "at_equal": "calls", "against": ["direct", "vote-3"]}
+
+
+def items_protocol(conditions, items=40, task=None, **settings):
+    rows = (json.dumps({"q": f"Q{n}", "answer": 7}) for n in range(items))
+    own = {"items": write("items.jsonl", "\n".join(rows)), "prompt": "{{ q }}", "target": "answer"}
+    return protocol(conditions, task=own | {"scorer": "number"} | (task or {}), **settings)
+
+
+def accurate(**accuracies):
+    return {name: {"simulated": {"accuracy": share}} for name, share in accuracies.items()}
+
+
+def failing(*arguments):
+    return re.findall(r"not met by (\w+ - \w+)", flat(cli(*arguments, status=1).stderr))
+
+
+def test_a_gate_covers_the_named_contrasts_or_else_the_primary_one():
+    file = items_protocol(accurate(a=0.1, b=0.9, c=0), contrasts=["b - a", "c - b"])
+    cli("run-study", file, "--out", "run", "--require", "better")
+    named = ["--contrast", "a - b", "--contrast", "b - c", "--contrast", "c - a"]
+    for command in ("analyze", "compare"):
+        assert failing(command, "run", *named, "--require", "better") == ["a - b", "c - a"]
+        cli(command, "run", "--contrast", "b - c", "--require", "better")
+
+
+def test_without_a_planned_contrast_a_gate_covers_every_condition_in_every_run():
+    file = items_protocol(accurate(a=0.5, b=1, c=0), items=24)
+    assert failing("run-study", file, "--out", "all/x", "--require", "better") == ["c - a"]
+    dcf.run_study(file, seed=2, out="all/y")
+    assert failing("compare", "all/x", "all/y", "--require", "better") == ["c - a"] * 2
+
+
+def test_a_gate_covers_every_file_and_better_must_survive_holm():
+    for name, passed in {"base": 50, "good": 80, "bad": 10, "slight": 56, "twin": 56}.items():
+        table("id,score", [(n, int(n < passed)) for n in range(100)], f"{name}.csv")
+    flags = ["--margin", 0.05, "--require", "not-worse"]
+    assert failing("compare", "base.csv", "good.csv", "bad.csv", *flags) == ["bad - base"]
+    cli("compare", "base.csv", "slight.csv", "--require", "better")
+    files = ["base.csv", "slight.csv", "twin.csv"]
+    assert failing("compare", *files, "--require", "better") == ["slight - base", "twin - base"]
+    assert [(c.verdict, c.p_holm) for c in dcf.compare(*files).contrasts] == [
+        ("better", 1 / 16)
+    ] * 2
+
+
+def test_a_review_that_changes_nothing_does_not_beat_votes_that_do_harm():
+    conditions = {"direct": {}, "critique": {"review": True}}
+    conditions["vote-3"] = VOTE | {"instruction": "Guess.", "simulated": {"accuracy": 0.05}}
+    file = items_protocol(conditions, fork=True, contrasts=[MATCHED])
+    cli("run-study", file, "--out", "run", "--require", "better", status=1)
+    study = dcf.analyze("run")
+    (result,) = study.contrasts
+    assert [c.spend["calls"].estimate for c in study.conditions.values()] == [1, 2, 3]
+    assert (result.estimate, result.verdict) == (0, "inconclusive")
+    assert (result.mixture.shares, result.mixture.closest) == ({"direct": 1}, ("direct", "vote-3"))
+    assert result.extra_spend["calls"].estimate == 1
+    assert "The rival is direct alone" in result.statement and "scored best" in result.statement
+
+
+@pytest.mark.parametrize(
+    ("temperature", "varies", "reason"),
+    [(0, True, "temperature is 0"), (1, False, "8 of its 8 samples"), (1, True, None)],
+)
+def test_a_vote_of_identical_samples_is_no_control(server, temperature, varies, reason):
+    numbers = count()
+    server.script = lambda seen: Say(f"Try {next(numbers) * varies}. It is 7.")
+    conditions = {"direct": {}, "critique": {"review": True}, "vote-3": VOTE}
+    settings = {"defaults": {"sampling": {"temperature": temperature}}}
+    file = items_protocol(conditions, 4, contrasts=[MATCHED, "critique - direct"], **settings)
+    run = run_on(server, DIRECT, file)
+    for study in map(dcf.analyze, (run, write("e.csv", cli("export", run).stdout))):
+        told = [text for text in study.warnings if "no control" in text]
+        assert [reason in text for text in told] == [True] * bool(reason)
+        assert [[t for t in c.caveats if t in told] for c in study.contrasts] == [told, []]
+
+
+def test_a_files_calls_are_a_spend():
+    rows = [(*row, 1 if row[1] == "old" else 3) for row in long_rows()]
+    study = dcf.analyze(table("id,model,score,calls", rows), contrasts="new - old (calls)")
+    assert (study.contrasts[0].estimate, study.contrasts[0].verdict) == (2, "worse")
+
+
+def clustered(sizes):
+    """Nine items in a hundred are won, and none is lost."""
+    items = [(f"{c}/{n}", c, n % 100 < 9) for c, size in enumerate(sizes) for n in range(size)]
+    rows = [
+        (i, c, *((0, 1) if is_won else (n % 2, n % 2))) for n, (i, c, is_won) in enumerate(items)
+    ]
+    return dcf.analyze(table("id,topic,old,new", rows), cluster_column="topic").contrasts[0]
+
+
+def test_where_the_padding_alone_decides_the_statement_says_what_would_settle_it():
+    result = clustered([100] * 12)
+    assert (result.verdict, result.padding_decides, result.caveats) == ("inconclusive", True, ())
+    assert "[+9.0 pp, +9.0 pp], and the verdict would be better" in result.statement
+    needed = int(re.search(r"About (\d+) clusters", result.statement)[1])
+    verdicts = [clustered([100] * n).verdict for n in (needed - 1, needed)]
+    assert verdicts == ["inconclusive", "better"]
+    assert "padding" not in dcf.analyze(counted(5, 4, 20)).contrasts[0].statement
+
+
+def test_very_unequal_clusters_get_a_caveat():
+    assert "weigh as 21 equal ones" in clustered([1, 2, 4, 8, 30] * 10).caveats[0]
+
+
+@pytest.mark.parametrize(("lowest", "wobble"), [(0, 0), (0.01, 0), (0, 1e-4)])
+@pytest.mark.parametrize(("gain", "verdict"), [(0.03, "better"), (0, "equivalent")])
+def test_one_value_changes_neither_the_range_nor_the_verdict(lowest, wobble, gain, verdict):
+    old = np.linspace(lowest, 0.9, 50)
+    new = old + gain + wobble * (np.arange(50) == 7)
+    study = dcf.analyze(table("id,model,score", long_rows(old, new)), margin=0.01)
+    assert (study.score_range, study.contrasts[0].verdict) == (None, verdict)
+
+
+@pytest.mark.parametrize("scores", [[0, 1, 1, 0.4], "PPPC"])
+def test_words_or_scores_mostly_at_the_ends_range_from_0_to_1(scores):
+    assert dcf.analyze(table("id,model,score", long_rows(scores, scores))).score_range == (0, 1)
+
+
+def seeded(accuracies, column="seed", offset=0):
+    """Each condition's runs, of 500 items, have just these accuracies."""
+    dice = np.random.default_rng(0)
+    rows = [
+        (item, name, run + offset * (name == "new"), int(rank < 500 * share))
+        for name, shares in accuracies.items()
+        for run, share in enumerate(shares)
+        for item, rank in enumerate(dice.permutation(500))
+    ]
+    return dcf.analyze(table(f"id,model,{column},score", rows))
+
+
+@pytest.mark.parametrize(("column", "offset"), [("seed", 0), ("run", 10)])
+def test_runs_that_differ_widen_the_interval(column, offset):
+    accuracies = {"old": (0.46, 0.55, 0.5), "new": (0.62, 0.5, 0.56)}
+    assert seeded(accuracies, "unrelated").contrasts[0].verdict == "better"
+    study = seeded(accuracies, column, offset)
+    (result,) = study.contrasts
+    assert (result.verdict, result.runs, result.p_value > 0.2) == ("inconclusive", 3, True)
+    assert "Whole runs differ" in study.warnings[0]
+
+
+def test_runs_that_agree_keep_their_verdict_and_a_lone_run_is_flagged():
+    study = seeded({"old": (0.49, 0.5, 0.51), "new": (0.56, 0.55, 0.56)})
+    assert (study.contrasts[0].verdict, study.warnings) == ("better", ())
+    assert "only one of old" in seeded({"old": (0.5,), "new": (0.56, 0.55)}).contrasts[0].caveats[0]
+
+
+@pytest.mark.parametrize(("wins", "is_shown"), [(31, False), (60, True)])
+def test_only_a_gain_that_is_shown_gets_a_break_even_sentence(wins, is_shown):
+    rows = long_rows([0] * wins + [1] * 30, [1] * wins + [0] * 30)
+    file = table("id,model,score,usd", [(*row, 0.1 * (row[1] == "new")) for row in rows])
+    assert ("it pays if" in flat(cli("analyze", file).stdout)) == is_shown
+    assert dcf.analyze(file).contrasts[0].break_even["usd"] > 0
+
+
+def test_the_methods_say_what_was_done():
+    contrasts = [{"compare": "b - a", "metric": "net_score"}, "b - a", "c - a"]
+    settings = {"points_per_usd": 5, "defaults": {"sampling": {"temperature": 0.7}}}
+    task = {"sample": 9, "seed": 4}
+    run = dcf.run_study(
+        items_protocol(accurate(a=0.5, b=1, c=0), task=task, contrasts=contrasts, **settings)
+    )
+    text = methods_paragraph(dcf.analyze(run), open_run(run).manifest)
+    for part in (
+        "the sign-flip test over items for b - a (net_score).",
+        "McNemar's exact test for b - a; c - a.",
+        "Holm's adjustment",
+        "temperature 0.7",
+        "a random sample of 9 (seed 4) in items.jsonl",
+        "The scorer was number",
+    ):
+        assert part in text
+
+
+@pytest.mark.slow
+def test_an_inspect_logs_own_reducer_is_used():
+    inspect_ai = pytest.importorskip("inspect_ai")
+    from inspect_ai.dataset import Sample
+    from inspect_ai.log import write_eval_log
+    from inspect_ai.scorer import Score, accuracy, scorer
+    from inspect_ai.solver import solver
+
+    @solver
+    def idle():
+        async def solve(state, generate):
+            return state
+
+        return solve
+
+    @scorer(metrics=[accuracy()])
+    def once(solved):
+        async def score(state, target):
+            return Score(value="C" if state.epoch == 2 and state.sample_id <= solved else "I")
+
+        return score
+
+    def log(name, solved):
+        samples, epochs = (
+            [Sample("?", id=n) for n in (1, 2, 3, 4)],
+            inspect_ai.Epochs(4, "pass_at_4"),
+        )
+        task = inspect_ai.Task(
+            samples, solver=idle(), scorer=once(solved), epochs=epochs, name=name
+        )
+        return inspect_ai.eval(task, model="mockllm/model", log_dir="logs", display="none")[0]
+
+    old, new = log("old", 1), log("new", 3)
+    study = dcf.compare(old.location, new.location)
+    assert [c.score for c in study.conditions.values()] == [0.25, 0.75]
+    assert (study.reducer, study.warnings) == ("pass_at_4", ())
+    new.reductions = None
+    write_eval_log(new, "bare.json")
+    study = dcf.compare(old.location, "bare.json")
+    assert study.conditions["new"].score == 3 / 16
+    assert "averaged instead" in study.warnings[0] and "differently" in study.warnings[1]
