@@ -87,6 +87,8 @@ def library() -> Any:
                 exchange.response = json_object(kwargs.get("original_response"))
 
     handover.install()
+    # Clients that the import made would go round the handover.
+    litellm.in_memory_llm_clients_cache.flush_cache()  # type: ignore[no-untyped-call]
     litellm.input_callback.append(Tap())
     litellm.suppress_debug_info = True
     litellm.drop_params = False
