@@ -1,7 +1,5 @@
 """A run's complete blocks as tables, one row an episode or a decision."""
 
-from dcf.tasks.items.settings import settings_of
-
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
@@ -15,6 +13,7 @@ from dcf.analysis.resampling import idle_votes, resamplers
 from dcf.analysis.study import analyze_run
 from dcf.episode.records import Trajectory
 from dcf.store.folder import Run
+from dcf.tasks.items.settings import settings_of
 from dcf.tasks.machine.grading import REGRET_CLASSES, Episode, Grade, information_bits
 from dcf.tasks.machine.trajectory import Decision, Step
 
@@ -76,9 +75,7 @@ def _analysis(run: Run) -> RunAnalysis:
         conditions=tuple(protocol.conditions),
         contrasts=protocol.contrasts,
         margin=protocol.margin,
-        score_range=settings_of(protocol).range
-        if getattr(protocol.setup, "task", None)
-        else None,
+        score_range=settings_of(protocol).range if getattr(protocol.setup, "task", None) else None,
         points_per_usd=protocol.points_per_usd,
         rare_loss=study.rare_loss,
         resamplers=resamplers(protocol.conditions),

@@ -65,7 +65,11 @@ ApiKeyEnv = Annotated[
 ]
 Price = Annotated[
     list[str] | None,
-    option("US dollars a million tokens, or MODEL=IN,OUT.", _ROUTE, metavar="IN,OUT"),
+    option(
+        "US dollars a million tokens: [MODEL=]IN,OUT[,CACHED[,CACHE_WRITE]].",
+        _ROUTE,
+        metavar="IN,OUT",
+    ),
 ]
 AllowCode = Annotated[
     bool, option("Run the Python files that the protocol or model names.", _ROUTE, "--allow-code")
@@ -93,7 +97,7 @@ Contrasts = Annotated[
 ]
 Reprice = Annotated[
     list[str] | None,
-    option("Reprice stored tokens: [MODEL=]IN,OUT, in US dollars a million tokens."),
+    option("Reprice stored tokens, at prices written as for a run: [MODEL=]IN,OUT[,CACHED]."),
 ]
 Require = Annotated[
     Requirement | None,
