@@ -39,8 +39,8 @@ MAX_CONDITIONS = 64
 
 ESSENTIAL_FIELDS = ("kind", "operations", "action")
 
-Metric = Literal["score", "adjusted_score", "first_review_value", "net_score", "tokens", "usd"]
-Spend = Literal["tokens", "usd"]
+Spend = Literal["tokens", "usd", "calls"]
+Metric = Literal["score", "adjusted_score", "first_review_value", "net_score", Spend]
 
 
 class ReplyLimits(Spec):
