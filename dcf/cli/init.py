@@ -22,7 +22,10 @@ def init(
     ] = None,
     task: Annotated[
         bool,
-        o.option("Study items: your CSV or JSON Lines file, or else an example.", None, "--task"),
+        o.option("Study items: your file of them, or else an example.", None, "--task"),
+    ] = False,
+    workspace: Annotated[
+        bool, o.option("Study an agent that works on files.", None, "--workspace")
     ] = False,
     environment: Annotated[
         bool, o.option("Write an environment, not a protocol.", None, "--environment")
@@ -30,33 +33,35 @@ def init(
 ) -> None:
     """Write a short, commented protocol or environment that runs as it stands."""
     from dcf.cli.output import write_new
-    from dcf.files.bundled import ROOT
+    from dcf.files.bundled import starter_text
     from dcf.notices import tell
-    from dcf.protocol.kinds import kind_of
+    from dcf.protocol.kinds import Starter, kinds
 
     item_files = [path for path in files or () if task and path.suffix not in (".yaml", ".yml", "")]
     named: list[Path | None] = [path for path in files or () if path not in item_files]
     file, *extra = named or [None]
-    if extra or item_files[1:] or (task and environment):
+    if task + workspace + environment > 1:
+        raise InputError("Give one of --task, --workspace and --environment.")
+    if extra or item_files[1:]:
         raise InputError("Name one file to write. With --task, you may also name one of items.")
     kind = "environment" if environment or str(file) == "environment" else "protocol"
     if file is None or str(file) == kind:
         file = Path("study.yaml" if kind == "protocol" else "environment.yaml")
     file = file if file.suffix else file.with_name(f"{file.name}.yaml")
     name = re.sub(r"[^\w.+-]+", "-", file.stem).strip(".+-")[:80] or kind
-    if kind == "environment":
-        text = (ROOT / "starters/environment.yaml").read_text(encoding="utf-8")
-        text, remark = text.replace("name: my-environment", f"name: {name}"), ""
-        beside: dict[Path, str] = {}
-    else:
-        starter = kind_of(["task"] if task else []).starter
-        text, beside, remark = starter(name, file.parent, next(iter(item_files), None))
-    if not (task or (for_editors := file.with_name(f"{kind}.schema.json")).exists()):
-        beside[for_editors] = json.dumps(schema_of(FileKind(kind)), indent=1) + "\n"
+    flag = "task" if task else "workspace" if workspace else kind
+    starters = {key: make for each in kinds() for key, make in each.starters.items()}
+    starters["environment"] = lambda *_: Starter(starter_text("environment.yaml"))
+    starter = starters[flag](file.parent, next(iter(item_files), None))
+    written = {file: re.sub(r"(?m)^name: \S+", f"name: {name}", starter.text), **starter.beside}
+    remark = starter.remark
+    if flag == kind and not (for_editors := file.with_name(f"{kind}.schema.json")).exists():
+        written[for_editors] = json.dumps(schema_of(FileKind(kind)), indent=1) + "\n"
         remark = f"{for_editors.name} is for editors."
-    for path in filter(Path.exists, (file, *beside)):
+    for path in filter(Path.exists, written):
         raise InputError(f"{path} exists already. Give another name, or remove it.")
-    for path, content in {file: text, **beside}.items():
+    for path, content in written.items():
         write_new(path, content)
     following = "solve" if kind == "environment" else "run-study"
-    tell(f"Wrote {file}. {remark}\nNext: dcf {following} {file}{' --model MODEL' * task}")
+    flags = " --model MODEL" * task + " --allow-code" * workspace
+    tell(f"Wrote {file}. {remark}\nNext: dcf {following} {file}{flags}")

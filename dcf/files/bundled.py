@@ -32,3 +32,7 @@ def locate(reference: str, kind: Kind, folder: Path = Path()) -> Path:
         f"'{path}' is neither a file nor a bundled {kind}. Check the path, or name a bundled "
         f"one. {suggestion(reference, shipped)}"
     )
+
+
+def starter_text(name: str) -> str:
+    return (ROOT / "starters" / name).read_text(encoding="utf-8")

@@ -4,7 +4,7 @@ Code outside `dcf.tasks` asks a protocol's `kind`, and never asks which kind tha
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -83,6 +83,15 @@ class Resolved:
     """Where agents work in folders."""
 
 
+@dataclass(frozen=True)
+class Starter:
+    """What `dcf init` writes."""
+
+    text: str
+    beside: Mapping[Path, str] = field(default_factory=dict)
+    remark: str = ""
+
+
 class TaskKind(ABC):
     key: ClassVar[str]
     """The protocol's key that chooses this kind, and holds its settings."""
@@ -103,6 +112,8 @@ class TaskKind(ABC):
     metrics: ClassVar[Collection[str]] = ()
     """Beside the score and the spends."""
     aids: ClassVar[Collection[str]] = ()
+    starters: ClassVar[Mapping[str, Callable[[Path, Path | None], Starter]]] = {}
+    """By the flag of `dcf init`. Each takes the folder, and any file of the user's."""
 
     @cached_property
     def wording(self) -> dict[str, str]:
@@ -130,12 +141,6 @@ class TaskKind(ABC):
 
     @abstractmethod
     def task(self, protocol: "Protocol", materials: Any, reading_rules: int) -> Task: ...
-
-    def starter(
-        self, name: str, folder: Path, given: Path | None
-    ) -> tuple[str, dict[Path, str], str]:
-        """For `dcf init`: a protocol's text, other files to write, and a sentence for the user."""
-        raise NotImplementedError
 
 
 def kinds() -> list[TaskKind]:

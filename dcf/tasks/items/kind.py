@@ -1,16 +1,15 @@
 """A file of items as a kind of task."""
 
-import os
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
+from typing import ClassVar
 
 from dcf.episode.messages import READING_RULES, Json
 from dcf.episode.task import Task
 from dcf.episode.templates import variables_in
 from dcf.episode.workspace import Folders
 from dcf.errors import InputError
-from dcf.files.bundled import ROOT
 from dcf.files.document import Document
 from dcf.files.spec import Problem, located, refusal
 from dcf.protocol.code import SourceFile
@@ -30,7 +29,7 @@ from dcf.tasks.items.checks import (
 from dcf.tasks.items.item_set import check_templates, load_items, target_problems
 from dcf.tasks.items.settings import ItemMaterials, ItemSettings, ItemSetup, settings_of
 from dcf.tasks.items.sites import with_sites
-from dcf.tasks.items.starter import task_lines
+from dcf.tasks.items.starter import items_starter, workspace_starter
 from dcf.tasks.items.task import ItemTask
 
 
@@ -42,6 +41,7 @@ class ItemKind(TaskKind):
     setup = ItemSetup
     materials = ItemMaterials
     noun = "items"
+    starters: ClassVar = {"task": items_starter, "workspace": workspace_starter}
     own_settings = ("simulated.accuracy", "simulated.mend", "simulated.spoil")
 
     @cached_property
@@ -112,21 +112,6 @@ class ItemKind(TaskKind):
 
     def task(self, protocol: Protocol, materials: ItemMaterials, reading_rules: int) -> Task:
         return ItemTask(protocol, materials.items, reading_rules)
-
-    def starter(
-        self, name: str, folder: Path, given: Path | None
-    ) -> tuple[str, dict[Path, str], str]:
-        example = ROOT / "starters/questions.jsonl"
-        items = given or folder / example.name
-        lines, guesses = task_lines(
-            given or example, Path(os.path.relpath(items, folder)).as_posix()
-        )
-        text = (ROOT / "starters/task.yaml").read_text(encoding="utf-8")
-        return (
-            text.replace("name: my-task", f"name: {name}").replace("TASK", lines),
-            {} if given else {items: example.read_text(encoding="utf-8")},
-            f"It is for {items}. {guesses}",
-        )
 
 
 ITEMS = ItemKind()

@@ -1,10 +1,13 @@
-"""A first protocol for a user's file, with its fields and scorer guessed."""
+"""First protocols: for a user's file, with its fields and scorer guessed, or for coding."""
 
 import json
+import os
 import re
 from pathlib import Path
 
 from dcf.errors import InputError
+from dcf.files.bundled import ROOT, starter_text
+from dcf.protocol.kinds import Starter
 from dcf.tasks.items.item_file import read_rows
 
 _TARGETS = ("answer", "target", "label", "gold", "expected", "solution", "reference", "output")
@@ -18,7 +21,32 @@ _ENDINGS = {
 }
 
 
-def task_lines(path: Path, reference: str) -> tuple[str, str]:
+def items_starter(folder: Path, given: Path | None) -> Starter:
+    example = ROOT / "starters/questions.jsonl"
+    items = given or folder / example.name
+    lines, guesses = _task_lines(given or example, Path(os.path.relpath(items, folder)).as_posix())
+    return Starter(
+        starter_text("task.yaml").replace("TASK", lines),
+        {} if given else {items: starter_text(example.name)},
+        f"It is for {items}. {guesses}",
+    )
+
+
+def workspace_starter(folder: Path, _: Path | None) -> Starter:
+    files = {name: starter_text(f"workspace/{name}") for name in ("agent.py", "check.py")}
+    tasks = [json.loads(line) for line in starter_text("workspace/tasks.jsonl").splitlines()]
+    for task in tasks:
+        files[f"tasks/{task['id']}/start/solution.py"] = task.pop("start")
+        files[f"tasks/{task['id']}/tests/tests.py"] = task.pop("tests")
+    files["tasks.jsonl"] = "".join(f"{json.dumps(task)}\n" for task in tasks)
+    return Starter(
+        starter_text("workspace/study.yaml"),
+        {folder / name: text for name, text in files.items()},
+        f"Beside it are a small agent, a check and {len(tasks)} coding tasks.",
+    )
+
+
+def _task_lines(path: Path, reference: str) -> tuple[str, str]:
     """The lines under `task:`, and a sentence on what was guessed."""
     rows = [row for _, row in read_rows(path, (*_TARGETS, *_QUESTIONS, "id", "choices"))]
     names = [name for name in rows[0] if name != "id"]

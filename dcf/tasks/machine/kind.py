@@ -1,18 +1,17 @@
 """The machine as a kind of task."""
 
 from collections.abc import Iterable
-from pathlib import Path
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from dcf.episode.aids import Tool, ToolCard
 from dcf.episode.messages import Json
 from dcf.episode.task import Task
 from dcf.errors import InputError
-from dcf.files.bundled import ROOT, locate
+from dcf.files.bundled import ROOT, locate, starter_text
 from dcf.files.document import Document
 from dcf.files.spec import Problem, refusal, shorthand
 from dcf.protocol.file import ProtocolFile
-from dcf.protocol.kinds import Materials, Resolved, TaskKind
+from dcf.protocol.kinds import Materials, Resolved, Starter, TaskKind
 from dcf.protocol.loader import LoadedProtocol
 from dcf.protocol.schema import Protocol
 from dcf.tasks.machine.aids import AID_VARIABLES
@@ -36,6 +35,7 @@ class MachineKind(TaskKind):
     inherits = False
     margin = 2
     noun = "the machine"
+    starters: ClassVar = {"protocol": lambda *_: Starter(starter_text("protocol.yaml"))}
     own_settings = (
         "budgets", "fields", "tools", "reply_limits", "simulated.noise", "simulated.test_bias",
         "simulated.wrong_test", "simulated.wrong_action", "simulated.random_move",
@@ -75,12 +75,6 @@ class MachineKind(TaskKind):
 
     def task(self, protocol: Protocol, materials: MachineMaterials, reading_rules: int) -> Task:
         return MachineTask(protocol, materials, reading_rules)
-
-    def starter(
-        self, name: str, folder: Path, given: Path | None
-    ) -> tuple[str, dict[Path, str], str]:
-        text = (ROOT / "starters/protocol.yaml").read_text(encoding="utf-8")
-        return text.replace("name: my-protocol", f"name: {name}"), {}, ""
 
 
 MACHINE = MachineKind()

@@ -1,0 +1,22 @@
+format: 1
+name: my-coding-study
+task:
+  items: tasks.jsonl
+  prompt: "{{ instruction }}"
+  workspace: "tasks/{{ id }}/start" # The agent gets a fresh copy for every episode.
+  scorer:
+    check: [python, check.py] # It runs afterwards, on a copy of what the agent left.
+    files: "tasks/{{ id }}/tests" # These are laid over that copy. The agent never has them.
+    keep: [solution.py] # No other file of the agent's reaches the check.
+    timeout: 60
+  target: solution # Only the simulated model needs this. Leave it out for your own tasks.
+  # sandbox: true # Needs bubblewrap. Without it, the agent has all your rights.
+defaults:
+  # Put your own agent here. It gets the prompt on standard input, or as "{{ prompt }}".
+  agent: {command: [python, agent.py]}
+  simulated: {accuracy: 0.6, mend: 0.5, spoil: 0.05} # For trials without --model.
+fork: true # Both conditions share each first attempt.
+conditions:
+  plain: {}
+  checked: {review: {instruction: Check your work for mistakes.}}
+contrasts: [checked - plain]
