@@ -13,6 +13,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,7 @@ from dcf.analysis.intervals import Values
 from dcf.analysis.power import Design, Goal
 from dcf.analysis.results import ContrastResult
 from dcf.analysis.sample import Sample
+from dcf.analysis.spend import SPENDS
 from dcf.protocol.schema import Contrast, Simulated
 from dcf.tasks.machine.baselines import baseline_scores, rare_loss
 from dcf.tasks.machine.environment_file import load_environment
@@ -299,7 +301,7 @@ VOTERS = {
     "resampler": Voter((3, 7)),
     "insightful": Voter((3, 7), insight=0.7),
 }
-CONTROLS = ("vote-3", "vote-7")
+CONTROLS = ("direct", "vote-3", "vote-7")
 
 
 def draw_samples(planted: Simulated, studies: int, blocks: int, seed: int) -> list[Sample]:
@@ -309,17 +311,28 @@ def draw_samples(planted: Simulated, studies: int, blocks: int, seed: int) -> li
         for voter in VOTERS.values()
     ]
     return [
-        Sample(tuple(VOTERS), {"score": study[:, 0], "tokens": study[:, 2], "usd": 0 * study[:, 2]})
+        Sample(tuple(VOTERS), {"score": study[:, 0]} | dict.fromkeys(SPENDS, study[:, 2]))
         for study in np.stack(drawn, axis=-1)
     ]
 
 
+def best_affordable(budget: float, controls: list[tuple[float, float]]) -> float:
+    """The best score that a budget buys from controls, each given as its spend and its score."""
+    alone = [score for spend, score in controls if spend <= budget]
+    mixed = [
+        low + (budget - a) / (b - a) * (high - low)
+        for (a, low), (b, high) in permutations(controls, 2)
+        if a < budget < b
+    ]
+    return float(max(alone + mixed))
+
+
 def true_gain_at_equal_spend(planted: Simulated, name: str) -> float:
-    (own, _, x), (low, _, a), (high, _, b) = (
+    (own, _, budget), *controls = (
         sum(odds @ values for odds, values in paths(planted, VOTERS[each]))
         for each in (name, *CONTROLS)
     )
-    return float(own - low - (x - a) / (b - a) * (high - low))
+    return float(own) - best_affordable(budget, [(spend, score) for score, _, spend in controls])
 
 
 def measure_equal_spend(noise: float, blocks: int, studies: int) -> list[list[str]]:
@@ -337,6 +350,7 @@ def measure_equal_spend(noise: float, blocks: int, studies: int) -> list[list[st
         figures = [
             percent([result.verdict == "better" for result in plain]),
             percent([result.verdict == "better" for result in matched]),
+            percent([result.verdict == "worse" for result in matched]),
             percent([covers(result.intervals.calibrated, truth) for result in matched]),
         ]
         rows.append([name, f"{noise:g}", str(blocks), f"{round(truth, 2) + 0.0:.2f}", *figures])
@@ -344,10 +358,10 @@ def measure_equal_spend(noise: float, blocks: int, studies: int) -> list[list[st
 
 
 def equal_spend_table(studies: int) -> str:
-    cells = [(3, 10), (6, 10), (10, 10), (6, 5), (6, 30)]
+    cells = [(3, 10), (10, 10), (6, 5), (6, 30)]
     header = [
         "Stage", "Noise", "Blocks", "True gain at equal spend", "Better than direct, %",
-        "Better at equal spend, %", "Interval covers, %",
+        "Better at equal spend, %", "Worse, %", "Interval covers, %",
     ]  # fmt: skip
     spread = Parallel(n_jobs=-1, backend="multiprocessing")
     measured = spread(delayed(measure_equal_spend)(*cell, studies) for cell in cells)

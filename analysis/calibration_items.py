@@ -3,7 +3,7 @@
     python analysis/calibration_items.py [--studies 2000] [--write]
 
 Each item is of a random kind that fixes its chances to pass, so the true effect is known.
-Studies are judged by dcf's own `infer_items`. --write puts the tables into docs/calibration.md.
+Studies are judged by dcf's own code. --write puts the tables into docs/calibration.md.
 """
 
 import argparse
@@ -14,9 +14,9 @@ import numpy as np
 from calibration import CALIBRATION_PAGE, covers, markdown, percent, write_tables
 from joblib import Parallel, delayed
 
-from dcf.analysis.inference import Terms
+from dcf.analysis.inference import Terms, judge
 from dcf.analysis.intervals import Values
-from dcf.analysis.item_inference import infer_items
+from dcf.analysis.item_inference import item_evidence
 from dcf.analysis.item_power import ItemDesign
 from dcf.analysis.item_sample import item_sample
 from dcf.analysis.results import Inference
@@ -68,7 +68,8 @@ def judged(cell: Cell, studies: int, margin: float | None, seed: int) -> list[In
         scores, clusters = cell.draw(dice)
         sample = item_sample(list(WEIGHTS), {"score": scores}, (0, 1), clusters, pass_fail=False)
         values = sample.differences("score", WEIGHTS)
-        results.append(infer_items(sample, values, "score", WEIGHTS, Terms(margin)))
+        evidence = item_evidence(sample.items, values, "score", WEIGHTS)
+        results.append(judge(evidence, "score", Terms(margin)))
     return results
 
 

@@ -51,7 +51,7 @@ def matched(data, **settings):
 
 def test_the_interval_at_equal_spend_is_the_jackknife_within_the_closest_bracket():
     data = sample({"new": 400} | SPENDS)
-    data.metrics["score"][:, [1, 4]] -= 20
+    data.metrics["score"][:, 1:] -= (24, 4, 0, 16)  # No other rival comes near.
 
     def gain(rows):
         score, tokens = (data.metrics[metric][rows].mean(axis=0) for metric in ("score", "tokens"))
