@@ -51,7 +51,7 @@ def matched(data, **settings):
 
 def test_the_interval_at_equal_spend_is_the_jackknife_within_the_closest_bracket():
     data = sample({"new": 400} | SPENDS)
-    data.metrics["score"][:, 1:] -= (24, 4, 0, 16)  # No other rival comes near.
+    data.metrics["score"][:, 1:] -= (8, 4, 0, 8)  # The bracket is clearly the best.
 
     def gain(rows):
         score, tokens = (data.metrics[metric][rows].mean(axis=0) for metric in ("score", "tokens"))
@@ -64,7 +64,8 @@ def test_the_interval_at_equal_spend_is_the_jackknife_within_the_closest_bracket
     assert result.intervals.calibrated == pytest.approx(
         stats.t.interval(0.95, 7, gain(rows), error)
     )
-    assert result.p_value == pytest.approx(2 * stats.t.sf(gain(rows) / error, 7))
+    alone = stats.ttest_rel(data.of("score", "new"), data.of("score", "vote-3")).pvalue
+    assert result.p_value == pytest.approx(max(alone, 2 * stats.t.sf(gain(rows) / error, 7)))
     assert result.mixture.bracket == ("vote-3", "vote-7")
     assert result.mixture.shares["vote-7"] == pytest.approx(0.25, abs=0.05)
     assert verdict_sentence(result).startswith("new is better than this mixture.")
@@ -228,5 +229,5 @@ def test_resampling_alone_does_not_win_at_equal_spend(calibration):
     (beats_direct, better, worse, covered), (_, found, *_) = (map(float, r[-4:]) for r in rows)
     assert beats_direct > 60
     assert better + worse <= 7
-    assert 92 <= covered <= 98
+    assert 95 <= covered <= 99  # Allowing for the choice of rival makes it conservative.
     assert found > 85
