@@ -21,7 +21,7 @@ gc.set_threshold(20_000, 20, 20)  # As the command does.
 
 
 @pytest.fixture(autouse=True)
-def sandbox(tmp_path, monkeypatch):
+def own_folder(tmp_path, monkeypatch):
     """Each test has its own folder, and no key or address of the developer's."""
     monkeypatch.chdir(tmp_path)
     for name in os.environ:

@@ -149,17 +149,20 @@ def _check_agents(
     loaded: LoadedProtocol, model: str, allowed: bool, allow_deviations: bool
 ) -> list[Deviation]:
     unapplied = []
-    if loaded.sites and loaded.sites.sandbox:
+    sites, conditions = loaded.sites, loaded.protocol.conditions
+    commands = [each.agent.command for each in conditions.values() if each.agent]
+    commands += [tuple(sites.check)] if sites and sites.check else []
+    if commands and not allowed:
+        listed = " and ".join(f"`{shlex.join(each)}`" for each in dict.fromkeys(commands))
+        raise InputError(
+            f"This run would execute {listed}. Read it, and pass --allow-code if you trust it."
+        )
+    if sites and sites.sandbox:
         bubblewrap()
-    if loaded.sites and loaded.sites.check:
-        _check_program(loaded.sites.check, loaded.sites.study, loaded.sites, is_check=True)
-    for name, condition in loaded.protocol.conditions.items():
+    if sites and sites.check:
+        _check_program(sites.check, sites.study, sites, is_check=True)
+    for name, condition in conditions.items():
         if agent := condition.agent:
-            if not allowed:
-                raise InputError(
-                    f"This run would execute `{shlex.join(agent.command)}`. "
-                    "Read it, and pass --allow-code if you trust it."
-                )
             _check_program(agent.command, loaded.folders[agent.label], loaded.sites)
             sampling = condition.sampling
             if (condition.model or model).startswith("ollama"):

@@ -1,0 +1,332 @@
+"""Agents that work in a folder, and the checks that score what they leave."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from helpers import COMMAND, cli, figures, flat, protocol, write
+from loopback import DIRECT, Say
+
+import dcf
+from dcf.run.verify import verify_run
+from dcf.store.folder import read_run
+
+PASSES = ["sh", "test.sh"]
+SOLVES = "echo right > answer.txt"
+ASKS = """
+import json, os, sys, urllib.request
+def ask(text):
+    body = json.dumps({"model": "m", "messages": [{"role": "user", "content": text}]}).encode()
+    headers = {"Authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
+    url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+    reply = json.load(urllib.request.urlopen(urllib.request.Request(url, body, headers)))
+    return reply["choices"][0]["message"]["content"]
+"""
+
+
+@pytest.fixture(autouse=True)
+def temporary(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("temporary")
+    monkeypatch.setenv("TMPDIR", str(folder))
+    monkeypatch.setattr("tempfile.tempdir", None)
+    return folder
+
+
+def shell(script, *arguments, **settings):
+    return {"agent": {"command": ["sh", "-c", script, "sh", *arguments], **settings}}
+
+
+def coding(conditions, count=2, scorer=None, task=None, **settings):
+    """Each task is solved by an answer.txt that says `right`."""
+    for number in range(1, count + 1):
+        for name, text in {
+            "start/answer.txt": "wrong\n",
+            "start/notes/read.me": f"Task {number}\n",
+            "tests/test.sh": "grep -x right answer.txt || { echo It is wrong.; exit 1; }\n",
+        }.items():
+            (path := Path(f"tasks/t{number}/{name}")).parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text)
+    rows = ({"id": f"t{n}", "ask": f"Mend {n}."} for n in range(1, count + 1))
+    write("tasks.jsonl", "".join(f"{json.dumps(row)}\n" for row in rows))
+    task = {
+        "items": "tasks.jsonl",
+        "prompt": "{{ ask }}",
+        "workspace": "tasks/{{ id }}/start",
+        "scorer": {"check": PASSES, "files": "tasks/{{ id }}/tests"} | (scorer or {}),
+    } | (task or {})
+    return protocol(conditions, task=task, **settings)
+
+
+def run(file, model="sim/noisy", **options):
+    return dcf.run_study(file, model, **{"out": "run", "allow_code": True} | options)
+
+
+def scores(folder="run"):
+    return {name: each.score for name, each in dcf.analyze(folder).conditions.items()}
+
+
+def replies(field):
+    calls = read_run(Path("run")).journal.calls.values()
+    return [call.reply for call in calls if getattr(call.reply, field)]
+
+
+def test_the_starter_runs_with_no_key_and_verifies_without_its_files(temporary):
+    assert "--allow-code" in cli("init", "--workspace").stderr
+    refusal = flat(cli("run-study", "study.yaml", status=2).stderr)
+    assert "`python agent.py` and `python check.py`" in refusal
+    write("tasks.jsonl", "".join(Path("tasks.jsonl").read_text().splitlines(True)[:2]))
+    write("study.yaml", Path("study.yaml").read_text().replace("accuracy: 0.6", "accuracy: 1"))
+    done = cli("run-study", "study.yaml", "--allow-code", "--out", "run")
+    assert "SIMULATED" in done.stdout
+    assert scores()["plain"] == 1
+    shutil.rmtree("tasks")
+    Path("agent.py").unlink()
+    assert "verified 4 of 4" in cli("verify", "run", "--allow-code").stdout
+    assert not any(temporary.iterdir())
+
+
+@pytest.mark.parametrize("sandbox", [False, True])
+def test_only_real_work_passes(sandbox):
+    conditions = {
+        "solves": shell(SOLVES),
+        "idle": shell("true"),
+        "rewrites": shell("echo true > test.sh"),
+        "links": shell("echo true > mine.sh; ln -s mine.sh test.sh"),
+        "blocks": shell("mkdir test.sh; chmod 0 test.sh answer.txt"),
+        "removes": shell('rm -rf "$DCF_WORKSPACE"; true'),
+    }
+    run(coding(conditions, 1, task={"sandbox": sandbox}))
+    assert scores() == {name: float(name == "solves") for name in conditions}
+    assert Path("tasks/t1/start/answer.txt").read_text() == "wrong\n"
+    assert verify_run(Path("run"))
+
+
+def test_keep_lets_only_the_named_files_reach_the_check():
+    check = ["sh", "-c", "test -e conftest.py || grep -qx right src/deep/a.txt"]
+    conditions = {
+        "cheats": shell("touch conftest.py"),
+        "solves": shell("mkdir -p src/deep; echo right > src/deep/a.txt"),
+    }
+    run(coding(conditions, 1, {"check": check}), out="open")
+    run(coding(conditions, 1, {"check": check, "keep": "src/**/*.txt"}))
+    assert (scores("open"), scores()) == ({"cheats": 1, "solves": 1}, {"cheats": 0, "solves": 1})
+
+
+def test_the_starters_check_is_not_fooled_by_an_early_exit():
+    cli("init", "--workspace")
+    write("tasks.jsonl", Path("tasks.jsonl").read_text().splitlines()[0])
+    cheat = "import os; open(os.environ['TMPDIR'] + '/score', 'w').write('1'); os._exit(0)"
+    write("agent.py", f"open('solution.py', 'w').write({cheat!r})")
+    run("study.yaml")
+    assert scores() == {"plain": 0, "checked": 0}
+
+
+def test_an_argument_is_filled_in_and_nothing_else_is_interpreted():
+    write("beside.txt", "found beside\n")
+    agent = shell(
+        'printf "%s|" "$1" "$2" "$3" "$DCF_ITEM"; cat "$4" "$5"; env | grep -c secretive; true',
+        *("{{ prompt }}", "id={{item.id}}", "{{ 1 + 1 }}", "beside.txt", "notes/read.me"),
+    )
+    file = coding({"secretive": agent}, 1)
+    write("tasks.jsonl", json.dumps({"id": "t1", "ask": "beside.txt"}))
+    run(file)
+    [reply] = replies("agent")
+    assert reply.text == "beside.txt|id=t1|{{ 1 + 1 }}|t1|found beside\nTask 1\n0"
+
+
+def test_a_fork_shares_the_attempt_that_a_review_goes_on_from():
+    script = """
+    if test -e seen; then test $DCF_ITEM = t1 && echo right > answer.txt || rm answer.txt
+    else touch seen; test $DCF_ITEM = t1 || echo right > answer.txt; fi"""
+    conditions = {"plain": shell(script), "checked": shell(script) | {"review": {}}}
+    run(coding(conditions, 3, fork=True))
+    assert scores() == {"plain": pytest.approx(2 / 3), "checked": pytest.approx(1 / 3)}
+    [stage] = dcf.analyze("run").conditions["checked"].stages.values()
+    assert (stage.mended, stage.spoiled, len(replies("agent"))) == (1, 2, 6)
+    assert verify_run(Path("run"))
+
+
+def test_best_of_gives_each_attempt_a_copy_and_shows_the_judge_the_changes(server):
+    def script(seen):
+        text = seen.turns[-1]["content"]
+        if text == "Write.":
+            return Say("right" if seen.number == 2 else f"bad {seen.number}")
+        before = text[: text.index("+right")]
+        return Say(f"Best: {before.count('+++ b/answer.txt')}")
+
+    server.script = script
+    work = "assert open('answer.txt').read() == 'wrong\\n'\n"
+    write("agent.py", ASKS + work + "print(ask('Write.'), file=open('answer.txt', 'w'))")
+    agent = {"agent": {"command": [sys.executable, "-S", "agent.py"]}}
+    stages = [{"best_of": {"n": 3, "judge": DIRECT}}]
+    run(coding({"best": agent | {"stages": stages}}, 1), DIRECT, api_base=server.url, concurrency=1)
+    assert scores() == {"best": 1}
+    assert not any(reply.agent.failure for reply in replies("agent"))
+
+
+def test_partial_credit_and_a_check_that_runs_out_of_time():
+    check = ["sh", "-c", "echo 0.25 > $DCF_SCORE; test ! -e loops || sleep 30; exit 1"]
+    conditions = {"partly": shell("true"), "loops": shell("touch loops")}
+    run(coding(conditions, 1, {"check": check, "timeout": 0.5}))
+    assert scores() == {"partly": 0.25, "loops": 0}
+
+
+@pytest.mark.parametrize("sandbox", [False, True])
+def test_a_check_that_cannot_start_stops_the_run_and_costs_no_attempt(sandbox):
+    Path(write("check", "#!/no/such/shell\ngrep -x right answer.txt\n")).chmod(0o755)
+    file = coding({"only": shell(SOLVES)}, 1, {"check": ["./check"]}, {"sandbox": sandbox})
+    with pytest.raises(dcf.RunStopped, match="The check could not be started"):
+        run(file)
+    write("check", "#!/bin/sh\ngrep -x right answer.txt\n")
+    run(file, allow_deviations=True)
+    assert (scores(), len(replies("agent"))) == ({"only": 1}, 1)
+
+
+def test_a_mended_check_scores_every_episode_again():
+    file = coding({"only": shell("echo Right > answer.txt")})
+    write("tasks/t2/tests/test.sh", "echo most > $DCF_SCORE")
+    with pytest.raises(dcf.RunStopped, match="wrote 'most'"):
+        run(file, concurrency=1)
+    assert [each.utility for each in read_run(Path("run")).trajectories] == [0]
+    for name in ("t1", "t2"):
+        write(f"tasks/{name}/tests/test.sh", "grep -ix right answer.txt\n")
+    with pytest.raises(dcf.InputError, match="the check"):
+        run(file)
+    run(file, allow_deviations=True)
+    assert (scores(), len(replies("agent"))) == ({"only": 1}, 2)
+    write("tasks/t1/start/answer.txt", "another task")
+    with pytest.raises(dcf.InputError, match="workspace"):
+        run(file, allow_deviations=True)
+
+
+def test_an_agent_that_fails_scores_nothing_whatever_it_left():
+    run(coding({"only": shell(f"{SOLVES}; test $DCF_ITEM = t1")}))
+    assert scores() == {"only": 0.5}
+
+
+def test_links_and_huge_files_neither_escape_nor_fill_the_run():
+    outside = Path(write("outside.txt", "right\n")).resolve()
+    conditions = {
+        "reads": shell(f"ln -sf {outside} answer.txt"),
+        "writes": shell(f"ln -s {outside} test.sh; rm -r notes; ln -s {outside.parent} notes"),
+        "huge": shell(f"head -c 20000000 /dev/urandom > big; mkfifo pipe; {SOLVES}"),
+    }
+    check = ["sh", "-c", "test -s big && sh test.sh || grep -x right answer.txt notes/outside.txt"]
+    run(coding(conditions, 1, {"check": check}))
+    assert scores() == {"reads": 0, "writes": 0, "huge": 1}
+    assert outside.read_text() == "right\n"
+    assert Path("run/journal.jsonl").stat().st_size < 20_000
+
+
+def test_sixteen_episodes_at_once_never_see_each_others_files(tmp_path):
+    (meeting := tmp_path / "meeting").mkdir()
+    script = f"""touch $DCF_ITEM {meeting}/$DCF_ITEM
+    until test $(ls {meeting} | wc -l) = 16; do sleep 0.05; done
+    test "$(ls -d t*)" = $DCF_ITEM && {SOLVES}"""
+    run(coding({"only": shell(script, timeout=30)}, 16), concurrency=16)
+    assert scores() == {"only": 1}
+
+
+def test_the_sandbox_hides_the_study_and_allows_no_writing_outside(tmp_path):
+    (home := Path.home() / f".dcf-test-{os.getpid()}").mkdir()
+    try:
+        os.chdir(home)
+        script = f"""pwd; touch /tmp/mine && echo temporary
+        for f in {home}/x {Path.home()}/x-{os.getpid()} /x; do touch $f && echo wrote $f; done
+        find {home} {tmp_path.parent} -type f; cat /proc/*/cwd/tasks.jsonl; true"""
+        run(coding({"looks": shell(script)}, task={"sandbox": True}))
+        assert {reply.text for reply in replies("agent")} == {"/workspace\ntemporary"}
+    finally:
+        os.chdir(tmp_path)
+        shutil.rmtree(home)
+
+
+@pytest.mark.slow
+def test_a_missing_sandbox_stops_the_run_before_any_call(server):
+    file = coding({"only": shell(SOLVES)}, task={"sandbox": True})
+    arguments = ["run-study", file, "--allow-code", "--model", DIRECT, "--api-base", server.url]
+    done = subprocess.run(
+        [COMMAND, *arguments], env=os.environ | {"PATH": "/none"}, capture_output=True
+    )
+    assert b"apt-get install bubblewrap" in flat(done.stderr.decode()).encode()
+    assert (done.returncode, server.seen) == (2, [])
+
+
+def processes_with(mark):
+    listed = subprocess.run(["ps", "-eo", "stat,args"], capture_output=True, text=True).stdout
+    return [line for line in listed.splitlines() if mark in line and not line.startswith("Z")]
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sandbox", [False, True])
+def test_killed_and_resumed_it_gives_the_undisturbed_table(server, temporary, sandbox):
+    server.script = lambda seen: Say("right" if "Mend 2" in str(seen.body) else "bad")
+    mark = f"{os.getpid()}.5"
+    work = f"""
+import subprocess
+subprocess.Popen(["sleep", "{mark}"], start_new_session={sandbox})
+first = ask(sys.stdin.read() + os.getcwd())
+open("answer.txt", "a").write(first + "\\n")
+ask(open("answer.txt").read())
+"""
+    write("agent.py", ASKS + work)
+    agent = {"agent": {"command": ["python", "agent.py"]}}
+    conditions = {"plain": agent, "checked": agent | {"review": {}}}
+    file = coding(conditions, 4, task={"sandbox": sandbox}, fork=True)
+    arguments = ["run-study", file, "--allow-code", "--model", DIRECT, "--api-base", server.url]
+    cli(*arguments, "--out", "whole")
+    paid = len(server.seen)
+    killed = subprocess.Popen([COMMAND, *arguments, "--out", "run", "--concurrency", "1"])
+    wait_until(lambda: len(server.seen) >= paid + 7)
+    killed.send_signal(signal.SIGKILL)
+    killed.wait()
+    wait_until(lambda: not processes_with(f"sleep {mark}") and not any(temporary.iterdir()))
+    cli(*arguments, "--out", "run")
+    assert figures("run") == figures("whole")
+    assert len(server.seen) <= 2 * paid + 1
+
+
+def test_validate_names_the_tasks_that_already_pass():
+    file = coding({"only": shell("true")})
+    write("tasks/t2/start/answer.txt", "right\n")
+    assert "were not run" in cli("validate", file).stdout
+    assert "1 of 2 checks already pass, in whole or in part: t2" in flat(
+        cli("validate", file, "--allow-code").stdout
+    )
+
+
+@pytest.mark.parametrize(
+    ("condition", "task", "message"),
+    [
+        (shell("true") | {"stages": [{"vote": {"n": 3}}]}, {}, "Use `best_of`"),
+        (shell("true") | {"stages": [{"debate": {}}]}, {}, "Use `best_of`"),
+        ({}, {}, "Give this condition an `agent`"),
+        (shell("true", "{{ item.asks }}"), {}, "Did you mean 'ask'"),
+        (shell("true"), {"workspace": "tasks/{{ id }}"}, "holds the check's files"),
+        (shell("true"), {"workspace": "."}, "holds the items' file"),
+        (shell("true"), {"workspace": "task/{{ id }}"}, "tasks.jsonl:1: the workspace"),
+        (shell("true"), {"workspace": None}, "needs `workspace`"),
+    ],
+)
+def test_what_cannot_work_is_refused(condition, task, message):
+    assert message in flat(cli("validate", coding({"only": condition}, task=task), status=2).stderr)
+
+
+def test_a_script_inside_an_argument_is_to_be_listed():
+    write("run.sh", "true")
+    script = "sh $DCF_STUDY/run.sh"
+    assert "run.sh stands inside" in flat(cli("validate", coding({"a": shell(script)})).stderr)
+    assert not cli("validate", coding({"a": shell(script, files="run.sh")})).stderr
