@@ -15,7 +15,7 @@ from typing import IO
 
 from dcf.agents.scratch import Scratch
 from dcf.episode.agent import AgentSettings
-from dcf.episode.messages import Message
+from dcf.episode.messages import Message, transcript_of
 from dcf.errors import RunStopped
 from dcf.secrets import holds_a_credential, is_secret_name
 
@@ -30,7 +30,7 @@ _REACHES_A_PROVIDER = re.compile(
 def standard_input(messages: Sequence[Message]) -> str:
     if all(message.role != "assistant" for message in messages):
         return "\n\n".join(message.content for message in messages)
-    return "\n\n".join(f"[{message.role}]\n{message.content}" for message in messages)
+    return transcript_of(messages)
 
 
 def withheld(allowed: Sequence[str]) -> list[str]:

@@ -208,4 +208,7 @@ class Lane:
             model = content.settings.label
         else:
             model = content.model or self.around.model
+            if images := self.around.script.images:
+                shown = tuple(message.showing(images) for message in content.messages)
+                content = replace(content, messages=shown)
         return Call(place, derived_seed(self.around.seed, "call", place), model, role, content)

@@ -14,6 +14,8 @@ from dcf.episode.workspace import CheckResult, FolderChange
 from dcf.files.spec import Frozen
 
 Json = dict[str, Any]
+
+_IMAGE_MARK = re.compile(r"(\[image \w{12}\])")
 Cause = Literal[
     "malformed",
     "empty",
@@ -85,6 +87,12 @@ class Message:
     carried: Mapping[str, Any] | None = None
     author: str | None = None
     """The model that wrote it; None for the run's own."""
+    images: Mapping[str, str] | None = None
+    """The address of each image, by the mark that stands for it in the content."""
+
+    def showing(self, images: Mapping[str, str]) -> "Message":
+        marks = () if self.role == "assistant" else _IMAGE_MARK.findall(self.content)
+        return replace(self, images={mark: images[mark] for mark in marks if mark in images})
 
     def for_model(self, model: str | None) -> "Message":
         """One model's reasoning signatures mean nothing to another, which may refuse them."""
@@ -93,6 +101,14 @@ class Message:
     def as_json(self) -> Json:
         """The message in the OpenAI chat format."""
         message: Json = {"role": self.role, "content": self.content, **(self.carried or {})}
+        if images := self.images:
+            message["content"] = [
+                {"type": "image_url", "image_url": {"url": images[part]}}
+                if part in images
+                else {"type": "text", "text": part}
+                for part in _IMAGE_MARK.split(self.content)
+                if part.strip()
+            ]
         if self.tool_calls:
             message["content"] = self.content or None
             message["tool_calls"] = [
@@ -107,6 +123,10 @@ class Message:
         if self.answers is not None:
             message["tool_call_id"] = self.answers
         return message
+
+
+def transcript_of(messages: Sequence[Message]) -> str:
+    return "\n\n".join(f"[{message.role}]\n{message.content}" for message in messages)
 
 
 def as_messages(given: str | Sequence[Mapping[str, Any]]) -> list[Message]:

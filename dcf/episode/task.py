@@ -24,6 +24,8 @@ class Script(ABC):
     """A task's public side under one condition: what the model is told, and what a reply means."""
 
     retries = 0
+    images: Mapping[str, str] = {}
+    """The address of each image, by the mark that stands for it in a message."""
 
     def __init__(self, templates: Mapping[str, str], sampling: Sampling) -> None:
         self.templates = templates

@@ -4,15 +4,18 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
-from jinja2 import StrictUndefined, Template, TemplateSyntaxError, meta, nodes
+from jinja2 import StrictUndefined, Template, TemplateSyntaxError, meta, nodes, pass_context
 from jinja2.environment import TemplateExpression
 from jinja2.exceptions import SecurityError, UndefinedError
+from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from dcf.errors import InputError
 from dcf.files.numbers import plain_number
 
 MAX_PROMPT_CHARACTERS = 200_000
+AS_TEXT = "dcf:as_text"
+"""The variable that may hold a function, which each value passes through as it is printed."""
 
 
 class TemplateFailed(InputError):
@@ -28,7 +31,14 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         raise SecurityError("powers and repetition are not allowed in a template")
 
 
-_SANDBOX = _Sandbox(undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+@pass_context
+def _as_text(context: Context, value: Any) -> Any:
+    return context[AS_TEXT](value) if AS_TEXT in context else value
+
+
+_SANDBOX = _Sandbox(
+    undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, finalize=_as_text
+)
 _SANDBOX.globals.clear()
 # A random prompt could not be replayed.
 del _SANDBOX.filters["random"]

@@ -79,6 +79,7 @@ class Resolved:
     sources: Mapping[str, SourceFile] = field(default_factory=dict)
     objections: tuple[str, ...] = ()
     """What stops a new run. A run that began under older reading rules may still go on."""
+    warnings: tuple[str, ...] = ()
     sites: Sites | None = None
     """Where agents work in folders."""
 

@@ -144,7 +144,7 @@ def _resolved(document: Document) -> LoadedProtocol:
         resolved.materials,
         folders,
         resolved.objections,
-        tuple(warnings),
+        (*warnings, *resolved.warnings),
         resolved.sites,
     )
 

@@ -10,6 +10,7 @@ from dcf.run.rehearsal import rehearse
 from dcf.store.manifest import Manifest
 
 CHARACTERS_A_TOKEN = 3.2
+_TOKENS_AN_IMAGE = 1000
 REPLY_TOKENS = {"shortest": 50, "typical": 300}
 
 
@@ -44,6 +45,7 @@ def _forecast(manifest: Manifest, length: Length) -> Forecast:
             if message.role == "assistant"
             else len(message.content) / CHARACTERS_A_TOKEN
             + reply * message.content.count(PLACEHOLDER)
+            + _TOKENS_AN_IMAGE * len(message.images or ())
             for message in request.messages
         )
         read, written = read + prompt, written + reply

@@ -1,4 +1,4 @@
-"""The rows of a JSON Lines or CSV file. Their text reaches prompts, so none of it is tidied."""
+"""The rows of a file of items. Their text reaches prompts, so none of it is tidied."""
 
 import csv
 import io
@@ -21,13 +21,11 @@ Row = tuple[int, dict[str, Any]]
 
 def read_rows(path: Path, wanted: Collection[str] = ()) -> list[Row]:
     """A field that differs from a `wanted` one only in case or blanks gets that one's name."""
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".parquet"):
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
         raise InputError(f"{path} is no text file. Save it as CSV, in UTF-8.")
-    text = read_text(path, MAX_BYTES)
     spellings = {_folded(name): name for name in wanted}
-    is_json = holds_json(path) or text.lstrip()[:1] == "{"
     rows: list[Row] = []
-    for line, row in _json_rows(path, text) if is_json else _csv_rows(path, text, spellings):
+    for line, row in _rows(path, spellings):
         if len(rows) == MAX_ITEMS:
             raise InputError(f"{path}:{line}: this is past the limit of {MAX_ITEMS:,} items.")
         named = {key if key in wanted else _spelling(key, row, spellings): row[key] for key in row}
@@ -37,8 +35,18 @@ def read_rows(path: Path, wanted: Collection[str] = ()) -> list[Row]:
     return rows
 
 
-def holds_json(path: Path) -> bool:
-    return path.suffix.lower() in (".jsonl", ".ndjson", ".json")
+def has_types(path: Path) -> bool:
+    return path.suffix.lower() in (".jsonl", ".ndjson", ".json", ".parquet")
+
+
+def _rows(path: Path, spellings: Collection[str]) -> Iterator[Row]:
+    if path.suffix.lower() == ".parquet":
+        from dcf.tasks.items.parquet import parquet_rows  # It is slow to import.
+
+        return enumerate(parquet_rows(path, MAX_ITEMS, MAX_BYTES), 1)
+    text = read_text(path, MAX_BYTES)
+    is_json = has_types(path) or text.lstrip()[:1] == "{"
+    return _json_rows(path, text) if is_json else _csv_rows(path, text, spellings)
 
 
 def _folded(name: str) -> str:

@@ -6,37 +6,19 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Undefined, UndefinedError
-
 from dcf.episode.templates import TemplateFailed, render, variables_in
 from dcf.errors import InputError, suggestion
 from dcf.files.digest import digest
 from dcf.scorers import scorer_of
 from dcf.scorers.base import Item
 from dcf.scorers.choice import usual_choices
-from dcf.tasks.items.item_file import holds_json, read_rows
+from dcf.tasks.items.field_text import FieldText, field_variables
+from dcf.tasks.items.images import names_an_image, with_images
+from dcf.tasks.items.item_file import has_types, read_rows
 from dcf.tasks.items.settings import ItemSet, ItemSettings, items_digest
 
 _LIKE_A_LIST = re.compile(r"""\[\s*(["']).*\1\s*\]""", re.S)
 _PROBLEMS_SHOWN = 10
-
-
-class _Absent(Undefined):
-    """A field that some items lack. A template may test for it, but not print it."""
-
-    def __init__(self, field: str, is_null: bool) -> None:
-        super().__init__(name=field)
-        self.problem = (
-            f"the field '{field}' is null" if is_null else f"the item has no field '{field}'"
-        )
-
-    def __str__(self) -> str:
-        raise UndefinedError(self.problem)
-
-
-def field_variables(names: Iterable[str], fields: Mapping[str, Any]) -> dict[str, Any]:
-    values = {n: _Absent(n, n in fields) if fields.get(n) is None else fields[n] for n in names}
-    return {"item": values, **values}
 
 
 def load_items(
@@ -44,9 +26,9 @@ def load_items(
 ) -> tuple[ItemSet, list[tuple[int, Item]]]:
     """The items that are drawn, each with its line. `wanted` are the names that templates use."""
     roles = {"target": settings.target, "id": settings.id, "cluster": settings.cluster}
-    rows = read_rows(path, {"id", *wanted, *filter(None, roles.values())})
+    rows = read_rows(path, {"id", *wanted, *settings.images, *filter(None, roles.values())})
     names = list(dict.fromkeys(name for _, row in rows for name in row))
-    for role, name in roles.items():
+    for role, name in (*roles.items(), *(("image", name) for name in settings.images)):
         if name and name not in names:
             hint = suggestion(name, names)
             raise InputError(f"{path}:{rows[0][0]}: no field is named '{name}', the {role}. {hint}")
@@ -63,6 +45,11 @@ def load_items(
         drawn = seed if settings.seed is None else settings.seed
         order = sorted(items, key=lambda each: digest(["sample", drawn, each[1].id]))
         items = sorted(order[: settings.sample], key=lambda each: each[0])
+    for line, item in items if settings.images else ():
+        try:
+            item.fields.update(with_images(item.fields, settings.images, path.parent))
+        except (ValueError, OSError) as error:
+            raise InputError(f"{path}:{line}: {error}.") from None
     stored = settings.model_dump() | {
         "items": path.name,
         "scorer": settings.scorer.replace("\\", "/").rpartition("/")[2],
@@ -98,6 +85,34 @@ def check_templates(
     _refuse(path, problems())
 
 
+def prompt_problems(
+    task: ItemSet, path: Path, items: Sequence[tuple[int, Item]], has_agents: bool
+) -> list[str]:
+    """The conversations and images that cannot be sent."""
+    writer = FieldText(task.field_names)
+
+    def problems() -> Iterator[tuple[int, str]]:
+        for line, item in items:
+            try:
+                writer.prompt(task.prompt, item.fields)
+            except TemplateFailed as error:
+                yield line, str(error)
+            if has_agents and writer.images:
+                yield line, "an agent reads only text. Give it the path of the image's file."
+                return
+
+    return _listed(path, problems())
+
+
+def unsent_images(task: ItemSet, item: Item) -> Iterator[str]:
+    for name in sorted(variables_in(task.prompt) & item.fields.keys()):
+        if names_an_image(item.fields[name]):
+            yield (
+                f"The field '{name}' seems to name an image, and the model is sent only that name. "
+                f"To send the image, add `images: {name}` to the task."
+            )
+
+
 def _item(settings: ItemSettings, row: dict[str, Any], id_field: str | None, position: int) -> Item:
     return Item.model_construct(
         id=_label(row.get(id_field)) if id_field else str(position),
@@ -131,7 +146,7 @@ def target_problems(task: ItemSet, path: Path, items: Sequence[tuple[int, Item]]
     """The targets that the scorer cannot read whole."""
     scorer = scorer_of(task)
     # A CSV cell cannot say whether it holds a list, or text that looks like one.
-    is_untyped = not holds_json(path) and task.scorer in ("exact", "contains")
+    is_untyped = not has_types(path) and task.scorer in ("exact", "contains")
 
     def problems() -> Iterator[tuple[int, str]]:
         for line, item in items:

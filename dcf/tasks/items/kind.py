@@ -26,7 +26,13 @@ from dcf.tasks.items.checks import (
     path_problems,
     variable_problems,
 )
-from dcf.tasks.items.item_set import check_templates, load_items, target_problems
+from dcf.tasks.items.item_set import (
+    check_templates,
+    load_items,
+    prompt_problems,
+    target_problems,
+    unsent_images,
+)
 from dcf.tasks.items.settings import ItemMaterials, ItemSettings, ItemSetup, settings_of
 from dcf.tasks.items.sites import with_sites
 from dcf.tasks.items.starter import items_starter, workspace_starter
@@ -84,6 +90,7 @@ class ItemKind(TaskKind):
             for message in path_problems(source, task)
         )
         function = None if settings.scorer in SCORERS else _function(settings.scorer, document)
+        has_agents = any(part.agent for _, part in file.condition_parts())
         sites = None
         if task.workspace:
             task, sites = with_sites(
@@ -97,7 +104,12 @@ class ItemKind(TaskKind):
             ),
             ("empty_reply", *scorer_of(task).wording),
             {SCORER: function} if function else {},
-            (*located(document, unreachable), *target_problems(task, path, items)),
+            (
+                *located(document, unreachable),
+                *target_problems(task, path, items),
+                *prompt_problems(task, path, items, has_agents),
+            ),
+            () if has_agents else tuple(unsent_images(task, items[0][1])),
             sites,
         )
 

@@ -21,7 +21,7 @@ from dcf.scorers import scorer_of
 from dcf.scorers.base import Item
 from dcf.scorers.reading.rules_2 import plain
 from dcf.scorers.reading.statements import Found
-from dcf.tasks.items.item_set import field_variables
+from dcf.tasks.items.field_text import FieldText, field_variables
 from dcf.tasks.items.settings import ItemSet
 
 _LONGEST_DIFF_SHOWN, _LONGEST_REPLY_SHOWN = 20_000, 4000
@@ -34,6 +34,8 @@ class ItemView:
     id: str
     fields: Mapping[str, Any]
     prompt: str
+    turns: tuple[Message, ...] = ()
+    """The prompt as it is sent. There are several where the item holds a conversation."""
 
     def __getitem__(self, name: str) -> Any:
         return self.fields[name]
@@ -68,21 +70,24 @@ class ItemScript(Script):
         templates: Mapping[str, str],
         items: Mapping[str, Item],
         reading_rules: int,
+        writer: FieldText,
     ) -> None:
         super().__init__(templates, condition.sampling)
         self._instruction = condition.instruction
+        self.images = writer.images
+        self._writer = writer
         self._task = task
         self._items = items
         self._reading_rules = reading_rules
         self._scorer = scorer_of(task, reading_rules)
 
     def opening(self, view: ItemView) -> tuple[Message, ...]:
-        variables, sources = (
-            self.variables(view, None),
-            (self._task.system, self._instruction),
-        )
-        system = "\n\n".join(filter(None, (render(s, "instruction", variables) for s in sources)))
-        return *([Message("system", system)] if system else []), Message("user", view.prompt)
+        variables, sources = self.variables(view, None), (self._task.system, self._instruction)
+        texts = [turn.content for turn in view.turns if turn.role == "system"]
+        texts += [render(source, "instruction", variables) for source in sources]
+        system = "\n\n".join(filter(None, texts))
+        turns = (turn for turn in view.turns if turn.role != "system")
+        return *([Message("system", system)] if system else []), *turns
 
     def read(self, reply: Reply, view: ItemView) -> Reading:
         text = separate(reply.text).answer if reply.text.strip() else self._misfiled(reply)
@@ -130,7 +135,7 @@ class ItemScript(Script):
         return view.id, {"id": view.id, **view.fields}
 
     def variables(self, view: ItemView, decision: Answer | None) -> Json:
-        return _own(view, decision) | field_variables(self._task.field_names, view.fields)
+        return _own(view, decision) | self._writer.variables(view.fields)
 
     def facts(self, view: ItemView, decision: Answer) -> Json:
         facts = self.variables(view, decision) | decision.model_dump()

@@ -24,10 +24,12 @@ class ItemSettings(Spec):
     """A file of items, in place of the machine."""
 
     items: str
-    """A JSON Lines or CSV file."""
+    """A JSON Lines, CSV or Parquet file."""
     prompt: str
     """A template over an item's fields."""
     system: str = ""
+    images: Annotated[tuple[str, ...], OneOrMany] = ()
+    """The fields that hold the paths or addresses of images. Paths start at the items' folder."""
     target: str | None = None
     """The field that holds the right answer. No prompt, stage or agent can reach it."""
     scorer: str

@@ -11,7 +11,7 @@ from dcf.files.digest import digest
 from dcf.files.tree import listing, tree_digest
 from dcf.protocol.agent_files import code_files, digests_of
 from dcf.scorers.base import Item
-from dcf.tasks.items.item_set import field_variables
+from dcf.tasks.items.field_text import field_variables
 from dcf.tasks.items.settings import ItemSet
 
 MAX_ENTRIES = 200_000

@@ -8,10 +8,12 @@ from pathlib import Path
 from dcf.errors import InputError
 from dcf.files.bundled import ROOT, starter_text
 from dcf.protocol.kinds import Starter
+from dcf.tasks.items.images import names_an_image
 from dcf.tasks.items.item_file import read_rows
 
 _TARGETS = ("answer", "target", "label", "gold", "expected", "solution", "reference", "output")
 _QUESTIONS = ("question", "prompt", "input", "problem", "query", "instruction", "text")
+_QUESTIONS_OR_CHATS = (*_QUESTIONS, "messages", "conversation", "conversations")
 _OPTIONS = tuple("ABCDEFGHIJ")
 _ENDINGS = {
     "number": "End with the number alone.",
@@ -54,7 +56,7 @@ def _task_lines(path: Path, reference: str) -> tuple[str, str]:
         raise InputError(f"{path}:1: items need a field for the question and one for the answer.")
     target = next((name for name in _TARGETS if name in names), names[-1])
     others = [name for name in names if name != target]
-    question = next((name for name in _QUESTIONS if name in others), others[0])
+    question = next((name for name in _QUESTIONS_OR_CHATS if name in others), others[0])
     targets = [str(row.get(target, "")).strip() for row in rows]
     scorer = "exact"
     if all(re.fullmatch(r"(?s)(.*####\s*)?[-+−$€£ ]*[\d.][\d,./]*%?", text) for text in targets):
@@ -64,12 +66,16 @@ def _task_lines(path: Path, reference: str) -> tuple[str, str]:
     elif any(re.search(r"\\(?:d?frac|sqrt|boxed|pi)\b", text) for text in targets):
         scorer = "math"
     prompt = [_variable(question), *(f"{n}. {_variable(n)}" for n in _OPTIONS if n in others)]
+    paths = [name for name in others if names_an_image(rows[0][name])]
+    images = [n for n in others if n in paths or str(rows[0][n]).startswith("data:image/")]
+    prompt[1:1] = [_variable(name) for name in images if name != question]
     if isinstance(rows[0].get("choices"), list):
         letter = "{{ 'ABCDEFGHIJ'[loop.index0] }}"
         prompt.append(f"{{% for text in choices %}}{letter}. {{{{ text }}}}\n{{% endfor %}}")
     lines = {"items": reference, "prompt": "\n".join([*prompt, _ENDINGS[scorer]]), "target": target}
     lines |= {"scorer": scorer} | ({"answer": r"Answer\**:\**\s*(.*)"} if scorer == "exact" else {})
     text = "\n".join(f"  {key}: {_as_yaml(value)}" for key, value in lines.items())
+    text += f"\n  images: {json.dumps(paths)}" * bool(paths)
     return text, f"It asks '{question}', and scores against '{target}' with `{scorer}`; check that."
 
 

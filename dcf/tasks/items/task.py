@@ -12,7 +12,6 @@ from dcf.episode.records import Case, Slot, Trajectory
 from dcf.episode.sampling import Sampling
 from dcf.episode.simulated import SIMULATED_PREFIX
 from dcf.episode.task import Length, Player, Task
-from dcf.episode.templates import render
 from dcf.episode.workspace import CheckResult, FileState, FolderChange, Folders
 from dcf.errors import InputError
 from dcf.protocol.schema import Protocol
@@ -20,7 +19,7 @@ from dcf.scorers import scorer_of
 from dcf.scorers.base import Item, Scoring
 from dcf.scorers.check import CheckScorer
 from dcf.store.manifest import Manifest
-from dcf.tasks.items.item_set import field_variables
+from dcf.tasks.items.field_text import FieldText
 from dcf.tasks.items.script import Answer, ItemScript, ItemView
 from dcf.tasks.items.settings import settings_of
 from dcf.tasks.items.simulated import SimulatedAgent, stating
@@ -58,8 +57,11 @@ class ItemTask(Task):
         self._protocol = protocol
         self._by_id = {item.id: item for item in items}
         self._scorer = scorer_of(settings, reading_rules)
+        self._writer = FieldText(settings.field_names, as_python=reading_rules <= 2)
         self._scripts = {
-            name: ItemScript(settings, condition, protocol.templates, self._by_id, reading_rules)
+            name: ItemScript(
+                settings, condition, protocol.templates, self._by_id, reading_rules, self._writer
+            )
             for name, condition in protocol.conditions.items()
         }
 
@@ -164,10 +166,8 @@ class ItemTask(Task):
         return SimulatedAgent(name, self._scorer, self.items).reply
 
     def _view(self, item: Item) -> ItemView:
-        variables = field_variables(self.settings.field_names, item.fields)
-        return ItemView(
-            item.id, item.fields, render(self.settings.prompt, "task.prompt", variables)
-        )
+        prompt, turns = self._writer.prompt(self.settings.prompt, item.fields)
+        return ItemView(item.id, item.fields, prompt, turns)
 
     def _keeps_score(self, before: Answer, after: Answer) -> bool:
         if before.answer is None or after.answer is None:
