@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, WithJsonSchema, model_validator
 
 from dcf.episode.messages import Json
 from dcf.files.digest import digest
@@ -32,7 +32,7 @@ class ItemSettings(Spec):
     """The fields that hold the paths or addresses of images. Paths start at the items' folder."""
     target: str | None = None
     """The field that holds the right answer. No prompt, stage or agent can reach it."""
-    scorer: str
+    scorer: Annotated[str, WithJsonSchema({"type": ["string", "object"]})]
     """exact, contains, choice, number, math, judge, file.py:function, or {check: COMMAND}."""
     id: str | None = None
     """The field that names an item: `id` if there is one, and else its position."""
