@@ -9,8 +9,8 @@ from dcf.store.records import CallRecord
 
 def response_of(record: CallRecord) -> tuple[int, Any]:
     """The provider's own answer, or one made of the text of a model that has no such thing."""
-    if "response" in record.reply.carried:
-        return record.reply.carried["status"], record.reply.carried["response"]
+    if response := record.reply.response:
+        return response.status, response.body
     message = {"role": "assistant", "content": record.reply.text}
     read, written = record.input_tokens or 0, record.output_tokens or 0
     return 200, {

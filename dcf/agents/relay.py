@@ -119,7 +119,7 @@ class Relay:
             copy = self._copies[key]
             place = former[copy - 1] if copy <= len(former) else f"{key}-{copy - len(former)}"
             earlier = self._stored.get(place)
-            if not (earlier and earlier.was_refused and earlier.usd == 0):
+            if not (earlier and earlier.refusal and earlier.usd == 0):
                 return place
 
     async def _timed(self, call: Call, key: str) -> tuple[CallRecord, float]:

@@ -87,7 +87,7 @@ def scoring_warnings(trajectories: Sequence[ItemTrajectory], run: Run) -> Iterat
             "captures is judged, and equal answers keep their score."
         )
     places = {place for each in trajectories for place in each.scoring}
-    if late := sum("timed_out" in run.journal.calls[place].reply.carried for place in places):
+    if late := sum(run.journal.calls[place].reply.timed_out for place in places):
         yield f"{late} answers took too long to compare with their targets, and count as wrong."
 
 

@@ -34,7 +34,7 @@ def traffic_of(
     failures: Counter[str] = Counter()
     for trajectory in trajectories:
         calls = [run.journal.calls[place] for place in trajectory.calls]
-        answered = [call for call in calls if call.attempt and not call.was_refused]
+        answered = [call for call in calls if call.attempt and not call.refusal]
         requests = [run.journal.request(call.place) for call in answered]
         tools = {name for request in requests for name in _offered(request)}
         offered.update(tools)
@@ -83,10 +83,10 @@ def agent_warnings(run: Run) -> Iterator[str]:
     ).items():
         yield f"{name} failed in {count} of {totals[name]} runs, which count against it."
     made = [run.journal.calls[p] for c in runs if c.reply.agent for p in c.reply.agent.calls]
-    if refused := [call for call in made if call.was_refused]:
+    if refused := [call.refusal for call in made if call.refusal]:
         yield (
             f"The provider refused {len(refused)} of the agents' {len(made)} requests, and the "
-            f"scores include that. The first: {str(refused[0].reply.carried['response'])[:200]}"
+            f"scores include that. The first: {str(refused[0].body)[:200]}"
         )
     yield from _paid_again(run)
 
@@ -99,7 +99,7 @@ def _paid_again(run: Run) -> Iterator[str]:
         call
         for place, call in calls.items()
         if (holder := place.rpartition(":")[0]) in used and place not in used[holder]
-        if call.role == AGENT and not call.was_refused
+        if call.role == AGENT and not call.refusal
     ]
     if unused:
         usd = usage_of(unused).usd
@@ -137,7 +137,7 @@ def _offered(request: Json) -> Iterator[str]:
 
 
 def _invoked(call: CallRecord) -> Iterator[str]:
-    choices = call.reply.carried.get("response", {}).get("choices") if call.role == AGENT else None
+    choices = call.reply.response.body.get("choices") if call.reply.response else None
     for choice in choices or ():
         message = choice.get("message") or {}
         yield from _names([*(message.get("tool_calls") or ()), message.get("function_call")])

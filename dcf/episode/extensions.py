@@ -14,7 +14,7 @@ from dcf.episode.aids import DEFAULT_BUDGET
 from dcf.episode.calls import Work
 from dcf.episode.conversation import Conversation, Proposal
 from dcf.episode.lane import Lane
-from dcf.episode.messages import Json, Reply, text_of
+from dcf.episode.messages import Json, Reply, Trace, text_of
 from dcf.episode.stage import Models, Stage
 from dcf.episode.templates import TemplateFailed
 from dcf.episode.trace import Recorder, replay
@@ -59,10 +59,10 @@ async def consult(lane: Lane, name: str, view: Any, decision: Any) -> str:
         given = copy.deepcopy((view, decision))
         code = call_user_code(f"extension:{name}", recorder.clock, method, *given, **context)
         text, trace = await _result(recorder, code, text_of, name, decision)
-        return Reply(text=text or "", carried=trace)
+        return Reply(text=text or "", trace=trace)
 
     reply, _ = await lane.call(Work(name, _given(decision), run, budget), kind)
-    await replay(reply.carried, inner, draft, budget)
+    await replay(reply.trace, inner, draft, budget)
     return reply.text
 
 
@@ -78,15 +78,12 @@ async def own_stage(settings: OwnStage, lane: Lane, draft: Proposal) -> Proposal
         guarded = stage if draft.decision else partial(_on_no_decision, stage)
         call = call_user_code(f"extension:{name}", recorder.clock, guarded, recorder.context, draft)
         result, trace = await _result(recorder, call, recorder.index, name, draft.decision)
-        return Reply(carried=trace | {"result": result})
+        return Reply(trace=trace.model_copy(update={"result": result}))
 
     work = Work(name, _given(draft.decision), run, settings.calls, settings.models, decides=True)
     reply, _ = await lane.call(work, "stage")
-    made, result = (
-        await replay(reply.carried, inner, draft, settings.calls),
-        reply.carried["result"],
-    )
-    proposal: Proposal | None = None if result is None else made[result]
+    made = await replay(reply.trace, inner, draft, settings.calls)
+    proposal: Proposal | None = None if reply.trace.result is None else made[reply.trace.result]
     return proposal
 
 
@@ -102,7 +99,7 @@ def _given(decision: Any) -> Json:
 
 async def _result(
     recorder: Recorder, code: Any, convert: Callable[[Any], Any], name: str, decision: Any
-) -> tuple[Any, Json]:
+) -> tuple[Any, Trace]:
     try:
         result, trace = await recorder.run(code)
         try:

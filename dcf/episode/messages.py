@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from pydantic import model_validator
+from pydantic import AliasChoices, Field, model_validator
 
 from dcf.episode.sampling import Sampling
 from dcf.episode.simulated import Simulated
@@ -35,7 +35,7 @@ class ToolCall(Frozen):
     id: str
     name: str
     arguments: str
-    carried: Json = {}
+    signatures: Json = Field(default={}, validation_alias=AliasChoices("signatures", "carried"))
 
 
 class AgentReport(Frozen):
@@ -57,19 +57,54 @@ class AgentReport(Frozen):
         return data | {"unserved": re.findall(line, str(data.get("stderr")), re.M)}
 
 
+class Trace(Frozen):
+    """What a user's code did, as steps that can be taken again without it."""
+
+    steps: tuple[Json, ...] = ()
+    calls: tuple[str, ...] | None = None
+    """The places of the calls that fitted in its budget."""
+    result: int | None = None
+    """For a stage, the step that made the proposal it returned."""
+
+
+class Response(Frozen):
+    """What a provider answered to an agent's request."""
+
+    status: int
+    body: Json
+
+
 class Reply(Frozen):
     text: str = ""
     thinking: str = ""
     """What the server gave apart from the text. The text may hold more, between markers."""
     tool_calls: tuple[ToolCall, ...] = ()
     finish: Literal["stop", "cut_off", "refused", "malformed"] = "stop"
-    carried: Json = {}
+    signatures: Json = {}
     """Reasoning signatures and the like, which the provider must get back unchanged."""
     filtered: str | None = None
     """For a refusal, the filter's category."""
     unknown_ending: str | None = None
     """The server's finish reason, where dcf does not know it."""
     agent: AgentReport | None = None
+    response: Response | None = None
+    trace: Trace = Field(default_factory=Trace)
+    score: float | None = None
+    """What a scorer's code gave."""
+    timed_out: bool = False
+    """The scorer ran out of time."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_older_runs(cls, data: Any) -> Any:
+        """They kept the signatures, the response, the trace or the score under `carried`."""
+        if not isinstance(data, dict) or not isinstance(carried := data.get("carried"), dict):
+            return data
+        if "response" in carried:
+            return data | {"response": {"status": carried["status"], "body": carried["response"]}}
+        if carried.keys() & {"steps", "result"}:
+            return data | {"trace": carried}
+        return data | (carried if "score" in carried else {"signatures": carried})
 
 
 @dataclass(frozen=True)
@@ -79,17 +114,18 @@ class Message:
     tool_calls: tuple[ToolCall, ...] = ()
     answers: str | None = None
     """The id of the tool call that this message answers."""
-    carried: Mapping[str, Any] | None = None
+    signatures: Mapping[str, Any] | None = None
     author: str | None = None
     """The model that wrote it; None for the run's own."""
 
     def for_model(self, model: str | None) -> "Message":
         """One model's reasoning signatures mean nothing to another, which may refuse them."""
-        return replace(self, carried=None) if self.carried and self.author != model else self
+        is_foreign = self.signatures and self.author != model
+        return replace(self, signatures=None) if is_foreign else self
 
     def as_json(self) -> Json:
         """The message in the OpenAI chat format."""
-        message: Json = {"role": self.role, "content": self.content, **(self.carried or {})}
+        message: Json = {"role": self.role, "content": self.content, **(self.signatures or {})}
         if self.tool_calls:
             message["content"] = self.content or None
             message["tool_calls"] = [
@@ -97,7 +133,7 @@ class Message:
                     "id": call.id,
                     "type": "function",
                     "function": {"name": call.name, "arguments": call.arguments},
-                    **call.carried,
+                    **call.signatures,
                 }
                 for call in self.tool_calls
             ]

@@ -14,7 +14,7 @@ from typing import Any
 from dcf.episode.context import Context, Messages
 from dcf.episode.conversation import Proposal
 from dcf.episode.lane import Budget, Lane, OutOfCalls
-from dcf.episode.messages import Json, as_messages
+from dcf.episode.messages import Json, Trace, as_messages
 from dcf.episode.sampling import Sampling
 
 _SIDE_BY_SIDE = (
@@ -28,11 +28,11 @@ class _Stopping(BaseException):
     """Carries a cap or an outage through the user's code, which must not take it for a result."""
 
 
-async def replay(trace: Json, lane: Lane, draft: Proposal, limit: int) -> list[Any]:
+async def replay(trace: Trace, lane: Lane, draft: Proposal, limit: int) -> list[Any]:
     """What each step gave. The context and the draft count as steps 0 and 1."""
-    lane.budget = Budget(limit, trace.get("calls"))
+    lane.budget = Budget(limit, trace.calls)
     made: list[Any] = [Context(lane, draft), draft]
-    for step in trace.get("steps", ()):
+    for step in trace.steps:
         made.append(None)
         with contextlib.suppress(OutOfCalls):
             made[-1] = await _take(step, made)
@@ -65,7 +65,7 @@ class Recorder:
         self._ended = False
         self.context = _Recording(self, 0, self._lane, draft)
 
-    async def run(self, code: Any) -> tuple[Any, Json]:
+    async def run(self, code: Any) -> tuple[Any, Trace]:
         """The code's result and its trace. Past its budget, the result is None."""
         try:
             result = await code
@@ -83,8 +83,8 @@ class Recorder:
             await asyncio.gather(*self._in_flight.values(), return_exceptions=True)
         if self._stop:
             raise self._stop
-        trace = {"steps": self._steps, "calls": sorted(self._budget.used)}
-        return result, trace if self._steps else {}
+        trace = Trace(steps=tuple(self._steps), calls=tuple(sorted(self._budget.used)))
+        return result, trace if self._steps else Trace()
 
     def index(self, proposal: Any) -> int:
         for index, made in enumerate(self._made):

@@ -34,8 +34,8 @@ def transcript(run: Run, trajectory: Trajectory) -> Iterator[Exchange]:
         if (agent := call.reply.agent) and (agent.failure or agent.stderr):
             failed = f"failed: {agent.failure.replace('_', ' ')}; " if agent.failure else ""
             turns.append((f"{failed}standard error", agent.stderr))
-        elif call.was_refused:
-            turns.append(("error", str(call.reply.carried["response"])))
+        elif refusal := call.refusal:
+            turns.append(("error", str(refusal.body)))
         model = "" if call.model == run.manifest.model else f" ({call.model})"
         yield Exchange(f"Call {number}: {role}{model}{link}", turns, replies)
 

@@ -15,9 +15,9 @@ from dcf.episode.messages import AgentFailure, AgentReport, Reply
 from dcf.errors import RunStopped
 from dcf.models.provider.outcomes import of_error
 from dcf.notices import tell
+from dcf.run.failure_streaks import IN_A_ROW, FinishedRun, Standing
 from dcf.run.gate import Halt
 from dcf.run.live import Live
-from dcf.run.standing import IN_A_ROW, Outcome, Standing
 from dcf.run.stored import Deferred
 from dcf.secrets import HIDDEN, scrubbed_error
 
@@ -87,7 +87,7 @@ class Agents:
                 tell(f"{label} runs without {names}. List any that it needs under its `env`.")
         return self._standings[label, run.model]
 
-    async def _undisturbed(self, call: Call, run: AgentRun) -> Outcome:
+    async def _undisturbed(self, call: Call, run: AgentRun) -> FinishedRun:
         """An agent that gave up during a delay is run again, with its replies but not the delay."""
         async with self._room:
             for _ in range(_RERUNS):
@@ -100,13 +100,15 @@ class Agents:
             "Try later, or raise its client's time-out."
         )
 
-    def _outcome(self, reply: Reply) -> Outcome:
+    def _outcome(self, reply: Reply) -> FinishedRun:
         assert reply.agent
         last = self._source.known[reply.agent.calls[-1]] if reply.agent.calls else None
-        if last is None or not last.was_refused:
-            return Outcome(reply, None, False)
-        status, body = last.reply.carried["status"], json.dumps(last.reply.carried["response"])
-        return Outcome(reply, f"HTTP {status}: {body[:300]}", of_error(status, body) == "context")
+        if last is None or not last.refusal:
+            return FinishedRun(reply, None, False)
+        status, body = last.refusal.status, json.dumps(last.refusal.body)
+        return FinishedRun(
+            reply, f"HTTP {status}: {body[:300]}", of_error(status, body) == "context"
+        )
 
     async def _once(self, call: Call, run: AgentRun) -> tuple[Reply, bool]:
         source, settings = self._source, run.settings

@@ -12,7 +12,7 @@ from dcf.files.text import well_formed
 from dcf.models.base import Completion, Fault
 from dcf.run.caps import Caps, Ledger
 from dcf.run.gate import Gate, Halt
-from dcf.run.health import Health
+from dcf.run.invalid_replies import InvalidReplyAlarm
 from dcf.run.plan import Plan
 from dcf.secrets import false_secrets, scrubbed_json
 from dcf.store.blobs import pack
@@ -51,7 +51,7 @@ class Caller:
         self.last_fault = ""
         self._answering: set[str] = set()
         self._outages: dict[str, _Outage] = {}
-        self._health = Health()
+        self._alarm = InvalidReplyAlarm()
         self._spared = false_secrets(plan.manifest.model_dump_json(exclude={"notes", "sittings"}))
 
     async def answer(self, call: Call) -> CallRecord:
@@ -65,7 +65,7 @@ class Caller:
             # At once, since the episode may first wait for calls made side by side with this one.
             self._halt.request(error if isinstance(error, RunStopped) else RunStopped(str(error)))
             raise
-        self._health.note(call.model, call.content, record.reply)
+        self._alarm.note(call.model, call.content, record.reply)
         return record
 
     def keep(self, call: Call, reply: Reply, started: float) -> CallRecord:

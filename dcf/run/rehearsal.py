@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import get_args
 
 from dcf.episode.calls import AGENT, AgentRun, Call, Source, Work
-from dcf.episode.messages import PLACEHOLDER, Json, Reply, Request
+from dcf.episode.messages import PLACEHOLDER, Reply, Request, Trace
 from dcf.episode.records import Slot
 from dcf.episode.task import Length
 from dcf.run.driver import Driver
@@ -30,7 +30,7 @@ class _Rehearsed(Source):
     async def answer(self, call: Call) -> Reply:
         self.calls.append(call)
         if isinstance(request := call.content, Work):
-            return Reply(text=f"(text from {call.model})", carried=self._trace(request))
+            return Reply(text=f"(text from {call.model})", trace=self._trace(request))
         if isinstance(request, AgentRun):
             self.calls += self._relayed(call, request)
             request = request.request
@@ -60,7 +60,7 @@ class _Rehearsed(Source):
         for number, model in enumerate(chosen):
             yield Call(f"{call.place}:{AGENT}.{number}", 0, model, AGENT, request)
 
-    def _trace(self, work: Work) -> Json:
+    def _trace(self, work: Work) -> Trace:
         actor = self._condition.model or self._manifest.model
         models = {
             "shortest": [],
@@ -72,7 +72,7 @@ class _Rehearsed(Source):
             {"do": verb, "on": 0, "given": {"role": str(work.extension), "model": model, **given}}
             for model in models
         ]
-        return {"steps": steps, "result": 1 + len(steps) * work.decides}
+        return Trace(steps=tuple(steps), result=1 + len(steps) * work.decides)
 
     def _price(self, model: str) -> float:
         route = self._manifest.routes.get(model) if self._manifest.sittings else None

@@ -79,7 +79,7 @@ class StoredWithCode(Stored):
 
 def _substance(reply: Reply) -> object:
     """Steps taken side by side may come in another order, which renumbers them."""
-    steps, result = reply.carried.get("steps", ()), reply.carried.get("result")
+    steps, result = reply.trace.steps, reply.trace.result
 
     def name(index: int) -> object:
         if index < 2:
@@ -87,9 +87,4 @@ def _substance(reply: Reply) -> object:
         on = steps[index - 2]["on"]
         return name(on), sum(step["on"] == on for step in steps[: index - 2])
 
-    return (
-        reply.text,
-        reply.carried.get("score"),
-        reply.carried.get("calls"),
-        result and name(result),
-    )
+    return reply.text, reply.score, reply.trace.calls, result and name(result)

@@ -62,12 +62,12 @@ class FunctionScorer(Scorer):
                 )
             except CodeFailed as failure:
                 raise CodeFailed(f"{failure}\nIt was scoring item '{item.id}'. {MEND}") from None
-            return Reply(carried={"score": score})
+            return Reply(score=score)
 
         reply, _ = await scoring.call(
             self._key(scoring), Work(SCORER, {"reply": scoring.reply}, run)
         )
-        return float(reply.carried.get("score", settings.range[0]))
+        return settings.range[0] if reply.score is None else reply.score
 
     def _key(self, scoring: Scoring) -> str:
         """The function may look at files or services, so equal replies share no result."""

@@ -76,12 +76,12 @@ class MathScorer(Scorer):
 
         def compare() -> Reply:
             results = [_equal(target, scoring.answer) for target in self.targets(scoring.item)]
-            late = {"timed_out": True} if None in results and not any(results) else {}
-            return Reply(carried={"score": self.settings.range[any(results)], **late})
+            late = None in results and not any(results)
+            return Reply(score=self.settings.range[any(results)], timed_out=late)
 
         work = Work(None, {"answer": scoring.answer}, lambda *_: asyncio.to_thread(compare))
         reply, _ = await scoring.call(digest(scoring.answer)[:16], work)
-        return float(reply.carried.get("score", self.settings.range[0]))
+        return self.settings.range[0] if reply.score is None else reply.score
 
 
 @lru_cache(maxsize=100_000)

@@ -1,6 +1,6 @@
 """The journal's lines. docs/run-format.md describes them."""
 
-from dcf.episode.messages import Reply
+from dcf.episode.messages import Reply, Response
 from dcf.files.spec import Frozen
 from dcf.models.base import Tokens
 
@@ -25,9 +25,10 @@ class CallRecord(Tokens):
     time: float
 
     @property
-    def was_refused(self) -> bool:
-        """The provider refused an agent's request, and the agent was told so."""
-        return bool(self.reply.carried.get("status", 200) != 200)
+    def refusal(self) -> Response | None:
+        """The provider's answer, if it refused an agent's request."""
+        response = self.reply.response
+        return response if response and response.status != 200 else None
 
     @property
     def is_unmetered(self) -> bool:

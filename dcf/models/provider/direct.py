@@ -9,8 +9,8 @@ from dcf.episode.messages import Json
 from dcf.files.digest import compact_json
 from dcf.models.base import Fault
 from dcf.models.provider.access import Access
-from dcf.models.provider.exchange import Exchange, json_object
 from dcf.models.provider.network import Network
+from dcf.models.provider.transport import RoundTrip, json_object
 
 _OPENAI = "https://api.openai.com/v1"
 _ORDER = (
@@ -45,28 +45,28 @@ class DirectTransport:
             fields["tools"] = _without_strictness(fields.pop("tools"))
         return {"model": self._model, **fields, **extra}
 
-    async def send(self, arguments: Json, exchange: Exchange) -> None:
-        await self._post(await self.translate(arguments), exchange)
+    async def send(self, arguments: Json, trip: RoundTrip) -> None:
+        await self._post(await self.translate(arguments), trip)
 
-    async def relay(self, body: Json, exchange: Exchange) -> None:
-        await self._post(body | {"model": self._model}, exchange)
+    async def relay(self, body: Json, trip: RoundTrip) -> None:
+        await self._post(body | {"model": self._model}, trip)
 
-    async def _post(self, body: Json, exchange: Exchange) -> None:
-        exchange.request = body
+    async def _post(self, body: Json, trip: RoundTrip) -> None:
+        trip.request = body
         try:
             status, data, headers = await self._network.request(
                 "POST", self._url, self._headers, compact_json(body).encode()
             )
         except Fault as fault:
-            exchange.undelivered = fault
+            trip.undelivered = fault
         except aiohttp.ClientError as error:
-            exchange.detail = f"{type(error).__name__}: {error}"
+            trip.detail = f"{type(error).__name__}: {error}"
         else:
             text = data.decode(errors="replace")
             if status >= 300:
-                exchange.refusal = status, text, headers
+                trip.refusal = status, text, headers
             else:
-                exchange.response, exchange.detail = json_object(text), text
+                trip.response, trip.detail = json_object(text), text
 
 
 def _without_strictness(value: Any) -> Any:

@@ -14,7 +14,7 @@ from dcf.episode.messages import Json
 from dcf.errors import InputError
 from dcf.files.digest import compact_json
 from dcf.models.base import Fault
-from dcf.models.provider.exchange import Exchange, json_object
+from dcf.models.provider.transport import RoundTrip, json_object
 from dcf.secrets import scrubbed_error
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ _CHAT_FIELDS = {
     "max_completion_tokens", "presence_penalty", "frequency_penalty", "logit_bias", "logprobs",
     "top_logprobs", "reasoning_effort", "verbosity", "service_tier", "user", "num_ctx",
 }  # fmt: skip
-_exchange: ContextVar[Exchange | None] = ContextVar("exchange", default=None)
+_trip: ContextVar[RoundTrip | None] = ContextVar("trip", default=None)
 _rehearsing: ContextVar[bool] = ContextVar("rehearsing", default=False)
 
 
@@ -70,21 +70,21 @@ def library() -> Any:
     class Tap(CustomLogger):
         # Only the bodies are taken: the rest of `kwargs` holds the key.
         def log_pre_api_call(self, model: Any, messages: Any, kwargs: Any) -> None:
-            if exchange := _exchange.get():
+            if trip := _trip.get():
                 body = kwargs["additional_args"]["complete_input_dict"]
                 text = body if isinstance(body, str) else json.dumps(body, default=str)
                 sent = json_object(text) or {}
                 # The OpenAI client merges this field into the body.
                 extra = sent.pop("extra_body", None)
-                exchange.request = sent | (extra or {})
+                trip.request = sent | (extra or {})
                 if _rehearsing.get():
                     raise _Withheld
 
         def log_post_api_call(
             self, kwargs: Any, response_obj: Any, start_time: Any, end_time: Any
         ) -> None:
-            if exchange := _exchange.get():
-                exchange.response = json_object(kwargs.get("original_response"))
+            if trip := _trip.get():
+                trip.response = json_object(kwargs.get("original_response"))
 
     handover.install()
     litellm.input_callback.append(Tap())
@@ -107,11 +107,11 @@ class LibraryTransport:
         self._target = target
 
     async def translate(self, arguments: Json) -> Json | None:
-        exchange, token = Exchange(), _rehearsing.set(True)
+        trip, token = RoundTrip(), _rehearsing.set(True)
         try:
-            await self._call(arguments, exchange)
+            await self._call(arguments, trip)
         except _Withheld:
-            return exchange.request
+            return trip.request
         except library().UnsupportedParamsError:
             return None
         except Exception as error:
@@ -121,34 +121,34 @@ class LibraryTransport:
             _rehearsing.reset(token)
         raise RuntimeError("litellm made a request without showing it to its callbacks")
 
-    async def send(self, arguments: Json, exchange: Exchange) -> None:
+    async def send(self, arguments: Json, trip: RoundTrip) -> None:
         try:
-            response = await self._call(arguments, exchange)
+            response = await self._call(arguments, trip)
         except Exception as error:
-            _note_failure(error, exchange)
+            _note_failure(error, trip)
             return
-        exchange.translated = response.model_dump(exclude_none=True, warnings=False)
+        trip.translated = response.model_dump(exclude_none=True, warnings=False)
 
-    async def relay(self, body: Json, exchange: Exchange) -> None:
+    async def relay(self, body: Json, trip: RoundTrip) -> None:
         # Any other field would be taken for one of litellm's own, such as an address.
         known = {key: value for key, value in body.items() if key in _CHAT_FIELDS}
         extra = {key: body[key] for key in body.keys() - known.keys() - {"model"}}
-        await self.send(known | ({"extra_body": extra} if extra else {}), exchange)
+        await self.send(known | ({"extra_body": extra} if extra else {}), trip)
 
-    async def _call(self, arguments: Json, exchange: Exchange) -> Any:
+    async def _call(self, arguments: Json, trip: RoundTrip) -> Any:
         litellm = library()
         from dcf.models.provider.handover import network_in_use
 
         # litellm edits some arguments in place. This is quicker than deepcopy.
         copied = json.loads(compact_json(arguments))
         uncached = {"no-cache": True, "no-store": True}
-        token, network_token = _exchange.set(exchange), network_in_use.set(self._network)
+        token, network_token = _trip.set(trip), network_in_use.set(self._network)
         try:
             return await litellm.acompletion(
                 num_retries=0, max_retries=0, cache=uncached, **self._target, **copied
             )
         finally:
-            _exchange.reset(token)
+            _trip.reset(token)
             network_in_use.reset(network_token)
 
 
@@ -162,19 +162,19 @@ def listed_cost(model: str, usage: Json, tier: str | None) -> float | None:
     return None
 
 
-def _note_failure(error: Exception, exchange: Exchange) -> None:
+def _note_failure(error: Exception, trip: RoundTrip) -> None:
     """litellm's classes blur what happened, so its exception is followed to the first cause."""
     causes = {type(cause).__name__: cause for cause in _chain(error)}
-    exchange.detail = str(error)
+    trip.detail = str(error)
     if fault := causes.get(Fault.__name__):
-        exchange.undelivered = fault
+        trip.undelivered = fault
     elif status_error := causes.get("HTTPStatusError") or causes.get("MaskedHTTPStatusError"):
         response = status_error.response
-        exchange.refusal = response.status_code, response.text, response.headers
-    elif exchange.request is None:
-        exchange.trouble = "unbuilt"
+        trip.refusal = response.status_code, response.text, response.headers
+    elif trip.request is None:
+        trip.trouble = "unbuilt"
     elif any("Timeout" in name for name in causes):
-        exchange.trouble = "late"
+        trip.trouble = "late"
 
 
 def _chain(error: BaseException | None) -> Iterator[Any]:

@@ -5,19 +5,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 from urllib.parse import urlsplit
 
-from dcf.episode.messages import Json, Reply, Request
+from dcf.episode.messages import Json, Reply, Request, Response
 from dcf.files.digest import compact_json
 from dcf.models.base import Completion, Fault, Price, Route, Tokens, Unbounded
 from dcf.models.provider.access import Access
-from dcf.models.provider.answers import Answer, at, read_answer
+from dcf.models.provider.classifier import Classifier, one_line
 from dcf.models.provider.direct import DirectTransport
-from dcf.models.provider.exchange import Exchange, Transport, json_object
-from dcf.models.provider.fit import NEVER_TRUNCATE, Fit, fit_route, response_format
 from dcf.models.provider.library import LibraryTransport
 from dcf.models.provider.network import Network
+from dcf.models.provider.parsing import Parsed, at, parse_response
 from dcf.models.provider.prices import listing
+from dcf.models.provider.settings_check import NEVER_TRUNCATE, Fit, fit_route, response_format
 from dcf.models.provider.tariff import Tariff
-from dcf.models.provider.verdicts import Judge, one_line
+from dcf.models.provider.transport import RoundTrip, Transport, json_object
 from dcf.secrets import server_of
 
 
@@ -28,7 +28,7 @@ class ProviderModel:
         self._network = Network(access)
         self._transport = _transport(name, access, self._network, timeout)
         self._relay = _relay(name, access, self._network) or self._transport
-        self._judge = Judge(access)
+        self._classifier = Classifier(access)
         self._timeout = timeout
         self._listing = listing(name, access.provider)
         self._tariff = Tariff(name, access.provider, price)
@@ -61,25 +61,25 @@ class ProviderModel:
         return self._tariff.most_usd(_fields(request), len(compact_json(request.as_json())), limit)
 
     async def complete(self, request: Request, seed: int) -> Completion:
-        exchange = Exchange()
+        trip = RoundTrip()
         try:
             async with asyncio.timeout(self._timeout):
                 if request.relayed:
-                    await self._relay.relay(self._relayed_body(request), exchange)
+                    await self._relay.relay(self._relayed_body(request), trip)
                 else:
-                    await self._transport.send(self._arguments(request, seed), exchange)
+                    await self._transport.send(self._arguments(request, seed), trip)
         except TimeoutError:
-            exchange.trouble = "late"
-        answer = read_answer(exchange.response or {}, exchange.translated)
-        if exchange.refusal:
-            verdict = self._judge.error(*exchange.refusal)
-        elif exchange.response or exchange.translated:
-            verdict = self._judge.answer(answer, exchange, request)
+            trip.trouble = "late"
+        parsed = parse_response(trip.response or {}, trip.translated)
+        if trip.refusal:
+            verdict = self._classifier.error(*trip.refusal)
+        elif trip.response or trip.translated:
+            verdict = self._classifier.answer(parsed, trip, request)
         else:
-            verdict = self._no_answer(exchange)
+            verdict = self._no_answer(trip)
         finish = isinstance(verdict, Reply) and verdict.finish
-        receipt = self._receipt(answer, exchange, _fields(request), finish)
-        if request.relayed and (passed := _passed_on(verdict, receipt, exchange)):
+        receipt = self._receipt(parsed, trip, _fields(request), finish)
+        if request.relayed and (passed := _passed_on(verdict, receipt, trip)):
             return passed
         if isinstance(verdict, Reply):
             return replace(receipt, reply=verdict)
@@ -119,11 +119,11 @@ class ProviderModel:
             body["max_completion_tokens"] = body.pop("max_tokens")
         return body
 
-    def _no_answer(self, exchange: Exchange) -> Fault:
-        if exchange.undelivered:
-            return exchange.undelivered
-        detail = one_line(exchange.detail)
-        match exchange.trouble:
+    def _no_answer(self, trip: RoundTrip) -> Fault:
+        if trip.undelivered:
+            return trip.undelivered
+        detail = one_line(trip.detail)
+        match trip.trouble:
             case "unbuilt":
                 cure = "litellm could not build the request. Check the model's name and settings."
                 return Fault(detail, maybe_billed=False, cure=cure)
@@ -133,26 +133,24 @@ class ProviderModel:
         reason = f"the connection dropped, or the answer was no completion: {detail}"
         return Fault(reason, maybe_billed=True, unreachable=True)
 
-    def _receipt(
-        self, answer: Answer, exchange: Exchange, fields: Json, finish: object
-    ) -> Completion:
-        raw = exchange.response or {}
-        read, written = answer.tokens.input_tokens or None, answer.tokens.output_tokens
+    def _receipt(self, parsed: Parsed, trip: RoundTrip, fields: Json, finish: object) -> Completion:
+        raw = trip.response or {}
+        read, written = parsed.tokens.input_tokens or None, parsed.tokens.output_tokens
         if written == 0 and (finish == "cut_off" or not read):
             # No reply is cut off before its first token. litellm makes one up from OpenAI's 400.
             read = written = None
-        elif written == 0 and not answer.is_blank:
+        elif written == 0 and not parsed.is_blank:
             written = None
-        tokens = answer.tokens.model_copy(update={"input_tokens": read, "output_tokens": written})
-        chat = raw | exchange.translated
+        tokens = parsed.tokens.model_copy(update={"input_tokens": read, "output_tokens": written})
+        chat = raw | trip.translated
         fee = self._tariff.fee(fields, chat.get("usage"))
         usd = self._billed(raw.get("usage"))
         if usd is None and fee is not None:
             for_tokens = self._tariff.of_tokens(tokens, fields, chat)
             usd = None if for_tokens is None else for_tokens + fee
-        served = raw.get("model") or raw.get("modelVersion") or exchange.translated.get("model")
-        heard = Reply(text=answer.text, thinking=answer.thinking)
-        return Completion(heard, served and str(served), tokens, usd, exchange.request, fee)
+        served = raw.get("model") or raw.get("modelVersion") or trip.translated.get("model")
+        heard = Reply(text=parsed.text, thinking=parsed.thinking)
+        return Completion(heard, served and str(served), tokens, usd, trip.request, fee)
 
     def _billed(self, usage: object) -> float | None:
         """OpenRouter's own figure. With the user's own provider key, `cost` is its fee alone."""
@@ -188,21 +186,19 @@ def _relay(name: str, access: Access, network: Network) -> Transport | None:
     return DirectTransport(name, access, network) if has_address else None
 
 
-def _passed_on(
-    verdict: Reply | Fault, receipt: Completion, exchange: Exchange
-) -> Completion | None:
+def _passed_on(verdict: Reply | Fault, receipt: Completion, trip: RoundTrip) -> Completion | None:
     """An agent gets the provider's own answer, even a refusal, unless that is a fault or a stop."""
     if isinstance(verdict, Fault) and not verdict.is_the_requests:
         return None
-    if exchange.refusal:
-        status, text, _ = exchange.refusal
+    if trip.refusal:
+        status, text, _ = trip.refusal
         response = json_object(text) or {"error": {"message": text[:2000]}}
     else:
-        raw = exchange.response or {}
-        status, response = 200, raw if "choices" in raw else exchange.translated or raw
+        raw = trip.response or {}
+        status, response = 200, raw if "choices" in raw else trip.translated or raw
     if isinstance(verdict, Fault) and not verdict.maybe_billed:
         nothing = Tokens.model_validate(dict.fromkeys(Tokens.model_fields, 0))
         receipt = replace(receipt, tokens=nothing, usd=0.0, fee_usd=0)
     reply = verdict if isinstance(verdict, Reply) else receipt.reply
-    carried = {"status": status, "response": response}
-    return replace(receipt, reply=reply.model_copy(update={"carried": carried}))
+    passed = Response(status=status, body=response)
+    return replace(receipt, reply=reply.model_copy(update={"response": passed}))

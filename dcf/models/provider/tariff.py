@@ -8,8 +8,8 @@ from typing import Any
 from dcf.episode.messages import Json
 from dcf.files.digest import compact_json
 from dcf.models.base import Price, Tokens, Unbounded
-from dcf.models.provider.answers import at, first, objects
 from dcf.models.provider.library import listed_cost
+from dcf.models.provider.parsing import at, first, objects
 from dcf.models.provider.prices import listed_price, listing, with_cache_rates
 
 _TOKENS_ADDED_BY_PROVIDERS = 1000

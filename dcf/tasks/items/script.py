@@ -74,7 +74,9 @@ class ItemScript(Script):
     def read(self, reply: Reply, view: ItemView) -> Reading:
         text = separate(reply.text).answer if reply.text.strip() else self._misfiled(reply)
         said = Message(
-            "assistant", text if text.strip() else self.say("empty_reply"), carried=reply.carried
+            "assistant",
+            text if text.strip() else self.say("empty_reply"),
+            signatures=reply.signatures,
         )
         found = self._scorer.read(text, self._items[view.id])
         if found.answer is None or reply.finish != "stop":

@@ -141,7 +141,7 @@ class MachineScript(Script):
         if not text.strip() and not calls:
             # Otherwise litellm would drop the turn, or fill it with words of its own.
             text = self.say("empty_reply")
-        return Message("assistant", text, calls, carried=reply.carried)
+        return Message("assistant", text, calls, signatures=reply.signatures)
 
     @cached_property
     def _kinds(self) -> dict[str, str]:

@@ -13,15 +13,15 @@ from dcf.episode.messages import Json, ToolCall
 from dcf.models.base import Tokens
 
 _LEADING_THOUGHT = re.compile(r"<(think|thinking)>(.*?)</\1>(?=\s*\S)", re.S)
-_CARRIED = ("thinking_blocks", "reasoning_items", "reasoning_details")
+_SIGNATURES = ("thinking_blocks", "reasoning_items", "reasoning_details")
 
 
 @dataclass
-class Answer:
+class Parsed:
     text: str = ""
     thinking: str = ""
     calls: tuple[ToolCall, ...] = ()
-    carried: Json = field(default_factory=dict)
+    signatures: Json = field(default_factory=dict)
     endings: tuple[str, ...] = ()
     """Every word that it gives for why it ended, in lower case."""
     error: Any = None
@@ -33,23 +33,23 @@ class Answer:
         return not (self.text.strip() or self.calls or self.thinking.strip())
 
 
-def read_answer(raw: Json, translated: Json) -> Answer:
+def parse_response(raw: Json, translated: Json) -> Parsed:
     """`translated` is litellm's version in the chat format, where it made one."""
     choice = first(raw.get("choices"))
     is_chat = "choices" in raw or not raw
-    answer = _chat_message(choice if raw and is_chat else first(translated.get("choices")))
+    parsed = _chat_message(choice if raw and is_chat else first(translated.get("choices")))
     if "done" in raw:
-        answer.text = _text(at(raw, "message", "content"))
-        answer.thinking = _text(at(raw, "message", "thinking"))
+        parsed.text = _text(at(raw, "message", "content"))
+        parsed.thinking = _text(at(raw, "message", "thinking"))
     elif isinstance(raw.get("output"), list):
-        _read_output_items(raw["output"], answer)
-    if not answer.thinking and (leading := _LEADING_THOUGHT.match(answer.text)):
+        _read_output_items(raw["output"], parsed)
+    if not parsed.thinking and (leading := _LEADING_THOUGHT.match(parsed.text)):
         # litellm does this on some routes. Doing it on all keeps their conversations alike.
-        answer.thinking, answer.text = leading[2], answer.text[leading.end() :]
-    answer.endings += tuple(str(word).lower() for word in _endings(raw or translated) if word)
-    answer.error = choice.get("error") or raw.get("error")
-    answer.tokens = _usage(raw)
-    return answer
+        parsed.thinking, parsed.text = leading[2], parsed.text[leading.end() :]
+    parsed.endings += tuple(str(word).lower() for word in _endings(raw or translated) if word)
+    parsed.error = choice.get("error") or raw.get("error")
+    parsed.tokens = _usage(raw)
+    return parsed
 
 
 def at(value: Any, *path: str) -> Any:
@@ -77,29 +77,29 @@ def _is_thought(part: Json) -> bool:
     return bool(part.get("thought") or re.search("think|reason", str(part.get("type"))))
 
 
-def _chat_message(choice: Json) -> Answer:
+def _chat_message(choice: Json) -> Parsed:
     message = at(choice, "message")
     if not isinstance(message, dict):
-        return Answer()
+        return Parsed()
     content, special = message.get("content"), message.get("provider_specific_fields")
     parts = objects(content)
-    answer = Answer(
+    parsed = Parsed(
         text=_text([part for part in parts if not _is_thought(part)] if parts else content),
         thinking=_text(message.get("reasoning_content"))
         or _text(message.get("reasoning"))
         or _text(message.get("reasoning_details"))
         or "".join(_text(p.get(p.get("type", "")) or [p]) for p in parts if _is_thought(p)),
         calls=tuple(_call(call, n) for n, call in enumerate(objects(message.get("tool_calls")))),
-        carried={key: message[key] for key in _CARRIED if message.get(key)},
+        signatures={key: message[key] for key in _SIGNATURES if message.get(key)},
     )
-    if answer.calls and message.get("reasoning_content") and not answer.carried:
+    if parsed.calls and message.get("reasoning_content") and not parsed.signatures:
         # DeepSeek and Kimi refuse a function call that comes back without it.
-        answer.carried["reasoning_content"] = message["reasoning_content"]
+        parsed.signatures["reasoning_content"] = message["reasoning_content"]
     if signatures := at(special, "thought_signatures"):
-        answer.carried["provider_specific_fields"] = {"thought_signatures": signatures}
+        parsed.signatures["provider_specific_fields"] = {"thought_signatures": signatures}
     if refusal := _text(message.get("refusal") or at(special, "refusal")):
-        answer.text, answer.endings = answer.text or refusal, ("refusal",)
-    return answer
+        parsed.text, parsed.endings = parsed.text or refusal, ("refusal",)
+    return parsed
 
 
 def _call(call: Json, number: int) -> ToolCall:
@@ -109,11 +109,11 @@ def _call(call: Json, number: int) -> ToolCall:
         id=str(call.get("id") or f"call_{number}"),
         name=_text(at(call, "function", "name")),
         arguments=json.dumps(given) if isinstance(given, dict | list) else _text(given),
-        carried={key: call[key] for key in ("extra_content",) if call.get(key)},
+        signatures={key: call[key] for key in ("extra_content",) if call.get(key)},
     )
 
 
-def _read_output_items(items: Any, answer: Answer) -> None:
+def _read_output_items(items: Any, parsed: Parsed) -> None:
     """The Responses API, where litellm takes commentary for the answer and loses refusals."""
     said, thought = [], []
     calls: list[ToolCall] = []
@@ -124,11 +124,11 @@ def _read_output_items(items: Any, answer: Answer) -> None:
             calls.append(_call({"id": item.get("call_id"), "function": item}, len(calls)))
         elif refusal := _text(first(item.get("content")).get("refusal")):
             said.append(refusal)
-            answer.endings = ("refusal",)
+            parsed.endings = ("refusal",)
         else:
             said.append(_text(item.get("content")))
-    answer.text, answer.thinking = ("\n".join(filter(None, texts)) for texts in (said, thought))
-    answer.calls = tuple(calls)
+    parsed.text, parsed.thinking = ("\n".join(filter(None, texts)) for texts in (said, thought))
+    parsed.calls = tuple(calls)
 
 
 def _endings(raw: Json) -> Iterator[Any]:

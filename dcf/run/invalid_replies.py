@@ -1,4 +1,4 @@
-"""Saying early that a run is sick, before it has cost much."""
+"""Warning early that every reply is invalid, before the run has cost much."""
 
 from collections import Counter
 
@@ -8,7 +8,7 @@ from dcf.notices import tell
 FIRST_REPLIES = 10
 
 
-class Health:
+class InvalidReplyAlarm:
     def __init__(self) -> None:
         self._invalid: Counter[str] = Counter()
         self._settled: set[str] = set()

@@ -10,7 +10,7 @@ from typing import Any
 
 from dcf.episode.messages import Json, Request
 from dcf.errors import InputError
-from dcf.models.provider.exchange import Transport
+from dcf.models.provider.transport import Transport
 
 _EFFORTS = {"none", "minimal", "low", "medium", "high", "xhigh", "max"}
 NEVER_TRUNCATE = {"truncate": False, "shift": False}

@@ -12,8 +12,8 @@ from dcf.episode.messages import Reply, Request
 from dcf.models.base import Fault
 from dcf.models.provider import outcomes
 from dcf.models.provider.access import Access
-from dcf.models.provider.answers import Answer, at, filter_category
-from dcf.models.provider.exchange import Exchange
+from dcf.models.provider.parsing import Parsed, at, filter_category
+from dcf.models.provider.transport import RoundTrip
 from dcf.secrets import scrubbed_error
 
 _CURES = {
@@ -37,7 +37,7 @@ _SLACK = 16
 """Tokens by which a server's count may fall short of the limit that it met."""
 
 
-class Judge:
+class Classifier:
     def __init__(self, access: Access) -> None:
         self._cures = dict(_CURES)
         self._of_the_request = {"context", "request"}
@@ -70,23 +70,23 @@ class Judge:
             is_the_requests=outcome in self._of_the_request,
         )
 
-    def answer(self, answer: Answer, exchange: Exchange, request: Request) -> Reply | Fault:
-        outcome = outcomes.of_ending(answer.endings)
-        said = ", ".join(dict.fromkeys(answer.endings))[:80] or "none given"
-        if answer.error and outcome in (None, "fault", "reply"):
-            return self._error_in_a_200(answer.error)
-        if outcome == "cut_off" and _filled_the_context(answer, request):
+    def answer(self, parsed: Parsed, trip: RoundTrip, request: Request) -> Reply | Fault:
+        outcome = outcomes.of_ending(parsed.endings)
+        said = ", ".join(dict.fromkeys(parsed.endings))[:80] or "none given"
+        if parsed.error and outcome in (None, "fault", "reply"):
+            return self._error_in_a_200(parsed.error)
+        if outcome == "cut_off" and _filled_the_context(parsed, request):
             outcome, said = "context", f"{said}, short of max_tokens"
         reply = Reply(
-            text=answer.text,
-            thinking=answer.thinking,
-            tool_calls=answer.calls,
-            carried=answer.carried,
+            text=parsed.text,
+            thinking=parsed.thinking,
+            tool_calls=parsed.calls,
+            signatures=parsed.signatures,
         )
         if outcome in ("cut_off", "malformed"):
             return reply.model_copy(update={"finish": outcome})
         if outcome == "refused":
-            category = filter_category(exchange.response) or said
+            category = filter_category(trip.response) or said
             return reply.model_copy(update={"finish": outcome, "filtered": category})
         if outcome not in (None, "reply"):
             cure = self._cures.get(str(outcome))
@@ -96,19 +96,19 @@ class Judge:
                 cure=cure,
                 is_the_requests=outcome in self._of_the_request,
             )
-        if outcome is None or self._is_doubtful(answer):
+        if outcome is None or self._is_doubtful(parsed):
             if not request.finds_usable(reply):
-                reason = f"HTTP 200 with no usable text (finish reason: {said}): {answer.text}"
+                reason = f"HTTP 200 with no usable text (finish reason: {said}): {parsed.text}"
                 return Fault(one_line(reason).rstrip(": "), maybe_billed=True)
-            if not all(outcomes.of_ending([word]) for word in answer.endings or [""]):
+            if not all(outcomes.of_ending([word]) for word in parsed.endings or [""]):
                 reply = reply.model_copy(update={"unknown_ending": said})
-        self._counts_tokens |= bool(answer.tokens.input_tokens)
+        self._counts_tokens |= bool(parsed.tokens.input_tokens)
         return reply
 
-    def _is_doubtful(self, answer: Answer) -> bool:
+    def _is_doubtful(self, parsed: Parsed) -> bool:
         """A gateway says `stop` for whatever it does not know, even for its own notices."""
-        relayed = any(outcomes.of_ending([word]) is None for word in answer.endings)
-        nothing_read = answer.tokens.input_tokens == 0 and (answer.is_blank or self._counts_tokens)
+        relayed = any(outcomes.of_ending([word]) is None for word in parsed.endings)
+        nothing_read = parsed.tokens.input_tokens == 0 and (parsed.is_blank or self._counts_tokens)
         return relayed or nothing_read
 
     def _error_in_a_200(self, error: Any) -> Reply | Fault:
@@ -123,12 +123,12 @@ class Judge:
         return verdict
 
 
-def _filled_the_context(answer: Answer, request: Request) -> bool:
+def _filled_the_context(parsed: Parsed, request: Request) -> bool:
     """Most servers say `length` for a full context too. Then the reply is short of its limit."""
-    written = answer.tokens.output_tokens
-    if "length" not in answer.endings or not written or not answer.tokens.input_tokens:
+    written = parsed.tokens.output_tokens
+    if "length" not in parsed.endings or not written or not parsed.tokens.input_tokens:
         return False
-    total = answer.tokens.input_tokens + written
+    total = parsed.tokens.input_tokens + written
     is_round = -total % 1024 <= 2
     # A round count of written tokens is the server's own limit on replies.
     if written + _SLACK >= request.sampling.max_tokens or (written % 1024 == 0 and not is_round):

@@ -9,7 +9,7 @@ IN_A_ROW = 5
 
 
 @dataclass(frozen=True)
-class Outcome:
+class FinishedRun:
     reply: Reply
     refusal: str | None
     """The provider's words, if it refused the run's last call."""
@@ -26,13 +26,13 @@ class Standing:
     first_failures: int
     running: int = 0
     cleared: dict[str, Reply] = field(default_factory=dict)
-    _doubtful: dict[str, Outcome] = field(default_factory=dict)
+    _doubtful: dict[str, FinishedRun] = field(default_factory=dict)
 
     @property
     def looks_broken(self) -> bool:
         return not self.has_worked and len(self._doubtful) >= self.first_failures
 
-    def counts(self, place: str, outcome: Outcome) -> bool:
+    def counts(self, place: str, outcome: FinishedRun) -> bool:
         """Notes a run, and says whether it can be scored now."""
         assert outcome.reply.agent
         if not (outcome.reply.agent.failure or outcome.refusal):

@@ -10,7 +10,7 @@ from dcf.models.base import Fault
 
 
 @dataclass
-class Exchange:
+class RoundTrip:
     request: Json | None = None
     """The body that went over the wire."""
     response: Json | None = None
@@ -32,10 +32,10 @@ class Transport(Protocol):
     async def translate(self, arguments: Json) -> Json | None:
         """The body that would be sent, or None if the route refuses a setting. Nothing is sent."""
 
-    async def send(self, arguments: Json, exchange: Exchange) -> None:
-        """Make exactly one request, and note in `exchange` what came of it."""
+    async def send(self, arguments: Json, trip: RoundTrip) -> None:
+        """Make exactly one request, and note in `trip` what came of it."""
 
-    async def relay(self, body: Json, exchange: Exchange) -> None:
+    async def relay(self, body: Json, trip: RoundTrip) -> None:
         """The same for an agent's request, changed no more than the route requires."""
 
 
