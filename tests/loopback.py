@@ -19,6 +19,7 @@ MODELS = {
 DIRECT = "openai/scripted"
 BEDROCK = "bedrock/us.anthropic.claude-haiku-4-5-20251001-v1:0"
 ACTIONS = ["FULL_LOAD", "TOP_UP", "PULSE", "BYPASS"]
+VECTOR = [0.5, -0.25]
 SIGNATURE = "c2lnbmF0dXJlLW9mLXRob3VnaHQ="
 
 
@@ -36,6 +37,7 @@ class Seen:
     @property
     def turns(self):
         turns = self.body.get("messages") or self.body.get("contents") or self.body["input"]
+        turns = [{"role": "user", "content": turns}] if isinstance(turns, str) else turns
         return [turn for turn in turns if turn.get("role") != "system"]
 
     @property
@@ -119,17 +121,22 @@ def _openai(say):
 
 def _responses(say):
     output = [
-        {"type": "function_call", "id": "fc", "call_id": "call_0", "name": name}
+        {"type": "function_call", "id": f"fc_{n}", "call_id": f"call_{n}", "name": name}
         | {"arguments": json.dumps(given), "status": "completed"}
-        for name, given in say.calls
+        for n, (name, given) in enumerate(say.calls)
     ]
+    message = {"type": "message", "id": "m", "role": "assistant", "status": "completed"}
+    if say.text:
+        content = [{"type": "output_text", "text": say.text, "annotations": []}]
+        output.insert(0, message | {"content": content})
     if say.finish == "refusal":
-        content = [{"type": "refusal", "refusal": "No."}]
-        output = [{"type": "message", "id": "m", "role": "assistant", "content": content}]
+        output = [message | {"content": [{"type": "refusal", "refusal": "No."}]}]
     if say.signed:
         thought = {"type": "reasoning", "id": "rs", "summary": [], "encrypted_content": SIGNATURE}
         output.insert(0, thought)
-    usage = {"input_tokens": say.usage[0], "output_tokens": say.usage[1], "total_tokens": 1}
+    usage = {"input_tokens": say.usage[0], "output_tokens": say.usage[1], "total_tokens": sum(say.usage)}
+    usage["input_tokens_details"] = {"cached_tokens": 0, "cache_write_tokens": 0}
+    usage["output_tokens_details"] = {"reasoning_tokens": 0}
     body = {"id": "r", "object": "response", "created_at": 1, "status": "completed"}
     return body | {"model": say.served, "output": output, "usage": usage}
 
@@ -189,7 +196,15 @@ def _bedrock(say):
     }
 
 
+def _embeddings(say):
+    usage = dict.fromkeys(("prompt_tokens", "total_tokens"), say.usage[0])
+    data = [{"object": "embedding", "index": 0, "embedding": VECTOR}]
+    return {"object": "list", "model": say.served, "data": data, "usage": usage}
+
+
 _DIALECTS = {
+    "/embeddings": ("embeddings", _embeddings),
+    "/count_tokens": ("count", lambda say: {"input_tokens": say.usage[0]}),
     "/converse": ("bedrock", _bedrock),
     "/chat/completions": ("openai", _openai),
     "/responses": ("responses", _responses),

@@ -168,8 +168,8 @@ open("token", "w").write(os.environ["OPENAI_API_KEY"])
 bad = [b"{", [], {"messages": "x"}, good | {"n": 0}, good | {"tools": 3}, b" " * (2**25 + 1)]
 assert [post(body)[0] for body in bad] == [400] * 5 + [413]
 assert post(good, key=old)[0] == 401
-status, answer = post(good, "/responses")
-assert status == 404 and "set_default_openai_api" in answer["error"]["message"]
+status, answer = post(good, "/completions")
+assert status == 404 and "/responses" in answer["error"]["message"]
 print(ask())
 """
     assert play(agents(code, 2), concurrency=1).conditions["mine"].score == 1

@@ -55,7 +55,7 @@ def play(server):
         ("openai", CACHED, (900, None, 60), 100 * 0.2 + 900 * 0.02 + 125),
         ("openai", CHAT | {"prompt_cache_hit_tokens": 900}, (900, None, None), 163),
         ("openai", CHAT, (None, None, None), 325),
-        ("openai/responses/gpt-5.4-nano", RESPONSES, (900, None, 60), None),
+        ("openai/responses/gpt-5.4-nano", RESPONSES, (900, None, 60), 163),
         ("anthropic", ANTHROPIC, (900, 50, None), 50 + 90 + 50 * 1.25 + 500),
         ("gemini", GEMINI, (900, 0, 60), 150 + 135 + 900),
         (BEDROCK, AWS, (900, 50, None), 1.1 * 702.5),
@@ -71,7 +71,7 @@ def test_cached_and_reasoning_tokens_are_stored_and_priced(
     assert (spent.cached_tokens, spent.reasoning_tokens) == tuple(
         n and n * spent.calls for n in parts[::2]
     )
-    assert call.usd == (micro_usd and pytest.approx(micro_usd / 1e6))
+    assert call.usd == pytest.approx(micro_usd / 1e6)
 
 
 @pytest.mark.parametrize(
@@ -174,7 +174,7 @@ def test_a_resumed_agent_pays_again_only_for_what_differs(server, code, calls):
 def test_an_older_half_finished_agent_run_resumes_without_paying_again(server, monkeypatch):
     shutil.copytree(ROOT / "tests/stored/agent", ".", dirs_exist_ok=True)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent))
-    assert "POST /v1/embeddings" in dcf.analyze("run").gate_blockers[0]
+    assert "POST /v1/files" in dcf.analyze("run").gate_blockers[0]
     server.script = echo
     study = dcf.analyze(run_on(server, DIRECT, "trial.yaml", allow_code=True))
     assert (len(server.seen), study.spent.calls, study.conditions["mine"].score) == (1, 4, 1)
@@ -186,12 +186,12 @@ def test_a_route_that_is_not_served_blocks_a_gate_and_a_probe_does_not(server):
     command = [sys.executable, "-S", "agent.py"]
     conditions = {
         name: {"agent": {"command": [*command, path]}}
-        for name, path in {"old": "/traces/ingest", "new": "/embeddings"}.items()
+        for name, path in {"old": "/traces/ingest", "new": "/files"}.items()
     }
     file = agents("post({}, sys.argv[1]); print(ask())", 2, conditions)
     study = dcf.analyze(run_on(server, DIRECT, file, allow_code=True))
     (blocker,) = study.gate_blockers
-    assert "POST /v1/embeddings" in blocker and "(episodes: 2 under new)" in blocker
+    assert "POST /v1/files" in blocker and "(episodes: 2 under new)" in blocker
     assert blocker in study.warnings
 
 

@@ -1,26 +1,25 @@
-"""The recording endpoint: OpenAI's chat completions, on loopback, with a token for each caller."""
+"""The recording endpoint: the APIs in `wire`, on loopback, with a token for each caller."""
 
+import asyncio
 import json
 import secrets
 import socket
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any, Protocol
 
 from aiohttp import web
 
-from dcf.agents.playback import chunks
-from dcf.episode.messages import Json
+from dcf.agents.wire import APIS
+from dcf.agents.wire.api import Api
+from dcf.episode.messages import Json, message_text
+from dcf.episode.relayed import CHAT
 from dcf.files.digest import compact_json
 
 MAX_REQUEST_BYTES = 32 * 1024 * 1024
-MAX_CHOICES = 128
-_OTHER_API = (
-    "dcf records OpenAI's chat completions alone, and {path} is another API. With the openai "
-    "client, call chat.completions.create. In pydantic-ai, use OpenAIChatModel or 'openai-chat:'. "
-    "In the Agents SDK, call set_default_openai_api('chat_completions'). In LangChain, pass "
-    "use_responses_api=False."
-)
+_USUAL_SILENCE = 0.5
+_LONGEST_SILENCE = 10
+_STREAM_HEADERS = {"Content-Type": "text/event-stream", "Cache-Control": "no-cache"}
 
 
 class Client(Protocol):
@@ -29,16 +28,15 @@ class Client(Protocol):
     @property
     def model_names(self) -> Sequence[str]: ...
 
-    async def complete(self, body: Json) -> tuple[int, Any]:
+    async def complete(self, api: Api, body: Json, headers: Mapping[str, str]) -> tuple[int, Json]:
         """A status and a body. It is cancelled if the agent hangs up."""
 
     def was_refused(self, message: str) -> None: ...
 
     def called_unserved(self, route: str) -> None: ...
 
-
-def error_body(message: str, code: str = "invalid_request_error") -> Json:
-    return {"error": {"message": message, "type": code, "code": code, "param": None}}
+    def missed_a_status(self) -> None:
+        """A request was refused after its stream had begun with a 200."""
 
 
 class Endpoint:
@@ -68,33 +66,75 @@ class Endpoint:
         finally:
             del self._clients[token]
 
-    async def _handle(self, request: web.Request) -> web.Response:
-        token = request.headers.get("Authorization", "").partition(" ")[2].strip()
-        others = map(request.headers.get, ("x-api-key", "api-key", "x-goog-api-key"))
-        token = token or next(filter(None, others), "")
-        if (client := self._clients.get(token)) is None:
-            message = "This key is wrong or has expired. Use the OPENAI_API_KEY that dcf sets."
-            return web.json_response(error_body(message, "invalid_api_key"), status=401)
+    async def _handle(self, request: web.Request) -> web.StreamResponse:
         path = request.path.rstrip("/").removeprefix("/v1")
+        likely = APIS["messages" if "anthropic-version" in request.headers else CHAT]
+        api = APIS.get(path.removeprefix("/"), likely)
+        bearer = request.headers.get("Authorization", "").partition(" ")[2].strip()
+        others = (request.headers.get(n, "") for n in ("x-api-key", "api-key", "x-goog-api-key"))
+        client = next(filter(None, map(self._clients.get, (bearer, *others))), None)
+        if client is None:
+            message = "This key is wrong or has expired. Use the one in the agent's environment."
+            return _json(401, api.error(401, {"message": message}))
         if request.method == "GET" and path.startswith("/models"):
-            return web.json_response(_models(path, client.model_names))
+            return _json(200, _models(path, client.model_names))
         try:
-            if (request.method, path) != ("POST", "/chat/completions"):
+            if (request.method, path) != ("POST", f"/{api.path}"):
                 client.called_unserved(route := f"{request.method} {request.path:.80}")
-                raise _Refused(404, _OTHER_API.format(path=route))
-            body = await _chat_request(request)
+                served = ", ".join(f"/{each}" for each in APIS)
+                raise _Refused(404, f"dcf does not serve {route}. It takes a POST to {served}.")
+            body = await _read(request, api)
         except _Refused as refusal:
             status, message = refusal.args
             client.was_refused(message)
-            return web.json_response(error_body(message), status=status)
-        streams, options = body.pop("stream", False), body.pop("stream_options", None)
-        status, answer = await client.complete(body)
-        if status != 200 or not streams:
-            return web.json_response(answer, status=status, dumps=compact_json)
-        with_usage = isinstance(options, dict) and bool(options.get("include_usage"))
-        events = [*map(compact_json, chunks(answer, with_usage)), "[DONE]"]
-        text = "".join(f"data: {event}\n\n" for event in events)
-        return web.Response(text=text, content_type="text/event-stream")
+            return _json(status, api.error(status, {"message": message}))
+        whole = {name: body[name] for name in body if name not in ("stream", "stream_options")}
+        given = {name: ",".join(request.headers.getall(name, ())) for name in api.headers}
+        answering = client.complete(api, whole, {name: v for name, v in given.items() if v})
+        if not body.get("stream"):
+            return _json(*await answering)
+        task = asyncio.ensure_future(answering)
+        try:
+            return await _stream(request, api, body, task, client)
+        finally:
+            task.cancel()
+
+
+def _json(status: int, body: Json) -> web.Response:
+    return web.json_response(body, status=status, dumps=compact_json)
+
+
+async def _stream(
+    request: web.Request,
+    api: Api,
+    body: Json,
+    task: "asyncio.Future[tuple[int, Json]]",
+    client: Client,
+) -> web.StreamResponse:
+    """The headers wait for as long as the client will, so that an error can have its status."""
+    stream, silence = web.StreamResponse(headers=_STREAM_HEADERS), _bearable_silence(request)
+    with suppress(ConnectionError):
+        while not (await asyncio.wait([task], timeout=silence))[0]:
+            await stream.prepare(request)
+            await stream.write(api.heartbeat.encode())
+        status, answer = task.result()
+        if status != 200 and not stream.prepared:
+            return _json(status, answer)
+        if status != 200:
+            client.missed_a_status()
+        events = api.events(body, answer) if status == 200 else api.error_events(answer)
+        await stream.prepare(request)
+        await stream.write_eof("".join(events).encode())
+    return stream
+
+
+def _bearable_silence(request: web.Request) -> float:
+    """OpenAI's and Anthropic's SDKs state their time-out."""
+    for name in ("x-stainless-read-timeout", "x-stainless-timeout"):
+        with suppress(KeyError, ValueError):
+            if (seconds := float(request.headers[name])) > 0:
+                return min(seconds / 3, _LONGEST_SILENCE)
+    return _USUAL_SILENCE
 
 
 class _Refused(Exception):
@@ -102,15 +142,17 @@ class _Refused(Exception):
 
 
 def _models(path: str, names: Sequence[str]) -> Json:
+    """In OpenAI's shape and Anthropic's at once."""
     asked = path.removeprefix("/models").removeprefix("/")
     listed = [
         {"id": name, "object": "model", "created": 0, "owned_by": "dcf"}
+        | {"type": "model", "display_name": name, "created_at": "1970-01-01T00:00:00Z"}
         for name in ([asked] if asked else names)
     ]
-    return listed[0] if asked else {"object": "list", "data": listed}
+    return listed[0] if asked else {"object": "list", "data": listed, "has_more": False}
 
 
-async def _chat_request(request: web.Request) -> Json:
+async def _read(request: web.Request, api: Api) -> Json:
     try:
         body = json.loads(await request.read(), parse_constant=_no_number)
     except web.HTTPRequestEntityTooLarge:
@@ -119,7 +161,7 @@ async def _chat_request(request: web.Request) -> Json:
         ) from None
     except (ValueError, RecursionError):
         raise _Refused(400, "The request is not valid JSON.") from None
-    if problem := next(_problems(body), None):
+    if problem := next(_problems(body, api), None):
         raise _Refused(400, problem)
     return dict(body)
 
@@ -128,28 +170,21 @@ def _no_number(name: str) -> None:
     raise ValueError(name)
 
 
-def _problems(body: Any) -> Iterator[str]:
-    def objects(value: Any) -> bool:
-        return isinstance(value, list) and all(isinstance(each, dict) for each in value)
-
-    messages = body.get("messages") if isinstance(body, dict) else None
-    if not (
-        messages and objects(messages) and all(isinstance(m.get("role"), str) for m in messages)
-    ):
-        yield "`messages` must be a list of objects, each with a `role`."
-        return
-    if not all(
-        objects(each or [])
-        for each in (body.get("tools"), *(m.get("tool_calls") for m in messages))
-    ):
-        yield "`tools` and `tool_calls` must be lists of objects."
-    for name, most in (("n", MAX_CHOICES), ("max_tokens", 10**7), ("max_completion_tokens", 10**7)):
-        if (value := body.get(name)) is not None and not (
-            type(value) is int and 1 <= value <= most
-        ):
-            yield f"`{name}` must be a whole number from 1 to {most:,}."
+def _problems(body: Any, api: Api) -> Iterator[str]:
+    """Each check relies on those before it, so only the first problem may be taken."""
+    if not isinstance(body, dict):
+        yield "The request must be a JSON object."
     if _depth(body) > 100:
         yield "The request is nested too deeply."
+    yield from api.problems(body)
+    yield from api.limit_problems(body)
+    try:
+        for message in api.as_chat(body).body["messages"]:
+            message_text(message)
+    except KeyError as error:
+        yield f"A part of the request lacks the field {error}."
+    except (TypeError, AttributeError, ValueError):
+        yield "A message, a tool or a setting in the request has the wrong type."
 
 
 def _depth(value: Any) -> int:

@@ -4,12 +4,14 @@ from collections import defaultdict
 
 from dcf.episode.calls import AGENT
 from dcf.episode.messages import Json
+from dcf.episode.relayed import CHAT
 from dcf.files.digest import digest
 from dcf.store.journal import Journal
 
 _CANNOT_CHANGE_A_REPLY = {
     "user", "metadata", "safety_identifier", "store", "stream", "stream_options",
     "prompt_cache_key", "prompt_cache_retention", "request_id", "session_id", "trace",
+    "client_metadata",
 }  # fmt: skip
 
 
@@ -17,9 +19,10 @@ def essence(body: Json) -> Json:
     return {name: value for name, value in body.items() if name not in _CANNOT_CHANGE_A_REPLY}
 
 
-def stem(holder: str, body: Json) -> str:
+def stem(holder: str, api: str, body: Json) -> str:
     """A call's place, but for the number of the copy. `holder` is the place of the agent's run."""
-    return f"{holder}:{AGENT}.{digest(essence(body))[:12]}"
+    request = essence(body) if api == CHAT else [api, essence(body)]
+    return f"{holder}:{AGENT}.{digest(request)[:12]}"
 
 
 def former_places(journal: Journal) -> dict[str, list[str]]:
@@ -28,5 +31,5 @@ def former_places(journal: Journal) -> dict[str, list[str]]:
     for call in sorted(journal.calls.values(), key=lambda call: call.attempt or 0):
         if call.role == AGENT and journal.blobs[call.request].keys() & _CANNOT_CHANGE_A_REPLY:
             holder = call.place.rpartition(":")[0]
-            places[stem(holder, journal.request(call.place))].append(call.place)
+            places[stem(holder, call.api, journal.request(call.place))].append(call.place)
     return dict(places)

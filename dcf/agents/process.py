@@ -21,6 +21,7 @@ from dcf.secrets import holds_a_credential, is_secret_name
 
 MAX_OUTPUT_BYTES = 4 * 1024 * 1024
 _STDERR_KEPT = 8000
+_REPLACED_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY")
 _PLAIN_SETTING = re.compile(r"[\d.]{0,7}|true|false", re.I)
 _REACHES_A_PROVIDER = re.compile(
     r".*_(API_BASE|BASE_URL|CREDENTIALS)|AWS_PROFILE|AZURE_OPENAI_ENDPOINT"
@@ -48,7 +49,7 @@ def withheld(settings: AgentSettings) -> list[str]:
     return sorted(
         name
         for name, value in os.environ.items()
-        if is_secret_name(name) and name not in (*settings.env, "OPENAI_API_KEY")
+        if is_secret_name(name) and name not in (*settings.env, *_REPLACED_KEYS)
         if not (_PLAIN_SETTING.fullmatch(value) or holds_a_credential(value))
     )
 
@@ -66,7 +67,8 @@ def environment(settings: AgentSettings, url: str, token: str) -> dict[str, str]
     return kept | {
         "OPENAI_BASE_URL": url,
         "OPENAI_API_BASE": url,
-        "OPENAI_API_KEY": token,
+        "ANTHROPIC_BASE_URL": url.removesuffix("/v1"),
+        **dict.fromkeys(_REPLACED_KEYS, token),
         "OPENAI_AGENTS_DISABLE_TRACING": "1",
         "PYTHONIOENCODING": "utf-8",
         "NO_PROXY": unproxied,

@@ -5,24 +5,28 @@ import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from dcf.agents.endpoint import error_body
 from dcf.agents.matching import essence, stem
-from dcf.agents.playback import response_of
+from dcf.agents.wire.api import Api
 from dcf.episode.calls import AGENT, AgentRun, Call
-from dcf.episode.messages import Json
-from dcf.files.digest import derived_seed
+from dcf.episode.messages import Json, Response
+from dcf.episode.relayed import Declined
+from dcf.episode.simulated import SIMULATED_PREFIX
+from dcf.files.digest import compact_json, derived_seed
+from dcf.models.provider.outcomes import of_error
 from dcf.store.records import CallRecord
 
 _NOTICEABLE_DELAY = 0.05
 _LONG_DELAY = 0.5
+_COUNTS_A_CALL = 20
+"""Counts of tokens are free, but an agent that loops on them must end too."""
 
 
 @dataclass
 class _Forwarded:
     key: str
     task: "asyncio.Task[tuple[CallRecord, float]]"
+    is_count: bool
     abandoned: bool = False
 
 
@@ -31,18 +35,23 @@ class Relay:
         self,
         call: Call,
         run: AgentRun,
-        stored: Mapping[str, CallRecord],
+        earlier: Mapping[str, CallRecord],
         former_places: Mapping[str, Sequence[str]],
         ask: Callable[[Call], Awaitable[CallRecord]],
         cleaned: Callable[[Json], Json],
+        is_rerun: bool,
     ) -> None:
+        """`earlier` holds the calls of the run's earlier sittings."""
         self.must_end = asyncio.Event()
         self.is_over_budget = False
         self.refusals: list[str] = []
         self.unserved: list[str] = []
+        self.declined: list[str] = []
+        self._is_rerun = is_rerun
+        self._missed_a_status = False
         self._call = call
         self._run = run
-        self._stored = stored
+        self._earlier = earlier
         self._former_places = former_places
         self._ask = ask
         self._cleaned = cleaned
@@ -63,20 +72,38 @@ class Relay:
     def called_unserved(self, route: str) -> None:
         self.unserved.append(route)
 
-    async def complete(self, body: Json) -> tuple[int, Any]:
-        forwarded = self._forward(body)
+    def missed_a_status(self) -> None:
+        """Agents handle an error in a stream differently, so a rerun gets it with its status."""
+        if not self._is_rerun:
+            self._missed_a_status = True
+            self.must_end.set()
+
+    async def complete(self, api: Api, body: Json, headers: Mapping[str, str]) -> tuple[int, Json]:
+        def refused(message: str) -> tuple[int, Json]:
+            return 400, api.error(400, {"message": message})
+
+        if self.must_end.is_set():
+            return refused("The run has stopped.")
+        try:
+            forwarded = self._forward(api, body, headers)
+        except Declined as reason:
+            return refused(self._decline(f"dcf did not send a request to /{api.path}: {reason}"))
         if forwarded is None:
             self.is_over_budget = True
             self.must_end.set()
-            return 400, error_body("The agent's budget of calls is used up.")
+            return refused("The agent's budget of calls is used up.")
         try:
             record, _ = await asyncio.shield(forwarded.task)
         except asyncio.CancelledError:
             forwarded.abandoned = True
             raise
+        except Declined as reason:
+            return refused(str(reason))
         except Exception:
-            return 400, error_body("The run has stopped.")
-        return response_of(record)
+            return refused("The run has stopped.")
+        if refusal := record.refusal:
+            return refusal.status, _error(api, refusal)
+        return 200, api.response(body, record)
 
     async def settle(self) -> tuple[str, ...]:
         """Calls in flight are paid for, so they are awaited. A cap or an outage is raised here."""
@@ -86,40 +113,64 @@ class Relay:
     def was_held_back(self, has_failed: bool) -> bool:
         """Whether faults or dcf's own queue may be why it hung up, or missed its own deadline."""
         delays = [(each.abandoned, each.task.result()[1]) for each in self._forwarded]
-        return any(abandoned and delay > _NOTICEABLE_DELAY for abandoned, delay in delays) or (
-            has_failed and sum(delay for _, delay in delays) > _LONG_DELAY
+        return (
+            self._missed_a_status
+            or any(abandoned and delay > _NOTICEABLE_DELAY for abandoned, delay in delays)
+            or (has_failed and sum(delay for _, delay in delays) > _LONG_DELAY)
         )
 
     def cancel(self) -> None:
         for each in self._forwarded:
             each.task.cancel()
 
-    def _forward(self, body: Json) -> _Forwarded | None:
-        settings, stored = self._run.settings, self._cleaned(essence(body))
-        key = stem(self._call.place, stored)
+    def _decline(self, message: str) -> str:
+        self.refusals.append(message)
+        self.declined.append(message)
+        return message
+
+    def _model_for(self, api: Api, name: str) -> str:
+        own = self._run.model
+        model = self._run.settings.models.get(name)
+        if api.purpose != "embedding":
+            return model or own
+        if model is None or (model == own and not own.startswith(SIMULATED_PREFIX)):
+            raise Declined(
+                f"no embedding model is named for '{name:.80}'. Under the condition's `agent`, "
+                f"write `models: {{{name:.80}: openai/text-embedding-3-small}}`, or another one."
+            )
+        return model
+
+    def _forward(self, api: Api, body: Json, headers: Mapping[str, str]) -> _Forwarded | None:
+        settings, stored = self._run.settings, self._cleaned(essence(body) | dict(headers))
+        key, model = (
+            stem(self._call.place, api.path, stored),
+            self._model_for(api, str(body.get("model"))),
+        )
         for earlier in self._forwarded:
             # The same request is a new sample, unless the client of the earlier one hung up.
             if earlier.key == key and earlier.abandoned:
                 earlier.abandoned = False
                 return earlier
-        if len(self._forwarded) >= settings.calls:
+        is_count = api.purpose == "count"
+        budget = settings.calls * (_COUNTS_A_CALL if is_count else 1)
+        if sum(each.is_count == is_count for each in self._forwarded) >= budget:
             return None
         place = self._next_place(key)
-        model = settings.models.get(str(body.get("model")), self._run.model)
-        request = self._run.relayed(body, stored)
+        request = self._run.relayed(api.relayed(body, headers, stored, settings.max_tokens))
         call = Call(place, derived_seed(self._call.seed, place), model, AGENT, request)
-        self._forwarded.append(_Forwarded(key, asyncio.create_task(self._timed(call, key))))
+        task = asyncio.create_task(self._timed(call, key))
+        self._forwarded.append(_Forwarded(key, task, is_count))
         return self._forwarded[-1]
 
     def _next_place(self, key: str) -> str:
-        """A refusal that cost nothing is asked again, since its cause may have been mended."""
+        """A refusal that cost nothing is asked again on resume, as its cause may be mended."""
         former = self._former_places.get(key, ())
         while True:
             self._copies[key] += 1
             copy = self._copies[key]
             place = former[copy - 1] if copy <= len(former) else f"{key}-{copy - len(former)}"
-            earlier = self._stored.get(place)
-            if not (earlier and earlier.refusal and earlier.usd == 0):
+            earlier = self._earlier.get(place)
+            if not (earlier and earlier.refusal and (earlier.usd == 0 or not earlier.attempt)):
                 return place
 
     async def _timed(self, call: Call, key: str) -> tuple[CallRecord, float]:
@@ -127,11 +178,26 @@ class Relay:
         started = time.monotonic()
         try:
             is_former = call.place in self._former_places.get(key, ())
-            record = self._stored[call.place] if is_former else await self._ask(call)
+            record = self._earlier[call.place] if is_former else await self._ask(call)
+        except Declined as reason:
+            self._forwarded = [f for f in self._forwarded if f.task is not asyncio.current_task()]
+            message = f"dcf did not send a request to {call.model}: {reason}"
+            raise Declined(self._decline(message)) from None
         except Exception:
             self.must_end.set()
             raise
         delay = time.monotonic() - started - record.seconds
         # A stored reply takes as long as it first did, or a rerun would beat the agent's time-outs.
-        await asyncio.sleep(-delay)
+        await asyncio.sleep(0 if record.refusal else -delay)
         return record, max(delay, 0)
+
+
+def _error(api: Api, refusal: Response) -> Json:
+    """A provider's refusal in the shape of the agent's API, whatever shape it came in."""
+    given = refusal.body.get("error") or refusal.body
+    details = dict(given) if isinstance(given, dict) else {"message": given}
+    text = compact_json(refusal.body)
+    details["message"] = str(details.get("message") or text)
+    if of_error(refusal.status, text) == "context" and not isinstance(details.get("code"), str):
+        details["code"] = "context_length_exceeded"
+    return ({} if refusal.is_translated else refusal.body) | api.error(refusal.status, details)

@@ -5,10 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from dcf.agents.wire import APIS
 from dcf.analysis.receipts import usage_of
 from dcf.analysis.results import Rate, Traffic
 from dcf.episode.calls import AGENT
-from dcf.episode.messages import Json, message_text
+from dcf.episode.messages import AgentReport, Json, message_text
 from dcf.episode.records import Trajectory
 from dcf.protocol.schema import Condition
 from dcf.store.folder import Run
@@ -35,10 +36,11 @@ def traffic_of(
     for trajectory in trajectories:
         calls = [run.journal.calls[place] for place in trajectory.calls]
         answered = [call for call in calls if call.attempt and not call.refusal]
-        requests = [run.journal.request(call.place) for call in answered]
+        answered = [call for call in answered if APIS[call.api].purpose == "reply"]
+        requests = [chat_request(run, call) for call in answered]
         tools = {name for request in requests for name in _offered(request)}
         offered.update(tools)
-        invoked.update(tools & {name for call in answered for name in _invoked(call)})
+        invoked.update(tools & {c.name for call in answered for c in APIS[call.api].calls(call)})
         texts = {message_text(message) for request in requests for message in request["messages"]}
         delivered.update(
             n for n, pattern in condition.watch.items() if any(re.search(pattern, t) for t in texts)
@@ -54,6 +56,11 @@ def traffic_of(
         if condition.agent
         else None,
     )
+
+
+def chat_request(run: Run, call: CallRecord) -> Json:
+    """A call's request in the chat format, whichever API it was written in."""
+    return APIS[call.api].as_chat(run.journal.request(call.place)).body
 
 
 def traffic_rates(by_condition: Mapping[str, Traffic | None]) -> dict[str, Rate]:
@@ -76,7 +83,8 @@ def agent_warnings(run: Run) -> Iterator[str]:
     for name, count in Counter(call.model for call in runs if call.is_unmetered).items():
         yield (
             f"{name} made no call through dcf in {count} of {totals[name]} runs, so its cost is "
-            "unknown. Check that it takes its address from OPENAI_BASE_URL."
+            "unknown. Check that it takes its address from OPENAI_BASE_URL or "
+            "ANTHROPIC_BASE_URL."
         )
     for name, count in Counter(
         c.model for c in runs if c.reply.agent and c.reply.agent.failure
@@ -88,7 +96,22 @@ def agent_warnings(run: Run) -> Iterator[str]:
             f"The provider refused {len(refused)} of the agents' {len(made)} requests, and the "
             f"scores include that. The first: {str(refused[0].body)[:200]}"
         )
+    yield from _left_out(made)
     yield from _paid_again(run)
+
+
+def _left_out(calls: Sequence[CallRecord]) -> Iterator[str]:
+    for model in sorted({call.model for call in calls}):
+        own = [call for call in calls if call.model == model]
+        if counts := Counter(name for call in own for name in call.left_out):
+            names = ", ".join(f"{name} ({count})" for name, count in sorted(counts.items()))
+            yield (
+                f"The route to {model} cannot carry all that the agents sent. Of {len(own)} "
+                f"requests, this many went without it: {names}."
+            )
+        responses = [c.reply.response for c in own if APIS[c.api].purpose == "count"]
+        if None in responses:
+            yield f"{model} cannot count tokens in the agents' API, so they got rough estimates."
 
 
 def _paid_again(run: Run) -> Iterator[str]:
@@ -99,7 +122,7 @@ def _paid_again(run: Run) -> Iterator[str]:
         call
         for place, call in calls.items()
         if (holder := place.rpartition(":")[0]) in used and place not in used[holder]
-        if call.role == AGENT and not call.refusal
+        if call.role == AGENT and call.attempt and not call.refusal
     ]
     if unused:
         usd = usage_of(unused).usd
@@ -115,18 +138,23 @@ def gate_blockers(run: Run) -> Iterator[str]:
     episodes: dict[str, Counter[str]] = defaultdict(Counter)
     for trajectory in run.trajectories:
         reports = (run.journal.calls[place].reply.agent for place in trajectory.calls)
-        for route in {route for report in reports if report for route in report.unserved}:
-            if not _HARMLESS.fullmatch(route):
-                episodes[route][trajectory.condition] += 1
-    for route in sorted(episodes, key=lambda route: (-episodes[route].total(), route))[:5]:
+        for cause in {cause for report in reports if report for cause in _unanswered(report)}:
+            episodes[cause][trajectory.condition] += 1
+    for cause in sorted(episodes, key=lambda cause: (-episodes[cause].total(), cause))[:5]:
         where = ", ".join(
-            f"{count} under {name}" for name, count in sorted(episodes[route].items())
+            f"{count} under {name}" for name, count in sorted(episodes[cause].items())
         )
         yield (
-            f"An agent called {route}, which dcf does not serve (episodes: {where}). The call "
-            "failed, so the scores do not measure the agent as it is meant to work. Have it use "
-            "chat completions, or send that call to another address."
+            f"{cause} The call failed (episodes: {where}), so the scores do not measure the "
+            "agent as it is meant to work."
         )
+
+
+def _unanswered(report: AgentReport) -> Iterator[str]:
+    yield from report.declined
+    for route in report.unserved:
+        if not _HARMLESS.fullmatch(route):
+            yield f"An agent called {route}, which dcf does not serve. Send it to another address."
 
 
 def _offered(request: Json) -> Iterator[str]:
@@ -134,13 +162,6 @@ def _offered(request: Json) -> Iterator[str]:
     yield from _names(
         [*(request.get("tools") or ()), *(functions if isinstance(functions, list) else ())]
     )
-
-
-def _invoked(call: CallRecord) -> Iterator[str]:
-    choices = call.reply.response.body.get("choices") if call.reply.response else None
-    for choice in choices or ():
-        message = choice.get("message") or {}
-        yield from _names([*(message.get("tool_calls") or ()), message.get("function_call")])
 
 
 def _names(entries: list[Any]) -> Iterator[str]:

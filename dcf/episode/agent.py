@@ -30,7 +30,8 @@ class AgentSettings(Spec):
     files: Annotated[tuple[str, ...], OneOrMany] = ()
     """Files, folders or patterns to hash, beside the files that the command names."""
     models: dict[str, str] = {}
-    """For a name that the agent asks for, the model that answers. Others get the condition's."""
+    """For a name that the agent asks for, the model that answers. Others get the condition's,
+    except for embeddings, whose model must be named here."""
     timeout: Annotated[Number, Field(gt=0)] = 600
     """Seconds for one reply, without its waits for the model."""
     calls: Annotated[Integer, Field(ge=0, le=10_000)] = 50

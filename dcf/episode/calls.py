@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 from dcf.episode.agent import AgentSettings
-from dcf.episode.messages import Json, Message, Relayed, Reply, Request, message_text
+from dcf.episode.messages import Json, Message, Reply, Request, message_text
+from dcf.episode.relayed import Relayed
 from dcf.episode.sampling import Sampling
 
 T = TypeVar("T")
@@ -43,14 +44,12 @@ class AgentRun:
     def as_json(self) -> Json:
         return {"messages": self.request.as_json()["messages"]}
 
-    def relayed(self, body: Json, stored: Json) -> Request:
+    def relayed(self, relayed: Relayed) -> Request:
         """One of the agent's own requests."""
-        relayed = Relayed(body, stored)
-        if self.settings.max_tokens and not relayed.length_limit:
-            relayed = Relayed(body | {"max_tokens": self.settings.max_tokens}, stored)
         own = self.request.sampling
         limits = {"max_tokens": relayed.length_limit or own.max_tokens, "num_ctx": own.context}
-        messages = tuple(Message(each["role"], message_text(each)) for each in body["messages"])
+        turns = relayed.chat.body["messages"]
+        messages = tuple(Message(each["role"], message_text(each)) for each in turns)
         return Request(messages, Sampling().model_copy(update=limits), relayed=relayed)
 
 

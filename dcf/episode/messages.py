@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from pydantic import AliasChoices, Field, model_validator
 
+from dcf.episode.relayed import Relayed
 from dcf.episode.sampling import Sampling
 from dcf.episode.simulated import Simulated
 from dcf.files.spec import Frozen
@@ -45,7 +46,9 @@ class AgentReport(Frozen):
     failure: AgentFailure | None = None
     stderr: str = ""
     unserved: tuple[str, ...] = ()
-    """The routes that it called and dcf does not serve, such as `POST /v1/responses`."""
+    """The routes that it called and dcf does not serve, such as `POST /v1/files`."""
+    declined: tuple[str, ...] = ()
+    """Why dcf did not send some of its requests."""
 
     @model_validator(mode="before")
     @classmethod
@@ -72,6 +75,8 @@ class Response(Frozen):
 
     status: int
     body: Json
+    is_translated: bool = False
+    """The body is not in the API that the agent used."""
 
 
 class Reply(Frozen):
@@ -190,20 +195,6 @@ class Cue:
     """The tools that may still be used."""
     graded: tuple[str, str] | None = None
     """For a scorer's judge: the item's id, and the answer."""
-
-
-@dataclass(frozen=True)
-class Relayed:
-    """An agent's request, which goes on as it was written."""
-
-    body: Json
-    stored: Json
-    """The same without keys, and without the fields that cannot change a reply."""
-
-    @property
-    def length_limit(self) -> int | None:
-        limits = (self.body.get(name) for name in ("max_tokens", "max_completion_tokens"))
-        return max(filter(None, limits), default=None)
 
 
 @dataclass(frozen=True)

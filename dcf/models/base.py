@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from dcf.episode.messages import Json, Reply, Request
+from dcf.episode.messages import Json, Reply, Request, Response
+from dcf.episode.relayed import Relayed
 from dcf.files.spec import Frozen
 from dcf.protocol.code import Code
 
@@ -66,6 +67,11 @@ class Completion:
     """The part of `usd` that is not for tokens."""
 
 
+def embedded(vectors: Sequence[Sequence[float]]) -> Reply:
+    body = {"data": [{"embedding": list(vector)} for vector in vectors]}
+    return Reply(response=Response(status=200, body=body, is_translated=True))
+
+
 class Route(Frozen):
     """How a model will be reached, as found before the first call."""
 
@@ -111,6 +117,9 @@ class Fault(Exception):
 class Model(Protocol):
     async def prepare(self, samples: Sequence[Request]) -> Route:
         """Check, without making a call, that requests like these can be sent."""
+
+    async def adapted(self, relayed: Relayed) -> Relayed:
+        """An agent's request as this model will get it. It may raise Declined."""
 
     def most_usd(self, request: Request) -> float | Unbounded:
         """The most that one call could cost."""

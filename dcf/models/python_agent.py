@@ -3,13 +3,16 @@
 import asyncio
 import copy
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from numbers import Real
 from typing import Any
 
-from dcf.episode.messages import Reply, Request, text_of
+from dcf.episode.messages import Json, Reply, Request, text_of
+from dcf.episode.relayed import Relayed
 from dcf.episode.sampling import Sampling
 from dcf.episode.user_code import MEND, CodeFailed, call_user_code
 from dcf.errors import InputError
-from dcf.models.base import Completion, Fault, Route, Unbounded
+from dcf.models.base import Completion, Fault, Route, Unbounded, embedded
 from dcf.protocol.code import Code
 
 Agent = Callable[[list[dict[str, Any]]], Any]
@@ -39,18 +42,36 @@ class PythonAgent:
         notes = ("a Python agent gets the messages alone: no schema, seed or length limit",)
         return Route(code=self._code, notes=notes, bends=tuple(sorted(bends)))
 
+    async def adapted(self, relayed: Relayed) -> Relayed:
+        relayed = relayed.translated()
+        tools = ["tools"] if relayed.body.get("tools") else []
+        return replace(relayed, left_out=(*relayed.left_out, *tools))
+
     def most_usd(self, request: Request) -> Unbounded:
         return Unbounded("an agent in Python has no price")
 
     async def complete(self, request: Request, seed: int) -> Completion:
-        messages = copy.deepcopy(request.as_json()["messages"])
-        name, clock = self._code.reference, asyncio.timeout(self._timeout)
+        relayed, name = request.relayed, self._code.reference
+        messages = copy.deepcopy((relayed.chat.body if relayed else request.as_json())["messages"])
+
+        async def ask(messages: list[Json]) -> Any:
+            return await call_user_code(name, asyncio.timeout(self._timeout), self._agent, messages)
+
         try:
-            result = await call_user_code(name, clock, self._agent, messages)
-            return Completion(Reply(text=text_of(result)))
+            if relayed and relayed.purpose == "embedding":
+                return Completion(embedded([_vector(await ask([each])) for each in messages]))
+            if relayed and relayed.purpose == "count":
+                return Completion(Reply())
+            return Completion(Reply(text=text_of(await ask(messages))))
         except (CodeFailed, TypeError) as error:
             reason = str(error) if isinstance(error, CodeFailed) else f"{name} failed: {error}"
             raise Fault(reason, maybe_billed=True, cure=MEND) from None
 
     async def close(self) -> None:
         """The agent is the user's, and so are its connections."""
+
+
+def _vector(result: Any) -> list[float]:
+    if isinstance(result, str) or not all(isinstance(number, Real) for number in result):
+        raise TypeError("for an embedding, it must return a list of numbers")
+    return list(map(float, result))

@@ -1,13 +1,16 @@
 """A task's simulated agent as a model."""
 
 import math
+import random
 from collections.abc import Callable, Sequence
 
 from dcf.episode.messages import Reply, Request
-from dcf.models.base import FREE, Completion, Price, Route, Tokens
+from dcf.episode.relayed import Relayed
+from dcf.models.base import FREE, Completion, Price, Route, Tokens, embedded
 
 DEFAULT_MODEL = "sim/noisy"
 _CHARACTERS_A_TOKEN = 4
+_DIMENSIONS = 1536
 
 
 class SimulatedModel:
@@ -23,11 +26,18 @@ class SimulatedModel:
     async def prepare(self, samples: Sequence[Request]) -> Route:
         return Route(price=self._price)
 
+    async def adapted(self, relayed: Relayed) -> Relayed:
+        return relayed
+
     def most_usd(self, request: Request) -> float:
         return self._price.of(_tokens_read(request), request.sampling.max_tokens)
 
     async def complete(self, request: Request, seed: int) -> Completion:
-        reply = Reply(text="Simulated.") if request.relayed else self._agent(request, seed)
+        reply = (
+            _stock_reply(request, request.relayed)
+            if request.relayed
+            else self._agent(request, seed)
+        )
         read, written = (
             _tokens_read(request),
             _tokens(reply.text, *(c.arguments for c in reply.tool_calls)),
@@ -37,6 +47,14 @@ class SimulatedModel:
 
     async def close(self) -> None:
         """It has no connections."""
+
+
+def _stock_reply(request: Request, relayed: Relayed) -> Reply:
+    if relayed.purpose != "embedding":
+        return Reply(text="Simulated." if relayed.purpose == "reply" else "")
+    size = relayed.body.get("dimensions") or _DIMENSIONS
+    dice = [random.Random(ascii(message.content)) for message in request.messages]
+    return embedded([[round(die.gauss(0, size**-0.5), 6) for _ in range(size)] for die in dice])
 
 
 def _tokens_read(request: Request) -> int:

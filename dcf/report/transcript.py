@@ -3,8 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from dcf.episode.messages import Json, Reply, message_text
+from dcf.agents.wire import APIS
+from dcf.analysis.traffic import chat_request
+from dcf.episode.messages import Reply, message_text
 from dcf.episode.records import Trajectory
+from dcf.episode.relayed import CHAT
 from dcf.episode.thinking import separate
 from dcf.store.folder import Run
 
@@ -21,13 +24,25 @@ class Exchange:
 
 
 def transcript(run: Run, trajectory: Trajectory) -> Iterator[Exchange]:
-    earlier: list[tuple[list[Json], str]] = []
+    earlier: list[tuple[list[Turn], str]] = []
     roles = (*trajectory.roles, *["scorer"] * len(trajectory.scoring))
     for number, (place, role) in enumerate(zip(trajectory.places, roles, strict=True), 1):
-        call, messages = run.journal.calls[place], run.journal.request(place).get("messages", [])
+        call = run.journal.calls[place]
+        api, reply = APIS[call.api], call.reply
+        if api.purpose == "count":
+            yield Exchange(f"Call {number}: {role}, a count of tokens", [], range(0))
+            earlier.append(([], ""))
+            continue
+        messages = [
+            (m["role"], message_text(m)) for m in chat_request(run, call).get("messages", ())
+        ]
         link, known = _link(messages, earlier, number)
-        turns = [(message["role"], message_text(message)) for message in messages[known:]]
-        said = list(spoken(call.reply)) if messages else []
+        turns = messages[known:]
+        if call.api != CHAT:  # A built-in or a custom tool's call is in the response alone.
+            reply = reply.model_copy(update={"tool_calls": api.calls(call)})
+        said = list(spoken(reply)) if messages else []
+        if api.purpose == "embedding":
+            link, turns, said = ", embeddings", messages, []
         replies = range(len(turns), len(turns) + len(said))
         turns += said or [("code", call.reply.text)] * bool(call.reply.text)
         earlier.append((messages, turns[-1][1] if turns else ""))
@@ -49,7 +64,7 @@ def spoken(reply: Reply) -> Iterator[Turn]:
 
 
 def _link(
-    messages: list[Json], earlier: list[tuple[list[Json], str]], number: int
+    messages: list[Turn], earlier: list[tuple[list[Turn], str]], number: int
 ) -> tuple[str, int]:
     """How the request stands to an earlier one, and how many of its messages that explains."""
     found = []
@@ -58,8 +73,8 @@ def _link(
             continue
         if len(messages) == len(asked):
             return f", the same request as call {other}", len(asked)
-        if messages[len(asked)]["role"] == "assistant":
-            found.append((len(asked), message_text(messages[len(asked)]) == answer, other))
+        if messages[len(asked)][0] == "assistant":
+            found.append((len(asked), messages[len(asked)][1] == answer, other))
     if not found:
         return ("" if number == 1 or not messages else ", in a conversation of its own"), 0
     length, _, other = max(found)

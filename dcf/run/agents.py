@@ -90,9 +90,9 @@ class Agents:
     async def _undisturbed(self, call: Call, run: AgentRun) -> FinishedRun:
         """An agent that gave up during a delay is run again, with its replies but not the delay."""
         async with self._room:
-            for _ in range(_RERUNS):
+            for tries in range(_RERUNS):
                 self._halt.check()
-                reply, was_held_back = await self._once(call, run)
+                reply, was_held_back = await self._once(call, run, tries > 0)
                 if not was_held_back:
                     return self._outcome(reply)
         raise RunStopped(
@@ -110,9 +110,17 @@ class Agents:
             reply, f"HTTP {status}: {body[:300]}", of_error(status, body) == "context"
         )
 
-    async def _once(self, call: Call, run: AgentRun) -> tuple[Reply, bool]:
+    async def _once(self, call: Call, run: AgentRun, is_rerun: bool) -> tuple[Reply, bool]:
         source, settings = self._source, run.settings
-        relay = Relay(call, run, source.known, self._former_places, source.record, source.cleaned)
+        relay = Relay(
+            call,
+            run,
+            source.earlier.calls,
+            self._former_places,
+            source.record,
+            source.cleaned,
+            is_rerun,
+        )
         text, folder = standard_input(run.request.messages), self._folders[settings.label]
         try:
             with self._endpoint.admitting(relay) as token:
@@ -137,6 +145,7 @@ class Agents:
             failure=failure,
             stderr=scrubbed_error(errors).strip(),
             unserved=tuple(dict.fromkeys(map(scrubbed_error, relay.unserved))),
+            declined=tuple(dict.fromkeys(map(scrubbed_error, relay.declined))),
         )
         return Reply(text=said, agent=report), relay.was_held_back(bool(failure))
 

@@ -2,14 +2,15 @@
 
 import random
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from dcf.episode.calls import Call, Work
 from dcf.episode.messages import Reply, Request
+from dcf.episode.relayed import CHAT
 from dcf.errors import DcfError, RunStopped, suggestion
 from dcf.files.text import well_formed
-from dcf.models.base import Completion, Fault
+from dcf.models.base import Completion, Fault, Model
 from dcf.run.caps import Caps, Ledger
 from dcf.run.gate import Gate, Halt
 from dcf.run.invalid_replies import InvalidReplyAlarm
@@ -77,11 +78,15 @@ class Caller:
         return clean
 
     async def _with_retries(self, call: Call, request: Request) -> CallRecord:
+        model = await self._plan.routes.model_for(call.model, request)
+        if request.relayed:
+            request = replace(request, relayed=await model.adapted(request.relayed))
+        is_free = request.relayed and request.relayed.purpose == "count"
         failing_since, tries = None, 0
         while True:
             tries += 1
             try:
-                return await self._attempt(call, request)
+                return await (self._count if is_free else self._attempt)(call, request, model)
             except Fault as fault:
                 self._halt.check()
                 failing_since = failing_since or time.monotonic()
@@ -109,9 +114,20 @@ class Caller:
             return _gave_up(outage.tries, now - outage.began)
         return None
 
-    async def _attempt(self, call: Call, request: Request) -> CallRecord:
-        model, ledger = await self._plan.routes.model_for(call.model, request), self.ledger
-        most_usd = model.most_usd(request)
+    async def _count(self, call: Call, request: Request, model: Model) -> CallRecord:
+        """Counting tokens is free and is no model call, so it is journalled but not capped."""
+        self._halt.check()
+        started = time.monotonic()
+        try:
+            counted = await model.complete(request, call.seed)
+        except Fault as fault:
+            if fault.cure:
+                raise self._stop(f"{call.model}: {fault}\n{fault.cure}") from None
+            raise
+        return self._record(call, Completion(counted.reply, sent=counted.sent), None, started)
+
+    async def _attempt(self, call: Call, request: Request, model: Model) -> CallRecord:
+        ledger, most_usd = self.ledger, model.most_usd(request)
         await self.gate.enter(
             refusal=lambda: ledger.refusal(most_usd),
             # Until a model has answered, a wrong name or key should cost one request only.
@@ -129,7 +145,8 @@ class Caller:
                 if cure := fault.cure or self._hopeless(call.model, fault, started):
                     self._stop(f"{call.model}: {fault}\n{cure}")
                 raise
-            record = self._record(call, completion, number, started)
+            left_out = request.relayed.left_out if request.relayed else ()
+            record = self._record(call, completion, number, started, left_out)
             self._outages.pop(call.model, None)
             ledger.settle(hold, completion.usd)
             self.gate.answered()
@@ -171,8 +188,14 @@ class Caller:
         return Reply.model_validate(self.cleaned(reply.model_dump()))
 
     def _record(
-        self, call: Call, completion: Completion, attempt: int | None, started: float
+        self,
+        call: Call,
+        completion: Completion,
+        attempt: int | None,
+        started: float,
+        left_out: tuple[str, ...] = (),
     ) -> CallRecord:
+        relayed = call.content.relayed if isinstance(call.content, Request) else None
         blobs: dict[str, str] = {}
         record = CallRecord(
             attempt=attempt,
@@ -181,6 +204,8 @@ class Caller:
             role=call.role,
             seed=call.seed,
             request=pack(call.content.as_json(), blobs),
+            api=relayed.api if relayed else CHAT,
+            left_out=tuple(self.cleaned(left_out)),
             sent=pack(self.cleaned(completion.sent), blobs) if completion.sent else None,
             reply=self._clean(completion.reply),
             served_model=scrubbed_json(completion.served_model),

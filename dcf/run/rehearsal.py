@@ -6,6 +6,7 @@ No user's code runs. Where it may make calls, they are played as if it had.
 from collections.abc import Iterator
 from typing import get_args
 
+from dcf.agents.wire.chat import Chat
 from dcf.episode.calls import AGENT, AgentRun, Call, Source, Work
 from dcf.episode.messages import PLACEHOLDER, Reply, Request, Trace
 from dcf.episode.records import Slot
@@ -55,7 +56,7 @@ class _Rehearsed(Source):
         settings, body = run.settings, run.as_json()
         models = list(dict.fromkeys([run.model, *settings.models.values()]))
         longest = [max(models, key=self._price)] * settings.calls
-        request = run.relayed(body, body)
+        request = run.relayed(Chat().relayed(body, {}, body, settings.max_tokens))
         chosen = {"shortest": models[:1], "typical": models, "longest": longest}[self._length]
         for number, model in enumerate(chosen):
             yield Call(f"{call.place}:{AGENT}.{number}", 0, model, AGENT, request)

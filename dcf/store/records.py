@@ -1,6 +1,7 @@
 """The journal's lines. docs/run-format.md describes them."""
 
 from dcf.episode.messages import Reply, Response
+from dcf.episode.relayed import CHAT
 from dcf.files.spec import Frozen
 from dcf.models.base import Tokens
 
@@ -9,13 +10,17 @@ class CallRecord(Tokens):
     """A reply, with its request by reference."""
 
     attempt: int | None
-    """None for the result of a user's code or agent, which is no model call."""
+    """None for what is no model call: a count of tokens, or the result of a user's code."""
     place: str
     model: str
     role: str = ""
     seed: int
     request: str
+    api: str = CHAT
+    """The API in which the request is written."""
     sent: str | None = None
+    left_out: tuple[str, ...] = ()
+    """What the route could not carry of an agent's request."""
     reply: Reply
     served_model: str | None = None
     usd: float | None = None

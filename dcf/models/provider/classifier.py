@@ -72,9 +72,15 @@ class Classifier:
 
     def answer(self, parsed: Parsed, trip: RoundTrip, request: Request) -> Reply | Fault:
         outcome = outcomes.of_ending(parsed.endings)
+        if request.relayed and {"pause_turn", "compaction"} & set(parsed.endings):
+            outcome = "reply"  # The agent goes on from there.
         said = ", ".join(dict.fromkeys(parsed.endings))[:80] or "none given"
         if parsed.error and outcome in (None, "fault", "reply"):
             return self._error_in_a_200(parsed.error)
+        if request.relayed and request.relayed.purpose != "reply":
+            body = trip.translated or trip.response or {}
+            if body.get("data") or "input_tokens" in body:
+                return Reply()
         if outcome == "cut_off" and _filled_the_context(parsed, request):
             outcome, said = "context", f"{said}, short of max_tokens"
         reply = Reply(

@@ -1,11 +1,14 @@
-"""An OpenAI-compatible server, reached without litellm but with the body that it would send."""
+"""A server that speaks the request's own API, reached without litellm."""
 
+from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 import aiohttp
 from yarl import URL
 
 from dcf.episode.messages import Json
+from dcf.episode.relayed import CHAT, Relayed
 from dcf.files.digest import compact_json
 from dcf.models.base import Fault
 from dcf.models.provider.access import Access
@@ -13,6 +16,7 @@ from dcf.models.provider.network import Network
 from dcf.models.provider.transport import RoundTrip, json_object
 
 _OPENAI = "https://api.openai.com/v1"
+_ANTHROPIC = "https://api.anthropic.com"
 _ORDER = (
     "messages", "temperature", "top_p", "max_tokens", "presence_penalty", "frequency_penalty",
     "response_format", "seed", "tools", "tool_choice", "reasoning_effort",
@@ -21,20 +25,24 @@ _ORDER = (
 
 class DirectTransport:
     def __init__(self, model: str, access: Access, network: Network) -> None:
-        self._model = model.removeprefix(f"{access.provider}/")
+        self._model = model.removeprefix(f"{access.provider}/").removeprefix("responses/")
         self._is_vllm = access.provider == "hosted_vllm"
         target = access.arguments()
-        base = URL(target["api_base"] or _OPENAI)
-        path = base.path.rstrip("/").removesuffix("/chat/completions")
-        self._url = base.with_path(f"{path}/chat/completions", keep_query=True)
-        self._headers = {
-            "Content-Type": "application/json",
-            "Authorization": f"Bearer {target['api_key']}",
-            **target.get("extra_headers", {}),
-        }
+        if access.provider == "anthropic":
+            base = URL(target["api_base"] or _ANTHROPIC)
+            root = base.path.rstrip("/").removesuffix("/messages").removesuffix("/v1") + "/v1"
+            key = {"x-api-key": target["api_key"], "anthropic-version": "2023-06-01"}
+        else:
+            base = URL(target["api_base"] or _OPENAI)
+            root = base.path.rstrip("/").removesuffix(f"/{CHAT}")
+            key = {"Authorization": f"Bearer {target['api_key']}"}
+        self._url = cache(lambda api: base.with_path(f"{root}/{api}", keep_query=True))
+        self._headers = {"Content-Type": "application/json", **key}
+        self._headers |= target.get("extra_headers", {})
         self._network = network
 
     async def translate(self, arguments: Json) -> Json:
+        """The body that litellm would send."""
         fields = {name: arguments[name] for name in _ORDER if name in arguments} | arguments
         extra = fields.pop("extra_body", {})
         fields["messages"] = [
@@ -46,16 +54,16 @@ class DirectTransport:
         return {"model": self._model, **fields, **extra}
 
     async def send(self, arguments: Json, trip: RoundTrip) -> None:
-        await self._post(await self.translate(arguments), trip)
+        await self._post(CHAT, await self.translate(arguments), {}, trip)
 
-    async def relay(self, body: Json, trip: RoundTrip) -> None:
-        await self._post(body | {"model": self._model}, trip)
+    async def relay(self, relayed: Relayed, trip: RoundTrip) -> None:
+        await self._post(relayed.api, relayed.body | {"model": self._model}, relayed.headers, trip)
 
-    async def _post(self, body: Json, trip: RoundTrip) -> None:
+    async def _post(self, api: str, body: Json, more: Mapping[str, str], trip: RoundTrip) -> None:
         trip.request = body
         try:
             status, data, headers = await self._network.request(
-                "POST", self._url, self._headers, compact_json(body).encode()
+                "POST", self._url(api), {**self._headers, **more}, compact_json(body).encode()
             )
         except Fault as fault:
             trip.undelivered = fault

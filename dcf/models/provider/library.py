@@ -11,6 +11,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from dcf.episode.messages import Json
+from dcf.episode.relayed import Relayed
 from dcf.errors import InputError
 from dcf.files.digest import compact_json
 from dcf.models.base import Fault
@@ -29,7 +30,8 @@ _CHAT_FIELDS = {
     "messages", "tools", "tool_choice", "parallel_tool_calls", "functions", "function_call",
     "response_format", "n", "seed", "stop", "temperature", "top_p", "max_tokens",
     "max_completion_tokens", "presence_penalty", "frequency_penalty", "logit_bias", "logprobs",
-    "top_logprobs", "reasoning_effort", "verbosity", "service_tier", "user", "num_ctx",
+    "top_logprobs", "reasoning_effort", "verbosity", "service_tier", "num_ctx", "top_k",
+    "prediction", "modalities", "audio", "web_search_options",
 }  # fmt: skip
 _trip: ContextVar[RoundTrip | None] = ContextVar("trip", default=None)
 _rehearsing: ContextVar[bool] = ContextVar("rehearsing", default=False)
@@ -121,21 +123,32 @@ class LibraryTransport:
             _rehearsing.reset(token)
         raise RuntimeError("litellm made a request without showing it to its callbacks")
 
-    async def send(self, arguments: Json, trip: RoundTrip) -> None:
+    async def send(self, arguments: Json, trip: RoundTrip, function: str = "acompletion") -> None:
         try:
-            response = await self._call(arguments, trip)
+            response = await self._call(arguments, trip, function)
         except Exception as error:
             _note_failure(error, trip)
             return
         trip.translated = response.model_dump(exclude_none=True, warnings=False)
+        for choice in trip.translated.get("choices", ()):
+            choice["message"].setdefault("content", None)
 
-    async def relay(self, body: Json, trip: RoundTrip) -> None:
-        # Any other field would be taken for one of litellm's own, such as an address.
-        known = {key: value for key, value in body.items() if key in _CHAT_FIELDS}
-        extra = {key: body[key] for key in body.keys() - known.keys() - {"model"}}
-        await self.send(known | ({"extra_body": extra} if extra else {}), trip)
+    async def relay(self, relayed: Relayed, trip: RoundTrip) -> None:
+        body = relayed.body
+        if relayed.purpose == "embedding":
+            given = {name: body[name] for name in ("input", "dimensions") if body.get(name)}
+            await self.send(given, trip, "aembedding")
+        else:
+            await self.send(self.arguments_of(body), trip)
 
-    async def _call(self, arguments: Json, trip: RoundTrip) -> Any:
+    def arguments_of(self, body: Json) -> Json:
+        """Any other field would be taken for one of litellm's own, such as an address."""
+        names = _CHAT_FIELDS | ({"thinking"} if "claude" in self._target["model"] else set())
+        known = {key: value for key, value in body.items() if key in names}
+        extra = {key: body[key] for key in body.keys() - names - {"model"}}
+        return known | ({"extra_body": extra} if extra else {})
+
+    async def _call(self, arguments: Json, trip: RoundTrip, function: str = "acompletion") -> Any:
         litellm = library()
         from dcf.models.provider.handover import network_in_use
 
@@ -144,12 +157,16 @@ class LibraryTransport:
         uncached = {"no-cache": True, "no-store": True}
         token, network_token = _trip.set(trip), network_in_use.set(self._network)
         try:
-            return await litellm.acompletion(
+            return await getattr(litellm, function)(
                 num_retries=0, max_retries=0, cache=uncached, **self._target, **copied
             )
         finally:
             _trip.reset(token)
             network_in_use.reset(network_token)
+
+
+def takes_openai_fields(provider: str) -> bool:
+    return provider in ("openai", "azure", "openrouter", *library().openai_compatible_providers)
 
 
 def listed_cost(model: str, usage: Json, tier: str | None) -> float | None:

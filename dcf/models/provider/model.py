@@ -6,14 +6,16 @@ from dataclasses import replace
 from urllib.parse import urlsplit
 
 from dcf.episode.messages import Json, Reply, Request, Response
+from dcf.episode.relayed import CHAT, Relayed
 from dcf.files.digest import compact_json
 from dcf.models.base import Completion, Fault, Price, Route, Tokens, Unbounded
 from dcf.models.provider.access import Access
+from dcf.models.provider.adapting import Adapter
 from dcf.models.provider.classifier import Classifier, one_line
 from dcf.models.provider.direct import DirectTransport
 from dcf.models.provider.library import LibraryTransport
 from dcf.models.provider.network import Network
-from dcf.models.provider.parsing import Parsed, at, parse_response
+from dcf.models.provider.parsing import Parsed, at, chat_usage, parse_response
 from dcf.models.provider.prices import listing
 from dcf.models.provider.settings_check import NEVER_TRUNCATE, Fit, fit_route, response_format
 from dcf.models.provider.tariff import Tariff
@@ -26,8 +28,11 @@ class ProviderModel:
         self._name = name
         self._access = access
         self._network = Network(access)
-        self._transport = _transport(name, access, self._network, timeout)
-        self._relay = _relay(name, access, self._network) or self._transport
+        target = {"model": name, "timeout": timeout, **access.arguments()}
+        self._library = LibraryTransport(target, self._network)
+        self._direct = DirectTransport(name, access, self._network)
+        self._transport: Transport = self._direct if access.is_direct else self._library
+        self._adapter = Adapter(name, access, self._library)
         self._classifier = Classifier(access)
         self._timeout = timeout
         self._listing = listing(name, access.provider)
@@ -56,16 +61,25 @@ class ProviderModel:
             bends=tuple(dict.fromkeys(bends)),
         )
 
+    async def adapted(self, relayed: Relayed) -> Relayed:
+        return await self._adapter.adapted(relayed)
+
     def most_usd(self, request: Request) -> float | Unbounded:
-        limit = request.relayed.length_limit if request.relayed else request.sampling.max_tokens
-        return self._tariff.most_usd(_fields(request), len(compact_json(request.as_json())), limit)
+        size, limit = len(compact_json(request.as_json())), request.sampling.max_tokens
+        if not (relayed := request.relayed):
+            return self._tariff.most_usd(_fields(request), size, limit, None)
+        own_limit = relayed.length_limit if relayed.purpose == "reply" else 0
+        return self._tariff.most_usd(relayed.body, size, own_limit, relayed.chat)
 
     async def complete(self, request: Request, seed: int) -> Completion:
-        trip = RoundTrip()
+        trip, relayed = RoundTrip(), request.relayed
+        if relayed and relayed.purpose == "count" and relayed.is_translated:
+            return Completion(Reply())  # There is nobody to ask, so the endpoint estimates.
         try:
             async with asyncio.timeout(self._timeout):
-                if request.relayed:
-                    await self._relay.relay(self._relayed_body(request), trip)
+                if relayed:
+                    way = self._direct if self._adapter.goes_direct(relayed) else self._library
+                    await way.relay(replace(relayed, body=self._with_limits(request)), trip)
                 else:
                     await self._transport.send(self._arguments(request, seed), trip)
         except TimeoutError:
@@ -78,8 +92,8 @@ class ProviderModel:
         else:
             verdict = self._no_answer(trip)
         finish = isinstance(verdict, Reply) and verdict.finish
-        receipt = self._receipt(parsed, trip, _fields(request), finish)
-        if request.relayed and (passed := _passed_on(verdict, receipt, trip)):
+        receipt = self._receipt(parsed, trip, request, finish)
+        if relayed and (passed := _passed_on(verdict, receipt, trip, relayed)):
             return passed
         if isinstance(verdict, Reply):
             return replace(receipt, reply=verdict)
@@ -109,12 +123,17 @@ class ProviderModel:
             arguments["tools"] = list(request.functions)
         return arguments
 
-    def _relayed_body(self, request: Request) -> Json:
+    def _with_limits(self, request: Request) -> Json:
         assert request.relayed
         body, provider = dict(request.relayed.body), self._access.provider
+        if request.relayed.api != CHAT:
+            return body
         if provider == "ollama_chat":
             return body | NEVER_TRUNCATE | {"num_ctx": request.sampling.context}
-        is_our_limit = body.get("max_tokens") and not request.relayed.stored.get("max_tokens")
+        is_the_agents = (
+            request.relayed.stored.get("max_tokens") and not request.relayed.is_translated
+        )
+        is_our_limit = body.get("max_tokens") and not is_the_agents
         if is_our_limit and provider == "openai" and self._listing.get("supports_reasoning"):
             body["max_completion_tokens"] = body.pop("max_tokens")
         return body
@@ -133,16 +152,22 @@ class ProviderModel:
         reason = f"the connection dropped, or the answer was no completion: {detail}"
         return Fault(reason, maybe_billed=True, unreachable=True)
 
-    def _receipt(self, parsed: Parsed, trip: RoundTrip, fields: Json, finish: object) -> Completion:
-        raw = trip.response or {}
+    def _receipt(
+        self, parsed: Parsed, trip: RoundTrip, request: Request, finish: object
+    ) -> Completion:
+        raw, fields, relayed = trip.response or {}, _fields(request), request.relayed
         read, written = parsed.tokens.input_tokens or None, parsed.tokens.output_tokens
-        if written == 0 and (finish == "cut_off" or not read):
+        if relayed and relayed.purpose == "embedding":
+            written = 0
+        elif written == 0 and (finish == "cut_off" or not read):
             # No reply is cut off before its first token. litellm makes one up from OpenAI's 400.
             read = written = None
         elif written == 0 and not parsed.is_blank:
             written = None
         tokens = parsed.tokens.model_copy(update={"input_tokens": read, "output_tokens": written})
         chat = raw | trip.translated
+        if relayed and relayed.api != CHAT:
+            chat["usage"] = chat_usage(raw)
         fee = self._tariff.fee(fields, chat.get("usage"))
         usd = self._billed(raw.get("usage"))
         if usd is None and fee is not None:
@@ -169,36 +194,28 @@ def _fields(request: Request) -> Json:
     return request.relayed.body if request.relayed else request.sampling.extra or {}
 
 
-def _transport(name: str, access: Access, network: Network, timeout: float) -> Transport:
-    if access.is_direct:
-        return DirectTransport(name, access, network)
-    return LibraryTransport({"model": name, "timeout": timeout, **access.arguments()}, network)
-
-
-def _relay(name: str, access: Access, network: Network) -> Transport | None:
-    """A server that speaks the agent's own format gets its request untouched, not by litellm."""
-    if (
-        access.provider not in ("openai", "hosted_vllm")
-        or listing(name, "openai").get("mode") == "responses"
-    ):
-        return None
-    has_address = access.api_base or access.provider == "openai"
-    return DirectTransport(name, access, network) if has_address else None
-
-
-def _passed_on(verdict: Reply | Fault, receipt: Completion, trip: RoundTrip) -> Completion | None:
+def _passed_on(
+    verdict: Reply | Fault, receipt: Completion, trip: RoundTrip, relayed: Relayed
+) -> Completion | None:
     """An agent gets the provider's own answer, even a refusal, unless that is a fault or a stop."""
-    if isinstance(verdict, Fault) and not verdict.is_the_requests:
+    # A gateway that cannot count tokens says 404, which is no sign of a wrong model.
+    cannot_count = relayed.purpose == "count" and trip.refusal and trip.refusal[0] == 404
+    if isinstance(verdict, Fault) and not (verdict.is_the_requests or cannot_count):
         return None
     if trip.refusal:
         status, text, _ = trip.refusal
-        response = json_object(text) or {"error": {"message": text[:2000]}}
+        body = json_object(text) or {"error": {"message": text[:2000]}}
     else:
         raw = trip.response or {}
-        status, response = 200, raw if "choices" in raw else trip.translated or raw
+        body = raw if "choices" in raw else trip.translated or raw
+        status = 400 if relayed.is_translated and body.get("error") else 200
     if isinstance(verdict, Fault) and not verdict.maybe_billed:
         nothing = Tokens.model_validate(dict.fromkeys(Tokens.model_fields, 0))
         receipt = replace(receipt, tokens=nothing, usd=0.0, fee_usd=0)
     reply = verdict if isinstance(verdict, Reply) else receipt.reply
-    passed = Response(status=status, body=response)
-    return replace(receipt, reply=reply.model_copy(update={"response": passed}))
+    changes: Json = {
+        "response": Response(status=status, body=body, is_translated=relayed.is_translated)
+    }
+    if isinstance(verdict, Fault) and status == 200:
+        changes["finish"] = "cut_off"  # The context was full.
+    return replace(receipt, reply=reply.model_copy(update=changes))

@@ -43,6 +43,8 @@ def parse_response(raw: Json, translated: Json) -> Parsed:
         parsed.thinking = _text(at(raw, "message", "thinking"))
     elif isinstance(raw.get("output"), list):
         _read_output_items(raw["output"], parsed)
+    elif raw.get("type") == "message" and not translated:
+        _read_content_blocks(objects(raw.get("content")), parsed)
     if not parsed.thinking and (leading := _LEADING_THOUGHT.match(parsed.text)):
         # litellm does this on some routes. Doing it on all keeps their conversations alike.
         parsed.thinking, parsed.text = leading[2], parsed.text[leading.end() :]
@@ -131,6 +133,16 @@ def _read_output_items(items: Any, parsed: Parsed) -> None:
     parsed.calls = tuple(calls)
 
 
+def _read_content_blocks(blocks: list[Json], parsed: Parsed) -> None:
+    parsed.text = _text(blocks)
+    parsed.thinking = "".join(_text(block.get("thinking")) for block in blocks)
+    parsed.calls = tuple(
+        _call({"id": block.get("id"), "function": block | {"arguments": block.get("input")}}, n)
+        for n, block in enumerate(blocks)
+        if block.get("type") == "tool_use"
+    )
+
+
 def _endings(raw: Json) -> Iterator[Any]:
     choice = first(raw.get("choices") or raw.get("candidates"))
     yield from map(choice.get, ("finish_reason", "native_finish_reason", "finishReason"))
@@ -168,6 +180,11 @@ _REASONING = (
 
 def _usage(raw: Json) -> Tokens:
     counts = at(raw, "usage", "billed_units") or raw.get("usage") or raw.get("usageMetadata") or raw
+    for step in objects(at(counts, "iterations")):
+        # Anthropic bills a compaction, but leaves it out of the totals.
+        if step.get("type") == "compaction":
+            added = {k: n + (counts.get(k) or 0) for k, n in step.items() if type(n) is int}
+            counts = counts | added
 
     def known(names: str) -> list[int]:
         given = [at(counts, *name.split(".")) for name in names.split()]
@@ -195,6 +212,16 @@ def _usage(raw: Json) -> Tokens:
                 reasoning_tokens=part(_REASONING, written),
             )
     return Tokens()
+
+
+def chat_usage(raw: Json) -> Json:
+    """The usage in a Messages or Responses body, with what bears on the price in chat's terms."""
+    usage = first([raw.get("usage")])
+    searches = sum(item.get("type") == "web_search_call" for item in objects(raw.get("output")))
+    details: Json = {"web_search_requests": searches}
+    if at(usage, "cache_creation", "ephemeral_1h_input_tokens"):
+        details["cache_creation_token_details"] = usage["cache_creation"]
+    return usage | {"prompt_tokens_details": details}
 
 
 def filter_category(value: Any) -> str | None:

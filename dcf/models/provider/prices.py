@@ -27,7 +27,7 @@ def _entry(name: str) -> Json:
 
 def listing(model: str, provider: str) -> Json:
     """Only an exact entry counts: litellm prices a model that merely looks familiar at zero."""
-    bare = re.sub(r"^(converse|invoke)/", "", model.removeprefix(f"{provider}/"))
+    bare = re.sub(r"^(converse|invoke|responses)/", "", model.removeprefix(f"{provider}/"))
     entries = map(_entry, (model, f"{provider}/{bare}", bare))
     # Bedrock's and Vertex's models are listed by family, as in vertex_ai-anthropic_models.
     family = re.compile(rf"{re.escape(provider)}(_converse|-.*)?")
@@ -35,6 +35,7 @@ def listing(model: str, provider: str) -> Json:
 
 
 def listed_price(entry: Json) -> Price | None:
+    entry = {"output_cost_per_token": 0} | entry if entry.get("mode") == "embedding" else entry
     if not entry.get("input_cost_per_token") or "output_cost_per_token" not in entry:
         return None
     keys = {

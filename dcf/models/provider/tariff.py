@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from dcf.episode.messages import Json
+from dcf.episode.relayed import Translation
 from dcf.files.digest import compact_json
 from dcf.models.base import Price, Tokens, Unbounded
 from dcf.models.provider.library import listed_cost
@@ -16,11 +17,16 @@ _TOKENS_ADDED_BY_PROVIDERS = 1000
 _SHORTEST_LONG_PROMPT = 30_000
 _USUAL_TIERS = {"auto", "default", "standard", "standard_only", "on_demand", "unspecified"}
 _DEARER_TIERS = ("priority", "ultrafast")
+_TOKENS_FOR_A_BUILT_IN_TOOL = 5000
+_TOKENS_FOR_AN_IMAGE = 50_000
+"""The most that any listed model counts, which is gpt-4o-mini for a large one."""
 _SEARCH_FIELDS = ("web_search_options", "search_parameters", "enable_search", "plugins")
 _SEARCHES_ONCE = re.compile(r"\bsonar\b(?!.*(deep-research|chat))|-search-(preview|api)|:online$")
 _SEARCHES_FREELY = re.compile(r"-search$|deep-research|/compound")
-_LINK = re.compile(r'"(https?|gs|s3)://|"file_id"')
-_OWN_TOOLS = {"function", "custom", "functionDeclarations", "function_declarations"}
+_OWN_TOOLS = {"function", "custom", "namespace", "functionDeclarations", "function_declarations"}
+_RUN_BY_THE_AGENT = re.compile(
+    r"(bash|text_editor|memory)_\d+|computer.*|local_shell|apply_patch|tool_search"
+)
 
 
 class Tariff:
@@ -34,11 +40,16 @@ class Tariff:
         # An account's own default tier shows only in its replies.
         self._tiers_served: set[str] = set()
 
-    def most_usd(self, fields: Json, prompt_bytes: int, limit: int | None) -> float | Unbounded:
+    def most_usd(
+        self, fields: Json, prompt_bytes: int, limit: int | None, chat: Translation | None
+    ) -> float | Unbounded:
+        """`chat` is an agent's request in that format."""
         if (price := self.price) is None:
             return Unbounded("the model has no price. Give one with --price")
         if (fee := self.fee(fields, {})) is None:
             return Unbounded("the provider's searches or tools have fees with no known limit")
+        if _compacts(fields) and (price.input or price.output):
+            return Unbounded("the provider may compact the conversation, which has no known limit")
         if not self._is_given:
             tiers = self._tiers_served | set(filter(None, [_tier(fields)]))
             if unlisted := sorted(tier for tier in tiers if not self._lists(tier)):
@@ -46,23 +57,27 @@ class Tariff:
                     f"the service tier '{unlisted[0]}' has no listed price. Give it with --price"
                 )
             price = self._highest(fields, tiers)
-        limit = limit or self._entry.get("max_output_tokens")
-        if not limit and price.output:
+        limit = self._entry.get("max_output_tokens") if limit is None else limit
+        if limit is None and price.output:
             return Unbounded(
                 "the agent's request sets no max_tokens and the model has no listed limit. Set it "
                 "in the agent, or start a run with `agent: {max_tokens: N}`"
             )
-        # No tokenizer makes more than one token of a byte, but an attachment may be a mere link.
-        read = prompt_bytes + _TOKENS_ADDED_BY_PROVIDERS
-        if any(_LINK.search(compact_json(part)) for part in _attachments(fields)):
-            read = max(read, self._entry.get("max_input_tokens") or 0)
+        read = self._most_read(fields, prompt_bytes, chat)
+        if read is None and price.input:
+            return Unbounded(
+                "the agent's request holds a file or refers to stored turns, and the model has "
+                "no listed context length"
+            )
         # The rejected part of a prediction is billed as output.
         predicted = len(compact_json(fields["prediction"])) if "prediction" in fields else 0
         choices = max(
             1, *(n if type(n := fields.get(key)) is int else 1 for key in ("n", "best_of"))
         )
         rate = max(price.input, price.cached or 0, price.cache_write or 0)
-        return fee + (read * rate + choices * ((limit or 0) + predicted) * price.output) / 1e6
+        return (
+            fee + ((read or 0) * rate + choices * ((limit or 0) + predicted) * price.output) / 1e6
+        )
 
     def fee(self, fields: Json, usage: Any) -> float | None:
         """What is charged beside the tokens, or None if that is unknown."""
@@ -70,8 +85,9 @@ class Tariff:
             return 0.0
         if flat := self._entry.get("input_cost_per_request"):
             return float(flat)
-        tools = [str(t.get("type") or next(iter(t), "")) for t in objects(fields.get("tools"))]
-        hosted = set(tools) - _OWN_TOOLS
+        if fields.get("fallbacks"):  # Another model may answer, at its own price.
+            return None
+        hosted = {kind for kind in _built_in_tools(fields) if not _RUN_BY_THE_AGENT.fullmatch(kind)}
         searches = at(usage, "server_tool_use", "web_search_requests")
         searches = searches or at(usage, "prompt_tokens_details", "web_search_requests")
         is_asked = any(fields.get(name) not in (None, False, []) for name in _SEARCH_FIELDS)
@@ -83,7 +99,8 @@ class Tariff:
         size = at(fields, "web_search_options", "search_context_size") or usual
         each = at(self._entry, "search_context_cost_per_query", f"search_context_size_{size}")
         count = 1 if once else searches
-        if each is None or type(count) is not int or any("search" not in t.lower() for t in hosted):
+        are_searches = all("search" in kind.lower() and kind != "file_search" for kind in hosted)
+        if each is None or type(count) is not int or not are_searches:
             return None
         return float(each * count)
 
@@ -104,6 +121,17 @@ class Tariff:
             return self.price.of_tokens(tokens)
         listed = listed_cost(self._model, _for_litellm(usage, tokens), tier)
         return listed if listed or tier else self.price.of_tokens(tokens)
+
+    def _most_read(self, fields: Json, prompt_bytes: int, chat: Translation | None) -> int | None:
+        """No tokenizer makes more than one token of a byte, but not all of a prompt is text."""
+        read = prompt_bytes + _TOKENS_ADDED_BY_PROVIDERS
+        read += _TOKENS_FOR_A_BUILT_IN_TOOL * len(_built_in_tools(fields))
+        attached = list(_attachments(chat.body)) if chat else []
+        context: int | None = self._entry.get("max_input_tokens")
+        if (chat and chat.is_partial) or {"file", "video_url", "audio_url"} & set(attached):
+            return context and max(read, context)
+        with_images = read + _TOKENS_FOR_AN_IMAGE * attached.count("image_url")
+        return max(read, min(with_images, context or with_images))
 
     def _lists(self, tier: str) -> bool:
         return f"input_cost_per_token_{tier}" in self._entry
@@ -141,9 +169,24 @@ def _tier(*sources: Any) -> str | None:
     return None if tier in _USUAL_TIERS else tier
 
 
-def _attachments(fields: Json) -> Iterator[Json]:
-    for message in objects(fields.get("messages")):
-        yield from (part for part in objects(message.get("content")) if part.get("type") != "text")
+def _attachments(chat: Json) -> Iterator[str]:
+    for message in chat["messages"]:
+        yield from (str(part.get("type")) for part in objects(message.get("content")))
+
+
+def _built_in_tools(fields: Json) -> set[str]:
+    kinds = set()
+    for tool in objects(fields.get("tools")):
+        is_local = at(tool, "environment", "type") == "local"
+        if "input_schema" not in tool:
+            kinds.add("local_shell" if is_local else str(tool.get("type") or next(iter(tool), "")))
+    return kinds - _OWN_TOOLS
+
+
+def _compacts(fields: Json) -> bool:
+    managed = fields.get("context_management")
+    kinds = (str(edit.get("type")) for edit in objects(at(managed, "edits") or managed))
+    return bool(fields.get("compaction")) or any(kind.startswith("compact") for kind in kinds)
 
 
 def _has_other_rates(usage: Json) -> bool:

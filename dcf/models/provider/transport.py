@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 from dcf.episode.messages import Json
+from dcf.episode.relayed import Relayed
 from dcf.models.base import Fault
 
 
@@ -35,8 +36,8 @@ class Transport(Protocol):
     async def send(self, arguments: Json, trip: RoundTrip) -> None:
         """Make exactly one request, and note in `trip` what came of it."""
 
-    async def relay(self, body: Json, trip: RoundTrip) -> None:
-        """The same for an agent's request, changed no more than the route requires."""
+    async def relay(self, relayed: Relayed, trip: RoundTrip) -> None:
+        """The same for an agent's request."""
 
 
 def json_object(text: object) -> Json | None:

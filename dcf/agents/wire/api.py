@@ -1,0 +1,102 @@
+"""What dcf needs to know of an API in order to serve it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from dcf.episode.messages import Json, ToolCall
+from dcf.episode.relayed import Purpose, Relayed, Translation
+from dcf.files.digest import compact_json
+from dcf.store.records import CallRecord
+
+_LONGEST_REPLY = 10**7
+
+
+class Api(ABC):
+    """The defaults are OpenAI's conventions."""
+
+    path: str
+    """Under /v1. The journal names the API by it."""
+    purpose: Purpose = "reply"
+    limit_fields: Sequence[str] = ()
+    """The fields that limit a reply's length."""
+    headers: Sequence[str] = ()
+    """The headers that can change a reply, and so go on with the request."""
+    heartbeat = ": waiting\n\n"
+    """What a stream may hold before its first event."""
+
+    @abstractmethod
+    def problems(self, body: Json) -> Iterator[str]:
+        """Why the request cannot be read."""
+
+    @abstractmethod
+    def as_chat(self, body: Json) -> Translation:
+        """Other providers get this form. Transcripts, tool rates and `watch` read it too."""
+
+    @abstractmethod
+    def compose(self, body: Json, record: CallRecord) -> Json:
+        """The response to a request whose model answered in another format."""
+
+    def calls_in(self, response: Json) -> Iterator[ToolCall]:
+        """The calls in a response of this API, under the names that `as_chat` gives the tools."""
+        yield from ()
+
+    def events(self, body: Json, response: Json) -> Iterator[str]:
+        """A finished response as a stream."""
+        yield event(response)
+
+    def error(self, status: int, details: Json) -> Json:
+        """`details` has a `message`, and whatever else a provider put beside it."""
+        kind = "invalid_request_error"
+        code = "invalid_api_key" if status == 401 else kind
+        return {"error": {"type": kind, "code": code, "param": None} | details}
+
+    def error_events(self, error: Json) -> Iterator[str]:
+        """The same error, once the stream has begun."""
+        yield event(error)
+
+    def limit_problems(self, body: Json) -> Iterator[str]:
+        for name in self.limit_fields:
+            yield from count_problems(body, name, _LONGEST_REPLY)
+
+    def relayed(
+        self, body: Json, headers: Mapping[str, str], stored: Json, default_limit: int | None
+    ) -> Relayed:
+        limit = max(filter(None, map(body.get, self.limit_fields)), default=None)
+        if self.limit_fields and default_limit and not limit:
+            body, limit = body | {self.limit_fields[0]: default_limit}, default_limit
+        return Relayed(self.path, self.purpose, body, headers, stored, limit, self.as_chat(body))
+
+    def response(self, body: Json, record: CallRecord) -> Json:
+        given = record.reply.response
+        return given.body if given and not given.is_translated else self.compose(body, record)
+
+    def calls(self, record: CallRecord) -> tuple[ToolCall, ...]:
+        given = record.reply.response
+        is_own = given and not given.is_translated
+        return tuple(self.calls_in(given.body)) if given and is_own else record.reply.tool_calls
+
+
+def event(data: Json) -> str:
+    return f"data: {compact_json(data)}\n\n"
+
+
+def named_event(kind: str, /, **fields: Any) -> str:
+    return f"event: {kind}\n{event({'type': kind, **fields})}"
+
+
+def are_objects(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(each, dict) for each in value)
+
+
+def message_problems(body: Json) -> Iterator[str]:
+    messages: Any = body.get("messages")
+    if not (messages and are_objects(messages)) or any(
+        not isinstance(message.get("role"), str) for message in messages
+    ):
+        yield "`messages` must be a list of objects, each with a `role`."
+
+
+def count_problems(body: Json, name: str, most: int) -> Iterator[str]:
+    if (value := body.get(name)) is not None and not (type(value) is int and 1 <= value <= most):
+        yield f"`{name}` must be a whole number from 1 to {most:,}."
