@@ -20,10 +20,10 @@ from dcf.errors import RunStopped
 from dcf.models.provider.outcomes import of_error
 from dcf.notices import tell
 from dcf.protocol.agent_files import code_files
+from dcf.run.failure_streaks import IN_A_ROW, FinishedRun, Standing
 from dcf.run.gate import Halt
 from dcf.run.live import Live
 from dcf.run.plan import Plan
-from dcf.run.standing import IN_A_ROW, Outcome, Standing
 from dcf.run.stored import Deferred
 from dcf.secrets import HIDDEN, scrubbed_error
 
@@ -101,12 +101,12 @@ class Agents:
                 tell(f"{label} runs without {names}. List any that it needs under its `env`.")
         return self._standings[label, run.model]
 
-    async def _undisturbed(self, call: Call, run: AgentRun) -> Outcome:
+    async def _undisturbed(self, call: Call, run: AgentRun) -> FinishedRun:
         """An agent that gave up during a delay is run again, with its replies but not the delay."""
         async with self._room:
-            for _ in range(_RERUNS):
+            for tries in range(_RERUNS):
                 self._halt.check()
-                reply, was_held_back = await self._in_its_folder(call, run)
+                reply, was_held_back = await self._in_its_folder(call, run, tries > 0)
                 if not was_held_back:
                     return self._outcome(reply)
         raise RunStopped(
@@ -114,19 +114,21 @@ class Agents:
             "Try later, or raise its client's time-out."
         )
 
-    def _outcome(self, reply: Reply) -> Outcome:
+    def _outcome(self, reply: Reply) -> FinishedRun:
         assert reply.agent
         last = self._source.known[reply.agent.calls[-1]] if reply.agent.calls else None
-        if last is None or not last.was_refused:
-            return Outcome(reply, None, False)
-        status, body = last.reply.carried["status"], json.dumps(last.reply.carried["response"])
-        return Outcome(reply, f"HTTP {status}: {body[:300]}", of_error(status, body) == "context")
+        if last is None or not last.refusal:
+            return FinishedRun(reply, None, False)
+        status, body = last.refusal.status, json.dumps(last.refusal.body)
+        return FinishedRun(
+            reply, f"HTTP {status}: {body[:300]}", of_error(status, body) == "context"
+        )
 
-    async def _in_its_folder(self, call: Call, run: AgentRun) -> tuple[Reply, bool]:
+    async def _in_its_folder(self, call: Call, run: AgentRun, is_rerun: bool) -> tuple[Reply, bool]:
         if not (self.workspaces and run.item_id and run.request.cue):
-            return await self._once(call, run, None)
+            return await self._once(call, run, None, is_rerun)
         async with self.workspaces.fresh(call.place, run.item_id, run.request.cue.change) as own:
-            return await self._once(call, run, own)
+            return await self._once(call, run, own, is_rerun)
 
     def _launch(self, run: AgentRun, token: str, workspace: Workspace | None) -> Launch:
         settings, text = run.settings, standard_input(run.request.messages)
@@ -139,10 +141,18 @@ class Agents:
         return replace(launch, words=located(words, folder))
 
     async def _once(
-        self, call: Call, run: AgentRun, workspace: Workspace | None
+        self, call: Call, run: AgentRun, workspace: Workspace | None, is_rerun: bool
     ) -> tuple[Reply, bool]:
         source, settings = self._source, run.settings
-        relay = Relay(call, run, source.known, self._former_places, source.record, source.cleaned)
+        relay = Relay(
+            call,
+            run,
+            source.earlier.calls,
+            self._former_places,
+            source.record,
+            source.cleaned,
+            is_rerun,
+        )
         try:
             with self._endpoint.admitting(relay) as token:
                 launch = self._launch(run, token, workspace)
@@ -171,6 +181,7 @@ class Agents:
             change=change,
             stderr=scrubbed_error(errors).strip(),
             unserved=tuple(dict.fromkeys(map(scrubbed_error, relay.unserved))),
+            declined=tuple(dict.fromkeys(map(scrubbed_error, relay.declined))),
         )
         return Reply(text=said, agent=report), relay.was_held_back(bool(failure))
 

@@ -6,8 +6,9 @@ No user's code runs. Where it may make calls, they are played as if it had.
 from collections.abc import Iterator
 from typing import get_args
 
+from dcf.agents.wire.chat import Chat
 from dcf.episode.calls import AGENT, AgentRun, Call, Source, Work
-from dcf.episode.messages import PLACEHOLDER, Json, Reply, Request
+from dcf.episode.messages import PLACEHOLDER, Reply, Request, Trace
 from dcf.episode.records import Slot
 from dcf.episode.task import Length
 from dcf.run.driver import Driver
@@ -30,7 +31,7 @@ class _Rehearsed(Source):
     async def answer(self, call: Call) -> Reply:
         self.calls.append(call)
         if isinstance(request := call.content, Work):
-            return Reply(text=f"(text from {call.model})", carried=self._trace(request))
+            return Reply(text=f"(text from {call.model})", trace=self._trace(request))
         if isinstance(request, AgentRun):
             self.calls += self._relayed(call, request)
             request = request.request
@@ -55,12 +56,12 @@ class _Rehearsed(Source):
         settings, body = run.settings, run.as_json()
         models = list(dict.fromkeys([run.model, *settings.models.values()]))
         longest = [max(models, key=self._price)] * settings.calls
-        request = run.relayed(body, body)
+        request = run.relayed(Chat().relayed(body, {}, body, settings.max_tokens))
         chosen = {"shortest": models[:1], "typical": models, "longest": longest}[self._length]
         for number, model in enumerate(chosen):
             yield Call(f"{call.place}:{AGENT}.{number}", 0, model, AGENT, request)
 
-    def _trace(self, work: Work) -> Json:
+    def _trace(self, work: Work) -> Trace:
         actor = self._condition.model or self._manifest.model
         models = {
             "shortest": [],
@@ -72,7 +73,7 @@ class _Rehearsed(Source):
             {"do": verb, "on": 0, "given": {"role": str(work.extension), "model": model, **given}}
             for model in models
         ]
-        return {"steps": steps, "result": 1 + len(steps) * work.decides}
+        return Trace(steps=tuple(steps), result=1 + len(steps) * work.decides)
 
     def _price(self, model: str) -> float:
         route = self._manifest.routes.get(model) if self._manifest.sittings else None

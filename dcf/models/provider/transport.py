@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 from dcf.episode.messages import Json
+from dcf.episode.relayed import Relayed
 from dcf.models.base import Fault
 
 
 @dataclass
-class Exchange:
+class RoundTrip:
     request: Json | None = None
     """The body that went over the wire."""
     response: Json | None = None
@@ -32,11 +33,11 @@ class Transport(Protocol):
     async def translate(self, arguments: Json) -> Json | None:
         """The body that would be sent, or None if the route refuses a setting. Nothing is sent."""
 
-    async def send(self, arguments: Json, exchange: Exchange) -> None:
-        """Make exactly one request, and note in `exchange` what came of it."""
+    async def send(self, arguments: Json, trip: RoundTrip) -> None:
+        """Make exactly one request, and note in `trip` what came of it."""
 
-    async def relay(self, body: Json, exchange: Exchange) -> None:
-        """The same for an agent's request, changed no more than the route requires."""
+    async def relay(self, relayed: Relayed, trip: RoundTrip) -> None:
+        """The same for an agent's request."""
 
 
 def json_object(text: object) -> Json | None:
