@@ -35,6 +35,7 @@ class RunOptions(TypedDict, total=False):
     """The flags of `dcf run-study`, by the same names. `overrides` is --set."""
 
     out: Location
+    reuse: Location | Sequence[Location]
     blocks: int
     seed: int
     overrides: Mapping[str, Any]
@@ -111,6 +112,7 @@ class _Job:
             connection,
             allow_deviations=options.get("allow_deviations", False),
             notes=self._texts("note"),
+            reuse=self._paths("reuse"),
         )
         folder = Path(options.get("out") or plan.default_folder)
         if callable(self.model) and not options.get("out"):
@@ -125,6 +127,10 @@ class _Job:
 
     def _pick(self, *names: str) -> dict[str, Any]:
         return {name: self.options[name] for name in names if name in self.options}
+
+    def _paths(self, name: str) -> list[Path]:
+        given = self.options.get(name) or ()
+        return list(map(Path, [given] if isinstance(given, str | PathLike) else given))
 
     def _texts(self, name: str) -> tuple[str, ...]:
         return _several(self.options.get(name))

@@ -170,7 +170,9 @@ class Relay:
             copy = self._copies[key]
             place = former[copy - 1] if copy <= len(former) else f"{key}-{copy - len(former)}"
             earlier = self._earlier.get(place)
-            if not (earlier and earlier.refusal and (earlier.usd == 0 or not earlier.attempt)):
+            if not (
+                earlier and earlier.refusal and (earlier.usd == 0 or not earlier.is_model_call)
+            ):
                 return place
 
     async def _timed(self, call: Call, key: str) -> tuple[CallRecord, float]:

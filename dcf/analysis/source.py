@@ -12,9 +12,8 @@ from dcf.analysis.results import Study
 from dcf.analysis.study import analyze_run
 from dcf.errors import InputError
 from dcf.notices import tell
-from dcf.run.sweep_folder import runs_in
 from dcf.run.verify import open_run
-from dcf.store.folder import MANIFEST
+from dcf.store.folder import MANIFEST, runs_in
 
 
 def is_run(path: Path) -> bool:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, kw_only=True)
 class Launcher:
     dry_run: o.DryRun = False
+    reuse: o.Reused = None
     note: o.Notes = None
     output_format: o.Formatted = o.Format.table
     blocks: o.Blocks = None
@@ -75,6 +76,7 @@ class Launcher:
                 allow_deviations=self.allow_deviations,
                 notes=self.note or (),
                 peers=peers,
+                reuse=self.reuse or (),
             )
         )
         self.caps.check(plan.manifest)

@@ -88,6 +88,10 @@ Patience = Annotated[float, option("Seconds to keep retrying a fault: 300 by def
 DryRun = Annotated[
     bool, option("Show the prompts and the likely cost; make no call.", None, "--dry-run")
 ]
+Reused = Annotated[
+    list[Path] | None,
+    option("Take replies from this run or sweep, and pay only for what is new.", metavar="RUN"),
+]
 Notes = Annotated[
     list[str] | None, option("A remark to store, such as a model's revision.", None, "--note")
 ]

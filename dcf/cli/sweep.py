@@ -39,8 +39,9 @@ def sweep(
     from dcf.analysis.comparison import compare_runs
     from dcf.cli.comparison_output import emit_comparison, emit_sweep_price
     from dcf.run.sweep import folders_of
-    from dcf.run.sweep_folder import Account, check_resumable, held_for_sweep, runs_in
+    from dcf.run.sweep_folder import Account, check_resumable, held_for_sweep
     from dcf.run.verify import open_run
+    from dcf.store.folder import runs_in
 
     models = list(dict.fromkeys(model or ["sim/noisy"]))
     launcher = launcher.for_models(models)

@@ -124,6 +124,18 @@ class Task(ABC):
     def units(self) -> int:
         return len(self.cases)
 
+    def questions(self) -> object:
+        """As JSON, what a block asks. It differs if a unit is added, dropped or replaced."""
+        return sorted(self.cases)
+
+    def targets(self) -> object:
+        """As JSON, the right answers."""
+        return None
+
+    def scoring_rules(self) -> object:
+        """As JSON, the settings that turn an answer into a score."""
+        return None
+
     def rehearsal_case(self, length: Length) -> Case:
         return self.cases[0]
 

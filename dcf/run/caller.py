@@ -1,5 +1,6 @@
 """Getting one call answered: within the caps, retried on faults, journalled before it is used."""
 
+import asyncio
 import random
 import time
 from dataclasses import dataclass, replace
@@ -15,6 +16,7 @@ from dcf.run.caps import Caps, Ledger
 from dcf.run.gate import Gate, Halt
 from dcf.run.invalid_replies import InvalidReplyAlarm
 from dcf.run.plan import Plan
+from dcf.run.reuse import Reuse
 from dcf.secrets import false_secrets, scrubbed_json
 from dcf.store.blobs import pack
 from dcf.store.journal import JournalWriter
@@ -40,13 +42,20 @@ def _gave_up(tries: int, seconds: float) -> str:
 
 class Caller:
     def __init__(
-        self, plan: Plan, caps: Caps, journal: JournalWriter, ledger: Ledger, halt: Halt
+        self,
+        plan: Plan,
+        caps: Caps,
+        journal: JournalWriter,
+        ledger: Ledger,
+        halt: Halt,
+        reuse: Reuse,
     ) -> None:
         self._plan = plan
         self._patience = caps.patience
         self._journal = journal
         self._halt = halt
         self.ledger = ledger
+        self.reuse = reuse
         self.gate = Gate(caps.calls_at_once(plan.manifest), caps.requests_per_minute, halt)
         self.faults = 0
         self.last_fault = ""
@@ -61,7 +70,8 @@ class Caller:
             if isinstance(call.content, Work):
                 return await self._run_code(call, call.content)
             assert isinstance(call.content, Request)
-            record = await self._with_retries(call, call.content)
+            model = await self._plan.routes.model_for(call.model, call.content)
+            record = await self._reused(call) or await self._with_retries(call, call.content, model)
         except DcfError as error:
             # At once, since the episode may first wait for calls made side by side with this one.
             self._halt.request(error if isinstance(error, RunStopped) else RunStopped(str(error)))
@@ -77,8 +87,14 @@ class Caller:
         clean: T = scrubbed_json(value, self._spared)
         return clean
 
-    async def _with_retries(self, call: Call, request: Request) -> CallRecord:
-        model = await self._plan.routes.model_for(call.model, request)
+    async def _reused(self, call: Call) -> CallRecord | None:
+        if not (copy := self.reuse.copy(call, len(self._plan.manifest.sittings), self.cleaned)):
+            return None
+        self._journal.call(*copy)
+        await asyncio.sleep(0)  # Or a run that pays for nothing would never hear Ctrl-C.
+        return copy[0]
+
+    async def _with_retries(self, call: Call, request: Request, model: Model) -> CallRecord:
         if request.relayed:
             request = replace(request, relayed=await model.adapted(request.relayed))
         is_free = request.relayed and request.relayed.purpose == "count"

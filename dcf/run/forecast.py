@@ -1,8 +1,10 @@
 """What a run would take, worked out from rehearsals."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import get_args
 
+from dcf.episode.calls import Call
 from dcf.episode.messages import PLACEHOLDER, Request
 from dcf.episode.task import Length
 from dcf.files.digest import compact_json
@@ -26,13 +28,28 @@ def forecasts(manifest: Manifest) -> dict[Length, Forecast]:
     return {length: _forecast(manifest, length) for length in get_args(Length)}
 
 
+def total_of(parts: Sequence[Forecast]) -> Forecast:
+    costs = [part.usd for part in parts if part.usd is not None]
+    return Forecast(
+        sum(part.calls for part in parts),
+        sum(part.input_tokens for part in parts),
+        sum(part.output_tokens for part in parts),
+        sum(costs) if len(costs) == len(parts) else None,
+    )
+
+
 def _forecast(manifest: Manifest, length: Length) -> Forecast:
+    conditions = manifest.protocol.conditions
+    calls = (call for name in conditions for call in rehearse(manifest, name, length))
+    return forecast_of(calls, manifest, length, manifest.protocol.blocks * manifest.units)
+
+
+def forecast_of(
+    made: Iterable[Call], manifest: Manifest, length: Length, units: int = 1
+) -> Forecast:
     # Keyed by place, so that a call that a fork shares counts once.
     calls = {
-        call.place: (call.model, call.content)
-        for condition in manifest.protocol.conditions
-        for call in rehearse(manifest, condition, length)
-        if isinstance(call.content, Request)
+        call.place: (call.model, call.content) for call in made if isinstance(call.content, Request)
     }
     routes = manifest.routes if manifest.sittings else {}
     read = written = 0.0
@@ -51,7 +68,6 @@ def _forecast(manifest: Manifest, length: Length) -> Forecast:
         read, written = read + prompt, written + reply
         price = routes[model].price if model in routes else None
         usd = usd + price.of(prompt, reply) if price and usd is not None else None
-    units = manifest.protocol.blocks * manifest.units
     return Forecast(
         len(calls) * units, round(read * units), round(written * units), usd and usd * units
     )

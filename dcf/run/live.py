@@ -52,5 +52,8 @@ class Live(Stored):
             answered.set()
         return record
 
+    def has(self, call: Call) -> bool:
+        return super().has(call) or bool(self._caller.reuse.find(call))
+
     def cleaned(self, value: T) -> T:
         return self._caller.cleaned(value)

@@ -54,6 +54,8 @@ class Plan:
     objections: Sequence[str] = ()
     """What stops the run, unless it began under older reading rules."""
     sites: Sites | None = None
+    reuse: Sequence[Path] = ()
+    """Runs, or folders of runs, whose replies it may take."""
 
     def check_may_run_in(self, folder: Path) -> None:
         if self.objections:
@@ -85,6 +87,7 @@ async def make_plan(
     allow_deviations: bool = False,
     notes: Sequence[str] = (),
     peers: Sequence[str] = (),
+    reuse: Sequence[Path] = (),
 ) -> Plan:
     """`peers` are the command's models, where it runs several studies with one set of flags."""
     remember_environment()
@@ -129,6 +132,7 @@ async def make_plan(
         format_1_digests(model) if code else (),
         loaded.objections,
         loaded.sites,
+        reuse,
     )
 
 

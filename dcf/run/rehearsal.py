@@ -16,10 +16,10 @@ from dcf.run.event_loop import run_apart
 from dcf.store.manifest import Manifest
 
 
-class _Rehearsed(Source):
-    def __init__(self, manifest: Manifest, slot: Slot, length: Length) -> None:
+class Rehearsed(Source):
+    def __init__(self, manifest: Manifest, driver: Driver, slot: Slot, length: Length) -> None:
         self.calls: list[Call] = []
-        self.driver = Driver(manifest)
+        self.driver = driver
         self._manifest = manifest
         self._length = length
         self._condition = manifest.protocol.conditions[slot.condition]
@@ -82,7 +82,7 @@ class _Rehearsed(Source):
 
 def rehearse(manifest: Manifest, condition: str, length: Length) -> list[Call]:
     slot = Slot(1, manifest.task().rehearsal_case(length), condition)
-    source = _Rehearsed(manifest, slot, length)
+    source = Rehearsed(manifest, Driver(manifest), slot, length)
     run_apart(source.driver.play(slot, source))
     return source.calls
 

@@ -1,11 +1,13 @@
 """Whether a command may go on with a stored run, and what that changes in its manifest."""
 
+import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 
 from dcf.episode.templates import TemplateFailed
 from dcf.errors import InputError
 from dcf.protocol.deviations import Change, Deviation, changes_between, differences, shown
+from dcf.run.old_run import obstacle
 from dcf.run.plan import Plan
 from dcf.run.verify import replay_whole
 from dcf.store.folder import Run
@@ -94,6 +96,7 @@ def resumed_manifest(run: Run, plan: Plan) -> Manifest:
                     f"{run.folder} holds a different run:",
                     *lines,
                     "Resume it with its own settings, or start a new run with another --out.",
+                    *_offer_of_reuse(run, asked),
                     *(["To go on with mended code, pass --allow-deviations."] if mendable else []),
                 ]
             )
@@ -101,6 +104,7 @@ def resumed_manifest(run: Run, plan: Plan) -> Manifest:
     deviations += [d for d in asked.deviations if d.kind == "route" and d not in deviations]
     changes = {
         "materials": materials,
+        "seen_runs": stored.seen_runs,
         "reading_rules": stored.reading_rules,
         "scorer_revision": stored.scorer_revision + bool(rescored),
         "deviations": tuple(deviations),
@@ -112,6 +116,12 @@ def resumed_manifest(run: Run, plan: Plan) -> Manifest:
         ),
     }
     return asked.model_copy(update=changes).sealed()
+
+
+def _offer_of_reuse(run: Run, asked: Manifest) -> list[str]:
+    flag = f"--reuse {shlex.quote(str(run.folder))}"
+    offer = f"Add {flag} to the new run, and it pays only for the calls that differ."
+    return [] if obstacle(run.manifest, asked) else [offer]
 
 
 def _scorer_code(manifest: Manifest) -> dict[str, str]:

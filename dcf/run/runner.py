@@ -19,6 +19,7 @@ from dcf.run.gate import Halt
 from dcf.run.live import Live
 from dcf.run.plan import Plan
 from dcf.run.resumption import resumed_manifest
+from dcf.run.reuse import Reuse
 from dcf.run.routes import Routes
 from dcf.run.schedule import schedule
 from dcf.run.stored import Deferred
@@ -65,6 +66,7 @@ async def execute(
     """
     caps.check(plan.manifest)
     plan.check_may_run_in(folder)
+    reuse = Reuse(plan.reuse, folder, plan.manifest, plan.routes)
     with held(folder):
         run = Run(folder, plan.manifest, Journal(), ())
         if (folder / MANIFEST).exists():
@@ -77,7 +79,8 @@ async def execute(
                 )
             return False
         ledger = Ledger(run.journal, caps, elsewhere or Spent())
-        manifest = plan.manifest.with_sitting(
+        reuse.announce(plan.manifest)
+        manifest = reuse.recorded_in(plan.manifest).with_sitting(
             first_attempt=ledger.attempts + 1, code_paths=plan.code_paths(folder)
         )
         if manifest.scorer_revision != run.manifest.scorer_revision:
@@ -93,7 +96,7 @@ async def execute(
             closing(JournalWriter(folder / JOURNAL, run.journal.blobs)) as journal,
             closing(Appender(folder / TRAJECTORIES)) as trajectories,
         ):
-            caller = Caller(plan, caps, journal, ledger, halt)
+            caller = Caller(plan, caps, journal, ledger, halt, reuse)
             runner = _Runner(plan.manifest, run, caller, trajectories, halt)
             if watcher:
                 watcher(runner.progress)

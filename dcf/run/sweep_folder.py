@@ -10,11 +10,8 @@ from dcf.errors import InputError
 from dcf.run.caps import Caps, Spent
 from dcf.run.plan import Plan
 from dcf.run.resumption import resumed_manifest
-from dcf.store.folder import MANIFEST, read_run
-
-
-def runs_in(folder: Path) -> list[Path]:
-    return sorted(manifest.parent for manifest in folder.glob(f"*/{MANIFEST}"))
+from dcf.run.reuse import Reuse
+from dcf.store.folder import MANIFEST, read_run, runs_in
 
 
 def check_resumable(out: Path, plans: Mapping[Path, Plan]) -> None:
@@ -22,6 +19,7 @@ def check_resumable(out: Path, plans: Mapping[Path, Plan]) -> None:
         raise InputError(f"{out} is a run or a file. Give the sweep its own folder as --out.")
     for folder, plan in plans.items():
         plan.check_may_run_in(folder)
+        Reuse(plan.reuse, folder, plan.manifest, plan.routes)  # It refuses a damaged run.
         if (folder / MANIFEST).exists():
             resumed_manifest(read_run(folder), plan)
 

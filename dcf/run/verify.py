@@ -129,6 +129,8 @@ def _check_order(run: Run, scheduled: dict[str, None]) -> None:
             raise Damaged(f"Call {place}: the journal has no matching attempt.")
     if any(deviation.kind == "repair" for deviation in run.manifest.deviations):
         return  # A lost line leaves no trace of when its episode began.
+    reused = {place for place, call in run.journal.calls.items() if call.reused}
+    scheduled = dict.fromkeys(place for place in scheduled if place not in reused)
     begun = dict.fromkeys(p for number, p in attempts.items() if number >= since and p in scheduled)
     for place, expected in zip(begun, scheduled, strict=False):
         if place != expected:

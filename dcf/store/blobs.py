@@ -78,6 +78,16 @@ def _stored_text(value: str) -> tuple[str, str]:
     return _id_of(text), text
 
 
+def has_every_part(blobs: Mapping[str, Any]) -> bool:
+    def is_whole(value: Any) -> bool:
+        if isinstance(value, str):
+            return not value.startswith(_MARK) or value in blobs
+        parts = value.values() if isinstance(value, dict) else value
+        return not isinstance(value, _CONTAINERS) or all(map(is_whole, parts))
+
+    return all(isinstance(value, str) or is_whole(value) for value in blobs.values())
+
+
 def unpack(value: Any, blobs: Mapping[str, Any]) -> Any:
     """The value with its references filled in. A missing one raises KeyError."""
     if isinstance(value, str):

@@ -31,6 +31,10 @@ class Run:
     """Trajectories whose last calls the journal has lost, as after a power cut."""
 
 
+def runs_in(folder: Path) -> list[Path]:
+    return sorted(manifest.parent for manifest in folder.glob(f"*/{MANIFEST}"))
+
+
 def check_is_run(folder: Path) -> None:
     if not (folder / MANIFEST).is_file():
         if not folder.exists():

@@ -14,6 +14,7 @@ from dcf.models.base import Route
 from dcf.protocol.deviations import Deviation
 from dcf.protocol.kinds import Materials, kinds
 from dcf.protocol.schema import Protocol
+from dcf.store.seen import SeenRun
 
 RUN_FORMAT = 1
 
@@ -57,6 +58,7 @@ class Manifest(Frozen):
     notes: tuple[str, ...] = ()
     sittings: tuple[Sitting, ...] = ()
     variation: Variation | None = None
+    seen_runs: tuple[SeenRun, ...] = ()
 
     @model_validator(mode="before")
     @classmethod
@@ -101,6 +103,7 @@ class Manifest(Frozen):
     def sealed(self) -> "Manifest":
         """The manifest with both hashes worked out."""
         of_protocol = self.protocol.hash
+        seen = [each.model_dump(mode="json", exclude_defaults=True) for each in self.seen_runs]
         of_run = digest(
             {
                 "protocol": of_protocol,
@@ -110,5 +113,6 @@ class Manifest(Frozen):
                 "deviations": [deviation.text for deviation in self.deviations],
             }
             | ({} if self.reading_rules == 1 else {"reading_rules": self.reading_rules})
+            | ({"seen_runs": seen} if seen else {})
         )
         return self.model_copy(update={"protocol_hash": of_protocol, "run_hash": of_run})

@@ -6,11 +6,21 @@ from dcf.files.spec import Frozen
 from dcf.models.base import Tokens
 
 
+class Origin(Frozen):
+    """Where a reused reply came from."""
+
+    paid_by: str
+    """The id of the run that made the call."""
+    sitting: int
+    """The sitting of this run that took it, from 1. Its server and price hold for the reply."""
+
+
 class CallRecord(Tokens):
     """A reply, with its request by reference."""
 
     attempt: int | None
-    """None for what is no model call: a count of tokens, or the result of a user's code."""
+    """None unless this run paid for it. A count of tokens and a user's code have none either."""
+    reused: Origin | None = None
     place: str
     model: str
     role: str = ""
@@ -28,6 +38,11 @@ class CallRecord(Tokens):
     """The part of `usd` that is for searches or the request itself, and not for tokens."""
     seconds: float
     time: float
+
+    @property
+    def is_model_call(self) -> bool:
+        """It counts in a condition's spend, whichever run paid for it."""
+        return bool(self.attempt or self.reused)
 
     @property
     def refusal(self) -> Response | None:

@@ -16,7 +16,7 @@ from dcf.episode.workspace import CheckResult, FileState, FolderChange, Folders
 from dcf.errors import InputError
 from dcf.protocol.schema import Protocol
 from dcf.scorers import scorer_of
-from dcf.scorers.base import Item, Scoring
+from dcf.scorers.base import Item, ScorerSettings, Scoring
 from dcf.scorers.check import CheckScorer
 from dcf.store.manifest import Manifest
 from dcf.tasks.items.field_text import FieldText
@@ -142,6 +142,19 @@ class ItemTask(Task):
             *([f"These ran out of time: {', '.join(late)}."] if late else []),
             f"The output for '{name}' ends: {first.output[-300:] or '(nothing)'}",
         ]
+
+    def questions(self) -> object:
+        prompts = {item.id: self._view(item).prompt for item in self.items}
+        return sorted(prompts.items()), self.settings.workspaces_sha256
+
+    def targets(self) -> object:
+        return [self._by_id[name].target for name in sorted(self._by_id)]
+
+    def scoring_rules(self) -> object:
+        settings = self.settings.model_dump(
+            mode="json", include=set(ScorerSettings.model_fields), exclude_defaults=True
+        )
+        return settings, [self._protocol.templates[name] for name in self._scorer.wording]
 
     def rehearsal_case(self, length: Length) -> Case:
         sizes = {case: len(str(item.fields)) for case, item in self._by_case.items()}

@@ -91,6 +91,10 @@ class MachineTask(Task):
             if condition.reviews:
                 script.say("review_failed")
 
+    def questions(self) -> object:
+        parts = {"mechanisms", "configurations"}
+        return self.environment(1).model_dump(mode="json", include=parts, exclude_defaults=True)
+
     def rehearsed(self, request: Request, length: Length, variant: int) -> Reply:
         assert request.cue
         view, tools = request.cue.view, request.cue.tools

@@ -1,0 +1,157 @@
+"""A run that is given to --reuse, and which of its replies a call may take. It is only read."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from dcf.agents.matching import former_places
+from dcf.episode.calls import AGENT, Call
+from dcf.episode.messages import Request
+from dcf.models.base import Price, Route
+from dcf.models.connection import is_provider_model
+from dcf.protocol.schema import Protocol
+from dcf.run.design import run_id, seen_in
+from dcf.run.verify import open_run
+from dcf.store.blobs import has_every_part, pack
+from dcf.store.folder import JOURNAL
+from dcf.store.journal import Journal
+from dcf.store.lines import Damaged, repair_advice
+from dcf.store.manifest import Manifest
+from dcf.store.records import CallRecord, Origin
+
+
+class OldRun:
+    def __init__(self, folder: Path, new: Protocol) -> None:
+        run = open_run(folder)
+        if run.orphans or not has_every_part(run.journal.blobs):
+            raise Damaged(f"{folder / JOURNAL} has lost some lines. {repair_advice(folder)}")
+        self.manifest, self.journal, self.seen = run.manifest, run.journal, seen_in(run)
+        self._id = run_id(run.manifest)
+        self._first_attempts = [sitting.first_attempt for sitting in run.manifest.sittings]
+        self._calls = dict(_by_todays_place(run.journal))
+        self._limits = _length_limits(run.manifest.protocol), _length_limits(new)
+        self._heard = {
+            place
+            for call in run.journal.calls.values()
+            if call.reply.agent
+            for place in call.reply.agent.calls
+        }
+
+    def reply_to(self, call: Call, route: Route) -> CallRecord | None:
+        """The record of the same request, at the same place, under the same seed."""
+        record, request = self._calls.get(call.place), call.content
+        if not (record and isinstance(request, Request)):
+            return None
+        # A seed follows from its place, so it changed with the way of writing places.
+        has_same_seed = record.seed == call.seed or record.place != call.place
+        if not (has_same_seed and record.model == call.model and self.may_serve(record, route)):
+            return None
+        if self._context(record) not in (None, request.sampling.context):
+            return None
+        # The place of an agent's call holds the digest of its request.
+        is_same = call.role == AGENT or record.request == pack(request.as_json(), {})
+        return record if is_same else None
+
+    def may_serve(self, record: CallRecord, route: Route) -> bool:
+        """Whether it is a provider's reply, such as `route` would give."""
+        if not (record.is_model_call and is_same_source(record.model, self._route(record), route)):
+            return False
+        # A refusal that ended no agent's run may have had a cause that is mended by now.
+        if record.refusal and record.place not in self._heard:
+            return False
+        player, (was, now) = _player(record.place), self._limits
+        return record.role != AGENT or was.get(player, was[""]) == now.get(player, now[""])
+
+    def copy(self, record: CallRecord, call: Call, route: Route, sitting: int) -> CallRecord:
+        """The record as the new run holds it, but for the parts that it refers to."""
+        paid_by = record.reused.paid_by if record.reused else self._id
+        old_route = self._route(record)
+        changes = {
+            "attempt": None,
+            "reused": Origin(paid_by=paid_by, sitting=sitting),
+            "place": call.place,
+            "seed": call.seed,
+            "role": call.role,
+            "usd": _at_todays_price(record, old_route and old_route.price, route.price),
+        }
+        return record.model_copy(update=changes)
+
+    def _route(self, record: CallRecord) -> Route | None:
+        """A run may have been resumed on another server, or at another price."""
+        began = max(1, bisect_right(self._first_attempts, record.attempt or 0))
+        number = record.reused.sitting if record.reused else began
+        return self.manifest.sittings[number - 1].routes.get(record.model)
+
+    def _context(self, record: CallRecord) -> Any:
+        """Ollama's context length can cut a reply short, and is no part of a stored request."""
+        blobs = self.journal.blobs
+        options = blobs[record.sent].get("options") if record.sent else None
+        options = blobs.get(options) if isinstance(options, str) else options
+        return options.get("num_ctx") if isinstance(options, dict) else None
+
+
+def is_same_source(model: str, was: Route | None, now: Route) -> bool:
+    is_provider = is_provider_model(model) and was and not (was.stand_in or now.stand_in)
+    return bool(is_provider and was and was.server == now.server)
+
+
+def obstacle(old: Manifest, new: Manifest) -> str | None:
+    """Why the old run can give the new one nothing, if their manifests show that."""
+    if (seed := old.protocol.seed) != new.protocol.seed:
+        return f"its seed is {seed}, and this run's is {new.protocol.seed}"
+    routes = [(name, route) for each in old.sittings for name, route in each.routes.items()]
+    routes = [(n, route) for n, route in routes if is_provider_model(n) and not route.stand_in]
+    shared = [(name, route) for name, route in routes if name in new.routes]
+    if not routes:
+        return "only providers' replies are reused, and it holds none"
+    if not shared:
+        return f"it was played on {', '.join(dict(routes))}"
+    if any(is_same_source(name, route, new.routes[name]) for name, route in shared):
+        return None
+    name, route = shared[0]
+    if stand_in := new.routes[name].stand_in:
+        return f"in this run {stand_in} plays the part of {name}"
+    was, now = (each.server or "the provider's own server" for each in (route, new.routes[name]))
+    return f"it reached {name} at {was}, and this run uses {now}"
+
+
+def _by_todays_place(journal: Journal) -> Iterator[tuple[str, CallRecord]]:
+    """An older release placed some of an agent's calls otherwise. They are the first copies."""
+    former = former_places(journal)
+    moved = {p: f"{stem}-{n}" for stem, own in former.items() for n, p in enumerate(own, 1)}
+    for place, record in journal.calls.items():
+        stem, _, copy = place.rpartition("-")
+        if place not in moved and stem in former:
+            yield f"{stem}-{int(copy) + len(former[stem])}", record
+        else:
+            yield moved.get(place, place), record
+
+
+def _player(place: str) -> str:
+    """The condition or the fork that a place names."""
+    return place.split("/")[-2]
+
+
+def _length_limits(protocol: Protocol) -> dict[str, set[int | None]]:
+    """`agent.max_tokens` is sent, and is no part of a stored request. Under "" stand all."""
+    groups = {name: [name] for name in protocol.conditions} | {"": list(protocol.conditions)}
+    groups |= {f"fork:{n}": group for n, group in enumerate(protocol.fork_groups(), 1)}
+    agents = {name: each.agent for name, each in protocol.conditions.items() if each.agent}
+    return {
+        player: {agents[name].max_tokens for name in names if name in agents}
+        for player, names in groups.items()
+    }
+
+
+def _at_todays_price(record: CallRecord, was: Price | None, now: Price | None) -> float | None:
+    """Or a contrast in dollars would measure the change of price. A provider's own bill is kept."""
+
+    def cost(price: Price | None) -> float | None:
+        for_tokens = price and price.of_tokens(record)
+        return None if for_tokens is None or record.fee_usd is None else for_tokens + record.fee_usd
+
+    then = cost(was)
+    is_by_price = record.usd is None or (then is not None and math.isclose(record.usd, then))
+    return cost(now) if now and now != was and is_by_price else record.usd
