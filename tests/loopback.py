@@ -134,7 +134,11 @@ def _responses(say):
     if say.signed:
         thought = {"type": "reasoning", "id": "rs", "summary": [], "encrypted_content": SIGNATURE}
         output.insert(0, thought)
-    usage = {"input_tokens": say.usage[0], "output_tokens": say.usage[1], "total_tokens": sum(say.usage)}
+    usage = {
+        "input_tokens": say.usage[0],
+        "output_tokens": say.usage[1],
+        "total_tokens": sum(say.usage),
+    }
     usage["input_tokens_details"] = {"cached_tokens": 0, "cache_write_tokens": 0}
     usage["output_tokens_details"] = {"reasoning_tokens": 0}
     body = {"id": "r", "object": "response", "created_at": 1, "status": "completed"}

@@ -1,7 +1,11 @@
-"""An agent that makes the same kind of call many times, and prints the median in milliseconds."""
+"""An agent that makes the same kind of call many times, and prints the median in milliseconds.
+
+Usage: agent.py API [stream]
+"""
 
 import json
 import os
+import sys
 import time
 from http.client import HTTPConnection
 from statistics import median
@@ -13,12 +17,21 @@ headers = {
     "Authorization": f"Bearer {os.environ['OPENAI_API_KEY']}",
     "Content-Type": "application/json",
 }
+api, streams = sys.argv[1], "stream" in sys.argv
 times = []
 for number in range(500):
-    turns = [("system", "Follow the rules. " * 150), ("user", f"Question {number}. " * 20)]
-    body = {"model": "any", "messages": [{"role": role, "content": text} for role, text in turns]}
+    rules, question = "Follow the rules. " * 150, f"Question {number}. " * 20
+    turns = [{"role": "user", "content": question}]
+    body = {
+        "chat/completions": {"messages": [{"role": "system", "content": rules}, *turns]},
+        "responses": {"instructions": rules, "input": turns},
+        "messages": {"system": rules, "messages": turns, "max_tokens": 1000},
+        "embeddings": {"input": question, "encoding_format": "base64"},
+    }[api]
+    body |= {"model": "embedder" if api == "embeddings" else "any", "stream": streams}
     started = time.perf_counter()
-    connection.request("POST", f"{url.path}/chat/completions", json.dumps(body).encode(), headers)
-    assert json.load(connection.getresponse())["choices"]
+    connection.request("POST", f"{url.path}/{api}", json.dumps(body).encode(), headers)
+    response = connection.getresponse()
+    assert response.read() and response.status == 200
     times.append(time.perf_counter() - started)
 print(f"{1000 * median(times):.2f}")

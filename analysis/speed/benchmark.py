@@ -25,6 +25,19 @@ HERE = Path(__file__).resolve().parent
 DCF = Path(sys.executable).with_name("dcf")
 EPISODES_A_BLOCK = 36
 PLAYERS = ["direct", "litellm", "bare", "inspect"]
+AGENTS_CALLS = [
+    ("chat/completions", LISTED_MODEL),
+    ("responses", "openai/responses/gpt-5.4-nano"),
+    ("responses stream", "openai/responses/gpt-5.4-nano"),
+    ("responses stream", LISTED_MODEL),
+    ("messages", "anthropic/claude-haiku-4-5"),
+    ("messages stream", "anthropic/claude-haiku-4-5"),
+    ("messages stream", LISTED_MODEL),
+    ("embeddings", LISTED_MODEL),
+    # These two go through litellm.
+    ("chat/completions", "anthropic/claude-haiku-4-5"),
+    ("responses", "anthropic/claude-haiku-4-5"),
+]
 
 
 @contextmanager
@@ -69,9 +82,9 @@ def one_round(url: str, episodes: int, players: list[str]) -> dict[str, float]:
     return figures
 
 
-def endpoint_overhead(url: str) -> dict[str, float]:
+def endpoint_overhead(url: str, call: str, model: str) -> dict[str, float]:
     """An agent's median call in milliseconds, straight to the server and through dcf."""
-    agent = [sys.executable, str(HERE / "agent.py")]
+    agent = [sys.executable, str(HERE / "agent.py"), *call.split()]
     straight = subprocess.check_output(
         agent, env={"OPENAI_BASE_URL": url, "OPENAI_API_KEY": "none"}
     )
@@ -79,10 +92,11 @@ def endpoint_overhead(url: str) -> dict[str, float]:
         folder = Path(name)
         (folder / "item.jsonl").write_text('{"answer": 0}')
         task = {"items": "item.jsonl", "prompt": "Go.", "target": "answer", "scorer": "number"}
-        conditions = {"timed": {"agent": {"command": agent, "calls": 1000}}}
+        models = {"embedder": "openai/text-embedding-3-small"} if call == "embeddings" else {}
+        conditions = {"timed": {"agent": {"command": agent, "calls": 1000, "models": models}}}
         study = {"format": 1, "name": "timed", "task": task, "conditions": conditions}
         (folder / "study.yaml").write_text(json.dumps(study))
-        flags = ["--model", LISTED_MODEL, "--api-base", url, "--allow-code", "--out", "run"]
+        flags = ["--model", model, "--api-base", url, "--allow-code", "--out", "run"]
         timed(folder, DCF, "run-study", "study.yaml", *flags)
         through = json.loads((folder / "run/trajectories.jsonl").read_text())["answer"]
     return {"straight, ms": float(straight), "through dcf, ms": float(through)}
@@ -96,7 +110,8 @@ def main() -> None:
     parser.add_argument("--players", nargs="*", choices=PLAYERS, default=PLAYERS)
     options = parser.parse_args()
     with serving(0) as url:
-        print("An agent's median call", endpoint_overhead(url), flush=True)
+        for call, model in AGENTS_CALLS:
+            print(f"{call} on {model}:", endpoint_overhead(url, call, model), flush=True)
     for latency in options.latency:
         for episodes in options.episodes:
             rounds = defaultdict(list)

@@ -1,8 +1,10 @@
 """A loopback OpenAI server whose model tests once and then acts. Usage: server.py LATENCY"""
 
 import asyncio
+import base64
 import itertools
 import json
+import os
 import socket
 import sys
 
@@ -37,6 +39,23 @@ async def complete(request: web.Request) -> web.Response:
     )
 
 
+async def other_api(request: web.Request) -> web.Response:
+    await request.json()
+    text = f"Reply {next(numbers)}. " + "The test is worth what it costs. " * 8
+    usage = {"input_tokens": 700, "output_tokens": 100}
+    said = {"type": "message", "role": "assistant", "id": "reply"}
+    vector = base64.b64encode(os.urandom(4 * 1536)).decode()
+    body = {
+        "responses": {
+            "status": "completed",
+            "output": [said | {"content": [{"type": "output_text", "text": text}]}],
+        },
+        "messages": said | {"content": [{"type": "text", "text": text}], "stop_reason": "end_turn"},
+        "embeddings": {"data": [{"index": 0, "embedding": vector}], "usage": {"prompt_tokens": 60}},
+    }[request.match_info["api"]]
+    return web.json_response({"model": "scripted", "usage": usage} | body)
+
+
 async def served(request: web.Request) -> web.Response:
     """How many replies were given since this was last asked."""
     global numbers
@@ -47,6 +66,7 @@ async def served(request: web.Request) -> web.Response:
 if __name__ == "__main__":
     application = web.Application()
     application.add_routes([web.post("/chat/completions", complete), web.get("/served", served)])
+    application.add_routes([web.post(path, other_api) for path in ("/{api}", "/v1/{api}")])
     listener = socket.create_server(("127.0.0.1", 0))
     print(listener.getsockname()[1], flush=True)
     web.run_app(application, sock=listener, print=None, access_log=None)

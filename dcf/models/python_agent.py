@@ -35,7 +35,7 @@ class PythonAgent:
             f"sampling.{name} is not passed to a Python agent"
             for sample in samples
             for name, value in sample.sampling
-            if value != Sampling.model_fields[name].default
+            if value != Sampling.model_fields[name].default and not sample.relayed
         }
         if any(sample.limited for sample in samples):
             bends.add("reply_limits are not enforced on a Python agent")
