@@ -1,22 +1,58 @@
 """Which of an agent's requests count as the same one."""
 
+import re
 from collections import defaultdict
+from collections.abc import Collection, Sequence
+from typing import Any
 
+from dcf.agents.wire import APIS
 from dcf.episode.calls import AGENT
 from dcf.episode.messages import Json
 from dcf.episode.relayed import CHAT
 from dcf.files.digest import digest
 from dcf.store.journal import Journal
+from dcf.store.records import CallRecord
 
 _CANNOT_CHANGE_A_REPLY = {
     "user", "metadata", "safety_identifier", "store", "stream", "stream_options",
     "prompt_cache_key", "prompt_cache_retention", "request_id", "session_id", "trace",
     "client_metadata",
 }  # fmt: skip
+_VALUE = re.compile(r"[\w.:/-]*\w")
+_LONG_WORD = re.compile(r"\w{6,}")
 
 
 def essence(body: Json) -> Json:
     return {name: value for name, value in body.items() if name not in _CANNOT_CHANGE_A_REPLY}
+
+
+def masked(body: Json, patterns: Sequence[str]) -> tuple[Json, tuple[str, ...]]:
+    """The request without what the patterns match, and the values that they did match."""
+    found: list[str] = []
+
+    def mask(match: re.Match[str]) -> str:
+        found.extend([*_VALUE.findall(match[0]), *_LONG_WORD.findall(match[0])])
+        return "\0" * bool(match[0])
+
+    def walk(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: walk(each) for name, each in value.items()}
+        if isinstance(value, list):
+            return list(map(walk, value))
+        for pattern in patterns if isinstance(value, str) else ():
+            value = re.sub(pattern, mask, value)
+        return value
+
+    return walk(body) if patterns else body, tuple(dict.fromkeys(found))
+
+
+def is_for_another(record: CallRecord, volatile: Collection[str]) -> bool:
+    """Whether the reply repeats a value that its own request had, and this one has not."""
+    if not (others := [re.escape(value) for value in record.volatile if value not in volatile]):
+        return False
+    calls = (call.arguments for call in APIS[record.api].calls(record))
+    said = "\n".join([record.reply.text, record.reply.thinking, *calls])
+    return bool(re.search(rf"(?:(?<!\w)|(?<=\\[nt]))(?:{'|'.join(others)})(?!\w)", said))
 
 
 def stem(holder: str, api: str, body: Json) -> str:

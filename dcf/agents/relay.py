@@ -4,12 +4,12 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from dcf.agents.matching import essence, stem
+from dcf.agents.matching import essence, is_for_another, masked, stem
 from dcf.agents.wire.api import Api
 from dcf.episode.calls import AGENT, AgentRun, Call
-from dcf.episode.messages import Json, Response
+from dcf.episode.messages import Json, Request, Response
 from dcf.episode.relayed import Declined
 from dcf.episode.simulated import SIMULATED_PREFIX
 from dcf.files.digest import compact_json, derived_seed
@@ -25,6 +25,7 @@ _COUNTS_A_CALL = 20
 @dataclass
 class _Forwarded:
     key: str
+    volatile: tuple[str, ...]
     task: "asyncio.Task[tuple[CallRecord, float]]"
     is_count: bool
     abandoned: bool = False
@@ -142,24 +143,26 @@ class Relay:
 
     def _forward(self, api: Api, body: Json, headers: Mapping[str, str]) -> _Forwarded | None:
         settings, stored = self._run.settings, self._cleaned(essence(body) | dict(headers))
-        key, model = (
-            stem(self._call.place, api.path, stored),
-            self._model_for(api, str(body.get("model"))),
+        model, sharing = self._model_for(api, str(body.get("model"))), self._run.sharing
+        compared, volatile = masked(stored, settings.volatile)
+        key = (
+            sharing.stem(model, [api.path, compared, settings.max_tokens], self._run.request.cue)
+            if sharing
+            else stem(self._call.place, api.path, compared)
         )
         for earlier in self._forwarded:
             # The same request is a new sample, unless the client of the earlier one hung up.
-            if earlier.key == key and earlier.abandoned:
+            if (earlier.key, earlier.volatile) == (key, volatile) and earlier.abandoned:
                 earlier.abandoned = False
                 return earlier
         is_count = api.purpose == "count"
         budget = settings.calls * (_COUNTS_A_CALL if is_count else 1)
         if sum(each.is_count == is_count for each in self._forwarded) >= budget:
             return None
-        place = self._next_place(key)
-        request = self._run.relayed(api.relayed(body, headers, stored, settings.max_tokens))
-        call = Call(place, derived_seed(self._call.seed, place), model, AGENT, request)
-        task = asyncio.create_task(self._timed(call, key))
-        self._forwarded.append(_Forwarded(key, task, is_count))
+        relayed = api.relayed(body, headers, stored, settings.max_tokens)
+        request = self._run.relayed(replace(relayed, volatile=volatile))
+        task = asyncio.create_task(self._timed(key, model, request, volatile))
+        self._forwarded.append(_Forwarded(key, volatile, task, is_count))
         return self._forwarded[-1]
 
     def _next_place(self, key: str) -> str:
@@ -169,19 +172,30 @@ class Relay:
             self._copies[key] += 1
             copy = self._copies[key]
             place = former[copy - 1] if copy <= len(former) else f"{key}-{copy - len(former)}"
+            if self._run.sharing and place in self._run.sharing.taken:
+                continue
             earlier = self._earlier.get(place)
             if not (earlier and earlier.refusal and (earlier.usd == 0 or not earlier.attempt)):
                 return place
 
-    async def _timed(self, call: Call, key: str) -> tuple[CallRecord, float]:
+    async def _record(self, key: str, model: str, request: Request) -> CallRecord:
+        place, sharing = self._next_place(key), self._run.sharing
+        if place in self._former_places.get(key, ()):
+            return self._earlier[place]
+        seed = sharing.seed_of(place) if sharing else derived_seed(self._call.seed, place)
+        return await self._ask(Call(place, seed, model, AGENT, request))
+
+    async def _timed(
+        self, key: str, model: str, request: Request, volatile: tuple[str, ...]
+    ) -> tuple[CallRecord, float]:
         """The record, and how much longer it took than the request that was answered."""
         started = time.monotonic()
         try:
-            is_former = call.place in self._former_places.get(key, ())
-            record = self._earlier[call.place] if is_former else await self._ask(call)
+            while is_for_another(record := await self._record(key, model, request), volatile):
+                pass
         except Declined as reason:
             self._forwarded = [f for f in self._forwarded if f.task is not asyncio.current_task()]
-            message = f"dcf did not send a request to {call.model}: {reason}"
+            message = f"dcf did not send a request to {model}: {reason}"
             raise Declined(self._decline(message)) from None
         except Exception:
             self.must_end.set()

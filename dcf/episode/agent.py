@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import Field
 
 from dcf.episode.arguments import Command
-from dcf.files.spec import Count, Integer, Number, OneOrMany, Spec
+from dcf.files.spec import Count, Integer, Number, OneOrMany, Pattern, Spec
 
 
 class AgentSettings(Spec):
@@ -27,6 +27,8 @@ class AgentSettings(Spec):
     """A length limit for those of its requests that set none."""
     env: Annotated[tuple[str, ...], OneOrMany] = ()
     """Variables with keys that it needs for its own tools. All others are taken away."""
+    volatile: Annotated[tuple[Pattern, ...], OneOrMany] = ()
+    """Regular expressions for what is left out when its requests are compared, such as times."""
 
     @property
     def label(self) -> str:

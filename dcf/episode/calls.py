@@ -8,6 +8,7 @@ from dcf.episode.agent import AgentSettings
 from dcf.episode.messages import Json, Message, Reply, Request, message_text
 from dcf.episode.relayed import Relayed
 from dcf.episode.sampling import Sampling
+from dcf.episode.sharing import Sharing
 
 T = TypeVar("T")
 
@@ -43,6 +44,7 @@ class AgentRun:
     item: Mapping[str, Any]
     """The fields that its command may name."""
     item_id: str | None
+    sharing: Sharing | None = None
 
     def as_json(self) -> Json:
         return {"messages": self.request.as_json()["messages"]}

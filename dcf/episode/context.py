@@ -12,7 +12,6 @@ from dcf.episode.lane import Lane
 from dcf.episode.messages import Cue, Json, as_messages
 from dcf.episode.sampling import Sampling
 from dcf.episode.templates import holds, render
-from dcf.files.digest import derived_seed
 
 T = TypeVar("T")
 
@@ -42,7 +41,7 @@ class Context:
         self._lane = lane
         self._draft = draft
         self._notes = notes or StageNotes()
-        self._start = lane.next_place
+        self._seed = lane.next_seed
 
     @property
     def view(self) -> Any:
@@ -52,7 +51,7 @@ class Context:
     @cached_property
     def random(self) -> Random:
         """Seeded for this decision, so that a resumed run draws the same."""
-        return Random(derived_seed(self._lane.around.seed, "stage", self._start))
+        return Random(self._seed)
 
     def branch(self, name: str) -> "Context":
         """A context for calls made side by side with others. One context makes one at a time."""
@@ -119,9 +118,10 @@ class Context:
         if note is not None:
             aided, others = any((shown or {}).values()), tuple(each.decision for each in about)
             question = Question(base.conversation.told(note), base.decision, aided, others)
-        if shown is not None and not notes.shown_in:
-            notes.shown, notes.shown_in = dict(shown), self._lane.next_place
+        position = self._lane.next_position
         proposal = await self._lane.decide(question, role, model, sampling)
+        if shown is not None and not notes.shown_in:
+            notes.shown, notes.shown_in = dict(shown), self._lane.entries[position].place
         if proposal.effect is not None:
             return proposal
         if note is not None and base is self._draft:

@@ -10,11 +10,10 @@ from dcf.episode.calls import AGENT, AgentRun, Call, Source, Work
 from dcf.episode.conversation import Conversation, Proposal, Question, Reading
 from dcf.episode.messages import Cause, Cue, Message, Reply, Request
 from dcf.episode.sampling import Sampling
+from dcf.episode.sharing import Position, Sharing
 from dcf.episode.simulated import Simulated
 from dcf.episode.task import Script
 from dcf.files.digest import derived_seed
-
-Position = tuple[int, ...]
 
 
 class OutOfCalls(BaseException):
@@ -80,34 +79,49 @@ class Lane:
     count: int = 0
     wording: Mapping[str, str] = field(default_factory=dict)
     """The templates that a user's stage brings with it."""
+    sharing: Sharing | None = None
 
     @property
     def next_place(self) -> str:
         return f"{self.prefix}{self.count + 1}"
 
+    @property
+    def next_position(self) -> Position:
+        return *self.path, self.count + 1
+
+    @property
+    def next_seed(self) -> int:
+        """For a stage's own draws. Conditions that share their calls draw alike."""
+        place = [self.sharing.unit, *self.next_position] if self.sharing else [self.next_place]
+        return derived_seed(self.around.seed, "stage", *place)
+
     def within(self, name: str) -> "Lane":
         """A lane under the number that comes next."""
         prefix = f"{self.next_place}:{re.sub(r'[^A-Za-z0-9_-]', '-', name)[:40]}."
-        return replace(self, prefix=prefix, path=(*self.path, self.count + 1), count=0)
+        sharing = self.sharing and self.sharing.after_a_wait()
+        return replace(self, prefix=prefix, path=self.next_position, count=0, sharing=sharing)
 
     def branch(self, name: str) -> "Lane":
         lane = self.within(name)
-        self.count += 1
+        lane.sharing = self.sharing and self.sharing.for_branch(lane.path)
+        self._step()
         return lane
 
     async def call(self, content: Request | Work | AgentRun, role: str) -> tuple[Reply, CallNote]:
-        around, call = self.around, self.placed(self.next_place, content, role)
-        self.count += 1
-        path = (*self.path, self.count)
+        around, path = self.around, self.next_position
+        call = self._shared(self.placed(self.next_place, content, role))
+        self._step()
         if self.budget and not isinstance(content, Work):
             # Code that was mended, or that asks afresh each time, must not strand a run.
             while around.source.is_taken(call):
-                call = self.placed(f"{call.place}'", content, role)
+                call = self.placed(f"{call.place}'", call.content, role)
             self.budget.take(call.place)
         reply = await around.source.answer(call)
         self.entries[path] = CallNote(call.place, role)
         for number, place in enumerate(reply.agent.calls if reply.agent else (), 1):
             self.entries[*path, number] = CallNote(place, AGENT)
+            if self.sharing:
+                self.sharing.taken.add(place)
         return reply, self.entries[path]
 
     async def ask(
@@ -180,6 +194,20 @@ class Lane:
             if failed or not reading.cause or attempt == script.retries:
                 return conversation, reading
             conversation, attempt = conversation.told(reading.complaint()), attempt + 1
+
+    def _step(self) -> None:
+        self.count += 1
+        self.sharing = self.sharing and self.sharing.after_a_wait()
+
+    def _shared(self, call: Call) -> Call:
+        """A user's code and agents always run for each condition. Their calls are shared."""
+        sharing, content = self.sharing, call.content
+        if not sharing or isinstance(content, Work):
+            return call
+        if isinstance(content, AgentRun):
+            return replace(call, content=replace(content, sharing=sharing.apart()))
+        place = sharing.take(sharing.stem(call.model, content.as_json(), content.cue))
+        return replace(call, place=place, seed=sharing.seed_of(place))
 
     def _addressed(self, request: Request) -> Request | AgentRun:
         actor = self.around.actor

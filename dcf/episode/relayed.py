@@ -43,6 +43,8 @@ class Relayed:
     chat: Translation
     is_translated: bool = False
     left_out: tuple[str, ...] = ()
+    volatile: tuple[str, ...] = ()
+    """The values that were left out when it was compared with other requests."""
 
     def translated(self) -> "Relayed":
         """The request for a model that does not speak its API."""

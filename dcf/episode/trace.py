@@ -57,7 +57,8 @@ class Recorder:
         self.decides = decides
         self._seconds = seconds
         self._budget = Budget(limit)
-        self._lane = replace(lane, entries={}, budget=self._budget)
+        sharing = lane.sharing and lane.sharing.apart()
+        self._lane = replace(lane, entries={}, budget=self._budget, sharing=sharing)
         self._made: list[Any] = [Context(self._lane, draft), draft]
         self._steps: list[Json] = []
         self._in_flight: dict[int, asyncio.Task[Any]] = {}

@@ -142,6 +142,8 @@ class Settings(Spec):
     """json: constrained by a schema where the route can. text: not. tools: function calls."""
     fork: bool = False
     """Conditions with identical first requests share each unit's first decision."""
+    share: bool = False
+    """Conditions get the same replies for as long as they make the same requests."""
     budgets: Budgets = Budgets()
     prompts: dict[str, str] = {}
     """Jinja templates for every word that a model sees."""

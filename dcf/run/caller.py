@@ -206,6 +206,7 @@ class Caller:
             request=pack(call.content.as_json(), blobs),
             api=relayed.api if relayed else CHAT,
             left_out=tuple(self.cleaned(left_out)),
+            volatile=relayed.volatile if relayed else (),
             sent=pack(self.cleaned(completion.sent), blobs) if completion.sent else None,
             reply=self._clean(completion.reply),
             served_model=scrubbed_json(completion.served_model),

@@ -10,6 +10,7 @@ from dcf.episode.extensions import OwnStage, consult, own_stage
 from dcf.episode.lane import Actor, CallNote, Lane, Surroundings
 from dcf.episode.messages import Json, Reply, Request
 from dcf.episode.records import InvalidReply, Slot, StageRun, Trajectory
+from dcf.episode.sharing import Sharing
 from dcf.episode.stage import Stage
 from dcf.store.manifest import Manifest
 
@@ -41,13 +42,14 @@ class Driver:
             manifest.budgets,
             consult,
         )
-        own = Lane(around, f"{slot}/", condition.simulated)
-        shared = own
+        sharing = Sharing(slot.unit, protocol.seed) if protocol.share else None
+        own = Lane(around, f"{slot}/", condition.simulated, sharing=sharing)
+        opening = own
         if fork := self._forks.get(slot.condition):
             # Whichever episode asks, a simulated agent plays as in the fork's first condition.
             planted = protocol.conditions[fork.first].simulated
-            shared = replace(own, prefix=f"{slot.unit}/{fork.name}/", planted=planted)
-        return await self.task.play(slot, _Player(slot, own, shared, manifest))
+            opening = replace(own, prefix=f"{slot.unit}/{fork.name}/", planted=planted)
+        return await self.task.play(slot, _Player(slot, own, opening, manifest))
 
 
 @dataclass(frozen=True)

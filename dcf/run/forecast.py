@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import get_args
 
 from dcf.episode.messages import PLACEHOLDER, Request
+from dcf.episode.sharing import unit_sharing
 from dcf.episode.task import Length
 from dcf.files.digest import compact_json
 from dcf.run.rehearsal import rehearse
@@ -27,13 +28,15 @@ def forecasts(manifest: Manifest) -> dict[Length, Forecast]:
 
 
 def _forecast(manifest: Manifest, length: Length) -> Forecast:
-    # Keyed by place, so that a call that a fork shares counts once.
-    calls = {
-        call.place: (call.model, call.content)
-        for condition in manifest.protocol.conditions
-        for call in rehearse(manifest, condition, length)
-        if isinstance(call.content, Request)
-    }
+    calls: dict[object, tuple[str, Request]] = {}
+    for condition in manifest.protocol.conditions:
+        asked: tuple[str, ...] = ()
+        for call in rehearse(manifest, condition, length):
+            if isinstance(call.content, Request):
+                # A call that conditions share counts once. Rehearsed replies are all alike, so
+                # equal requests are taken for one only if all before them were equal too.
+                asked += (call.place,)
+                calls[asked if unit_sharing(call.place) else call.place] = call.model, call.content
     routes = manifest.routes if manifest.sittings else {}
     read = written = 0.0
     usd: float | None = 0.0

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from dcf.episode.calls import Call, Source, Work
+from dcf.episode.calls import AGENT, Call, Source, Work
 from dcf.episode.messages import Reply, Request
+from dcf.episode.sharing import unit_sharing
 from dcf.episode.workspace import WORKSPACES
 from dcf.store.blobs import pack
 from dcf.store.lines import Damaged
@@ -23,9 +24,14 @@ class Stored(Source):
     def __init__(self, calls: Mapping[str, CallRecord]) -> None:
         self.reached: dict[str, Call] = {}
         self._calls = calls
+        self._holders: set[str] = set()
+        self._units_with_holders: set[str | None] = set()
 
     async def answer(self, call: Call) -> Reply:
         self.reached[call.place] = call
+        if not isinstance(call.content, Request):
+            self._holders.add(call.place)
+            self._units_with_holders.add(call.place.rsplit("/", 2)[0])
         if call.place not in self._calls:
             raise Unanswered
         return self._recalled(call)
@@ -39,10 +45,10 @@ class Stored(Source):
     def accounts_for(self, place: str) -> bool:
         """A call was reached, or was made by a user's code or agent that was."""
         holders = (place[:end] for end, character in enumerate(place) if character == ":")
-        return place in self.reached or any(
-            not isinstance(self.reached[holder].content, Request)
-            for holder in holders
-            if holder in self.reached
+        return (
+            place in self.reached
+            or any(holder in self._holders for holder in holders)
+            or unit_sharing(place) in self._units_with_holders
         )
 
     def _recalled(self, call: Call) -> Reply:
@@ -52,7 +58,8 @@ class Stored(Source):
 
     def _mismatch(self, call: Call) -> str | None:
         record = self._calls[call.place]
-        if record.request != pack(call.content.as_json(), {}):
+        # An agent's request is compared by its place, which holds the digest of what counts.
+        if call.role != AGENT and record.request != pack(call.content.as_json(), {}):
             return "request"
         return (
             "seed" if record.seed != call.seed else "model" if record.model != call.model else None

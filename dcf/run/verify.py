@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from dcf.episode.records import Slot, Trajectory
+from dcf.episode.sharing import unit_sharing
 from dcf.errors import DcfError, InputError
 from dcf.protocol.code import SourceFile
 from dcf.protocol.deviations import differences, shown
@@ -92,9 +93,7 @@ def replay_whole(run: Run, extensions: dict[str, Any] | None = None) -> Verified
         is_superseded = call.role == "scorer" and manifest.scorer_revision
         if not (source.accounts_for(place) or is_superseded):
             raise Damaged(f"Call {place} belongs to no episode of the schedule.")
-    # An agent's first call comes whenever its process is ready.
-    timely = (slot for slot in replayed if not manifest.protocol.conditions[slot.condition].agent)
-    _check_order(run, dict.fromkeys(map(Driver(manifest).first_place, timely)))
+    _check_order(run, replayed)
     code = tuple(manifest.protocol.extensions)
     return Verified(len(run.trajectories), manifest.episodes, len(calls), code)
 
@@ -120,7 +119,7 @@ def _compare(stored: Trajectory, replayed: dict[Slot, Trajectory | None]) -> Non
         )
 
 
-def _check_order(run: Run, scheduled: dict[str, None]) -> None:
+def _check_order(run: Run, slots: Iterable[Slot]) -> None:
     """Episodes must have begun in the schedule's order, whatever the concurrency."""
     since = run.manifest.sittings[0].first_attempt
     attempts = {attempt.attempt: attempt.place for attempt in run.journal.attempts}
@@ -129,7 +128,15 @@ def _check_order(run: Run, scheduled: dict[str, None]) -> None:
             raise Damaged(f"Call {place}: the journal has no matching attempt.")
     if any(deviation.kind == "repair" for deviation in run.manifest.deviations):
         return  # A lost line leaves no trace of when its episode began.
-    begun = dict.fromkeys(p for number, p in attempts.items() if number >= since and p in scheduled)
+    protocol, sent = run.manifest.protocol, [p for n, p in attempts.items() if n >= since]
+    # An agent's first call comes whenever its process is ready.
+    timely = [slot for slot in slots if not protocol.conditions[slot.condition].agent]
+    scheduled = dict.fromkeys(map(Driver(run.manifest).first_place, timely))
+    if protocol.share:  # A shared call is no one episode's, so the units' order is checked.
+        has_agents = any(condition.agent for condition in protocol.conditions.values())
+        scheduled = dict.fromkeys(slot.unit for slot in timely if not has_agents)
+        sent = [unit_sharing(place) or place for place in sent]
+    begun = dict.fromkeys(place for place in sent if place in scheduled)
     for place, expected in zip(begun, scheduled, strict=False):
         if place != expected:
             raise Damaged(f"Call {place} was sent where the schedule has {expected}.")

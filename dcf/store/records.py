@@ -21,6 +21,8 @@ class CallRecord(Tokens):
     sent: str | None = None
     left_out: tuple[str, ...] = ()
     """What the route could not carry of an agent's request."""
+    volatile: tuple[str, ...] = ()
+    """The values in an agent's request that its `volatile` patterns matched."""
     reply: Reply
     served_model: str | None = None
     usd: float | None = None
