@@ -9,13 +9,13 @@ from dcf.analysis.results import Study
 from dcf.files.numbers import signed
 from dcf.models.connection import Connection
 from dcf.protocol.loader import load_protocol
-from dcf.report.leaderboard import leaderboard_page
+from dcf.report.formats.latex import markdown
 from dcf.report.page import Table, dollars, fraction, span, words
-from dcf.report.papers import markdown
-from dcf.report.study_page import verdict_cell
+from dcf.report.pages.study import verdict_cell
 from dcf.run.event_loop import drive
 from dcf.run.forecast import forecasts
 from dcf.run.plan import make_plan
+from dcf.tasks.machine.report.leaderboard import leaderboard_page
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = ("benchmark", "explicit-falsification", "optional-predict", "integrated-consequences")

@@ -16,10 +16,10 @@ from scipy import stats
 import dcf
 from dcf.analysis.anova import paired_anova, welch_anova
 from dcf.protocol.loader import load_protocol
-from dcf.report.comparison_figure import comparison_figure
-from dcf.report.html.figures import forest
+from dcf.report.figures.comparison import comparison_figure
+from dcf.report.figures.study import forest
+from dcf.report.formats.latex import latex
 from dcf.report.page import Line, Table
-from dcf.report.papers import latex
 
 TWO = ("--model", "sim/noisy", "--model", "sim/random")
 PAIR = {"plain": {}, "sloppy": {"simulated": {"wrong_action": 0.5}}}

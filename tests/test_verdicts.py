@@ -11,7 +11,7 @@ from loopback import DIRECT, Say
 from test_results import counted, long_rows, table
 
 import dcf
-from dcf.report.html.methods import methods_paragraph
+from dcf.report.pages.methods import methods_paragraph
 from dcf.run.verify import open_run
 
 VOTE = {"stages": [{"vote": 3}]}

@@ -58,9 +58,9 @@ def compare(
 def _write_figure(result: "Study | Comparison", file: Path | None, folder: Path | None) -> None:
     from dcf.analysis.results import Study
     from dcf.notices import tell
-    from dcf.report.comparison_figure import comparison_figure
-    from dcf.report.html.figures import as_file, forest
-    from dcf.report.study_page import in_points
+    from dcf.report.figures.comparison import comparison_figure
+    from dcf.report.figures.study import as_file, forest
+    from dcf.report.pages.study import in_points
 
     if isinstance(result, Study) and not in_points(result):
         raise InputError("No contrast in score has an estimate, so there is no figure to draw.")

@@ -21,7 +21,7 @@ def export(
     from dcf.analysis.frames import frame
     from dcf.cli.output import emit_text
     from dcf.notices import tell
-    from dcf.report.spreadsheet import csv_text
+    from dcf.report.pages.study_rows import csv_text
     from dcf.run.verify import open_run
 
     stored = open_run(run)

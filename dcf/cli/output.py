@@ -11,17 +11,17 @@ from rich.console import Console
 from dcf.analysis.requirement import enforce
 from dcf.analysis.results import Study
 from dcf.errors import DcfError, InputError
-from dcf.report.dry_run import dry_run_json, dry_run_page, dry_run_rows
-from dcf.report.leaderboard import leaderboard_page
+from dcf.report.formats.latex import latex, markdown
+from dcf.report.formats.terminal import print_page
 from dcf.report.page import Page
-from dcf.report.papers import latex, markdown
-from dcf.report.spreadsheet import csv_text, studies_csv
-from dcf.report.study_page import studies_page
-from dcf.report.summary_page import summary_page
-from dcf.report.terminal import print_page
+from dcf.report.pages.dry_run import dry_run_json, dry_run_page, dry_run_rows
+from dcf.report.pages.study import studies_page
+from dcf.report.pages.study_rows import csv_text, studies_csv
+from dcf.report.pages.summary import summary_page
 from dcf.run.caps import Caps
 from dcf.secrets import scrubbed_error
 from dcf.store.manifest import Manifest
+from dcf.tasks.machine.report.leaderboard import leaderboard_page
 
 
 def emit_page(page: Page, format_name: str = "table") -> None:

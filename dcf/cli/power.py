@@ -69,7 +69,7 @@ def power(
     from dcf.analysis.power_plan import Basis
     from dcf.cli.output import emit_json, emit_page
     from dcf.notices import tell
-    from dcf.report.power_page import power_page
+    from dcf.report.pages.power import power_page
 
     numbers = (sd, effect, layout.margin, target, max_cost, cost_per_block)
     if effect == 0 or not all(math.isfinite(n) for n in numbers if n is not None):

@@ -27,8 +27,8 @@ def report(
     """Write one HTML file with the verdicts, the figures and every transcript."""
     from dcf.analysis.source import check_unused, is_run, studies_of_files
     from dcf.notices import tell
+    from dcf.report.figures.study import as_file
     from dcf.report.html.document import Report
-    from dcf.report.html.figures import as_file
     from dcf.run.verify import open_run
 
     if out.suffix.lower() not in (".html", ".htm"):

@@ -38,11 +38,11 @@ def show(
 ) -> None:
     """List episodes, or read one unit's conditions side by side."""
     from dcf.cli.output import emit_page
-    from dcf.report.episode_views import classes_of, episode_views
-    from dcf.report.episodes_page import list_page, readings_page, transcript_page, unit_page
-    from dcf.report.items_page import OUTCOMES
+    from dcf.report.pages.episodes import list_page, readings_page, transcript_page, unit_page
     from dcf.run.verify import open_run
+    from dcf.tasks.items.report.tables import OUTCOMES
     from dcf.tasks.items.task import case_of
+    from dcf.tasks.machine.report.episodes import classes_of, episode_views
 
     stored = open_run(run)
     manifest, episodes = stored.manifest, episode_views(stored)

@@ -18,7 +18,7 @@ def validate(
     from dcf.protocol.extensions import load_extensions
     from dcf.protocol.loader import load_protocol
     from dcf.report.page import Line
-    from dcf.report.preview import design_page
+    from dcf.report.pages.design import design_page
     from dcf.run.plan import draft_manifest
     from dcf.run.rehearsal import sample_requests
     from dcf.tasks.machine.environment_file import is_environment, load_environment

@@ -17,9 +17,7 @@ from dcf.analysis.results import Study
 from dcf.analysis.study import analyze_run
 from dcf.analysis.units import units_of
 from dcf.files.text import harmless
-from dcf.report import diagnostics_page, study_page
-from dcf.report.html.deviations import own_deviations, shared_deviations
-from dcf.report.html.figures import (
+from dcf.report.figures.study import (
     forest,
     has_dots,
     inline_svg,
@@ -27,18 +25,21 @@ from dcf.report.html.figures import (
     score_against_spend,
     spend_axis,
 )
-from dcf.report.html.findings import caution_marks, finding
-from dcf.report.html.methods import methods_paragraph
-from dcf.report.html.names import distinct_labels, with_distinct_models, with_short_sources
-from dcf.report.html.terms import terms_of
-from dcf.report.html.transcripts import viewer_data
-from dcf.report.items_page import item_tables
-from dcf.report.leaderboard import leaderboard_page
+from dcf.report.html.viewer_data import viewer_data
 from dcf.report.page import Page, dollars, points, span, whole, words
-from dcf.report.preview import condition_differences, conversation
-from dcf.report.traffic_page import traffic_table
+from dcf.report.pages import study as study_page
+from dcf.report.pages.design import condition_differences, conversation
+from dcf.report.pages.deviations import own_deviations, shared_deviations
+from dcf.report.pages.glossary import terms_of
+from dcf.report.pages.headline import caution_marks, finding
+from dcf.report.pages.methods import methods_paragraph
+from dcf.report.pages.study_labels import distinct_labels, with_distinct_models, with_short_sources
+from dcf.report.pages.traffic import traffic_table
 from dcf.store.folder import Run
+from dcf.tasks.items.report.tables import item_tables
 from dcf.tasks.machine.grading import REGRET_CLASSES
+from dcf.tasks.machine.report import diagnostics as diagnostics_page
+from dcf.tasks.machine.report.leaderboard import leaderboard_page
 
 _ASSETS = Path(__file__).parent / "assets"
 _SCRIPTS = ("episodes.js", "list.js", "unit.js", "navigation.js")

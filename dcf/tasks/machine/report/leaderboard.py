@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from dcf.analysis.results import Study
 from dcf.report.page import Line, Page, Table, bill, fraction, points
-from dcf.report.study_page import cautions, model_label
+from dcf.report.pages.study import cautions, model_label
 
 _BASELINES = ("optimal", "never-test", "robust")
 

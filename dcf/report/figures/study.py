@@ -21,10 +21,10 @@ from dcf.analysis.results import ConditionResult, Study
 from dcf.analysis.spend import SPEND_WORDS
 from dcf.analysis.units import units_of
 from dcf.files.text import harmless
-from dcf.report.footnotes import Footnotes, caveats_of
 from dcf.report.page import points, words
-from dcf.report.spend_page import difference, spends_shown
-from dcf.report.study_page import in_points, study_label, verdict_cell
+from dcf.report.pages.footnotes import Footnotes, caveats_of
+from dcf.report.pages.spend import difference, spends_shown
+from dcf.report.pages.study import in_points, study_label, verdict_cell
 from dcf.tasks.machine.grading import REGRET_CLASSES
 
 _WIDTH = 3.9

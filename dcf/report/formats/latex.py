@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 
 from dcf.files.text import harmless
-from dcf.report.latex_text import latex_text
+from dcf.report.formats.latex_text import latex_text
 from dcf.report.page import Line, Page, Plot, Table
 
 _PACKAGES = r"% Needs \usepackage{booktabs} and \usepackage{graphicx}."

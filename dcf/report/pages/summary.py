@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dcf.analysis.results import ContrastResult, Study
 from dcf.analysis.units import units_of
 from dcf.report.page import Line, Page, bill, counted, fraction, points, whole
-from dcf.report.spend_page import difference, difference_span, extra_spend_table
-from dcf.report.study_page import SIMULATED, sample_size, verdict_sentence
+from dcf.report.pages.spend import difference, difference_span, extra_spend_table
+from dcf.report.pages.study import SIMULATED, sample_size, verdict_sentence
 
 _DEVIATIONS_SHOWN = 2
 

@@ -5,7 +5,7 @@ from dataclasses import asdict, fields
 from typing import Any
 
 from dcf.report.page import Line, Page, Table, dollars, whole
-from dcf.report.preview import conversation, design_page
+from dcf.report.pages.design import conversation, design_page
 from dcf.run.caps import Caps
 from dcf.run.forecast import CHARACTERS_A_TOKEN, REPLY_TOKENS, Forecast, forecasts
 from dcf.store.manifest import Manifest

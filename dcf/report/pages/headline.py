@@ -6,8 +6,8 @@ from dcf.analysis.results import ContrastResult, Study
 from dcf.analysis.spend import SPENDS
 from dcf.analysis.units import units_of
 from dcf.report.page import counted, points, words
-from dcf.report.spend_page import difference, difference_span
-from dcf.report.study_page import verdict_cell
+from dcf.report.pages.spend import difference, difference_span
+from dcf.report.pages.study import verdict_cell
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from dcf.episode.task import Length
-from dcf.report.dry_run import dry_run_json
 from dcf.report.page import Line, Page, Table, counted, dollars, whole
-from dcf.report.spreadsheet import csv_text
+from dcf.report.pages.dry_run import dry_run_json
+from dcf.report.pages.study_rows import csv_text
 from dcf.run.caps import Caps, Spent
 from dcf.run.forecast import Forecast, forecasts
 from dcf.store.manifest import Manifest

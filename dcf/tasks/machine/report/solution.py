@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from dcf.report.diagnostics_page import DEPTH_KEY, depth_cell
 from dcf.report.page import Line, Page, Table, points
 from dcf.tasks.machine.baselines import baseline_scores
 from dcf.tasks.machine.depth import depth_of
 from dcf.tasks.machine.environment import Environment
+from dcf.tasks.machine.report.diagnostics import DEPTH_KEY, depth_cell
 from dcf.tasks.machine.solver import Position, Solver
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from dcf.analysis.results import Study
-from dcf.report.study_page import study_label
+from dcf.report.pages.study import study_label
 
 
 def with_short_sources(studies: Sequence[Study], folders: Sequence[Path]) -> list[Study]:

@@ -7,11 +7,11 @@ from dcf.analysis.results import FRESH_ENVIRONMENTS, ContrastResult, Inference, 
 from dcf.analysis.spend import SPEND_WORDS, SPENDS
 from dcf.analysis.units import Units, units_of
 from dcf.files.numbers import signed
-from dcf.report.diagnostics_page import diagnostics_tables, rates_table
-from dcf.report.items_page import item_tables
 from dcf.report.page import Line, Page, Plot, Table, bill, counted, points, span, whole, words
-from dcf.report.spend_page import difference, difference_span, extra_spend_table, spend_table
-from dcf.report.traffic_page import traffic_table
+from dcf.report.pages.spend import difference, difference_span, extra_spend_table, spend_table
+from dcf.report.pages.traffic import traffic_table
+from dcf.tasks.items.report.tables import item_tables
+from dcf.tasks.machine.report.diagnostics import diagnostics_tables, rates_table
 
 SIMULATED = "SIMULATED: these results come from a simulated agent, not a language model."
 _RARE_LOSSES = (

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from dcf.analysis.comparison_results import Comparison
-from dcf.report.footnotes import Footnotes
 from dcf.report.page import Line, Page, Table, counted
-from dcf.report.panels import Entry, Panel, panels_of
-from dcf.report.spreadsheet import csv_text
-from dcf.report.study_page import model_label
+from dcf.report.pages.comparison_groups import Entry, Panel, panels_of
+from dcf.report.pages.footnotes import Footnotes
+from dcf.report.pages.study import model_label
+from dcf.report.pages.study_rows import csv_text
 
 _COLUMNS = (
     "source", "protocol", "design", "model", "simulated", "seed", "varied", "blocks", "items",

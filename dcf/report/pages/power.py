@@ -7,7 +7,7 @@ from dcf.analysis.power_plan import Need, PowerPlan, Reach
 from dcf.analysis.spend import SPENDS, amount
 from dcf.protocol.schema import MAX_BLOCKS
 from dcf.report.page import Line, Page, Table, counted, dollars, points, whole, words
-from dcf.report.study_page import SIMULATED
+from dcf.report.pages.study import SIMULATED
 
 
 def power_page(plan: PowerPlan) -> Page:

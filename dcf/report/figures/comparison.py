@@ -13,10 +13,10 @@ from dcf.analysis.comparison_results import Comparison
 from dcf.analysis.spend import SPENDS
 from dcf.analysis.units import Units
 from dcf.files.text import harmless
-from dcf.report.footnotes import Footnotes
-from dcf.report.html.figures import NOTE_HEIGHT, THEMED, figure_style, wrapped_notes, write_notes
-from dcf.report.panels import Entry, Panel, panels_of
-from dcf.report.study_page import model_label
+from dcf.report.figures.study import NOTE_HEIGHT, THEMED, figure_style, wrapped_notes, write_notes
+from dcf.report.pages.comparison_groups import Entry, Panel, panels_of
+from dcf.report.pages.footnotes import Footnotes
+from dcf.report.pages.study import model_label
 
 _WIDTH, _LINE, _CURVE, _FOOT = 6.5, 0.14, 1.9, 0.34
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
