@@ -10,7 +10,7 @@ from dcf.files.numbers import signed
 from dcf.models.connection import Connection
 from dcf.protocol.loader import load_protocol
 from dcf.report.formats.latex import markdown
-from dcf.report.page import Table, dollars, fraction, span, words
+from dcf.report.page_parts import Table, dollars, fraction, span, words
 from dcf.report.pages.study import verdict_cell
 from dcf.run.event_loop import drive
 from dcf.run.forecast import forecasts

@@ -19,7 +19,7 @@ from dcf.protocol.loader import load_protocol
 from dcf.report.figures.comparison import comparison_figure
 from dcf.report.figures.study import forest
 from dcf.report.formats.latex import latex
-from dcf.report.page import Line, Table
+from dcf.report.page_parts import Line, Table
 
 TWO = ("--model", "sim/noisy", "--model", "sim/random")
 PAIR = {"plain": {}, "sloppy": {"simulated": {"wrong_action": 0.5}}}

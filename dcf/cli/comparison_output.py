@@ -6,7 +6,7 @@ from pathlib import Path
 from dcf.analysis.comparison_results import Comparison
 from dcf.cli.output import emit_json, emit_page, emit_text
 from dcf.errors import DcfError
-from dcf.report.page import Line
+from dcf.report.page_parts import Line
 from dcf.report.pages.comparison import comparison_csv, comparison_page
 from dcf.report.pages.sweep_price import price_csv, price_json, price_page
 from dcf.run.caps import Caps, Spent

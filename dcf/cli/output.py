@@ -13,7 +13,7 @@ from dcf.analysis.results import Study
 from dcf.errors import DcfError, InputError
 from dcf.report.formats.latex import latex, markdown
 from dcf.report.formats.terminal import print_page
-from dcf.report.page import Page
+from dcf.report.page_parts import Page
 from dcf.report.pages.dry_run import dry_run_json, dry_run_page, dry_run_rows
 from dcf.report.pages.study import studies_page
 from dcf.report.pages.study_rows import csv_text, studies_csv

@@ -17,7 +17,7 @@ def validate(
     from dcf.cli.output import emit_page
     from dcf.protocol.extensions import load_extensions
     from dcf.protocol.loader import load_protocol
-    from dcf.report.page import Line
+    from dcf.report.page_parts import Line
     from dcf.report.pages.design import design_page
     from dcf.run.plan import draft_manifest
     from dcf.run.rehearsal import sample_requests

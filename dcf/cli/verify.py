@@ -16,7 +16,7 @@ def verify(
 ) -> None:
     """Replay a run's stored replies, and check every hash, request, reading and score."""
     from dcf.cli.output import emit_page
-    from dcf.report.page import Line
+    from dcf.report.page_parts import Line
     from dcf.run.verify import verify_run
 
     for run in runs:

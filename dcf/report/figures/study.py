@@ -21,7 +21,7 @@ from dcf.analysis.results import ConditionResult, Study
 from dcf.analysis.spend import SPEND_WORDS
 from dcf.analysis.units import units_of
 from dcf.files.text import harmless
-from dcf.report.page import points, words
+from dcf.report.page_parts import points, words
 from dcf.report.pages.footnotes import Footnotes, caveats_of
 from dcf.report.pages.spend import difference, spends_shown
 from dcf.report.pages.study import in_points, study_label, verdict_cell

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from dcf.files.text import harmless
 from dcf.report.formats.latex_text import latex_text
-from dcf.report.page import Line, Page, Plot, Table
+from dcf.report.page_parts import Line, Page, Plot, Table
 
 _PACKAGES = r"% Needs \usepackage{booktabs} and \usepackage{graphicx}."
 _MOST_COLUMNS = 7

@@ -9,7 +9,7 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from dcf.files.text import harmless
-from dcf.report.page import Line, Page, Plot, Table
+from dcf.report.page_parts import Line, Page, Plot, Table
 
 _STYLES = {"title": "bold", "heading": "bold", "warning": "yellow", "note": "dim"}
 _GAP = 2

@@ -26,7 +26,7 @@ from dcf.report.figures.study import (
     spend_axis,
 )
 from dcf.report.html.viewer_data import viewer_data
-from dcf.report.page import Page, dollars, points, span, whole, words
+from dcf.report.page_parts import Page, dollars, points, span, whole, words
 from dcf.report.pages import study as study_page
 from dcf.report.pages.design import condition_differences, conversation
 from dcf.report.pages.deviations import own_deviations, shared_deviations

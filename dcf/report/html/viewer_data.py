@@ -9,7 +9,7 @@ from typing import Any
 from dcf.analysis.results import Study
 from dcf.files.digest import compact_json
 from dcf.files.text import harmless
-from dcf.report.page import points, words
+from dcf.report.page_parts import points, words
 from dcf.report.transcript import transcript
 from dcf.store.folder import Run
 from dcf.tasks.machine.report.episodes import EpisodeView, StepView, classes_of, episode_views

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from dcf.analysis.comparison_results import Comparison
-from dcf.report.page import Line, Page, Table, counted
+from dcf.report.page_parts import Line, Page, Table, counted
 from dcf.report.pages.comparison_groups import Entry, Panel, panels_of
 from dcf.report.pages.footnotes import Footnotes
 from dcf.report.pages.study import model_label

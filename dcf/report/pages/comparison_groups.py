@@ -8,7 +8,7 @@ from dcf.analysis.comparison_results import ComparedRun, Comparison, Heterogenei
 from dcf.analysis.results import ContrastResult, Study
 from dcf.analysis.spend import SPEND_WORDS, SPENDS
 from dcf.analysis.units import Units
-from dcf.report.page import words
+from dcf.report.page_parts import words
 from dcf.report.pages.footnotes import Footnotes, caveats_of
 from dcf.report.pages.spend import difference, difference_span
 from dcf.report.pages.study import verdict_cell

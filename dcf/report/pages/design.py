@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dcf.episode.messages import Request
 from dcf.protocol.deviations import differences, shown
 from dcf.protocol.schema import Condition
-from dcf.report.page import Line, Page
+from dcf.report.page_parts import Line, Page
 from dcf.run.rehearsal import rehearse
 from dcf.stages import StageEntry
 from dcf.stages.review import Review

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, fields
 from typing import Any
 
-from dcf.report.page import Line, Page, Table, dollars, whole
+from dcf.report.page_parts import Line, Page, Table, dollars, whole
 from dcf.report.pages.design import conversation, design_page
 from dcf.run.caps import Caps
 from dcf.run.forecast import CHARACTERS_A_TOKEN, REPLY_TOKENS, Forecast, forecasts

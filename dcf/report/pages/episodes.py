@@ -5,7 +5,7 @@ from itertools import zip_longest
 
 from dcf.analysis.readings import final_replies
 from dcf.files.numbers import plain_number
-from dcf.report.page import Line, Page, Table, points, words
+from dcf.report.page_parts import Line, Page, Table, points, words
 from dcf.report.pages.study import SIMULATED
 from dcf.report.transcript import transcript
 from dcf.store.folder import Run

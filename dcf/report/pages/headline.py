@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from dcf.analysis.results import ContrastResult, Study
 from dcf.analysis.spend import SPENDS
 from dcf.analysis.units import units_of
-from dcf.report.page import counted, points, words
+from dcf.report.page_parts import counted, points, words
 from dcf.report.pages.spend import difference, difference_span
 from dcf.report.pages.study import verdict_cell
 

@@ -8,7 +8,7 @@ from dcf.analysis.spend import SPENDS
 from dcf.analysis.units import units_of
 from dcf.episode.sampling import Sampling
 from dcf.protocol.schema import Protocol
-from dcf.report.page import fraction, words
+from dcf.report.page_parts import fraction, words
 from dcf.report.pages.study import sample_size
 from dcf.store.manifest import Manifest
 from dcf.tasks.machine.task import machine_of

@@ -3,7 +3,7 @@
 from dcf.analysis.results import ContrastResult, Estimate, Interval, Study
 from dcf.analysis.spend import SPENDS, amount, quantity
 from dcf.analysis.units import Units
-from dcf.report.page import Line, Page, Table
+from dcf.report.page_parts import Line, Page, Table
 
 
 def difference(value: float | None, metric: str, units: Units = Units.POINTS) -> str:

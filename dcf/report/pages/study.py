@@ -7,7 +7,7 @@ from dcf.analysis.results import FRESH_ENVIRONMENTS, ContrastResult, Inference, 
 from dcf.analysis.spend import SPEND_WORDS, SPENDS
 from dcf.analysis.units import Units, units_of
 from dcf.files.numbers import signed
-from dcf.report.page import Line, Page, Plot, Table, bill, counted, points, span, whole, words
+from dcf.report.page_parts import Line, Page, Plot, Table, bill, counted, points, span, whole, words
 from dcf.report.pages.spend import difference, difference_span, extra_spend_table, spend_table
 from dcf.report.pages.traffic import traffic_table
 from dcf.tasks.items.report.tables import item_tables

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from dcf.analysis.results import ContrastResult, Study
 from dcf.analysis.units import units_of
-from dcf.report.page import Line, Page, bill, counted, fraction, points, whole
+from dcf.report.page_parts import Line, Page, bill, counted, fraction, points, whole
 from dcf.report.pages.spend import difference, difference_span, extra_spend_table
 from dcf.report.pages.study import SIMULATED, sample_size, verdict_sentence
 

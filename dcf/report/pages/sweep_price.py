@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from dcf.episode.task import Length
-from dcf.report.page import Line, Page, Table, counted, dollars, whole
+from dcf.report.page_parts import Line, Page, Table, counted, dollars, whole
 from dcf.report.pages.dry_run import dry_run_json
 from dcf.report.pages.study_rows import csv_text
 from dcf.run.caps import Caps, Spent

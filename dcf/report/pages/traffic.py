@@ -1,7 +1,7 @@
 """Agents' tools and failures, and watched text, as a table."""
 
 from dcf.analysis.results import Study
-from dcf.report.page import Page, Table, fraction, words
+from dcf.report.page_parts import Page, Table, fraction, words
 
 
 def traffic_table(study: Study) -> Page:

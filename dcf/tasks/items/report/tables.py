@@ -2,7 +2,7 @@
 
 from dcf.analysis.results import Readings, Study
 from dcf.analysis.units import units_of
-from dcf.report.page import Line, Page, Table, dollars, fraction, whole, words
+from dcf.report.page_parts import Line, Page, Table, dollars, fraction, whole, words
 
 OUTCOMES = ("kept", "mended", "spoiled")
 

@@ -7,7 +7,7 @@ from dcf.analysis.grades import graded, in_complete_blocks
 from dcf.analysis.item_study import ItemEpisode, counted, item_episodes
 from dcf.episode.records import Effect, StageRun, Trajectory
 from dcf.files.numbers import plain_number
-from dcf.report.page import points, words
+from dcf.report.page_parts import points, words
 from dcf.store.folder import Run
 from dcf.tasks.items.report.tables import OUTCOMES
 from dcf.tasks.machine.grading import REGRET_CLASSES, Episode, Grade

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from dcf.analysis.results import Study
-from dcf.report.page import Line, Page, Table, bill, fraction, points
+from dcf.report.page_parts import Line, Page, Table, bill, fraction, points
 from dcf.report.pages.study import cautions, model_label
 
 _BASELINES = ("optimal", "never-test", "robust")
