@@ -9,9 +9,10 @@ from dcf.analysis.results import Study
 from dcf.files.numbers import signed
 from dcf.models.connection import Connection
 from dcf.protocol.loader import load_protocol
-from dcf.report.formats.latex import markdown
-from dcf.report.page_parts import Table, dollars, fraction, span, words
-from dcf.report.pages.study import verdict_cell
+from dcf.report.formats.markdown import markdown
+from dcf.report.page_parts import Table
+from dcf.report.pages.contrasts import verdict_cell
+from dcf.report.wording import dollars, fraction, span, words
 from dcf.run.event_loop import drive
 from dcf.run.forecast import forecasts
 from dcf.run.plan import make_plan

@@ -20,7 +20,7 @@ from dcf.analysis.inference import with_holm
 from dcf.analysis.resampling import resamplers
 from dcf.analysis.sample import Sample
 from dcf.protocol.schema import Condition, Contrast
-from dcf.report.pages.study import verdict_cell, verdict_sentence
+from dcf.report.pages.contrasts import verdict_cell, verdict_sentence
 
 VOTES = {"direct": Condition()} | {
     f"vote-{n}": Condition.model_validate({"stages": [{"vote": n}]}) for n in (2, 3, 7, 11)

@@ -26,15 +26,22 @@ def analyze(
     require: o.Require = None,
 ) -> None:
     """Print scores, contrasts and diagnostics: one set of tables a study, never pooled."""
+    from dcf.analysis.requirement import enforce
     from dcf.analysis.source import analyze_sources, check_unused, is_run
     from dcf.cli.output import emit_studies
     from dcf.notices import tell
+    from dcf.report.pages.study import studies_page
+    from dcf.report.panels import panels_of
+    from dcf.store.folder import MANIFEST, read_manifest
 
     if all(map(is_run, sources)):
         check_unused(layout, margin_too=True)
     studies = analyze_sources(sources, contrast or (), layout, price or ())
-    if by_configuration and (output_format == "csv" or not all(s.environment for s in studies)):
+    panels = [panels_of(read_manifest(p / MANIFEST) if is_run(p) else None) for p in sources]
+    if by_configuration and (output_format == "csv" or not all(p.has_details for p in panels)):
         tell(
             "Warning: --by-configuration adds tables for runs on the machine only, and not to CSV."
         )
-    emit_studies(studies, output_format, by_configuration, require)
+    emit_studies(studies, output_format, lambda: studies_page(studies, panels, by_configuration))
+    if require:
+        enforce(require, studies)

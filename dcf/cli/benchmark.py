@@ -18,9 +18,10 @@ def benchmark(
 ) -> None:
     """Rank models by their points on 18 episodes. Caps apply to each model's run."""
     from dcf.analysis.study import analyze_run
-    from dcf.cli.output import emit_dry_runs, emit_leaderboard
+    from dcf.cli.output import emit_dry_runs, emit_studies, messages
     from dcf.notices import tell
     from dcf.run.verify import open_run
+    from dcf.tasks.machine.report.leaderboard import leaderboard_page
 
     loaded = launcher.load("benchmark")
     if len(loaded.protocol.conditions) > 1:
@@ -46,7 +47,10 @@ def benchmark(
     if unplayed:
         emit_dry_runs(unplayed, launcher.output_format, launcher.caps)
     if studies:
-        emit_leaderboard(studies, failures, launcher.output_format)
+        why = messages(failures)
+        emit_studies(
+            studies, launcher.output_format, lambda: leaderboard_page(studies, why), failures=why
+        )
     statuses = {error.exit_status for error in failures.values()}
     if statuses:
         # Status 2 promises that nothing was spent.

@@ -39,8 +39,9 @@ def compare(
     from dcf.analysis.requirement import enforce
     from dcf.analysis.results import Study
     from dcf.analysis.source import compare_sources
-    from dcf.cli.comparison_output import emit_comparison
-    from dcf.cli.output import emit_studies
+    from dcf.cli.output import emit_comparison, emit_studies
+    from dcf.report.pages.study import studies_page
+    from dcf.report.panels import Panels
 
     if figure and figure.suffix.lower() not in _SUFFIXES:
         raise InputError(f"--figure must name an .svg, .png or .pdf file, not {figure}.")
@@ -48,19 +49,20 @@ def compare(
     if figure or figures:
         _write_figure(result, figure, figures)
     if isinstance(result, Study):
-        emit_studies([result], output_format, require=require)
-        return
-    emit_comparison(result, output_format)
+        emit_studies([result], output_format, lambda: studies_page([result], [Panels()]))
+    else:
+        emit_comparison(result, output_format)
     if require:
-        enforce(require, result.studies)
+        enforce(require, [result] if isinstance(result, Study) else result.studies)
 
 
 def _write_figure(result: "Study | Comparison", file: Path | None, folder: Path | None) -> None:
     from dcf.analysis.results import Study
     from dcf.notices import tell
     from dcf.report.figures.comparison import comparison_figure
-    from dcf.report.figures.study import as_file, forest
-    from dcf.report.pages.study import in_points
+    from dcf.report.figures.study import forest
+    from dcf.report.figures.style import as_file
+    from dcf.report.pages.contrasts import in_points
 
     if isinstance(result, Study) and not in_points(result):
         raise InputError("No contrast in score has an estimate, so there is no figure to draw.")

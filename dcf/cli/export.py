@@ -21,14 +21,16 @@ def export(
     from dcf.analysis.frames import frame
     from dcf.cli.output import emit_text
     from dcf.notices import tell
-    from dcf.report.pages.study_rows import csv_text
+    from dcf.report.formats.csv import csv_text
+    from dcf.report.page_parts import Rows
+    from dcf.report.pages.cautions import deviation_sentence
     from dcf.run.verify import open_run
 
     stored = open_run(run)
     rows = frame(stored, "episodes" if table is TableName.episodes else "decisions")
     for deviation in stored.manifest.deviations:
-        tell(f"Deviation: {deviation.text}.")
+        tell(deviation_sentence(deviation.text))
     if len(stored.trajectories) < stored.manifest.episodes:
         tell("Warning: the run is unfinished. Incomplete blocks are left out.")
     cells = rows.astype(object).where(rows.notna(), None)
-    emit_text(csv_text(list(rows.columns), cells.itertuples(index=False)))
+    emit_text(csv_text(Rows(list(rows.columns), cells.itertuples(index=False))))

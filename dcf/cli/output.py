@@ -2,26 +2,26 @@
 
 import json
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from rich.console import Console
 
-from dcf.analysis.requirement import enforce
+from dcf.analysis.comparison_results import Comparison
 from dcf.analysis.results import Study
 from dcf.errors import DcfError, InputError
-from dcf.report.formats.latex import latex, markdown
+from dcf.report.formats.csv import csv_text
+from dcf.report.formats.latex import latex
+from dcf.report.formats.markdown import markdown
 from dcf.report.formats.terminal import print_page
-from dcf.report.page_parts import Page
+from dcf.report.page_parts import Line, Page, Rows
+from dcf.report.pages.comparison import comparison_page, comparison_rows
 from dcf.report.pages.dry_run import dry_run_json, dry_run_page, dry_run_rows
-from dcf.report.pages.study import studies_page
-from dcf.report.pages.study_rows import csv_text, studies_csv
-from dcf.report.pages.summary import summary_page
+from dcf.report.pages.study_rows import study_rows
 from dcf.run.caps import Caps
 from dcf.secrets import scrubbed_error
 from dcf.store.manifest import Manifest
-from dcf.tasks.machine.report.leaderboard import leaderboard_page
 
 
 def emit_page(page: Page, format_name: str = "table") -> None:
@@ -31,46 +31,55 @@ def emit_page(page: Page, format_name: str = "table") -> None:
         emit_text({"markdown": markdown, "latex": latex}[format_name](page))
 
 
-def emit_studies(
-    studies: Sequence[Study], format_name: str, details: bool = False, require: str | None = None
+def emit(
+    format_name: str, data: Callable[[], Any], rows: Callable[[], Rows], page: Callable[[], Page]
 ) -> None:
+    """Only the form that the format needs is built."""
     if format_name == "json":
-        emit_json({"studies": [study.model_dump(mode="json") for study in studies]})
+        emit_json(data())
     elif format_name == "csv":
-        emit_text(studies_csv(studies))
+        emit_text(csv_text(rows()))
     else:
-        emit_page(studies_page(studies, details), format_name)
-    if require:
-        enforce(require, studies)
+        emit_page(page(), format_name)
 
 
-def emit_ending(study: Study, format_name: str, require: str | None) -> None:
-    if format_name != "table":
-        return emit_studies([study], format_name, require=require)
-    emit_page(summary_page(study))
-    if require:
-        enforce(require, [study])
+def emit_studies(
+    studies: Sequence[Study], format_name: str, page: Callable[[], Page], **more: Any
+) -> None:
+    """`more` is added to the JSON."""
+    emit(
+        format_name,
+        lambda: {"studies": [study.model_dump(mode="json") for study in studies], **more},
+        lambda: study_rows(studies),
+        page,
+    )
 
 
 def emit_dry_runs(manifests: Sequence[Manifest], format_name: str, caps: Caps) -> None:
-    if format_name == "json":
-        emit_json({"dry_runs": [dry_run_json(manifest, caps) for manifest in manifests]})
-    elif format_name == "csv":
-        emit_text(csv_text(*dry_run_rows(manifests)))
-    else:
-        emit_page([part for each in manifests for part in dry_run_page(each, caps)], format_name)
+    emit(
+        format_name,
+        lambda: {"dry_runs": [dry_run_json(manifest, caps) for manifest in manifests]},
+        lambda: dry_run_rows(manifests),
+        lambda: [part for manifest in manifests for part in dry_run_page(manifest, caps)],
+    )
 
 
-def emit_leaderboard(
-    studies: Sequence[Study], errors: Mapping[str, DcfError], format_name: str
+def emit_comparison(
+    comparison: Comparison, format_name: str, failures: Mapping[str, str] | None = None
 ) -> None:
-    failures = {model: scrubbed_error(str(error)) for model, error in errors.items()}
-    if format_name == "json":
-        emit_json({"studies": [s.model_dump(mode="json") for s in studies], "failures": failures})
-    elif format_name == "csv":
-        emit_text(studies_csv(studies))
-    else:
-        emit_page(leaderboard_page(studies, failures), format_name)
+    """`failures` are a sweep's, by folder."""
+    unfinished = [Line(f"{folder} did not finish.", "warning") for folder in failures or ()]
+    more = {} if failures is None else {"failures": failures}
+    emit(
+        format_name,
+        lambda: comparison.model_dump(mode="json") | more,
+        lambda: comparison_rows(comparison),
+        lambda: [*comparison_page(comparison), *unfinished],
+    )
+
+
+def messages(errors: Mapping[str, DcfError]) -> dict[str, str]:
+    return {name: scrubbed_error(str(error)) for name, error in errors.items()}
 
 
 def emit_json(value: Any) -> None:

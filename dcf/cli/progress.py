@@ -13,7 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from dcf.notices import tell
-from dcf.report.page_parts import dollars
+from dcf.report.wording import dollars
 from dcf.run.runner import Progress, Watcher
 
 _SECONDS_BETWEEN_LINES = 30

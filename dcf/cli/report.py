@@ -25,9 +25,11 @@ def report(
     price: o.Reprice = None,
 ) -> None:
     """Write one HTML file with the verdicts, the figures and every transcript."""
+    from dcf.analysis.repricing import read_prices
     from dcf.analysis.source import check_unused, is_run, studies_of_files
+    from dcf.analysis.study import analyze_run
     from dcf.notices import tell
-    from dcf.report.figures.study import as_file
+    from dcf.report.figures.style import as_file
     from dcf.report.html.document import Report
     from dcf.run.verify import open_run
 
@@ -37,7 +39,9 @@ def report(
     if runs == sources:
         check_unused(layout, margin_too=True)
     of_files = studies_of_files([path for path in sources if path not in runs], layout)
-    document = Report([open_run(run) for run in runs], price or (), of_files)
+    opened = [open_run(run) for run in runs]
+    prices = read_prices(price or (), (run.manifest for run in opened))
+    document = Report(opened, [*(analyze_run(run, (), prices) for run in opened), *of_files])
     files = {out: document.html().encode()}
     if figures:
         files |= {

@@ -41,11 +41,23 @@ def run_study(
         if not launcher.dry_run:
             launcher.run(plan, folder)
 
+    from dcf.analysis.requirement import enforce
     from dcf.analysis.study import analyze_run
-    from dcf.cli.output import emit_dry_runs, emit_ending
+    from dcf.cli.output import emit_dry_runs, emit_page, emit_studies
+    from dcf.report.pages.study import studies_page
+    from dcf.report.pages.summary import summary_page
+    from dcf.report.panels import panels_of
     from dcf.run.verify import open_run
 
     if launcher.dry_run:
         emit_dry_runs([plan.manifest], launcher.output_format, launcher.caps)
+        return
+    run = open_run(folder)
+    study = analyze_run(run)
+    if launcher.output_format is o.Format.table:
+        emit_page(summary_page(study, run.manifest.deviations))
     else:
-        emit_ending(analyze_run(open_run(folder)), launcher.output_format, require)
+        panels = panels_of(run.manifest)
+        emit_studies([study], launcher.output_format, lambda: studies_page([study], [panels]))
+    if require:
+        enforce(require, [study])

@@ -7,7 +7,6 @@ import typer
 
 from dcf.cli import options as o
 from dcf.errors import InputError, suggestion
-from dcf.tasks.machine.task import machine_of
 
 
 def show(
@@ -38,47 +37,48 @@ def show(
 ) -> None:
     """List episodes, or read one unit's conditions side by side."""
     from dcf.cli.output import emit_page
-    from dcf.report.pages.episodes import list_page, readings_page, transcript_page, unit_page
+    from dcf.report.pages.episodes import list_page, transcript_page, unit_page
+    from dcf.report.panels import panels_of
     from dcf.run.verify import open_run
-    from dcf.tasks.items.report.tables import OUTCOMES
-    from dcf.tasks.items.task import case_of
-    from dcf.tasks.machine.report.episodes import classes_of, episode_views
 
     stored = open_run(run)
-    manifest, episodes = stored.manifest, episode_views(stored)
-    on_items = getattr(manifest.protocol.setup, "task", None) is not None
-    if regret or configuration if on_items else outcome or reading:
+    manifest, panels = stored.manifest, panels_of(stored.manifest)
+    flags = {
+        "--configuration": configuration,
+        "--regret": regret,
+        "--outcome": outcome,
+        "--reading": reading,
+    }
+    given, known = {flag: names for flag, names in flags.items() if names}, panels.filters(manifest)
+    if given.keys() - known.keys():
         raise InputError(
             "--outcome and --reading are for items, "
             "and --regret and --configuration for the machine."
         )
     conditions = _chosen("--condition", condition, manifest.protocol.conditions)
-    names = () if on_items else machine_of(manifest).environment(1).configurations
-    configurations = _chosen("--configuration", configuration, names)
-    classes = _chosen("--regret", regret, classes_of(stored))
-    endings = tuple(f" {name}" for name in _chosen("--outcome", outcome, OUTCOMES))
-    readings = _chosen("--reading", reading, ("stated", "guessed", "missing"))
-    if manifest.reading_rules <= 2 and reading and readings != {"missing"}:
-        raise InputError("This run's reading rules did not tell stated answers from guessed ones.")
+    chosen = {flag: _chosen(flag, names, known[flag]) for flag, names in given.items()}
+    panels.check_filters(manifest, chosen)
+    episodes = panels.episodes(stored)
     if unit is not None:
-        if any(item.id == unit for item in getattr(manifest.materials, "items", ())):
-            unit = f"{block or 1}/{case_of(unit)[0]}"
-        (unit,) = _chosen("UNIT", [unit], dict.fromkeys(e.trajectory.slot.unit for e in episodes))
+        units = dict.fromkeys(episode.trajectory.slot.unit for episode in episodes)
+        (unit,) = _chosen("UNIT", [panels.unit_named(manifest, unit, block or 1)], units)
     episodes = [
         episode
         for episode in episodes
         if (trajectory := episode.trajectory).condition in conditions
-        and (not configuration or episode.configuration in configurations)
         and block in (None, trajectory.block)
         and unit in (None, trajectory.slot.unit)
-        and (not reading or episode.reading in readings)
         and (episode.forfeit or not forfeit)
-        and (not regret or classes & set(episode.classes))
-        and (not outcome or any(name.endswith(endings) for name in episode.classes))
+        and all(names.intersection(episode.filters[flag]) for flag, names in chosen.items())
     ]
-    page = transcript_page if transcript else unit_page if unit and episodes else list_page
-    page = readings_page if reading and page is list_page else page
-    emit_page(page(stored, episodes))
+    if transcript:
+        emit_page(transcript_page(stored, episodes))
+    else:
+        emit_page(
+            unit_page(stored, episodes)
+            if unit and episodes
+            else list_page(stored, episodes, chosen)
+        )
 
 
 def _chosen(flag: str, given: list[str] | None, known: Iterable[str]) -> set[str]:

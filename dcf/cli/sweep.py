@@ -37,7 +37,8 @@ def sweep(
     --max-calls and --max-cost cover all the runs in the folder together.
     """
     from dcf.analysis.comparison import compare_runs
-    from dcf.cli.comparison_output import emit_comparison, emit_sweep_price
+    from dcf.cli.output import emit, emit_comparison, messages
+    from dcf.report.pages.sweep_price import price_json, price_page, price_rows
     from dcf.run.sweep import folders_of
     from dcf.run.sweep_folder import Account, check_resumable, held_for_sweep, runs_in
     from dcf.run.verify import open_run
@@ -55,12 +56,17 @@ def sweep(
     if launcher.dry_run:
         others = Account(out, launcher.caps).beside(*plans)
         manifests = {folder: plan.manifest for folder, plan in plans.items()}
-        emit_sweep_price(manifests, launcher.output_format, launcher.caps, others)
+        emit(
+            launcher.output_format,
+            lambda: price_json(manifests, launcher.caps, others),
+            lambda: price_rows(manifests),
+            lambda: price_page(manifests, launcher.caps, others),
+        )
         return
     with held_for_sweep(out):
         failures = _run_all(launcher, plans, out)
     if begun := [open_run(folder) for folder in plans if folder in runs_in(out)]:
-        emit_comparison(compare_runs(begun), launcher.output_format, failures)
+        emit_comparison(compare_runs(begun), launcher.output_format, messages(failures))
     if failures:
         raise typer.Exit(130 if any(e.exit_status == 130 for e in failures.values()) else 1)
 

@@ -16,21 +16,17 @@ def validate(
     """Check a protocol or an environment, and show how the conditions differ."""
     from dcf.cli.output import emit_page
     from dcf.protocol.extensions import load_extensions
+    from dcf.protocol.kinds import kinds
     from dcf.protocol.loader import load_protocol
     from dcf.report.page_parts import Line
     from dcf.report.pages.design import design_page
     from dcf.run.plan import draft_manifest
     from dcf.run.rehearsal import sample_requests
-    from dcf.tasks.machine.environment_file import is_environment, load_environment
-    from dcf.tasks.machine.solver import solve as solved
 
-    if is_environment(file):
-        environment = load_environment(file)
-        sizes = (
-            f"{len(environment.mechanisms)} mechanisms, {len(solved(environment))} configurations"
-        )
-        emit_page([Line(f"{environment.name} is a valid environment: {sizes}.")])
-        return
+    for kind in kinds():
+        if sentence := kind.check_own_file(file):
+            emit_page([Line(sentence)])
+            return
     loaded = load_protocol(file)
     loaded.check_may_start()
     extensions = load_extensions(loaded.protocol, loaded.sources, True) if allow_code else {}

@@ -87,6 +87,8 @@ class TaskKind(ABC):
     materials: ClassVar[type[Materials]] = Materials
     base: ClassVar[Path] = ROOT / "items/base.yaml"
     """The settings and wording that its protocols start from."""
+    own_file: ClassVar[type[Spec] | None] = None
+    """The type of a file that its key can name, for `dcf schema`."""
     inherits: ClassVar[bool] = True
     """Whether its settings merge with those of the file that a protocol extends."""
     margin: ClassVar[float | None] = None
@@ -107,6 +109,10 @@ class TaskKind(ABC):
 
     def misplaced(self, data: Json) -> str | None:
         """What to do, if a file given as a protocol is another of this kind's files."""
+        return None
+
+    def check_own_file(self, reference: str) -> str | None:
+        """For `dcf validate`: a sentence on such a file, or None if this is no such file."""
         return None
 
     def problems(self, file: "ProtocolFile") -> Iterable[Problem]:

@@ -1,17 +1,38 @@
 """What is to be shown, before it is given a format. All of its text is plain text."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
-from dcf.analysis.results import Interval, Rate, Usage
-from dcf.files.numbers import signed
+from dcf.analysis.results import Interval
+
+Cell = tuple[int, int]
+"""A row and a column."""
 
 
 @dataclass(frozen=True)
 class Line:
     text: str
-    style: Literal["title", "heading", "plain", "warning", "note", "verbatim"] = "plain"
+    style: Literal[
+        "title", "heading", "plain", "warning", "note", "verbatim", "added", "removed"
+    ] = "plain"
+
+
+@dataclass(frozen=True)
+class EpisodeFilter:
+    """The episodes behind a figure. The HTML report links to them."""
+
+    condition: str
+    group: str = ""
+    tag: str = ""
+
+
+@dataclass(frozen=True)
+class Shading:
+    key: str
+    """A sentence that says what a shade means."""
+    strengths: Mapping[Cell, float]
+    """From 0 to 1."""
 
 
 @dataclass(frozen=True)
@@ -21,53 +42,52 @@ class Table:
     rows: Sequence[Sequence[str]]
     text_columns: tuple[int, ...] = (0,)
     """The others hold figures, which align right and never wrap."""
-    links: Mapping[tuple[int, int], Mapping[str, str]] = field(default_factory=dict)
-    """By row and column, the filters under which the report's viewer lists a cell's episodes."""
+    links: Mapping[Cell, EpisodeFilter] = field(default_factory=dict)
+    shading: Shading | None = None
+
+    def with_columns(self, kept: Sequence[int]) -> "Table":
+        """A piece of a table that is too wide, for a format with no links or shades."""
+        return Table(
+            self.title,
+            [self.header[index] for index in kept],
+            [[row[index] for index in kept] for row in self.rows],
+            tuple(place for place, index in enumerate(kept) if index in self.text_columns),
+        )
 
 
 @dataclass(frozen=True)
 class Plot:
-    """Estimates and intervals on one axis. Formats that cannot draw leave it out."""
+    """Estimates and intervals on one axis. Only a terminal draws it."""
 
     rows: Sequence[tuple[str, float, Interval]]
     margin: float | None
     in_percent: bool = False
 
 
+@dataclass(frozen=True)
+class Bars:
+    """A stacked bar for each condition, beside a table. Only the HTML report draws it."""
+
+    name: str
+    """It ends the name of the figure's file."""
+    axis: str
+    caption: str
+    amounts: Mapping[str, Mapping[str, float]]
+    """By condition, and then by the tag of the episodes behind the amount."""
+    table: Table
+
+
 Page = list[Line | Table | Plot]
+Sections = dict[str, Sequence[Line | Table | Plot | Bars]]
+"""Parts of the HTML report, by their headings."""
 
 
-def words(name: str) -> str:
-    return name.replace("_", " ")
+class Rows(NamedTuple):
+    """Values for a program to read, as CSV holds them."""
 
+    header: Sequence[str]
+    values: Iterable[Iterable[Any]]
 
-def points(value: float | None) -> str:
-    return "n/a" if value is None else f"{round(value, 2) + 0.0:.2f}"
-
-
-def span(interval: Interval | None) -> str:
-    return f"[{signed(interval[0])}, {signed(interval[1])}]" if interval else "none"
-
-
-def dollars(usd: float | None) -> str:
-    if usd is None:
-        return "unknown"
-    return f"${usd:,.2f}" if usd >= 0.1 or not usd else f"${usd:.4f}" if usd >= 1e-4 else "<$0.0001"
-
-
-def bill(usage: Usage | None) -> str:
-    if usage and usage.unpriced_calls and usage.known_usd:
-        return f"over {dollars(usage.known_usd)}"
-    return dollars(usage.usd if usage else None)
-
-
-def whole(count: int | None) -> str:
-    return "unknown" if count is None else f"{count:,}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
-
-
-def fraction(rate: Rate) -> str:
-    return f"{rate.count} of {rate.of}" if rate.of else "n/a"
+    @classmethod
+    def of(cls, header: Sequence[str], records: Iterable[Mapping[str, Any]]) -> "Rows":
+        return cls(header, [[record.get(column) for column in header] for record in records])

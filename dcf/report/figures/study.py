@@ -1,14 +1,10 @@
 """The report's figures. They are narrow, with labels above rows, so that they read on a phone."""
 
-import io
-import re
 import textwrap
-import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable
+from itertools import cycle
 from typing import Any
 
-import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -21,45 +17,24 @@ from dcf.analysis.results import ConditionResult, Study
 from dcf.analysis.spend import SPEND_WORDS
 from dcf.analysis.units import units_of
 from dcf.files.text import harmless
-from dcf.report.page_parts import points, words
-from dcf.report.pages.footnotes import Footnotes, caveats_of
-from dcf.report.pages.spend import difference, spends_shown
-from dcf.report.pages.study import in_points, study_label, verdict_cell
-from dcf.tasks.machine.grading import REGRET_CLASSES
+from dcf.report.figures.style import NOTE_HEIGHT, THEMED, figure_style, wrapped_notes, write_notes
+from dcf.report.page_parts import Bars, EpisodeFilter
+from dcf.report.pages.captions import has_dots, resampling_line
+from dcf.report.pages.cautions import caveats_of
+from dcf.report.pages.contrasts import in_points, verdict_cell
+from dcf.report.pages.footnotes import Footnotes
+from dcf.report.pages.study_labels import study_label
+from dcf.report.wording import difference, points, words
 
 _WIDTH = 3.9
-MOST_DOTS = 300
-NOTE_HEIGHT = 0.125
-# In the page these become CSS variables, so that one figure serves light, dark and print.
-THEMED = {"ink": "#1b1f24", "muted": "#59636e", "band": "#e3e9f0", "accent": "#0a5fa8"}
 # Okabe and Ito's colours, with hatching for grey print.
-_REGRET_STYLES = (
+_BAR_STYLES = (
     ("#e69f00", ""),
     ("#56b4e9", "////"),
     ("#f0e442", "...."),
     ("#0072b2", ""),
     ("#cc79a7", "xxxx"),
 )
-_SETTINGS: dict[Any, Any] = {
-    "font.size": 9,
-    "font.family": "sans-serif",
-    "svg.fonttype": "none",
-    "text.parse_math": False,
-    "hatch.linewidth": 0.5,
-    "text.color": THEMED["ink"],
-    **dict.fromkeys(
-        ("axes.edgecolor", "axes.labelcolor", "xtick.color", "ytick.color"), THEMED["muted"]
-    ),
-}
-
-Link = Callable[..., str]
-
-
-@contextmanager
-def figure_style(salt: str = "") -> Iterator[None]:
-    with matplotlib.rc_context(_SETTINGS | {"svg.hashsalt": salt}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")
-        yield
 
 
 def _canvas(
@@ -79,20 +54,6 @@ def _canvas(
 def _caption(axes: Axes, y: float, text: str, **style: Any) -> None:
     short = text if len(text) <= 54 else f"{text[:51]}..."
     axes.text(0, y, harmless(short), transform=axes.get_yaxis_transform(), va="center", **style)
-
-
-def wrapped_notes(notes: Iterable[str], width: int) -> list[str]:
-    return [
-        line
-        for note in notes
-        for line in textwrap.wrap(harmless(note), width, subsequent_indent="  ")
-    ]
-
-
-def write_notes(figure: Figure, lines: Sequence[str]) -> None:
-    """At the foot of the figure, which leaves NOTE_HEIGHT for each line."""
-    for number, line in enumerate(reversed(lines)):
-        figure.text(0.03, (0.06 + number * NOTE_HEIGHT) / figure.get_figheight(), line, size=7)
 
 
 def forest(study: Study) -> Figure:
@@ -144,45 +105,27 @@ def forest(study: Study) -> Figure:
     return figure
 
 
-def has_dots(study: Study) -> bool:
-    """Items' differences would pile up on a few values, and dwarf the interval."""
-    return study.items is None and study.blocks <= MOST_DOTS
-
-
-def regret_bars(study: Study, link: Link) -> Figure:
+def stacked_bars(study: Study, bars: Bars, link: Callable[[EpisodeFilter], str]) -> Figure:
+    tags = dict.fromkeys(tag for amounts in bars.amounts.values() for tag in amounts)
+    styles: dict[str, dict[str, Any]] = {
+        tag: {"fc": colour, "hatch": hatch, "ec": "#333333", "lw": 0.5}
+        for tag, (colour, hatch) in zip(tags, cycle(_BAR_STYLES))
+    }
     with figure_style():
-        figure, axes = _canvas(
-            study, len(study.conditions), 0.52, 0.98, "Points lost against optimal play"
-        )
+        figure, axes = _canvas(study, len(bars.amounts), 0.52, 0.98, bars.axis)
         widest = 1.0
-        for row, (name, condition) in enumerate(study.conditions.items()):
-            assert condition.diagnostics
+        for row, (name, amounts) in enumerate(bars.amounts.items()):
             total = 0.0
-            for (regret, lost), (colour, hatch) in zip(
-                condition.diagnostics.regret.items(), _REGRET_STYLES, strict=True
-            ):
-                if lost:
-                    (bar,) = axes.barh(
-                        row + 0.62,
-                        lost,
-                        0.42,
-                        total,
-                        color=colour,
-                        hatch=hatch,
-                        ec="#333333",
-                        lw=0.5,
-                    )
-                    bar.set_url(link(condition=name, regret=regret))
-                    total += lost
+            for tag, amount in amounts.items():
+                if amount:
+                    (bar,) = axes.barh(row + 0.62, amount, 0.42, total, **styles[tag])
+                    bar.set_url(link(EpisodeFilter(name, tag=tag)))
+                    total += amount
             _caption(axes, row + 0.2, f"{name}: {points(total)}")
             widest = max(widest, total)
         axes.set_xlim(0, 1.03 * widest)
-        keys = [
-            Patch(fc=colour, hatch=hatch, ec="#333333", lw=0.5, label=words(name))
-            for name, (colour, hatch) in zip(REGRET_CLASSES, _REGRET_STYLES, strict=True)
-        ]
         figure.legend(
-            handles=keys,
+            handles=[Patch(label=words(tag), **style) for tag, style in styles.items()],
             loc="lower left",
             ncols=3,
             frameon=False,
@@ -192,22 +135,13 @@ def regret_bars(study: Study, link: Link) -> Figure:
     return figure
 
 
-def spend_axis(study: Study) -> str | None:
-    """The spend to plot: one that every condition has, and that a contrast matched if any did."""
-    conditions = study.conditions.values()
-    known = [spend for spend in spends_shown(study) if all(c.spend[spend] for c in conditions)]
-    matched = [c.at_equal for c in study.contrasts if c.at_equal in known]
-    return next(iter([*matched, *known]), None) if len(conditions) > 1 else None
-
-
 def score_against_spend(study: Study, spend: str) -> Figure:
     places = {
         name: (mean.estimate, condition.score)
         for name, condition in study.conditions.items()
         if (mean := condition.spend[spend])
     }
-    votes = sorted((n for n in places if study.conditions[n].vote_size), key=places.__getitem__)
-    votes = votes if len({study.conditions[name].vote_size for name in votes}) > 1 else []
+    votes = sorted(resampling_line(study), key=places.__getitem__)
     label = f"{SPEND_WORDS[spend].capitalize()} an episode"
     with figure_style():
         figure, axes = _canvas(
@@ -271,27 +205,3 @@ def _name_points(axes: Axes, study: Study, places: dict[str, tuple[float, float]
 def _move(label: Text, x: float, y: float) -> Bbox:
     label.set(position=(x, y), ha="left" if x > 0 else "right", va="bottom" if y > 0 else "top")
     return label.get_window_extent()
-
-
-def as_file(figure: Figure, extension: str) -> bytes:
-    data = io.BytesIO()
-    with figure_style():
-        figure.savefig(data, format=extension, dpi=220, facecolor="white")
-    return data.getvalue()
-
-
-def inline_svg(figure: Figure, name: str) -> str:
-    text = io.StringIO()
-    with figure_style(name):
-        figure.savefig(text, format="svg", transparent=True)
-    svg = text.getvalue()
-    svg = re.sub(r"(?s)<metadata>.*?</metadata>|<style.*?</style>", "", svg[svg.index("<svg") :])
-    # Group ids would repeat from figure to figure. Keyboard users have the table's links.
-    svg = (
-        re.sub(r'<g id="\w+"', "<g", svg)
-        .replace(' target="_blank"', "")
-        .replace("<a ", '<a tabindex="-1" ')
-    )
-    for variable, colour in THEMED.items():
-        svg = re.sub(f"(fill|stroke): {colour}", rf"\1: var(--{variable})", svg)
-    return svg

@@ -1,15 +1,15 @@
-"""A page as Markdown or LaTeX."""
+"""A page as LaTeX."""
 
 import itertools
 import math
-import re
 import textwrap
 from collections import deque
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from dcf.files.text import harmless
 from dcf.report.formats.latex_text import latex_text
 from dcf.report.page_parts import Line, Page, Plot, Table
+from dcf.report.wording import one_line
 
 _PACKAGES = r"% Needs \usepackage{booktabs} and \usepackage{graphicx}."
 _MOST_COLUMNS = 7
@@ -25,30 +25,8 @@ _SHRINK_TO_PAGE = (
 )
 
 
-def _one_line(text: str) -> str:
-    return " ".join(harmless(text).split())
-
-
-def _markdown(text: str) -> str:
-    return re.sub(r"[\\`*_\[\]<>|&$~#]", r"\\\g<0>", _one_line(text))
-
-
-def markdown(page: Page) -> str:
-    blocks = []
-    for part in page:
-        if isinstance(part, Line):
-            prefix = {"title": "## ", "heading": "### "}.get(part.style, "")
-            blocks.append(prefix + _markdown(part.text))
-        elif isinstance(part, Table):
-            rule = [":--" if n in part.text_columns else "--:" for n in range(len(part.header))]
-            header, *rows = ([_markdown(cell) for cell in row] for row in (part.header, *part.rows))
-            blocks.append(f"### {_markdown(part.title)}")
-            blocks.append("\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows)))
-    return "\n\n".join(blocks) + "\n"
-
-
 def _latex(text: str) -> str:
-    return latex_text(_one_line(text))
+    return latex_text(one_line(text))
 
 
 def latex(page: Page) -> str:
@@ -98,12 +76,8 @@ def _pieces(table: Table) -> Iterator[Table]:
     width = math.ceil(len(others) / across)
     for number, (rows, n) in enumerate(itertools.product(pages, range(across))):
         kept = [0, *others[n * width : (n + 1) * width]]
-        yield Table(
-            table.title + ", continued" * bool(number),
-            [table.header[index] for index in kept],
-            [[row[index] for index in kept] for row in rows],
-            tuple(place for place, index in enumerate(kept) if index in table.text_columns),
-        )
+        title = table.title + ", continued" * bool(number)
+        yield replace(table, title=title, rows=rows).with_columns(kept)
 
 
 def _latex_table(table: Table, notes: Sequence[str]) -> Iterator[str]:

@@ -56,15 +56,7 @@ def _fitted(table: Table, width: int) -> list[Table]:
             groups, used = [*groups, [0]], first
         groups[-1].append(index)
         used += needed
-    return [
-        Table(
-            table.title,
-            [table.header[index] for index in group],
-            [[row[index] for index in group] for row in table.rows],
-            tuple(place for place, index in enumerate(group) if index in table.text_columns),
-        )
-        for group in groups
-    ]
+    return [table.with_columns(group) for group in groups]
 
 
 def _least_width(table: Table, index: int) -> int:

@@ -1,76 +1,102 @@
-"""Putting the report together."""
+"""Putting the HTML report together."""
 
 import base64
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import partial
 from pathlib import Path
-from typing import Any
 from urllib.parse import urlencode
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from dcf.analysis.repricing import read_prices
 from dcf.analysis.results import Study
-from dcf.analysis.study import analyze_run
-from dcf.analysis.units import units_of
 from dcf.files.text import harmless
-from dcf.report.figures.study import (
-    forest,
-    has_dots,
-    inline_svg,
-    regret_bars,
-    score_against_spend,
-    spend_axis,
-)
+from dcf.report.figures.study import forest, score_against_spend, stacked_bars
+from dcf.report.figures.style import inline_svg
 from dcf.report.html.viewer_data import viewer_data
-from dcf.report.page_parts import Page, dollars, points, span, whole, words
-from dcf.report.pages import study as study_page
-from dcf.report.pages.design import condition_differences, conversation
+from dcf.report.page_parts import Bars, EpisodeFilter, Line, Page, Table
+from dcf.report.pages import captions, cautions, contrasts, design
 from dcf.report.pages.deviations import own_deviations, shared_deviations
-from dcf.report.pages.glossary import terms_of
-from dcf.report.pages.headline import caution_marks, finding
+from dcf.report.pages.glossary import glossary
+from dcf.report.pages.headline import caution_marks, headline
 from dcf.report.pages.methods import methods_paragraph
-from dcf.report.pages.study_labels import distinct_labels, with_distinct_models, with_short_sources
-from dcf.report.pages.traffic import traffic_table
+from dcf.report.pages.study import footing, labelled, score_table
+from dcf.report.pages.study_labels import (
+    distinct_labels,
+    sample_size,
+    with_distinct_models,
+    with_short_sources,
+)
+from dcf.report.panels import panels_of
 from dcf.store.folder import Run
-from dcf.tasks.items.report.tables import item_tables
-from dcf.tasks.machine.grading import REGRET_CLASSES
-from dcf.tasks.machine.report import diagnostics as diagnostics_page
-from dcf.tasks.machine.report.leaderboard import leaderboard_page
+from dcf.store.manifest import Manifest
 
 _ASSETS = Path(__file__).parent / "assets"
 _SCRIPTS = ("episodes.js", "list.js", "unit.js", "navigation.js")
 """They are joined, in this order, into one module."""
+_FOR_THE_TEMPLATE = (
+    Bars, Line, Table, captions.forest_caption, captions.spend_caption, caution_marks,
+    cautions.simulated_lines, cautions.warning_lines, contrasts.contrast_tables,
+    contrasts.contrast_title, contrasts.verdict_sentence, design.condition_differences,
+    design.conversation, footing, labelled, methods_paragraph, sample_size, score_table,
+)  # fmt: skip
 
 
-def _link(study: int, **filters: str) -> str:
-    return "#episodes?" + urlencode({"study": study, **filters})
+class _Section:
+    """One study's part of the report. Results from a file have no manifest."""
+
+    def __init__(
+        self, index: int, study: Study, manifest: Manifest | None, label: str, deviations: list[str]
+    ) -> None:
+        self.index, self.study, self.manifest, self.label = index, study, manifest, label
+        self.deviations = deviations
+        """Those that no other study shares."""
+        self.panels, self.headline = panels_of(manifest), headline(study)
+        self.pages = self.panels.sections(study) if study.conditions else {}
+        self.figures = dict(self._figures())
+
+    def _figures(self) -> Iterator[tuple[str, Figure]]:
+        if spend := captions.spend_axis(self.study):
+            yield "spend", score_against_spend(self.study, spend)
+        if contrasts.in_points(self.study):
+            yield "forest", forest(self.study)
+        for part in (part for page in self.pages.values() for part in page):
+            if isinstance(part, Bars):
+                yield part.name, stacked_bars(self.study, part, self.link)
+
+    def file_name(self, figure: str) -> str:
+        return f"{self.index + 1}-{self.study.protocol or 'results'}-{figure}"
+
+    def svg(self, figure: str) -> str:
+        return inline_svg(self.figures[figure], self.file_name(figure))
+
+    def link(self, to: EpisodeFilter | None = None) -> str:
+        given = (
+            {"condition": to.condition, "configuration": to.group, "regret": to.tag} if to else {}
+        )
+        return "#episodes?" + urlencode(
+            {"study": self.index} | {k: v for k, v in given.items() if v}
+        )
 
 
 class Report:
-    def __init__(
-        self, runs: Sequence[Run], price: Sequence[str] = (), of_files: Sequence[Study] = ()
-    ) -> None:
-        prices = read_prices(price, (run.manifest for run in runs))
+    def __init__(self, runs: Sequence[Run], studies: Sequence[Study]) -> None:
+        """The first studies are those of the runs, and any others come from files."""
         self._runs = runs
-        studies = [*(analyze_run(run, (), prices) for run in runs), *of_files]
         self._studies = with_short_sources(studies, [run.folder for run in runs])
-        self._labels = distinct_labels(self._studies)
-        self.figures: dict[str, Figure] = {}
-        for index, study in enumerate(self._studies):
-            if spend := spend_axis(study):
-                self.figures[_figure_name(index, study, "spend")] = score_against_spend(
-                    study, spend
-                )
-            if study_page.in_points(study):
-                self.figures[_figure_name(index, study, "forest")] = forest(study)
-            if _is_graded(study):
-                self.figures[_figure_name(index, study, "regret")] = regret_bars(
-                    study, partial(_link, index)
-                )
+        manifests = [*(run.manifest for run in runs), *[None] * (len(studies) - len(runs))]
+        self._deviations = every = [each.deviations if each else () for each in manifests]
+        labels = distinct_labels(self._studies)
+        self._sections = [
+            _Section(n, study, manifests[n], labels[n], own_deviations(every[n], every))
+            for n, study in enumerate(self._studies)
+        ]
+        self.figures = {
+            section.file_name(name): figure
+            for section in self._sections
+            for name, figure in section.figures.items()
+        }
 
     def html(self) -> str:
         templates = Environment(
@@ -81,91 +107,35 @@ class Report:
             lstrip_blocks=True,
             finalize=lambda value: harmless(value) if type(value) is str else value,
         )
-        templates.filters.update(
-            sentence=study_page.verdict_sentence,
-            points=points,
-            words=words,
-            dollars=dollars,
-            whole=whole,
-            span=span,
-        )
+        templates.tests["a"] = isinstance
+        templates.globals.update({each.__name__: each for each in _FOR_THE_TEMPLATE})
         script = "\n".join(map(_asset, _SCRIPTS))
         return templates.get_template("report.html").render(
-            sections=[self._section(index) for index in range(len(self._studies))],
-            leaderboards=list(self._leaderboards()),
-            shared_deviations=shared_deviations(self._studies),
-            terms=terms_of(self._studies),
-            regret_classes=REGRET_CLASSES,
-            simulated_label=study_page.SIMULATED,
+            sections=self._sections,
+            leaderboards=list(filter(None, self._leaderboards())),
+            shared_deviations=shared_deviations(self._deviations),
+            glossary=glossary([(each.study, each.panels) for each in self._sections]),
+            simulated_label=cautions.SIMULATED,
             data=viewer_data(self._runs, self._studies) if self._runs else None,
             script=script,
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
             style=_asset("report.css"),
         )
 
-    def _section(self, index: int) -> dict[str, Any]:
-        study = self._studies[index]
-        manifest = self._runs[index].manifest if index < len(self._runs) else None
-        names = {kind: _figure_name(index, study, kind) for kind in ("forest", "regret", "spend")}
-        deviations = own_deviations(study, self._studies)
-        section = {
-            "index": index,
-            "study": study,
-            "manifest": manifest,
-            "label": self._labels[index],
-            "finding": finding(study),
-            "deviations": deviations,
-            "marks": caution_marks(study, deviations),
-            "size": study_page.sample_size(study),
-            "is_graded": _is_graded(study),
-            "has_dots": has_dots(study),
-            "margin": study.margin and units_of(study).margin(study.margin),
-            "link": partial(_link, index),
-            "svg": {
-                kind: inline_svg(self.figures[n], n)
-                for kind, n in names.items()
-                if n in self.figures
-            },
-            "contrasts": study_page.contrast_tables(study),
-            "scores": study_page.score_table(study),
-            "footing": list(study_page.footing(study)),
-            "methods": methods_paragraph(study, manifest),
-        }
-        if manifest:
-            first = next(iter(manifest.protocol.conditions))
-            section["differences"] = condition_differences(manifest)
-            section["prompt"] = (first, conversation(manifest, first))
-        if not _is_graded(study):
-            return section | {"answers": [*item_tables(study), *traffic_table(study)], "why": []}
-        return section | {
-            "rates": diagnostics_page.rates_table(study),
-            "stages": [*diagnostics_page.stage_table(study), *traffic_table(study)],
-            "why": list(diagnostics_page.regret_differences(study)),
-            "evidence": diagnostics_page.evidence_tables(study),
-        }
-
     def _leaderboards(self) -> Iterator[Page]:
         """Only finished runs of the very same single-condition protocol are ranked together."""
-        groups: dict[str | None, list[Study]] = defaultdict(list)
-        for study in self._studies:
-            if _is_ranked(study):
-                # Shared deviations stand once, above the leaderboard.
-                own = tuple(own_deviations(study, self._studies))
-                groups[study.protocol_hash].append(study.model_copy(update={"deviations": own}))
-        return (leaderboard_page(with_distinct_models(group), {}) for group in groups.values())
+        groups: dict[str | None, list[_Section]] = defaultdict(list)
+        for section in self._sections:
+            study = section.study
+            if len(study.conditions) == 1 and study.blocks == study.planned_blocks:
+                groups[study.protocol_hash].append(section)
+        for group in groups.values():
+            # Shared deviations stand once, above the leaderboard.
+            studies = [
+                s.study.model_copy(update={"deviations": tuple(s.deviations)}) for s in group
+            ]
+            yield group[0].panels.leaderboard(with_distinct_models(studies))
 
 
 def _asset(name: str) -> str:
     return (_ASSETS / name).read_text(encoding="utf-8")
-
-
-def _is_graded(study: Study) -> bool:
-    return any(condition.diagnostics for condition in study.conditions.values())
-
-
-def _is_ranked(study: Study) -> bool:
-    return _is_graded(study) and len(study.conditions) == 1 and study.blocks == study.planned_blocks
-
-
-def _figure_name(index: int, study: Study, kind: str) -> str:
-    return f"{index + 1}-{study.protocol or 'results'}-{kind}"

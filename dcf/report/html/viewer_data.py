@@ -3,16 +3,17 @@
 import base64
 import gzip
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict, astuple
 from itertools import groupby
 from typing import Any
 
 from dcf.analysis.results import Study
 from dcf.files.digest import compact_json
 from dcf.files.text import harmless
-from dcf.report.page_parts import points, words
+from dcf.report.episode_view import EpisodeView, StepView
+from dcf.report.panels import panels_of
 from dcf.report.transcript import transcript
 from dcf.store.folder import Run
-from dcf.tasks.machine.report.episodes import EpisodeView, StepView, classes_of, episode_views
 
 
 class _Texts(dict[str, int]):
@@ -27,43 +28,31 @@ def viewer_data(runs: Sequence[Run], results: Sequence[Study]) -> str:
     texts = _Texts()
     studies = []
     for run, result in zip(runs, results, strict=False):
-        episodes = episode_views(run, only_counted=True)
-        groups = (list(group) for _, group in groupby(episodes, lambda e: e.trajectory.slot.unit))
+        panels = panels_of(run.manifest)
+        episodes = panels.episodes(run, only_counted=True)
+        by_unit = (list(sides) for _, sides in groupby(episodes, lambda e: e.trajectory.slot.unit))
         units = [
             {
-                "id": group[0].trajectory.slot.unit,
-                "title": texts[group[0].title],
-                "configuration": group[0].configuration,
-                "episodes": [_episode(episode, run, texts) for episode in group],
+                "id": sides[0].trajectory.slot.unit,
+                "title": texts[sides[0].title],
+                "group": sides[0].group,
+                "episodes": [_episode(episode, run, texts) for episode in sides],
             }
-            for group in groups
+            for sides in by_unit
         ]
         studies.append(
             {
                 "simulated": run.manifest.simulated,
                 "conditions": list(run.manifest.protocol.conditions),
-                "configurations": list(
-                    dict.fromkeys(filter(None, (e.configuration for e in episodes)))
-                ),
-                "graded": getattr(run.manifest.protocol.setup, "task", None) is None,
-                "classes": classes_of(run),
-                "figures": list(_figures(result)),
+                "words": asdict(panels.episode_words),
+                "groups": list(dict.fromkeys(each.group for each in episodes if each.group)),
+                "tags": panels.tags(run.manifest.protocol),
+                "figures": [[*astuple(of), text] for of, text in panels.figures(result).items()],
                 "units": units,
             }
         )
     data = compact_json({"studies": studies, "texts": [harmless(text) for text in texts]})
     return base64.b64encode(gzip.compress(data.encode(), 6, mtime=0)).decode()
-
-
-def _figures(study: Study) -> Iterator[tuple[str, str, str, str]]:
-    """For a condition, a configuration and a class of regret, the figure that they explain."""
-    for name, condition in study.conditions.items():
-        for configuration, found in {"": condition.diagnostics, **condition.configurations}.items():
-            if found:
-                score = f"the score is {points(found.score)}, of an optimal {points(found.optimal)}"
-                yield name, configuration, "", score
-                for regret, lost in found.regret.items():
-                    yield name, configuration, regret, f"{words(regret)} cost {points(lost)}"
 
 
 def _episode(episode: EpisodeView, run: Run, texts: _Texts) -> dict[str, Any]:
@@ -72,9 +61,9 @@ def _episode(episode: EpisodeView, run: Run, texts: _Texts) -> dict[str, Any]:
         "condition": trajectory.condition,
         "utility": trajectory.utility,
         "forfeit": episode.forfeit,
-        "regret": episode.regret,
-        "regrets": episode.regrets,
-        "classes": episode.classes,
+        "loss": episode.loss,
+        "losses": episode.losses,
+        "tags": episode.tags,
         "steps": [_step(step, texts) for step in episode.steps],
         "ending": texts[episode.ending],
         "messages": [[role, texts[text], scope] for role, text, scope in _messages(run, episode)],
@@ -90,10 +79,8 @@ def _messages(run: Run, episode: EpisodeView) -> Iterator[tuple[str, str, str]]:
 
 
 def _step(step: StepView, texts: _Texts) -> dict[str, Any]:
-    note = None if step.note is None else texts[step.note]
     return {
         "move": texts[step.move],
-        "lines": [texts[line] for line in step.lines],
-        "note": note,
-        "lost": step.lost,
+        "lines": [[texts[line.text], line.style] for line in step.lines],
+        "listings": [[texts[each.title], texts[each.text]] for each in step.listings],
     }

@@ -1,14 +1,15 @@
 """A comparison as one table, with studies down and models across."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from dcf.analysis.comparison_results import Comparison
-from dcf.report.page_parts import Line, Page, Table, counted
-from dcf.report.pages.comparison_groups import Entry, Panel, panels_of
+from dcf.report.page_parts import Line, Page, Rows, Table
+from dcf.report.pages.comparison_groups import ContrastGroup, RunResult, groups_of
 from dcf.report.pages.footnotes import Footnotes
-from dcf.report.pages.study import model_label
-from dcf.report.pages.study_rows import csv_text
+from dcf.report.pages.study_labels import model_label
+from dcf.report.pages.study_rows import ends
+from dcf.report.wording import counted
 
 _COLUMNS = (
     "source", "protocol", "design", "model", "simulated", "seed", "varied", "blocks", "items",
@@ -19,10 +20,10 @@ _COLUMNS = (
 
 
 def comparison_page(comparison: Comparison) -> Page:
-    models = list(dict.fromkeys(map(model_label, comparison.studies)))
+    models = {model_label(study): model_label(study, "\n") for study in comparison.studies}
     notes = Footnotes()
-    rows = [row for panel in panels_of(comparison) for row in _rows(panel, models, notes)]
-    header = ["study", *(model.replace(" (simulated)", "\n(simulated)") for model in models)]
+    rows = [row for group in groups_of(comparison) for row in _rows(group, models, notes)]
+    header = ["study", *models.values()]
     if comparison.heterogeneity:
         header.append("test\nacross runs")
     title = "Effects by study and model, with calibrated 95% intervals"
@@ -31,39 +32,41 @@ def comparison_page(comparison: Comparison) -> Page:
     return [table, *(Line(text, "note") for text in notes.lines())]
 
 
-def _rows(panel: Panel, models: Sequence[str], notes: Footnotes) -> Iterator[list[str]]:
+def _rows(group: ContrastGroup, models: Collection[str], notes: Footnotes) -> Iterator[list[str]]:
     """A row for each varied value, and a further one for a model's second run."""
-    rows: dict[tuple[str, int], dict[str, Entry]] = {}
-    for entry in panel.entries:
-        model = model_label(entry.study)
-        earlier = sum(model in row for (at, _), row in rows.items() if at == entry.setting)
-        rows.setdefault((entry.setting, earlier), {})[model] = entry
+    rows: dict[tuple[str, int], dict[str, RunResult]] = {}
+    for result in group.results:
+        model = model_label(result.study)
+        earlier = sum(model in row for (at, _), row in rows.items() if at == result.setting)
+        rows.setdefault((result.setting, earlier), {})[model] = result
     for number, ((setting, earlier), row) in enumerate(rows.items()):
-        label = [*panel.heading, setting, f"run {earlier + 1}" * bool(earlier)]
-        cells = [_cell(row[model], panel, notes) if model in row else "not run" for model in models]
-        test = "" if number else panel.across_runs(notes)
+        label = [*group.title, group.subtitle, setting, f"run {earlier + 1}" * bool(earlier)]
+        cells = [_cell(row[model], group, notes) if model in row else "not run" for model in models]
+        test = "" if number else group.across_runs(notes, "\n")
         yield ["\n".join(filter(None, label)), *cells, test]
 
 
-def _cell(entry: Entry, panel: Panel, notes: Footnotes) -> str:
-    study = entry.study
+def _cell(result: RunResult, group: ContrastGroup, notes: Footnotes) -> str:
+    study = result.study
     size = counted(study.blocks, "block") if study.items is None else counted(study.items, "item")
     clusters = [f"in {counted(study.clusters, 'cluster')}"] if study.clusters else []
-    return "\n".join([*entry.figures(panel.units), entry.verdict(notes), f"n = {size}", *clusters])
+    return "\n".join(
+        [*result.figures(group.units), result.verdict(notes), f"n = {size}", *clusters]
+    )
 
 
-def comparison_csv(comparison: Comparison) -> str:
+def comparison_rows(comparison: Comparison) -> Rows:
     """A row for each contrast of each run, in the score's own units."""
-    rows = [_record(panel, entry) for panel in panels_of(comparison) for entry in panel.entries]
-    return csv_text(_COLUMNS, ([row.get(column) for column in _COLUMNS] for row in rows))
+    rows = [_record(group, result) for group in groups_of(comparison) for result in group.results]
+    return Rows.of(_COLUMNS, rows)
 
 
-def _record(panel: Panel, entry: Entry) -> dict[str, Any]:
-    row = dict(entry.study) | dict(entry.run) | dict(entry.contrast or ())
-    row |= {"varied": entry.setting, "remarks": " ".join(entry.caveats)}
-    if entry.contrast and (interval := entry.contrast.intervals.calibrated):
-        row["calibrated_low"], row["calibrated_high"] = interval
-    if test := panel.test:
+def _record(group: ContrastGroup, result: RunResult) -> dict[str, Any]:
+    row = dict(result.study) | dict(result.run) | dict(result.contrast or ())
+    row |= {"varied": result.setting, "remarks": " ".join(result.caveats)}
+    if result.contrast:
+        row |= ends(result.contrast.intervals.calibrated)
+    if test := group.test:
         row |= {"heterogeneity_p": test.p_value, "heterogeneity_method": test.method}
         row["heterogeneity_remarks"] = " ".join([test.statement, *test.warnings])
     return row

@@ -1,4 +1,4 @@
-"""A comparison arranged for showing: a panel for each contrast of each design."""
+"""A comparison arranged for showing: a group for each contrast of each design."""
 
 import math
 from collections.abc import Iterator
@@ -8,14 +8,14 @@ from dcf.analysis.comparison_results import ComparedRun, Comparison, Heterogenei
 from dcf.analysis.results import ContrastResult, Study
 from dcf.analysis.spend import SPEND_WORDS, SPENDS
 from dcf.analysis.units import Units
-from dcf.report.page_parts import words
-from dcf.report.pages.footnotes import Footnotes, caveats_of
-from dcf.report.pages.spend import difference, difference_span
-from dcf.report.pages.study import verdict_cell
+from dcf.report.pages.cautions import caveats_of, deviation_sentence
+from dcf.report.pages.contrasts import verdict_cell
+from dcf.report.pages.footnotes import Footnotes
+from dcf.report.wording import difference, difference_span, words
 
 
 @dataclass(frozen=True)
-class Entry:
+class RunResult:
     """One run's result. `contrast` is None where it has none."""
 
     study: Study
@@ -37,7 +37,7 @@ class Entry:
 
     @property
     def caveats(self) -> list[str]:
-        deviations = (f"Deviation: {text}." for text in self.run.deviations)
+        deviations = map(deviation_sentence, self.run.deviations)
         return [*caveats_of(self.study, self.contrast), *deviations]
 
     def figures(self, units: Units) -> list[str]:
@@ -53,29 +53,33 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Panel:
+class ContrastGroup:
     design: str
     contrast: ContrastResult | None
     """Any run's, for its name, metric and status."""
-    entries: tuple[Entry, ...]
+    results: tuple[RunResult, ...]
     test: Heterogeneity | None
 
     @property
     def units(self) -> Units:
-        studies = [entry.study for entry in self.entries if entry.contrast]
+        studies = [result.study for result in self.results if result.contrast]
         has_items = any(study.items is not None for study in studies)
         return Units.of(has_items, has_items and all(study.pass_fail for study in studies))
 
     @property
-    def heading(self) -> list[str]:
+    def title(self) -> tuple[str, str]:
+        return self.design, self.contrast.name if self.contrast else "no contrast"
+
+    @property
+    def subtitle(self) -> str:
         if not (contrast := self.contrast):
-            return [self.design, "no contrast"]
+            return ""
         metric = words(contrast.metric)
         if contrast.metric in SPENDS:
             metric = f"{SPEND_WORDS[contrast.metric]} an episode"
-        return [self.design, contrast.name, f"{contrast.status}; {metric}"]
+        return f"{contrast.status}; {metric}"
 
-    def across_runs(self, notes: Footnotes) -> str:
+    def across_runs(self, notes: Footnotes, separator: str) -> str:
         if not (test := self.test):
             return ""
         if test.p_value is None:
@@ -86,10 +90,10 @@ class Panel:
             "runs. It is not adjusted for several contrasts, and a large p does not show agreement."
         )
         p_value = "p < 0.001" if test.p_value < 0.001 else f"p = {test.p_value:.3f}"
-        return f"{p_value}\n{len(test.sources)} runs{notes.marks([how, *test.warnings])}"
+        return f"{p_value}{separator}{len(test.sources)} runs{notes.marks([how, *test.warnings])}"
 
 
-def panels_of(comparison: Comparison) -> Iterator[Panel]:
+def groups_of(comparison: Comparison) -> Iterator[ContrastGroup]:
     tests = {(test.design, test.contrast): test for test in comparison.heterogeneity}
     designs: dict[str, list[tuple[Study, ComparedRun]]] = {}
     for study, run in zip(comparison.studies, comparison.runs, strict=True):
@@ -97,9 +101,9 @@ def panels_of(comparison: Comparison) -> Iterator[Panel]:
     for design, own in designs.items():
         named = {c.name: c for study, _ in own for c in study.contrasts}
         for name in named or [""]:
-            entries = [
-                Entry(study, run, next((c for c in study.contrasts if c.name == name), None))
+            results = [
+                RunResult(study, run, next((c for c in study.contrasts if c.name == name), None))
                 for study, run in own
             ]
-            entries.sort(key=lambda entry: entry.number or 0)
-            yield Panel(design, named.get(name), tuple(entries), tests.get((design, name)))
+            results.sort(key=lambda result: result.number or 0)
+            yield ContrastGroup(design, named.get(name), tuple(results), tests.get((design, name)))

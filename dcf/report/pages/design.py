@@ -7,6 +7,8 @@ from dcf.episode.messages import Request
 from dcf.protocol.deviations import differences, shown
 from dcf.protocol.schema import Condition
 from dcf.report.page_parts import Line, Page
+from dcf.report.pages.cautions import deviation_lines
+from dcf.report.panels import panels_of
 from dcf.run.rehearsal import rehearse
 from dcf.stages import StageEntry
 from dcf.stages.review import Review
@@ -17,16 +19,14 @@ _TURN_MARKS = ("[user]", "[tool]", "[the model's decision]")
 
 def design_page(manifest: Manifest) -> Page:
     protocol = manifest.protocol
-    size = f"{protocol.blocks} blocks × {manifest.units} units"
-    if getattr(protocol.setup, "task", None):
-        size = f"{manifest.units:,} items × {protocol.blocks} pass{'es' * (protocol.blocks > 1)}"
+    size = panels_of(manifest).planned_size(manifest)
     page: Page = [
         Line(f"{protocol.name} v{protocol.version}", "title"),
         Line(
             f"{size} × {len(protocol.conditions)} "
             f"conditions = {manifest.episodes:,} episodes. Hash {protocol.hash[:12]}."
         ),
-        *(Line(f"Deviation: {each.text}.", "warning") for each in manifest.deviations),
+        *deviation_lines(each.text for each in manifest.deviations),
     ]
     for number, contrast in enumerate(protocol.contrasts):
         page.append(Line(f"{'Secondary' if number else 'Primary'} contrast: {contrast.name}"))
@@ -66,7 +66,7 @@ def _differences(manifest: Manifest, first: str, second: str) -> Iterator[Line]:
     old, new = (conversation(manifest, name).split("\n") for name in (first, second))
     for line in dict.fromkeys(list(difflib.unified_diff(old, new, n=0, lineterm=""))[2:]):
         if line[1:].strip() and not line.startswith("@@") and line[1:] not in _TURN_MARKS:
-            yield Line(f"{line[0]} {line[1:]}")
+            yield Line(f"{line[0]} {line[1:]}", "added" if line[0] == "+" else "removed")
 
 
 def _stages(condition: Condition) -> str:
@@ -79,7 +79,7 @@ def _stages(condition: Condition) -> str:
 
 
 def conversation(manifest: Manifest, condition: str) -> str:
-    """What the harness says in an episode of one test and one action."""
+    """What the harness says in a typical episode."""
     calls = rehearse(manifest, condition, "typical")
     contents = [(call.role, getattr(call.content, "request", call.content)) for call in calls]
     requests = [(role, r) for role, r in contents if isinstance(r, Request) and not r.relayed]

@@ -1,13 +1,10 @@
 """Deviations from a protocol in words, and which studies share them."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from dcf.analysis.results import Study
+from dcf.protocol.deviations import Deviation
 
-# A run stores a deviation as text, which its hash covers.
-_OVERRIDE = re.compile(r"(\S+) is (.+); in the protocol it is (.+)", re.DOTALL)
 _PHRASES = {
     "blocks": "the number of blocks was {}",
     "seed": "the seed was {}",
@@ -21,10 +18,18 @@ _SWITCHES = {("reply_limits.legal_moves_only", "true"): "only legal moves could 
 _VALUES = {"true": "on", "false": "off"}
 
 
-def in_words(deviation: str) -> str:
-    if not (override := _OVERRIDE.fullmatch(deviation)):
-        return deviation
-    path, now, was = override.groups()
+Deviations = Sequence[Deviation]
+"""Those of one study."""
+
+
+def in_brief(deviation: Deviation) -> str:
+    return f"{deviation.setting} is {deviation.values[1]}" if deviation.values else deviation.text
+
+
+def _in_words(deviation: Deviation) -> str:
+    if not (deviation.setting and deviation.values):
+        return deviation.text
+    path, (was, now) = deviation.setting, deviation.values
     if switch := _SWITCHES.get((path, now)):
         return switch
     if path in _PHRASES and now != "unset":
@@ -34,25 +39,26 @@ def in_words(deviation: str) -> str:
     return f"{change} (protocol: {'not set' if was == 'unset' else _VALUES.get(was, was)})"
 
 
-def _holders(studies: Sequence[Study]) -> dict[str, list[int]]:
+def _holders(studies: Sequence[Deviations]) -> dict[str, list[int]]:
     numbers = defaultdict(list)
-    for number, study in enumerate(studies, 1):
-        for deviation in dict.fromkeys(study.deviations):
-            numbers[deviation].append(number)
+    for number, deviations in enumerate(studies, 1):
+        for text in dict.fromkeys(each.text for each in deviations):
+            numbers[text].append(number)
     return numbers
 
 
-def own_deviations(study: Study, studies: Sequence[Study]) -> list[str]:
+def own_deviations(deviations: Deviations, studies: Sequence[Deviations]) -> list[str]:
     holders = _holders(studies)
-    return [in_words(text) for text in study.deviations if len(holders[text]) == 1]
+    return [_in_words(each) for each in deviations if len(holders[each.text]) == 1]
 
 
-def shared_deviations(studies: Sequence[Study]) -> list[str]:
+def shared_deviations(studies: Sequence[Deviations]) -> list[str]:
     """A sentence for each set of studies that deviate alike."""
+    worded = {each.text: _in_words(each) for deviations in studies for each in deviations}
     groups = defaultdict(list)
-    for deviation, numbers in _holders(studies).items():
+    for text, numbers in _holders(studies).items():
         if len(numbers) > 1:
-            groups[tuple(numbers)].append(in_words(deviation))
+            groups[tuple(numbers)].append(worded[text])
     return [
         f"{_whose(numbers, len(studies))} from the protocol: {'; '.join(texts)}."
         for numbers, texts in groups.items()

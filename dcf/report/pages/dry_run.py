@@ -4,22 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, fields
 from typing import Any
 
-from dcf.report.page_parts import Line, Page, Table, dollars, whole
+from dcf.report.page_parts import Line, Page, Rows, Table
 from dcf.report.pages.design import conversation, design_page
+from dcf.report.panels import panels_of
+from dcf.report.wording import dollars, whole
 from dcf.run.caps import Caps
 from dcf.run.forecast import CHARACTERS_A_TOKEN, REPLY_TOKENS, Forecast, forecasts
 from dcf.store.manifest import Manifest
-
-_LENGTHS = {
-    "shortest": "least: acts at once",
-    "typical": "one test, then acts",
-    "longest": "most: every budget, retry and token",
-}
-_ON_ITEMS = {
-    "shortest": "least: short, and no stage is needed twice",
-    "typical": "is of the usual length",
-    "longest": "most: every stage, round and token",
-}
 
 
 def dry_run_page(manifest: Manifest, caps: Caps) -> Page:
@@ -30,7 +21,7 @@ def dry_run_page(manifest: Manifest, caps: Caps) -> Page:
     page += design_page(manifest)
     rows = [
         [
-            (_ON_ITEMS if getattr(manifest.protocol.setup, "task", None) else _LENGTHS)[length],
+            panels_of(manifest).lengths[length],
             *map(whole, (e.calls, e.input_tokens, e.output_tokens)),
             dollars(e.usd),
         ]
@@ -46,7 +37,7 @@ def dry_run_page(manifest: Manifest, caps: Caps) -> Page:
             "note",
         )
     )
-    page += [Line(text, "note") for text in _notes(manifest)]
+    page += [Line(text, "note") for text in forecast_notes(manifest)]
     return page + [Line(text, "warning") for text in _tight_caps(manifest, caps)]
 
 
@@ -62,20 +53,20 @@ def dry_run_json(manifest: Manifest, caps: Caps) -> dict[str, Any]:
         "prompts": {name: conversation(manifest, name) for name in protocol.conditions},
         "deviations": [deviation.text for deviation in manifest.deviations],
         "warnings": list(_tight_caps(manifest, caps)),
-        "notes": list(_notes(manifest)),
+        "notes": list(forecast_notes(manifest)),
     }
 
 
-def dry_run_rows(manifests: Sequence[Manifest]) -> tuple[list[str], list[list[Any]]]:
+def dry_run_rows(manifests: Sequence[Manifest]) -> Rows:
     rows = [
         [manifest.protocol.name, manifest.model, length, *asdict(each).values()]
         for manifest in manifests
         for length, each in forecasts(manifest).items()
     ]
-    return ["protocol", "model", "length", *(field.name for field in fields(Forecast))], rows
+    return Rows(["protocol", "model", "length", *(field.name for field in fields(Forecast))], rows)
 
 
-def _notes(manifest: Manifest) -> Iterator[str]:
+def forecast_notes(manifest: Manifest) -> Iterator[str]:
     if manifest.protocol.agent_files:
         yield "An agent's calls are a guess: one for each reply, and at most its budget of `calls`."
     for name, route in manifest.routes.items():
@@ -88,9 +79,15 @@ def _tight_caps(manifest: Manifest, caps: Caps) -> Iterator[str]:
     if caps.max_calls is None and caps.max_cost is None:
         return
     typical = forecasts(manifest)["typical"]
+    for flag in caps_below(caps, typical.calls, typical.usd or 0):
+        yield f"{flag} is below the middle row, so the run may stop with work left."
+
+
+def caps_below(caps: Caps, calls: int, usd: float) -> Iterator[str]:
+    """Each cap that is too low for so much, as its flag."""
     for flag, cap, needed in (
-        ("--max-calls", caps.max_calls, typical.calls),
-        ("--max-cost", caps.max_cost, typical.usd),
+        ("--max-calls", caps.max_calls, calls),
+        ("--max-cost", caps.max_cost, usd),
     ):
-        if cap is not None and needed is not None and cap < needed:
-            yield f"{flag} {cap:g} is below the middle row, so the run may stop with work left."
+        if cap is not None and cap < needed:
+            yield f"{flag} {cap:g}"

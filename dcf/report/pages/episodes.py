@@ -1,78 +1,69 @@
 """Episodes for reading: a list of them, and one unit's conditions side by side."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import zip_longest
 
-from dcf.analysis.readings import final_replies
-from dcf.files.numbers import plain_number
-from dcf.report.page_parts import Line, Page, Table, points, words
-from dcf.report.pages.study import SIMULATED
+from dcf.report.episode_view import EpisodeView
+from dcf.report.page_parts import Line, Page, Table
+from dcf.report.pages.cautions import deviation_lines, simulated_lines
+from dcf.report.panels import panels_of
 from dcf.report.transcript import transcript
+from dcf.report.wording import points, words
 from dcf.store.folder import Run
-from dcf.tasks.machine.report.episodes import EpisodeView, StepView
-
-_ENDING_SHOWN = 160
 
 
 def _labels(run: Run) -> Page:
-    page: Page = [Line(f"{run.manifest.protocol.name} on {run.manifest.model}", "title")]
-    page += [Line(SIMULATED, "warning")] if run.manifest.simulated else []
-    return page + [Line(f"Deviation: {d.text}.", "warning") for d in run.manifest.deviations]
+    manifest = run.manifest
+    return [
+        Line(f"{manifest.protocol.name} on {manifest.model}", "title"),
+        *simulated_lines(manifest.simulated),
+        *deviation_lines(each.text for each in manifest.deviations),
+    ]
 
 
-def list_page(run: Run, episodes: Sequence[EpisodeView]) -> Page:
-    is_graded = getattr(run.manifest.protocol.setup, "task", None) is None
+def list_page(run: Run, episodes: Sequence[EpisodeView], flags: Collection[str]) -> Page:
+    panels = panels_of(run.manifest)
+    if table := panels.episode_list(run, episodes, flags):
+        return [*_labels(run), table]
+    names = panels.episode_words
     rows = [
         [
             episode.trajectory.slot.unit,
             episode.trajectory.condition,
             points(episode.trajectory.utility),
-            *([points(episode.regret)] if is_graded else []),
-            ", ".join(map(words, episode.classes)),
+            *([points(episode.loss)] if names.loss else []),
+            ", ".join(map(words, episode.tags)),
         ]
         for episode in episodes
     ]
-    header = [
-        "unit",
-        "condition",
-        *(["utility", "regret", "class"] if is_graded else ["score", "stages"]),
-    ]
+    header = ["unit", "condition", *filter(None, (names.score, names.loss, names.tags))]
     page = [*_labels(run), Table(f"{len(rows)} episodes", header, rows, (0, 1, len(header) - 1))]
     if rows:
         page.append(Line(f"Read one with: dcf show {run.folder} {rows[0][0]}", "verbatim"))
     return page
 
 
-def readings_page(run: Run, episodes: Sequence[EpisodeView]) -> Page:
-    """Each answer, beside the end of the reply that it was read from."""
-    replies = final_replies(run, [episode.trajectory for episode in episodes])
-    rows = [
-        [
-            episode.trajectory.slot.unit,
-            episode.trajectory.condition,
-            f"{episode.reading}: {episode.steps[-1].move:.60}",
-            plain_number(episode.trajectory.utility),
-            " ".join(reply[-_ENDING_SHOWN:].split()),
-        ]
-        for episode, reply in zip(episodes, replies, strict=True)
-    ]
-    header = ["unit", "condition", "answer", "score", "the reply ends"]
-    return [*_labels(run), Table(f"{len(rows)} episodes", header, rows, (0, 1, 2, 4))]
-
-
 def unit_page(run: Run, episodes: Sequence[EpisodeView]) -> Page:
-    columns = [list(map(_cell, episode.steps)) for episode in episodes]
+    columns = [
+        ["\n".join(line.text for line in step.lines) for step in episode.steps]
+        for episode in episodes
+    ]
     rows = [
         [str(number), *(f"{cell}\n" for cell in cells)]
         for number, cells in enumerate(zip_longest(*columns, fillvalue=""), 1)
     ]
     rows.append(["end", *(episode.ending for episode in episodes)])
     header = ["", *(episode.trajectory.condition for episode in episodes)]
-    return [*_labels(run), Table(episodes[0].title, header, rows, tuple(range(len(header))))]
+    table = Table(episodes[0].title, header, rows, tuple(range(len(header))))
+    return [*_labels(run), table, *(line for each in episodes for line in _listings(each))]
 
 
-def _cell(step: StepView) -> str:
-    return "\n".join([*step.lines, *([f"Solver: {step.note}"] if step.note else [])])
+def _listings(episode: EpisodeView) -> Iterator[Line]:
+    """They follow the table, whose cells would wrap them."""
+    for number, step in enumerate(episode.steps, 1):
+        for listing in step.listings:
+            yield Line(f"{episode.trajectory.condition}, step {number}: {listing.title}", "heading")
+            yield Line(listing.text, "verbatim")
 
 
 def transcript_page(run: Run, episodes: Sequence[EpisodeView]) -> Page:

@@ -1,28 +1,9 @@
 """A verdict's caveats, as numbered notes that a table or a figure carries with it."""
 
-from collections.abc import Iterable, Iterator
-
-from dcf.analysis.results import ContrastResult, Study
+from collections.abc import Iterable
 
 RAISED_DIGITS = "⁰¹²³⁴⁵⁶⁷⁸⁹"
 _RAISE = str.maketrans("0123456789", RAISED_DIGITS)
-
-
-def caveats_of(study: Study, contrast: ContrastResult | None) -> Iterator[str]:
-    if study.simulated:
-        yield "Simulated: from a simulated agent, not a language model."
-    if contrast:
-        if contrast.fragile:
-            yield "Fragile: one rare loss that the sample did not show could undo it."
-        interval = contrast.intervals.calibrated
-        # Here the figures alone would puzzle a reader, or mislead one.
-        overruled = (
-            interval and contrast.verdict == "inconclusive" and interval[0] * interval[1] > 0
-        )
-        if interval is None or overruled or contrast.mixture or contrast.padding_decides:
-            yield contrast.statement
-        yield from contrast.caveats
-    yield from study.warnings
 
 
 class Footnotes:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from dcf.analysis.results import Study
+from dcf.report.panels import Panels
 
 _GENERAL = {
     "condition": "One way of running the agent. The conditions of a study play the same units.",
@@ -24,31 +25,11 @@ _OF_RUNS = {
 _OF_ITEMS = {
     "pass": "One play of every item under every condition.",
     "pp": "Percentage points.",
-    "kept, mended, spoiled": "A stage left an answer's score as it was, raised it, or lowered it.",
-}
-_OF_MACHINES = {
-    "block": "One play of every configuration and mechanism under every condition.",
-    "mechanism": "One of the hidden ways in which the machine may work.",
-    "configuration": "A setting of the priors, payoffs and costs, and of the tests allowed.",
-    "utility": "An episode's payoff less the cost of its tests.",
-    "score": "Utility, weighted by the prior and averaged over configurations.",
-    "regret": "The expected points that a decision loses against optimal play.",
-    "unneeded test": "Regret from testing where acting was optimal.",
-    "wrong test": "Regret from a test, where another test was better.",
-    "stopped early": "Regret from acting where a test was better.",
-    "wrong action": "Regret from not taking the best action for what was known.",
-    "forfeit": "An episode with no valid reply. It gets the lowest payoff, less its costs.",
-    "adjusted score": "The optimal score less all regret.",
-    "luck": "The score less the adjusted score.",
 }
 
 
-def terms_of(studies: Sequence[Study]) -> dict[str, str]:
-    terms = dict(_GENERAL)
-    if any(study.protocol for study in studies):
-        terms |= _OF_RUNS
-    if any(study.items is not None for study in studies):
-        terms |= _OF_ITEMS
-    if any(study.protocol and study.items is None for study in studies):
-        terms |= _OF_MACHINES
+def glossary(studies: Sequence[tuple[Study, Panels]]) -> dict[str, str]:
+    terms = _GENERAL | (_OF_RUNS if any(study.protocol for study, _ in studies) else {})
+    for study, panels in sorted(studies, key=lambda each: each[0].items is None):
+        terms |= ({} if study.items is None else _OF_ITEMS) | dict(panels.glossary)
     return terms

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from dcf.analysis.results import ContrastResult, Study
 from dcf.analysis.spend import SPENDS
 from dcf.analysis.units import units_of
-from dcf.report.page_parts import counted, points, words
-from dcf.report.pages.spend import difference, difference_span
-from dcf.report.pages.study import verdict_cell
+from dcf.report.pages.contrasts import verdict_cell
+from dcf.report.wording import counted, difference, difference_span, level_span, points, words
 
 
 @dataclass(frozen=True)
-class Finding:
+class Headline:
     verdict: str
     figure: str = ""
     """The estimate and its interval."""
@@ -19,15 +18,15 @@ class Finding:
     """What the figure measures."""
 
 
-def finding(study: Study) -> Finding:
+def headline(study: Study) -> Headline:
     if study.contrasts:
         return _of_contrast(study, study.contrasts[0])
     if len(study.conditions) == 1:
         return _of_score(study)
-    return Finding("no verdict", subject="no contrast" if study.conditions else "no results yet")
+    return Headline("no verdict", subject="no contrast" if study.conditions else "no results yet")
 
 
-def _of_contrast(study: Study, contrast: ContrastResult) -> Finding:
+def _of_contrast(study: Study, contrast: ContrastResult) -> Headline:
     units, metric, interval = units_of(study), contrast.metric, contrast.intervals.calibrated
     ends = difference_span(interval, metric, units) if interval else "(no interval)"
     subject = [
@@ -38,16 +37,15 @@ def _of_contrast(study: Study, contrast: ContrastResult) -> Finding:
         *["exploratory"] * (contrast.status == "exploratory"),
     ]
     estimate = difference(contrast.estimate, metric, units)
-    return Finding(verdict_cell(contrast), f"{estimate} {ends}", ", ".join(subject))
+    return Headline(verdict_cell(contrast), f"{estimate} {ends}", ", ".join(subject))
 
 
-def _of_score(study: Study) -> Finding:
+def _of_score(study: Study) -> Headline:
     (condition,), units = study.conditions.values(), units_of(study)
-    ends = f"[{', '.join(map(units.level, condition.interval or ()))}]"
-    figure = f"{units.level(condition.score)} {ends if condition.interval else '(no interval)'}"
+    ends = level_span(condition.interval, units) if condition.interval else "(no interval)"
     optimal = study.baselines.get("optimal")
     subject = "" if optimal is None else f"optimal play scores {points(optimal)}"
-    return Finding("score only", figure, subject)
+    return Headline("score only", f"{units.level(condition.score)} {ends}", subject)
 
 
 def caution_marks(study: Study, own_deviations: list[str]) -> dict[str, str]:

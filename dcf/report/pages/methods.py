@@ -3,15 +3,16 @@
 import json
 from collections.abc import Iterator, Sequence
 
-from dcf.analysis.results import FRESH_ENVIRONMENTS, ContrastResult, Study
+from dcf.analysis.results import ContrastResult, Study
 from dcf.analysis.spend import SPENDS
 from dcf.analysis.units import units_of
 from dcf.episode.sampling import Sampling
 from dcf.protocol.schema import Protocol
-from dcf.report.page_parts import fraction, words
-from dcf.report.pages.study import sample_size
+from dcf.report.pages.contrasts import net_score_sentence
+from dcf.report.pages.study_labels import sample_size
+from dcf.report.panels import panels_of
+from dcf.report.wording import words
 from dcf.store.manifest import Manifest
-from dcf.tasks.machine.task import machine_of
 from dcf.version import __version__
 
 
@@ -19,9 +20,8 @@ def methods_paragraph(study: Study, manifest: Manifest | None) -> str:
     """`manifest` is None for results from a file."""
     sentences = list(_run_sentences(study, manifest) if manifest else _file_sentences(study))
     if study.contrasts:
-        task = getattr(manifest.protocol.setup, "task", None) if manifest else None
         sentences += _contrast_sentences(study)
-        sentences += _test_sentences(study, is_padded=bool(task or study.score_range))
+        sentences += _test_sentences(study, is_padded=bool(manifest or study.score_range))
     sentences += _spend_sentences(study)
     if study.deviations:
         sentences.append(f"Deviations from the protocol: {'. '.join(study.deviations)}.")
@@ -52,11 +52,7 @@ def _run_sentences(study: Study, manifest: Manifest) -> Iterator[str]:
     )
     if study.simulated:
         yield "The results are simulated: they come from a scripted agent."
-    yield from (
-        _item_design(study, manifest)
-        if getattr(protocol.setup, "task", None)
-        else _machine_design(study, manifest)
-    )
+    yield from panels_of(manifest).design_sentences(study, manifest)
     yield from _sampling_sentences(protocol)
     for group in protocol.fork_groups():
         yield f"The conditions {' and '.join(group)} shared each first decision."
@@ -81,54 +77,6 @@ def _settings(sampling: Sampling) -> str:
     given = sampling.model_dump(exclude_none=True)
     parts = [f"{name} {json.dumps(value)}" for name, value in given.items()]
     return ", ".join(parts) + ", and the provider's own temperature" * ("temperature" not in given)
-
-
-def _machine_design(study: Study, manifest: Manifest) -> Iterator[str]:
-    protocol, environment = manifest.protocol, machine_of(manifest).environment(1)
-    setting = (
-        "a freshly generated environment in each block"
-        if study.environment == FRESH_ENVIRONMENTS
-        else f"the {study.environment} environment"
-    )
-    yield (
-        f"It used {setting}, with {len(environment.mechanisms)} hidden mechanisms and "
-        f"{len(environment.configurations)} configurations."
-    )
-    yield (
-        f"In each of {study.blocks} complete block{'s' * (study.blocks != 1)}, of "
-        f"{protocol.blocks} planned, every configuration and mechanism was played in random "
-        f"order under {', '.join(protocol.conditions)}, for {study.trajectories} episodes."
-    )
-    yield "The score is net utility, weighted by the prior and averaged over configurations."
-    if study.conditions:
-        yield (
-            f"Episodes with no valid reply ({fraction(study.rates['forfeits'])}) got the lowest "
-            "payoff less their costs, and were kept."
-        )
-
-
-def _item_design(study: Study, manifest: Manifest) -> Iterator[str]:
-    protocol, task = manifest.protocol, getattr(manifest.protocol.setup, "task", None)
-    assert task
-    seed = protocol.seed if task.seed is None else task.seed
-    drawn = (
-        f"a random sample of {manifest.units:,} (seed {seed})"
-        if task.sample == manifest.units
-        else "all those"
-    )
-    yield f"The items were {drawn} in {task.items} (hash of the items {task.sha256[:12]})."
-    if task.cluster:
-        yield f"They were clustered by {task.cluster}."
-    yield (
-        f"We played {sample_size(study)} of {protocol.blocks} planned, in random order under "
-        f"{', '.join(protocol.conditions)}, for {study.trajectories} episodes."
-    )
-    yield f"The scorer was {task.scorer}, from {task.range[0]:g} to {task.range[1]:g}."
-    if study.judging:
-        judge = manifest.model if task.judge in (None, "self") else task.judge
-        yield f"The judge was {judge}. It saw no condition, and its spend is counted in none."
-    if missing := study.rates.get("no_answer"):
-        yield f"Episodes with no answer ({fraction(missing)}) got the lowest score, and were kept."
 
 
 def _contrast_sentences(study: Study) -> Iterator[str]:
@@ -212,7 +160,7 @@ def _spend_sentences(study: Study) -> Iterator[str]:
             f"test {agrees}judged alone where the difference never varied."
         )
     if "net_score" in metrics:
-        yield f"The net score is the score less {study.points_per_usd:g} points a dollar."
+        yield net_score_sentence(study)
     if is_matched:
         yield (
             "At equal spend, the rival was the best-scoring of the controls that spent no more and "

@@ -6,8 +6,9 @@ from dcf.analysis.item_power import MOST_ITEMS
 from dcf.analysis.power_plan import Need, PowerPlan, Reach
 from dcf.analysis.spend import SPENDS, amount
 from dcf.protocol.schema import MAX_BLOCKS
-from dcf.report.page_parts import Line, Page, Table, counted, dollars, points, whole, words
-from dcf.report.pages.study import SIMULATED
+from dcf.report.page_parts import Line, Page, Table
+from dcf.report.pages.cautions import SIMULATED
+from dcf.report.wording import counted, dollars, points, whole, words
 
 
 def power_page(plan: PowerPlan) -> Page:

@@ -1,22 +1,9 @@
 """Spend as tables: each condition's, and what a contrast's gain costs."""
 
-from dcf.analysis.results import ContrastResult, Estimate, Interval, Study
+from dcf.analysis.results import ContrastResult, Estimate, Study
 from dcf.analysis.spend import SPENDS, amount, quantity
-from dcf.analysis.units import Units
 from dcf.report.page_parts import Line, Page, Table
-
-
-def difference(value: float | None, metric: str, units: Units = Units.POINTS) -> str:
-    """In the metric's own units."""
-    if value is None:
-        return "n/a"
-    return amount(value, metric, sign=True) if metric in SPENDS else units.difference(value)
-
-
-def difference_span(interval: Interval | None, metric: str, units: Units = Units.POINTS) -> str:
-    if interval and metric in SPENDS:
-        return f"[{difference(interval[0], metric)}, {difference(interval[1], metric)}]"
-    return units.span(interval)
+from dcf.report.wording import difference, difference_span
 
 
 def spends_shown(study: Study) -> list[str]:

@@ -3,94 +3,53 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from dcf.analysis.results import FRESH_ENVIRONMENTS, ContrastResult, Inference, Study, Usage
-from dcf.analysis.spend import SPEND_WORDS, SPENDS
-from dcf.analysis.units import Units, units_of
-from dcf.files.numbers import signed
-from dcf.report.page_parts import Line, Page, Plot, Table, bill, counted, points, span, whole, words
-from dcf.report.pages.spend import difference, difference_span, extra_spend_table, spend_table
+from dcf.analysis.results import Study
+from dcf.analysis.units import units_of
+from dcf.report.page_parts import Line, Page, Table
+from dcf.report.pages.cautions import cautions, simulated_lines
+from dcf.report.pages.contrasts import contrast_tables, verdict_cell
+from dcf.report.pages.spend import spend_table
+from dcf.report.pages.study_labels import model_label, sample_size
 from dcf.report.pages.traffic import traffic_table
-from dcf.tasks.items.report.tables import item_tables
-from dcf.tasks.machine.report.diagnostics import diagnostics_tables, rates_table
-
-SIMULATED = "SIMULATED: these results come from a simulated agent, not a language model."
-_RARE_LOSSES = (
-    "Where losses are rare and large, the calibrated interval covers less often than 95%, and the "
-    "guarded one is the safer guide."
+from dcf.report.panels import Panels
+from dcf.report.wording import (
+    bill,
+    counted,
+    difference,
+    difference_span,
+    level_span,
+    points,
+    tokens,
+    whole,
 )
 
 
-def verdict_cell(inference: Inference) -> str:
-    if inference.intervals.calibrated is None and inference.verdict == "inconclusive":
-        return "no verdict"
-    return f"{inference.verdict} (fragile)" if inference.fragile else inference.verdict
-
-
-def verdict_sentence(contrast: ContrastResult) -> str:
-    """The statement, naming the two conditions where a verdict sets one above the other."""
-    if contrast.verdict not in ("better", "worse"):
-        return contrast.statement
-    if contrast.mixture:
-        rest = contrast.statement.partition(" ")[2]
-        return f"{contrast.mixture.compared} is {contrast.verdict} {rest}"
-    rest = contrast.statement.partition(".")[2]
-    if len(contrast.weights) != 2:
-        return contrast.statement
-    baseline, treated = sorted(contrast.weights, key=contrast.weights.__getitem__)
-    if contrast.metric in SPENDS:
-        spent = (
-            f"{'fewer' if contrast.verdict == 'better' else 'more'} {SPEND_WORDS[contrast.metric]}"
-        )
-        return f"{treated} spends {spent} than {baseline}, which is {contrast.verdict}.{rest}"
-    net = ", net of cost" if contrast.metric == "net_score" else ""
-    return f"{treated} is {contrast.verdict} than {baseline}{net}.{rest}"
-
-
-def in_points(study: Study) -> list[ContrastResult]:
-    """The contrasts that can share an axis."""
-    return [c for c in study.contrasts if c.metric not in SPENDS and c.estimate is not None]
-
-
-def model_label(study: Study) -> str:
-    label = study.model or ""
-    return f"{label} (simulated)".strip() if study.simulated else label
-
-
-def study_label(study: Study) -> str:
-    if study.protocol:
-        return f"{study.protocol} on {model_label(study)}"
-    return f"{study.source} {model_label(study)}".strip()
-
-
-def studies_page(studies: Sequence[Study], details: bool = False) -> Page:
-    page = [part for study in studies for part in study_page(study, details)]
+def studies_page(studies: Sequence[Study], panels: Sequence[Panels], details: bool = False) -> Page:
+    page = [
+        part for each in zip(studies, panels, strict=True) for part in _study_page(*each, details)
+    ]
     return [*page, _overview(studies)] if len(studies) > 1 else page
 
 
-def study_page(study: Study, details: bool = False) -> Page:
-    page: Page = list(heading(study))
+def _study_page(study: Study, panels: Panels, details: bool) -> Page:
+    page: Page = list(_heading(study))
     if study.conditions:
-        page += score_table(study)
-        page += contrast_tables(study)
-        page += traffic_table(study)
-        if study.items is None:
-            page += [*rates_table(study), *diagnostics_tables(study, details)]
-        else:
-            page += item_tables(study)
+        page += [*score_table(study), *contrast_tables(study, panels), *traffic_table(study)]
+        page += panels.tables(study, details)
+    page += [Line("The run", "heading")] if study.spent else []
     page += footing(study)
-    if study.simulated:
-        # A table may be copied out on its own, so each carries the label.
-        return [
-            replace(p, title=f"{p.title} (simulated)") if isinstance(p, Table) else p for p in page
-        ]
-    return page
+    return [labelled(part, study) if isinstance(part, Table) else part for part in page]
 
 
-def heading(study: Study) -> Iterator[Line]:
+def labelled(table: Table, study: Study) -> Table:
+    """A table may be copied out on its own, so each says if it is simulated."""
+    return replace(table, title=f"{table.title} (simulated)") if study.simulated else table
+
+
+def _heading(study: Study) -> Iterator[Line]:
     name = f"{study.protocol} v{study.version} on {study.model}" if study.protocol else study.source
     yield Line(name, "title")
-    if study.simulated:
-        yield Line(SIMULATED, "warning")
+    yield from simulated_lines(study.simulated)
     if study.question:
         yield Line(study.question)
     if study.protocol_hash:
@@ -101,35 +60,27 @@ def heading(study: Study) -> Iterator[Line]:
     yield from cautions(study)
 
 
-def sample_size(study: Study) -> str:
-    if study.items is None:
-        return f"{study.blocks} block{'s' * (study.blocks != 1)}"
-    clusters = f" in {counted(study.clusters, 'cluster')}" if study.clusters else ""
-    passes = counted(study.blocks, "pass") if study.blocks else "part of one pass"
-    return f"{counted(study.items, 'item')}{clusters}, {passes}"
-
-
-def cautions(study: Study) -> Iterator[Line]:
-    yield from (Line(f"Deviation: {text}.", "warning") for text in study.deviations)
-    yield from (Line(f"Warning: {text}", "warning") for text in study.other_warnings)
-
-
 def score_table(study: Study) -> Page:
-    units, has_items = units_of(study), study.items is not None
-    header = ["condition", "score", *["calibrated 95%"] * has_items]
-    if study.protocol:
-        header += [*["adjusted"] * (not has_items), "calls", "tokens", "cost"]
+    units = units_of(study)
+    is_adjusted = any(c.adjusted_score is not None for c in study.conditions.values())
+    has_intervals = study.items is not None or bool(study.protocol and not is_adjusted)
+    header = [
+        "condition",
+        "score",
+        *["calibrated 95%"] * has_intervals,
+        *["adjusted"] * is_adjusted,
+    ]
+    header += ["calls", "tokens", "cost"] if study.protocol else []
     rows = []
     for name, condition in study.conditions.items():
         label = name if condition.model == study.model else f"{name}\n({condition.model})"
         rows.append([label, units.level(condition.score)])
-        if has_items:
-            ends = condition.interval
-            rows[-1].append(f"[{', '.join(map(units.level, ends))}]" if ends else "none")
-        elif study.protocol:
+        if has_intervals:
+            rows[-1].append(level_span(condition.interval, units) if condition.interval else "none")
+        if is_adjusted:
             rows[-1].append(points(condition.adjusted_score))
         if usage := condition.usage:
-            rows[-1] += [whole(usage.calls), whole(_tokens(usage))]
+            rows[-1] += [whole(usage.calls), tokens(usage)]
             rows[-1].append(bill(usage) + "*" * bool(condition.own_code))
     page: Page = [Table("Scores", header, rows)]
     if study.baselines:
@@ -137,7 +88,7 @@ def score_table(study: Study) -> Page:
         page.append(Line(f"Baselines: {baselines}.", "note"))
     page += spend_table(study)
     if judging := study.judging:
-        spent = f"{counted(judging.calls, 'call')}, {whole(_tokens(judging))} tokens"
+        spent = f"{counted(judging.calls, 'call')}, {tokens(judging)} tokens"
         page.append(Line(f"The judge, in no condition's spend: {spent}, cost {bill(judging)}."))
     if any(condition.own_code for condition in study.conditions.values()):
         text = "* A user's code ran here. Model calls that it made outside dcf are not counted."
@@ -150,127 +101,9 @@ def score_table(study: Study) -> Page:
     return page
 
 
-def _tokens(usage: Usage) -> int | None:
-    if usage.input_tokens is None or usage.output_tokens is None:
-        return None
-    return usage.input_tokens + usage.output_tokens
-
-
-def contrast_tables(study: Study) -> Page:
-    page: Page = []
-    for contrast in study.contrasts:
-        page += [_contrast_table(contrast, units_of(study)), Line(verdict_sentence(contrast))]
-        page += [Line(text, "warning") for text in contrast.caveats]
-        page += _contrast_notes(study, contrast)
-        page += extra_spend_table(study, contrast)
-    drawn = [
-        (c.name, c.estimate, c.intervals.calibrated)
-        for c in in_points(study)
-        if c.intervals.calibrated and c.estimate is not None
-    ]
-    if drawn:
-        page.append(Plot(drawn, study.margin, study.pass_fail))
-        if study.environment:
-            fresh = study.environment == FRESH_ENVIRONMENTS
-            scope = "and the drawing of environments" if fresh else f"on {study.environment} alone"
-            page.append(
-                Line(f"Intervals are 95%, and cover the model's randomness {scope}.", "note")
-            )
-        if study.rare_loss:
-            page.append(Line(_RARE_LOSSES, "note"))
-    return page
-
-
-def _contrast_notes(study: Study, contrast: ContrastResult) -> Iterator[Line]:
-    if contrast.estimate is None:
-        return
-    if tests := _tests(study, contrast):
-        yield Line(tests, "note")
-    direction = _direction(contrast)
-    if not contrast.mixture and contrast.name.replace(" ", "") != direction.replace(" ", ""):
-        yield Line(f"Direction: {direction}.", "note")
-    if contrast.metric == "net_score":
-        rate = f"{study.points_per_usd:g}"
-        yield Line(f"The net score is the score less {rate} points a dollar.", "note")
-    if free := contrast.without_forfeits:
-        yield Line(
-            f"Exploratory, without the {free.units_dropped} unit(s) that had a forfeit: "
-            f"{signed(free.estimate)}, calibrated {span(free.calibrated)}."
-        )
-
-
-def _contrast_table(contrast: ContrastResult, units: Units) -> Table:
-    """Metrics go across, so that a reported figure has a column of its own."""
-    shown = [each for each in (contrast, contrast.other_score) if each]
-    header = [
-        "",
-        words(contrast.metric) + " an episode" * (contrast.metric in SPENDS),
-        *(f"{words(each.metric)} (exploratory)" for each in shown[1:]),
-    ]
-    rows = [
-        ["estimate", *(difference(each.estimate, each.metric, units) for each in shown)],
-        [
-            "percentile 95%",
-            *(difference_span(each.intervals.percentile, each.metric, units) for each in shown),
-        ],
-        [
-            "calibrated 95%",
-            *(difference_span(each.intervals.calibrated, each.metric, units) for each in shown),
-        ],
-        ["verdict", *map(verdict_cell, shown)],
-    ]
-    if reported := contrast.reported:
-        header.append("reported (not ours)")
-        low, high = reported.interval
-        figures = [
-            _as_reported(reported.estimate),
-            f"[{_as_reported(low)}, {_as_reported(high)}]",
-            "",
-            "",
-        ]
-        rows = [[*row, figure] for row, figure in zip(rows, figures, strict=True)]
-    if contrast.at_equal:
-        rows[1:3] = [["jackknife 95%", *rows[2][1:]]]
-    elif contrast.wins is not None:
-        del rows[1]
-    if contrast.wins is not None:
-        counts = f"{contrast.wins:,} / {contrast.losses:,}"
-        rows.insert(-1, ["items won / lost", counts, *[""] * (len(header) - 2)])
-    return Table(f"{contrast.status.capitalize()} contrast: {contrast.name}", header, rows)
-
-
-def _as_reported(value: float) -> str:
-    return f"{value:+.2f}" if round(value, 2) == value else f"{value:+g}"
-
-
-def _tests(study: Study, contrast: ContrastResult) -> str:
-    guarded = f"Guarded 95%: {span(contrast.intervals.guarded)}."
-    is_spend, is_of_blocks = contrast.metric in SPENDS, study.items is None
-    parts = ["Lower is better."] if is_spend or study.lower_is_better else []
-    parts += [guarded] if is_of_blocks and not is_spend else []
-    if contrast.p_value is not None:
-        test = "Jackknife t" if contrast.at_equal and is_of_blocks else "Sign-flip"
-        test += " and whole-run" * bool(contrast.runs)
-        holm = "" if contrast.p_holm is None else f" (Holm {contrast.p_holm:.3g})"
-        parts.append(f"{test} p = {contrast.p_value:.3g}{holm}.")
-        if (blocks := len(contrast.differences)) < 6 and is_of_blocks and not contrast.at_equal:
-            parts.append(f"With {blocks} blocks it cannot be below {2 / 2**blocks:.3g}.")
-    return " ".join(parts)
-
-
-def _direction(contrast: ContrastResult) -> str:
-    terms = sorted(contrast.weights.items(), key=lambda term: term[1] < 0)
-    text = " ".join(
-        f"{'-' if weight < 0 else '+'} {'' if abs(weight) == 1 else f'{abs(weight):g}×'}{name}"
-        for name, weight in terms
-    )
-    return text.removeprefix("+ ")
-
-
 def footing(study: Study) -> Iterator[Line]:
     if study.spent:
         served = f" Served: {', '.join(study.served_models)}." if study.served_models else ""
-        yield Line("The run", "heading")
         yield Line(
             f"{study.source}: {whole(study.spent.calls)} calls, cost {bill(study.spent)}, "
             f"{study.faults} provider faults (never scored).{served}"

@@ -1,10 +1,29 @@
-"""Names that tell a report's studies apart."""
+"""What a study is called, alone or among others, and how large it is."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from dcf.analysis.results import Study
-from dcf.report.pages.study import study_label
+from dcf.report.wording import counted
+
+
+def model_label(study: Study, separator: str = " ") -> str:
+    label = study.model or ""
+    return f"{label}{separator}(simulated)".strip() if study.simulated else label
+
+
+def study_label(study: Study) -> str:
+    if study.protocol:
+        return f"{study.protocol} on {model_label(study)}"
+    return f"{study.source} {model_label(study)}".strip()
+
+
+def sample_size(study: Study) -> str:
+    if study.items is None:
+        return counted(study.blocks, "block")
+    clusters = f" in {counted(study.clusters, 'cluster')}" if study.clusters else ""
+    passes = counted(study.blocks, "pass") if study.blocks else "part of one pass"
+    return f"{counted(study.items, 'item')}{clusters}, {passes}"
 
 
 def with_short_sources(studies: Sequence[Study], folders: Sequence[Path]) -> list[Study]:

@@ -1,12 +1,11 @@
-"""CSV that is safe to open in a spreadsheet."""
+"""Studies as rows of values, for CSV."""
 
-import csv
-import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from dcf.analysis.results import ContrastResult, Inference, Study
-from dcf.files.text import harmless
+from dcf.analysis.results import ContrastResult, Inference, Interval, Study
+from dcf.report.page_parts import Rows
+from dcf.report.pages.cautions import deviation_sentence
 
 _COLUMNS = (
     "table", "source", "protocol", "model", "simulated", "blocks", "name", "metric", "status",
@@ -17,25 +16,7 @@ _COLUMNS = (
 )  # fmt: skip
 
 
-def csv_text(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerows([_cell(value) for value in row] for row in (header, *rows))
-    return text.getvalue()
-
-
-def _cell(value: Any) -> Any:
-    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
-        return int(value)
-    if not isinstance(value, str):
-        return value
-    text = harmless(value)
-    return (
-        f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text[:1] == "\t" else text
-    )
-
-
-def studies_csv(studies: Sequence[Study]) -> str:
+def study_rows(studies: Sequence[Study]) -> Rows:
     """One table, whose first column says what each row is."""
     rows = []
     if len(studies) > 1:
@@ -43,15 +24,16 @@ def studies_csv(studies: Sequence[Study]) -> str:
             primary = next((row for row in _rows(study) if row["table"] == "contrast"), {})
             rows.append(_labels(study) | primary | {"table": "overview"})
     rows += [_labels(study) | row for study in studies for row in _rows(study)]
-    return csv_text(_COLUMNS, ([row.get(column) for column in _COLUMNS] for row in rows))
+    return Rows.of(_COLUMNS, rows)
 
 
 def _labels(study: Study) -> dict[str, Any]:
     labels = study.model_dump(
         include={"source", "protocol", "model", "simulated", "blocks", "items", "clusters"}
     )
-    deviations = (f"Deviation: {text}." for text in study.deviations)
-    return labels | {"remarks": " ".join([*deviations, *study.warnings])}
+    return labels | {
+        "remarks": " ".join([*map(deviation_sentence, study.deviations), *study.warnings])
+    }
 
 
 def _rows(study: Study) -> Iterator[dict[str, Any]]:
@@ -67,12 +49,9 @@ def _rows(study: Study) -> Iterator[dict[str, Any]]:
             yield row | _inference(contrast.other_score) | {"status": "exploratory"}
     for name, condition in study.conditions.items():
         row = {"table": "condition", "name": name}
-        low, high = condition.interval or (None, None)
-        interval = {"calibrated_low": low, "calibrated_high": high}
-        yield {**row, "metric": "score", "estimate": condition.score, **interval}
+        yield row | {"metric": "score", "estimate": condition.score} | ends(condition.interval)
         for spend, mean in condition.spend.items():
-            low, high = (mean.calibrated if mean else None) or (None, None)
-            interval = {"calibrated_low": low, "calibrated_high": high}
+            interval = ends(mean.calibrated if mean else None)
             yield {**row, "metric": spend, "estimate": mean and mean.estimate, **interval}
         if condition.diagnostics:
             yield {**row, "metric": "adjusted_score", "estimate": condition.adjusted_score}
@@ -93,5 +72,9 @@ def _inference(inference: Inference) -> dict[str, Any]:
         for key in ("metric", "estimate", "p_value", "verdict", "fragile")
     }
     for name, interval in inference.intervals:
-        row[f"{name}_low"], row[f"{name}_high"] = interval or (None, None)
+        row |= ends(interval, name)
     return row
+
+
+def ends(interval: Interval | None, name: str = "calibrated") -> dict[str, Any]:
+    return {f"{name}_low": interval[0], f"{name}_high": interval[1]} if interval else {}

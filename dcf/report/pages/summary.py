@@ -1,23 +1,36 @@
 """What a run ends with: one screen, with the verdict and its cost."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from dcf.analysis.results import ContrastResult, Study
 from dcf.analysis.units import units_of
-from dcf.report.page_parts import Line, Page, bill, counted, fraction, points, whole
-from dcf.report.pages.spend import difference, difference_span, extra_spend_table
-from dcf.report.pages.study import SIMULATED, sample_size, verdict_sentence
+from dcf.protocol.deviations import Deviation
+from dcf.report.page_parts import Line, Page
+from dcf.report.pages.cautions import deviation_lines, simulated_lines, warning_lines
+from dcf.report.pages.contrasts import contrast_title, verdict_lines
+from dcf.report.pages.deviations import in_brief
+from dcf.report.pages.spend import extra_spend_table
+from dcf.report.pages.study_labels import sample_size
+from dcf.report.wording import (
+    bill,
+    counted,
+    difference,
+    difference_span,
+    fraction,
+    points,
+    tokens,
+    whole,
+)
 
 _DEVIATIONS_SHOWN = 2
 
 
-def summary_page(study: Study) -> Page:
+def summary_page(study: Study, deviations: Sequence[Deviation]) -> Page:
     title = f"{study.protocol} v{study.version} on {study.model}: {sample_size(study)}"
-    page: Page = [Line(title, "title"), *[Line(SIMULATED, "warning")] * study.simulated]
+    page: Page = [Line(title, "title"), *simulated_lines(study.simulated)]
     page += [Line(study.question)] * bool(study.question)
-    page += _deviations(study)
-    page += [Line(f"Warning: {text}", "warning") for text in study.other_warnings]
+    page += [*_deviations(deviations), *warning_lines(study)]
     page += _scores(study)
     for contrast in study.contrasts[:1]:
         page += _verdict(study, contrast)
@@ -34,11 +47,10 @@ def summary_page(study: Study) -> Page:
     ]
 
 
-def _deviations(study: Study) -> list[Line]:
-    if len(study.deviations) <= _DEVIATIONS_SHOWN:
-        return [Line(f"Deviation: {text}.", "warning") for text in study.deviations]
-    brief = "; ".join(text.partition("; in the protocol")[0] for text in study.deviations)
-    return [Line(f"Deviations: {brief}.", "warning")]
+def _deviations(deviations: Sequence[Deviation]) -> list[Line]:
+    if len(deviations) <= _DEVIATIONS_SHOWN:
+        return deviation_lines(each.text for each in deviations)
+    return [Line(f"Deviations: {'; '.join(map(in_brief, deviations))}.", "warning")]
 
 
 def _scores(study: Study) -> Iterator[Line]:
@@ -57,26 +69,23 @@ def _scores(study: Study) -> Iterator[Line]:
 
 def _verdict(study: Study, contrast: ContrastResult) -> Iterator[Line]:
     units = units_of(study)
-    yield Line(f"{contrast.status.capitalize()} contrast: {contrast.name}", "heading")
+    yield Line(contrast_title(contrast), "heading")
     if contrast.estimate is not None:
         interval = difference_span(contrast.intervals.calibrated, contrast.metric, units)
         estimate = difference(contrast.estimate, contrast.metric, units)
         yield Line(f"Estimate {estimate}, 95% interval {interval}.")
-    yield Line(verdict_sentence(contrast))
-    yield from (Line(text, "warning") for text in contrast.caveats)
+    yield from verdict_lines(contrast)
     if contrast.verdict == "better":
         yield from (part for part in extra_spend_table(study, contrast) if isinstance(part, Line))
 
 
 def _cost(study: Study) -> Iterator[Line]:
     if spent := study.spent:
-        read, written = spent.input_tokens, spent.output_tokens
-        tokens = whole(None if read is None or written is None else read + written)
         parts = {"cached": spent.cached_tokens, "reasoning": spent.reasoning_tokens}
         shown = ", ".join(f"{whole(count)} {name}" for name, count in parts.items() if count)
-        tokens += f" tokens ({shown})" if shown else " tokens"
+        size = f"{tokens(spent)} tokens" + (shown and f" ({shown})")
         faults = f", and {counted(study.faults, 'fault')}, never scored" if study.faults else ""
         yield Line(
-            f"Cost: {bill(spent)} for {counted(spent.calls, 'call')} and {tokens}{faults}.",
+            f"Cost: {bill(spent)} for {counted(spent.calls, 'call')} and {size}{faults}.",
             "heading",
         )

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from dcf.episode.task import Length
-from dcf.report.page_parts import Line, Page, Table, counted, dollars, whole
-from dcf.report.pages.dry_run import dry_run_json
-from dcf.report.pages.study_rows import csv_text
+from dcf.report.page_parts import Line, Page, Rows, Table
+from dcf.report.pages.dry_run import caps_below, dry_run_json, forecast_notes
+from dcf.report.wording import counted, dollars, whole
 from dcf.run.caps import Caps, Spent
 from dcf.run.forecast import Forecast, forecasts
 from dcf.store.manifest import Manifest
@@ -25,7 +25,7 @@ def price_page(manifests: Mapping[Path, Manifest], caps: Caps, others: Spent) ->
     ]
     simulated = " (simulated)" * all(each.simulated for each in manifests.values())
     title = f"The whole sweep: {counted(len(manifests), 'run')}{simulated}"
-    notes = [note for each in manifests.values() for note in dry_run_json(each, Caps())["notes"]]
+    notes = [note for each in manifests.values() for note in forecast_notes(each)]
     notes.append(
         "Each run is priced from its start, whatever is done already. Thinking can make replies "
         "far longer than is typical. `dcf run-study --dry-run` shows prompts. No call was made."
@@ -50,13 +50,13 @@ def price_json(manifests: Mapping[Path, Manifest], caps: Caps, others: Spent) ->
     }
 
 
-def price_csv(manifests: Mapping[Path, Manifest]) -> str:
+def price_rows(manifests: Mapping[Path, Manifest]) -> Rows:
     rows = [
         [name, length, *astuple(one)]
         for name, each in _with_total(manifests).items()
         for length, one in each.items()
     ]
-    return csv_text(["run", "length", *(field.name for field in fields(Forecast))], rows)
+    return Rows(["run", "length", *(field.name for field in fields(Forecast))], rows)
 
 
 def _with_total(manifests: Mapping[Path, Manifest]) -> Mapping[str, Forecasts]:
@@ -79,9 +79,7 @@ def _tight_caps(total: Forecasts, caps: Caps, others: Spent) -> Iterator[str]:
     if others.attempts:
         spent = f"{counted(others.attempts, 'call')} and {dollars(others.usd)}"
         yield f"Other runs in the folder have taken {spent}, which count against the caps."
-    for flag, cap, needed in (
-        ("--max-calls", caps.max_calls, total["typical"].calls + others.attempts),
-        ("--max-cost", caps.max_cost, (total["typical"].usd or 0) + others.usd + others.held),
-    ):
-        if cap is not None and cap < needed:
-            yield f"{flag} {cap:g} is below the typical total, so the sweep may stop early."
+    typical = total["typical"]
+    usd = (typical.usd or 0) + others.usd + others.held
+    for flag in caps_below(caps, typical.calls + others.attempts, usd):
+        yield f"{flag} is below the typical total, so the sweep may stop early."

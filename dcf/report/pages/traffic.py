@@ -1,7 +1,8 @@
 """Agents' tools and failures, and watched text, as a table."""
 
 from dcf.analysis.results import Study
-from dcf.report.page_parts import Page, Table, fraction, words
+from dcf.report.page_parts import Page, Table
+from dcf.report.wording import fraction, words
 
 
 def traffic_table(study: Study) -> Page:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dcf.episode.messages import Json
 from dcf.episode.task import Task
@@ -17,6 +18,7 @@ from dcf.protocol.file import ProtocolFile
 from dcf.protocol.kinds import Materials, Resolved, TaskKind
 from dcf.protocol.loader import LoadedProtocol
 from dcf.protocol.schema import Protocol
+from dcf.report.kind import HasPanels
 from dcf.scorers import SCORERS, scorer_of
 from dcf.scorers.function import SCORER, check_function
 from dcf.tasks.items.checks import item_problems, item_templates, path_problems, variable_problems
@@ -25,8 +27,11 @@ from dcf.tasks.items.settings import ItemMaterials, ItemSettings, ItemSetup, set
 from dcf.tasks.items.starter import task_lines
 from dcf.tasks.items.task import ItemTask
 
+if TYPE_CHECKING:
+    from dcf.report.panels import Panels
 
-class ItemKind(TaskKind):
+
+class ItemKind(TaskKind, HasPanels):
     """Your own items, in place of the machine."""
 
     key = "task"
@@ -94,6 +99,11 @@ class ItemKind(TaskKind):
 
     def task(self, protocol: Protocol, materials: ItemMaterials, reading_rules: int) -> Task:
         return ItemTask(protocol, materials.items, reading_rules)
+
+    def panels(self) -> "Panels":
+        from dcf.tasks.items.report.panels import ItemPanels
+
+        return ItemPanels()
 
     def starter(
         self, name: str, folder: Path, given: Path | None

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from dcf.episode.aids import Tool, ToolCard
 from dcf.episode.messages import Json
@@ -15,17 +15,22 @@ from dcf.protocol.file import ProtocolFile
 from dcf.protocol.kinds import Materials, Resolved, TaskKind
 from dcf.protocol.loader import LoadedProtocol
 from dcf.protocol.schema import Protocol
+from dcf.report.kind import HasPanels
 from dcf.tasks.machine.aids import AID_VARIABLES
 from dcf.tasks.machine.checks import machine_problems, templates_used
-from dcf.tasks.machine.environment_file import load_environment
+from dcf.tasks.machine.environment import Environment
+from dcf.tasks.machine.environment_file import is_environment, load_environment
 from dcf.tasks.machine.settings import EnvironmentSource, MachineMaterials, MachineSetup, setup_of
 from dcf.tasks.machine.solver import solve
 from dcf.tasks.machine.task import MachineTask
 
+if TYPE_CHECKING:
+    from dcf.report.panels import Panels
+
 MAX_FRESH_BLOCKS = 1000
 
 
-class MachineKind(TaskKind):
+class MachineKind(TaskKind, HasPanels):
     """A path, a bundled name, or `generate:` with the generator's settings."""
 
     key = "environment"
@@ -33,6 +38,7 @@ class MachineKind(TaskKind):
     setup = MachineSetup
     materials = MachineMaterials
     base = ROOT / "base.yaml"
+    own_file = Environment
     inherits = False
     margin = 2
     noun = "the machine"
@@ -47,6 +53,15 @@ class MachineKind(TaskKind):
     def misplaced(self, data: Json) -> str | None:
         is_one = "mechanisms" in data and "conditions" not in data
         return "is an environment. Name it in a protocol, as `environment:`." if is_one else None
+
+    def check_own_file(self, reference: str) -> str | None:
+        if not is_environment(reference):
+            return None
+        environment = load_environment(reference)
+        sizes = (
+            f"{len(environment.mechanisms)} mechanisms, {len(solve(environment))} configurations"
+        )
+        return f"{environment.name} is a valid environment: {sizes}."
 
     def problems(self, file: ProtocolFile) -> Iterable[Problem]:
         return machine_problems(file)
@@ -75,6 +90,11 @@ class MachineKind(TaskKind):
 
     def task(self, protocol: Protocol, materials: MachineMaterials, reading_rules: int) -> Task:
         return MachineTask(protocol, materials, reading_rules)
+
+    def panels(self) -> "Panels":
+        from dcf.tasks.machine.report.panels import MachinePanels
+
+        return MachinePanels()
 
     def starter(
         self, name: str, folder: Path, given: Path | None

@@ -1,4 +1,5 @@
 // The episodes, and which of them a view selects. A view is the query in the URL's fragment.
+// There, `configuration` names a group and `regret` a tag, so that saved links keep working.
 // Text from a run enters the page as text nodes only.
 const byId = (id) => document.getElementById(id);
 const words = (name) => name.replaceAll("_", " ");
@@ -68,11 +69,11 @@ function highlighted(text, { pattern }) {
 function select(study, view) {
   const search = searchOf(view);
   const pool = study.rows
-    .filter(({ unit }) => !view.configuration || unit.configuration === view.configuration)
+    .filter(({ unit }) => !view.configuration || unit.group === view.configuration)
     .filter(({ episode }) => !view.condition || episode.condition === view.condition);
   const found = pool
     .filter(({ unit }) => !view.parted || unit.partings.length)
-    .filter(({ episode }) => !view.regret || episode.classes.includes(view.regret))
+    .filter(({ episode }) => !view.regret || episode.tags.includes(view.regret))
     .filter(({ episode }) => !view.forfeit || episode.forfeit)
     .filter((row) => !search || search.finds(row));
   return { study, view, search, pool, found: sorted(found, columnsOf(study, view), view.sort) };
@@ -80,15 +81,15 @@ function select(study, view) {
 
 function columnsOf(study, view) {
   const figure = (key, name, value) => ({ key, name, value, isFigure: true });
-  const regret = view.regret
-    ? figure("regret", words(view.regret), ({ episode }) => episode.regrets[view.regret])
-    : figure("regret", "regret", ({ episode }) => episode.regret);
+  const loss = view.regret
+    ? figure("regret", words(view.regret), ({ episode }) => episode.losses[view.regret])
+    : figure("regret", study.words.loss, ({ episode }) => episode.loss);
   return [
     { key: "unit", name: "unit", value: ({ unit }) => unit.id },
     { key: "condition", name: "condition", value: ({ episode }) => episode.condition },
-    figure("score", study.graded ? "utility" : "score", ({ episode }) => episode.utility),
-    ...(study.graded ? [regret] : []),
-    { key: "class", name: study.graded ? "class" : "stages", value: ({ episode }) => words(episode.classes.join(", ")) },
+    figure("score", study.words.score, ({ episode }) => episode.utility),
+    ...(study.words.loss ? [loss] : []),
+    { key: "class", name: study.words.tags, value: ({ episode }) => words(episode.tags.join(", ")) },
   ];
 }
 

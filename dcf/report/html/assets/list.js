@@ -8,12 +8,15 @@ function showFilters(study, view) {
   if (form.dataset.study !== view.study) {
     form.dataset.study = view.study;
     offer("condition", "all", study.conditions);
-    offer("configuration", "all", study.configurations);
-    offer("regret", "any or none", study.classes, words);
+    offer("configuration", "all", study.groups);
+    offer("regret", "any or none", study.tags, words);
   }
-  form.elements.regret.previousSibling.data = study.graded ? "Regret " : "Stage ";
-  form.elements.forfeit.nextSibling.data = study.graded ? " Forfeits" : " No answer";
-  form.elements.configuration.parentElement.hidden = !study.graded;
+  const { tag_filter, group_filter, forfeit_filter } = study.words;
+  for (const [name, label] of [["regret", tag_filter], ["configuration", group_filter], ["forfeit", forfeit_filter]]) {
+    const { parentElement } = form.elements[name];
+    parentElement.querySelector("span").textContent = label;
+    parentElement.hidden = !label;
+  }
   form.elements.parted.parentElement.hidden = study.conditions.length < 2;
   for (const field of form.elements) {
     const value = view[field.name] ?? "";
@@ -34,13 +37,13 @@ function countOf(selection) {
   const isNarrowed = view.regret || view.search || view.parted || view.forfeit;
   const count = `${isNarrowed ? `${number(found.length)} of ` : ""}${number(pool.length)} episode${pool.length === 1 ? "" : "s"}`;
   const where = [view.condition && ` of ${view.condition}`, view.configuration && ` in ${view.configuration}`];
-  const explained = figureOf(selection) ?? (!study.graded && view.regret && `stage ${view.regret}`);
+  const explained = figureOf(selection) ?? (!study.words.loss && view.regret && `${study.words.tag_filter.toLowerCase()} ${view.regret}`);
   return count + where.join("") + (explained ? `; ${explained}` : "");
 }
 
 function hintOf(selection) {
   const { study, view, search, found } = selection;
-  if (figureOf(selection)) return ["The figure is in points, weighted by the prior, and so not a plain mean of these rows."];
+  if (figureOf(selection)) return [study.words.figure_note];
   if (!search || found.length) return [];
   return [...form.elements.in.options]
     .filter(({ value }) => select(study, { ...view, in: value }).found.length)

@@ -1,12 +1,13 @@
 // One unit, with its conditions side by side.
+const LINE_CLASSES = { heading: "move", note: "appraisal", warning: "appraisal lost" };
+
 function stepLines(step) {
   if (!step) return [];
-  const lines = step.lines.map((text) =>
-    element("p", { className: texts[text].startsWith(texts[step.move]) ? "move" : "" }, texts[text]));
-  if (step.note !== null) {
-    lines.push(element("p", { className: step.lost ? "solver lost" : "solver" }, `Solver: ${texts[step.note]}`));
-  }
-  return lines;
+  return [
+    ...step.lines.map(([text, style]) => element("p", { className: LINE_CLASSES[style] ?? "" }, texts[text])),
+    ...step.listings.flatMap(([title, text]) =>
+      [element("p", { className: "note" }, texts[title]), element("pre", { className: "listing" }, texts[text])]),
+  ];
 }
 
 function conversation(episode, search) {

@@ -1,8 +1,12 @@
 """Where the points went on items: what each stage mended and spoiled, and in which items."""
 
+from dataclasses import replace
+
 from dcf.analysis.results import Readings, Study
 from dcf.analysis.units import units_of
-from dcf.report.page_parts import Line, Page, Table, dollars, fraction, whole, words
+from dcf.report.page_parts import EpisodeFilter, Line, Page, Table
+from dcf.report.pages.stages import stage_table
+from dcf.report.wording import causes, fraction, whole
 
 OUTCOMES = ("kept", "mended", "spoiled")
 
@@ -11,25 +15,19 @@ def item_tables(study: Study) -> Page:
     return [*_stages(study), *_readings(study), *_rates(study), *_subgroups(study)]
 
 
+def outcome_tag(stage: str, outcome: str) -> str:
+    return f"{stage} {outcome}"
+
+
 def _stages(study: Study) -> Page:
-    chains = [
-        (c, name, chain) for c, of in study.conditions.items() for name, chain in of.stages.items()
-    ]
-    rows = [
-        [
-            f"{condition}: {name}",
-            *map(whole, (c.kept, c.mended, c.spoiled, c.ran, c.failed, c.calls, c.tokens)),
-            dollars(c.usd),
-        ]
-        for condition, name, c in chains
-    ]
+    stages = [(name, stage) for name, each in study.conditions.items() for stage in each.stages]
     links = {
-        (row, column): {"condition": condition, "regret": f"{name} {outcome}"}
-        for row, (condition, name, _) in enumerate(chains)
+        (row, column): EpisodeFilter(condition, tag=outcome_tag(stage, outcome))
+        for row, (condition, stage) in enumerate(stages)
         for column, outcome in enumerate(OUTCOMES, 1)
     }
-    header = ["stage", *OUTCOMES, "ran", "failed", "calls", "tokens", "cost"]
-    return [Table("What each stage did to the answers", header, rows, links=links)] if rows else []
+    tables = stage_table(study, "What each stage did to the answers", (*OUTCOMES, "ran", "failed"))
+    return [replace(table, links=links) for table in tables]
 
 
 def _readings(study: Study) -> Page:
@@ -46,8 +44,7 @@ def _rates(study: Study) -> Page:
         counts = ", ".join(f"{name} {count}" for name, count in missing.reasons.items())
         page.append(Line(f"No answer, and so the lowest score: {fraction(missing)} ({counts})."))
     if (invalid := study.rates.get("invalid_replies")) and invalid.count:
-        causes = ", ".join(f"{words(why)} {count}" for why, count in invalid.reasons.items())
-        page.append(Line(f"Invalid replies: {fraction(invalid)} ({causes})."))
+        page.append(Line(f"Invalid replies: {fraction(invalid)} ({causes(invalid)})."))
     return page
 
 

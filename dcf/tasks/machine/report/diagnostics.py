@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterable, Mapping
 from dcf.analysis.rates import RATES
 from dcf.analysis.results import Diagnostics, Study
 from dcf.files.numbers import signed
-from dcf.report.page_parts import Line, Page, Table, dollars, fraction, points, span, whole, words
+from dcf.report.page_parts import Bars, EpisodeFilter, Line, Page, Shading, Table
+from dcf.report.pages.stages import stage_table
+from dcf.report.wording import causes, fraction, points, span, words
 from dcf.tasks.machine.depth import DEPTH_LEAD
 from dcf.tasks.machine.grading import REGRET_CLASSES
 
@@ -26,8 +28,8 @@ def depth_cell(depth: int | None) -> str:
 
 def rates_table(study: Study) -> Page:
     columns = _by_condition(study)
-    shown = {name: study.rates[name] for name in _HEADLINE if columns and study.rates[name].of}
-    shown |= {name: study.rates[name] for name in _IF_ANY if columns and study.rates[name].count}
+    shown = {name: study.rates[name] for name in _HEADLINE if study.rates[name].of}
+    shown |= {name: study.rates[name] for name in _IF_ANY if study.rates[name].count}
     if not shown:
         return []
     header = ["rate", "all", *columns]
@@ -42,10 +44,8 @@ def rates_table(study: Study) -> Page:
             row.append(f"{reported.count} of {reported.of}" if reported else "")
     page: Page = [Table("Rates", header, rows)]
     for name, label in (("delivery", "Not delivered"), ("invalid_replies", "Invalid replies")):
-        if reasons := study.rates[name].reasons:
-            page.append(
-                Line(f"{label}: {', '.join(f'{words(why)} {n}' for why, n in reasons.items())}.")
-            )
+        if reasons := causes(study.rates[name]):
+            page.append(Line(f"{label}: {reasons}."))
     page += [
         Line(f"{name.capitalize()}: {RATES[name]}.", "note")
         for name in _HEADLINE[:2]
@@ -55,55 +55,51 @@ def rates_table(study: Study) -> Page:
 
 
 def diagnostics_tables(study: Study, by_configuration: bool) -> Page:
-    columns = _by_condition(study)
-    if not columns:
-        return []
-    page: Page = [_regret("Where the points went", columns), *regret_differences(study)]
-    page += [*stage_table(study), *evidence_tables(study)]
-    names = next(iter(study.conditions.values())).configurations
-    grid = {n: {key: c.configurations[n] for key, c in study.conditions.items()} for n in names}
-    rows = [
-        [
-            name,
-            depth_cell(study.depths.get(name)),
-            points(next(iter(row.values())).optimal),
-            *(points(d.score) for d in row.values()),
-        ]
-        for name, row in grid.items()
+    page: Page = [
+        _regret("Where the points went", _by_condition(study)),
+        *regret_differences(study),
     ]
-    page.append(
-        Table("Score by configuration", ["configuration", "depth", "optimal", *columns], rows)
-    )
-    page.append(Line(DEPTH_KEY, "note"))
-    for name, row in grid.items() if by_configuration else ():
+    page += [*decisions_table(study), *evidence_tables(study)]
+    page += [configuration_table(study, with_depth=True), Line(DEPTH_KEY, "note")]
+    for name, row in _by_configuration(study).items() if by_configuration else ():
         page += [_regret(f"{name}: where the points went", row), *_chains(f"{name}: aids", row)]
         page.append(_evidence(f"{name}: evidence", row))
     return page
 
 
-def stage_table(study: Study) -> Page:
-    rows = [
-        [
-            f"{condition}: {name}",
-            *map(whole, (c.due, c.ran, c.failed, c.changed, c.better, c.worse, c.calls, c.tokens)),
-            dollars(c.usd),
-        ]
-        for condition, result in study.conditions.items()
-        for name, c in result.stages.items()
-    ]
-    header = [
-        "stage",
-        "due",
-        "ran",
-        "failed",
-        "changed",
-        "better",
-        "worse",
-        "calls",
-        "tokens",
-        "cost",
-    ]
-    return [Table("What each stage did, in decisions", header, rows)] if rows else []
+def regret_bars(study: Study) -> Bars:
+    columns = _by_condition(study)
+    return Bars(
+        "regret",
+        "Points lost against optimal play",
+        "Regret by class. A bar, or a figure in the tables, leads to its episodes.",
+        {name: each.regret for name, each in columns.items()},
+        _regret("From the optimal score to the score", columns, minus="−"),
+    )
+
+
+def configuration_table(study: Study, with_depth: bool) -> Table:
+    header = ["configuration", *["depth"] * with_depth, "optimal"]
+    rows, links, losses = [], {}, {}
+    for row, (name, columns) in enumerate(_by_configuration(study).items()):
+        depth, optimal = depth_cell(study.depths.get(name)), next(iter(columns.values())).optimal
+        rows.append([name, *[depth] * with_depth, points(optimal)])
+        for column, (condition, found) in enumerate(columns.items(), len(header)):
+            rows[-1].append(points(found.score))
+            links[row, column] = EpisodeFilter(condition, group=name)
+            losses[row, column] = max(0, found.optimal - found.score)
+    worst = max(1, *losses.values())
+    shading = Shading(
+        "A stronger shade is further below optimal.",
+        {c: lost / worst for c, lost in losses.items()},
+    )
+    header += study.conditions
+    return Table("Score by configuration", header, rows, links=links, shading=shading)
+
+
+def decisions_table(study: Study) -> list[Table]:
+    counts = ("due", "ran", "failed", "changed", "better", "worse")
+    return stage_table(study, "What each stage did, in decisions", counts)
 
 
 def evidence_tables(study: Study) -> Page:
@@ -115,22 +111,32 @@ def _by_condition(study: Study) -> Columns:
     return {name: c.diagnostics for name, c in study.conditions.items() if c.diagnostics}
 
 
+def _by_configuration(study: Study) -> dict[str, Columns]:
+    names = next(iter(study.conditions.values())).configurations
+    return {n: {key: c.configurations[n] for key, c in study.conditions.items()} for n in names}
+
+
 def _row(label: str, columns: Columns, cell: Callable[[Diagnostics], str]) -> list[str]:
     return [label, *map(cell, columns.values())]
 
 
-def _regret(title: str, columns: Columns) -> Table:
+def _regret(title: str, columns: Columns, minus: str = "-") -> Table:
     rows = [
         _row("optimal score", columns, lambda d: points(d.optimal)),
         *(
-            [f"- {words(name)}", *(points(d.regret[name]) for d in columns.values())]
+            [f"{minus} {words(name)}", *(points(d.regret[name]) for d in columns.values())]
             for name in REGRET_CLASSES
         ),
         _row("= adjusted score", columns, lambda d: points(d.adjusted_score)),
         _row("+ luck", columns, lambda d: points(d.luck)),
         _row("= score", columns, lambda d: points(d.score)),
     ]
-    return Table(title, ["points", *columns], rows)
+    links = {
+        (row, column): EpisodeFilter(condition, tag=name)
+        for row, name in enumerate(REGRET_CLASSES, 1)
+        for column, condition in enumerate(columns, 1)
+    }
+    return Table(title, ["points", *columns], rows, links=links)
 
 
 def regret_differences(study: Study) -> Iterable[Table]:

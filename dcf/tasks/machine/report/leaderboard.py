@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from dcf.analysis.results import Study
-from dcf.report.page_parts import Line, Page, Table, bill, fraction, points
-from dcf.report.pages.study import cautions, model_label
+from dcf.report.page_parts import Line, Page, Table
+from dcf.report.pages.cautions import cautions
+from dcf.report.pages.study_labels import model_label
+from dcf.report.wording import bill, fraction, points
 
 _BASELINES = ("optimal", "never-test", "robust")
 

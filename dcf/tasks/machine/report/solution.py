@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from dcf.report.page_parts import Line, Page, Table, points
+from dcf.report.page_parts import Line, Page, Table
+from dcf.report.wording import points
 from dcf.tasks.machine.baselines import baseline_scores
 from dcf.tasks.machine.depth import depth_of
 from dcf.tasks.machine.environment import Environment

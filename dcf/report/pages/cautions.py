@@ -1,0 +1,45 @@
+"""What qualifies a study's results: that they are simulated, its deviations and its warnings."""
+
+from collections.abc import Iterable, Iterator
+
+from dcf.analysis.results import ContrastResult, Study
+from dcf.report.page_parts import Line
+
+SIMULATED = "SIMULATED: these results come from a simulated agent, not a language model."
+
+
+def simulated_lines(is_simulated: bool) -> list[Line]:
+    return [Line(SIMULATED, "warning")] if is_simulated else []
+
+
+def deviation_sentence(text: str) -> str:
+    return f"Deviation: {text}."
+
+
+def deviation_lines(deviations: Iterable[str]) -> list[Line]:
+    return [Line(deviation_sentence(text), "warning") for text in deviations]
+
+
+def warning_lines(study: Study) -> list[Line]:
+    return [Line(f"Warning: {text}", "warning") for text in study.other_warnings]
+
+
+def cautions(study: Study) -> list[Line]:
+    return [*deviation_lines(study.deviations), *warning_lines(study)]
+
+
+def caveats_of(study: Study, contrast: ContrastResult | None) -> Iterator[str]:
+    if study.simulated:
+        yield "Simulated: from a simulated agent, not a language model."
+    if contrast:
+        if contrast.fragile:
+            yield "Fragile: one rare loss that the sample did not show could undo it."
+        interval = contrast.intervals.calibrated
+        # Here the figures alone would puzzle a reader, or mislead one.
+        overruled = (
+            interval and contrast.verdict == "inconclusive" and interval[0] * interval[1] > 0
+        )
+        if interval is None or overruled or contrast.mixture or contrast.padding_decides:
+            yield contrast.statement
+        yield from contrast.caveats
+    yield from study.warnings

@@ -1,0 +1,164 @@
+"""A study's contrasts: each one's figures, verdict and tests."""
+
+from collections.abc import Iterator
+
+from dcf.analysis.results import ContrastResult, Inference, Study
+from dcf.analysis.spend import SPEND_WORDS, SPENDS
+from dcf.analysis.units import Units, units_of
+from dcf.files.numbers import signed
+from dcf.report.page_parts import Line, Page, Plot, Table
+from dcf.report.pages.spend import extra_spend_table
+from dcf.report.panels import Panels
+from dcf.report.wording import difference, difference_span, span, words
+
+_RARE_LOSSES = (
+    "Where losses are rare and large, the calibrated interval covers less often than 95%, and the "
+    "guarded one is the safer guide."
+)
+
+
+def verdict_cell(inference: Inference) -> str:
+    if inference.intervals.calibrated is None and inference.verdict == "inconclusive":
+        return "no verdict"
+    return f"{inference.verdict} (fragile)" if inference.fragile else inference.verdict
+
+
+def verdict_sentence(contrast: ContrastResult) -> str:
+    """The statement, naming the two conditions where a verdict sets one above the other."""
+    if contrast.verdict not in ("better", "worse"):
+        return contrast.statement
+    if contrast.mixture:
+        rest = contrast.statement.partition(" ")[2]
+        return f"{contrast.mixture.compared} is {contrast.verdict} {rest}"
+    rest = contrast.statement.partition(".")[2]
+    if len(contrast.weights) != 2:
+        return contrast.statement
+    baseline, treated = sorted(contrast.weights, key=contrast.weights.__getitem__)
+    if contrast.metric in SPENDS:
+        spent = (
+            f"{'fewer' if contrast.verdict == 'better' else 'more'} {SPEND_WORDS[contrast.metric]}"
+        )
+        return f"{treated} spends {spent} than {baseline}, which is {contrast.verdict}.{rest}"
+    net = ", net of cost" if contrast.metric == "net_score" else ""
+    return f"{treated} is {contrast.verdict} than {baseline}{net}.{rest}"
+
+
+def verdict_lines(contrast: ContrastResult) -> list[Line]:
+    return [Line(verdict_sentence(contrast)), *(Line(text, "warning") for text in contrast.caveats)]
+
+
+def contrast_title(contrast: ContrastResult) -> str:
+    return f"{contrast.status.capitalize()} contrast: {contrast.name}"
+
+
+def net_score_sentence(study: Study) -> str:
+    return f"The net score is the score less {study.points_per_usd:g} points a dollar."
+
+
+def in_points(study: Study) -> list[ContrastResult]:
+    """The contrasts that can share an axis."""
+    return [c for c in study.contrasts if c.metric not in SPENDS and c.estimate is not None]
+
+
+def contrast_tables(study: Study, panels: Panels) -> Page:
+    page: Page = []
+    for contrast in study.contrasts:
+        page += [_contrast_table(contrast, units_of(study)), *verdict_lines(contrast)]
+        page += _contrast_notes(study, contrast)
+        page += extra_spend_table(study, contrast)
+    drawn = [
+        (c.name, c.estimate, c.intervals.calibrated)
+        for c in in_points(study)
+        if c.intervals.calibrated and c.estimate is not None
+    ]
+    if drawn:
+        page.append(Plot(drawn, study.margin, study.pass_fail))
+        page += panels.interval_notes(study)
+        if study.rare_loss:
+            page.append(Line(_RARE_LOSSES, "note"))
+    return page
+
+
+def _contrast_notes(study: Study, contrast: ContrastResult) -> Iterator[Line]:
+    if contrast.estimate is None:
+        return
+    if tests := _tests(study, contrast):
+        yield Line(tests, "note")
+    direction = _direction(contrast)
+    if not contrast.mixture and contrast.name.replace(" ", "") != direction.replace(" ", ""):
+        yield Line(f"Direction: {direction}.", "note")
+    if contrast.metric == "net_score":
+        yield Line(net_score_sentence(study), "note")
+    if free := contrast.without_forfeits:
+        yield Line(
+            f"Exploratory, without the {free.units_dropped} unit(s) that had a forfeit: "
+            f"{signed(free.estimate)}, calibrated {span(free.calibrated)}."
+        )
+
+
+def _contrast_table(contrast: ContrastResult, units: Units) -> Table:
+    """Metrics go across, so that a reported figure has a column of its own."""
+    shown = [each for each in (contrast, contrast.other_score) if each]
+    header = [
+        "",
+        words(contrast.metric) + " an episode" * (contrast.metric in SPENDS),
+        *(f"{words(each.metric)} (exploratory)" for each in shown[1:]),
+    ]
+    rows = [
+        ["estimate", *(difference(each.estimate, each.metric, units) for each in shown)],
+        [
+            "percentile 95%",
+            *(difference_span(each.intervals.percentile, each.metric, units) for each in shown),
+        ],
+        [
+            "calibrated 95%",
+            *(difference_span(each.intervals.calibrated, each.metric, units) for each in shown),
+        ],
+        ["verdict", *map(verdict_cell, shown)],
+    ]
+    if reported := contrast.reported:
+        header.append("reported (not ours)")
+        low, high = reported.interval
+        figures = [
+            _as_reported(reported.estimate),
+            f"[{_as_reported(low)}, {_as_reported(high)}]",
+            "",
+            "",
+        ]
+        rows = [[*row, figure] for row, figure in zip(rows, figures, strict=True)]
+    if contrast.at_equal:
+        rows[1:3] = [["jackknife 95%", *rows[2][1:]]]
+    elif contrast.wins is not None:
+        del rows[1]
+    if contrast.wins is not None:
+        counts = f"{contrast.wins:,} / {contrast.losses:,}"
+        rows.insert(-1, ["items won / lost", counts, *[""] * (len(header) - 2)])
+    return Table(contrast_title(contrast), header, rows)
+
+
+def _as_reported(value: float) -> str:
+    return f"{value:+.2f}" if round(value, 2) == value else f"{value:+g}"
+
+
+def _tests(study: Study, contrast: ContrastResult) -> str:
+    guarded = f"Guarded 95%: {span(contrast.intervals.guarded)}."
+    is_spend, is_of_blocks = contrast.metric in SPENDS, study.items is None
+    parts = ["Lower is better."] if is_spend or study.lower_is_better else []
+    parts += [guarded] if is_of_blocks and not is_spend else []
+    if contrast.p_value is not None:
+        test = "Jackknife t" if contrast.at_equal and is_of_blocks else "Sign-flip"
+        test += " and whole-run" * bool(contrast.runs)
+        holm = "" if contrast.p_holm is None else f" (Holm {contrast.p_holm:.3g})"
+        parts.append(f"{test} p = {contrast.p_value:.3g}{holm}.")
+        if (blocks := len(contrast.differences)) < 6 and is_of_blocks and not contrast.at_equal:
+            parts.append(f"With {blocks} blocks it cannot be below {2 / 2**blocks:.3g}.")
+    return " ".join(parts)
+
+
+def _direction(contrast: ContrastResult) -> str:
+    terms = sorted(contrast.weights.items(), key=lambda term: term[1] < 0)
+    text = " ".join(
+        f"{'-' if weight < 0 else '+'} {'' if abs(weight) == 1 else f'{abs(weight):g}×'}{name}"
+        for name, weight in terms
+    )
+    return text.removeprefix("+ ")

@@ -1,0 +1,121 @@
+"""All that a report says of a run because of its kind of task."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import ClassVar
+
+from dcf.analysis.results import Study
+from dcf.episode.records import StageRun, Trajectory
+from dcf.episode.task import Length
+from dcf.files.numbers import plain_number
+from dcf.protocol.schema import Protocol
+from dcf.report.episode_view import EpisodeView, EpisodeWords, StepView, idle, stage_names
+from dcf.report.kind import HasPanels
+from dcf.report.page_parts import EpisodeFilter, Line, Page, Sections, Table
+from dcf.report.pages.stages import stage_table
+from dcf.report.pages.study_labels import sample_size
+from dcf.report.pages.traffic import traffic_table
+from dcf.store.folder import Run
+from dcf.store.manifest import Manifest
+
+
+class Panels:
+    """As it stands, this is the plain report of any kind. A kind overrides what it knows better."""
+
+    glossary: ClassVar[Mapping[str, str]] = {}
+    episode_words: ClassVar = EpisodeWords()
+    lengths: ClassVar[Mapping[Length, str]] = {
+        "shortest": "least: short, and no stage is needed twice",
+        "typical": "is of the usual length",
+        "longest": "most: every stage, round and token",
+    }
+    """The rows of a dry run's forecast, under "if every episode"."""
+    has_details: ClassVar = False
+    """Whether `--by-configuration` adds to its tables."""
+
+    def planned_size(self, manifest: Manifest) -> str:
+        return f"{manifest.protocol.blocks} blocks × {manifest.units} units"
+
+    def design_sentences(self, study: Study, manifest: Manifest) -> Iterator[str]:
+        """For the methods paragraph: what was played, and how it was scored."""
+        protocol = manifest.protocol
+        yield (
+            f"We played {sample_size(study)} of {protocol.blocks} planned, in random order under "
+            f"{', '.join(protocol.conditions)}, for {study.trajectories} episodes."
+        )
+
+    def tables(self, study: Study, details: bool = False) -> Page:
+        """What `dcf analyze` prints after the contrasts."""
+        return [*stage_table(study, "What each stage did", ("due", "ran", "failed", "changed"))]
+
+    def sections(self, study: Study) -> Sections:
+        """What the HTML report shows before the contrasts."""
+        return {"Where the points went": [*self.tables(study), *traffic_table(study)]}
+
+    def interval_notes(self, study: Study) -> Page:
+        return []
+
+    def explanations(self, study: Study) -> Page:
+        """What the HTML report shows after the contrasts."""
+        return []
+
+    def leaderboard(self, studies: Sequence[Study]) -> Page:
+        """`studies` are finished runs of one protocol, which has one condition."""
+        return []
+
+    def episodes(self, run: Run, only_counted: bool = False) -> list[EpisodeView]:
+        """The finished episodes, or those that the analysis counts, unit by unit."""
+        cases = {case: number for number, case in enumerate(run.manifest.task().cases)}
+        conditions = list(run.manifest.protocol.conditions)
+        sizes = Counter(each.block for each in run.trajectories)
+        full = len(cases) * len(conditions)
+        chosen = [
+            each for each in run.trajectories if sizes[each.block] == full or not only_counted
+        ]
+        chosen.sort(key=lambda t: (t.block, cases[t.case], conditions.index(t.condition)))
+        return list(map(_plain_view, chosen))
+
+    def tags(self, protocol: Protocol) -> list[str]:
+        """All that an episode can have."""
+        return [f"{name} changed" for name in stage_names(protocol)]
+
+    def figures(self, study: Study) -> dict[EpisodeFilter, str]:
+        """The figure that each list of episodes explains, in words."""
+        return {}
+
+    def filters(self, manifest: Manifest) -> dict[str, Collection[str]]:
+        """Its own flags of `dcf show`, each with the values that it takes."""
+        return {}
+
+    def unit_named(self, manifest: Manifest, name: str, block: int) -> str:
+        """The unit that a user means by a name."""
+        return name
+
+    def check_filters(self, manifest: Manifest, chosen: Mapping[str, set[str]]) -> None:
+        """Raise InputError for values that this run cannot tell apart."""
+
+    def episode_list(
+        self, run: Run, episodes: Sequence[EpisodeView], flags: Collection[str]
+    ) -> Table | None:
+        """A list that suits these flags better than the usual one."""
+        return None
+
+
+def panels_of(manifest: Manifest | None) -> Panels:
+    """Results from a file have no manifest."""
+    kind = manifest.protocol.kind if manifest else None
+    return kind.panels() if isinstance(kind, HasPanels) else Panels()
+
+
+def _plain_view(trajectory: Trajectory) -> EpisodeView:
+    def step(stage: StageRun) -> StepView:
+        change = f"{stage.before} -> {stage.after}" if stage.changed else f"kept {stage.after}"
+        return StepView(str(stage.after), [Line(f"Stage {stage.name}: {idle(stage) or change}")])
+
+    return EpisodeView(
+        trajectory,
+        f"Block {trajectory.block}, {', '.join(trajectory.case)}",
+        list(map(step, trajectory.stages)),
+        f"score {plain_number(trajectory.utility)}",
+        list(dict.fromkeys(f"{each.name} changed" for each in trajectory.stages if each.changed)),
+    )

@@ -1,0 +1,73 @@
+"""How numbers and names are written, in a sentence or a table's cell."""
+
+from dcf.analysis.results import Interval, Rate, Usage
+from dcf.analysis.spend import SPENDS, amount
+from dcf.analysis.units import Units
+from dcf.files.numbers import signed
+from dcf.files.text import harmless
+
+
+def words(name: str) -> str:
+    return name.replace("_", " ")
+
+
+def points(value: float | None) -> str:
+    return "n/a" if value is None else f"{round(value, 2) + 0.0:.2f}"
+
+
+def span(interval: Interval | None) -> str:
+    return f"[{signed(interval[0])}, {signed(interval[1])}]" if interval else "none"
+
+
+def dollars(usd: float | None) -> str:
+    if usd is None:
+        return "unknown"
+    return f"${usd:,.2f}" if usd >= 0.1 or not usd else f"${usd:.4f}" if usd >= 1e-4 else "<$0.0001"
+
+
+def bill(usage: Usage | None) -> str:
+    if usage and usage.unpriced_calls and usage.known_usd:
+        return f"over {dollars(usage.known_usd)}"
+    return dollars(usage.usd if usage else None)
+
+
+def whole(count: int | None) -> str:
+    return "unknown" if count is None else f"{count:,}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+def fraction(rate: Rate) -> str:
+    return f"{rate.count} of {rate.of}" if rate.of else "n/a"
+
+
+def difference(value: float | None, metric: str, units: Units = Units.POINTS) -> str:
+    """In the metric's own units."""
+    if value is None:
+        return "n/a"
+    return amount(value, metric, sign=True) if metric in SPENDS else units.difference(value)
+
+
+def difference_span(interval: Interval | None, metric: str, units: Units = Units.POINTS) -> str:
+    if interval and metric in SPENDS:
+        return f"[{difference(interval[0], metric)}, {difference(interval[1], metric)}]"
+    return units.span(interval)
+
+
+def level_span(interval: Interval, units: Units) -> str:
+    return f"[{', '.join(map(units.level, interval))}]"
+
+
+def tokens(usage: Usage) -> str:
+    read, written = usage.input_tokens, usage.output_tokens
+    return whole(None if read is None or written is None else read + written)
+
+
+def causes(rate: Rate) -> str:
+    return ", ".join(f"{words(why)} {count}" for why, count in rate.reasons.items())
+
+
+def one_line(text: str) -> str:
+    return " ".join(harmless(text).split())

@@ -1,0 +1,81 @@
+"""What is particular to items, in each report."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import ClassVar
+
+from dcf.analysis import item_study
+from dcf.analysis.item_study import item_episodes
+from dcf.analysis.results import Readings, Study
+from dcf.errors import InputError
+from dcf.protocol.schema import Protocol
+from dcf.report.episode_view import EpisodeView, EpisodeWords, stage_names
+from dcf.report.page_parts import Page, Table
+from dcf.report.panels import Panels
+from dcf.report.wording import counted, fraction
+from dcf.store.folder import Run
+from dcf.store.manifest import Manifest
+from dcf.tasks.items.report.episodes import item_view, readings_table
+from dcf.tasks.items.report.tables import OUTCOMES, item_tables, outcome_tag
+from dcf.tasks.items.settings import settings_of
+from dcf.tasks.items.task import case_of, items_of
+
+
+class ItemPanels(Panels):
+    glossary: ClassVar = {
+        "kept, mended, spoiled": "A stage left an answer's score as it was, raised it, or "
+        "lowered it."
+    }
+    episode_words: ClassVar = EpisodeWords(forfeit_filter="No answer")
+
+    def planned_size(self, manifest: Manifest) -> str:
+        return f"{manifest.units:,} items × {counted(manifest.protocol.blocks, 'pass')}"
+
+    def design_sentences(self, study: Study, manifest: Manifest) -> Iterator[str]:
+        protocol, task = manifest.protocol, settings_of(manifest.protocol)
+        seed = protocol.seed if task.seed is None else task.seed
+        drawn = (
+            f"a random sample of {manifest.units:,} (seed {seed})"
+            if task.sample == manifest.units
+            else "all those"
+        )
+        yield f"The items were {drawn} in {task.items} (hash of the items {task.sha256[:12]})."
+        if task.cluster:
+            yield f"They were clustered by {task.cluster}."
+        yield from super().design_sentences(study, manifest)
+        yield f"The scorer was {task.scorer}, from {task.range[0]:g} to {task.range[1]:g}."
+        if study.judging:
+            judge = manifest.model if task.judge in (None, "self") else task.judge
+            yield f"The judge was {judge}. It saw no condition, and its spend is counted in none."
+        if missing := study.rates.get("no_answer"):
+            count = fraction(missing)
+            yield f"Episodes with no answer ({count}) got the lowest score, and were kept."
+
+    def tables(self, study: Study, details: bool = False) -> Page:
+        return item_tables(study)
+
+    def episodes(self, run: Run, only_counted: bool = False) -> list[EpisodeView]:
+        answered = item_episodes(run)
+        targets = {item.id: item.target for item in items_of(run.manifest).items}
+        chosen = item_study.counted(answered, run) if only_counted else answered
+        return [item_view(each, targets[each.trajectory.item]) for each in chosen]
+
+    def tags(self, protocol: Protocol) -> list[str]:
+        return [outcome_tag(name, each) for name in stage_names(protocol) for each in OUTCOMES]
+
+    def filters(self, manifest: Manifest) -> dict[str, Collection[str]]:
+        return {"--outcome": OUTCOMES, "--reading": list(Readings.model_fields)}
+
+    def check_filters(self, manifest: Manifest, chosen: Mapping[str, set[str]]) -> None:
+        if manifest.reading_rules <= 2 and chosen.get("--reading", set()) - {"missing"}:
+            raise InputError(
+                "This run's reading rules did not tell stated answers from guessed ones."
+            )
+
+    def unit_named(self, manifest: Manifest, name: str, block: int) -> str:
+        is_id = any(item.id == name for item in items_of(manifest).items)
+        return f"{block}/{case_of(name)[0]}" if is_id else name
+
+    def episode_list(
+        self, run: Run, episodes: Sequence[EpisodeView], flags: Collection[str]
+    ) -> Table | None:
+        return readings_table(run, episodes) if "--reading" in flags else None

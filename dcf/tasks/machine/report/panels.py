@@ -1,0 +1,129 @@
+"""What is particular to the machine, in each report."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import ClassVar
+
+from dcf.analysis.grades import graded, in_complete_blocks
+from dcf.analysis.results import FRESH_ENVIRONMENTS, Study
+from dcf.protocol.schema import Protocol
+from dcf.report.episode_view import EpisodeView, EpisodeWords
+from dcf.report.page_parts import EpisodeFilter, Line, Page, Sections
+from dcf.report.pages.traffic import traffic_table
+from dcf.report.panels import Panels
+from dcf.report.wording import fraction, points, words
+from dcf.store.folder import Run
+from dcf.store.manifest import Manifest
+from dcf.tasks.machine.grading import REGRET_CLASSES
+from dcf.tasks.machine.report import diagnostics
+from dcf.tasks.machine.report.episodes import machine_view
+from dcf.tasks.machine.report.leaderboard import leaderboard_page
+from dcf.tasks.machine.task import machine_of
+
+_GLOSSARY = {
+    "block": "One play of every configuration and mechanism under every condition.",
+    "mechanism": "One of the hidden ways in which the machine may work.",
+    "configuration": "A setting of the priors, payoffs and costs, and of the tests allowed.",
+    "utility": "An episode's payoff less the cost of its tests.",
+    "score": "Utility, weighted by the prior and averaged over configurations.",
+    "regret": "The expected points that a decision loses against optimal play.",
+    "unneeded test": "Regret from testing where acting was optimal.",
+    "wrong test": "Regret from a test, where another test was better.",
+    "stopped early": "Regret from acting where a test was better.",
+    "wrong action": "Regret from not taking the best action for what was known.",
+    "forfeit": "An episode with no valid reply. It gets the lowest payoff, less its costs.",
+    "adjusted score": "The optimal score less all regret.",
+    "luck": "The score less the adjusted score.",
+}
+
+
+class MachinePanels(Panels):
+    glossary = _GLOSSARY
+    episode_words: ClassVar = EpisodeWords(
+        score="utility",
+        loss="regret",
+        tags="class",
+        tag_filter="Regret",
+        group_filter="Configuration",
+        forfeit_filter="Forfeits",
+        figure_note="The figure is in points, weighted by the prior, and so not a plain mean of "
+        "these rows.",
+    )
+    lengths: ClassVar = {
+        "shortest": "least: acts at once",
+        "typical": "one test, then acts",
+        "longest": "most: every budget, retry and token",
+    }
+    has_details: ClassVar = True
+
+    def design_sentences(self, study: Study, manifest: Manifest) -> Iterator[str]:
+        protocol, environment = manifest.protocol, machine_of(manifest).environment(1)
+        setting = (
+            "a freshly generated environment in each block"
+            if study.environment == FRESH_ENVIRONMENTS
+            else f"the {study.environment} environment"
+        )
+        yield (
+            f"It used {setting}, with {len(environment.mechanisms)} hidden mechanisms and "
+            f"{len(environment.configurations)} configurations."
+        )
+        yield (
+            f"In each of {study.blocks} complete block{'s' * (study.blocks != 1)}, of "
+            f"{protocol.blocks} planned, every configuration and mechanism was played in random "
+            f"order under {', '.join(protocol.conditions)}, for {study.trajectories} episodes."
+        )
+        yield "The score is net utility, weighted by the prior and averaged over configurations."
+        if study.conditions:
+            yield (
+                f"Episodes with no valid reply ({fraction(study.rates['forfeits'])}) got the "
+                "lowest payoff less their costs, and were kept."
+            )
+
+    def tables(self, study: Study, details: bool = False) -> Page:
+        return [*diagnostics.rates_table(study), *diagnostics.diagnostics_tables(study, details)]
+
+    def sections(self, study: Study) -> Sections:
+        return {
+            "Where the points went": [
+                diagnostics.regret_bars(study),
+                diagnostics.configuration_table(study, with_depth=False),
+            ],
+            "From evidence to action": [
+                *diagnostics.decisions_table(study),
+                *traffic_table(study),
+                *diagnostics.evidence_tables(study),
+                *diagnostics.rates_table(study),
+            ],
+        }
+
+    def interval_notes(self, study: Study) -> Page:
+        is_fresh = study.environment == FRESH_ENVIRONMENTS
+        scope = "and the drawing of environments" if is_fresh else f"on {study.environment} alone"
+        return [Line(f"Intervals are 95%, and cover the model's randomness {scope}.", "note")]
+
+    def explanations(self, study: Study) -> Page:
+        return list(diagnostics.regret_differences(study))
+
+    def leaderboard(self, studies: Sequence[Study]) -> Page:
+        return leaderboard_page(studies, {})
+
+    def episodes(self, run: Run, only_counted: bool = False) -> list[EpisodeView]:
+        episodes = in_complete_blocks(graded(run), run.manifest) if only_counted else graded(run)
+        return list(map(machine_view, episodes))
+
+    def tags(self, protocol: Protocol) -> list[str]:
+        return list(REGRET_CLASSES)
+
+    def figures(self, study: Study) -> dict[EpisodeFilter, str]:
+        texts = {}
+        for name, condition in study.conditions.items():
+            for group, found in {"": condition.diagnostics, **condition.configurations}.items():
+                assert found
+                score, optimal = points(found.score), points(found.optimal)
+                texts[EpisodeFilter(name, group)] = f"the score is {score}, of an optimal {optimal}"
+                for tag, lost in found.regret.items():
+                    texts[EpisodeFilter(name, group, tag)] = f"{words(tag)} cost {points(lost)}"
+        return texts
+
+    def filters(self, manifest: Manifest) -> dict[str, Collection[str]]:
+        configurations = machine_of(manifest).environment(1).configurations
+        return {"--configuration": configurations, "--regret": REGRET_CLASSES}
