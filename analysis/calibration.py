@@ -20,13 +20,13 @@ from joblib import Parallel, delayed
 from scipy.optimize import brentq
 
 from dcf.analysis.contrasts import Rules, contrast_result
-from dcf.analysis.inference import Terms, infer, is_equivalent
-from dcf.analysis.intervals import Values
-from dcf.analysis.power import Design, Goal
 from dcf.analysis.results import ContrastResult
 from dcf.analysis.sample import Sample
+from dcf.analysis.verdicts import Terms, infer, is_equivalent
 from dcf.episode.simulated import Simulated
 from dcf.protocol.schema import Contrast
+from dcf.stats.intervals import Values
+from dcf.stats.power import Design, Goal
 from dcf.tasks.machine.baselines import baseline_scores, rare_loss
 from dcf.tasks.machine.environment_file import load_environment
 from dcf.tasks.machine.grading import Episode, grade_episode

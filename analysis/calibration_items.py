@@ -14,12 +14,11 @@ import numpy as np
 from calibration import CALIBRATION_PAGE, covers, markdown, percent, write_tables
 from joblib import Parallel, delayed
 
-from dcf.analysis.inference import Terms
-from dcf.analysis.intervals import Values
-from dcf.analysis.item_inference import infer_items
-from dcf.analysis.item_power import ItemDesign
+from dcf.analysis.contrasts import Rules, inference_of
 from dcf.analysis.item_sample import item_sample
 from dcf.analysis.results import Inference
+from dcf.stats.intervals import Values
+from dcf.stats.item_power import ItemDesign
 
 WEIGHTS = {"old": -1.0, "new": 1.0}
 POPULATIONS = {
@@ -67,8 +66,7 @@ def judged(cell: Cell, studies: int, margin: float | None, seed: int) -> list[In
     for _ in range(studies):
         scores, clusters = cell.draw(dice)
         sample = item_sample(list(WEIGHTS), {"score": scores}, (0, 1), clusters, pass_fail=False)
-        values = sample.differences("score", WEIGHTS)
-        results.append(infer_items(sample, values, "score", WEIGHTS, Terms(margin)))
+        results.append(inference_of(sample, "score", WEIGHTS, None, Rules(margin, None)))
     return results
 
 

@@ -14,10 +14,10 @@ import numpy as np
 from calibration import CALIBRATION_PAGE, markdown, write_tables
 
 import dcf
-from dcf.analysis.anova import FTest, paired_anova, welch_anova
 from dcf.analysis.heterogeneity import LEVEL
-from dcf.analysis.intervals import Values
 from dcf.analysis.item_sample import item_sample
+from dcf.stats.anova import FTest, paired_anova, welch_anova
+from dcf.stats.intervals import Values
 
 POOL = 200
 AGENTS = (("sim/noisy", 3), ("sim/noisy", 10), ("sim/random", None))

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from dcf.analysis.comparison_results import Comparison
-from dcf.analysis.external.layout import Layout
 from dcf.analysis.results import Study
 from dcf.analysis.source import analyze_sources, compare_sources
 from dcf.errors import RunStopped
+from dcf.importers.layout import Layout
 from dcf.models.connection import Connection
 from dcf.models.python_agent import Agent
 from dcf.models.simulated import DEFAULT_MODEL
@@ -176,13 +176,13 @@ def compare(
 
 def episodes(run: Location) -> "pd.DataFrame":
     """One row for each episode of the run's complete blocks."""
-    from dcf.analysis.frames import frame
+    from dcf.analysis.export import frame
 
     return frame(open_run(Path(run)), "episodes")
 
 
 def decisions(run: Location) -> "pd.DataFrame":
     """One row for each executed decision of the run's complete blocks."""
-    from dcf.analysis.frames import frame
+    from dcf.analysis.export import frame
 
     return frame(open_run(Path(run)), "decisions")

@@ -16,9 +16,9 @@ from scipy import stats
 
 import dcf
 from dcf.analysis.contrasts import Rules, contrast_result
-from dcf.analysis.inference import with_holm
-from dcf.analysis.resampling import resamplers
 from dcf.analysis.sample import Sample
+from dcf.analysis.verdicts import with_holm
+from dcf.analysis.votes import resamplers
 from dcf.protocol.schema import Condition, Contrast
 from dcf.report.study_page import verdict_cell, verdict_sentence
 

@@ -4,9 +4,9 @@ from helpers import command, command_json, flat, protocol
 from scipy import stats
 
 import dcf
-from dcf.analysis.inference import Terms, infer
-from dcf.analysis.intervals import holm
-from dcf.analysis.power import Design
+from dcf.analysis.verdicts import Terms, infer
+from dcf.stats.intervals import holm
+from dcf.stats.power import Design
 
 
 def judged(values, margin=2, rare_loss=5.8):

@@ -14,12 +14,12 @@ from helpers import cli, cli_json, flat, lines, protocol, small_rig, write
 from scipy import stats
 
 import dcf
-from dcf.analysis.anova import paired_anova, welch_anova
 from dcf.protocol.loader import load_protocol
 from dcf.report.comparison_figure import comparison_figure
 from dcf.report.html.figures import forest
 from dcf.report.page import Line, Table
 from dcf.report.papers import latex
+from dcf.stats.anova import paired_anova, welch_anova
 
 TWO = ("--model", "sim/noisy", "--model", "sim/random")
 PAIR = {"plain": {}, "sloppy": {"simulated": {"wrong_action": 0.5}}}

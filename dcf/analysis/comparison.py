@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from dcf.analysis.comparison_results import ComparedRun, Comparison
 from dcf.analysis.heterogeneity import Member, heterogeneity_of
-from dcf.analysis.study import analyze_run
+from dcf.analysis.run_findings import analyze_run
 from dcf.store.folder import Run
 from dcf.store.manifest import Manifest
 

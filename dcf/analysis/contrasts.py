@@ -6,7 +6,13 @@ from dataclasses import dataclass, field
 from typing import get_args
 
 from dcf.analysis.equal_spend import NoMixture, best_rival, closest_mixture, pseudo_values
-from dcf.analysis.inference import (
+from dcf.analysis.equal_spend_verdict import infer_at_equal_spend
+from dcf.analysis.item_inference import cluster_caveats, item_evidence, wins_and_losses
+from dcf.analysis.results import ContrastResult, Estimate, Inference, Mixture, Status
+from dcf.analysis.sample import Sample
+from dcf.analysis.spend import SPEND_WORDS, SPENDS, known_mean
+from dcf.analysis.units import Units
+from dcf.analysis.verdicts import (
     Terms,
     block_evidence,
     infer,
@@ -15,18 +21,12 @@ from dcf.analysis.inference import (
     no_inference,
     with_percentile,
 )
-from dcf.analysis.intervals import grouped_sign_flip_p
-from dcf.analysis.item_inference import cluster_caveats, item_evidence, wins_and_losses
-from dcf.analysis.resampling import Resampler, vote_sizes
-from dcf.analysis.results import ContrastResult, Estimate, Inference, Mixture, Status
-from dcf.analysis.rivals import infer_at_equal_spend
-from dcf.analysis.sample import Sample
-from dcf.analysis.spend import SPEND_WORDS, SPENDS, known_mean
-from dcf.analysis.units import Units
+from dcf.analysis.votes import Resampler, vote_sizes
 from dcf.analysis.whole_runs import run_caveats, run_spread, widened
 from dcf.errors import InputError
 from dcf.protocol.linear import parse_weights
 from dcf.protocol.schema import Contrast, Metric, Protocol
+from dcf.stats.intervals import grouped_sign_flip_p
 
 _SCORES = ("score", "adjusted_score")
 

@@ -6,11 +6,11 @@ from itertools import product
 
 import numpy as np
 
-from dcf.analysis.intervals import Values
 from dcf.analysis.results import Mixture
 from dcf.analysis.sample import Sample
 from dcf.analysis.spend import SPEND_WORDS, quantity
 from dcf.protocol.schema import Spend
+from dcf.stats.intervals import Values
 
 _ROUNDING = 1e-9
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dcf.analysis.anova import FTest, paired_anova, welch_anova
 from dcf.analysis.comparison_results import Heterogeneity
-from dcf.analysis.intervals import Values, varies
 from dcf.analysis.results import ContrastResult, Study
+from dcf.stats.anova import FTest, paired_anova, welch_anova
+from dcf.stats.intervals import Values, varies
 from dcf.store.manifest import Manifest
 
 LEVEL = 0.05

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from dcf.analysis.evidence import Evidence, Padding, interval_or_point, shared_level
-from dcf.analysis.intervals import Values, grouped_sign_flip_p, padded_interval, t_interval
 from dcf.analysis.results import Intervals
 from dcf.analysis.sample import Items
+from dcf.analysis.uncertainty import Evidence, Padding, interval_or_point, shared_level
+from dcf.stats.intervals import Values, grouped_sign_flip_p, padded_interval, t_interval
 
 FEW_CLUSTERS = 10
 _FAIRLY_EQUAL = 2 / 3

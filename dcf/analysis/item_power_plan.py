@@ -7,19 +7,19 @@ from pathlib import Path
 
 import numpy as np
 
-from dcf.analysis.external.layout import Layout
-from dcf.analysis.intervals import Values
-from dcf.analysis.item_power import MOST_ITEMS, ItemDesign, pass_noise, passes_to_try
-from dcf.analysis.item_study import counted, item_episodes
-from dcf.analysis.power import Goal
 from dcf.analysis.power_plan import Need, PowerPlan, Reach, goals
 from dcf.analysis.results import ContrastResult, Interval, Study
 from dcf.analysis.source import is_run
 from dcf.analysis.spend import SPENDS
 from dcf.errors import InputError
+from dcf.importers.layout import Layout
 from dcf.run.forecast import forecasts
 from dcf.run.verify import open_run
+from dcf.stats.intervals import Values
+from dcf.stats.item_power import MOST_ITEMS, ItemDesign, pass_noise, passes_to_try
+from dcf.stats.power import Goal
 from dcf.store.manifest import Manifest
+from dcf.tasks.items.analysis.findings import counted, item_episodes
 from dcf.tasks.items.settings import settings_of
 
 
@@ -123,7 +123,7 @@ def _by_pass(pilot: Sequence[Path], layout: Layout) -> dict[str, Values] | None:
     """Each condition's scores as item × pass, if the results say which pass is which."""
     import pandas as pd
 
-    from dcf.analysis.external.study import read_pairs
+    from dcf.analysis.file_findings import read_pairs
 
     if is_run(pilot[0]):
         run = open_run(pilot[0])

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from dcf.analysis.intervals import Values, padded_interval, t_interval
 from dcf.analysis.results import Interval, Subgroup
 from dcf.analysis.sample import Items, Sample
+from dcf.stats.intervals import Values, padded_interval, t_interval
 
 
 def item_sample(

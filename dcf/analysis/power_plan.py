@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dcf.analysis.intervals import varies
-from dcf.analysis.power import Design, Goal
 from dcf.analysis.results import Study
 from dcf.analysis.spend import SPENDS
 from dcf.errors import InputError
 from dcf.files.spec import Frozen
 from dcf.protocol.schema import MAX_BLOCKS
 from dcf.run.forecast import forecasts
+from dcf.stats.intervals import varies
+from dcf.stats.power import Design, Goal
 from dcf.store.manifest import Manifest
 from dcf.tasks.machine.baselines import baseline_scores, rare_loss
 from dcf.tasks.machine.solver import solve

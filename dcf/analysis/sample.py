@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from dcf.analysis.intervals import Values
 from dcf.analysis.results import Interval
 from dcf.analysis.whole_runs import RunScores
+from dcf.stats.intervals import Values
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from dcf.analysis.comparison import compare_runs
 from dcf.analysis.comparison_results import Comparison
-from dcf.analysis.external.layout import Layout
 from dcf.analysis.repricing import read_prices
 from dcf.analysis.results import Study
-from dcf.analysis.study import analyze_run
+from dcf.analysis.run_findings import analyze_run
 from dcf.errors import InputError
+from dcf.importers.layout import Layout
 from dcf.notices import tell
 from dcf.run.sweep_folder import runs_in
 from dcf.run.verify import open_run
@@ -87,8 +87,8 @@ def compare_files(paths: Sequence[Path], contrasts: Sequence[str], layout: Layou
 
 def studies_of_files(paths: Sequence[Path], layout: Layout) -> list[Study]:
     """A study a file. Files that each hold one system are compared instead."""
-    from dcf.analysis.external.formats import read_results
-    from dcf.analysis.external.rows import holds_one_system
+    from dcf.importers.formats import read_results
+    from dcf.importers.rows import holds_one_system
 
     if len(paths) > 1 and all(holds_one_system(read_results(p, layout), layout) for p in paths):
         return [compare_files(paths, (), layout)]
@@ -97,6 +97,6 @@ def studies_of_files(paths: Sequence[Path], layout: Layout) -> list[Study]:
 
 def _of_files(paths: Sequence[Path], layout: Layout, contrasts: Sequence[str]) -> Study:
     # Imported here, so that a run does not wait for pandas.
-    from dcf.analysis.external.study import analyze_files
+    from dcf.analysis.file_findings import analyze_files
 
     return analyze_files(paths, layout, contrasts)

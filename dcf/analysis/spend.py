@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from dcf.analysis.intervals import Values, t_interval
 from dcf.analysis.results import Estimate
 from dcf.analysis.sample import Sample
 from dcf.protocol.schema import Protocol, Spend
+from dcf.stats.intervals import Values, t_interval
 from dcf.store.records import CallRecord
 
 SPENDS: tuple[Spend, ...] = ("tokens", "usd", "calls")

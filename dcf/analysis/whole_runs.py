@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import chdtri, ndtri, stdtrit
 
-from dcf.analysis.evidence import Evidence
-from dcf.analysis.intervals import Values
 from dcf.analysis.results import Inference, Interval, Intervals
+from dcf.analysis.uncertainty import Evidence
+from dcf.stats.intervals import Values
 
 _SHARED_LUCK = 2
 """Runs are paired by label if that divides the squared half-width by this. A rule that took the

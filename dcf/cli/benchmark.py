@@ -17,7 +17,7 @@ def benchmark(
     out: Annotated[Path, o.option("Holds one run folder a model: runs by default.")] = Path("runs"),
 ) -> None:
     """Rank models by their points on 18 episodes. Caps apply to each model's run."""
-    from dcf.analysis.study import analyze_run
+    from dcf.analysis.run_findings import analyze_run
     from dcf.cli.output import emit_dry_runs, emit_leaderboard
     from dcf.notices import tell
     from dcf.run.verify import open_run

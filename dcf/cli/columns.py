@@ -2,9 +2,9 @@
 
 from typing import Annotated, Any
 
-from dcf.analysis.external.layout import Layout
 from dcf.cli import options as o
 from dcf.cli.flags import taking
+from dcf.importers.layout import Layout
 
 
 def _flag(text: str, *names: str, **settings: Any) -> Any:

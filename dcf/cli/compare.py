@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dcf.analysis.external.layout import Layout
 from dcf.cli import options as o
 from dcf.cli.columns import reading_files
 from dcf.errors import InputError
+from dcf.importers.layout import Layout
 
 if TYPE_CHECKING:
     from dcf.analysis.comparison_results import Comparison

@@ -18,7 +18,7 @@ def export(
     table: Annotated[TableName, typer.Option(help="What a row is.")] = TableName.episodes,
 ) -> None:
     """Write a run's complete blocks as CSV."""
-    from dcf.analysis.frames import frame
+    from dcf.analysis.export import frame
     from dcf.cli.output import emit_text
     from dcf.notices import tell
     from dcf.report.spreadsheet import csv_text

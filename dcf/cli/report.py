@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from dcf.analysis.external.layout import Layout
 from dcf.cli import options as o
 from dcf.cli.columns import reading_files
 from dcf.errors import InputError
+from dcf.importers.layout import Layout
 
 
 @reading_files

@@ -10,7 +10,7 @@ import typer
 from dcf.cli import options as o
 from dcf.cli.launch import Launcher, launching
 
-_LOADED_WHILE_CALLS_ARE_OUT = ("dcf.analysis.study", "dcf.cli.output")
+_LOADED_WHILE_CALLS_ARE_OUT = ("dcf.analysis.run_findings", "dcf.cli.output")
 
 
 @launching
@@ -41,7 +41,7 @@ def run_study(
         if not launcher.dry_run:
             launcher.run(plan, folder)
 
-    from dcf.analysis.study import analyze_run
+    from dcf.analysis.run_findings import analyze_run
     from dcf.cli.output import emit_dry_runs, emit_ending
     from dcf.run.verify import open_run
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterable, Mapping
 
-from dcf.analysis.rates import RATES
 from dcf.analysis.results import Diagnostics, Study
 from dcf.files.numbers import signed
 from dcf.report.page import Line, Page, Table, dollars, fraction, points, span, whole, words
+from dcf.tasks.machine.analysis.rates import RATES
 from dcf.tasks.machine.depth import DEPTH_LEAD
 from dcf.tasks.machine.grading import REGRET_CLASSES
 

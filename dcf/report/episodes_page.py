@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from itertools import zip_longest
 
-from dcf.analysis.readings import final_replies
 from dcf.files.numbers import plain_number
 from dcf.report.episode_views import EpisodeView, StepView
 from dcf.report.page import Line, Page, Table, points, words
 from dcf.report.study_page import SIMULATED
 from dcf.report.transcript import transcript
 from dcf.store.folder import Run
+from dcf.tasks.items.analysis.readings import final_replies
 
 _ENDING_SHOWN = 160
 

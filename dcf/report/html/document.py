@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 from dcf.analysis.repricing import read_prices
 from dcf.analysis.results import Study
-from dcf.analysis.study import analyze_run
+from dcf.analysis.run_findings import analyze_run
 from dcf.analysis.units import units_of
 from dcf.files.text import harmless
 from dcf.report import diagnostics_page, study_page

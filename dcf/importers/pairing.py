@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from dcf.analysis.external.own_export import is_export
-from dcf.analysis.external.rows import Rows
-from dcf.analysis.intervals import Values
 from dcf.analysis.spend import SPENDS
 from dcf.analysis.whole_runs import RunScores
 from dcf.errors import InputError
 from dcf.files.sheet import each_distinct
+from dcf.importers.own_export import is_export
+from dcf.importers.rows import Rows
 from dcf.protocol.schema import MAX_CONDITIONS
+from dcf.stats.intervals import Values
 
 _SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average", "avg", "overall", "all")
 _DROP = "or give --drop-missing to leave such items out under every condition"

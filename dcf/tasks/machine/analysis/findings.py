@@ -5,14 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
-from dcf.analysis.diagnostics import Examined, all_rates, diagnose, examine
-from dcf.analysis.grades import Solutions, graded, in_complete_blocks
-from dcf.analysis.grid import Grid
 from dcf.analysis.headroom import MachineRoom, Weights
-from dcf.analysis.intervals import t_interval
 from dcf.analysis.results import FRESH_ENVIRONMENTS, NoRoom, Rate
-from dcf.analysis.stage_chains import stage_chains
+from dcf.analysis.stage_effects import stage_chains
+from dcf.stats.intervals import t_interval
 from dcf.store.folder import Run
+from dcf.tasks.machine.analysis.diagnostics import Examined, all_rates, diagnose, examine
+from dcf.tasks.machine.analysis.episodes import Solutions, graded, in_complete_blocks
+from dcf.tasks.machine.analysis.forfeits import Grid
 from dcf.tasks.machine.baselines import baseline_scores, rare_loss
 from dcf.tasks.machine.depth import depth_of
 from dcf.tasks.machine.solver import Solver

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from dcf.analysis.contrasts import Rules, estimate_of, inference_of
-from dcf.analysis.intervals import Values, t_interval
 from dcf.analysis.results import ContrastResult, WithoutForfeits
 from dcf.analysis.sample import Sample
 from dcf.analysis.spend import spend_metrics
 from dcf.protocol.schema import Contrast
+from dcf.stats.intervals import Values, t_interval
 from dcf.store.folder import Run
 from dcf.tasks.machine.grading import REGRET_CLASSES, Episode
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import fdtrc
 
-from dcf.analysis.intervals import Values, varies
+from dcf.stats.intervals import Values, varies
 
 
 @dataclass(frozen=True)

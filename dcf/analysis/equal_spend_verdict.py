@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from dcf.analysis.equal_spend import affordable, is_steady, mixture_sentences, pseudo_values
-from dcf.analysis.evidence import Evidence, spans_zero
-from dcf.analysis.inference import Terms, against_rival, block_evidence, judge, no_inference
-from dcf.analysis.intervals import Values, t_interval, t_test_p
 from dcf.analysis.item_inference import item_evidence
 from dcf.analysis.results import Inference, Interval, Intervals, Mixture
 from dcf.analysis.sample import Sample
+from dcf.analysis.uncertainty import Evidence, spans_zero
+from dcf.analysis.verdicts import Terms, against_rival, block_evidence, judge, no_inference
+from dcf.stats.intervals import Values, t_interval, t_test_p
 
 _CLEARLY_BEHIND = 0.99
 

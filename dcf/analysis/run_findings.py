@@ -5,6 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from dcf.analysis.call_notes import (
+    MANY_INVALID,
+    notes_about,
+    served_models,
+    sickness,
+    usage_of,
+    warnings_about,
+)
 from dcf.analysis.contrasts import (
     Rules,
     asked_of_run,
@@ -13,20 +21,7 @@ from dcf.analysis.contrasts import (
     spend_behind,
 )
 from dcf.analysis.headroom import Weights, room_of_study, with_room
-from dcf.analysis.inference import with_holm
-from dcf.analysis.item_study import ItemFindings
-from dcf.analysis.machine_study import MachineFindings
-from dcf.analysis.rates import rates_of, reply_observations
-from dcf.analysis.receipts import (
-    MANY_INVALID,
-    notes_about,
-    served_models,
-    sickness,
-    usage_of,
-    warnings_about,
-)
 from dcf.analysis.repricing import Prices, prices_for, repriced, repricing_warnings
-from dcf.analysis.resampling import idle_votes, resamplers, vote_sizes
 from dcf.analysis.results import (
     ConditionResult,
     ContrastResult,
@@ -37,10 +32,15 @@ from dcf.analysis.results import (
 from dcf.analysis.sample import Sample
 from dcf.analysis.spend import mean_spend, own_code, unseen_calls
 from dcf.analysis.traffic import agent_warnings, gate_blockers, traffic_of, traffic_rates
+from dcf.analysis.verdicts import with_holm
+from dcf.analysis.votes import idle_votes, resamplers, vote_sizes
 from dcf.episode.records import Trajectory
 from dcf.protocol.schema import Contrast, Protocol
 from dcf.store.folder import Run
 from dcf.store.manifest import Manifest
+from dcf.tasks.items.analysis.findings import ItemFindings
+from dcf.tasks.machine.analysis.findings import MachineFindings
+from dcf.tasks.machine.analysis.rates import rates_of, reply_observations
 
 Rates = Mapping[str, Mapping[str, Rate]]
 """By condition, and then by name."""

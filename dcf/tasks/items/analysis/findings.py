@@ -7,21 +7,21 @@ from typing import Any
 
 import numpy as np
 
+from dcf.analysis.call_notes import usage_of
 from dcf.analysis.contrasts import Rules
 from dcf.analysis.headroom import ItemRoom, Weights
 from dcf.analysis.item_sample import item_sample, score_interval, subgroup
-from dcf.analysis.rates import rates_of, reply_observations
-from dcf.analysis.readings import doubt_about_reading, readings_of, scoring_warnings
-from dcf.analysis.receipts import usage_of
 from dcf.analysis.results import ContrastResult, NoRoom, Rate, StageChain
 from dcf.analysis.spend import spend_metrics
-from dcf.analysis.stage_chains import stage_chains
+from dcf.analysis.stage_effects import stage_chains
 from dcf.episode.records import StageRun
 from dcf.protocol.schema import Contrast
 from dcf.scorers.base import Item
 from dcf.store.folder import Run
+from dcf.tasks.items.analysis.readings import doubt_about_reading, readings_of, scoring_warnings
 from dcf.tasks.items.settings import settings_of
 from dcf.tasks.items.task import ItemTrajectory
+from dcf.tasks.machine.analysis.rates import rates_of, reply_observations
 
 MOST_GROUPS = 20
 _REPLY_RATES = ("invalid_replies", "repaired_replies", "unknown_endings")

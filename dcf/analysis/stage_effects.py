@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Protocol
 
-from dcf.analysis.receipts import usage_of
+from dcf.analysis.call_notes import usage_of
 from dcf.analysis.results import StageChain
 from dcf.episode.records import StageRun, Trajectory
 from dcf.store.folder import Run

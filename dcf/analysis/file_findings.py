@@ -9,25 +9,25 @@ from pathlib import Path
 import numpy as np
 
 from dcf.analysis.contrasts import Rules, asked_with_metrics, contrast_result, contrasts_to_judge
-from dcf.analysis.exported import RunAnalysis
-from dcf.analysis.external.formats import read_results
-from dcf.analysis.external.inspect_log import epoch_reducers
-from dcf.analysis.external.layout import ITEM_NAMES, Layout
-from dcf.analysis.external.own_export import is_export
-from dcf.analysis.external.pairing import Pairs, paired
-from dcf.analysis.external.rows import Rows, result_rows
 from dcf.analysis.headroom import ItemRoom, room_of_study, with_room
-from dcf.analysis.inference import with_holm
-from dcf.analysis.intervals import Values
 from dcf.analysis.item_sample import item_sample, score_interval
 from dcf.analysis.results import ConditionResult, Interval, Study
 from dcf.analysis.sample import Sample
 from dcf.analysis.spend import SPENDS, mean_spend
+from dcf.analysis.verdicts import with_holm
 from dcf.analysis.whole_runs import run_caveats
 from dcf.errors import InputError
 from dcf.files.numbers import parse_number
 from dcf.files.sheet import folded
+from dcf.importers.export_settings import RunAnalysis
+from dcf.importers.formats import read_results
+from dcf.importers.inspect_log import epoch_reducers
+from dcf.importers.layout import ITEM_NAMES, Layout
+from dcf.importers.own_export import is_export
+from dcf.importers.pairing import Pairs, paired
+from dcf.importers.rows import Rows, result_rows
 from dcf.protocol.schema import MAX_CONDITIONS
+from dcf.stats.intervals import Values
 
 _UNFINISHED = "This was exported from an unfinished run, so its verdicts are provisional."
 _SELECTED = "The protocol planned its contrasts for all rows, and --where keeps only some."

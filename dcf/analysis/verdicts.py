@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from dcf.analysis.evidence import Evidence, Padding, shared_level, spans_zero
-from dcf.analysis.intervals import Values, holm, percentile_interval, sign_flip_p, t_interval
 from dcf.analysis.results import ContrastResult, Inference, Interval, Intervals, Verdict
 from dcf.analysis.spend import SPEND_WORDS, quantity
+from dcf.analysis.uncertainty import Evidence, Padding, shared_level, spans_zero
 from dcf.analysis.units import Units
+from dcf.stats.intervals import Values, holm, percentile_interval, sign_flip_p, t_interval
 
 EQUIVALENCE_LEVEL = 0.99
 """At 95%, rare forfeits that cost the whole margin passed as equivalent in over 7% of studies."""

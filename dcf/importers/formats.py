@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from dcf.analysis.external.inspect_log import inspect_rows
-from dcf.analysis.external.layout import CONDITION_NAMES, ITEM_NAMES, SCORE_NAMES, Layout
 from dcf.errors import InputError
 from dcf.files.sheet import MAX_TABLE_BYTES, Sheet, read_sheet, sheet_of_records
 from dcf.files.text import read_text
+from dcf.importers.inspect_log import inspect_rows
+from dcf.importers.layout import CONDITION_NAMES, ITEM_NAMES, SCORE_NAMES, Layout
 
 _LONGEST_CELL = 2000
 Records = Iterator[tuple[int, Mapping[str, Any]]]

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
-from dcf.analysis.intervals import Values, t_interval
 from dcf.analysis.results import Interval, Intervals
+from dcf.stats.intervals import Values, t_interval
 
 _MOST_REPLICATES = 10**7
 

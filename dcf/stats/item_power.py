@@ -9,8 +9,8 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import ndtr, stdtrit
 
-from dcf.analysis.intervals import Values
-from dcf.analysis.power import Design, Goal, spread
+from dcf.stats.intervals import Values
+from dcf.stats.power import Design, Goal, spread
 
 MOST_ITEMS = 100_000
 

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from dcf.analysis.chains import Link, chains_of, episode_links
-from dcf.analysis.rates import (
+from dcf.analysis.results import Diagnostics, Rate, Tests
+from dcf.store.folder import Run
+from dcf.tasks.machine.analysis.aid_effects import Link, chains_of, episode_links
+from dcf.tasks.machine.analysis.rates import (
     Observation,
     delivered_aids,
     episode_observations,
     rates_of,
     reply_observations,
 )
-from dcf.analysis.results import Diagnostics, Rate, Tests
-from dcf.store.folder import Run
 from dcf.tasks.machine.grading import REGRET_CLASSES, Episode, information_bits
 
 

@@ -2,8 +2,8 @@
 
 import json
 
-from dcf.analysis.resampling import Resampler
 from dcf.analysis.results import Interval
+from dcf.analysis.votes import Resampler
 from dcf.files.spec import Frozen
 from dcf.protocol.schema import Contrast
 

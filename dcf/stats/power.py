@@ -8,9 +8,9 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import chdtri, ndtr, stdtrit
 
-from dcf.analysis.inference import EQUIVALENCE_LEVEL
-from dcf.analysis.intervals import Values
+from dcf.analysis.verdicts import EQUIVALENCE_LEVEL
 from dcf.protocol.schema import MAX_BLOCKS
+from dcf.stats.intervals import Values
 
 Goal = Literal["detect", "equivalence"]
 

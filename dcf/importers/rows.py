@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from dcf.analysis.exported import RunAnalysis
-from dcf.analysis.external import layout as usual
-from dcf.analysis.external.layout import Layout
-from dcf.analysis.external.own_export import exact_labels, is_export, run_analysis
 from dcf.errors import InputError, suggestion
 from dcf.files.sheet import Sheet, each_distinct, folded, is_number, number_columns, tidy
+from dcf.importers import layout as usual
+from dcf.importers.export_settings import RunAnalysis
+from dcf.importers.layout import Layout
+from dcf.importers.own_export import exact_labels, is_export, run_analysis
 
 _SCORE_WORDS = {
     **dict.fromkeys(("true", "pass", "passed", "yes", "correct", "c", "wahr", "vrai"), 1.0),

@@ -5,8 +5,8 @@ import re
 import pandas as pd
 from pydantic import ValidationError
 
-from dcf.analysis.exported import COLUMN, RunAnalysis
 from dcf.files.sheet import Sheet, each_distinct
+from dcf.importers.export_settings import COLUMN, RunAnalysis
 
 
 def is_export(sheet: Sheet) -> bool:

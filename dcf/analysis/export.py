@@ -5,15 +5,15 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from dcf.analysis.exported import COLUMN, RunAnalysis
-from dcf.analysis.grades import graded, in_complete_blocks
-from dcf.analysis.item_study import counted, item_episodes
-from dcf.analysis.receipts import usage_of
-from dcf.analysis.resampling import idle_votes, resamplers
-from dcf.analysis.study import analyze_run
+from dcf.analysis.call_notes import usage_of
+from dcf.analysis.run_findings import analyze_run
+from dcf.analysis.votes import idle_votes, resamplers
 from dcf.episode.records import Trajectory
+from dcf.importers.export_settings import COLUMN, RunAnalysis
 from dcf.store.folder import Run
+from dcf.tasks.items.analysis.findings import counted, item_episodes
 from dcf.tasks.items.settings import settings_of
+from dcf.tasks.machine.analysis.episodes import graded, in_complete_blocks
 from dcf.tasks.machine.grading import REGRET_CLASSES, Episode, Grade, information_bits
 from dcf.tasks.machine.trajectory import Decision, Step
 

@@ -1,0 +1,1 @@
+"""Intervals, tests and power on plain arrays. Nothing here knows where they came from."""

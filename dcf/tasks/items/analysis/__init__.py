@@ -1,0 +1,1 @@
+"""What a run on items adds to the analysis."""

@@ -1,0 +1,1 @@
+"""What the solver adds to the analysis of a run on the machine."""
