@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from dcf.analysis.external.layout import Layout
 from dcf.cli import options as o
 from dcf.cli.columns import reading_files
 from dcf.errors import InputError
+from dcf.importers.layout import Layout
 
 
 @reading_files
@@ -26,8 +26,8 @@ def report(
 ) -> None:
     """Write one HTML file with the verdicts, the figures and every transcript."""
     from dcf.analysis.repricing import read_prices
+    from dcf.analysis.run_findings import analyze_run
     from dcf.analysis.source import check_unused, is_run, studies_of_files
-    from dcf.analysis.study import analyze_run
     from dcf.notices import tell
     from dcf.report.figures.style import as_file
     from dcf.report.html.document import Report

@@ -10,7 +10,7 @@ import typer
 from dcf.cli import options as o
 from dcf.cli.launch import Launcher, launching
 
-_LOADED_WHILE_CALLS_ARE_OUT = ("dcf.analysis.study", "dcf.cli.output")
+_LOADED_WHILE_CALLS_ARE_OUT = ("dcf.analysis.run_findings", "dcf.cli.output")
 
 
 @launching
@@ -42,7 +42,7 @@ def run_study(
             launcher.run(plan, folder)
 
     from dcf.analysis.requirement import enforce
-    from dcf.analysis.study import analyze_run
+    from dcf.analysis.run_findings import analyze_run
     from dcf.cli.output import emit_dry_runs, emit_page, emit_studies
     from dcf.report.pages.study import studies_page
     from dcf.report.pages.summary import summary_page

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from dcf.analysis.item_study import ItemEpisode
-from dcf.analysis.readings import final_replies
 from dcf.episode.records import Effect
 from dcf.files.numbers import plain_number
 from dcf.report.episode_view import EpisodeView, StepView, idle
 from dcf.report.page_parts import Line, Table
 from dcf.store.folder import Run
+from dcf.tasks.items.analysis.findings import ItemEpisode
+from dcf.tasks.items.analysis.readings import final_replies
 from dcf.tasks.items.report.tables import outcome_tag
 
 _ENDING_SHOWN = 160

@@ -3,8 +3,6 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import ClassVar
 
-from dcf.analysis import item_study
-from dcf.analysis.item_study import item_episodes
 from dcf.analysis.results import Readings, Study
 from dcf.errors import InputError
 from dcf.protocol.schema import Protocol
@@ -14,6 +12,8 @@ from dcf.report.panels import Panels
 from dcf.report.wording import counted, fraction
 from dcf.store.folder import Run
 from dcf.store.manifest import Manifest
+from dcf.tasks.items.analysis import findings as item_study
+from dcf.tasks.items.analysis.findings import item_episodes
 from dcf.tasks.items.report.episodes import item_view, readings_table
 from dcf.tasks.items.report.tables import OUTCOMES, item_tables, outcome_tag
 from dcf.tasks.items.settings import settings_of

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import ClassVar
 
-from dcf.analysis.grades import graded, in_complete_blocks
 from dcf.analysis.results import FRESH_ENVIRONMENTS, Study
 from dcf.protocol.schema import Protocol
 from dcf.report.episode_view import EpisodeView, EpisodeWords
@@ -13,6 +12,7 @@ from dcf.report.panels import Panels
 from dcf.report.wording import fraction, points, words
 from dcf.store.folder import Run
 from dcf.store.manifest import Manifest
+from dcf.tasks.machine.analysis.episodes import graded, in_complete_blocks
 from dcf.tasks.machine.grading import REGRET_CLASSES
 from dcf.tasks.machine.report import diagnostics
 from dcf.tasks.machine.report.episodes import machine_view
