@@ -1,9 +1,6 @@
 """dcf analyze"""
 
-from pathlib import Path
 from typing import Annotated
-
-import typer
 
 from dcf.cli import options as o
 from dcf.cli.columns import reading_files
@@ -13,10 +10,7 @@ from dcf.importers.layout import Layout
 @reading_files
 def analyze(
     layout: Layout,
-    sources: Annotated[
-        list[Path],
-        typer.Argument(metavar="RUN_OR_FILE...", help="Run folders or files of results."),
-    ],
+    sources: o.Sources,
     output_format: o.Formatted = o.Format.table,
     contrast: o.Contrasts = None,
     by_configuration: Annotated[

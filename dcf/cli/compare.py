@@ -14,8 +14,6 @@ if TYPE_CHECKING:
     from dcf.analysis.comparison_results import Comparison
     from dcf.analysis.results import Study
 
-_SUFFIXES = (".svg", ".png", ".pdf")
-
 
 @reading_files
 def compare(
@@ -43,7 +41,7 @@ def compare(
     from dcf.report.pages.study import studies_page
     from dcf.report.panels import Panels
 
-    if figure and figure.suffix.lower() not in _SUFFIXES:
+    if figure and figure.suffix.lower() not in o.FIGURE_SUFFIXES:
         raise InputError(f"--figure must name an .svg, .png or .pdf file, not {figure}.")
     result = compare_sources(sources, contrast or (), layout)
     if figure or figures:
@@ -61,7 +59,7 @@ def _write_figure(result: "Study | Comparison", file: Path | None, folder: Path 
     from dcf.notices import tell
     from dcf.report.figures.comparison import comparison_figure
     from dcf.report.figures.study import forest
-    from dcf.report.figures.style import as_file
+    from dcf.report.figures.style import save
     from dcf.report.pages.contrasts import in_points
 
     if isinstance(result, Study) and not in_points(result):
@@ -69,9 +67,8 @@ def _write_figure(result: "Study | Comparison", file: Path | None, folder: Path 
     name, drawn = (
         ("forest", forest(result)) if isinstance(result, Study) else comparison_figure(result)
     )
-    paths = [folder / (name + suffix) for suffix in _SUFFIXES] if folder else []
+    paths = [folder / (name + suffix) for suffix in o.FIGURE_SUFFIXES] if folder else []
     paths += [file] if file else []
     for path in paths:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(as_file(drawn, path.suffix[1:].lower()))
+        save(drawn, path)
     tell(f"Wrote {', '.join(map(str, paths))}.")

@@ -30,11 +30,15 @@ def option(text: str, panel: str | None = None, *names: str, **settings: Any) ->
     return typer.Option(*names, help=text, rich_help_panel=panel, show_default=False, **settings)
 
 
+FIGURE_SUFFIXES = (".svg", ".png", ".pdf")
 _DESIGN = "Overrides, each recorded as a deviation"
 _ROUTE = "Reaching the model"
 _LIMITS = "Limits"
 
 RunFolder = Annotated[Path, typer.Argument(help="A run's folder.")]
+Sources = Annotated[
+    list[Path], typer.Argument(metavar="RUN_OR_FILE...", help="Run folders or files of results.")
+]
 Formatted = Annotated[Format, typer.Option("--format", help="The form of the output.")]
 PlainFormatted = Annotated[PlainFormat, typer.Option("--format", help="The form of the output.")]
 

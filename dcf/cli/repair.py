@@ -1,12 +1,9 @@
 """dcf repair"""
 
-from pathlib import Path
-from typing import Annotated
-
-import typer
+from dcf.cli import options as o
 
 
-def repair(run: Annotated[Path, typer.Argument(help="A run's folder.")]) -> None:
+def repair(run: o.RunFolder) -> None:
     """Set a damaged journal's bad lines aside, so that the run can be read and resumed."""
     from dcf.notices import tell
     from dcf.run.repair import SET_ASIDE, repair_run

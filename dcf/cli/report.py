@@ -1,5 +1,6 @@
 """dcf report"""
 
+from itertools import product
 from pathlib import Path
 from typing import Annotated
 
@@ -14,10 +15,7 @@ from dcf.importers.layout import Layout
 @reading_files
 def report(
     layout: Layout,
-    sources: Annotated[
-        list[Path],
-        typer.Argument(metavar="RUN_OR_FILE...", help="Run folders or files of results."),
-    ],
+    sources: o.Sources,
     out: Annotated[Path, typer.Option(help="The HTML file to write.")] = Path("report.html"),
     figures: Annotated[
         Path | None, o.option("A folder for the figures as SVG, PNG and PDF.")
@@ -29,7 +27,7 @@ def report(
     from dcf.analysis.run_findings import analyze_run
     from dcf.analysis.source import check_unused, is_run, studies_of_files
     from dcf.notices import tell
-    from dcf.report.figures.style import as_file
+    from dcf.report.figures.style import save
     from dcf.report.html.document import Report
     from dcf.run.verify import open_run
 
@@ -42,14 +40,10 @@ def report(
     opened = [open_run(run) for run in runs]
     prices = read_prices(price or (), (run.manifest for run in opened))
     document = Report(opened, [*(analyze_run(run, (), prices) for run in opened), *of_files])
-    files = {out: document.html().encode()}
+    html = document.html()
+    out.parent.mkdir(parents=True, exist_ok=True)
+    out.write_bytes(html.encode())
     if figures:
-        files |= {
-            figures / f"{name}.{extension}": as_file(figure, extension)
-            for name, figure in document.figures.items()
-            for extension in ("svg", "png", "pdf")
-        }
-    for path, data in files.items():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(data)
+        for (name, figure), suffix in product(document.figures.items(), o.FIGURE_SUFFIXES):
+            save(figure, figures / (name + suffix))
     tell(f"Wrote {out}{f', and the figures in {figures}' if figures else ''}.")

@@ -1,4 +1,4 @@
-"""How a kind of task adds to reports. A run imports this module, so it imports nothing heavy."""
+"""What reports ask of a kind of task. Every command imports this, so it imports little."""
 
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING
@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from dcf.report.panels import Panels
 
 
-class HasPanels(ABC):
+class ReportedKind(ABC):
     """A kind of task inherits this to say more than the plain `Panels` do."""
 
     @abstractmethod

@@ -10,11 +10,10 @@ from dcf.episode.task import Length
 from dcf.files.numbers import plain_number
 from dcf.protocol.schema import Protocol
 from dcf.report.episode_view import EpisodeView, EpisodeWords, StepView, idle, stage_names
-from dcf.report.kind import HasPanels
+from dcf.report.kind import ReportedKind
 from dcf.report.page_parts import EpisodeFilter, Line, Page, Sections, Table
-from dcf.report.pages.stages import stage_table
+from dcf.report.pages.activity import stage_table, traffic_table
 from dcf.report.pages.study_labels import sample_size
-from dcf.report.pages.traffic import traffic_table
 from dcf.store.folder import Run
 from dcf.store.manifest import Manifest
 
@@ -104,7 +103,7 @@ class Panels:
 def panels_of(manifest: Manifest | None) -> Panels:
     """Results from a file have no manifest."""
     kind = manifest.protocol.kind if manifest else None
-    return kind.panels() if isinstance(kind, HasPanels) else Panels()
+    return kind.panels() if isinstance(kind, ReportedKind) else Panels()
 
 
 def _plain_view(trajectory: Trajectory) -> EpisodeView:

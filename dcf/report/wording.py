@@ -1,10 +1,12 @@
 """How numbers and names are written, in a sentence or a table's cell."""
 
-from dcf.analysis.results import Interval, Rate, Usage
+from dcf.analysis.results import Inference, Interval, Rate, Usage
 from dcf.analysis.spend import SPENDS, amount
 from dcf.analysis.units import Units
 from dcf.files.numbers import signed
 from dcf.files.text import harmless
+
+RAISED_DIGITS = "⁰¹²³⁴⁵⁶⁷⁸⁹"
 
 
 def words(name: str) -> str:
@@ -71,3 +73,13 @@ def causes(rate: Rate) -> str:
 
 def one_line(text: str) -> str:
     return " ".join(harmless(text).split())
+
+
+def figures_of(inference: Inference, units: Units) -> tuple[str, str]:
+    """The estimate, and its calibrated interval."""
+    metric, interval = inference.metric, inference.intervals.calibrated
+    return difference(inference.estimate, metric, units), difference_span(interval, metric, units)
+
+
+def raised(text: str) -> str:
+    return text.translate(str.maketrans("0123456789", RAISED_DIGITS))

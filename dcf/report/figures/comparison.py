@@ -13,9 +13,16 @@ from dcf.analysis.comparison_results import Comparison
 from dcf.analysis.spend import SPENDS
 from dcf.analysis.units import Units
 from dcf.files.text import harmless
-from dcf.report.figures.style import NOTE_HEIGHT, THEMED, figure_style, wrapped_notes, write_notes
+from dcf.report.figures.style import (
+    NOTE_HEIGHT,
+    THEMED,
+    draw_estimate,
+    figure_style,
+    wrapped_notes,
+    write_notes,
+)
+from dcf.report.pages.cautions import Footnotes
 from dcf.report.pages.comparison_groups import ContrastGroup, RunResult, groups_of
-from dcf.report.pages.footnotes import Footnotes
 from dcf.report.pages.study_labels import model_label
 
 _WIDTH, _LINE, _CURVE, _FOOT = 6.5, 0.14, 1.9, 0.34
@@ -100,10 +107,8 @@ def _forest(axes: Axes, group: ContrastGroup, notes: Footnotes) -> tuple[float, 
         axes.text(-0.8, row, _label(result), **beside)
         figures = " ".join(result.figures(group.units))
         axes.text(1.04, row, f"{figures}\n{result.verdict(notes)}".strip(), **beside)
-        if result.contrast and result.contrast.estimate is not None:
-            if interval := result.contrast.intervals.calibrated:
-                axes.plot(interval, [row, row], color=THEMED["accent"], solid_capstyle="butt")
-            axes.plot(result.contrast.estimate, row, "D", color=THEMED["accent"], ms=4.5)
+        if result.contrast:
+            draw_estimate(axes, result.contrast, row, thickness=1.5, size=4.5)
     axes.set(ylim=(len(group.results) - 0.5, -0.5), yticks=[])
     axes.spines[["left", "top", "right"]].set_visible(False)
     axes.xaxis.set_major_locator(MaxNLocator(5))

@@ -17,14 +17,20 @@ from dcf.analysis.results import ConditionResult, Study
 from dcf.analysis.spend import SPEND_WORDS
 from dcf.analysis.units import units_of
 from dcf.files.text import harmless
-from dcf.report.figures.style import NOTE_HEIGHT, THEMED, figure_style, wrapped_notes, write_notes
+from dcf.report.figures.style import (
+    NOTE_HEIGHT,
+    THEMED,
+    draw_estimate,
+    figure_style,
+    wrapped_notes,
+    write_notes,
+)
 from dcf.report.page_parts import Bars, EpisodeFilter
 from dcf.report.pages.captions import has_dots, resampling_line
-from dcf.report.pages.cautions import caveats_of
+from dcf.report.pages.cautions import Footnotes, caveats_of
 from dcf.report.pages.contrasts import in_points, verdict_cell
-from dcf.report.pages.footnotes import Footnotes
 from dcf.report.pages.study_labels import study_label
-from dcf.report.wording import difference, points, words
+from dcf.report.wording import figures_of, points, words
 
 _WIDTH = 3.9
 # Okabe and Ito's colours, with hatching for grey print.
@@ -58,7 +64,6 @@ def _caption(axes: Axes, y: float, text: str, **style: Any) -> None:
 
 def forest(study: Study) -> Figure:
     margin, contrasts = study.margin or 0, in_points(study)
-    units = units_of(study)
     unit = "percentage points" if study.pass_fail else "points" if study.environment else "score"
     notes = Footnotes()
     marks = [notes.marks(caveats_of(study, contrast)) for contrast in contrasts]
@@ -73,8 +78,8 @@ def forest(study: Study) -> Figure:
             dots = contrast.differences if has_dots(study) else ()
             reach = max(reach, *map(abs, (contrast.estimate or 0, *dots, *(interval or ()))))
             _caption(axes, row + 0.09, contrast.name, weight="bold", size=8.5)
-            estimate = difference(contrast.estimate, contrast.metric, units)
-            figures = f"{estimate} {units.span(interval) if interval else ''}"
+            estimate, span = figures_of(contrast, units_of(study))
+            figures = f"{estimate} {span if interval else ''}"
             status = f", {contrast.status}" if study.items is None else ""
             # Never cut short, since it ends in the marks of its caveats.
             text = f"{figures} {verdict_cell(contrast)}{marks[row]}{status}"
@@ -88,15 +93,7 @@ def forest(study: Study) -> Figure:
             foot = row + (0.92 if study.items is None else 0.7)
             axes.fill_between([-margin, margin], row + 0.4, foot, color=THEMED["band"], lw=0)
             axes.plot([0, 0], [row + 0.4, foot], color=THEMED["muted"], lw=0.8)
-            if interval:
-                axes.plot(
-                    interval,
-                    [row + 0.55] * 2,
-                    color=THEMED["accent"],
-                    lw=2.5,
-                    solid_capstyle="butt",
-                )
-            axes.plot(np.array(contrast.estimate), row + 0.55, "D", color=THEMED["accent"], ms=6)
+            draw_estimate(axes, contrast, row + 0.55, thickness=2.5, size=6)
             heights = [row + 0.74 + 0.05 * (n % 3) for n in range(len(dots))]
             axes.plot(dots, heights, "o", color=THEMED["muted"], ms=3, mew=0)
         axes.set_xlim(-1.06 * (reach or 1), 1.06 * (reach or 1))

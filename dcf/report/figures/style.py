@@ -6,11 +6,14 @@ import textwrap
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import matplotlib
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from dcf.analysis.results import Inference
 from dcf.files.text import harmless
 
 NOTE_HEIGHT = 0.125
@@ -54,11 +57,19 @@ def write_notes(figure: Figure, lines: Sequence[str]) -> None:
         figure.text(0.03, (0.06 + number * NOTE_HEIGHT) / figure.get_figheight(), line, size=7)
 
 
-def as_file(figure: Figure, extension: str) -> bytes:
-    data = io.BytesIO()
+def draw_estimate(
+    axes: Axes, inference: Inference, y: float, thickness: float, size: float
+) -> None:
+    if inference.estimate is not None:
+        if interval := inference.intervals.calibrated:
+            axes.plot(interval, [y, y], color=THEMED["accent"], lw=thickness, solid_capstyle="butt")
+        axes.plot(inference.estimate, y, "D", color=THEMED["accent"], ms=size)
+
+
+def save(figure: Figure, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
     with figure_style():
-        figure.savefig(data, format=extension, dpi=220, facecolor="white")
-    return data.getvalue()
+        figure.savefig(path, dpi=220, facecolor="white")
 
 
 def inline_svg(figure: Figure, name: str) -> str:

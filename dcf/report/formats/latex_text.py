@@ -5,7 +5,7 @@ import unicodedata
 
 from pylatexenc.latexencode import unicode_to_latex
 
-from dcf.report.pages.footnotes import RAISED_DIGITS
+from dcf.report.wording import RAISED_DIGITS
 
 _ESCAPES = {
     **{character: f"\\{character}" for character in "&%$#_{}"},

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from dcf.analysis.results import ContrastResult, Study
 from dcf.report.page_parts import Line
+from dcf.report.wording import raised
 
 SIMULATED = "SIMULATED: these results come from a simulated agent, not a language model."
 
@@ -43,3 +44,17 @@ def caveats_of(study: Study, contrast: ContrastResult | None) -> Iterator[str]:
             yield contrast.statement
         yield from contrast.caveats
     yield from study.warnings
+
+
+class Footnotes:
+    """Caveats as numbered notes, which a table or a figure carries with it."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[str, int] = {}
+
+    def marks(self, texts: Iterable[str]) -> str:
+        numbers = {self._numbers.setdefault(text, len(self._numbers) + 1) for text in texts}
+        return raised(" ".join(map(str, sorted(numbers))))
+
+    def lines(self) -> list[str]:
+        return [f"{raised(str(n))} {text}" for text, n in self._numbers.items()]

@@ -5,8 +5,8 @@ from typing import Any
 
 from dcf.analysis.comparison_results import Comparison
 from dcf.report.page_parts import Line, Page, Rows, Table
+from dcf.report.pages.cautions import Footnotes
 from dcf.report.pages.comparison_groups import ContrastGroup, RunResult, groups_of
-from dcf.report.pages.footnotes import Footnotes
 from dcf.report.pages.study_labels import model_label
 from dcf.report.pages.study_rows import ends
 from dcf.report.wording import counted

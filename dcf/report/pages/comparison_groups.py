@@ -8,10 +8,9 @@ from dcf.analysis.comparison_results import ComparedRun, Comparison, Heterogenei
 from dcf.analysis.results import ContrastResult, Study
 from dcf.analysis.spend import SPEND_WORDS, SPENDS
 from dcf.analysis.units import Units
-from dcf.report.pages.cautions import caveats_of, deviation_sentence
+from dcf.report.pages.cautions import Footnotes, caveats_of, deviation_sentence
 from dcf.report.pages.contrasts import verdict_cell
-from dcf.report.pages.footnotes import Footnotes
-from dcf.report.wording import difference, difference_span, words
+from dcf.report.wording import figures_of, words
 
 
 @dataclass(frozen=True)
@@ -43,9 +42,12 @@ class RunResult:
     def figures(self, units: Units) -> list[str]:
         if not self.contrast or self.contrast.estimate is None:
             return []
-        metric, interval = self.contrast.metric, self.contrast.intervals.calibrated
-        span = difference_span(interval, metric, units).replace(" pp", "")
-        return [difference(self.contrast.estimate, metric, units), *([span] if interval else [])]
+        estimate, span = figures_of(self.contrast, units)
+        return (
+            [estimate, span.replace(" pp", "")]
+            if self.contrast.intervals.calibrated
+            else [estimate]
+        )
 
     def verdict(self, notes: Footnotes) -> str:
         verdict = verdict_cell(self.contrast) if self.contrast else "no result"

@@ -9,7 +9,7 @@ from dcf.files.numbers import signed
 from dcf.report.page_parts import Line, Page, Plot, Table
 from dcf.report.pages.spend import extra_spend_table
 from dcf.report.panels import Panels
-from dcf.report.wording import difference, difference_span, span, words
+from dcf.report.wording import difference_span, figures_of, span, words
 
 _RARE_LOSSES = (
     "Where losses are rare and large, the calibrated interval covers less often than 95%, and the "
@@ -104,35 +104,20 @@ def _contrast_table(contrast: ContrastResult, units: Units) -> Table:
         words(contrast.metric) + " an episode" * (contrast.metric in SPENDS),
         *(f"{words(each.metric)} (exploratory)" for each in shown[1:]),
     ]
-    rows = [
-        ["estimate", *(difference(each.estimate, each.metric, units) for each in shown)],
-        [
-            "percentile 95%",
-            *(difference_span(each.intervals.percentile, each.metric, units) for each in shown),
-        ],
-        [
-            "calibrated 95%",
-            *(difference_span(each.intervals.calibrated, each.metric, units) for each in shown),
-        ],
-        ["verdict", *map(verdict_cell, shown)],
-    ]
+    estimates, spans = zip(*(figures_of(each, units) for each in shown), strict=True)
+    percentiles = [difference_span(each.intervals.percentile, each.metric, units) for each in shown]
     if reported := contrast.reported:
         header.append("reported (not ours)")
-        low, high = reported.interval
-        figures = [
-            _as_reported(reported.estimate),
-            f"[{_as_reported(low)}, {_as_reported(high)}]",
-            "",
-            "",
-        ]
-        rows = [[*row, figure] for row, figure in zip(rows, figures, strict=True)]
-    if contrast.at_equal:
-        rows[1:3] = [["jackknife 95%", *rows[2][1:]]]
-    elif contrast.wins is not None:
-        del rows[1]
+        estimates += (_as_reported(reported.estimate),)
+        percentiles.append(f"[{', '.join(map(_as_reported, reported.interval))}]")
+    rows = [["estimate", *estimates]]
+    if not contrast.at_equal and contrast.wins is None:
+        rows.append(["percentile 95%", *percentiles])
+    rows.append(["jackknife 95%" if contrast.at_equal else "calibrated 95%", *spans])
     if contrast.wins is not None:
-        counts = f"{contrast.wins:,} / {contrast.losses:,}"
-        rows.insert(-1, ["items won / lost", counts, *[""] * (len(header) - 2)])
+        rows.append(["items won / lost", f"{contrast.wins:,} / {contrast.losses:,}"])
+    rows.append(["verdict", *map(verdict_cell, shown)])
+    rows = [row + [""] * (len(header) - len(row)) for row in rows]
     return Table(contrast_title(contrast), header, rows)
 
 

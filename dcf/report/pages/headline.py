@@ -6,7 +6,13 @@ from dcf.analysis.results import ContrastResult, Study
 from dcf.analysis.spend import SPENDS
 from dcf.analysis.units import units_of
 from dcf.report.pages.contrasts import verdict_cell
-from dcf.report.wording import counted, difference, difference_span, level_span, points, words
+from dcf.report.wording import (
+    counted,
+    figures_of,
+    level_span,
+    points,
+    words,
+)
 
 
 @dataclass(frozen=True)
@@ -27,8 +33,8 @@ def headline(study: Study) -> Headline:
 
 
 def _of_contrast(study: Study, contrast: ContrastResult) -> Headline:
-    units, metric, interval = units_of(study), contrast.metric, contrast.intervals.calibrated
-    ends = difference_span(interval, metric, units) if interval else "(no interval)"
+    metric, (estimate, interval) = contrast.metric, figures_of(contrast, units_of(study))
+    ends = interval if contrast.intervals.calibrated else "(no interval)"
     subject = [
         contrast.name,
         *[words(metric)] * (metric != "score"),
@@ -36,7 +42,6 @@ def _of_contrast(study: Study, contrast: ContrastResult) -> Headline:
         *["lower is better"] * (study.lower_is_better or metric in SPENDS),
         *["exploratory"] * (contrast.status == "exploratory"),
     ]
-    estimate = difference(contrast.estimate, metric, units)
     return Headline(verdict_cell(contrast), f"{estimate} {ends}", ", ".join(subject))
 
 

@@ -6,17 +6,16 @@ from dataclasses import replace
 from dcf.analysis.results import Study
 from dcf.analysis.units import units_of
 from dcf.report.page_parts import Line, Page, Table
+from dcf.report.pages.activity import traffic_table
 from dcf.report.pages.cautions import cautions, simulated_lines
 from dcf.report.pages.contrasts import contrast_tables, verdict_cell
 from dcf.report.pages.spend import spend_table
 from dcf.report.pages.study_labels import model_label, sample_size
-from dcf.report.pages.traffic import traffic_table
 from dcf.report.panels import Panels
 from dcf.report.wording import (
     bill,
     counted,
-    difference,
-    difference_span,
+    figures_of,
     level_span,
     points,
     tokens,
@@ -64,13 +63,8 @@ def score_table(study: Study) -> Page:
     units = units_of(study)
     is_adjusted = any(c.adjusted_score is not None for c in study.conditions.values())
     has_intervals = study.items is not None or bool(study.protocol and not is_adjusted)
-    header = [
-        "condition",
-        "score",
-        *["calibrated 95%"] * has_intervals,
-        *["adjusted"] * is_adjusted,
-    ]
-    header += ["calls", "tokens", "cost"] if study.protocol else []
+    header = ["condition", "score", *["calibrated 95%"] * has_intervals]
+    header += ["adjusted"] * is_adjusted + ["calls", "tokens", "cost"] * bool(study.protocol)
     rows = []
     for name, condition in study.conditions.items():
         label = name if condition.model == study.model else f"{name}\n({condition.model})"
@@ -128,19 +122,12 @@ def _overview(studies: Sequence[Study]) -> Table:
             flags += ["with cautions"] if study.deviations or study.warnings else []
             flags += ["at equal spend"] if first.mixture else []
             name += f"\n{first.name}"
-            verdict = "\n".join([verdict_cell(first), *flags])
             figures = [
-                difference(first.estimate, first.metric, units_of(study)),
-                difference_span(first.intervals.calibrated, first.metric, units_of(study)),
-                verdict,
+                *figures_of(first, units_of(study)),
+                "\n".join([verdict_cell(first), *flags]),
             ]
-        rows.append(
-            [
-                name,
-                f"{study.blocks}" if study.items is None else counted(study.items, "item"),
-                *figures,
-            ]
-        )
+        count = f"{study.blocks}" if study.items is None else counted(study.items, "item")
+        rows.append([name, count, *figures])
     size = "blocks" if all(study.items is None for study in studies) else "blocks or items"
     header = ["study", size, "estimate", "calibrated 95%", "verdict"]
     return Table("Overview: one row a study, never pooled", header, rows)

@@ -15,8 +15,7 @@ from dcf.report.pages.study_labels import sample_size
 from dcf.report.wording import (
     bill,
     counted,
-    difference,
-    difference_span,
+    figures_of,
     fraction,
     points,
     tokens,
@@ -68,11 +67,9 @@ def _scores(study: Study) -> Iterator[Line]:
 
 
 def _verdict(study: Study, contrast: ContrastResult) -> Iterator[Line]:
-    units = units_of(study)
     yield Line(contrast_title(contrast), "heading")
     if contrast.estimate is not None:
-        interval = difference_span(contrast.intervals.calibrated, contrast.metric, units)
-        estimate = difference(contrast.estimate, contrast.metric, units)
+        estimate, interval = figures_of(contrast, units_of(study))
         yield Line(f"Estimate {estimate}, 95% interval {interval}.")
     yield from verdict_lines(contrast)
     if contrast.verdict == "better":

@@ -18,7 +18,7 @@ from dcf.protocol.file import ProtocolFile
 from dcf.protocol.kinds import Materials, Resolved, TaskKind
 from dcf.protocol.loader import LoadedProtocol
 from dcf.protocol.schema import Protocol
-from dcf.report.kind import HasPanels
+from dcf.report.kind import ReportedKind
 from dcf.scorers import SCORERS, scorer_of
 from dcf.scorers.function import SCORER, check_function
 from dcf.tasks.items.checks import item_problems, item_templates, path_problems, variable_problems
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from dcf.report.panels import Panels
 
 
-class ItemKind(TaskKind, HasPanels):
+class ItemKind(TaskKind, ReportedKind):
     """Your own items, in place of the machine."""
 
     key = "task"

@@ -15,7 +15,7 @@ from dcf.protocol.file import ProtocolFile
 from dcf.protocol.kinds import Materials, Resolved, TaskKind
 from dcf.protocol.loader import LoadedProtocol
 from dcf.protocol.schema import Protocol
-from dcf.report.kind import HasPanels
+from dcf.report.kind import ReportedKind
 from dcf.tasks.machine.aids import AID_VARIABLES
 from dcf.tasks.machine.checks import machine_problems, templates_used
 from dcf.tasks.machine.environment import Environment
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 MAX_FRESH_BLOCKS = 1000
 
 
-class MachineKind(TaskKind, HasPanels):
+class MachineKind(TaskKind, ReportedKind):
     """A path, a bundled name, or `generate:` with the generator's settings."""
 
     key = "environment"

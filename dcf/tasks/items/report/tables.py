@@ -5,7 +5,7 @@ from dataclasses import replace
 from dcf.analysis.results import Readings, Study
 from dcf.analysis.units import units_of
 from dcf.report.page_parts import EpisodeFilter, Line, Page, Table
-from dcf.report.pages.stages import stage_table
+from dcf.report.pages.activity import stage_table
 from dcf.report.wording import causes, fraction, whole
 
 OUTCOMES = ("kept", "mended", "spoiled")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dcf.analysis.results import Diagnostics, Study
 from dcf.files.numbers import signed
 from dcf.report.page_parts import Bars, EpisodeFilter, Line, Page, Shading, Table
-from dcf.report.pages.stages import stage_table
+from dcf.report.pages.activity import stage_table
 from dcf.report.wording import causes, fraction, points, span, words
 from dcf.tasks.machine.analysis.rates import RATES
 from dcf.tasks.machine.depth import DEPTH_LEAD

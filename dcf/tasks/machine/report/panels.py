@@ -7,7 +7,7 @@ from dcf.analysis.results import FRESH_ENVIRONMENTS, Study
 from dcf.protocol.schema import Protocol
 from dcf.report.episode_view import EpisodeView, EpisodeWords
 from dcf.report.page_parts import EpisodeFilter, Line, Page, Sections
-from dcf.report.pages.traffic import traffic_table
+from dcf.report.pages.activity import traffic_table
 from dcf.report.panels import Panels
 from dcf.report.wording import fraction, points, words
 from dcf.store.folder import Run

@@ -1,8 +1,10 @@
-"""Agents' tools and failures, and watched text, as a table."""
+"""What went on in the episodes: each stage's work, and an agent's tools and failures."""
+
+from collections.abc import Sequence
 
 from dcf.analysis.results import Study
 from dcf.report.page_parts import Page, Table
-from dcf.report.wording import fraction, words
+from dcf.report.wording import dollars, fraction, whole, words
 
 
 def traffic_table(study: Study) -> Page:
@@ -20,3 +22,14 @@ def traffic_table(study: Study) -> Page:
                 )
     header = ["condition", "in the traffic", "episodes"]
     return [Table("Invocation and delivery", header, rows, text_columns=(0, 1))] if rows else []
+
+
+def stage_table(study: Study, title: str, counts: Sequence[str]) -> list[Table]:
+    """`counts` name the fields of a stage's record that are shown before its spend."""
+    columns = [*counts, "calls", "tokens"]
+    rows = [
+        [f"{condition}: {name}", *(whole(getattr(stage, c)) for c in columns), dollars(stage.usd)]
+        for condition, result in study.conditions.items()
+        for name, stage in result.stages.items()
+    ]
+    return [Table(title, ["stage", *columns, "cost"], rows)] if rows else []
