@@ -155,12 +155,13 @@ def state():
     return dict(os.environ), gc.isenabled(), gc.get_threshold(), gc.get_freeze_count()
 before = state()
 for model in sys.argv[3:]:
-    dcf.run_study(sys.argv[1], model, api_base=sys.argv[2])
+    run = dcf.run_study(sys.argv[1], model, api_base=sys.argv[2])
+    dcf.analyze(run), dcf.compare(run), dcf.episodes(run), dcf.decisions(run)
     assert state() == before, (model, state()[0].keys() ^ before[0].keys(), state()[1:])
 """
 
 
 @pytest.mark.slow
-def test_a_run_from_python_leaves_the_environment_and_the_collector_alone(server):
+def test_a_call_from_python_leaves_the_environment_and_the_collector_alone(server):
     arguments = [protocol(environment=small_rig()), server.url, *MODELS.values()]
     subprocess.run([sys.executable, "-c", UNTOUCHED, *arguments], check=True)
