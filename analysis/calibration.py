@@ -24,10 +24,10 @@ from dcf.analysis.contrasts import Rules, contrast_result
 from dcf.analysis.results import ContrastResult
 from dcf.analysis.sample import Sample
 from dcf.analysis.spend import SPENDS
-from dcf.analysis.verdicts import Terms, infer, is_equivalent
+from dcf.analysis.verdicts import Criteria, infer
 from dcf.episode.simulated import Simulated
-from dcf.protocol.schema import Contrast
-from dcf.stats.intervals import Values
+from dcf.protocol.schema import MAX_BLOCKS, Contrast
+from dcf.stats.intervals import Values, is_equivalent
 from dcf.stats.power import Design, Goal
 from dcf.tasks.machine.baselines import baseline_scores, rare_loss
 from dcf.tasks.machine.environment_file import load_environment
@@ -217,7 +217,7 @@ def measure(pair: Pair, studies: int, seed: int) -> list[list[str]]:
     for blocks in (5, 10, 30):
         drawn = draw_differences(pair, (studies, blocks), np.random.default_rng([seed, blocks]))
         plain, adjusted = (
-            [infer(study, metric, Terms(MARGIN), RARE_LOSS) for study in drawn[:, :, index]]
+            [infer(study, metric, Criteria(MARGIN), RARE_LOSS) for study in drawn[:, :, index]]
             for index, metric in enumerate(METRICS)
         )
         is_null = abs(truth) < 1e-9
@@ -281,14 +281,14 @@ def check_power(goal: Goal, effect: float, pilot: int | None, studies: int) -> l
 
     @cache
     def named(sd: float) -> int:
-        return Design(sd, pilot, MARGIN, RARE_LOSS).blocks_for(goal, effect, 0.8) or 0
+        return Design(sd, pilot, MARGIN, RARE_LOSS).size_for(goal, effect, 0.8, MAX_BLOCKS) or 0
 
     reached, sizes = [], []
     for _ in range(studies):
         # Two figures are ample, and let most pilots share a calculation.
         sd = float(f"{dice.choice(pool, pilot).std(ddof=1):.2g}") if pilot else true_sd
         sizes.append(named(sd))
-        result = infer(dice.choice(pool, sizes[-1]) + effect, "score", Terms(MARGIN), RARE_LOSS)
+        result = infer(dice.choice(pool, sizes[-1]) + effect, "score", Criteria(MARGIN), RARE_LOSS)
         reached.append(result.verdict == "better" if goal == "detect" else result.within_margin)
     aim = f"detect {effect:g}" if goal == "detect" else f"show ±{MARGIN:g}"
     basis = f"a fresh pilot of {pilot} blocks" if pilot else "the true sd"

@@ -17,12 +17,11 @@ from calibration import CALIBRATION_PAGE, best_affordable, covers, markdown, per
 from calibration_items import WEIGHTS, Cell
 
 from dcf.analysis.contrasts import Rules, contrast_result
-from dcf.analysis.item_sample import item_sample
 from dcf.analysis.results import ContrastResult
-from dcf.analysis.sample import Sample
+from dcf.analysis.sample import Sample, item_sample
 from dcf.analysis.spend import SPENDS
-from dcf.analysis.whole_runs import RunScores
 from dcf.protocol.schema import Contrast
+from dcf.stats.repeats import RunScores
 
 Draw = Callable[[np.random.Generator], Sample]
 CALLS = {"new": 4, "direct": 1, "vote-3": 3, "vote-5": 5, "vote-9": 9}
@@ -38,7 +37,7 @@ ACCURACIES = {
 
 # The verdict does not use the bootstrap, and 500 seeded flips are ample for a p near 0.05.
 @patch("dcf.analysis.inference.percentile_interval", lambda _: None)
-@patch.multiple("dcf.analysis.intervals", SIGN_FLIPS=500, EXACT_BLOCKS=10)
+@patch.multiple("dcf.stats.resampling", SIGN_FLIPS=500, MOST_EXACT=10)
 def judged(draw: Draw, studies: int, **settings: object) -> list[ContrastResult]:
     dice, contrast = np.random.default_rng(0), Contrast.model_validate({"name": "", **settings})
     return [

@@ -14,12 +14,13 @@ import numpy as np
 from calibration import CALIBRATION_PAGE, covers, markdown, percent, write_tables
 from joblib import Parallel, delayed
 
-from dcf.analysis.item_inference import item_evidence
-from dcf.analysis.item_sample import item_sample
 from dcf.analysis.results import Inference
-from dcf.analysis.verdicts import Terms, judge
+from dcf.analysis.sample import item_sample
+from dcf.analysis.uncertainty import item_uncertainty
+from dcf.analysis.verdicts import Criteria, conclude
+from dcf.protocol.schema import MAX_BLOCKS
 from dcf.stats.intervals import Values
-from dcf.stats.item_power import ItemDesign
+from dcf.stats.power import PaddedDesign
 
 WEIGHTS = {"old": -1.0, "new": 1.0}
 POPULATIONS = {
@@ -68,8 +69,8 @@ def judged(cell: Cell, studies: int, margin: float | None, seed: int) -> list[In
         scores, clusters = cell.draw(dice)
         sample = item_sample(list(WEIGHTS), {"score": scores}, (0, 1), clusters, pass_fail=False)
         values = sample.differences("score", WEIGHTS)
-        evidence = item_evidence(sample.items, values, "score", WEIGHTS)
-        results.append(judge(evidence, "score", Terms(margin)))
+        evidence = item_uncertainty(sample.items, values, "score", WEIGHTS)
+        results.append(conclude(evidence, "score", Criteria(margin)))
     return results
 
 
@@ -102,9 +103,9 @@ def table(
 def check_power(population: str, margin: float | None, studies: int) -> list[str]:
     """How often the items that `dcf power` names, from the true sd, reach the verdict."""
     scores, _ = Cell(population, 400_000).draw(np.random.default_rng(0))
-    design = ItemDesign(float(np.diff(scores).std()), None, margin, None, reach=1, step=1)
+    design = PaddedDesign(float(np.diff(scores).std()), None, margin, None, reach=1, step=1)
     effect = Cell(population, 0).truth
-    items = design.blocks_for("equivalence" if margin else "detect", effect, 0.8) or 0
+    items = design.size_for("equivalence" if margin else "detect", effect, 0.8, MAX_BLOCKS) or 0
     results = judged(Cell(population, items), studies, margin, 1)
     reached = [each.within_margin if margin else each.verdict == "better" for each in results]
     return [

@@ -15,7 +15,7 @@ from calibration import CALIBRATION_PAGE, markdown, write_tables
 
 import dcf
 from dcf.analysis.heterogeneity import LEVEL
-from dcf.analysis.item_sample import item_sample
+from dcf.analysis.sample import item_sample
 from dcf.stats.anova import FTest, paired_anova, welch_anova
 from dcf.stats.intervals import Values
 

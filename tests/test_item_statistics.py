@@ -8,9 +8,9 @@ from helpers import ROOT
 from scipy import stats
 
 from dcf.analysis.contrasts import Rules, contrast_result
-from dcf.analysis.item_sample import item_sample
+from dcf.analysis.sample import item_sample
 from dcf.protocol.schema import Contrast
-from dcf.stats.intervals import grouped_sign_flip_p, percentile_interval, sign_flip_p
+from dcf.stats.resampling import grouped_sign_flip_p, percentile_interval, sign_flip_p
 
 
 def judged(differences, clusters=None, metric="score", cost=0):

@@ -4,13 +4,13 @@ from helpers import command, command_json, flat, protocol
 from scipy import stats
 
 import dcf
-from dcf.analysis.verdicts import Terms, infer
+from dcf.analysis.verdicts import Criteria, infer
 from dcf.stats.intervals import holm
 from dcf.stats.power import Design
 
 
 def judged(values, margin=2, rare_loss=5.8):
-    return infer(np.array(values, dtype=float), "score", Terms(margin), rare_loss)
+    return infer(np.array(values, dtype=float), "score", Criteria(margin), rare_loss)
 
 
 @pytest.mark.parametrize("blocks", [3, 10, 14, 40, 150])

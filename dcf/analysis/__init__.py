@@ -1,1 +1,1 @@
-"""Scores, intervals, diagnostics and power: data in, data out."""
+"""A run or a file of results in, typed results out. Start at `study.py`."""

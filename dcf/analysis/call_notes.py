@@ -1,10 +1,10 @@
-"""What the journal says of a run's calls: their usage, and anything that should worry a reader."""
+"""Warnings and notes about a run's calls, from its journal."""
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from dcf.analysis.results import Rate, Usage
+from dcf.analysis.results import Rate
 from dcf.episode.calls import AGENT
 from dcf.models.base import Price
 from dcf.store.folder import Run
@@ -12,22 +12,6 @@ from dcf.store.records import CallRecord
 
 MANY_CUT_OFF = MANY_INVALID = 0.05
 NEARLY_FULL = 0.9
-
-
-def usage_of(calls: Iterable[CallRecord]) -> Usage:
-    made = [call for call in calls if call.attempt or call.is_unmetered]
-
-    def total(name: str) -> float | None:
-        amounts = [getattr(call, name) for call in made]
-        return None if None in amounts else math.fsum(amounts)
-
-    names = ("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens")
-    tokens = {name: total(name) for name in names}
-    priced = [call.usd for call in made if call.usd is not None]
-    known = {"known_usd": math.fsum(priced), "unpriced_calls": len(made) - len(priced)}
-    return Usage.model_validate(
-        {"calls": sum(bool(call.attempt) for call in made), "usd": total("usd"), **tokens, **known}
-    )
 
 
 def served_models(run: Run) -> dict[str, list[str]]:
@@ -110,16 +94,20 @@ def _follows(price: Price, call: CallRecord) -> bool:
     return call.usd is None or math.isclose(call.usd, expected)
 
 
-def sickness(rates: Mapping[str, Rate]) -> Iterator[str]:
-    """`rates` are those of invalid replies: in all under "", and in each condition."""
-    sick = {name: rate for name, rate in rates.items() if rate.count > MANY_INVALID * rate.of}
-    for name, rate in sick.items():
-        if not name or "" not in sick:
+def invalid_reply_warnings(overall: Rate, by_condition: Mapping[str, Rate]) -> Iterator[str]:
+    """One for the whole run if it needs one, and otherwise one for each condition that does."""
+    each = {f" under {name}": rate for name, rate in by_condition.items()}
+    for where, rate in ({"": overall} if has_many_invalid(overall) else each).items():
+        if has_many_invalid(rate):
             yield (
-                f"{rate.count} of {rate.of} replies{name and f' under {name}'} were invalid "
+                f"{rate.count} of {rate.of} replies{where} were invalid "
                 f"({_tally(Counter(rate.reasons))}), so the scores partly measure keeping to the "
                 "reply format."
             )
+
+
+def has_many_invalid(rate: Rate) -> bool:
+    return rate.count > MANY_INVALID * rate.of
 
 
 def _tally(counts: Counter[str]) -> str:

@@ -4,13 +4,17 @@ from collections.abc import Sequence
 
 from dcf.analysis.comparison_results import ComparedRun, Comparison
 from dcf.analysis.heterogeneity import Member, heterogeneity_of
-from dcf.analysis.run_findings import analyze_run
+from dcf.analysis.run_findings import findings_of_run
+from dcf.analysis.study import study_of
 from dcf.store.folder import Run
 from dcf.store.manifest import Manifest
 
 
 def compare_runs(runs: Sequence[Run], contrasts: Sequence[str] = ()) -> Comparison:
-    members = [Member(analyze_run(run, contrasts), run.manifest) for run in runs]
+    members = [
+        Member(study_of(findings, contrasts), findings.run.manifest, findings.drawn())
+        for findings in map(findings_of_run, runs)
+    ]
     names = _design_names([run.manifest for run in runs])
     designs: dict[str, list[Member]] = {}
     for name, member in zip(names, members, strict=True):
@@ -40,11 +44,12 @@ def _design_names(manifests: Sequence[Manifest]) -> list[str]:
 
 def _compared(design: str, member: Member) -> ComparedRun:
     manifest = member.manifest
-    told = ("seed is ", *(manifest.variation.deviations if manifest.variation else ()))
+    varied = manifest.variation.deviations if manifest.variation else ()
+    others = (each.text for each in manifest.deviations if each.setting != "seed")
     return ComparedRun(
         source=member.study.source,
         design=design,
         seed=manifest.protocol.seed,
         varied=manifest.varied,
-        deviations=tuple(text for text in member.study.deviations if not text.startswith(told)),
+        deviations=tuple(text for text in others if text not in varied),
     )

@@ -1,32 +1,33 @@
 """Contrasts between conditions. Nothing here knows the task."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import get_args
+from typing import cast, get_args
 
 from dcf.analysis.equal_spend import NoMixture, best_rival, closest_mixture, pseudo_values
 from dcf.analysis.equal_spend_verdict import infer_at_equal_spend
-from dcf.analysis.item_inference import cluster_caveats, item_evidence, wins_and_losses
 from dcf.analysis.results import ContrastResult, Estimate, Inference, Mixture, Status
-from dcf.analysis.sample import Sample
+from dcf.analysis.sample import Sample, Weights
 from dcf.analysis.spend import SPEND_WORDS, SPENDS, known_mean
+from dcf.analysis.uncertainty import block_uncertainty, cluster_caveats, item_uncertainty
 from dcf.analysis.units import Units
 from dcf.analysis.verdicts import (
-    Terms,
-    block_evidence,
+    Criteria,
+    conclude,
     infer,
     infer_spend,
-    judge,
     no_inference,
     with_percentile,
 )
-from dcf.analysis.votes import Resampler, vote_sizes
-from dcf.analysis.whole_runs import run_caveats, run_spread, widened
+from dcf.analysis.votes import vote_sizes
+from dcf.analysis.whole_runs import run_caveats, widened
 from dcf.errors import InputError
+from dcf.importers.export_settings import Resampler
 from dcf.protocol.linear import parse_weights
-from dcf.protocol.schema import Contrast, Metric, Protocol
-from dcf.stats.intervals import grouped_sign_flip_p
+from dcf.protocol.schema import Contrast, Metric
+from dcf.stats.repeats import run_spread
+from dcf.stats.resampling import grouped_sign_flip_p
 
 _SCORES = ("score", "adjusted_score")
 
@@ -45,79 +46,87 @@ class Rules:
     is_of_file: bool = False
 
 
-def contrasts_to_judge(
-    planned: Sequence[Contrast], asked: Sequence[Contrast], conditions: Sequence[str]
-) -> list[tuple[Contrast, Status, bool]]:
-    """Each with its status, and whether a gate covers it."""
-    extra = asked if planned or asked else each_against_first(conditions)
-    judged: list[tuple[Contrast, Status, bool]] = [
-        (c, "secondary" if n else "primary", not (n or asked)) for n, c in enumerate(planned)
-    ]
-    return judged + [(contrast, "exploratory", True) for contrast in extra]
-
-
 def contrast_result(
     sample: Sample, contrast: Contrast, status: Status, rules: Rules
 ) -> ContrastResult:
-    labels = {"name": contrast.name, "status": status, "at_equal": contrast.at_equal}
+    metric = contrast.metric
     try:
         _check_spend_is_known(sample, contrast, rules)
         mixture = _mixture(sample, contrast, rules)
     except (_UnknownSpend, NoMixture) as reason:
-        nothing = dict(no_inference(contrast.metric, str(reason)))
-        return ContrastResult.model_validate(nothing | labels | {"weights": contrast.weights})
+        return _labelled(no_inference(metric, str(reason)), contrast, status, None)
     weights = mixture.weights if mixture else contrast.weights
-    inference = inference_of(sample, contrast.metric, weights, mixture, rules)
-    found = dict(inference) | labels | {"weights": weights, "mixture": mixture}
-    spread = run_spread(sample.runs, weights, contrast.metric)
-    found["runs"] = spread and spread.runs
-    found["caveats"] = (
+    result = _labelled(
+        inference_of(sample, metric, weights, mixture, rules), contrast, status, mixture
+    )
+    sign = -1 if rules.lower_is_better or metric in SPENDS else 1
+    if metric == "score" and (spread := run_spread(sample.runs, weights)):
+        result = result.model_copy(update={"runs": spread.runs})
+    if sample.items:
+        gains = sign * sample.items.each.differences(metric, weights)
+        wins, losses = int((gains > 0).sum()), int((gains < 0).sum())
+        result = result.model_copy(update={"wins": wins, "losses": losses})
+    if metric in (*_SCORES, "net_score") and "tokens" in sample.metrics:
+        extra = {spend: estimate_of(sample, spend, weights, mixture) for spend in SPENDS}
+        gain = sign * (result.estimate or 0)
+        priced = SPENDS if metric in _SCORES and not mixture else ()
+        break_even = {spend: _break_even(gain, extra[spend]) for spend in priced}
+        result = result.model_copy(update={"extra_spend": extra, "break_even": break_even})
+    return result.with_caveats(
         *(text for name, text in rules.idle_votes.items() if name in {*weights, *contrast.against}),
         *(_votes_of_two(mixture, rules) if mixture else ()),
         *(cluster_caveats(sample.items) if sample.items else ()),
-        *run_caveats(sample.runs, weights, inference),
+        *run_caveats(sample.runs, weights, result),
     )
-    if sample.items:
-        is_lower = rules.lower_is_better or contrast.metric in SPENDS
-        found |= wins_and_losses(sample.items, contrast.metric, weights, is_lower)
-    if contrast.metric in (*_SCORES, "net_score") and "tokens" in sample.metrics:
-        extra = {spend: estimate_of(sample, spend, weights, mixture) for spend in SPENDS}
-        found["extra_spend"] = extra
-        if contrast.metric in _SCORES and not mixture:
-            gain = inference.estimate and inference.estimate * (-1 if rules.lower_is_better else 1)
-            found["break_even"] = {spend: _break_even(gain, extra[spend]) for spend in SPENDS}
-    return ContrastResult.model_validate(found)
+
+
+def _labelled(
+    inference: Inference, contrast: Contrast, status: Status, mixture: Mixture | None
+) -> ContrastResult:
+    return ContrastResult(
+        **dict(inference),
+        name=contrast.name,
+        weights=mixture.weights if mixture else contrast.weights,
+        status=status,
+        at_equal=contrast.at_equal,
+        mixture=mixture,
+    )
 
 
 def inference_of(
-    sample: Sample, metric: str, weights: Mapping[str, float], mixture: Mixture | None, rules: Rules
+    sample: Sample, metric: str, weights: Weights, mixture: Mixture | None, rules: Rules
 ) -> Inference:
-    items, terms = sample.items, _terms(sample, rules)
-    loss = rules.rare_loss and rules.rare_loss * max(map(abs, weights.values()))
+    items, criteria = sample.items, _criteria(sample, rules)
+    loss = weighted_loss(rules.rare_loss, weights)
     if mixture:
-        return infer_at_equal_spend(sample, metric, mixture, terms, loss)
+        return infer_at_equal_spend(sample, metric, mixture, criteria, loss)
     differences = sample.differences(metric, weights)
     if metric in SPENDS:
         flip_p = grouped_sign_flip_p(items.totals(metric, weights)) if items else None
         return infer_spend(differences, metric, sample.replicate, flip_p)
-    evidence = items and item_evidence(items, differences, metric, weights)
-    if (spread := run_spread(sample.runs, weights, metric)) and spread.excess():
-        evidence = widened(evidence or block_evidence(differences, loss), spread)
-    if not evidence:
-        return infer(differences, metric, terms, loss)
-    inference = judge(evidence, metric, terms)
+    uncertainty = items and item_uncertainty(items, differences, metric, weights)
+    if metric == "score" and (spread := run_spread(sample.runs, weights)) and spread.excess():
+        uncertainty = widened(uncertainty or block_uncertainty(differences, loss), spread)
+    if not uncertainty:
+        return infer(differences, metric, criteria, loss)
+    inference = conclude(uncertainty, metric, criteria)
     return inference if sample.replicate == "cluster" else with_percentile(inference, differences)
 
 
-def _terms(sample: Sample, rules: Rules) -> Terms:
+def weighted_loss(rare_loss: float | None, weights: Weights) -> float | None:
+    """The most that one rare loss moves a contrast."""
+    return rare_loss and rare_loss * max(map(abs, weights.values()))
+
+
+def _criteria(sample: Sample, rules: Rules) -> Criteria:
     items = sample.items
     units = Units.of(items is not None, items is not None and items.pass_fail)
     advice = "give --margin" if rules.is_of_file else "set `margin` in the protocol of a new run"
-    return Terms(rules.margin, sample.replicate, units, rules.lower_is_better, advice)
+    return Criteria(rules.margin, sample.replicate, units, rules.lower_is_better, advice)
 
 
 def estimate_of(
-    sample: Sample, metric: str, weights: Mapping[str, float], mixture: Mixture | None
+    sample: Sample, metric: str, weights: Weights, mixture: Mixture | None
 ) -> Estimate | None:
     """The contrast in any other metric, or None if that is unknown."""
     if mixture is None:
@@ -171,49 +180,23 @@ def _votes_of_two(mixture: Mixture, rules: Rules) -> Iterator[str]:
             )
 
 
-def _break_even(gain: float | None, extra: Estimate | None) -> float | None:
-    if gain is None or extra is None or gain < 1e-9:
+def _break_even(gain: float, extra: Estimate | None) -> float | None:
+    if extra is None or gain < 1e-9:
         return None
     return max(0.0, extra.estimate) / gain
 
 
-def asked_of_run(expressions: Sequence[str], protocol: Protocol) -> list[Contrast]:
-    contrasts = asked_with_metrics(expressions, list(protocol.conditions), get_args(Metric))
-    if protocol.points_per_usd is None and any(c.metric == "net_score" for c in contrasts):
-        raise InputError("net_score needs `points_per_usd`, which this run's protocol lacks.")
-    return contrasts
-
-
-def asked_with_metrics(
-    expressions: Sequence[str], conditions: Sequence[str], known: Sequence[str]
-) -> list[Contrast]:
-    """Each may end in a metric, as in `b - a (usd)`."""
-    contrasts = []
-    for text in dict.fromkeys(expressions):
-        ending = re.search(rf"\s\(({'|'.join(get_args(Metric))})\)\s*$", text)
-        expression, metric = (text[: ending.start()], ending[1]) if ending else (text, "score")
-        if metric not in known:
-            raise InputError(
-                f"These results have no {metric}. A file has its score, and the spends that "
-                "--tokens-column, --cost-column and --calls-column name."
-            )
-        (plain,) = asked_contrasts([expression], conditions)
-        contrasts.append(
-            plain.model_copy(update={"name": " ".join(text.split()), "metric": metric})
+def asked_contrast(text: str, conditions: Sequence[str], metrics: Collection[str]) -> Contrast:
+    """From an expression, which may end in a metric, as in `b - a (usd)`."""
+    ending = re.search(rf"\s\(({'|'.join(get_args(Metric))})\)\s*$", text)
+    expression, metric = (text[: ending.start()], ending[1]) if ending else (text, "score")
+    if metric not in metrics:
+        raise InputError(
+            f"These results have no {metric}. A file has its score, and the spends that "
+            "--tokens-column, --cost-column and --calls-column name."
         )
-    return contrasts
-
-
-def asked_contrasts(expressions: Sequence[str], conditions: Sequence[str]) -> list[Contrast]:
     try:
-        return [
-            Contrast(name=" ".join(text.split()), weights=parse_weights(text, conditions))
-            for text in expressions
-        ]
+        weights = parse_weights(expression, conditions)
     except ValueError as error:
         raise InputError(f"In the contrast, {error}") from None
-
-
-def each_against_first(conditions: Sequence[str]) -> list[Contrast]:
-    first, *others = conditions
-    return [Contrast(name=f"{name} - {first}", weights={first: -1, name: 1}) for name in others]
+    return Contrast(name=" ".join(text.split()), weights=weights, metric=cast(Metric, metric))

@@ -11,6 +11,7 @@ from dcf.analysis.sample import Sample
 from dcf.analysis.spend import SPEND_WORDS, quantity
 from dcf.protocol.schema import Spend
 from dcf.stats.intervals import Values
+from dcf.stats.jackknife import leaving_one_out
 
 _ROUNDING = 1e-9
 
@@ -107,8 +108,8 @@ def pseudo_values(sample: Sample, metric: str, mixture: Mixture) -> Values:
         return differences
     if not is_steady(sample, mixture):
         return np.full_like(differences, differences.mean())
-    own, low, high = (_leaving_one_out(sample.of(metric, name)) for name in names)
-    x, a, b = (_leaving_one_out(sample.of(mixture.at_equal, name)) for name in names)
+    own, low, high = (leaving_one_out(sample.of(metric, name)) for name in names)
+    x, a, b = (leaving_one_out(sample.of(mixture.at_equal, name)) for name in names)
     estimates = own - low - (x - a) / (b - a) * (high - low)
     values: Values = differences.mean() + (len(estimates) - 1) * (estimates.mean() - estimates)
     return values
@@ -119,12 +120,7 @@ def is_steady(sample: Sample, mixture: Mixture) -> bool:
     a, b = (sample.of(mixture.at_equal, name) for name in mixture.bracket)
     if len(a) < 2 or len(mixture.shares) == 1:
         return True
-    return bool(np.all(_leaving_one_out(b - a) > _ROUNDING * b.mean()))
-
-
-def _leaving_one_out(values: Values) -> Values:
-    means: Values = (values.sum() - values) / (len(values) - 1)
-    return means
+    return bool(np.all(leaving_one_out(b - a) > _ROUNDING * b.mean()))
 
 
 def _as_samples(

@@ -6,18 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 from dcf.analysis.equal_spend import affordable, is_steady, mixture_sentences, pseudo_values
-from dcf.analysis.item_inference import item_evidence
 from dcf.analysis.results import Inference, Interval, Intervals, Mixture
 from dcf.analysis.sample import Sample
-from dcf.analysis.uncertainty import Evidence, spans_zero
-from dcf.analysis.verdicts import Terms, against_rival, block_evidence, judge, no_inference
-from dcf.stats.intervals import Values, t_interval, t_test_p
+from dcf.analysis.uncertainty import Uncertainty, block_uncertainty, item_uncertainty
+from dcf.analysis.verdicts import Criteria, conclude, no_inference
+from dcf.stats.intervals import Values, spans_zero, t_interval, t_test_p
 
 _CLEARLY_BEHIND = 0.99
 
 
 def infer_at_equal_spend(
-    sample: Sample, metric: str, chosen: Mixture, terms: Terms, rare_loss: float | None
+    sample: Sample, metric: str, chosen: Mixture, criteria: Criteria, rare_loss: float | None
 ) -> Inference:
     rivals = affordable(chosen)
     if unsteady := [each for each in rivals if not is_steady(sample, each)]:
@@ -28,23 +27,24 @@ def infer_at_equal_spend(
         estimate = float(sample.differences(metric, chosen.weights).mean())
         inference = no_inference(metric, reason).model_copy(update={"estimate": estimate})
     else:
-        each = [_evidence(sample, metric, rival, rare_loss) for rival in rivals]
+        each = [_uncertainty(sample, metric, rival, rare_loss) for rival in rivals]
         values = pseudo_values(sample, metric, chosen)
         ways = 1 + sum(_could_be_best(other.values, values) for other in each)
-        own = _evidence(sample, metric, chosen, rare_loss, ways)
-        inference = judge(_against_all(own, each, ways, terms.lower_is_better), metric, terms)
-    statement = f"{against_rival(inference, chosen.name)} {mixture_sentences(chosen)}"
+        own = _uncertainty(sample, metric, chosen, rare_loss, ways)
+        against_all = _against_all(own, each, ways, criteria.lower_is_better)
+        inference = conclude(against_all, metric, replace(criteria, rival=chosen.name))
+    statement = f"{inference.statement} {mixture_sentences(chosen)}"
     return inference.model_copy(update={"statement": statement})
 
 
-def _evidence(
+def _uncertainty(
     sample: Sample, metric: str, rival: Mixture, rare_loss: float | None, ways: int = 1
-) -> Evidence:
+) -> Uncertainty:
     values = pseudo_values(sample, metric, rival)
     if sample.items:
-        return item_evidence(sample.items, values, metric, rival.weights, ways)
+        return item_uncertainty(sample.items, values, metric, rival.weights, ways)
     # Pseudo-values are not independent, so none is resampled or flipped.
-    return replace(block_evidence(values, rare_loss, ways), p_value=t_test_p(values))
+    return replace(block_uncertainty(values, rare_loss, ways), p_value=t_test_p(values))
 
 
 def _could_be_best(other: Values, chosen: Values) -> bool:
@@ -54,8 +54,8 @@ def _could_be_best(other: Values, chosen: Values) -> bool:
 
 
 def _against_all(
-    own: Evidence, each: Sequence[Evidence], ways: int, lower_is_better: bool
-) -> Evidence:
+    own: Uncertainty, each: Sequence[Uncertainty], ways: int, lower_is_better: bool
+) -> Uncertainty:
     """A gain must hold against every rival, so that end of the interval is the worst of them all.
 
     The other end is from `own`, which is wide enough for the luckiest of `ways` rivals.
@@ -83,4 +83,4 @@ def _against_all(
         guarded=joined(own.intervals.guarded, [e.intervals.guarded for e in each]),
     )
     bounds = joined(own.bounds, [e.bounds for e in each])
-    return Evidence(own.values, intervals, bounds, p_value, padding)
+    return Uncertainty(own.values, intervals, bounds, p_value, padding)

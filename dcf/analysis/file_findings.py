@@ -1,198 +1,164 @@
-"""The analysis of one file that holds every condition, or of one file a system."""
+"""What files of results bring to a study: one that holds every condition, or one file a system."""
 
 import math
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
-from dcf.analysis.contrasts import Rules, asked_with_metrics, contrast_result, contrasts_to_judge
-from dcf.analysis.headroom import ItemRoom, room_of_study, with_room
-from dcf.analysis.item_sample import item_sample, score_interval
-from dcf.analysis.results import ConditionResult, Interval, Study
-from dcf.analysis.sample import Sample
-from dcf.analysis.spend import SPENDS, mean_spend
-from dcf.analysis.verdicts import with_holm
+from dcf.analysis.contrasts import Rules
+from dcf.analysis.results import ContrastResult, Interval, NoRoom, Study
+from dcf.analysis.sample import Sample, item_sample
+from dcf.analysis.spend import SPENDS, with_net_score
+from dcf.analysis.study import Findings
 from dcf.analysis.whole_runs import run_caveats
 from dcf.errors import InputError
 from dcf.files.numbers import parse_number
 from dcf.files.sheet import folded
-from dcf.importers.export_settings import RunAnalysis
-from dcf.importers.formats import read_results
-from dcf.importers.inspect_log import epoch_reducers
+from dcf.importers.export_settings import ExportSettings
+from dcf.importers.inspect_log import InspectLog, epoch_reducer, reducer_warnings
 from dcf.importers.layout import ITEM_NAMES, Layout
-from dcf.importers.own_export import is_export
-from dcf.importers.pairing import Pairs, paired
-from dcf.importers.rows import Rows, result_rows
-from dcf.protocol.schema import MAX_CONDITIONS
+from dcf.importers.own_export import is_export, is_of_blocks
+from dcf.importers.pairing import Pairs, read_pairs
+from dcf.protocol.schema import Contrast
 from dcf.stats.intervals import Values
-
-_UNFINISHED = "This was exported from an unfinished run, so its verdicts are provisional."
-_SELECTED = "The protocol planned its contrasts for all rows, and --where keeps only some."
-_YES = {"true", "1", "yes", "wahr", "vrai"}
+from dcf.stats.repeats import RunScores
 
 
-def read_pairs(paths: Sequence[Path], layout: Layout) -> tuple[list[Rows], Pairs]:
-    """Several paths are a file a system."""
-    if layout.decimal not in (None, ".", ","):
-        raise InputError("--decimal takes . or ,")
-    if len(paths) > MAX_CONDITIONS:
-        raise InputError(f"At most {MAX_CONDITIONS} files can be compared. Give fewer.")
-    files = [result_rows(read_results(path, layout), layout, len(paths) > 1) for path in paths]
-    if len(files) > 1:
-        named = zip(files, _system_names(files), strict=True)
-        files = [replace(rows, frame=rows.frame.assign(condition=name)) for rows, name in named]
-    return files, paired(files, layout.drop_missing)
+class FileFindings(Findings):
+    def __init__(self, paths: Sequence[Path], layout: Layout) -> None:
+        self._pairs = pairs = read_pairs(paths, layout)
+        self._layout, self._own = layout, _own_settings(pairs, layout)
+        own, sheets = self._own, [rows.sheet for rows in pairs.files]
+        self._logs = [sheet for sheet in sheets if isinstance(sheet, InspectLog)]
+        self._unfinished = any(is_export(sheet) and sheet.has("unfinished") for sheet in sheets)
+        self._blockers = tuple(
+            t for rows in pairs.files if rows.settings for t in rows.settings.gate_blockers
+        )
+        self.sample = _sample(pairs, layout, own)
+        _check_margin(layout.margin, self.sample.items.score_range if self.sample.items else None)
+        self.rules = Rules(
+            layout.margin or own.margin,
+            own.rare_loss,
+            own.resamplers,
+            layout.lower_is_better,
+            own.idle_votes,
+            is_of_file=True,
+        )
 
+    @property
+    def condition_order(self) -> Sequence[str]:
+        return self._own.conditions or self.sample.conditions
 
-def analyze_files(paths: Sequence[Path], layout: Layout, contrasts: Sequence[str] = ()) -> Study:
-    files, pairs = read_pairs(paths, layout)
-    own = _own_analysis(files, pairs, layout)
-    sample = _sample(files, pairs, layout, own)
-    items, count = sample.items, len(pairs.metrics["score"])
-    _check_margin(layout.margin, items.score_range if items else None)
-    rules = Rules(
-        layout.margin or own.margin,
-        own.rare_loss,
-        own.resamplers,
-        layout.lower_is_better,
-        own.idle_votes,
-        is_of_file=True,
-    )
-    asked = asked_with_metrics(contrasts, pairs.conditions, ("score", *sample.metrics))
-    unfinished = any(is_export(rows.sheet) and rows.sheet.has("unfinished") for rows in files)
-    blockers = [text for rows in files if rows.analysis for text in rows.analysis.gate_blockers]
-    has_spend = "tokens" in sample.metrics
-    room = ItemRoom(items, layout.lower_is_better)
-    judged = contrasts_to_judge(
-        () if asked else own.contrasts, asked, own.conditions or pairs.conditions
-    )
-    results = with_holm(
-        [
-            with_room(contrast_result(sample, contrast, status, rules), room.check).model_copy(
-                update={"gated": gated}
-            )
-            for contrast, status, gated in judged
-        ]
-    )
-    reducers, reducer_warnings = epoch_reducers([rows.sheet for rows in files])
-    no_room = room_of_study(results, pairs.conditions, room.check)
-    return Study(
-        source=", ".join(map(str, paths)),
-        unfinished=unfinished,
-        simulated=any(map(_is_simulated, files)),
-        blocks=pairs.passes if items else count,
-        items=count if items else None,
-        clusters=len(set(pairs.clusters)) if pairs.clusters else None,
-        pass_fail=bool(items and items.pass_fail),
-        score_range=items.score_range if items else None,
-        lower_is_better=layout.lower_is_better,
-        dropped=pairs.dropped,
-        trajectories=len(pairs.frame),
-        left_out=sum(len(rows.frame) for rows in files) - len(pairs.frame),
-        margin=rules.margin,
-        rare_loss=own.rare_loss,
-        points_per_usd=own.points_per_usd,
-        reducer=reducers,
-        conditions={
-            name: ConditionResult(
-                score=float(sample.of("score", name).mean()),
-                interval=score_interval(sample, name),
-                spend=mean_spend(sample, name) if has_spend else {},
-            )
-            for name in pairs.conditions
-        },
-        contrasts=results,
-        warnings=(
-            *(text for rows in files for text in rows.warnings),
-            *pairs.warnings,
-            *reducer_warnings,
-            *own.idle_votes.values(),
-            *dict.fromkeys(
-                t for each in results for t in run_caveats(sample.runs, each.weights, each)
+    def planned(self, asked: Sequence[Contrast]) -> Sequence[Contrast]:
+        return () if asked else self._own.contrasts
+
+    def outline(self) -> Study:
+        pairs, files, items = self._pairs, self._pairs.files, self.sample.items
+        return Study(
+            source=", ".join(str(rows.sheet.path) for rows in files),
+            unfinished=self._unfinished,
+            simulated=any(rows.is_simulated for rows in files),
+            blocks=pairs.passes if items else len(pairs.metrics["score"]),
+            score_range=items.score_range if items else None,
+            dropped=pairs.dropped,
+            trajectories=len(pairs.frame),
+            left_out=sum(len(rows.frame) for rows in files) - len(pairs.frame),
+            points_per_usd=self._own.points_per_usd,
+            reducer=epoch_reducer(self._logs),
+            conditions={name: self.condition(name) for name in pairs.conditions},
+            gate_blockers=self._blockers,
+            notes=(
+                *dict.fromkeys(text for rows in files for text in rows.notes),
+                *_notes(self.sample, self._layout, self._own),
             ),
-            *[_UNFINISHED] * unfinished,
-            *[_SELECTED] * bool(layout.where and own.contrasts and not asked),
-            *blockers,
-            *([no_room.statement] if no_room else []),
-        ),
-        gate_blockers=tuple(blockers),
-        notes=(
-            *dict.fromkeys(t for rows in files for t in rows.notes),
-            *_notes(sample, layout, own),
-        ),
-    )
+        )
+
+    def warnings(
+        self, contrasts: Sequence[ContrastResult], no_room: NoRoom | None
+    ) -> Iterator[str]:
+        yield from (text for rows in self._pairs.files for text in rows.warnings)
+        yield from self._pairs.warnings
+        yield from reducer_warnings(self._logs)
+        yield from self._own.idle_votes.values()
+        yield from dict.fromkeys(
+            text for each in contrasts for text in run_caveats(self.sample.runs, each.weights, each)
+        )
+        if self._unfinished:
+            yield "This was exported from an unfinished run, so its verdicts are provisional."
+        if self._layout.where and any(each.status == "primary" for each in contrasts):
+            yield "The protocol planned its contrasts for all rows, and --where keeps only some."
+        yield from self._blockers
+        yield from [no_room.statement] if no_room else ()
+
+    def scores_by_pass(self) -> dict[str, Values] | None:
+        if "pass" not in (frame := self._pairs.frame):
+            return None
+        table = frame.pivot_table("score", "item", ["condition", "pass"], dropna=False)
+        return {name: table[name].to_numpy(float) for name in self.sample.conditions}
 
 
-def _own_analysis(files: Sequence[Rows], pairs: Pairs, layout: Layout) -> RunAnalysis:
+def _own_settings(pairs: Pairs, layout: Layout) -> ExportSettings:
     """As much of an exported run's analysis as holds for the rows and columns that are read."""
-    own, others = files[0].analysis, [rows.analysis for rows in files[1:]]
+    own, others = pairs.files[0].settings, [rows.settings for rows in pairs.files[1:]]
     if own is None or folded(layout.utility_column or "utility") != "utility":
-        return RunAnalysis()
+        return ExportSettings()
     key = "item" if own.score_range else "block"
     is_regrouped = layout.key_column or folded(layout.block_column or key) not in (key, "block")
     if others or is_regrouped or not set(pairs.conditions) <= set(own.conditions):
         is_shared = all(other and other.score_range == own.score_range for other in others)
-        return RunAnalysis(score_range=own.score_range if is_shared else None)
+        return ExportSettings(score_range=own.score_range if is_shared else None)
     conditions = tuple(name for name in own.conditions if name in pairs.conditions)
     is_whole = all({*c.weights, *c.against} <= {*conditions} for c in own.contrasts)
     return own.model_copy(update={"conditions": conditions, "contrasts": own.contrasts * is_whole})
 
 
-def _system_names(files: Sequence[Rows]) -> list[str]:
-    """The first of the files' own labels, their names and their folders that tells them apart."""
-    for rows in files:
-        if len(held := rows.frame["condition"].unique()) > 1:
-            raise InputError(
-                f"{rows.sheet.path} holds several systems, such as '{held[0]}' and '{held[1]}'. "
-                "Give it to `dcf analyze`, or keep one with --where COLUMN=VALUE."
-            )
-    paths = [rows.sheet.path for rows in files]
-    sheets = [rows.sheet for rows in files]
-    choices = [
-        [rows.frame["condition"].iloc[0] for rows in files],
-        *(
-            [s.column(name).iloc[0] if s.place == "sample" else "" for s in sheets]
-            for name in ("solver", "task")
-        ),
-        # lm-evaluation-harness dates its files, and names the model only in their folder.
-        [re.sub(r"_\d{4}-\d\d-\d\dT[\d.-]+$", "", path.stem) for path in paths],
-        [path.resolve().parent.name for path in paths],
-        [path.name for path in paths],
-        list(map(str, paths)),
-    ]
-    for names in choices:
-        if all(names) and len(set(names)) == len(files):
-            return names
-    raise InputError("A file is given twice. Give one file a system.")
-
-
-def _sample(files: Sequence[Rows], pairs: Pairs, layout: Layout, own: RunAnalysis) -> Sample:
+def _sample(pairs: Pairs, layout: Layout, own: ExportSettings) -> Sample:
     metrics, scores = _metrics(pairs, own), pairs.frame["score"]
-    key = folded(files[0].key)
-    given = _given_range(files, pairs, layout.score_range) or own.score_range
-    is_of_machine = is_export(files[0].sheet) and files[0].sheet.has("world")
+    key = folded(pairs.files[0].key)
+    given = _given_range(pairs, layout.score_range) or own.score_range
     at_ends = scores.isin((0, 1))
-    pass_fail = bool(at_ends.all()) and given in (None, (0, 1)) and not is_of_machine
+    pass_fail = (
+        bool(at_ends.all()) and given in (None, (0, 1)) and not is_of_blocks(pairs.files[0].sheet)
+    )
     is_share = key != "block" and scores.between(0, 1).all()
-    fills_range = at_ends.mean() > 0.5 or all(rows.is_worded for rows in files)
+    fills_range = at_ends.mean() > 0.5 or all(rows.is_worded for rows in pairs.files)
     score_range = given or ((0.0, 1.0) if pass_fail or (is_share and fills_range) else None)
     if score_range or is_share or pairs.clusters or key in ITEM_NAMES[1:]:
         sample = item_sample(pairs.conditions, metrics, score_range, pairs.clusters, pass_fail)
-        return replace(sample, runs=pairs.runs)
-    return Sample(pairs.conditions, metrics, runs=pairs.runs)
+    else:
+        sample = Sample(pairs.conditions, metrics)
+    ids, groups = (
+        pd.Index(pairs.frame["item"].unique()),
+        pairs.frame.groupby("condition", sort=False),
+    )
+    runs = {str(name): found for name, rows in groups if (found := _whole_runs(rows, ids))}
+    return replace(sample, runs=runs)
 
 
-def _metrics(pairs: Pairs, own: RunAnalysis) -> dict[str, Values]:
+def _whole_runs(frame: pd.DataFrame, ids: "pd.Index[str]") -> RunScores | None:
+    """One condition's runs, by the first column that has several. A run covers most items."""
+    for column in sorted(name for name in frame.columns if name.startswith("run ")):
+        covered = frame.groupby(column)["item"].nunique()
+        labels = covered.index[covered > max(1, len(ids) / 2)]
+        if len(labels) > 1:
+            own = frame[frame[column].isin(labels)].assign(sum=frame["score"] * frame["weight"])
+            cells = own.groupby(["item", column])[["sum", "weight"]].sum()
+            table = (cells["sum"] / cells["weight"]).unstack().reindex(ids)
+            residuals = table.sub(table.mean(axis=1), axis=0).fillna(0).round(12)
+            return RunScores(tuple(table.columns), residuals.to_numpy(float))
+    return None
+
+
+def _metrics(pairs: Pairs, own: ExportSettings) -> dict[str, Values]:
     metrics = dict(pairs.metrics)
     if own.conditions or metrics.keys() & set(SPENDS):
         metrics = dict.fromkeys(SPENDS, np.full_like(metrics["score"], np.nan)) | metrics
-        is_uncounted = [name in own.uncounted for name in pairs.conditions]
-        metrics["calls"] = np.where(is_uncounted, np.nan, metrics["calls"])
-    if own.points_per_usd is not None:
-        metrics["net_score"] = metrics["score"] - own.points_per_usd * metrics["usd"]
+        is_unmetered = [name in own.unmetered for name in pairs.conditions]
+        metrics["calls"] = np.where(is_unmetered, np.nan, metrics["calls"])
+    metrics = with_net_score(metrics, own.points_per_usd)
     for contrast in own.contrasts:
         if contrast.metric not in metrics:
             raise InputError(
@@ -202,7 +168,7 @@ def _metrics(pairs: Pairs, own: RunAnalysis) -> dict[str, Values]:
     return metrics
 
 
-def _given_range(files: Sequence[Rows], pairs: Pairs, text: str | None) -> Interval | None:
+def _given_range(pairs: Pairs, text: str | None) -> Interval | None:
     if text is None:
         return None
     try:
@@ -213,7 +179,7 @@ def _given_range(files: Sequence[Rows], pairs: Pairs, text: str | None) -> Inter
         raise InputError(f"--range takes the lowest and highest score, as in 1,5, not '{text}'.")
     if len(outside := pairs.frame[~pairs.frame["score"].between(low, high)]):
         row = outside.iloc[0]
-        raise files[int(row["file"])].sheet.error(
+        raise pairs.files[int(row["file"])].sheet.error(
             row["line"], f"the score {row['score']:g} is outside --range {text}. Correct either."
         )
     return low, high
@@ -229,16 +195,7 @@ def _check_margin(margin: float | None, score_range: Interval | None) -> None:
         )
 
 
-def _is_simulated(rows: Rows) -> bool:
-    sheet = rows.sheet
-    if sheet.place == "sample":
-        return bool(sheet.column("model").iloc[0].startswith("mockllm/"))
-    return sheet.has("simulated") and bool(
-        _YES & set(map(folded, sheet.column("simulated").unique()))
-    )
-
-
-def _notes(sample: Sample, layout: Layout, own: RunAnalysis) -> Iterator[str]:
+def _notes(sample: Sample, layout: Layout, own: ExportSettings) -> Iterator[str]:
     if layout.lower_is_better:
         yield "Lower is better. Estimates keep the score's own sign."
     if own.conditions:

@@ -19,6 +19,8 @@ FEWEST_CALIBRATED = {"block": 5, "cluster": 10, "item": 20}
 class Member:
     study: Study
     manifest: Manifest
+    drawn: Sequence[object]
+    """What each replicate was played on, such as an item or a fresh environment."""
 
     @property
     def label(self) -> str:
@@ -74,13 +76,7 @@ def _obstacle(member: Member, name: str, replicate: str, is_paired: bool) -> str
 
 
 def _share_replicates(members: Sequence[Member]) -> bool:
-    """The same items, or the same fresh environment in each block."""
-    first, *others = (
-        getattr(each.manifest.materials, "items", ())
-        or getattr(each.manifest.materials, "environments", ())[: each.study.blocks]
-        for each in members
-    )
-    return bool(first) and all(other == first for other in others)
+    return all(each.drawn and each.drawn == members[0].drawn for each in members)
 
 
 def _warnings(tested: Sequence[Member], name: str, replicate: str, paired: bool) -> Iterator[str]:
@@ -92,11 +88,7 @@ def _warnings(tested: Sequence[Member], name: str, replicate: str, paired: bool)
         )
     if len(tested) < 2:
         return
-    if not paired and any(
-        getattr(each.manifest.materials, "items", ())
-        or getattr(each.manifest.materials, "environments", ())
-        for each in tested
-    ):
+    if not paired and any(each.drawn for each in tested):
         yield (
             f"The runs do not all have the same {replicate}s, so the test is not paired. "
             "Any that they share make it miss differences more often."

@@ -1,34 +1,30 @@
-"""Power for a user's question, in blocks, calls and dollars."""
+"""Power for a user's question, in blocks or items, calls and dollars."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-import numpy as np
-
-from dcf.analysis.results import Study
+from dcf.analysis.power_basis import Basis, ItemShape
 from dcf.analysis.spend import SPENDS
 from dcf.errors import InputError
 from dcf.files.spec import Frozen
 from dcf.protocol.schema import MAX_BLOCKS
-from dcf.run.forecast import forecasts
-from dcf.stats.intervals import varies
-from dcf.stats.power import Design, Goal
-from dcf.store.manifest import Manifest
-from dcf.tasks.machine.baselines import baseline_scores, rare_loss
-from dcf.tasks.machine.solver import solve
-from dcf.tasks.machine.task import machine_of
+from dcf.stats.power import Design, Goal, PaddedDesign
+
+MOST_ITEMS = 100_000
 
 
 @dataclass(frozen=True)
-class Basis:
-    description: str
-    simulated: bool
-    designs: Mapping[str, Design]
-    """By metric."""
-    calls_a_block: float | None
-    usd_a_block: float | None
-    at_equal: str | None = None
+class PowerQuestion:
+    """The flags of `dcf power`, by the same names."""
+
+    effect: float | None
+    power: float
+    blocks: int | None
+    """A budget in blocks. On items, where a block is a pass, the passes to plan for."""
+    items: int | None
+    max_calls: int | None
+    max_cost: float | None
+    cost_per_block: float | None
 
 
 class Need(Frozen):
@@ -72,132 +68,139 @@ class PowerPlan(Frozen):
     warnings: tuple[str, ...] = ()
 
 
-def basis_of_pilot(study: Study, contrast_index: int) -> Basis:
-    if not study.contrasts or study.blocks < 2:
-        raise InputError(
-            "A pilot needs two conditions and at least two complete blocks. Or give --sd."
-        )
-    if study.margin is None:
-        raise InputError("A file states no equivalence margin. Give one with --margin.")
-    contrast = study.contrasts[contrast_index]
-    if not contrast.differences:
-        raise InputError(f"The pilot gives no sd for {contrast.name}. {contrast.statement}")
-    margin = None if contrast.metric in SPENDS else study.margin
-    loss = study.rare_loss and study.rare_loss * max(map(abs, contrast.weights.values()))
-    designs = {
-        each.metric: Design(float(np.std(each.differences, ddof=1)), study.blocks, margin, loss)
-        for each in (contrast, contrast.other_score)
-        if each and varies(np.array(each.differences))
+def plan_power(basis: Basis, asked: PowerQuestion) -> PowerPlan:
+    shape, first = basis.items, next(iter(basis.designs.values()))
+    if shape and asked.cost_per_block is not None:
+        raise InputError("On items the cost is the pilot's. Give --price, or --cost-column.")
+    if not shape and (asked.items or asked.blocks == 1):
+        raise InputError("This study's sample is its blocks. Give --blocks, of 2 or more.")
+    if asked.cost_per_block is not None:
+        basis = replace(basis, usd=asked.cost_per_block)
+    tried = _passes_to_try(shape, asked.blocks)
+    budget = _budget(basis, asked, tried[0])
+    _check_effect(basis, asked.effect, budget)
+    effects: dict[Goal, float | None] = {
+        "detect": asked.effect or first.margin,
+        "equivalence": 0.0 if first.margin else None,
     }
-    if not designs:
-        advice = contrast.no_room.statement if contrast.no_room else "Give --sd."
-        raise InputError(f"The pilot's blocks do not vary, so they give no sd. {advice}")
-    share = study.trajectories / (study.trajectories + study.left_out) / study.blocks
-    spent = study.spent
-    return Basis(
-        f"{contrast.name}, in the pilot {study.source}",
-        study.simulated,
-        designs,
-        spent.calls * share if spent else None,
-        spent.usd * share if spent and spent.usd is not None else None,
-        contrast.at_equal,
+    return PowerPlan(
+        basis=basis.description,
+        simulated=basis.simulated,
+        power=asked.power,
+        margin=first.margin,
+        sd={metric: design.sd for metric, design in basis.designs.items()},
+        pilot_blocks=first.pilot_size and (shape.passes if shape else first.pilot_size),
+        needs=tuple(
+            _need(basis, metric, goal, effect, asked.power, passes)
+            for goal, effect in effects.items()
+            if effect is not None
+            for metric in basis.designs
+            for passes in tried
+        ),
+        reaches=tuple(
+            _reach(basis, metric, budget, asked.power, tried[0])
+            for metric in basis.designs
+            if budget is not None
+        ),
+        at_equal=basis.at_equal,
+        replicate="block" if not shape else "cluster" if shape.cluster_size else "item",
+        pilot_replicates=first.pilot_size,
+        warnings=basis.warnings,
     )
 
 
-def basis_of_sd(sd: float, pilot_blocks: int | None, manifest: Manifest) -> Basis:
-    protocol = manifest.protocol
-    loss = rare_loss(baseline_scores(solve(machine_of(manifest).environment(1))), manifest.units)
-    designs = {"given": Design(sd, pilot_blocks, protocol.margin, loss)}
-    for primary in protocol.contrasts[:1]:
-        loss *= max(map(abs, primary.weights.values()))
-        designs = (
-            {primary.metric: Design(sd, pilot_blocks, None, None)}
-            if primary.metric in SPENDS
-            else {"given": Design(sd, pilot_blocks, protocol.margin, loss)}
-        )
-    return Basis(
-        f"a given standard deviation, on {protocol.name} with one test an episode",
-        False,
-        designs,
-        forecasts(manifest)["typical"].calls / protocol.blocks,
-        None,
-    )
+def _passes_to_try(shape: ItemShape | None, asked: int | None) -> list[int]:
+    """The pilot's own come first. A block is played once."""
+    if not shape:
+        return [1]
+    if asked or shape.noise is None:
+        return [asked or shape.passes]
+    return [shape.passes, *sorted({1, 2, 4, 8} - {shape.passes})]
 
 
-def affordable_blocks(basis: Basis, max_calls: int | None, max_cost: float | None) -> int | None:
-    counts = []
-    for flag, budget, each in (
-        ("--max-calls", max_calls, basis.calls_a_block),
-        ("--max-cost", max_cost, basis.usd_a_block),
+def _budget(basis: Basis, asked: PowerQuestion, passes: int) -> int | None:
+    """The most blocks or items that every limit allows."""
+    given = asked.items if basis.items else asked.blocks
+    most, counts = MOST_ITEMS if basis.items else MAX_BLOCKS, [given] if given else []
+    for flag, limit, each in (
+        ("--max-calls", asked.max_calls, basis.calls),
+        ("--max-cost", asked.max_cost, basis.usd),
     ):
-        if budget is not None:
-            if not each:
-                raise InputError(
-                    f"{flag} needs a block's cost, which is unknown or 0. "
-                    "Give --cost-per-block, or --blocks."
-                )
-            counts.append(math.floor(min(MAX_BLOCKS, budget / each + 1e-9)))
-    if counts and min(counts) < 2:
+        if limit is None:
+            continue
+        if not each:
+            whose = "an item's" if basis.items else "a block's"
+            cure = "--items" if basis.items else "--cost-per-block, or --blocks"
+            raise InputError(f"{flag} needs {whose} cost, which is unknown or 0. Give {cure}.")
+        counts.append(math.floor(min(most, limit / each / passes + 1e-9)))
+    if not basis.items and min(counts, default=2) < 2:
         raise InputError("That budget does not buy two blocks, the fewest that give an interval.")
     return min(counts, default=None)
 
 
-def with_margin(basis: Basis, margin: float) -> Basis:
-    if any(metric in SPENDS for metric in basis.designs):
-        raise InputError("A spend takes no margin. Give --effect in place of --margin.")
-    return replace(basis, designs={k: replace(d, margin=margin) for k, d in basis.designs.items()})
-
-
-def goals(effect: float | None, margin: float | None) -> list[tuple[Goal, float]]:
-    if margin is not None:
-        return [("detect", effect or margin), ("equivalence", 0.0)]
-    if effect is None:
-        raise InputError(
-            "A spend has no margin to plan for. Give --effect, in tokens or dollars an episode."
-        )
-    return [("detect", effect)]
-
-
-def plan_power(basis: Basis, effect: float | None, power: float, blocks: int | None) -> PowerPlan:
-    first = next(iter(basis.designs.values()))
-    needs = []
-    for goal, size in goals(effect, first.margin):
-        for metric, design in basis.designs.items():
-            count = design.blocks_for(goal, size, power)
-            calls, usd = basis.calls_a_block, basis.usd_a_block
-            needs.append(
-                Need(
-                    metric=metric,
-                    goal=goal,
-                    effect=size,
-                    blocks=count,
-                    power=design.power(goal, size, count) if count else None,
-                    blocks_if_sd_is_exact=replace(design, pilot_blocks=None).blocks_for(
-                        goal, size, power
-                    ),
-                    calls=math.ceil(count * calls) if count and calls else None,
-                    usd=count * usd if count and usd is not None else None,
-                )
+def _check_effect(basis: Basis, effect: float | None, budget: int | None) -> None:
+    metric, design = next(iter(basis.designs.items()))
+    if effect is None and design.margin is None:
+        if metric in SPENDS and not basis.items:
+            raise InputError(
+                "A spend has no margin to plan for. Give --effect, in tokens or dollars an episode."
             )
-    reaches = tuple(
-        Reach(
-            metric=metric,
-            blocks=blocks,
-            smallest_effect=design.smallest_effect(blocks, power),
-            chance_of_equivalence=design.power("equivalence", 0, blocks) if design.margin else None,
+        if budget is None:
+            raise InputError(
+                "There is no margin to plan for. Give --effect, in the contrast's own units: in a "
+                "pass/fail score, 0.05 is five percentage points."
+            )
+    reach = design.reach if isinstance(design, PaddedDesign) and metric == "score" else 0
+    if reach and max(abs(effect or 0), design.margin or 0) >= reach:
+        raise InputError(
+            "--effect and --margin must be less than the score's range. They are in its own "
+            "units: 0.05 is five percentage points."
         )
-        for metric, design in basis.designs.items()
-        if blocks
+
+
+def _design(basis: Basis, metric: str, passes: int) -> Design:
+    design, shape = basis.designs[metric], basis.items
+    if not shape or passes == shape.passes:
+        return design
+    if shape.noise is None:
+        raise InputError(
+            f"This pilot cannot show what {passes} passes would give. That takes two passes "
+            "or more, no clusters, and a plain contrast in score. Leave out --blocks."
+        )
+    return design.with_passes(passes, shape.passes, shape.noise)
+
+
+def _need(basis: Basis, metric: str, goal: Goal, effect: float, power: float, passes: int) -> Need:
+    design, shape = _design(basis, metric, passes), basis.items
+    cluster_size = shape and shape.cluster_size
+    count = design.size_for(goal, effect, power, MOST_ITEMS if shape else MAX_BLOCKS)
+    units = count and math.ceil(count * (cluster_size or 1))
+    exact = replace(design, pilot_size=None)
+    return Need(
+        metric=metric,
+        goal=goal,
+        effect=effect,
+        blocks=passes if shape else count,
+        power=design.power(goal, effect, count) if count else None,
+        blocks_if_sd_is_exact=None if shape else exact.size_for(goal, effect, power, MAX_BLOCKS),
+        calls=math.ceil(units * passes * basis.calls) if units and basis.calls else None,
+        usd=units * passes * basis.usd if units and basis.usd is not None else None,
+        items=units if shape else None,
+        clusters=count if cluster_size else None,
+        passes=passes if shape else None,
     )
-    return PowerPlan(
-        basis=basis.description,
-        simulated=basis.simulated,
-        power=power,
-        margin=first.margin,
-        sd={metric: design.sd for metric, design in basis.designs.items()},
-        pilot_blocks=first.pilot_blocks,
-        needs=tuple(needs),
-        reaches=reaches,
-        at_equal=basis.at_equal,
-        pilot_replicates=first.pilot_blocks,
+
+
+def _reach(basis: Basis, metric: str, units: int, power: float, passes: int) -> Reach:
+    design, shape = _design(basis, metric, passes), basis.items
+    count = int(units / ((shape and shape.cluster_size) or 1))
+    if shape and (count < 6 or design.power("detect", design.largest_effect, count) < power):
+        raise InputError(f"{units} items are too few to detect any effect. Raise the budget.")
+    return Reach(
+        metric=metric,
+        blocks=passes if shape else count,
+        smallest_effect=design.smallest_effect(count, power),
+        chance_of_equivalence=design.power("equivalence", 0, count) if design.margin else None,
+        items=units if shape else None,
+        passes=passes if shape else None,
     )

@@ -12,29 +12,31 @@ from dcf.store.manifest import Manifest
 from dcf.store.records import CallRecord
 
 Prices = Mapping[str, Price]
-"""By model. The price under "" is for a run's main model."""
+"""By model."""
+GivenPrices = Mapping[str | None, Price]
+"""The price that names no model is for a run's main one."""
 
 
-def read_prices(texts: Sequence[str], manifests: Iterable[Manifest]) -> Prices:
+def read_prices(texts: Sequence[str], manifests: Iterable[Manifest]) -> GivenPrices:
     """From IN,OUT or MODEL=IN,OUT. A named model must have played in one of the runs."""
     models = [name for manifest in manifests for name in manifest.routes] if texts else []
-    prices: dict[str, Price] = {}
+    prices: dict[str | None, Price] = {}
     for text in texts:
         model, _, figures = text.rpartition("=")
         if not models:
             raise InputError("--price is for run folders. A CSV file holds no tokens.")
         if model and model not in models:
             raise InputError(f"--price names no model of this run. {suggestion(model, models)}")
-        if model in prices:
+        if (model or None) in prices:
             raise InputError("--price is given twice. Say which model each is for: MODEL=IN,OUT.")
         if price := parse_price(figures):
-            prices[model] = price
+            prices[model or None] = price
     return prices
 
 
-def prices_for(manifest: Manifest, prices: Prices) -> dict[str, Price]:
+def prices_for(manifest: Manifest, prices: GivenPrices) -> Prices:
     main = manifest.model if manifest.model in manifest.routes else next(iter(manifest.routes))
-    bare = {main: prices[""]} if "" in prices else {}
+    bare = {main: prices[None]} if None in prices else {}
     given = bare | {model: prices[model] for model in manifest.routes if model in prices}
     return {model: with_cache_rates(price, model) for model, price in given.items()}
 

@@ -1,6 +1,6 @@
 """The results of an analysis. Their JSON form is what `dcf analyze --format json` prints."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from dcf.files.spec import Frozen
 from dcf.models.base import Price
@@ -119,6 +119,9 @@ class ContrastResult(Inference):
     break_even: dict[str, float | None] = {}
     """What a point must be worth, in each spend. None without a gain or a known spend."""
 
+    def with_caveats(self, *more: str) -> Self:
+        return self.model_copy(update={"caveats": (*self.caveats, *more)})
+
     @property
     def survives_holm(self) -> bool:
         return self.p_holm is None or self.p_holm < 0.05
@@ -148,8 +151,9 @@ class StageChain(Frozen):
     ran: int
     failed: int
     changed: int
-    better: int
-    worse: int
+    better: int | None
+    worse: int | None
+    """None where the task cannot value a decision that was not played."""
     kept: int | None = None
     mended: int | None = None
     spoiled: int | None = None
@@ -205,6 +209,11 @@ class Usage(Frozen):
     cached_tokens: int | None = None
     reasoning_tokens: int | None = None
     """Parts of the input tokens and of the output tokens."""
+
+    @property
+    def tokens(self) -> int | None:
+        read, written = self.input_tokens, self.output_tokens
+        return None if read is None or written is None else read + written
 
 
 class Readings(Frozen):

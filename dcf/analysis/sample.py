@@ -1,14 +1,20 @@
 """What a contrast is worked out from, whatever the task."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dcf.analysis.results import Interval
-from dcf.analysis.whole_runs import RunScores
-from dcf.stats.intervals import Values
+from dcf.stats.intervals import Values, padded_interval, t_interval
+from dcf.stats.jackknife import cluster_values
+from dcf.stats.repeats import RunScores
+
+Weights = Mapping[str, float]
+"""By condition."""
+Replicate = Literal["block", "item", "cluster"]
 
 
 @dataclass(frozen=True)
@@ -18,8 +24,8 @@ class Sample:
     conditions: tuple[str, ...]
     metrics: Mapping[str, Values]
     """Each is replicate × condition, as a mean for an episode. NaN is unknown."""
-    replicate: str = "block"
-    """What a row is called."""
+    replicate: Replicate = "block"
+    """What a row is."""
     items: "Items | None" = None
     """Set where the replicates are items, or clusters of them."""
     runs: Mapping[str, RunScores] = field(default_factory=dict)
@@ -28,7 +34,7 @@ class Sample:
     def of(self, metric: str, condition: str) -> Values:
         return self.metrics[metric][:, self.conditions.index(condition)]
 
-    def differences(self, metric: str, weights: Mapping[str, float]) -> Values:
+    def differences(self, metric: str, weights: Weights) -> Values:
         terms = [weight * self.of(metric, name) for name, weight in weights.items() if weight]
         sums = np.sum(terms, axis=0)
         # What is left when equal terms cancel is rounding, and must not count as a win.
@@ -47,14 +53,47 @@ class Items:
     """The number of each item's cluster."""
     pass_fail: bool
 
-    def extremes(self, weights: Mapping[str, float]) -> Interval | None:
+    @property
+    def count(self) -> int:
+        return len(self.each.metrics["score"])
+
+    def extremes(self, weights: Weights) -> Interval | None:
         """The least and the most that a contrast in score can be on one item."""
         if self.score_range is None:
             return None
         ends = np.sort(np.outer(list(weights.values()), self.score_range)).sum(axis=0)
         return float(ends[0]), float(ends[1])
 
-    def totals(self, metric: str, weights: Mapping[str, float]) -> Values:
+    def totals(self, metric: str, weights: Weights) -> Values:
         """The contrast, summed within each cluster."""
         values = self.each.differences(metric, weights)
         return values if self.clusters is None else np.bincount(self.clusters, values).astype(float)
+
+
+def item_sample(
+    conditions: Sequence[str],
+    metrics: Mapping[str, Values],
+    score_range: tuple[float, float] | None,
+    clusters: Sequence[str] | None = None,
+    pass_fail: bool | None = None,
+) -> Sample:
+    """Each metric is item × condition, with the passes averaged.
+
+    Give `pass_fail` where averaged passes would hide it.
+    """
+    each = Sample(tuple(conditions), metrics, "item")
+    if pass_fail is None:
+        pass_fail = score_range == (0, 1) and bool(np.isin(metrics["score"], (0, 1)).all())
+    if clusters is None:
+        return Sample(each.conditions, metrics, "item", Items(each, score_range, None, pass_fail))
+    index = np.unique(np.asarray(clusters), return_inverse=True)[1]
+    by_cluster = {name: cluster_values(values, index) for name, values in metrics.items()}
+    items = Items(each, score_range, index, pass_fail)
+    return Sample(each.conditions, by_cluster, "cluster", items)
+
+
+def score_interval(sample: Sample, weights: Weights) -> Interval | None:
+    """Of a weighted sum of conditions. It is padded where the score has a range."""
+    values = sample.differences("score", weights)
+    extremes = sample.items.extremes(weights) if sample.items else None
+    return padded_interval(values, extremes) if extremes else t_interval(values)

@@ -1,6 +1,6 @@
 """The analysis of whatever a path holds."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -8,7 +8,8 @@ from dcf.analysis.comparison import compare_runs
 from dcf.analysis.comparison_results import Comparison
 from dcf.analysis.repricing import read_prices
 from dcf.analysis.results import Study
-from dcf.analysis.run_findings import analyze_run
+from dcf.analysis.run_findings import findings_of_run
+from dcf.analysis.study import Findings, study_of
 from dcf.errors import InputError
 from dcf.importers.layout import Layout
 from dcf.notices import tell
@@ -22,10 +23,10 @@ def is_run(path: Path) -> bool:
     return path.is_dir() or not (path.exists() or is_named_as_file)
 
 
-def analyze_sources(
-    paths: Sequence[Path], contrasts: Sequence[str], layout: Layout, price: Sequence[str] = ()
-) -> list[Study]:
-    """`layout` is for files, and `price` is for runs."""
+def findings_of(
+    paths: Sequence[Path], layout: Layout, price: Sequence[str] = ()
+) -> Iterator[Findings]:
+    """One for each path. `layout` is for files, and `price` is for runs."""
     folders = list(filter(is_run, paths))
     if len(folders) == len(paths):
         check_unused(layout)
@@ -33,12 +34,18 @@ def analyze_sources(
             if value and name != "margin":
                 tell(f"Warning: --{name.replace('_', '-')} is for files, and does nothing to runs.")
     prices = read_prices(price, (open_run(folder).manifest for folder in folders))
-    return [
-        analyze_run(open_run(path), contrasts, prices)
-        if path in folders
-        else _of_files([path], layout, contrasts)
-        for path in paths
-    ]
+    for path in paths:
+        yield (
+            findings_of_run(open_run(path), prices)
+            if path in folders
+            else findings_of_files([path], layout)
+        )
+
+
+def analyze_sources(
+    paths: Sequence[Path], contrasts: Sequence[str], layout: Layout, price: Sequence[str] = ()
+) -> list[Study]:
+    return [study_of(each, contrasts) for each in findings_of(paths, layout, price)]
 
 
 def check_unused(layout: Layout, margin_too: bool = False) -> None:
@@ -82,7 +89,7 @@ def compare_files(paths: Sequence[Path], contrasts: Sequence[str], layout: Layou
             "Give two files or more, the baseline first. "
             "For one file that holds every system, use `dcf analyze`."
         )
-    return _of_files(paths, layout, contrasts)
+    return study_of(findings_of_files(paths, layout), contrasts)
 
 
 def studies_of_files(paths: Sequence[Path], layout: Layout) -> list[Study]:
@@ -92,11 +99,11 @@ def studies_of_files(paths: Sequence[Path], layout: Layout) -> list[Study]:
 
     if len(paths) > 1 and all(holds_one_system(read_results(p, layout), layout) for p in paths):
         return [compare_files(paths, (), layout)]
-    return [_of_files([path], layout, ()) for path in paths]
+    return [study_of(findings_of_files([path], layout)) for path in paths]
 
 
-def _of_files(paths: Sequence[Path], layout: Layout, contrasts: Sequence[str]) -> Study:
+def findings_of_files(paths: Sequence[Path], layout: Layout) -> Findings:
     # Imported here, so that a run does not wait for pandas.
-    from dcf.analysis.file_findings import analyze_files
+    from dcf.analysis.file_findings import FileFindings
 
-    return analyze_files(paths, layout, contrasts)
+    return FileFindings(paths, layout)

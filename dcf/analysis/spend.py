@@ -5,34 +5,53 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from dcf.analysis.results import Estimate
-from dcf.analysis.sample import Sample
+from dcf.analysis.results import Estimate, Usage
+from dcf.episode.records import Trajectory
 from dcf.protocol.schema import Protocol, Spend
 from dcf.stats.intervals import Values, t_interval
+from dcf.store.folder import Run
 from dcf.store.records import CallRecord
 
 SPENDS: tuple[Spend, ...] = ("tokens", "usd", "calls")
 SPEND_WORDS = {"tokens": "tokens", "usd": "dollars", "calls": "calls"}
 
 
-def spend_metrics(
-    calls: Sequence[Sequence[CallRecord]],
-    weights: Values,
-    score: Values,
-    points_per_usd: float | None,
-) -> dict[str, Values]:
-    """Each episode's part in each spend, and in net_score.
+def usage_of(calls: Iterable[CallRecord]) -> Usage:
+    made = [call for call in calls if call.attempt or call.is_unmetered]
 
-    `calls` has a list for each episode. `weights` are the score's own, and `score` is already
-    weighted. Both hold the same episodes in the same order, in any shape.
-    """
-    metrics: dict[str, Values] = {
-        spend: weights * np.reshape([_total(own, spend) for own in calls], weights.shape)
-        for spend in SPENDS
-    }
-    if points_per_usd is not None:
-        metrics["net_score"] = score - points_per_usd * metrics["usd"]
-    return metrics
+    def total(name: str) -> float | None:
+        amounts = [getattr(call, name) for call in made]
+        return None if None in amounts else math.fsum(amounts)
+
+    names = ("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens")
+    tokens = {name: total(name) for name in names}
+    priced = [call.usd for call in made if call.usd is not None]
+    known = {"known_usd": math.fsum(priced), "unpriced_calls": len(made) - len(priced)}
+    return Usage.model_validate(
+        {"calls": sum(bool(call.attempt) for call in made), "usd": total("usd"), **tokens, **known}
+    )
+
+
+def spent_calls(places: Iterable[str], run: Run) -> list[CallRecord]:
+    """Those of the calls at these places that count as a condition's spend."""
+    return [run.journal.calls[place] for place in places]
+
+
+def weighted_metrics(
+    trajectories: Sequence[Trajectory], weights: Values, run: Run
+) -> dict[str, Values]:
+    """Each episode's part in the score, the spends and net_score, in the shape of `weights`."""
+    calls = [spent_calls(each.calls, run) for each in trajectories]
+    amounts = {"score": [each.utility for each in trajectories]}
+    amounts |= {spend: [_total(own, spend) for own in calls] for spend in SPENDS}
+    metrics = {name: weights * np.reshape(each, weights.shape) for name, each in amounts.items()}
+    return with_net_score(metrics, run.manifest.protocol.points_per_usd)
+
+
+def with_net_score(metrics: dict[str, Values], points_per_usd: float | None) -> dict[str, Values]:
+    if points_per_usd is None:
+        return metrics
+    return metrics | {"net_score": metrics["score"] - points_per_usd * metrics["usd"]}
 
 
 def _total(calls: Iterable[CallRecord], spend: Spend) -> float:
@@ -42,10 +61,6 @@ def _total(calls: Iterable[CallRecord], spend: Spend) -> float:
     parts = ("usd",) if spend == "usd" else ("input_tokens", "output_tokens")
     amounts = [getattr(call, part) for call in made for part in parts]
     return math.nan if None in amounts else math.fsum(amounts)
-
-
-def mean_spend(sample: Sample, condition: str) -> dict[str, Estimate | None]:
-    return {spend: known_mean(sample.of(spend, condition)) for spend in SPENDS}
 
 
 def known_mean(values: Values) -> Estimate | None:

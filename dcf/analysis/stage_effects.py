@@ -1,42 +1,33 @@
-"""Each stage's chain: due, ran, changed the decision, for the better, for the worse."""
+"""What each stage did: how often it was due, ran and changed the decision, and at what cost."""
 
-from collections import defaultdict
 from collections.abc import Iterable
-from typing import Protocol
 
-from dcf.analysis.call_notes import usage_of
 from dcf.analysis.results import StageChain
-from dcf.episode.records import StageRun, Trajectory
+from dcf.analysis.spend import spent_calls, usage_of
+from dcf.episode.records import Trajectory
 from dcf.store.folder import Run
 
 
-class Judged(Protocol):
-    @property
-    def trajectory(self) -> Trajectory: ...
-
-    def gain(self, stage: StageRun) -> float:
-        """What the stage's result is worth, over the proposal that it was given."""
-
-
-def stage_chains(episodes: Iterable[Judged], run: Run) -> dict[str, StageChain]:
-    """For one condition's episodes."""
-    turns: dict[str, list[tuple[StageRun, float]]] = defaultdict(list)
-    for episode in episodes:
-        for stage in episode.trajectory.stages:
-            turns[stage.name].append((stage, episode.gain(stage)))
-    chains = {}
-    for name, own in turns.items():
-        usage = usage_of(run.journal.calls[place] for stage, _ in own for place in stage.calls)
-        read, written = usage.input_tokens, usage.output_tokens
-        chains[name] = StageChain(
+def stage_effects(
+    trajectories: Iterable[Trajectory], run: Run, gains: Iterable[float] | None = None
+) -> dict[str, StageChain]:
+    """For one condition. `gains` are what each turn of a stage added to the score, in order."""
+    turns = [stage for each in trajectories for stage in each.stages]
+    valued = [] if gains is None else list(zip(turns, gains, strict=True))
+    effects = {}
+    for name in dict.fromkeys(turn.name for turn in turns):
+        own = [turn for turn in turns if turn.name == name]
+        own_gains = [gain for turn, gain in valued if turn.name == name]
+        usage = usage_of(spent_calls((place for turn in own for place in turn.calls), run))
+        effects[name] = StageChain(
             due=len(own),
-            ran=sum(stage.ran for stage, _ in own),
-            failed=sum(stage.failed for stage, _ in own),
-            changed=sum(stage.changed for stage, _ in own),
-            better=sum(gain > 1e-9 for _, gain in own),
-            worse=sum(gain < -1e-9 for _, gain in own),
+            ran=sum(turn.ran for turn in own),
+            failed=sum(turn.failed for turn in own),
+            changed=sum(turn.changed for turn in own),
+            better=sum(gain > 1e-9 for gain in own_gains) if valued else None,
+            worse=sum(gain < -1e-9 for gain in own_gains) if valued else None,
             calls=usage.calls,
-            tokens=None if read is None or written is None else read + written,
+            tokens=usage.tokens,
             usd=usage.usd,
         )
-    return chains
+    return effects

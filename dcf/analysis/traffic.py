@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from dcf.analysis.call_notes import usage_of
 from dcf.analysis.results import Rate, Traffic
+from dcf.analysis.spend import usage_of
 from dcf.episode.calls import AGENT
 from dcf.episode.messages import Json, message_text
 from dcf.episode.records import Trajectory

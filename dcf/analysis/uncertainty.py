@@ -1,15 +1,27 @@
-"""What the data say of one contrast, before it is judged."""
+"""The intervals and the p-value of one contrast, over blocks or items, before any verdict."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import stdtrit
 
 from dcf.analysis.results import Interval, Intervals
-from dcf.stats.intervals import Values, t_interval
+from dcf.analysis.sample import Items, Weights
+from dcf.stats.intervals import (
+    Values,
+    equivalence_bounds,
+    interval_or_point,
+    padded_interval,
+    shared_level,
+    t_interval,
+)
+from dcf.stats.resampling import grouped_sign_flip_p
 
 _MOST_REPLICATES = 10**7
+FEW_CLUSTERS = 10
+_FAIRLY_EQUAL = 2 / 3
+"""Clusters are unequal where Kish's effective number is below this share of their count."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +49,7 @@ class Padding:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Uncertainty:
     values: Values
     """The contrast in each replicate, or its jackknife values."""
     intervals: Intervals
@@ -48,16 +60,43 @@ class Evidence:
     padding: Padding | None = None
 
 
-def shared_level(level: float, ways: int) -> float:
-    """Bonferroni's level for each of so many intervals."""
-    return level if ways == 1 else 1 - (1 - level) / ways
+def block_uncertainty(differences: Values, rare_loss: float | None, ways: int = 1) -> Uncertainty:
+    """The error rate is shared between `ways` intervals."""
+    level = shared_level(0.95, ways)
+    guarded = None if rare_loss is None else t_interval(differences, level, rare_loss)
+    intervals = Intervals(calibrated=t_interval(differences, level), guarded=guarded)
+    return Uncertainty(differences, intervals, equivalence_bounds(differences, rare_loss, ways))
 
 
-def interval_or_point(values: Values, level: float = 0.95) -> Interval | None:
-    """Student's interval, which shrinks to a point as the values become equal."""
-    mean = float(values.mean())
-    return t_interval(values, level) or ((mean, mean) if len(values) > 1 else None)
+def item_uncertainty(
+    items: Items, values: Values, metric: str, weights: Weights, ways: int = 1
+) -> Uncertainty:
+    """A padded interval, and a sign-flip test that must agree with it."""
+    level, totals = shared_level(0.95, ways), items.totals(metric, weights)
+    p_value = grouped_sign_flip_p(totals) if len(totals) > 1 else None
+    unpadded, extremes = interval_or_point(values, level), items.extremes(weights)
+    if extremes is None or unpadded is None:
+        return Uncertainty(
+            values, Intervals(calibrated=t_interval(values, level)), unpadded, p_value
+        )
+    if is_net := metric == "net_score":
+        # The imagined items cost what the others do, and the cost itself has no bounds.
+        cost = float(values.mean() - items.each.differences("score", weights).mean())
+        extremes = extremes[0] + cost, extremes[1] + cost
+    interval = padded_interval(values, extremes, not is_net, level)
+    padding = Padding(values, extremes, unpadded)
+    return Uncertainty(values, Intervals(calibrated=interval), interval, p_value, padding)
 
 
-def spans_zero(interval: Interval) -> bool:
-    return interval[0] <= 0 <= interval[1]
+def cluster_caveats(items: Items) -> Iterator[str]:
+    if items.clusters is None:
+        return
+    sizes = np.bincount(items.clusters)
+    count, effective = len(sizes), sizes.sum() ** 2 / (sizes**2).sum()
+    if count < FEW_CLUSTERS:
+        yield f"The interval is calibrated from {FEW_CLUSTERS} clusters up, and there are {count}."
+    if effective < _FAIRLY_EQUAL * count:
+        yield (
+            f"The {count} clusters are so unequal in size that they weigh as {effective:.0f} equal "
+            "ones would. If a rare kind of cluster matters, the interval can be too narrow."
+        )

@@ -5,16 +5,14 @@ from dataclasses import dataclass
 
 from dcf.analysis.results import ContrastResult, Inference, Interval, Intervals, Verdict
 from dcf.analysis.spend import SPEND_WORDS, quantity
-from dcf.analysis.uncertainty import Evidence, Padding, shared_level, spans_zero
+from dcf.analysis.uncertainty import Padding, Uncertainty, block_uncertainty
 from dcf.analysis.units import Units
-from dcf.stats.intervals import Values, holm, percentile_interval, sign_flip_p, t_interval
-
-EQUIVALENCE_LEVEL = 0.99
-"""At 95%, rare forfeits that cost the whole margin passed as equivalent in over 7% of studies."""
+from dcf.stats.intervals import Values, holm, is_within, spans_zero
+from dcf.stats.resampling import percentile_interval, sign_flip_p
 
 
 @dataclass(frozen=True)
-class Terms:
+class Criteria:
     """How a difference is judged and worded."""
 
     margin: float | None
@@ -22,10 +20,14 @@ class Terms:
     units: Units = Units.POINTS
     lower_is_better: bool = False
     margin_advice: str = "give --margin"
+    rival: str | None = None
+    """What the verdict names as the other side."""
 
 
-def infer(differences: Values, metric: str, terms: Terms, rare_loss: float | None) -> Inference:
-    inference = judge(block_evidence(differences, rare_loss), metric, terms)
+def infer(
+    differences: Values, metric: str, criteria: Criteria, rare_loss: float | None
+) -> Inference:
+    inference = conclude(block_uncertainty(differences, rare_loss), metric, criteria)
     return with_percentile(inference, differences).model_copy(
         update={"p_value": sign_flip_p(differences)}
     )
@@ -37,19 +39,11 @@ def with_percentile(inference: Inference, differences: Values) -> Inference:
     return inference.model_copy(update={"intervals": intervals})
 
 
-def against_rival(inference: Inference, rival: str) -> str:
-    if inference.verdict == "inconclusive":
-        return inference.statement
-    link = "to" if inference.verdict == "equivalent" else "than"
-    word = inference.verdict.capitalize()
-    return f"{word} {link} {rival}{inference.statement.removeprefix(word)}"
-
-
 def infer_spend(
     differences: Values, spend: str, replicate: str, flip_p: float | None = None
 ) -> Inference:
     """Less is better, with no margin and no guarded interval. Any `flip_p` must agree."""
-    inference = infer(differences, spend, Terms(None, replicate, lower_is_better=True), None)
+    inference = infer(differences, spend, Criteria(None, replicate, lower_is_better=True), None)
     if flip_p is not None:
         inference = inference.model_copy(update={"p_value": flip_p})
     interval, mean = inference.intervals.calibrated, float(differences.mean())
@@ -58,16 +52,16 @@ def infer_spend(
     if interval:
         is_clear = not spans_zero(interval) and (flip_p or 0) < 0.05
         low, high = (quantity(end, spend, sign=True) for end in interval)
-        evidence = f"The data rule out differences below {low} and above {high} an episode."
+        detail = f"The data rule out differences below {low} and above {high} an episode."
         if not (is_clear or spans_zero(interval)):
-            evidence = (
+            detail = (
                 f"The interval, {low} to {high} an episode, leaves out zero, but too few "
                 f"{replicate}s differ for the sign-flip test to agree."
             )
     else:
-        # Spend can well be constant, and then the sign-flip test alone can judge it.
+        # Spend can well be constant, and then the sign-flip test alone can conclude it.
         is_clear = (inference.p_value or 1) < 0.05
-        evidence = (
+        detail = (
             f"The difference is {quantity(mean, spend, sign=True)} an episode in all "
             f"{len(differences)} {replicate}s, so there is no interval."
         )
@@ -81,7 +75,7 @@ def infer_spend(
         update={
             "verdict": verdict,
             "not_worse": verdict == "better",
-            "statement": opening + evidence,
+            "statement": opening + detail,
         }
     )
 
@@ -98,66 +92,44 @@ def no_inference(metric: str, reason: str) -> Inference:
     )
 
 
-def block_evidence(differences: Values, rare_loss: float | None, ways: int = 1) -> Evidence:
-    """The error rate is shared between `ways` intervals."""
-    level = shared_level(0.95, ways)
-    guarded = None if rare_loss is None else t_interval(differences, level, rare_loss)
-    intervals = Intervals(calibrated=t_interval(differences, level), guarded=guarded)
-    return Evidence(differences, intervals, _margin_bounds(differences, rare_loss, ways))
-
-
-def judge(evidence: Evidence, metric: str, terms: Terms) -> Inference:
-    intervals, bounds, margin = evidence.intervals, evidence.bounds, terms.margin
-    verdict = _verdict(intervals.calibrated or bounds, bounds, evidence.p_value, terms)
-    unpadded = evidence.padding.unpadded if evidence.padding else None
+def conclude(uncertainty: Uncertainty, metric: str, criteria: Criteria) -> Inference:
+    intervals, bounds, margin = uncertainty.intervals, uncertainty.bounds, criteria.margin
+    verdict = _verdict(intervals.calibrated or bounds, bounds, uncertainty.p_value, criteria)
+    unpadded = uncertainty.padding.unpadded if uncertainty.padding else None
     is_decided, guarded = verdict in ("better", "worse"), intervals.guarded
-    harm = bounds and (bounds[1] if terms.lower_is_better else -bounds[0])
+    harm = bounds and (bounds[1] if criteria.lower_is_better else -bounds[0])
     inference = Inference(
         metric=metric,
-        estimate=float(evidence.values.mean()),
+        estimate=float(uncertainty.values.mean()),
         intervals=intervals,
-        p_value=evidence.p_value,
+        p_value=uncertainty.p_value,
         verdict=verdict,
         fragile=is_decided and guarded is not None and spans_zero(guarded),
-        within_margin=margin is not None and _inside(bounds, margin),
+        within_margin=margin is not None and is_within(bounds, margin),
         not_worse=verdict == "better"
         or (margin is not None and harm is not None and harm < margin),
         padding_decides=verdict == "inconclusive"
-        and _verdict(unpadded, unpadded, evidence.p_value, terms) != verdict,
+        and _verdict(unpadded, unpadded, uncertainty.p_value, criteria) != verdict,
         statement="",
-        differences=tuple(evidence.values.tolist()),
+        differences=tuple(uncertainty.values.tolist()),
     )
-    statement = " ".join(_sentences(inference, evidence.padding, terms))
+    statement = " ".join(_sentences(inference, uncertainty.padding, criteria))
     return inference.model_copy(update={"statement": statement})
 
 
 def _verdict(
-    interval: Interval | None, bounds: Interval | None, p_value: float | None, terms: Terms
+    interval: Interval | None, bounds: Interval | None, p_value: float | None, criteria: Criteria
 ) -> Verdict:
     if interval and not spans_zero(interval) and (p_value or 0) < 0.05:
-        return "better" if (interval[0] > 0) != terms.lower_is_better else "worse"
-    return "equivalent" if terms.margin and _inside(bounds, terms.margin) else "inconclusive"
+        return "better" if (interval[0] > 0) != criteria.lower_is_better else "worse"
+    return (
+        "equivalent" if criteria.margin and is_within(bounds, criteria.margin) else "inconclusive"
+    )
 
 
-def _margin_bounds(differences: Values, rare_loss: float | None, ways: int = 1) -> Interval | None:
-    # Two one-sided tests at 5% are the 90% interval lying inside the margin.
-    bounds = t_interval(differences, shared_level(0.90, ways))
-    if bounds and rare_loss:
-        return t_interval(differences, shared_level(EQUIVALENCE_LEVEL, ways), rare_loss)
-    return bounds
-
-
-def is_equivalent(differences: Values, margin: float, rare_loss: float | None) -> bool:
-    return _inside(_margin_bounds(differences, rare_loss), margin)
-
-
-def _inside(interval: Interval | None, margin: float) -> bool:
-    return interval is not None and -margin < interval[0] and interval[1] < margin
-
-
-def _sentences(inference: Inference, padding: Padding | None, terms: Terms) -> Iterator[str]:
-    count, replicate, verdict = len(inference.differences), terms.replicate, inference.verdict
-    interval, units = inference.intervals.calibrated, terms.units
+def _sentences(inference: Inference, padding: Padding | None, criteria: Criteria) -> Iterator[str]:
+    count, replicate, verdict = len(inference.differences), criteria.replicate, inference.verdict
+    interval, units = inference.intervals.calibrated, criteria.units
     if count < 2:
         yield f"One {replicate} gives no interval: nothing shows how much {replicate}s vary."
         yield f"Run more {replicate}s."
@@ -169,8 +141,14 @@ def _sentences(inference: Inference, padding: Padding | None, terms: Terms) -> I
             "have shown."
         )
         return
-    margin = units.margin(terms.margin or 0)
-    yield f"Equivalent within {margin}." if verdict == "equivalent" else f"{verdict.capitalize()}."
+    margin = units.margin(criteria.margin or 0)
+    to, than = (f" {link} {criteria.rival}" if criteria.rival else "" for link in ("to", "than"))
+    yield {
+        "better": f"Better{than}.",
+        "worse": f"Worse{than}.",
+        "equivalent": f"Equivalent{to} within {margin}.",
+        "inconclusive": "Inconclusive.",
+    }[verdict]
     if interval is None:
         yield (
             f"The difference is {units.difference(inference.differences[0])} in all {count} "
@@ -190,32 +168,34 @@ def _sentences(inference: Inference, padding: Padding | None, terms: Terms) -> I
     if inference.within_margin and verdict != "equivalent":
         yield f"The difference is also within the margin of {margin}."
     if verdict == "inconclusive":
-        yield _on_equivalence(interval, terms)
+        yield _on_equivalence(interval, criteria)
     if padding and inference.padding_decides:
-        yield from _on_padding(padding, inference.p_value, terms)
+        yield from _on_padding(padding, inference.p_value, criteria)
 
 
-def _on_padding(padding: Padding, p_value: float | None, terms: Terms) -> Iterator[str]:
-    replicate = terms.replicate
-    verdict = _verdict(padding.unpadded, padding.unpadded, p_value, terms)
+def _on_padding(padding: Padding, p_value: float | None, criteria: Criteria) -> Iterator[str]:
+    replicate = criteria.replicate
+    verdict = _verdict(padding.unpadded, padding.unpadded, p_value, criteria)
     yield (
         f"The padding alone decides this: it allows for a rare {replicate} that is won or lost "
         f"outright, which {len(padding.values):,} {replicate}s could have missed. Without it the "
-        f"interval is {terms.units.span(padding.unpadded)}, and the verdict would be {verdict}."
+        f"interval is {criteria.units.span(padding.unpadded)}, and the verdict would be {verdict}."
     )
-    needed = padding.replicates_until(lambda ends: _verdict(ends, ends, p_value, terms) == verdict)
+    needed = padding.replicates_until(
+        lambda ends: _verdict(ends, ends, p_value, criteria) == verdict
+    )
     count = f"About {needed:,}" if needed else "Far more"
     yield f"{count} {replicate}s like these would settle it."
 
 
-def _on_equivalence(interval: Interval, terms: Terms) -> str:
-    if terms.margin is None:
-        return f"That does not show equivalence; {terms.margin_advice} to test for it."
-    margin = terms.units.margin(terms.margin)
-    if _inside(interval, terms.margin):
+def _on_equivalence(interval: Interval, criteria: Criteria) -> str:
+    if criteria.margin is None:
+        return f"That does not show equivalence; {criteria.margin_advice} to test for it."
+    margin = criteria.units.margin(criteria.margin)
+    if is_within(interval, criteria.margin):
         return (
-            f"Equivalence within {margin} is not shown either: with this few {terms.replicate}s, "
-            "rare losses could have gone unseen."
+            f"Equivalence within {margin} is not shown either: with this few "
+            f"{criteria.replicate}s, rare losses could have gone unseen."
         )
     return f"That shows neither a difference nor equivalence within {margin}."
 

@@ -1,20 +1,14 @@
-"""Which conditions only resample: a plain one, and its pure votes."""
+"""Votes as controls: which conditions only resample, and which votes only repeat the draft."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple
 
 from dcf.episode.records import Trajectory
+from dcf.importers.export_settings import Resampler
 from dcf.protocol.schema import Condition
 from dcf.store.folder import Run
 
 NEARLY_ALL = 0.95
-
-
-class Resampler(NamedTuple):
-    family: int
-    """Shared by the conditions that differ only in their samples."""
-    samples: int
 
 
 def resamplers(conditions: Mapping[str, Condition]) -> dict[str, Resampler]:
@@ -31,8 +25,8 @@ def resamplers(conditions: Mapping[str, Condition]) -> dict[str, Resampler]:
 def vote_sizes(conditions: Mapping[str, Resampler]) -> dict[str, int]:
     """The samples of each in the largest family. The plain one has 1."""
     families: dict[int, dict[str, int]] = defaultdict(dict)
-    for name, (family, samples) in conditions.items():
-        families[family][name] = samples
+    for name, resampler in conditions.items():
+        families[resampler.family][name] = resampler.samples
     return max(families.values(), key=lambda family: len(set(family.values())), default={})
 
 

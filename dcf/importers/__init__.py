@@ -1,1 +1,1 @@
-"""Paired results from elsewhere: CSV, JSON Lines and Inspect AI logs."""
+"""Paired results from elsewhere: CSV, JSON, Inspect AI, lm-evaluation-harness and dcf's exports."""

@@ -6,13 +6,26 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dcf.errors import InputError
-from dcf.files.sheet import Sheet
+from dcf.files.sheet import Sheet, sheet_of_records
 
 if TYPE_CHECKING:
     from inspect_ai.log import EvalLog, EvalSample
 
 
-def inspect_rows(path: Path) -> Iterator[dict[str, Any]]:
+class InspectLog(Sheet):
+    """A row for each sample and epoch."""
+
+    def label(self, name: str) -> str:
+        """One of the columns that hold for the whole log, such as its model, solver or task."""
+        return self.column(name).iloc[0]
+
+
+def read_inspect_log(path: Path) -> InspectLog:
+    sheet = sheet_of_records(path, enumerate(_rows(path), 1), "sample")
+    return InspectLog(path, sheet.delimiter, sheet.spellings, sheet.cells, place=sheet.place)
+
+
+def _rows(path: Path) -> Iterator[dict[str, Any]]:
     log = _read(path)
     labels = {"model": log.eval.model, "solver": log.eval.solver, "task": log.eval.task}
     reducer = next(iter(log.eval.config.epochs_reducer or ()), "mean")
@@ -41,26 +54,24 @@ def _reduced_scores(log: "EvalLog") -> dict[Any, dict[str, Any]]:
     return scores
 
 
-def epoch_reducers(sheets: Sequence[Sheet]) -> tuple[str | None, list[str]]:
-    """The reducers that were used, unless only the mean was, and any warnings about them."""
-    logs = [
-        (sheet.path.name, sheet.column("reducer").iloc[0], sheet.column("logs_reducer").iloc[0])
-        for sheet in sheets
-        if sheet.place == "sample"
-    ]
-    warnings = [
-        f"{name} names the epoch reducer {own} but holds no reduced scores, so its epochs are "
-        "averaged instead. Give the log of a finished evaluation."
-        for name, used, own in logs
-        if used != own
-    ]
-    reducers = list(dict.fromkeys(used for _, used, _ in logs))
-    if len(reducers) > 1:
-        warnings.append(
+def epoch_reducer(logs: Sequence[InspectLog]) -> str | None:
+    """What made one score of an item's epochs, unless it was always the mean."""
+    reducers = dict.fromkeys(log.label("reducer") for log in logs)
+    return " and ".join(reducers) if reducers.keys() - {"mean"} else None
+
+
+def reducer_warnings(logs: Sequence[InspectLog]) -> Iterator[str]:
+    for log in logs:
+        if (named := log.label("logs_reducer")) != log.label("reducer"):
+            yield (
+                f"{log.path.name} names the epoch reducer {named} but holds no reduced scores, so "
+                "its epochs are averaged instead. Give the log of a finished evaluation."
+            )
+    if len(reducers := dict.fromkeys(log.label("reducer") for log in logs)) > 1:
+        yield (
             f"The logs reduce their epochs differently ({', '.join(reducers)}), so their scores "
             "do not measure the same thing."
         )
-    return " and ".join(reducers) if set(reducers) - {"mean"} else None, warnings
 
 
 def _read(path: Path) -> "EvalLog":

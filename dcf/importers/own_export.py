@@ -6,21 +6,29 @@ import pandas as pd
 from pydantic import ValidationError
 
 from dcf.files.sheet import Sheet, each_distinct
-from dcf.importers.export_settings import COLUMN, RunAnalysis
+from dcf.importers.export_settings import COLUMN, ExportSettings
+
+GRADED_COLUMNS = ("adjusted_score", "first_review_value")
+"""Further metrics that an export may hold."""
 
 
 def is_export(sheet: Sheet) -> bool:
     return sheet.has("run_hash")
 
 
-def run_analysis(sheet: Sheet, selected: Sheet) -> RunAnalysis | None:
-    """That of the run whose rows are `selected`. In a large file only some rows hold it."""
+def is_of_blocks(sheet: Sheet) -> bool:
+    """Whether it is the export of a run whose sample is its blocks, whatever the scores are."""
+    return is_export(sheet) and bool(sheet.first_of(("world", "case")))
+
+
+def export_settings(sheet: Sheet, selected: Sheet) -> ExportSettings | None:
+    """Those of the run whose rows are `selected`. In a large file only some rows hold it."""
     if not (is_export(sheet) and sheet.has(COLUMN)):
         return None
     cells = sheet.column(COLUMN)[sheet.column("run_hash") == selected.column("run_hash").iloc[0]]
     for line in cells.index[cells != ""][:1]:
         try:
-            return RunAnalysis.model_validate_json(cells[line])
+            return ExportSettings.model_validate_json(cells[line])
         except ValidationError:
             message = (
                 f"{COLUMN} is not as dcf wrote it. Export the run again, or remove the column."

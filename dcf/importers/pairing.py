@@ -1,19 +1,23 @@
 """Pairing the rows of one file or several by item. Nothing is dropped unless that is asked."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from dcf.analysis.spend import SPENDS
-from dcf.analysis.whole_runs import RunScores
 from dcf.errors import InputError
 from dcf.files.sheet import each_distinct
-from dcf.importers.own_export import is_export
-from dcf.importers.rows import Rows
-from dcf.protocol.schema import MAX_CONDITIONS
-from dcf.stats.intervals import Values
+from dcf.importers.formats import read_results
+from dcf.importers.inspect_log import InspectLog
+from dcf.importers.layout import Layout
+from dcf.importers.lm_eval import undated_name
+from dcf.importers.own_export import GRADED_COLUMNS, is_export
+from dcf.importers.rows import Rows, result_rows
+from dcf.protocol.schema import MAX_CONDITIONS, Spend
 
 _SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average", "avg", "overall", "all")
 _DROP = "or give --drop-missing to leave such items out under every condition"
@@ -21,20 +25,60 @@ _DROP = "or give --drop-missing to leave such items out under every condition"
 
 @dataclass(frozen=True)
 class Pairs:
+    files: Sequence[Rows]
     frame: pd.DataFrame
     """The rows that count."""
     conditions: tuple[str, ...]
-    metrics: dict[str, Values]
+    metrics: dict[str, NDArray[np.float64]]
     """Each is item × condition."""
     clusters: list[str] | None
     passes: int
     """The most rows that any item has under one condition."""
-    runs: dict[str, RunScores]
     dropped: tuple[str, ...]
     warnings: tuple[str, ...]
 
 
-def paired(files: Sequence[Rows], drop_missing: bool) -> Pairs:
+def read_pairs(paths: Sequence[Path], layout: Layout) -> Pairs:
+    """Several paths are a file a system."""
+    if layout.decimal not in (None, ".", ","):
+        raise InputError("--decimal takes . or ,")
+    if len(paths) > MAX_CONDITIONS:
+        raise InputError(f"At most {MAX_CONDITIONS} files can be compared. Give fewer.")
+    files = [result_rows(read_results(path, layout), layout, len(paths) > 1) for path in paths]
+    if len(files) > 1:
+        named = zip(files, _system_names(files), strict=True)
+        files = [replace(rows, frame=rows.frame.assign(condition=name)) for rows, name in named]
+    return _paired(files, layout.drop_missing)
+
+
+def _system_names(files: Sequence[Rows]) -> list[str]:
+    """The first of the files' own labels, their names and their folders that tells them apart."""
+    for rows in files:
+        if len(held := rows.frame["condition"].unique()) > 1:
+            raise InputError(
+                f"{rows.sheet.path} holds several systems, such as '{held[0]}' and '{held[1]}'. "
+                "Give it to `dcf analyze`, or keep one with --where COLUMN=VALUE."
+            )
+    paths = [rows.sheet.path for rows in files]
+    sheets = [rows.sheet for rows in files]
+    choices = [
+        [rows.frame["condition"].iloc[0] for rows in files],
+        *(
+            [s.label(name) if isinstance(s, InspectLog) else "" for s in sheets]
+            for name in ("solver", "task")
+        ),
+        list(map(undated_name, paths)),
+        [path.resolve().parent.name for path in paths],
+        [path.name for path in paths],
+        list(map(str, paths)),
+    ]
+    for names in choices:
+        if all(names) and len(set(names)) == len(files):
+            return names
+    raise InputError("A file is given twice. Give one file a system.")
+
+
+def _paired(files: Sequence[Rows], drop_missing: bool) -> Pairs:
     frame = pd.concat([rows.frame.assign(file=np.int8(n)) for n, rows in enumerate(files)])
     frame = frame.rename_axis("line").reset_index()
     merged: list[str] = []
@@ -55,39 +99,20 @@ def paired(files: Sequence[Rows], drop_missing: bool) -> Pairs:
     item, ids = pd.factorize(frame["item"])
     cell = item * len(conditions) + pd.Index(conditions).get_indexer(pd.Index(frame["condition"]))
 
-    def sums(values: "pd.Series[float] | None") -> Values:
+    def sums(values: "pd.Series[float] | None") -> NDArray[np.float64]:
         return np.bincount(cell, values).reshape(len(ids), len(conditions)).astype(float)
 
     weights, counts = frame["weight"], sums(None)
     metrics = {
         name: sums(frame[name] * weights) / sums(weights)
-        for name in ("score", "adjusted_score", "first_review_value", *SPENDS)
+        for name in ("score", *GRADED_COLUMNS, *get_args(Spend))
         if name in frame
     }
     if is_handmade:
         _check_no_summary(files, frame, ids, metrics["score"])
     clusters = frame["cluster"].groupby(item).first().tolist() if "cluster" in frame else None
     warnings = (*merged, *_unevenness(counts, ids, files[0].key), *_dropping(dropped))
-    runs = {
-        str(name): scores
-        for name, own in frame.groupby("condition", sort=False)
-        if (scores := _whole_runs(own, ids))
-    }
-    return Pairs(frame, conditions, metrics, clusters, int(counts.max()), runs, dropped, warnings)
-
-
-def _whole_runs(frame: pd.DataFrame, ids: "pd.Index[str]") -> RunScores | None:
-    """One condition's runs, by the first column that has several. A run covers most items."""
-    for column in sorted(name for name in frame.columns if name.startswith("run ")):
-        covered = frame.groupby(column)["item"].nunique()
-        labels = covered.index[covered > max(1, len(ids) / 2)]
-        if len(labels) > 1:
-            own = frame[frame[column].isin(labels)].assign(sum=frame["score"] * frame["weight"])
-            cells = own.groupby(["item", column])[["sum", "weight"]].sum()
-            table = (cells["sum"] / cells["weight"]).unstack().reindex(ids)
-            residuals = table.sub(table.mean(axis=1), axis=0).fillna(0).round(12)
-            return RunScores(tuple(table.columns), residuals.to_numpy(float))
-    return None
+    return Pairs(files, frame, conditions, metrics, clusters, int(counts.max()), dropped, warnings)
 
 
 def _with_one_spelling(
@@ -139,7 +164,7 @@ def _check_agreement(files: Sequence[Rows], frame: pd.DataFrame, column: str) ->
 
 
 def _check_no_summary(
-    files: Sequence[Rows], frame: pd.DataFrame, ids: "pd.Index[str]", scores: Values
+    files: Sequence[Rows], frame: pd.DataFrame, ids: "pd.Index[str]", scores: NDArray[np.float64]
 ) -> None:
     """A spreadsheet's row of totals would count as one more item. A word may be a real id too."""
     for index in np.flatnonzero(ids.str.lower().str.rstrip(":").isin(_SUMMARIES)).tolist():
@@ -206,7 +231,7 @@ def _dropping(dropped: Sequence[str]) -> Iterator[str]:
         )
 
 
-def _unevenness(counts: Values, ids: "pd.Index[str]", key: str) -> Iterator[str]:
+def _unevenness(counts: NDArray[np.float64], ids: "pd.Index[str]", key: str) -> Iterator[str]:
     if len(uneven := ids[np.ptp(counts, axis=1) > 0]):
         yield (
             f"In {len(uneven)} {'block' if key == 'block' else 'item'}(s), first '{uneven[0]}', "

@@ -10,9 +10,11 @@ import pandas as pd
 from dcf.errors import InputError, suggestion
 from dcf.files.sheet import Sheet, each_distinct, folded, is_number, number_columns, tidy
 from dcf.importers import layout as usual
-from dcf.importers.export_settings import RunAnalysis
+from dcf.importers.export_settings import ExportSettings
+from dcf.importers.inspect_log import InspectLog
 from dcf.importers.layout import Layout
-from dcf.importers.own_export import exact_labels, is_export, run_analysis
+from dcf.importers.lm_eval import METRICS_COLUMN, listed_scores
+from dcf.importers.own_export import GRADED_COLUMNS, exact_labels, export_settings, is_export
 
 _SCORE_WORDS = {
     **dict.fromkeys(("true", "pass", "passed", "yes", "correct", "c", "wahr", "vrai"), 1.0),
@@ -36,8 +38,16 @@ class Rows:
     notes: tuple[str, ...]
     is_worded: bool
     """Whether every score is a word, such as C, P or I."""
-    analysis: RunAnalysis | None = None
-    """That of the run, where the file is its export."""
+    settings: ExportSettings | None = None
+    """Those of the run, where the file is its export."""
+
+    @property
+    def is_simulated(self) -> bool:
+        sheet = self.sheet
+        if isinstance(sheet, InspectLog):
+            return sheet.label("model").startswith("mockllm/")
+        marks = sheet.column("simulated").unique() if sheet.has("simulated") else ()
+        return any(folded(mark) in ("true", "1", "yes", "wahr", "vrai") for mark in marks)
 
 
 def result_rows(whole: Sheet, layout: Layout, is_one_system: bool) -> Rows:
@@ -59,16 +69,14 @@ def result_rows(whole: Sheet, layout: Layout, is_one_system: bool) -> Rows:
     score = _score_column(sheet, layout)
     spend = _spend_columns(sheet, layout, score)
     weight = _weight_column(sheet, layout, score)
-    analysis = run_analysis(whole, sheet)
-    if analysis and not isinstance(conditions, str):
-        conditions = conditions.replace({tidy(name): name for name in analysis.conditions})
+    settings = export_settings(whole, sheet)
+    if settings and not isinstance(conditions, str):
+        conditions = conditions.replace({tidy(name): name for name in settings.conditions})
     frame = shared.assign(condition=conditions).assign(
         **_scores(sheet, layout, key, score, weight), **_totals(sheet, layout, spend)
     )
     if is_export(sheet):
-        graded = {
-            name: [name] for name in ("adjusted_score", "first_review_value") if sheet.has(name)
-        }
+        graded = {name: [name] for name in GRADED_COLUMNS if sheet.has(name)}
         frame = frame.assign(**_totals(sheet, layout, graded))
     used = [score, weight or "", *(name for names in spend.values() for name in names)]
     weighting = f"weighted by '{weight}'" if weight else "with equal weights"
@@ -77,7 +85,7 @@ def result_rows(whole: Sheet, layout: Layout, is_one_system: bool) -> Rows:
     notes += [] if score == "utility" else [f"The score is the column '{score}'."]
     notes += [f"The column '{name}' is read as US dollars." for name in spend["usd"]]
     warnings = (*_averaged(sheet, frame, key, used), *_unused_clusters(sheet, layout, key))
-    return Rows(sheet, frame, key, warnings, tuple(notes), _are_words(sheet, [score]), analysis)
+    return Rows(sheet, frame, key, warnings, tuple(notes), _are_words(sheet, [score]), settings)
 
 
 def _are_words(sheet: Sheet, columns: Sequence[str]) -> bool:
@@ -160,7 +168,7 @@ def _shared_columns(sheet: Sheet, layout: Layout, key: str) -> pd.DataFrame:
     if passes:
         columns["pass"] = passes[0]
     # dcf interleaves its conditions, and an Inspect log's epochs are all of one run.
-    if not is_export(sheet) and sheet.place != "sample":
+    if not is_export(sheet) and not isinstance(sheet, InspectLog):
         columns |= {f"run {n}": labels for n, labels in enumerate(reversed(passes))}
     return pd.DataFrame(columns)
 
@@ -178,9 +186,8 @@ def _score_column(sheet: Sheet, layout: Layout) -> str:
         return sheet.first_of([given, f"score_{given}"]) or _required(
             sheet, given, (), "--utility-column"
         )
-    listed = sheet.column("metrics").iloc[0].split(",") if sheet.has("metrics") else []
-    found = [name for name in listed if sheet.has(name)]
-    found = found or [n for n in sheet.header if n.startswith("score_") or n in usual.SCORE_NAMES]
+    named = [n for n in sheet.header if n.startswith("score_") or n in usual.SCORE_NAMES]
+    found = listed_scores(sheet) or named
     if len(found) > 1 and not sheet.first_of(("utility", "score")):
         raise InputError(
             f"{sheet.path} has several scores: {', '.join(found)}. Pick one with --utility-column."
@@ -192,7 +199,7 @@ def _wide_columns(sheet: Sheet, layout: Layout, key: str) -> list[str]:
     if layout.wide:
         given = (name.strip() for names in layout.wide for name in names.split(","))
         return [_required(sheet, name, (), "--wide") for name in dict.fromkeys(given)]
-    is_long = sheet.first_of((*usual.CONDITION_NAMES, *usual.SCORE_NAMES, "metrics"))
+    is_long = sheet.first_of((*usual.CONDITION_NAMES, *usual.SCORE_NAMES, METRICS_COLUMN))
     if is_long or layout.condition_column or layout.utility_column:
         return []
     taken = {key, layout.cluster_column or "", *layout.key_column, *usual.PASS_NAMES, "weight", ""}

@@ -11,6 +11,9 @@ from pydantic import model_validator
 from dcf.files.spec import Frozen
 from dcf.protocol.schema import Protocol
 
+SCORER_SOURCE = "extensions.scorer.sha256"
+"""The setting that a change to a user's scorer concerns."""
+
 _OVERRIDE = re.compile(r"(\S+) is (.+); in the protocol it is (.+)", re.S)
 _SWEEP_SEED = re.compile(r"seed is \d+, derived for this run")
 
@@ -46,7 +49,7 @@ class Deviation(Frozen):
         if found := _OVERRIDE.fullmatch(text := data.get("text", "")):
             return data | {"setting": found[1], "values": (found[3], found[2])}
         if text.startswith("the source of scorer "):
-            return data | {"setting": "extensions.scorer.sha256"}
+            return data | {"setting": SCORER_SOURCE}
         return data | {"setting": "seed"} if _SWEEP_SEED.match(text) else data
 
 

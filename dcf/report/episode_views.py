@@ -8,7 +8,7 @@ from dcf.files.numbers import plain_number
 from dcf.report.items_page import OUTCOMES
 from dcf.report.page import points, words
 from dcf.store.folder import Run
-from dcf.tasks.items.analysis.findings import ItemEpisode, counted, item_episodes
+from dcf.tasks.items.analysis.episodes import ItemEpisode, counted, item_episodes
 from dcf.tasks.machine.analysis.episodes import graded, in_complete_blocks
 from dcf.tasks.machine.grading import REGRET_CLASSES, Episode, Grade
 from dcf.tasks.machine.trajectory import Step

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 
-from dcf.analysis.power_plan import Need, PowerPlan, Reach
+from dcf.analysis.power_plan import MOST_ITEMS, Need, PowerPlan, Reach
 from dcf.analysis.spend import SPENDS, amount
 from dcf.protocol.schema import MAX_BLOCKS
 from dcf.report.page import Line, Page, Table, counted, dollars, points, whole, words
 from dcf.report.study_page import SIMULATED
-from dcf.stats.item_power import MOST_ITEMS
 
 
 def power_page(plan: PowerPlan) -> Page:

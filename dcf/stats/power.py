@@ -1,16 +1,15 @@
-"""How many blocks a study needs, under the very rules that give its verdict."""
+"""How large a sample must be, under the very rules that give its verdict."""
 
+import math
 from bisect import bisect_left
-from dataclasses import dataclass
-from typing import ClassVar, Literal
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import chdtri, ndtr, stdtrit
 
-from dcf.analysis.verdicts import EQUIVALENCE_LEVEL
-from dcf.protocol.schema import MAX_BLOCKS
-from dcf.stats.intervals import Values
+from dcf.stats.intervals import EQUIVALENCE_LEVEL, Values
 
 Goal = Literal["detect", "equivalence"]
 
@@ -20,35 +19,28 @@ _QUANTILES = (np.arange(400) + 0.5) / 400
 
 @dataclass(frozen=True)
 class Design:
+    """Paired differences that are judged by Student's interval."""
+
     sd: float
-    """The standard deviation of a block's difference."""
-    pilot_blocks: int | None
-    """How many blocks `sd` was estimated from; None to take it as exact."""
+    """The standard deviation of one difference."""
+    pilot_size: int | None
+    """How many differences `sd` was estimated from; None to take it as exact."""
     margin: float | None
-    """None for a spend, which is never shown to be equivalent."""
-    rare_loss: float | None
-    most: ClassVar[int] = MAX_BLOCKS
+    rare_loss: float | None = None
 
-    def power(self, goal: Goal, effect: float, blocks: int) -> float:
+    def power(self, goal: Goal, effect: float, size: int) -> float:
         """The chance of the verdict, averaged over the deviations that the pilot leaves open."""
-        truths = self.sd / spread(self.pilot_blocks) if self.pilot_blocks else np.array([self.sd])
-        error = truths[:, None] / np.sqrt(blocks)
-        seen = error * spread(blocks)
-        critical = stdtrit(blocks - 1, 0.975)
+        error = self._true_sds() / np.sqrt(size)
+        seen = error * _sd_ratios(size)
         if goal == "detect":
-            return float(ndtr((abs(effect) - critical * seen) / error).mean())
-        if self.rare_loss is None:
-            half = stdtrit(blocks - 1, 0.95) * seen
-        else:
-            half = stdtrit(blocks - 1, (1 + EQUIVALENCE_LEVEL) / 2) * np.hypot(
-                seen, self.rare_loss / blocks
-            )
-        room = np.maximum(0, (self.margin or 0) - half)
-        return float((ndtr((room - effect) / error) - ndtr((-room - effect) / error)).mean())
+            return float(ndtr((abs(effect) - stdtrit(size - 1, 0.975) * seen) / error).mean())
+        level = 0.95 if self.rare_loss is None else (1 + EQUIVALENCE_LEVEL) / 2
+        half = stdtrit(size - 1, level) * np.hypot(seen, (self.rare_loss or 0) / size)
+        return _chance_within((self.margin or 0) - half, effect, error)
 
-    def blocks_for(self, goal: Goal, effect: float, power: float) -> int | None:
-        """The blocks that come nearest to that power, or None if the limit on blocks is too few."""
-        sizes = range(2, self.most + 1)
+    def size_for(self, goal: Goal, effect: float, power: float, most: int) -> int | None:
+        """The size that comes nearest to that power, or None if `most` is too few."""
+        sizes = range(2, most + 1)
         index = bisect_left(sizes, True, key=lambda n: self.power(goal, effect, n) >= power)
         if index == len(sizes):
             return None
@@ -57,10 +49,62 @@ class Design:
         shortfall = power - self.power(goal, effect, enough - 1) if index else 1
         return enough - 1 if shortfall < min(excess, _SHORTFALL_ALLOWED) else enough
 
-    def smallest_effect(self, blocks: int, power: float) -> float:
-        return float(brentq(lambda e: self.power("detect", e, blocks) - power, 0, 1e6 * self.sd))
+    @property
+    def largest_effect(self) -> float:
+        return 1e6 * self.sd
+
+    def smallest_effect(self, size: int, power: float) -> float:
+        most = self.largest_effect
+        return float(brentq(lambda effect: self.power("detect", effect, size) - power, 0, most))
+
+    def with_passes(self, passes: int, pilot_passes: int, noise: float) -> Self:
+        """Each difference is a mean over passes. More of them remove only the variance `noise`."""
+        noise = min(noise, self.sd**2 * pilot_passes)
+        return replace(self, sd=math.sqrt(self.sd**2 + noise * (1 / passes - 1 / pilot_passes)))
+
+    def _true_sds(self) -> Values:
+        """A column of equally likely values."""
+        return (self.sd / (_sd_ratios(self.pilot_size) if self.pilot_size else np.ones(1)))[:, None]
 
 
-def spread(blocks: int) -> Values:
+@dataclass(frozen=True)
+class PaddedDesign(Design):
+    """Paired differences that are judged by the padded interval and the sign-flip test."""
+
+    reach: float = 0
+    """The most that one difference can be, or 0 if that is unknown."""
+    step: float = 0
+    """The least that it can be, short of zero, where scores are pass or fail."""
+
+    def power(self, goal: Goal, effect: float, size: int) -> float:
+        gain = abs(effect)
+        # An effect needs values that differ, however few the pilot had.
+        sds = np.sqrt(np.maximum(self._true_sds() ** 2, gain * (self.step - gain)))
+        error, padded = sds / np.sqrt(size), size + 2 * bool(self.reach)
+        squares = (size - 1) * (sds * _sd_ratios(size)) ** 2 + 2 * self.reach**2
+        squares += gain**2 * size * (1 - size / padded)
+        half = stdtrit(padded - 1, 0.975) * np.sqrt(squares * padded / (padded - 1)) / size
+        if goal == "equivalence":
+            return _chance_within((self.margin or 0) * padded / size - half, effect, error)
+        # The sign-flip test needs six values that differ, and is exact, so a little stricter.
+        flip = 1.96 * np.sqrt((sds**2 + gain**2) / size) + self.step / size
+        return float(ndtr((gain - np.maximum(half, flip)) / error).mean()) if size >= 6 else 0.0
+
+    @property
+    def largest_effect(self) -> float:
+        return self.reach or super().largest_effect
+
+    def with_passes(self, passes: int, pilot_passes: int, noise: float) -> Self:
+        design = super().with_passes(passes, pilot_passes, noise)
+        return replace(design, step=self.step * pilot_passes / passes)
+
+
+def _chance_within(room: Values, effect: float, error: Values) -> float:
+    """The chance that the estimate is within `room` of zero."""
+    room = np.maximum(0, room)
+    return float((ndtr((room - effect) / error) - ndtr((-room - effect) / error)).mean())
+
+
+def _sd_ratios(size: int) -> Values:
     """Equally likely ratios of a sample's standard deviation to the true one."""
-    return np.asarray(np.sqrt(chdtri(blocks - 1, _QUANTILES) / (blocks - 1)), dtype=float)
+    return np.asarray(np.sqrt(chdtri(size - 1, _QUANTILES) / (size - 1)), dtype=float)

@@ -19,6 +19,7 @@ from dcf.protocol.loader import LoadedProtocol
 from dcf.protocol.schema import Protocol
 from dcf.scorers import SCORERS, scorer_of
 from dcf.scorers.function import SCORER, check_function
+from dcf.tasks.items.analysis.kind import ItemAnalysis
 from dcf.tasks.items.checks import item_problems, item_templates, path_problems, variable_problems
 from dcf.tasks.items.item_set import check_templates, load_items, target_problems
 from dcf.tasks.items.settings import ItemMaterials, ItemSettings, ItemSetup, settings_of
@@ -26,7 +27,7 @@ from dcf.tasks.items.starter import task_lines
 from dcf.tasks.items.task import ItemTask
 
 
-class ItemKind(TaskKind):
+class ItemKind(ItemAnalysis, TaskKind):
     """Your own items, in place of the machine."""
 
     key = "task"

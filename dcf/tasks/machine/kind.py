@@ -16,6 +16,7 @@ from dcf.protocol.kinds import Materials, Resolved, TaskKind
 from dcf.protocol.loader import LoadedProtocol
 from dcf.protocol.schema import Protocol
 from dcf.tasks.machine.aids import AID_VARIABLES
+from dcf.tasks.machine.analysis.kind import MachineAnalysis
 from dcf.tasks.machine.checks import machine_problems, templates_used
 from dcf.tasks.machine.environment_file import load_environment
 from dcf.tasks.machine.settings import EnvironmentSource, MachineMaterials, MachineSetup, setup_of
@@ -25,7 +26,7 @@ from dcf.tasks.machine.task import MachineTask
 MAX_FRESH_BLOCKS = 1000
 
 
-class MachineKind(TaskKind):
+class MachineKind(MachineAnalysis, TaskKind):
     """A path, a bundled name, or `generate:` with the generator's settings."""
 
     key = "environment"

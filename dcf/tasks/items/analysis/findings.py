@@ -1,157 +1,142 @@
 """A run on items: its sample, and where the points went without a solver."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from dcf.analysis.call_notes import usage_of
-from dcf.analysis.contrasts import Rules
-from dcf.analysis.headroom import ItemRoom, Weights
-from dcf.analysis.item_sample import item_sample, score_interval, subgroup
-from dcf.analysis.results import ContrastResult, NoRoom, Rate, StageChain
-from dcf.analysis.spend import spend_metrics
-from dcf.analysis.stage_effects import stage_chains
-from dcf.episode.records import StageRun
+from dcf.analysis.repricing import Prices
+from dcf.analysis.results import (
+    ConditionResult,
+    ContrastResult,
+    NoRoom,
+    Rate,
+    StageChain,
+    Study,
+    Subgroup,
+)
+from dcf.analysis.run_findings import RunFindings
+from dcf.analysis.sample import Sample, Weights, item_sample, score_interval
+from dcf.analysis.spend import usage_of, weighted_metrics
+from dcf.analysis.stage_effects import stage_effects
 from dcf.protocol.schema import Contrast
 from dcf.scorers.base import Item
+from dcf.stats.intervals import Values
 from dcf.store.folder import Run
+from dcf.tasks.items.analysis.episodes import counted, item_episodes, items_of
 from dcf.tasks.items.analysis.readings import doubt_about_reading, readings_of, scoring_warnings
 from dcf.tasks.items.settings import settings_of
 from dcf.tasks.items.task import ItemTrajectory
-from dcf.tasks.machine.analysis.rates import rates_of, reply_observations
 
 MOST_GROUPS = 20
-_REPLY_RATES = ("invalid_replies", "repaired_replies", "unknown_endings")
+
+Marks = NDArray[np.bool_]
+"""For each item, whether it is in a group."""
 
 
-@dataclass(frozen=True)
-class ItemEpisode:
-    trajectory: ItemTrajectory
+class ItemFindings(RunFindings):
+    trajectories: Sequence[ItemTrajectory]
 
-    def gain(self, stage: StageRun) -> float:
-        index, scores = self.trajectory.stages.index(stage), self.trajectory.scores
-        return (*scores, self.trajectory.utility)[index + 1] - scores[index]
-
-    def outcome(self, stage: StageRun) -> str:
-        gain = self.gain(stage)
-        return "mended" if gain > 1e-9 else "spoiled" if gain < -1e-9 else "kept"
-
-
-def item_episodes(run: Run) -> list[ItemEpisode]:
-    """Every finished episode, in the order of the file and the protocol."""
-    items = {
-        item.id: number for number, item in enumerate(getattr(run.manifest.materials, "items", ()))
-    }
-    conditions = {name: number for number, name in enumerate(run.manifest.protocol.conditions)}
-    finished = (each for each in run.trajectories if isinstance(each, ItemTrajectory))
-    ordered = sorted(finished, key=lambda t: (t.block, items[t.item], conditions[t.condition]))
-    return list(map(ItemEpisode, ordered))
-
-
-def counted(episodes: Sequence[ItemEpisode], run: Run) -> list[ItemEpisode]:
-    """Whole passes. Before the first is whole, the items that every condition has played."""
-    width = len(run.manifest.protocol.conditions)
-    passes = Counter(each.trajectory.block for each in episodes)
-    units = Counter((each.trajectory.block, each.trajectory.item) for each in episodes)
-    whole = {block for block, size in passes.items() if size == width * run.manifest.units}
-    if whole:
-        return [each for each in episodes if each.trajectory.block in whole]
-    return [e for e in episodes if e.trajectory.block == 1 and units[1, e.trajectory.item] == width]
-
-
-class ItemFindings:
-    rare_loss = None
-
-    def __init__(self, run: Run) -> None:
-        protocol = run.manifest.protocol
-        self._run, self._task = run, settings_of(protocol)
-        self._episodes = counted(item_episodes(run), run)
+    def __init__(self, run: Run, prices: Prices) -> None:
+        self._task, self._episodes = (
+            settings_of(run.manifest.protocol),
+            counted(item_episodes(run), run),
+        )
         self.trajectories = [each.trajectory for each in self._episodes]
         played = {each.item for each in self.trajectories}
-        self._items = [
-            item for item in getattr(run.manifest.materials, "items", ()) if item.id in played
-        ]
+        self._items = [item for item in items_of(run).values() if item.id in played]
         passes = len({each.block for each in self.trajectories})
-        self.blocks = passes if len(played) == run.manifest.units else 0
-        self._by_condition: dict[str, list[ItemEpisode]] = defaultdict(list)
-        for episode in self._episodes:
-            self._by_condition[episode.trajectory.condition].append(episode)
-        shape = (passes, len(played), len(protocol.conditions))
-        share = np.full(shape, 1 / max(1, passes))
+        shape = (passes, len(played), len(run.manifest.protocol.conditions))
         self._scores = np.reshape([each.utility for each in self.trajectories], shape)
-        calls = [[run.journal.calls[place] for place in each.calls] for each in self.trajectories]
-        cells = {"score": self._scores * share}
-        cells |= spend_metrics(calls, share, cells["score"], protocol.points_per_usd)
-        clusters = [str(item.cluster) for item in self._items] if self._task.cluster else None
-        metrics = {name: values.sum(axis=0) for name, values in cells.items()}
-        self._pass_fail = self._task.range == (0, 1) and bool(np.isin(self._scores, (0, 1)).all())
-        self.sample = item_sample(
-            list(protocol.conditions), metrics, self._task.range, clusters, self._pass_fail
-        )
-        self._doubts: list[str] = []
         self._groups = dict(_groups(self._items, self._task.field_names))
+        super().__init__(run, prices)
+
+    def sampled(self) -> Sample:
+        task, scores = self._task, self._scores
+        weights = np.full(scores.shape, 1 / max(1, len(scores)))
+        cells = weighted_metrics(self.trajectories, weights, self.run)
+        return item_sample(
+            list(self.protocol.conditions),
+            {name: values.sum(axis=0) for name, values in cells.items()},
+            task.range,
+            [str(item.cluster) for item in self._items] if task.cluster else None,
+            pass_fail=task.range == (0, 1) and bool(np.isin(scores, (0, 1)).all()),
+        )
+
+    def scores_by_pass(self) -> dict[str, Values]:
+        return dict(zip(self.protocol.conditions, self._scores.T, strict=True))
+
+    def drawn(self) -> Sequence[Item]:
+        return list(items_of(self.run).values())
 
     def rates(self, condition: str | None = None) -> dict[str, Rate]:
-        own = self._by_condition[condition] if condition else self._episodes
-        trajectories = [each.trajectory for each in own]
-        replies = rates_of(reply_observations(trajectories, self._run))
-        missing = Counter(each.condition for each in trajectories if each.answer is None)
+        own = [each for each in self.trajectories if condition in (None, each.condition)]
+        missing = Counter(each.condition for each in own if each.answer is None)
         no_answer = Rate(count=missing.total(), of=len(own), reasons=dict(missing))
-        return {name: replies[name] for name in _REPLY_RATES} | {"no_answer": no_answer}
+        return super().rates(condition) | {"no_answer": no_answer}
 
-    def of_condition(self, name: str) -> dict[str, Any]:
-        own = self._by_condition[name]
-        return {
-            "score": float(np.mean([each.trajectory.utility for each in own])),
-            "interval": score_interval(self.sample, name),
-            "readings": readings_of([each.trajectory for each in own], self._run),
-            "stages": {key: _in_answers(c) for key, c in stage_chains(own, self._run).items()},
-        }
+    def stages(self, condition: str) -> dict[str, StageChain]:
+        own = (each for each in self._episodes if each.trajectory.condition == condition)
+        gains = (episode.gain(stage) for episode in own for stage in episode.trajectory.stages)
+        effects = stage_effects(self.under(condition), self.run, gains)
+        return {name: _in_answers(effect) for name, effect in effects.items()}
 
-    def of_study(self) -> dict[str, Any]:
-        judging = [call for call in self._run.journal.calls.values() if call.role == "scorer"]
-        return {
-            "items": len(self._items),
-            "clusters": len({item.cluster for item in self._items}) if self._task.cluster else None,
-            "pass_fail": self._pass_fail,
-            "judging": usage_of(judging) if self._task.scorer == "judge" else None,
-        }
+    def outline(self) -> Study:
+        calls = (call for call in self.run.journal.calls.values() if call.role == "scorer")
+        judging = usage_of(calls) if self._task.scorer == "judge" else None
+        return super().outline().model_copy(update={"judging": judging})
 
-    def explained(self, result: ContrastResult, contrast: Contrast, rules: Rules) -> ContrastResult:
-        if doubt := doubt_about_reading(result, self.trajectories, self._run):
-            self._doubts.append(doubt)
-            result = result.model_copy(update={"caveats": (*result.caveats, doubt)})
+    def condition(self, name: str) -> ConditionResult:
+        own = [each for each in self.trajectories if each.condition == name]
+        score, readings = float(np.mean([t.utility for t in own])), readings_of(own, self.run)
+        return super().condition(name).model_copy(update={"score": score, "readings": readings})
+
+    def explained(self, result: ContrastResult, contrast: Contrast) -> ContrastResult:
+        result = super().explained(result, contrast)
         # Within a group, a mixture's spend would no longer match.
         if contrast.metric != "score" or contrast.at_equal:
             return result
         by_field = {
-            name: {
-                value: subgroup(self.sample, contrast.weights, rows) for value, rows in of.items()
-            }
+            name: {value: self._subgroup(contrast.weights, rows) for value, rows in of.items()}
             for name, of in self._groups.items()
         }
         return result.model_copy(update={"by_field": by_field})
 
-    def no_room(self, weights: Weights) -> NoRoom | None:
-        return ItemRoom(self.sample.items).check(weights)
+    def caveats(self, result: ContrastResult) -> Iterator[str]:
+        yield from filter(None, [doubt_about_reading(result, self.trajectories, self.run)])
+        yield from super().caveats(result)
 
-    def warnings(self, at_ceiling: bool) -> Iterator[str]:
-        planned = self._run.manifest.units
+    def task_warnings(
+        self, contrasts: Sequence[ContrastResult], no_room: NoRoom | None
+    ) -> Iterator[str]:
+        planned = self.run.manifest.units
         if len(self._items) < planned:
             yield f"{len(self._items):,} of {planned:,} items have been played in every condition."
-        yield from dict.fromkeys(self._doubts)
-        yield from scoring_warnings(self.trajectories, self._run)
+        doubts = (doubt_about_reading(each, self.trajectories, self.run) for each in contrasts)
+        yield from dict.fromkeys(filter(None, doubts))
+        yield from scoring_warnings(self.trajectories, self.run)
+
+    def _subgroup(self, weights: Weights, rows: Marks) -> Subgroup:
+        items = self.sample.items
+        assert items
+        scores = {"score": items.each.metrics["score"][rows]}
+        clusters = None if items.clusters is None else items.clusters[rows].tolist()
+        part = item_sample(self.sample.conditions, scores, items.score_range, clusters)
+        return Subgroup(
+            estimate=float(items.each.differences("score", weights)[rows].mean()),
+            calibrated=score_interval(part, weights),
+            items=int(np.count_nonzero(rows)),
+        )
 
 
-def _in_answers(chain: StageChain) -> StageChain:
-    kept = chain.due - chain.better - chain.worse
-    return chain.model_copy(update={"kept": kept, "mended": chain.better, "spoiled": chain.worse})
+def _in_answers(effect: StageChain) -> StageChain:
+    mended, spoiled = effect.better or 0, effect.worse or 0
+    kept = effect.due - mended - spoiled
+    return effect.model_copy(update={"kept": kept, "mended": mended, "spoiled": spoiled})
 
 
-def _groups(items: Sequence[Item], names: Sequence[str]) -> Iterator[tuple[str, dict[str, Any]]]:
+def _groups(items: Sequence[Item], names: Sequence[str]) -> Iterator[tuple[str, dict[str, Marks]]]:
     """For each field with a few short values, the items that have each."""
     for name in names:
         values = [item.fields.get(name) for item in items]

@@ -9,27 +9,28 @@ from dcf.analysis.results import ContrastResult, Readings
 from dcf.episode.messages import READING_RULES
 from dcf.episode.records import Trajectory
 from dcf.episode.thinking import separate
+from dcf.protocol.deviations import SCORER_SOURCE
 from dcf.scorers import SCORERS, scorer_of
 from dcf.scorers.base import Item, Scorer
 from dcf.scorers.judge import JudgeScorer
 from dcf.store.folder import Run
+from dcf.tasks.items.analysis.episodes import items_of
+from dcf.tasks.items.settings import settings_of
 from dcf.tasks.items.task import ItemTrajectory
 
 
 def readings_of(trajectories: Sequence[ItemTrajectory], run: Run) -> Readings | None:
     """None under the older rules, which took the last answer whether it was stated or not."""
     counts = Counter(each.reading for each in trajectories)
-    readings = Readings(**{name: counts[name] for name in Readings.model_fields})
+    readings = Readings(
+        stated=counts["stated"], guessed=counts["guessed"], missing=counts["missing"]
+    )
     return readings if run.manifest.reading_rules > 2 else None
 
 
 def final_replies(run: Run, trajectories: Sequence[Trajectory]) -> Iterator[str]:
     """The last reply that gives each episode's answer."""
-    task, items = (
-        getattr(run.manifest.protocol.setup, "task", None),
-        {item.id: item for item in getattr(run.manifest.materials, "items", ())},
-    )
-    assert task
+    task, items = settings_of(run.manifest.protocol), items_of(run)
     scorer = scorer_of(task, run.manifest.reading_rules)
     for each in trajectories:
         assert isinstance(each, ItemTrajectory)
@@ -42,8 +43,8 @@ def doubt_about_reading(
     result: ContrastResult, trajectories: Sequence[ItemTrajectory], run: Run
 ) -> str | None:
     """A warning, if the conditions differ in unclear answers by enough to change the verdict."""
-    task, interval = getattr(run.manifest.protocol.setup, "task", None), result.intervals.calibrated
-    if not (task and interval and result.metric in ("score", "net_score")):
+    task, interval = settings_of(run.manifest.protocol), result.intervals.calibrated
+    if not (interval and result.metric in ("score", "net_score")):
         return None
     (low, high), episodes = task.range, len(trajectories) / len(run.manifest.protocol.conditions)
     unclear = [t for t in trajectories if t.condition in result.weights and _is_unclear(t)]
@@ -73,11 +74,10 @@ def doubt_about_reading(
 
 
 def scoring_warnings(trajectories: Sequence[ItemTrajectory], run: Run) -> Iterator[str]:
-    manifest, task = run.manifest, getattr(run.manifest.protocol.setup, "task", None)
-    assert task
+    manifest, task = run.manifest, settings_of(run.manifest.protocol)
     if manifest.reading_rules < READING_RULES and task.scorer in SCORERS:
         yield from _read_otherwise_today(trajectories, run)
-    rescored = [d for d in manifest.deviations if d.text.startswith("the source of scorer ")]
+    rescored = [d for d in manifest.deviations if d.setting == SCORER_SOURCE]
     if len(rescored) > manifest.scorer_revision == 0:
         yield "The scorer was changed during the run, and the scores mix its old and new versions."
     if task.scorer == "judge" and any(len({*t.scores, t.utility}) > 1 for t in trajectories):
@@ -105,11 +105,7 @@ def _replies(trajectory: ItemTrajectory, run: Run) -> dict[str, str]:
 
 
 def _read_otherwise_today(trajectories: Sequence[ItemTrajectory], run: Run) -> Iterator[str]:
-    task, items = (
-        getattr(run.manifest.protocol.setup, "task", None),
-        {item.id: item for item in getattr(run.manifest.materials, "items", ())},
-    )
-    assert task
+    task, items = settings_of(run.manifest.protocol), items_of(run)
     then, now = scorer_of(task, run.manifest.reading_rules), scorer_of(task)
     if isinstance(then, JudgeScorer) and isinstance(now, JudgeScorer):
         grades = [run.journal.calls[p].reply for p in {p for t in trajectories for p in t.scoring}]

@@ -1,4 +1,4 @@
-"""Each aid's chain: offered, delivered or invoked, decision changed, for better or worse."""
+"""What each aid and tool did: offered, delivered or invoked, and what came of the decision."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,7 +10,7 @@ from dcf.tasks.machine.grading import Episode, decision_value
 
 
 @dataclass(frozen=True)
-class Link:
+class Offer:
     """One offer of an aid, and how far it got."""
 
     aid: str
@@ -20,29 +20,29 @@ class Link:
     gain: float
 
 
-def chains_of(links: Iterable[Link]) -> dict[str, Chain]:
-    by_aid: dict[str, list[Link]] = defaultdict(list)
-    for link in links:
-        by_aid[link.aid].append(link)
+def aid_effects(offers: Iterable[Offer]) -> dict[str, Chain]:
+    by_aid: dict[str, list[Offer]] = defaultdict(list)
+    for offer in offers:
+        by_aid[offer.aid].append(offer)
     chains = {}
     for aid, offered in by_aid.items():
-        changed = [link for link in offered if link.reached and link.changed]
+        changed = [offer for offer in offered if offer.reached and offer.changed]
         chains[aid] = Chain(
             counted_in="episodes" if offered[0].is_tool else "reviews",
             offered=len(offered),
-            reached=sum(link.reached for link in offered),
+            reached=sum(offer.reached for offer in offered),
             changed=len(changed),
-            better=sum(link.gain > 1e-9 for link in changed),
-            worse=sum(link.gain < -1e-9 for link in changed),
+            better=sum(offer.gain > 1e-9 for offer in changed),
+            worse=sum(offer.gain < -1e-9 for offer in changed),
         )
     return chains
 
 
-def episode_links(
+def episode_offers(
     episode: Episode, condition: Condition, delivered: Sequence[set[str]]
-) -> Iterator[Link]:
+) -> Iterator[Offer]:
     for tool in condition.tools:
-        yield _tool_link(episode, tool)
+        yield _tool_offer(episode, tool)
     reviewed = [grade for grade in episode.grades if grade.provisional_value is not None]
     for grade, held in zip(reviewed, delivered, strict=True):
         assert grade.step and grade.step.review and grade.provisional_value is not None
@@ -52,10 +52,10 @@ def episode_links(
         gain = decision_value(episode.solver, grade.position, move) - grade.provisional_value
         # A review that shows nothing is the aid itself, and the baseline for those that do.
         for aid in review.shown or ["review"]:
-            yield Link(aid, False, aid in held or not review.shown, changed, gain)
+            yield Offer(aid, False, aid in held or not review.shown, changed, gain)
 
 
-def _tool_link(episode: Episode, tool: str) -> Link:
+def _tool_offer(episode: Episode, tool: str) -> Offer:
     """A use states a plan. The tool changed it if the next TEST or ACT states another."""
     grades = iter(episode.grades)
     used = changed = False
@@ -68,4 +68,4 @@ def _tool_link(episode: Episode, tool: str) -> Link:
             if plan and decision.action and decision.action != plan:
                 changed, gain = True, gain + values[decision.action] - values[plan]
             plan = None
-    return Link(tool, True, used, changed, gain)
+    return Offer(tool, True, used, changed, gain)

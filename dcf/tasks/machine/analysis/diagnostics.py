@@ -5,17 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from dcf.analysis.rates import Observation, rates_of, reply_observations
 from dcf.analysis.results import Diagnostics, Rate, Tests
 from dcf.store.folder import Run
-from dcf.tasks.machine.analysis.aid_effects import Link, chains_of, episode_links
-from dcf.tasks.machine.analysis.rates import (
-    Observation,
-    delivered_aids,
-    episode_observations,
-    rates_of,
-    reply_observations,
-)
-from dcf.tasks.machine.grading import REGRET_CLASSES, Episode, information_bits
+from dcf.tasks.machine.analysis.aid_effects import Offer, aid_effects, episode_offers
+from dcf.tasks.machine.analysis.rates import RATES, delivered_aids, episode_observations
+from dcf.tasks.machine.grading import REGRET_CLASSES, Episode, Grade, information_bits
 
 
 @dataclass(frozen=True)
@@ -24,33 +19,39 @@ class Examined:
 
     episode: Episode
     observations: tuple[Observation, ...]
-    links: tuple[Link, ...]
-    tests: tuple[tuple[float, float], ...]
-    """Each test's information gain, and its net value over acting at once."""
+    offers: tuple[Offer, ...]
+    tests: tuple["ExperimentValue", ...]
+
+
+@dataclass(frozen=True)
+class ExperimentValue:
+    information_bits: float
+    net_value: float
+    """Over acting at once."""
+
+
+def experiment_value(episode: Episode, grade: Grade) -> ExperimentValue | None:
+    """None unless the decision was a test."""
+    if not grade.step or grade.step.reading is None:
+        return None
+    bits = information_bits(episode.solver, grade.position, grade.step.decision.operations)
+    return ExperimentValue(bits, grade.value - grade.appraisal.best_action_value)
 
 
 def examine(episode: Episode, run: Run) -> Examined:
     condition = run.manifest.protocol.conditions[episode.trajectory.condition]
     delivered = delivered_aids(episode.trajectory, run)
-    tests = tuple(
-        (
-            information_bits(episode.solver, grade.position, grade.step.decision.operations),
-            grade.value - grade.appraisal.best_action_value,
-        )
-        for grade in episode.grades
-        if grade.step and grade.step.reading is not None
-    )
     return Examined(
         episode,
         tuple(episode_observations(episode, condition, delivered)),
-        tuple(episode_links(episode, condition, delivered)),
-        tests,
+        tuple(episode_offers(episode, condition, delivered)),
+        tuple(filter(None, (experiment_value(episode, grade) for grade in episode.grades))),
     )
 
 
 def all_rates(examined: Sequence[Examined], run: Run) -> dict[str, Rate]:
     replies = reply_observations((each.episode.trajectory for each in examined), run)
-    return rates_of([*replies, *(item for each in examined for item in each.observations)])
+    return rates_of([*replies, *(item for each in examined for item in each.observations)], RATES)
 
 
 def diagnose(examined: Sequence[Examined], run: Run, depth: int | None = None) -> Diagnostics:
@@ -72,10 +73,10 @@ def diagnose(examined: Sequence[Examined], run: Run, depth: int | None = None) -
         first_review_value=mean("first_review_value"),
         tests=Tests(
             count=len(tests),
-            information_bits=fmean(bits for bits, _ in tests) if tests else None,
-            net_value=fmean(value for _, value in tests) if tests else None,
+            information_bits=fmean(test.information_bits for test in tests) if tests else None,
+            net_value=fmean(test.net_value for test in tests) if tests else None,
         ),
         rates=all_rates(examined, run),
-        chains=chains_of(link for each in examined for link in each.links),
+        chains=aid_effects(offer for each in examined for offer in each.offers),
         depth=depth,
     )

@@ -1,11 +1,12 @@
 """A run on the machine, graded episode by episode."""
 
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 
+from dcf.analysis.episodes import complete_blocks, in_order
 from dcf.store.folder import Run
 from dcf.store.manifest import Manifest
 from dcf.tasks.machine.grading import Episode, grade_episode
+from dcf.tasks.machine.settings import setup_of
 from dcf.tasks.machine.solver import Solver, solve
 from dcf.tasks.machine.task import machine_of
 from dcf.tasks.machine.trajectory import MachineTrajectory
@@ -19,7 +20,7 @@ class Solutions:
         self._solved: dict[int, dict[str, Solver]] = {}
 
     def of_block(self, block: int) -> dict[str, Solver]:
-        key = block if getattr(self._manifest.materials, "environments", ()) else 1
+        key = block if setup_of(self._manifest.protocol).generator else 1
         if key not in self._solved:
             self._solved[key] = solve(machine_of(self._manifest).environment(key))
         return self._solved[key]
@@ -27,14 +28,9 @@ class Solutions:
 
 def graded(run: Run, solutions: Solutions | None = None) -> list[Episode]:
     """Every finished episode, in the order of the protocol and not of play."""
-    solutions = solutions or Solutions(run.manifest)
-    units = {unit: n for n, unit in enumerate(machine_of(run.manifest).environment(1).units())}
-    conditions = {name: n for n, name in enumerate(run.manifest.protocol.conditions)}
-    episodes = []
-    for trajectory in sorted(
-        (each for each in run.trajectories if isinstance(each, MachineTrajectory)),
-        key=lambda t: (t.block, units[t.configuration, t.world], conditions[t.condition]),
-    ):
+    solutions, episodes = solutions or Solutions(run.manifest), []
+    for trajectory in in_order(run):
+        assert isinstance(trajectory, MachineTrajectory)
         solvers = solutions.of_block(trajectory.block)
         solver = solvers[trajectory.configuration]
         episodes.append(
@@ -43,8 +39,6 @@ def graded(run: Run, solutions: Solutions | None = None) -> list[Episode]:
     return episodes
 
 
-def in_complete_blocks(episodes: Iterable[Episode], manifest: Manifest) -> list[Episode]:
-    episodes = list(episodes)
-    sizes = Counter(episode.trajectory.block for episode in episodes)
-    full = manifest.units * len(manifest.protocol.conditions)
-    return [episode for episode in episodes if sizes[episode.trajectory.block] == full]
+def in_complete_blocks(episodes: Sequence[Episode], manifest: Manifest) -> list[Episode]:
+    blocks = complete_blocks((episode.trajectory for episode in episodes), manifest)
+    return [episode for episode in episodes if episode.trajectory.block in blocks]

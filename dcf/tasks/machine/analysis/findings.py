@@ -3,82 +3,149 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
-from typing import Any
 
-from dcf.analysis.headroom import MachineRoom, Weights
-from dcf.analysis.results import FRESH_ENVIRONMENTS, NoRoom, Rate
-from dcf.analysis.stage_effects import stage_chains
-from dcf.stats.intervals import t_interval
+import numpy as np
+
+from dcf.analysis.contrasts import estimate_of, inference_of
+from dcf.analysis.repricing import Prices
+from dcf.analysis.results import (
+    FRESH_ENVIRONMENTS,
+    ConditionResult,
+    ContrastResult,
+    NoRoom,
+    Rate,
+    StageChain,
+    Study,
+)
+from dcf.analysis.run_findings import RunFindings
+from dcf.analysis.sample import Sample, Weights
+from dcf.analysis.spend import weighted_metrics
+from dcf.analysis.stage_effects import stage_effects
+from dcf.protocol.schema import Contrast, Protocol
 from dcf.store.folder import Run
 from dcf.tasks.machine.analysis.diagnostics import Examined, all_rates, diagnose, examine
 from dcf.tasks.machine.analysis.episodes import Solutions, graded, in_complete_blocks
-from dcf.tasks.machine.analysis.forfeits import Grid
+from dcf.tasks.machine.analysis.forfeits import without_forfeits
+from dcf.tasks.machine.analysis.headroom import MachineRoom
 from dcf.tasks.machine.baselines import baseline_scores, rare_loss
 from dcf.tasks.machine.depth import depth_of
+from dcf.tasks.machine.environment import Environment
+from dcf.tasks.machine.grading import REGRET_CLASSES
+from dcf.tasks.machine.settings import MachineMaterials, setup_of
 from dcf.tasks.machine.solver import Solver
 
+_OTHER_SCORE = {"score": "adjusted_score", "adjusted_score": "score"}
+_GRADED = ("adjusted_score", "first_review_value", *REGRET_CLASSES)
 
-class MachineFindings:
-    def __init__(self, run: Run) -> None:
-        manifest, solutions = run.manifest, Solutions(run.manifest)
-        episodes = in_complete_blocks(graded(run, solutions), manifest)
-        blocks = sorted({episode.trajectory.block for episode in episodes})
-        played = (blocks if getattr(manifest.materials, "environments", ()) else []) or [1]
-        by_block = [baseline_scores(solutions.of_block(block)) for block in played]
-        grid = Grid(episodes, run)
-        self._run = run
+
+class MachineFindings(RunFindings):
+    def __init__(self, run: Run, prices: Prices) -> None:
+        solutions, environment = (
+            Solutions(run.manifest),
+            setup_of(run.manifest.protocol).environment,
+        )
+        self._episodes = in_complete_blocks(graded(run, solutions), run.manifest)
+        self._examined = [examine(episode, run) for episode in self._episodes]
+        blocks = [] if environment else sorted({each.trajectory.block for each in self._episodes})
+        solved = [solutions.of_block(block) for block in blocks or [1]]
+        by_block = list(map(baseline_scores, solved))
         self._baselines = {name: fmean(scores[name] for scores in by_block) for name in by_block[0]}
-        self._depths = _depths([solutions.of_block(block) for block in played])
-        environment = getattr(manifest.protocol.setup, "environment", None)
+        self._depths = _depths(solved)
         self._environment = environment.name if environment else FRESH_ENVIRONMENTS
-        self._examined = [examine(episode, run) for episode in episodes]
-        self.trajectories = [episode.trajectory for episode in episodes]
-        self.blocks = len(blocks)
-        self.rare_loss = rare_loss(self._baselines, manifest.units)
-        self.sample = grid.sample
-        self.explained = grid.explained
+        super().__init__(run, prices)
+
+    def sampled(self) -> Sample:
+        shape = (-1, self.run.manifest.units, len(self.protocol.conditions))
+        weights = np.reshape([each.weight for each in self._episodes], shape)
+        cells = weighted_metrics(self.trajectories, weights, self.run)
+        cells |= {
+            m: np.reshape([e.contribution(m) for e in self._episodes], shape) for m in _GRADED
+        }
+        by_block = {metric: each.sum(axis=1) for metric, each in cells.items()}
+        return Sample(tuple(self.protocol.conditions), by_block)
+
+    def rare_loss(self) -> float:
+        return rare_loss(self._baselines, self.run.manifest.units)
+
+    def drawn(self) -> Sequence[Environment]:
+        materials = self.run.manifest.materials
+        assert isinstance(materials, MachineMaterials)
+        return materials.environments[: self.blocks]
 
     def rates(self, condition: str | None = None) -> dict[str, Rate]:
-        return all_rates(self._of(condition) if condition else self._examined, self._run)
+        return all_rates(self._of(condition), self.run)
 
-    def of_condition(self, name: str) -> dict[str, Any]:
-        own, by_configuration = self._of(name), defaultdict(list)
-        for each in own:
-            by_configuration[each.episode.trajectory.configuration].append(each)
-        diagnostics = diagnose(own, self._run)
-        return {
-            "score": diagnostics.score,
-            "interval": t_interval(self.sample.of("score", name)),
-            "adjusted_score": diagnostics.adjusted_score,
-            "diagnostics": diagnostics,
-            "configurations": {
-                k: diagnose(of, self._run, self._depths[k]) for k, of in by_configuration.items()
-            },
-            "stages": stage_chains((each.episode for each in own), self._run),
-        }
+    def stages(self, condition: str) -> dict[str, StageChain]:
+        own = (each.episode for each in self._of(condition))
+        gains = (episode.gain(stage) for episode in own for stage in episode.trajectory.stages)
+        return stage_effects(self.under(condition), self.run, gains)
 
-    def of_study(self) -> dict[str, Any]:
-        return {
+    def outline(self) -> Study:
+        solved = {
             "environment": self._environment,
             "baselines": self._baselines,
             "depths": self._depths,
         }
+        return super().outline().model_copy(update=solved)
+
+    def condition(self, name: str) -> ConditionResult:
+        own, by_configuration = self._of(name), defaultdict(list)
+        for each in own:
+            by_configuration[each.episode.trajectory.configuration].append(each)
+        diagnostics = diagnose(own, self.run)
+        solved = {
+            "score": diagnostics.score,
+            "adjusted_score": diagnostics.adjusted_score,
+            "diagnostics": diagnostics,
+            "configurations": {
+                k: diagnose(of, self.run, self._depths[k]) for k, of in by_configuration.items()
+            },
+        }
+        return super().condition(name).model_copy(update=solved)
+
+    def explained(self, result: ContrastResult, contrast: Contrast) -> ContrastResult:
+        """With the other score, the regrets, and the figure without forfeits."""
+        result = super().explained(result, contrast)
+        if result.estimate is None:
+            return result
+        metric, weights, mixture = result.metric, result.weights, result.mixture
+        if other := _OTHER_SCORE.get(metric):
+            second = inference_of(self.sample, other, weights, mixture, self.rules)
+            regrets = {n: estimate_of(self.sample, n, weights, mixture) for n in REGRET_CLASSES}
+            result = result.model_copy(update={"other_score": second, "regret_difference": regrets})
+        # Dropping units would undo the match in spend.
+        if metric in ("score", *_GRADED) and not mixture:
+            rest = without_forfeits(self._episodes, self.run.manifest, metric, weights)
+            result = result.model_copy(update={"without_forfeits": rest})
+        return result
+
+    def caveats(self, result: ContrastResult) -> Iterator[str]:
+        yield from super().caveats(result)
+        if _is_about_tools(self.protocol, result):
+            uses = [self.rates(name)["invocation"] for name in result.weights]
+            used, offered = sum(each.count for each in uses), sum(each.of for each in uses)
+            yield (
+                "This is the effect of offering the tool, not of using it. "
+                f"It was used in {used} of {offered} episodes that offered it."
+            )
 
     def no_room(self, weights: Weights) -> NoRoom | None:
         scores = {n: fmean(self.sample.of("adjusted_score", n)) for n in self.sample.conditions}
-        margin = self._run.manifest.protocol.margin
+        margin = self.protocol.margin
         room = MachineRoom(scores, self._baselines, margin, self._environment, self._depths)
         return room.check(weights)
 
-    def warnings(self, at_ceiling: bool) -> Iterator[str]:
+    def task_warnings(
+        self, contrasts: Sequence[ContrastResult], no_room: NoRoom | None
+    ) -> Iterator[str]:
         plays: dict[int, list[object]] = defaultdict(list)
-        for trajectory in self.trajectories:
+        for trajectory in (each.trajectory for each in self._episodes):
             plays[trajectory.block].append([step.decision for step in trajectory.steps])
         blocks = list(plays.values())
         if len(blocks) > 1 and all(block == blocks[0] for block in blocks):
             cause = (
                 "Play at the ceiling has little reason to vary."
-                if at_ceiling
+                if no_room and no_room.kind == "ceiling"
                 else "The model may be deterministic, or a cache may be answering for it."
             )
             yield (
@@ -86,8 +153,8 @@ class MachineFindings:
                 f"{cause}"
             )
 
-    def _of(self, condition: str) -> list[Examined]:
-        return [each for each in self._examined if each.episode.trajectory.condition == condition]
+    def _of(self, condition: str | None) -> list[Examined]:
+        return [e for e in self._examined if condition in (None, e.episode.trajectory.condition)]
 
 
 def _depths(blocks: Sequence[Mapping[str, Solver]]) -> dict[str, int | None]:
@@ -98,3 +165,13 @@ def _depths(blocks: Sequence[Mapping[str, Solver]]) -> dict[str, int | None]:
         name: depth if all(depth_of(block[name]) == depth for block in others) else None
         for name, depth in depths.items()
     }
+
+
+def _is_about_tools(protocol: Protocol, contrast: ContrastResult) -> bool:
+    """False where the contrast only averages over tools, giving each set the same weights."""
+    by_tools: dict[tuple[str, ...], dict[str, float]] = defaultdict(dict)
+    for name, weight in contrast.weights.items():
+        condition = protocol.conditions[name]
+        by_tools[condition.tools][condition.model_dump_json(exclude={"tools"})] = weight
+    first, *others = by_tools.values()
+    return any(weights != first for weights in others)

@@ -1,12 +1,10 @@
-"""Counts over named denominators."""
+"""What is counted in an episode on the machine: forfeits, deliveries, predictions and plans."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
-from dcf.analysis.results import Rate
-from dcf.episode.records import Trajectory
+from dcf.analysis.rates import REPLY_RATES, Observation
 from dcf.protocol.schema import Condition
 from dcf.store.folder import Run
 from dcf.tasks.machine.grading import Episode, Grade
@@ -15,9 +13,7 @@ from dcf.tasks.machine.trajectory import MachineTrajectory, Reviewed
 RATES = {
     "invocation": "episodes that used a tool, of those offered one",
     "delivery": "first reviews that held their aids, of episodes due them",
-    "invalid_replies": "invalid replies, of replies",
-    "repaired_replies": "replies read only after repair, of replies",
-    "unknown_endings": "replies with a finish reason that dcf does not know, of replies",
+    **REPLY_RATES,
     "forfeits": "forfeits, of episodes",
     "failed_reviews": "reviews with no valid answer, of reviews",
     "falsifications": "tests that falsified the hypothesis, of those stating one",
@@ -29,37 +25,6 @@ RATES = {
     "left_poor_plan": "plan left, when it was best neither before nor after",
 }
 
-Observation = tuple[str, bool, str | None]
-"""A rate's name, whether this case counts towards it, and any reason to tally."""
-
-
-def rates_of(observations: Iterable[Observation]) -> dict[str, Rate]:
-    cases: dict[str, list[Observation]] = defaultdict(list)
-    for observation in observations:
-        cases[observation[0]].append(observation)
-    return {
-        name: Rate(
-            count=sum(counts for _, counts, _ in cases[name]),
-            of=len(cases[name]),
-            reasons=dict(sorted(Counter(why for _, _, why in cases[name] if why).items())),
-        )
-        for name in RATES
-    }
-
-
-def reply_observations(trajectories: Iterable[Trajectory], run: Run) -> Iterator[Observation]:
-    """Each reply that was asked for a decision. One that a fork shares counts once."""
-    seen: set[str] = set()
-    for trajectory in trajectories:
-        invalid = {reply.call: reply.cause for reply in trajectory.invalid}
-        for number, place in enumerate(trajectory.calls, 1):
-            call = run.journal.calls[place]
-            if number not in trajectory.free_text and place not in seen:
-                seen.add(place)
-                yield "invalid_replies", number in invalid, invalid.get(number)
-                yield "repaired_replies", number in trajectory.repaired, None
-                yield "unknown_endings", bool(call.reply.unknown_ending), call.reply.unknown_ending
-
 
 def episode_observations(
     episode: Episode, condition: Condition, delivered: Sequence[set[str]]
@@ -67,9 +32,9 @@ def episode_observations(
     """`delivered` is what each of the episode's reviews really held."""
     steps = episode.trajectory.steps
     reviews = [step.review for step in steps if step.review]
-    yield "forfeits", episode.trajectory.forfeit, None
+    yield Observation("forfeits", episode.trajectory.forfeit)
     if condition.tools:
-        yield "invocation", any(not step.decision.is_move for step in steps), None
+        yield Observation("invocation", any(not step.decision.is_move for step in steps))
     first = next(iter(condition.reviews), None)
     # A review that `when` passed over was not due.
     if (
@@ -78,9 +43,9 @@ def episode_observations(
         and (reviews or not any(s.decision.is_move for s in steps))
     ):
         miss = _miss(reviews[0], delivered[0]) if reviews else "first decision forfeit"
-        yield "delivery", miss is None, miss
+        yield Observation("delivery", miss is None, miss)
     for review in reviews:
-        yield "failed_reviews", review.failed, None
+        yield Observation("failed_reviews", review.failed)
     yield from _predictions(episode)
     for grade in episode.grades:
         yield from _hypotheses(episode, grade)
@@ -125,19 +90,21 @@ def _predictions(episode: Episode) -> Iterator[Observation]:
     for decision in (step.decision for step in episode.trajectory.steps):
         if decision.operations and decision.expected_reading is not None:
             readings = {name: machine.run(name, decision.operations) for name in machine.mechanisms}
-            yield "impossible_predictions", decision.expected_reading not in readings.values(), None
+            yield Observation(
+                "impossible_predictions", decision.expected_reading not in readings.values()
+            )
             if decision.hypothesis:
                 against = decision.expected_reading != readings[decision.hypothesis]
-                yield "contradictory_predictions", against, None
+                yield Observation("contradictory_predictions", against)
 
 
 def _hypotheses(episode: Episode, grade: Grade) -> Iterator[Observation]:
     if grade.step and (hypothesis := grade.step.decision.hypothesis):
         standing = hypothesis in grade.position.possible
-        yield "refuted_hypotheses", not standing, None
+        yield Observation("refuted_hypotheses", not standing)
         if grade.step.reading is not None:
             predicted = episode.solver.machine.run(hypothesis, grade.step.decision.operations)
-            yield "falsifications", standing and predicted != grade.step.reading, None
+            yield Observation("falsifications", standing and predicted != grade.step.reading)
 
 
 def _plans(episode: Episode, test: Grade, following: Grade) -> Iterator[Observation]:
@@ -150,4 +117,4 @@ def _plans(episode: Episode, test: Grade, following: Grade) -> Iterator[Observat
             for grade in (test, following)
         )
         case = "upheld" if best_after else "overturned" if best_before else "poor"
-        yield f"left_{case}_plan", next_plan != plan, None
+        yield Observation(f"left_{case}_plan", next_plan != plan)

@@ -1,0 +1,54 @@
+"""Counts over named denominators."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from dcf.analysis.results import Rate
+from dcf.episode.records import Trajectory
+from dcf.store.folder import Run
+
+REPLY_RATES = {
+    "invalid_replies": "invalid replies, of replies",
+    "repaired_replies": "replies read only after repair, of replies",
+    "unknown_endings": "replies with a finish reason that dcf does not know, of replies",
+}
+
+
+class Observation(NamedTuple):
+    rate: str
+    counts: bool
+    """Whether this case is in the numerator too."""
+    reason: str | None = None
+
+
+def rates_of(observations: Iterable[Observation], names: Iterable[str]) -> dict[str, Rate]:
+    cases: dict[str, list[Observation]] = defaultdict(list)
+    for observation in observations:
+        cases[observation.rate].append(observation)
+    return {
+        name: Rate(
+            count=sum(case.counts for case in cases[name]),
+            of=len(cases[name]),
+            reasons=dict(sorted(Counter(c.reason for c in cases[name] if c.reason).items())),
+        )
+        for name in names
+    }
+
+
+def reply_rates(trajectories: Iterable[Trajectory], run: Run) -> dict[str, Rate]:
+    return rates_of(reply_observations(trajectories, run), REPLY_RATES)
+
+
+def reply_observations(trajectories: Iterable[Trajectory], run: Run) -> Iterator[Observation]:
+    """Each reply that was asked for a decision. One that a fork shares counts once."""
+    seen: set[str] = set()
+    for trajectory in trajectories:
+        invalid = {reply.call: reply.cause for reply in trajectory.invalid}
+        for number, place in enumerate(trajectory.calls, 1):
+            if number not in trajectory.free_text and place not in seen:
+                seen.add(place)
+                ending = run.journal.calls[place].reply.unknown_ending
+                yield Observation("invalid_replies", number in invalid, invalid.get(number))
+                yield Observation("repaired_replies", number in trajectory.repaired)
+                yield Observation("unknown_endings", bool(ending), ending)

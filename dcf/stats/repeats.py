@@ -1,0 +1,76 @@
+"""Variance between repeats of a whole experiment, such as runs under several seeds."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+
+from dcf.stats.intervals import Values
+
+_SHARED_LUCK = 2
+"""Runs are paired by label if that divides the squared half-width by this. A rule that took the
+narrower interval every time would give too many false verdicts."""
+
+
+@dataclass(frozen=True)
+class RunScores:
+    """One condition's runs."""
+
+    labels: tuple[str, ...]
+    residuals: Values
+    """Item × run: each score less its item's mean, and 0 where there is none."""
+
+
+@dataclass(frozen=True)
+class RunSpread:
+    """How much a contrast's estimate varies, going by its whole runs."""
+
+    runs: int
+    variance: float
+    """With the runs as replicates."""
+    noise: float
+    """The part of that which the items' own noise explains. Their interval has it already."""
+    freedom: int
+
+    def half_width(self, alpha: float = 0.05) -> float:
+        """With the runs as replicates."""
+        return float(-stdtrit(self.freedom, alpha / 2) * np.sqrt(self.variance))
+
+    def excess(self, alpha: float = 0.05) -> float:
+        """What the runs add to an interval over items, in quadrature."""
+        explained = ndtri(alpha / 2) ** 2 * self.noise
+        return float(np.sqrt(max(0, self.half_width(alpha) ** 2 - explained)))
+
+    def p_value(self, values: Values) -> float:
+        """The error rate at which the widened Student's interval just reaches zero."""
+        # Imported here, so that a run does not wait for it.
+        from scipy.optimize import brentq
+
+        def reach(alpha: float) -> float:
+            half = stdtrit(len(values) - 1, alpha / 2) * values.std(ddof=1) / np.sqrt(len(values))
+            return float(np.hypot(half, self.excess(alpha)) - abs(values.mean()))
+
+        least, most = 1e-12, 1 - 1e-9
+        return least if reach(least) <= 0 else 1 if reach(most) >= 0 else brentq(reach, least, most)
+
+
+def run_spread(runs: Mapping[str, RunScores], weights: Mapping[str, float]) -> RunSpread | None:
+    """None unless one of the weighted conditions has several runs."""
+    tables = [weight * runs[name].residuals for name, weight in weights.items() if name in runs]
+    if not tables:
+        return None
+    apart = _spread(tables)
+    if len(tables) < len(weights) or len({runs[name].labels for name in weights}) > 1:
+        return apart
+    paired = _spread([np.sum(tables, axis=0)])
+    return paired if _SHARED_LUCK * paired.half_width() ** 2 < apart.half_width() ** 2 else apart
+
+
+def _spread(tables: list[Values]) -> RunSpread:
+    counts = [table.shape[1] for table in tables]
+    variance = noise = 0.0
+    for table, count in zip(tables, counts, strict=True):
+        variance += table.mean(axis=0).var(ddof=1) / count
+        noise += table.var(axis=0, ddof=1).sum() / (count - 1) / table.size
+    return RunSpread(min(counts), variance, noise, sum(counts) - len(counts))
