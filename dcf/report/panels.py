@@ -1,9 +1,9 @@
 """All that a report says of a run because of its kind of task."""
 
-from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import ClassVar
 
+from dcf.analysis.episodes import in_order, of_complete_blocks
 from dcf.analysis.results import Study
 from dcf.episode.records import StageRun, Trajectory
 from dcf.episode.task import Length
@@ -64,15 +64,7 @@ class Panels:
 
     def episodes(self, run: Run, only_counted: bool = False) -> list[EpisodeView]:
         """The finished episodes, or those that the analysis counts, unit by unit."""
-        cases = {case: number for number, case in enumerate(run.manifest.task().cases)}
-        conditions = list(run.manifest.protocol.conditions)
-        sizes = Counter(each.block for each in run.trajectories)
-        full = len(cases) * len(conditions)
-        chosen = [
-            each for each in run.trajectories if sizes[each.block] == full or not only_counted
-        ]
-        chosen.sort(key=lambda t: (t.block, cases[t.case], conditions.index(t.condition)))
-        return list(map(_plain_view, chosen))
+        return list(map(_plain_view, of_complete_blocks(run) if only_counted else in_order(run)))
 
     def tags(self, protocol: Protocol) -> list[str]:
         """All that an episode can have."""

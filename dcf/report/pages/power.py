@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 
-from dcf.analysis.power_plan import Need, PowerPlan, Reach
+from dcf.analysis.power_plan import MOST_ITEMS, Need, PowerPlan, Reach
 from dcf.analysis.spend import SPENDS, amount
 from dcf.protocol.schema import MAX_BLOCKS
 from dcf.report.page_parts import Line, Page, Table
 from dcf.report.pages.cautions import SIMULATED
 from dcf.report.wording import counted, dollars, points, whole, words
-from dcf.stats.item_power import MOST_ITEMS
 
 
 def power_page(plan: PowerPlan) -> Page:

@@ -21,6 +21,7 @@ from dcf.protocol.schema import Protocol
 from dcf.report.kind import ReportedKind
 from dcf.scorers import SCORERS, scorer_of
 from dcf.scorers.function import SCORER, check_function
+from dcf.tasks.items.analysis.kind import ItemAnalysis
 from dcf.tasks.items.checks import item_problems, item_templates, path_problems, variable_problems
 from dcf.tasks.items.item_set import check_templates, load_items, target_problems
 from dcf.tasks.items.settings import ItemMaterials, ItemSettings, ItemSetup, settings_of
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
     from dcf.report.panels import Panels
 
 
-class ItemKind(TaskKind, ReportedKind):
+class ItemKind(ItemAnalysis, ReportedKind, TaskKind):
     """Your own items, in place of the machine."""
 
     key = "task"

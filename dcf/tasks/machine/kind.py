@@ -17,6 +17,7 @@ from dcf.protocol.loader import LoadedProtocol
 from dcf.protocol.schema import Protocol
 from dcf.report.kind import ReportedKind
 from dcf.tasks.machine.aids import AID_VARIABLES
+from dcf.tasks.machine.analysis.kind import MachineAnalysis
 from dcf.tasks.machine.checks import machine_problems, templates_used
 from dcf.tasks.machine.environment import Environment
 from dcf.tasks.machine.environment_file import is_environment, load_environment
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
 MAX_FRESH_BLOCKS = 1000
 
 
-class MachineKind(TaskKind, ReportedKind):
+class MachineKind(MachineAnalysis, ReportedKind, TaskKind):
     """A path, a bundled name, or `generate:` with the generator's settings."""
 
     key = "environment"

@@ -7,7 +7,7 @@ from dcf.files.numbers import plain_number
 from dcf.report.episode_view import EpisodeView, StepView, idle
 from dcf.report.page_parts import Line, Table
 from dcf.store.folder import Run
-from dcf.tasks.items.analysis.findings import ItemEpisode
+from dcf.tasks.items.analysis.episodes import ItemEpisode
 from dcf.tasks.items.analysis.readings import final_replies
 from dcf.tasks.items.report.tables import outcome_tag
 

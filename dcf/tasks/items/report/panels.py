@@ -6,14 +6,13 @@ from typing import ClassVar
 from dcf.analysis.results import Readings, Study
 from dcf.errors import InputError
 from dcf.protocol.schema import Protocol
+from dcf.report import wording
 from dcf.report.episode_view import EpisodeView, EpisodeWords, stage_names
 from dcf.report.page_parts import Page, Table
 from dcf.report.panels import Panels
-from dcf.report.wording import counted, fraction
 from dcf.store.folder import Run
 from dcf.store.manifest import Manifest
-from dcf.tasks.items.analysis import findings as item_study
-from dcf.tasks.items.analysis.findings import item_episodes
+from dcf.tasks.items.analysis.episodes import counted, item_episodes
 from dcf.tasks.items.report.episodes import item_view, readings_table
 from dcf.tasks.items.report.tables import OUTCOMES, item_tables, outcome_tag
 from dcf.tasks.items.settings import settings_of
@@ -28,7 +27,7 @@ class ItemPanels(Panels):
     episode_words: ClassVar = EpisodeWords(forfeit_filter="No answer")
 
     def planned_size(self, manifest: Manifest) -> str:
-        return f"{manifest.units:,} items × {counted(manifest.protocol.blocks, 'pass')}"
+        return f"{manifest.units:,} items × {wording.counted(manifest.protocol.blocks, 'pass')}"
 
     def design_sentences(self, study: Study, manifest: Manifest) -> Iterator[str]:
         protocol, task = manifest.protocol, settings_of(manifest.protocol)
@@ -47,7 +46,7 @@ class ItemPanels(Panels):
             judge = manifest.model if task.judge in (None, "self") else task.judge
             yield f"The judge was {judge}. It saw no condition, and its spend is counted in none."
         if missing := study.rates.get("no_answer"):
-            count = fraction(missing)
+            count = wording.fraction(missing)
             yield f"Episodes with no answer ({count}) got the lowest score, and were kept."
 
     def tables(self, study: Study, details: bool = False) -> Page:
@@ -56,7 +55,7 @@ class ItemPanels(Panels):
     def episodes(self, run: Run, only_counted: bool = False) -> list[EpisodeView]:
         answered = item_episodes(run)
         targets = {item.id: item.target for item in items_of(run.manifest).items}
-        chosen = item_study.counted(answered, run) if only_counted else answered
+        chosen = counted(answered, run) if only_counted else answered
         return [item_view(each, targets[each.trajectory.item]) for each in chosen]
 
     def tags(self, protocol: Protocol) -> list[str]:
