@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from dcf.agents.wire import APIS
-from dcf.analysis.receipts import usage_of
 from dcf.analysis.results import Rate, Traffic
+from dcf.analysis.spend import usage_of
 from dcf.episode.calls import AGENT
 from dcf.episode.messages import AgentReport, Json, message_text
 from dcf.episode.records import Trajectory

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from dcf.episode.messages import READING_RULES, Json
 from dcf.episode.task import Task
@@ -17,8 +17,10 @@ from dcf.protocol.file import ProtocolFile
 from dcf.protocol.kinds import Materials, Resolved, TaskKind
 from dcf.protocol.loader import LoadedProtocol
 from dcf.protocol.schema import Protocol
+from dcf.report.kind import ReportedKind
 from dcf.scorers import SCORERS, scorer_of
 from dcf.scorers.function import SCORER, check_function
+from dcf.tasks.items.analysis.kind import ItemAnalysis
 from dcf.tasks.items.checks import (
     command_problems,
     item_problems,
@@ -38,8 +40,11 @@ from dcf.tasks.items.sites import with_sites
 from dcf.tasks.items.starter import items_starter, workspace_starter
 from dcf.tasks.items.task import ItemTask
 
+if TYPE_CHECKING:
+    from dcf.report.panels import Panels
 
-class ItemKind(TaskKind):
+
+class ItemKind(ItemAnalysis, ReportedKind, TaskKind):
     """Your own items, in place of the machine."""
 
     key = "task"
@@ -124,6 +129,11 @@ class ItemKind(TaskKind):
 
     def task(self, protocol: Protocol, materials: ItemMaterials, reading_rules: int) -> Task:
         return ItemTask(protocol, materials.items, reading_rules)
+
+    def panels(self) -> "Panels":
+        from dcf.tasks.items.report.panels import ItemPanels
+
+        return ItemPanels()
 
 
 ITEMS = ItemKind()

@@ -1,1 +1,0 @@
-"""Paired results from elsewhere: CSV, JSON Lines and Inspect AI logs."""

@@ -1,0 +1,1 @@
+"""Paired results from elsewhere: CSV, JSON, Inspect AI, lm-evaluation-harness and dcf's exports."""

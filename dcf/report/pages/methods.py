@@ -1,0 +1,170 @@
+"""A methods paragraph, written from what the run stored."""
+
+import json
+from collections.abc import Iterator, Sequence
+
+from dcf.analysis.results import ContrastResult, Study
+from dcf.analysis.spend import SPENDS
+from dcf.analysis.units import units_of
+from dcf.episode.sampling import Sampling
+from dcf.protocol.schema import Protocol
+from dcf.report.pages.contrasts import net_score_sentence
+from dcf.report.pages.study_labels import sample_size
+from dcf.report.panels import panels_of
+from dcf.report.wording import words
+from dcf.store.manifest import Manifest
+from dcf.version import __version__
+
+
+def methods_paragraph(study: Study, manifest: Manifest | None) -> str:
+    """`manifest` is None for results from a file."""
+    sentences = list(_run_sentences(study, manifest) if manifest else _file_sentences(study))
+    if study.contrasts:
+        sentences += _contrast_sentences(study)
+        sentences += _test_sentences(study, is_padded=bool(manifest or study.score_range))
+    sentences += _spend_sentences(study)
+    if study.deviations:
+        sentences.append(f"Deviations from the protocol: {'. '.join(study.deviations)}.")
+    return " ".join([*sentences, *study.warnings])
+
+
+def _file_sentences(study: Study) -> Iterator[str]:
+    yield (
+        f"We analysed the paired results in {study.source} with dcf {__version__}: "
+        f"{sample_size(study)}, under {', '.join(study.conditions)}."
+    )
+    if study.simulated:
+        yield "The results are simulated."
+    if study.reducer:
+        yield f"Each item's epochs were reduced to one score by the log's reducer, {study.reducer}."
+    if study.lower_is_better:
+        yield "A lower score is better."
+
+
+def _run_sentences(study: Study, manifest: Manifest) -> Iterator[str]:
+    protocol, first = manifest.protocol, manifest.sittings[0]
+    is_served = study.served_models and not study.simulated
+    served = f" (served as {', '.join(study.served_models)})" if is_served else ""
+    yield (
+        f"We ran the protocol {study.protocol}, version {study.version} (hash "
+        f"{manifest.protocol_hash[:12]}, seed {protocol.seed}), with dcf {first.versions['dcf']} "
+        f"on {', '.join(manifest.routes)}{served}, starting on {first.started[:10]}."
+    )
+    if study.simulated:
+        yield "The results are simulated: they come from a scripted agent."
+    yield from panels_of(manifest).design_sentences(study, manifest)
+    yield from _sampling_sentences(protocol)
+    for group in protocol.fork_groups():
+        yield f"The conditions {' and '.join(group)} shared each first decision."
+    yield f"Provider faults ({study.faults}) were retried and not scored."
+
+
+def _sampling_sentences(protocol: Protocol) -> Iterator[str]:
+    groups: dict[str, list[str]] = {}
+    for name, condition in protocol.conditions.items():
+        settings = "chosen by the agent" if condition.agent else _settings(condition.sampling)
+        groups.setdefault(settings, []).append(name)
+        for review in condition.reviews:
+            if review.reviewer:
+                whose = f"{name}'s reviewer ({review.reviewer})"
+                groups.setdefault(_settings(review.reviewer_sampling), []).append(whose)
+    for settings, names in groups.items():
+        under = f" for {', '.join(names)}" * (len(groups) > 1)
+        yield f"The sampling settings{under} were {settings}."
+
+
+def _settings(sampling: Sampling) -> str:
+    given = sampling.model_dump(exclude_none=True)
+    parts = [f"{name} {json.dumps(value)}" for name, value in given.items()]
+    return ", ".join(parts) + ", and the provider's own temperature" * ("temperature" not in given)
+
+
+def _contrast_sentences(study: Study) -> Iterator[str]:
+    for status in ("primary", "secondary", "exploratory"):
+        if family := [c for c in study.contrasts if c.status == status]:
+            role = status if status == "exploratory" else f"prespecified {status}"
+            listed = "; ".join(f"{c.name}, on the {words(c.metric)}" for c in family)
+            yield f"The {role} {'contrasts were' if family[1:] else 'contrast was'} {listed}."
+            if family[1:]:
+                yield "Their p-values got Holm's adjustment, and their intervals none."
+
+
+def _test_sentences(study: Study, is_padded: bool) -> Iterator[str]:
+    scored = [c for c in study.contrasts if c.metric not in SPENDS]
+    if study.items is not None:
+        yield from ["Repeats were averaged within an item."] * (not study.reducer)
+        yield "The estimate is the mean over items."
+    if scored:
+        is_of_blocks = study.items is None
+        yield from (
+            _over_blocks(study, scored) if is_of_blocks else _over_items(study, scored, is_padded)
+        )
+    if any(contrast.runs for contrast in scored):
+        yield "Intervals and p-values in score also allowed for the variance between whole runs."
+
+
+def _over_blocks(study: Study, contrasts: Sequence[ContrastResult]) -> Iterator[str]:
+    yield "Verdicts rest on a 95% Student's t interval over the paired block differences."
+    yield from _by_test(
+        contrasts,
+        ["the jackknife's t test" if c.at_equal else "the sign-flip test" for c in contrasts],
+        "The p-value is two-sided, by",
+    )
+    if study.margin and study.rare_loss:
+        yield (
+            f"Equivalence within ±{study.margin:g} points needed two one-sided tests at 5%, and "
+            "a 99% interval widened for one unseen forfeit to lie within that margin."
+        )
+    elif study.margin:
+        yield f"Equivalence within ±{study.margin:g} needed two one-sided tests at 5%."
+
+
+def _over_items(
+    study: Study, contrasts: Sequence[ContrastResult], is_padded: bool
+) -> Iterator[str]:
+    unit = "cluster" if study.clusters else "item"
+    values = "a jackknife over clusters" if study.clusters else "the items' paired differences"
+    padding = f", with two imagined {unit}s added, one won and one lost by the score's whole range"
+    yield f"Verdicts rest on a 95% Student's t interval from {values}{padding * is_padded}."
+    is_one_pass = study.pass_fail and study.blocks <= 1 and not study.clusters
+    tests = [
+        "McNemar's exact test"
+        if is_one_pass and c.metric == "score" and len(c.weights) == 2 and not c.at_equal
+        else f"the sign-flip test over {unit}s"
+        for c in contrasts
+    ]
+    yield from _by_test(contrasts, tests, "Better and worse also needed p < 0.05, two-sided, by")
+    if study.margin:
+        yield f"Equivalence needed the interval within {units_of(study).margin(study.margin)}."
+
+
+def _by_test(contrasts: Sequence[ContrastResult], tests: list[str], opening: str) -> Iterator[str]:
+    for test in dict.fromkeys(tests):
+        names = [c.name for c, own in zip(contrasts, tests, strict=True) if own == test]
+        which = f" for {'; '.join(names)}" * (len(names) < len(contrasts))
+        yield f"{opening} {test}{which}."
+
+
+def _spend_sentences(study: Study) -> Iterator[str]:
+    metrics = {contrast.metric for contrast in study.contrasts}
+    is_matched = any(contrast.at_equal for contrast in study.contrasts)
+    if is_matched or metrics & {*SPENDS, "net_score"}:
+        yield (
+            "An episode's spend is that of all its answered calls, shared ones included, averaged "
+            "with the score's weights."
+        )
+    if metrics & {*SPENDS}:
+        agrees = "had to agree, and " * (study.items is not None)
+        yield (
+            "Contrasts in spend had a plain 95% Student's t interval and no margin. The sign-flip "
+            f"test {agrees}judged alone where the difference never varied."
+        )
+    if "net_score" in metrics:
+        yield net_score_sentence(study)
+    if is_matched:
+        yield (
+            "At equal spend, the rival was the best-scoring of the controls that spent no more and "
+            "of the mixtures of two that spent as much. The interval was a jackknife. A gain had "
+            "to hold against every such rival, and a loss had Bonferroni's adjustment for the "
+            "rivals that could have been the best."
+        )

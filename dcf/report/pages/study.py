@@ -1,0 +1,133 @@
+"""A study's results as a page."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from dcf.analysis.results import Study
+from dcf.analysis.units import units_of
+from dcf.report.page_parts import Line, Page, Table
+from dcf.report.pages.activity import traffic_table
+from dcf.report.pages.cautions import cautions, simulated_lines
+from dcf.report.pages.contrasts import contrast_tables, verdict_cell
+from dcf.report.pages.spend import spend_table
+from dcf.report.pages.study_labels import model_label, sample_size
+from dcf.report.panels import Panels
+from dcf.report.wording import (
+    bill,
+    counted,
+    figures_of,
+    level_span,
+    points,
+    tokens,
+    whole,
+)
+
+
+def studies_page(studies: Sequence[Study], panels: Sequence[Panels], details: bool = False) -> Page:
+    page = [
+        part for each in zip(studies, panels, strict=True) for part in _study_page(*each, details)
+    ]
+    return [*page, _overview(studies)] if len(studies) > 1 else page
+
+
+def _study_page(study: Study, panels: Panels, details: bool) -> Page:
+    page: Page = list(_heading(study))
+    if study.conditions:
+        page += [*score_table(study), *contrast_tables(study, panels), *traffic_table(study)]
+        page += panels.tables(study, details)
+    page += [Line("The run", "heading")] if study.spent else []
+    page += footing(study)
+    return [labelled(part, study) if isinstance(part, Table) else part for part in page]
+
+
+def labelled(table: Table, study: Study) -> Table:
+    """A table may be copied out on its own, so each says if it is simulated."""
+    return replace(table, title=f"{table.title} (simulated)") if study.simulated else table
+
+
+def _heading(study: Study) -> Iterator[Line]:
+    name = f"{study.protocol} v{study.version} on {study.model}" if study.protocol else study.source
+    yield Line(name, "title")
+    yield from simulated_lines(study.simulated)
+    if study.question:
+        yield Line(study.question)
+    if study.protocol_hash:
+        size = f"{sample_size(study)}, {study.trajectories} trajectories"
+        yield Line(f"{size}, protocol hash {study.protocol_hash[:12]}", "note")
+    else:
+        yield Line(f"{sample_size(study)}, {study.trajectories} rows", "note")
+    yield from cautions(study)
+
+
+def score_table(study: Study) -> Page:
+    units = units_of(study)
+    is_adjusted = any(c.adjusted_score is not None for c in study.conditions.values())
+    has_intervals = study.items is not None or bool(study.protocol and not is_adjusted)
+    header = ["condition", "score", *["calibrated 95%"] * has_intervals]
+    header += ["adjusted"] * is_adjusted + ["calls", "tokens", "cost"] * bool(study.protocol)
+    rows = []
+    for name, condition in study.conditions.items():
+        label = name if condition.model == study.model else f"{name}\n({condition.model})"
+        rows.append([label, units.level(condition.score)])
+        if has_intervals:
+            rows[-1].append(level_span(condition.interval, units) if condition.interval else "none")
+        if is_adjusted:
+            rows[-1].append(points(condition.adjusted_score))
+        if usage := condition.usage:
+            rows[-1] += [whole(usage.calls), tokens(usage)]
+            rows[-1].append(bill(usage) + "*" * bool(condition.own_code))
+    page: Page = [Table("Scores", header, rows)]
+    if study.baselines:
+        baselines = ", ".join(f"{name} {points(score)}" for name, score in study.baselines.items())
+        page.append(Line(f"Baselines: {baselines}.", "note"))
+    page += spend_table(study)
+    if judging := study.judging:
+        spent = f"{counted(judging.calls, 'call')}, {tokens(judging)} tokens"
+        page.append(Line(f"The judge, in no condition's spend: {spent}, cost {bill(judging)}."))
+    if any(condition.own_code for condition in study.conditions.values()):
+        text = "* A user's code ran here. Model calls that it made outside dcf are not counted."
+        page.append(Line(text, "warning"))
+    if study.reducer:
+        text = f"An item's epochs are reduced by {study.reducer}. Its spend is that of one epoch."
+        page.append(Line(text, "note"))
+    if study.repriced:
+        page.append(Line("Costs are repriced from the stored tokens.", "note"))
+    return page
+
+
+def footing(study: Study) -> Iterator[Line]:
+    if study.spent:
+        served = f" Served: {', '.join(study.served_models)}." if study.served_models else ""
+        yield Line(
+            f"{study.source}: {whole(study.spent.calls)} calls, cost {bill(study.spent)}, "
+            f"{study.faults} provider faults (never scored).{served}"
+        )
+    if any(contrast.reported for contrast in study.contrasts):
+        yield Line(
+            "Reported figures are the original work's, from another model and environment: "
+            "signs and rates compare, sizes do not.",
+            "note",
+        )
+    yield from (Line(note, "note") for note in study.notes)
+
+
+def _overview(studies: Sequence[Study]) -> Table:
+    rows = []
+    for study in studies:
+        name = "\n".join(filter(None, [study.protocol or study.source, model_label(study)]))
+        figures = ["n/a"] * 3
+        if study.contrasts:
+            first = study.contrasts[0]
+            flags: list[str] = [first.status] if first.status == "exploratory" else []
+            flags += ["with cautions"] if study.deviations or study.warnings else []
+            flags += ["at equal spend"] if first.mixture else []
+            name += f"\n{first.name}"
+            figures = [
+                *figures_of(first, units_of(study)),
+                "\n".join([verdict_cell(first), *flags]),
+            ]
+        count = f"{study.blocks}" if study.items is None else counted(study.items, "item")
+        rows.append([name, count, *figures])
+    size = "blocks" if all(study.items is None for study in studies) else "blocks or items"
+    header = ["study", size, "estimate", "calibrated 95%", "verdict"]
+    return Table("Overview: one row a study, never pooled", header, rows)

@@ -1,0 +1,80 @@
+"""Studies as rows of values, for CSV."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from dcf.analysis.results import ContrastResult, Inference, Interval, Study
+from dcf.report.page_parts import Rows
+from dcf.report.pages.cautions import deviation_sentence
+
+_COLUMNS = (
+    "table", "source", "protocol", "model", "simulated", "blocks", "name", "metric", "status",
+    "estimate", "percentile_low", "percentile_high", "calibrated_low", "calibrated_high",
+    "guarded_low", "guarded_high", "p_value", "p_holm", "verdict", "fragile", "count", "of",
+    "remarks", "extra_tokens", "extra_usd", "break_even_tokens", "break_even_usd", "items",
+    "clusters", "wins", "losses", "extra_calls", "break_even_calls",
+)  # fmt: skip
+
+
+def study_rows(studies: Sequence[Study]) -> Rows:
+    """One table, whose first column says what each row is."""
+    rows = []
+    if len(studies) > 1:
+        for study in studies:
+            primary = next((row for row in _rows(study) if row["table"] == "contrast"), {})
+            rows.append(_labels(study) | primary | {"table": "overview"})
+    rows += [_labels(study) | row for study in studies for row in _rows(study)]
+    return Rows.of(_COLUMNS, rows)
+
+
+def _labels(study: Study) -> dict[str, Any]:
+    labels = study.model_dump(
+        include={"source", "protocol", "model", "simulated", "blocks", "items", "clusters"}
+    )
+    return labels | {
+        "remarks": " ".join([*map(deviation_sentence, study.deviations), *study.warnings])
+    }
+
+
+def _rows(study: Study) -> Iterator[dict[str, Any]]:
+    for contrast in study.contrasts:
+        # Figures alone do not say what the mixture was, or why there is no estimate or verdict.
+        is_puzzling = contrast.at_equal or contrast.padding_decides or contrast.estimate is None
+        told = [contrast.statement] if is_puzzling else []
+        remarks = " ".join([*told, *contrast.caveats, _labels(study)["remarks"]]).strip()
+        row = {"table": "contrast", "name": contrast.name, "remarks": remarks}
+        tested = contrast.model_dump(include={"status", "p_holm", "wins", "losses"})
+        yield row | _inference(contrast) | tested | _spend(contrast)
+        if contrast.other_score:
+            yield row | _inference(contrast.other_score) | {"status": "exploratory"}
+    for name, condition in study.conditions.items():
+        row = {"table": "condition", "name": name}
+        yield row | {"metric": "score", "estimate": condition.score} | ends(condition.interval)
+        for spend, mean in condition.spend.items():
+            interval = ends(mean.calibrated if mean else None)
+            yield {**row, "metric": spend, "estimate": mean and mean.estimate, **interval}
+        if condition.diagnostics:
+            yield {**row, "metric": "adjusted_score", "estimate": condition.adjusted_score}
+            for metric, amount in condition.diagnostics.regret.items():
+                yield {"table": "regret", "name": name, "metric": metric, "estimate": amount}
+    for name, rate in study.rates.items():
+        yield {"table": "rate", "name": name, "count": rate.count, "of": rate.of}
+
+
+def _spend(contrast: ContrastResult) -> dict[str, Any]:
+    extra = {f"extra_{s}": mean and mean.estimate for s, mean in contrast.extra_spend.items()}
+    return extra | {f"break_even_{spend}": worth for spend, worth in contrast.break_even.items()}
+
+
+def _inference(inference: Inference) -> dict[str, Any]:
+    row = {
+        key: getattr(inference, key)
+        for key in ("metric", "estimate", "p_value", "verdict", "fragile")
+    }
+    for name, interval in inference.intervals:
+        row |= ends(interval, name)
+    return row
+
+
+def ends(interval: Interval | None, name: str = "calibrated") -> dict[str, Any]:
+    return {f"{name}_low": interval[0], f"{name}_high": interval[1]} if interval else {}

@@ -1,0 +1,91 @@
+"""Student's intervals for a mean, and adjustments for making several.
+
+scipy.stats takes a second to import, which every run would pay. So this package takes its
+distributions from scipy.special, and tests hold it to scipy.stats.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import stdtr, stdtrit
+
+Values = NDArray[np.float64]
+Interval = tuple[float, float]
+
+EQUIVALENCE_LEVEL = 0.99
+"""At 95%, rare forfeits that cost the whole margin passed as equivalent in over 7% of studies."""
+
+
+def varies(values: Values) -> bool:
+    """Whether the values differ by more than rounding."""
+    return len(values) > 1 and float(np.ptp(values)) > 1e-9 * float(np.abs(values).max())
+
+
+def t_interval(values: Values, level: float = 0.95, rare_loss: float = 0.0) -> Interval | None:
+    """Student's interval. With `rare_loss` it allows for one such loss that went unseen."""
+    count = len(values)
+    if count < 2 or not (rare_loss or varies(values)):
+        return None
+    error = np.sqrt(values.var(ddof=1) / count + (rare_loss / count) ** 2)
+    half = stdtrit(count - 1, (1 + level) / 2) * error
+    return float(values.mean() - half), float(values.mean() + half)
+
+
+def padded_interval(
+    values: Values, extremes: Interval, clip: bool = True, level: float = 0.95
+) -> Interval | None:
+    """Student's interval, after adding one imagined value at each end of what is possible."""
+    interval = t_interval(np.append(values, extremes), level) if len(values) > 1 else None
+    if interval and clip:
+        return max(interval[0], extremes[0]), min(interval[1], extremes[1])
+    return interval
+
+
+def t_test_p(values: Values) -> float | None:
+    """Two-sided, and below 0.05 just where `t_interval` leaves out zero."""
+    if not varies(values):
+        return None
+    error = np.sqrt(values.var(ddof=1) / len(values))
+    return float(2 * stdtr(len(values) - 1, -abs(values.mean()) / error))
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    adjusted = [0.0] * len(p_values)
+    floor = 0.0
+    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        floor = adjusted[index] = max(floor, min(1.0, (len(p_values) - rank) * p_values[index]))
+    return adjusted
+
+
+def shared_level(level: float, ways: int) -> float:
+    """Bonferroni's level for each of so many intervals."""
+    return level if ways == 1 else 1 - (1 - level) / ways
+
+
+def interval_or_point(values: Values, level: float = 0.95) -> Interval | None:
+    """Student's interval, which shrinks to a point as the values become equal."""
+    mean = float(values.mean())
+    return t_interval(values, level) or ((mean, mean) if len(values) > 1 else None)
+
+
+def spans_zero(interval: Interval) -> bool:
+    return interval[0] <= 0 <= interval[1]
+
+
+def is_within(interval: Interval | None, margin: float) -> bool:
+    return interval is not None and -margin < interval[0] and interval[1] < margin
+
+
+def equivalence_bounds(
+    differences: Values, rare_loss: float | None, ways: int = 1
+) -> Interval | None:
+    """Two one-sided tests at 5% are the 90% interval lying inside the margin."""
+    bounds = t_interval(differences, shared_level(0.90, ways))
+    if bounds and rare_loss:
+        return t_interval(differences, shared_level(EQUIVALENCE_LEVEL, ways), rare_loss)
+    return bounds
+
+
+def is_equivalent(differences: Values, margin: float, rare_loss: float | None) -> bool:
+    return is_within(equivalence_bounds(differences, rare_loss), margin)
