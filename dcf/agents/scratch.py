@@ -12,6 +12,9 @@ from dcf.agents import janitor
 from dcf.errors import RunStopped
 from dcf.files.digest import digest
 
+ROOM = r"dcf-[0-9a-f]{16}/[0-9a-f]{16}"
+"""What differs between the paths of two episodes' folders."""
+
 
 class Scratch:
     def __init__(self, run_folder: Path) -> None:

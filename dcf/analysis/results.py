@@ -90,6 +90,16 @@ class NoRoom(Frozen):
     statement: str
 
 
+class Parting(Frozen):
+    """Under `share`, the units in which a contrast's conditions did not make the same calls."""
+
+    units: int
+    parted: int
+    at_first_call: int
+    median_call: int | None
+    """Among those that parted."""
+
+
 class ContrastResult(Inference):
     name: str
     weights: dict[str, float]
@@ -107,6 +117,7 @@ class ContrastResult(Inference):
     regret_difference: dict[str, Estimate] = {}
     without_forfeits: WithoutForfeits | None = None
     reported: ReportedContrast | None = None
+    parting: Parting | None = None
     at_equal: Spend | None = None
     mixture: Mixture | None = None
     extra_spend: dict[str, Estimate | None] = {}
@@ -284,6 +295,8 @@ class Study(Frozen):
     reported_rates: dict[str, ReportedRate] = {}
     spent: Usage | None = None
     """The whole run, incomplete blocks included. A shared call counts once."""
+    saved: Usage | None = None
+    """Under `share`, what playing the conditions apart would have added."""
     judging: Usage | None = None
     """What a judge took for scoring. It is in `spent`, and in no condition's spend."""
     points_per_usd: float | None = None

@@ -16,6 +16,7 @@ from dcf.analysis.call_notes import (
 from dcf.analysis.contrasts import Rules, asked_contrast, spend_behind
 from dcf.analysis.episodes import complete_blocks, of_complete_blocks
 from dcf.analysis.kind import analysed_kind
+from dcf.analysis.parting import parting_of, redrawn_warnings, saved_by_sharing
 from dcf.analysis.rates import reply_rates
 from dcf.analysis.repricing import GivenPrices, Prices, prices_for, repriced, repricing_warnings
 from dcf.analysis.results import ConditionResult, ContrastResult, NoRoom, Rate, StageChain, Study
@@ -129,6 +130,7 @@ class RunFindings(Findings):
             rates=self.rates() | traffic_rates({n: c.traffic for n, c in conditions.items()}),
             reported_rates=protocol.reported.rates,
             spent=usage_of(run.journal.calls.values()),
+            saved=saved_by_sharing(run) if protocol.share else None,
             points_per_usd=protocol.points_per_usd,
             repriced=dict(self._prices),
             faults=len(run.journal.failures),
@@ -154,7 +156,13 @@ class RunFindings(Findings):
     def explained(self, result: ContrastResult, contrast: Contrast) -> ContrastResult:
         result = result.with_caveats(*self.caveats(result), *self._spend_caveats(contrast))
         reported = self.protocol.reported.contrasts.get(contrast.name)
-        return result.model_copy(update={"reported": reported})
+        parting, needless = (
+            parting_of(self.trajectories, result.weights, self.run)
+            if self.protocol.share and len(result.weights) > 1
+            else (None, [])
+        )
+        update = {"reported": reported, "parting": parting}
+        return result.with_caveats(*needless).model_copy(update=update)
 
     def caveats(self, result: ContrastResult) -> Iterator[str]:
         if self.blocks < self.protocol.blocks:
@@ -186,6 +194,7 @@ class RunFindings(Findings):
         yield from self.task_warnings(contrasts, no_room)
         yield from self.rules.idle_votes.values()
         yield from agent_warnings(run)
+        yield from redrawn_warnings(run) if protocol.share else ()
         yield from self.blockers
         yield from unseen_calls(protocol, protocol.conditions)
         yield from repricing_warnings(run.manifest, self._prices)

@@ -11,6 +11,7 @@ from dcf.analysis.spend import usage_of
 from dcf.episode.calls import AGENT
 from dcf.episode.messages import AgentReport, Json, message_text
 from dcf.episode.records import Trajectory
+from dcf.episode.sharing import unit_sharing
 from dcf.protocol.schema import Condition
 from dcf.store.folder import Run
 from dcf.store.records import CallRecord
@@ -118,10 +119,16 @@ def _paid_again(run: Run) -> Iterator[str]:
     """Calls of an agent's interrupted run that its finished run did not make."""
     calls = run.journal.calls
     used = {p: set(call.reply.agent.calls) for p, call in calls.items() if call.reply.agent}
+    # A shared call is its unit's, once every condition there has ended.
+    ended = Counter(each.slot.unit for each in run.trajectories)
+    for each in run.trajectories:
+        if ended[each.slot.unit] == len(run.manifest.protocol.conditions):
+            used.setdefault(each.slot.unit, set()).update(each.calls)
     unused = [
         call
         for place, call in calls.items()
-        if (holder := place.rpartition(":")[0]) in used and place not in used[holder]
+        if (holder := unit_sharing(place) or place.rpartition(":")[0]) in used
+        if place not in used[holder]
         if call.role == AGENT and call.attempt and not call.refusal
     ]
     if unused:
@@ -130,7 +137,7 @@ def _paid_again(run: Run) -> Iterator[str]:
         yield (
             f"{len(unused)} calls ({amount}) were paid for again, because an agent's requests "
             "differed when it was started anew. The run's cost includes them, and no condition's "
-            "does. Keep times and random ids out of the agent's messages."
+            "does. Keep times and random ids out of its messages, or list them under `volatile`."
         )
 
 

@@ -22,6 +22,12 @@ def unit_sharing(place: str) -> str | None:
     return unit if is_shared else None
 
 
+def place_before(place: str) -> str | None:
+    """That of the same request's previous sample."""
+    stem, _, number = place.rpartition("-")
+    return f"{stem}-{int(number) - 1}" if unit_sharing(place) and int(number) > 1 else None
+
+
 @dataclass(frozen=True)
 class Sharing:
     """How one lane of an episode counts its requests.

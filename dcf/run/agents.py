@@ -42,7 +42,9 @@ class Agents:
             if each.agent
         }
         self._scratch = Scratch(folder)
-        self.workspaces = plan.sites and Workspaces(plan.sites, folder, self._scratch, halt.check)
+        self.workspaces = (
+            Workspaces(plan.sites, folder, self._scratch, halt.check) if plan.sites else None
+        )
         self._room = asyncio.Semaphore(at_once)
         self._source = source
         self._halt = halt

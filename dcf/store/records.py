@@ -38,6 +38,10 @@ class CallRecord(Tokens):
         return response if response and response.status != 200 else None
 
     @property
+    def is_a_models(self) -> bool:
+        return self.attempt is not None
+
+    @property
     def is_unmetered(self) -> bool:
         """An agent answered with no call through dcf, so what that cost is unknown."""
         agent = self.reply.agent

@@ -2,7 +2,7 @@ format: 1
 name: my-task
 task:
 TASK
-fork: true # Both conditions share each first draft.
+share: true # Conditions get the same replies until their requests differ.
 conditions:
   direct: {}
   critique: {stages: [{review: {instruction: Check your work for mistakes.}}]}

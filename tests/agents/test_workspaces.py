@@ -149,6 +149,11 @@ def test_a_fork_shares_the_attempt_that_a_review_goes_on_from():
     assert scores() == {"plain": pytest.approx(2 / 3), "checked": pytest.approx(1 / 3)}
     [stage] = dcf.analyze("run").conditions["checked"].stages.values()
     assert (stage.mended, stage.spoiled, len(replies("agent"))) == (1, 2, 6)
+    shown = flat(cli("show", "run", "t1", "--condition", "checked").stdout)
+    assert "step 1: the check exited with 1 It is wrong." in shown
+    assert "step 2: the change to the folder --- a/answer.txt" in shown
+    assert "-wrong +right" in shown
+    cli("report", "run", "--out", "report.html")
     assert verify_run(Path("run"))
 
 
@@ -175,6 +180,9 @@ def test_partial_credit_and_a_check_that_runs_out_of_time():
     conditions = {"partly": shell("true"), "loops": shell("touch loops")}
     run(coding(conditions, 1, {"check": check, "timeout": 0.5}))
     assert scores() == {"partly": 0.25, "loops": 0}
+    result = dcf.analyze("run")
+    assert result.rates["check_timed_out"].reasons == {"loops": 1}
+    assert "Checks ran out of time, and count as fails: 1 under loops." in result.warnings
 
 
 @pytest.mark.parametrize("sandbox", [False, True])
@@ -221,6 +229,7 @@ def test_links_and_huge_files_neither_escape_nor_fill_the_run():
     run(coding(conditions, 1, {"check": check}))
     assert scores() == {"reads": 0, "writes": 0, "huge": 1}
     assert outside.read_text() == "right\n"
+    assert "In 2 episodes, links that point out" in str(dcf.analyze("run").warnings)
     assert Path("run/journal.jsonl").stat().st_size < 20_000
 
 

@@ -7,6 +7,7 @@ from dcf.analysis.spend import SPEND_WORDS, SPENDS
 from dcf.analysis.units import Units, units_of
 from dcf.files.numbers import signed
 from dcf.report.page_parts import Line, Page, Plot, Table
+from dcf.report.pages.sharing import parting_lines
 from dcf.report.pages.spend import extra_spend_table
 from dcf.report.panels import Panels
 from dcf.report.wording import difference_span, figures_of, span, words
@@ -44,7 +45,8 @@ def verdict_sentence(contrast: ContrastResult) -> str:
 
 
 def verdict_lines(contrast: ContrastResult) -> list[Line]:
-    return [Line(verdict_sentence(contrast)), *(Line(text, "warning") for text in contrast.caveats)]
+    caveats = (Line(text, "warning") for text in contrast.caveats)
+    return [Line(verdict_sentence(contrast)), *parting_lines(contrast), *caveats]
 
 
 def contrast_title(contrast: ContrastResult) -> str:

@@ -32,6 +32,7 @@ def design_page(manifest: Manifest) -> Page:
         page.append(Line(f"{'Secondary' if number else 'Primary'} contrast: {contrast.name}"))
     for group in protocol.fork_groups():
         page.append(Line(f"These share each first decision: {', '.join(group)}."))
+    page += [Line("Conditions share each call until their requests differ.")] * protocol.share
     return page + condition_differences(manifest)
 
 

@@ -69,6 +69,8 @@ def dry_run_rows(manifests: Sequence[Manifest]) -> Rows:
 def forecast_notes(manifest: Manifest) -> Iterator[str]:
     if manifest.protocol.agent_files:
         yield "An agent's calls are a guess: one for each reply, and at most its budget of `calls`."
+    if manifest.protocol.agent_files and manifest.protocol.share:
+        yield "They are counted as if none were shared, since only the run shows where agents part."
     for name, route in manifest.routes.items():
         yield from (f"{name}: {note}." for note in route.notes)
         if route.price is None:

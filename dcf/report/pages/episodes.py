@@ -6,6 +6,7 @@ from itertools import zip_longest
 from dcf.report.episode_view import EpisodeView
 from dcf.report.page_parts import Line, Page, Table
 from dcf.report.pages.cautions import deviation_lines, simulated_lines
+from dcf.report.pages.sharing import unit_parting_lines
 from dcf.report.panels import panels_of
 from dcf.report.transcript import transcript
 from dcf.report.wording import points, words
@@ -55,7 +56,8 @@ def unit_page(run: Run, episodes: Sequence[EpisodeView]) -> Page:
     rows.append(["end", *(episode.ending for episode in episodes)])
     header = ["", *(episode.trajectory.condition for episode in episodes)]
     table = Table(episodes[0].title, header, rows, tuple(range(len(header))))
-    return [*_labels(run), table, *(line for each in episodes for line in _listings(each))]
+    parted = unit_parting_lines(run, [episode.trajectory for episode in episodes])
+    return [*_labels(run), table, *parted, *(line for each in episodes for line in _listings(each))]
 
 
 def _listings(episode: EpisodeView) -> Iterator[Line]:

@@ -56,6 +56,11 @@ def _run_sentences(study: Study, manifest: Manifest) -> Iterator[str]:
     yield from _sampling_sentences(protocol)
     for group in protocol.fork_groups():
         yield f"The conditions {' and '.join(group)} shared each first decision."
+    if protocol.share:
+        yield (
+            "Within a unit, conditions got the same replies for as long as they made the same "
+            "requests, and a shared call counts in the spend of each."
+        )
     yield f"Provider faults ({study.faults}) were retried and not scored."
 
 

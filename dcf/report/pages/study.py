@@ -9,6 +9,7 @@ from dcf.report.page_parts import Line, Page, Table
 from dcf.report.pages.activity import traffic_table
 from dcf.report.pages.cautions import cautions, simulated_lines
 from dcf.report.pages.contrasts import contrast_tables, verdict_cell
+from dcf.report.pages.sharing import saving_lines
 from dcf.report.pages.spend import spend_table
 from dcf.report.pages.study_labels import model_label, sample_size
 from dcf.report.panels import Panels
@@ -102,6 +103,7 @@ def footing(study: Study) -> Iterator[Line]:
             f"{study.source}: {whole(study.spent.calls)} calls, cost {bill(study.spent)}, "
             f"{study.faults} provider faults (never scored).{served}"
         )
+    yield from saving_lines(study)
     if any(contrast.reported for contrast in study.contrasts):
         yield Line(
             "Reported figures are the original work's, from another model and environment: "

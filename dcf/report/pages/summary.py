@@ -10,6 +10,7 @@ from dcf.report.page_parts import Line, Page
 from dcf.report.pages.cautions import deviation_lines, simulated_lines, warning_lines
 from dcf.report.pages.contrasts import contrast_title, verdict_lines
 from dcf.report.pages.deviations import in_brief
+from dcf.report.pages.sharing import saving_lines
 from dcf.report.pages.spend import extra_spend_table
 from dcf.report.pages.study_labels import sample_size
 from dcf.report.wording import (
@@ -33,7 +34,7 @@ def summary_page(study: Study, deviations: Sequence[Deviation]) -> Page:
     page += _scores(study)
     for contrast in study.contrasts[:1]:
         page += _verdict(study, contrast)
-    page += _cost(study)
+    page += [*_cost(study), *saving_lines(study)]
     others = max(0, len(study.contrasts) - 1)
     rest = (
         f"{counted(others, 'more contrast')} and the diagnostics" if others else "The diagnostics"

@@ -16,6 +16,7 @@ defaults:
   agent: {command: [python, agent.py]}
   simulated: {accuracy: 0.6, mend: 0.5, spoil: 0.05} # For trials without --model.
 fork: true # Both conditions share each first attempt.
+share: true # Later calls too are paid for once, wherever the requests are the same.
 conditions:
   plain: {}
   checked: {review: {instruction: Check your work for mistakes.}}

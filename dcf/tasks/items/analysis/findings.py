@@ -26,6 +26,7 @@ from dcf.stats.intervals import Values
 from dcf.store.folder import Run
 from dcf.tasks.items.analysis.episodes import counted, item_episodes, items_of
 from dcf.tasks.items.analysis.readings import doubt_about_reading, readings_of, scoring_warnings
+from dcf.tasks.items.analysis.work import timed_out, work_warnings
 from dcf.tasks.items.settings import settings_of
 from dcf.tasks.items.task import ItemTrajectory
 
@@ -74,7 +75,8 @@ class ItemFindings(RunFindings):
         own = [each for each in self.trajectories if condition in (None, each.condition)]
         missing = Counter(each.condition for each in own if each.answer is None)
         no_answer = Rate(count=missing.total(), of=len(own), reasons=dict(missing))
-        return super().rates(condition) | {"no_answer": no_answer}
+        late = {"check_timed_out": timed_out(own, self.run)} if self._task.check else {}
+        return super().rates(condition) | {"no_answer": no_answer} | late
 
     def stages(self, condition: str) -> dict[str, StageChain]:
         own = (each for each in self._episodes if each.trajectory.condition == condition)
@@ -116,6 +118,7 @@ class ItemFindings(RunFindings):
         doubts = (doubt_about_reading(each, self.trajectories, self.run) for each in contrasts)
         yield from dict.fromkeys(filter(None, doubts))
         yield from scoring_warnings(self.trajectories, self.run)
+        yield from work_warnings(self.trajectories, self.run) if self._task.workspace else ()
 
     def _subgroup(self, weights: Weights, rows: Marks) -> Subgroup:
         items = self.sample.items

@@ -1,27 +1,32 @@
 """An episode on an item, for reading."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from dcf.episode.records import Effect
+from dcf.episode.workspace import FolderChange
 from dcf.files.numbers import plain_number
-from dcf.report.episode_view import EpisodeView, StepView, idle
+from dcf.report.episode_view import EpisodeView, Listing, StepView, idle
 from dcf.report.page_parts import Line, Table
 from dcf.store.folder import Run
 from dcf.tasks.items.analysis.episodes import ItemEpisode
 from dcf.tasks.items.analysis.readings import final_replies
+from dcf.tasks.items.analysis.work import change_of, changes_in, checks_in
 from dcf.tasks.items.report.tables import outcome_tag
+from dcf.tasks.items.task import ItemTrajectory
 
 _ENDING_SHOWN = 160
 
 
-def item_view(episode: ItemEpisode, target: object) -> EpisodeView:
+def item_view(episode: ItemEpisode, target: object, run: Run) -> EpisodeView:
     trajectory = episode.trajectory
-    aim = "" if target is None else f"; the target is {target!s:.200}"
+    aim = (
+        "" if target is None or changes_in(trajectory, run) else f"; the target is {target!s:.200}"
+    )
     outcomes = {stage.name: episode.outcome(stage) for stage in trajectory.stages}
     return EpisodeView(
         trajectory,
         f"Pass {trajectory.block}, item {trajectory.item}{aim}",
-        list(_steps(episode)),
+        list(_steps(episode, run)),
         f"score {plain_number(trajectory.utility)}" + ", by a guessed answer" * trajectory.guessed,
         [outcome_tag(*each) for each in outcomes.items()],
         forfeit=trajectory.answer is None,
@@ -29,19 +34,32 @@ def item_view(episode: ItemEpisode, target: object) -> EpisodeView:
     )
 
 
-def _steps(episode: ItemEpisode) -> Iterator[StepView]:
+def _steps(episode: ItemEpisode, run: Run) -> Iterator[StepView]:
     trajectory = episode.trajectory
     stages, scores = trajectory.stages, (*trajectory.scores, trajectory.utility)
-    yield _step("Draft", stages[0].before if stages else trajectory.answer, scores[0])
+    changes = changes_in(trajectory, run)
+    draft = stages[0].before if stages else trajectory.answer
+    first = change_of(draft, changes) if stages else next(iter(changes), None)
+    yield _step("Draft", draft, scores[0], _work(first, trajectory, run))
     for stage, score in zip(stages, scores[1:], strict=True):
         what = idle(stage) or episode.outcome(stage)
-        yield _step(f"Stage {stage.name} ({what})", stage.after, score)
+        work = _work(change_of(stage.after, changes) if stage.changed else None, trajectory, run)
+        yield _step(f"Stage {stage.name} ({what})", stage.after, score, work)
 
 
-def _step(label: str, answer: Effect | None, score: float) -> StepView:
-    """The draft, or one stage's turn. Text that must keep its lines goes in its `listings`."""
+def _step(label: str, answer: Effect | None, score: float, work: Iterable[Listing]) -> StepView:
+    """The draft, or one stage's turn."""
     move = "no answer" if answer is None else str(answer)
-    return StepView(move, [Line(f"{label}: {move:.300}"), Line(f"Score {plain_number(score)}")])
+    lines = [Line(f"{label}: {move:.300}"), Line(f"Score {plain_number(score)}")]
+    return StepView(move, lines, list(work))
+
+
+def _work(change: FolderChange | None, trajectory: ItemTrajectory, run: Run) -> Iterator[Listing]:
+    if change and change.diff:
+        yield Listing("the change to the folder", change.diff.rstrip())
+    if change and (check := checks_in(trajectory, run).get(change.summary)):
+        ending = "ran out of time" if check.status is None else f"exited with {check.status}"
+        yield Listing(f"the check {ending}", check.output or "(no output)")
 
 
 def readings_table(run: Run, episodes: Sequence[EpisodeView]) -> Table:

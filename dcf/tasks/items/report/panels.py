@@ -1,5 +1,6 @@
 """What is particular to items, in each report."""
 
+import shlex
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import ClassVar
 
@@ -42,6 +43,12 @@ class ItemPanels(Panels):
             yield f"They were clustered by {task.cluster}."
         yield from super().design_sentences(study, manifest)
         yield f"The scorer was {task.scorer}, from {task.range[0]:g} to {task.range[1]:g}."
+        if task.check:
+            boxed = "in a sandbox" if task.sandbox else "with no sandbox"
+            yield (
+                f"Agents worked on a fresh copy of each item's folder, {boxed}, "
+                f"and the check was: {shlex.join(task.check.command)}."
+            )
         if study.judging:
             judge = manifest.model if task.judge in (None, "self") else task.judge
             yield f"The judge was {judge}. It saw no condition, and its spend is counted in none."
@@ -56,7 +63,7 @@ class ItemPanels(Panels):
         answered = item_episodes(run)
         targets = {item.id: item.target for item in items_of(run.manifest).items}
         chosen = counted(answered, run) if only_counted else answered
-        return [item_view(each, targets[each.trajectory.item]) for each in chosen]
+        return [item_view(each, targets[each.trajectory.item], run) for each in chosen]
 
     def tags(self, protocol: Protocol) -> list[str]:
         return [outcome_tag(name, each) for name in stage_names(protocol) for each in OUTCOMES]
