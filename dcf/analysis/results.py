@@ -1,6 +1,6 @@
 """The results of an analysis. Their JSON form is what `dcf analyze --format json` prints."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from dcf.files.spec import Frozen
 from dcf.models.base import Price
@@ -90,6 +90,16 @@ class NoRoom(Frozen):
     statement: str
 
 
+class Parting(Frozen):
+    """Under `share`, the units in which a contrast's conditions did not make the same calls."""
+
+    units: int
+    parted: int
+    at_first_call: int
+    median_call: int | None
+    """Among those that parted."""
+
+
 class ContrastResult(Inference):
     name: str
     weights: dict[str, float]
@@ -97,6 +107,8 @@ class ContrastResult(Inference):
     p_holm: float | None = None
     gated: bool = False
     """Whether `--require` covers it."""
+    seen_before: bool = False
+    """Its units were changed after an earlier run had shown its result."""
     runs: int | None = None
     """Set where the interval and p allow for variance between a file's whole runs: how many."""
     caveats: tuple[str, ...] = ()
@@ -107,6 +119,7 @@ class ContrastResult(Inference):
     regret_difference: dict[str, Estimate] = {}
     without_forfeits: WithoutForfeits | None = None
     reported: ReportedContrast | None = None
+    parting: Parting | None = None
     at_equal: Spend | None = None
     mixture: Mixture | None = None
     extra_spend: dict[str, Estimate | None] = {}
@@ -118,6 +131,9 @@ class ContrastResult(Inference):
     """The contrast within each value of an item's field."""
     break_even: dict[str, float | None] = {}
     """What a point must be worth, in each spend. None without a gain or a known spend."""
+
+    def with_caveats(self, *more: str) -> Self:
+        return self.model_copy(update={"caveats": (*self.caveats, *more)})
 
     @property
     def survives_holm(self) -> bool:
@@ -148,8 +164,9 @@ class StageChain(Frozen):
     ran: int
     failed: int
     changed: int
-    better: int
-    worse: int
+    better: int | None
+    worse: int | None
+    """None where the task cannot value a decision that was not played."""
     kept: int | None = None
     mended: int | None = None
     spoiled: int | None = None
@@ -205,6 +222,18 @@ class Usage(Frozen):
     cached_tokens: int | None = None
     reasoning_tokens: int | None = None
     """Parts of the input tokens and of the output tokens."""
+
+    @property
+    def tokens(self) -> int | None:
+        read, written = self.input_tokens, self.output_tokens
+        return None if read is None or written is None else read + written
+
+
+class Paid(Usage):
+    """What a run itself paid for."""
+
+    reused_calls: int = 0
+    """Those that it took from earlier runs. The other figures leave them out."""
 
 
 class Readings(Frozen):
@@ -273,10 +302,14 @@ class Study(Frozen):
     contrasts: tuple[ContrastResult, ...] = ()
     rates: dict[str, Rate] = {}
     reported_rates: dict[str, ReportedRate] = {}
-    spent: Usage | None = None
+    spent: Paid | None = None
     """The whole run, incomplete blocks included. A shared call counts once."""
+    as_if_paid: Usage | None = None
+    """The same with the reused calls, as every other spend is counted."""
+    saved: Usage | None = None
+    """Under `share`, what playing the conditions apart would have added."""
     judging: Usage | None = None
-    """What a judge took for scoring. It is in `spent`, and in no condition's spend."""
+    """What a judge took for scoring. It is in `as_if_paid`, and in no condition's spend."""
     points_per_usd: float | None = None
     repriced: dict[str, Price] = {}
     """The prices given for this analysis, by model, in place of those of the run."""

@@ -5,16 +5,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dcf.analysis.external.layout import Layout
 from dcf.cli import options as o
 from dcf.cli.columns import reading_files
 from dcf.errors import InputError
+from dcf.importers.layout import Layout
 
 if TYPE_CHECKING:
     from dcf.analysis.comparison_results import Comparison
     from dcf.analysis.results import Study
-
-_SUFFIXES = (".svg", ".png", ".pdf")
 
 
 @reading_files
@@ -39,37 +37,38 @@ def compare(
     from dcf.analysis.requirement import enforce
     from dcf.analysis.results import Study
     from dcf.analysis.source import compare_sources
-    from dcf.cli.comparison_output import emit_comparison
-    from dcf.cli.output import emit_studies
+    from dcf.cli.output import emit_comparison, emit_studies
+    from dcf.report.pages.study import studies_page
+    from dcf.report.panels import Panels
 
-    if figure and figure.suffix.lower() not in _SUFFIXES:
+    if figure and figure.suffix.lower() not in o.FIGURE_SUFFIXES:
         raise InputError(f"--figure must name an .svg, .png or .pdf file, not {figure}.")
     result = compare_sources(sources, contrast or (), layout)
     if figure or figures:
         _write_figure(result, figure, figures)
     if isinstance(result, Study):
-        emit_studies([result], output_format, require=require)
-        return
-    emit_comparison(result, output_format)
+        emit_studies([result], output_format, lambda: studies_page([result], [Panels()]))
+    else:
+        emit_comparison(result, output_format)
     if require:
-        enforce(require, result.studies)
+        enforce(require, [result] if isinstance(result, Study) else result.studies)
 
 
 def _write_figure(result: "Study | Comparison", file: Path | None, folder: Path | None) -> None:
     from dcf.analysis.results import Study
     from dcf.notices import tell
-    from dcf.report.comparison_figure import comparison_figure
-    from dcf.report.html.figures import as_file, forest
-    from dcf.report.study_page import in_points
+    from dcf.report.figures.comparison import comparison_figure
+    from dcf.report.figures.study import forest
+    from dcf.report.figures.style import save
+    from dcf.report.pages.contrasts import in_points
 
     if isinstance(result, Study) and not in_points(result):
         raise InputError("No contrast in score has an estimate, so there is no figure to draw.")
     name, drawn = (
         ("forest", forest(result)) if isinstance(result, Study) else comparison_figure(result)
     )
-    paths = [folder / (name + suffix) for suffix in _SUFFIXES] if folder else []
+    paths = [folder / (name + suffix) for suffix in o.FIGURE_SUFFIXES] if folder else []
     paths += [file] if file else []
     for path in paths:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(as_file(drawn, path.suffix[1:].lower()))
+        save(drawn, path)
     tell(f"Wrote {', '.join(map(str, paths))}.")

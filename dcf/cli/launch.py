@@ -12,6 +12,7 @@ from dcf.errors import RunStopped
 
 if TYPE_CHECKING:
     from dcf.protocol.loader import LoadedProtocol
+    from dcf.report.pages.dry_run import DryRun
     from dcf.run.caps import Caps, Spent
     from dcf.run.plan import Plan
 
@@ -81,6 +82,12 @@ class Launcher:
         )
         self.caps.check(plan.manifest)
         return plan
+
+    def rehearse(self, plan: "Plan", folder: Path) -> "DryRun":
+        from dcf.report.pages.dry_run import DryRun
+        from dcf.run.left_to_pay import left_to_pay
+
+        return DryRun(plan.manifest, left_to_pay(plan, folder))
 
     def run(self, plan: "Plan", folder: Path, elsewhere: "Spent | None" = None) -> None:
         from dcf.cli.progress import watching

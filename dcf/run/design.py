@@ -37,7 +37,10 @@ def design_of(manifest: Manifest) -> Design:
         "its settings": task.scoring_rules(),
         "the rules by which dcf reads replies": manifest.reading_rules,
     }
-    code = manifest.materials.scorer_code(protocol)
+    code = {
+        f"its code ({name})": sha256
+        for name, sha256 in manifest.materials.scorer_code(protocol).items()
+    }
     return Design(
         conditions=condition_digests(manifest),
         units=digest([protocol.blocks, task.questions()])[:16],
@@ -54,7 +57,6 @@ def seen_in(run: Run) -> tuple[SeenRun, ...]:
     played = {trajectory.condition for trajectory in run.trajectories}
     conditions = {name: each for name, each in design.conditions.items() if name in played}
     own = SeenRun(
-        id=run_id(manifest),
         design=design.model_copy(update={"conditions": conditions}),
         was_extended=any(deviation.kind == "extended" for deviation in manifest.deviations),
         was_rescored=manifest.scorer_revision > 0,

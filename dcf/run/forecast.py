@@ -6,6 +6,7 @@ from typing import get_args
 
 from dcf.episode.calls import Call
 from dcf.episode.messages import PLACEHOLDER, Request
+from dcf.episode.sharing import unit_sharing
 from dcf.episode.task import Length
 from dcf.files.digest import compact_json
 from dcf.run.rehearsal import rehearse
@@ -39,18 +40,23 @@ def total_of(parts: Sequence[Forecast]) -> Forecast:
 
 
 def _forecast(manifest: Manifest, length: Length) -> Forecast:
-    conditions = manifest.protocol.conditions
-    calls = (call for name in conditions for call in rehearse(manifest, name, length))
-    return forecast_of(calls, manifest, length, manifest.protocol.blocks * manifest.units)
+    episodes = (rehearse(manifest, name, length) for name in manifest.protocol.conditions)
+    return forecast_of(episodes, manifest, length, manifest.protocol.blocks * manifest.units)
 
 
 def forecast_of(
-    made: Iterable[Call], manifest: Manifest, length: Length, units: int = 1
+    episodes: Iterable[Iterable[Call]], manifest: Manifest, length: Length, units: int = 1
 ) -> Forecast:
-    # Keyed by place, so that a call that a fork shares counts once.
-    calls = {
-        call.place: (call.model, call.content) for call in made if isinstance(call.content, Request)
-    }
+    """The calls of one unit's episodes, made in so many units."""
+    calls: dict[object, tuple[str, Request]] = {}
+    for episode in episodes:
+        asked: tuple[str, ...] = ()
+        for call in episode:
+            if isinstance(call.content, Request):
+                # A call that conditions share counts once. Rehearsed replies are all alike, so
+                # equal requests are taken for one only if all before them were equal too.
+                asked += (call.place,)
+                calls[asked if unit_sharing(call.place) else call.place] = call.model, call.content
     routes = manifest.routes if manifest.sittings else {}
     read = written = 0.0
     usd: float | None = 0.0

@@ -59,10 +59,11 @@ class _Estimate:
                 for slot, source in zip(slots, sources, strict=True):
                     await self.driver.play(slot, source)
                     reused |= source.reused if length == "longest" else set()
-                unpaid = {call.place: call for source in sources for call in source.calls}
-                new = [call for place, call in unpaid.items() if place not in counted[length]]
+                new = [
+                    [c for c in each.calls if c.place not in counted[length]] for each in sources
+                ]
                 # A judge's call serves every pass.
-                counted[length] |= {call.place for call in new if call.role == "scorer"}
+                counted[length] |= {c.place for calls in new for c in calls if c.role == "scorer"}
                 parts[length].append(forecast_of(new, self.manifest, length))
                 slots = [s for s, source in zip(slots, sources, strict=True) if source.is_open]
         totals = {length: total_of(each) for length, each in parts.items()}
@@ -80,7 +81,7 @@ class _Estimate:
             if record.request == pack(call.content.as_json(), {}) and all(
                 each.model in routes and run.may_serve(each, routes[each.model])
                 for each in relayed
-                if each.is_model_call
+                if each.is_a_models
             ):
                 yield record.reply
 

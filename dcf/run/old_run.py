@@ -9,6 +9,7 @@ from typing import Any
 from dcf.agents.matching import former_places
 from dcf.episode.calls import AGENT, Call
 from dcf.episode.messages import Request
+from dcf.episode.sharing import unit_sharing
 from dcf.models.base import Price, Route
 from dcf.models.connection import is_provider_model
 from dcf.protocol.schema import Protocol
@@ -56,13 +57,16 @@ class OldRun:
 
     def may_serve(self, record: CallRecord, route: Route) -> bool:
         """Whether it is a provider's reply, such as `route` would give."""
-        if not (record.is_model_call and is_same_source(record.model, self._route(record), route)):
+        if not (record.is_a_models and is_same_source(record.model, self._route(record), route)):
             return False
         # A refusal that ended no agent's run may have had a cause that is mended by now.
         if record.refusal and record.place not in self._heard:
             return False
-        player, (was, now) = _player(record.place), self._limits
-        return record.role != AGENT or was.get(player, was[""]) == now.get(player, now[""])
+        if record.role != AGENT or unit_sharing(record.place):
+            return True
+        # An agent's `max_tokens` is sent, and only a shared place holds it.
+        player, (was, now) = record.place.split("/")[-2], self._limits
+        return was.get(player) == now.get(player)
 
     def copy(self, record: CallRecord, call: Call, route: Route, sitting: int) -> CallRecord:
         """The record as the new run holds it, but for the parts that it refers to."""
@@ -74,7 +78,7 @@ class OldRun:
             "place": call.place,
             "seed": call.seed,
             "role": call.role,
-            "usd": _at_todays_price(record, old_route and old_route.price, route.price),
+            "usd": _at_todays_price(record, old_route.price if old_route else None, route.price),
         }
         return record.model_copy(update=changes)
 
@@ -93,8 +97,9 @@ class OldRun:
 
 
 def is_same_source(model: str, was: Route | None, now: Route) -> bool:
-    is_provider = is_provider_model(model) and was and not (was.stand_in or now.stand_in)
-    return bool(is_provider and was and was.server == now.server)
+    if was is None or was.stand_in or now.stand_in:
+        return False
+    return is_provider_model(model) and was.server == now.server
 
 
 def obstacle(old: Manifest, new: Manifest) -> str | None:
@@ -129,27 +134,18 @@ def _by_todays_place(journal: Journal) -> Iterator[tuple[str, CallRecord]]:
             yield moved.get(place, place), record
 
 
-def _player(place: str) -> str:
-    """The condition or the fork that a place names."""
-    return place.split("/")[-2]
-
-
-def _length_limits(protocol: Protocol) -> dict[str, set[int | None]]:
-    """`agent.max_tokens` is sent, and is no part of a stored request. Under "" stand all."""
-    groups = {name: [name] for name in protocol.conditions} | {"": list(protocol.conditions)}
-    groups |= {f"fork:{n}": group for n, group in enumerate(protocol.fork_groups(), 1)}
-    agents = {name: each.agent for name, each in protocol.conditions.items() if each.agent}
-    return {
-        player: {agents[name].max_tokens for name in names if name in agents}
-        for player, names in groups.items()
-    }
+def _length_limits(protocol: Protocol) -> dict[str, int | None]:
+    """By the name that a place holds: a condition's, or a fork's."""
+    limits = {n: c.agent.max_tokens if c.agent else None for n, c in protocol.conditions.items()}
+    forks = enumerate(protocol.fork_groups(), 1)
+    return limits | {f"fork:{number}": limits[group[0]] for number, group in forks}
 
 
 def _at_todays_price(record: CallRecord, was: Price | None, now: Price | None) -> float | None:
     """Or a contrast in dollars would measure the change of price. A provider's own bill is kept."""
 
     def cost(price: Price | None) -> float | None:
-        for_tokens = price and price.of_tokens(record)
+        for_tokens = price.of_tokens(record) if price else None
         return None if for_tokens is None or record.fee_usd is None else for_tokens + record.fee_usd
 
     then = cost(was)

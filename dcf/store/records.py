@@ -31,6 +31,8 @@ class CallRecord(Tokens):
     sent: str | None = None
     left_out: tuple[str, ...] = ()
     """What the route could not carry of an agent's request."""
+    volatile: tuple[str, ...] = ()
+    """The values in an agent's request that its `volatile` patterns matched."""
     reply: Reply
     served_model: str | None = None
     usd: float | None = None
@@ -40,7 +42,7 @@ class CallRecord(Tokens):
     time: float
 
     @property
-    def is_model_call(self) -> bool:
+    def is_a_models(self) -> bool:
         """It counts in a condition's spend, whichever run paid for it."""
         return bool(self.attempt or self.reused)
 

@@ -1,0 +1,217 @@
+"""What files of results bring to a study: one that holds every condition, or one file a system."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from dcf.analysis.contrasts import Rules
+from dcf.analysis.results import ContrastResult, Interval, NoRoom, Study
+from dcf.analysis.sample import Sample, item_sample
+from dcf.analysis.spend import SPENDS, with_net_score
+from dcf.analysis.study import Findings
+from dcf.analysis.whole_runs import run_caveats
+from dcf.errors import InputError
+from dcf.files.numbers import parse_number
+from dcf.files.sheet import folded
+from dcf.importers.export_settings import ExportSettings
+from dcf.importers.inspect_log import InspectLog, epoch_reducer, reducer_warnings
+from dcf.importers.layout import ITEM_NAMES, Layout
+from dcf.importers.own_export import is_export, is_of_blocks
+from dcf.importers.pairing import Pairs, read_pairs
+from dcf.protocol.schema import Contrast
+from dcf.stats.intervals import Values
+from dcf.stats.repeats import RunScores
+
+
+class FileFindings(Findings):
+    def __init__(self, paths: Sequence[Path], layout: Layout) -> None:
+        self._pairs = pairs = read_pairs(paths, layout)
+        self._layout, self._own = layout, _own_settings(pairs, layout)
+        own, sheets = self._own, [rows.sheet for rows in pairs.files]
+        self._logs = [sheet for sheet in sheets if isinstance(sheet, InspectLog)]
+        self._unfinished = any(is_export(sheet) and sheet.has("unfinished") for sheet in sheets)
+        self._blockers = tuple(
+            t for rows in pairs.files if rows.settings for t in rows.settings.gate_blockers
+        )
+        self.hindsights = [
+            h for rows in pairs.files if rows.settings for h in rows.settings.hindsights
+        ]
+        self.sample = _sample(pairs, layout, own)
+        _check_margin(layout.margin, self.sample.items.score_range if self.sample.items else None)
+        self.rules = Rules(
+            layout.margin or own.margin,
+            own.rare_loss,
+            own.resamplers,
+            layout.lower_is_better,
+            own.idle_votes,
+            is_of_file=True,
+        )
+
+    @property
+    def condition_order(self) -> Sequence[str]:
+        return self._own.conditions or self.sample.conditions
+
+    def planned(self, asked: Sequence[Contrast]) -> Sequence[Contrast]:
+        return () if asked else self._own.contrasts
+
+    def outline(self) -> Study:
+        pairs, files, items = self._pairs, self._pairs.files, self.sample.items
+        return Study(
+            source=", ".join(str(rows.sheet.path) for rows in files),
+            unfinished=self._unfinished,
+            simulated=any(rows.is_simulated for rows in files),
+            blocks=pairs.passes if items else len(pairs.metrics["score"]),
+            score_range=items.score_range if items else None,
+            dropped=pairs.dropped,
+            trajectories=len(pairs.frame),
+            left_out=sum(len(rows.frame) for rows in files) - len(pairs.frame),
+            points_per_usd=self._own.points_per_usd,
+            reducer=epoch_reducer(self._logs),
+            conditions={name: self.condition(name) for name in pairs.conditions},
+            gate_blockers=self._blockers,
+            notes=(
+                *dict.fromkeys(text for rows in files for text in rows.notes),
+                *_notes(self.sample, self._layout, self._own),
+            ),
+        )
+
+    def warnings(
+        self, contrasts: Sequence[ContrastResult], no_room: NoRoom | None
+    ) -> Iterator[str]:
+        yield from (text for rows in self._pairs.files for text in rows.warnings)
+        yield from self._pairs.warnings
+        yield from reducer_warnings(self._logs)
+        yield from self._own.idle_votes.values()
+        yield from dict.fromkeys(
+            text for each in contrasts for text in run_caveats(self.sample.runs, each.weights, each)
+        )
+        if self._unfinished:
+            yield "This was exported from an unfinished run, so its verdicts are provisional."
+        if self._layout.where and any(each.status == "primary" for each in contrasts):
+            yield "The protocol planned its contrasts for all rows, and --where keeps only some."
+        yield from self._blockers
+        yield from [no_room.statement] if no_room else ()
+
+    def scores_by_pass(self) -> dict[str, Values] | None:
+        if "pass" not in (frame := self._pairs.frame):
+            return None
+        table = frame.pivot_table("score", "item", ["condition", "pass"], dropna=False)
+        return {name: table[name].to_numpy(float) for name in self.sample.conditions}
+
+
+def _own_settings(pairs: Pairs, layout: Layout) -> ExportSettings:
+    """As much of an exported run's analysis as holds for the rows and columns that are read."""
+    own, others = pairs.files[0].settings, [rows.settings for rows in pairs.files[1:]]
+    if own is None or folded(layout.utility_column or "utility") != "utility":
+        return ExportSettings()
+    key = "item" if own.score_range else "block"
+    is_regrouped = layout.key_column or folded(layout.block_column or key) not in (key, "block")
+    if others or is_regrouped or not set(pairs.conditions) <= set(own.conditions):
+        is_shared = all(other and other.score_range == own.score_range for other in others)
+        return ExportSettings(score_range=own.score_range if is_shared else None)
+    conditions = tuple(name for name in own.conditions if name in pairs.conditions)
+    is_whole = all({*c.weights, *c.against} <= {*conditions} for c in own.contrasts)
+    return own.model_copy(update={"conditions": conditions, "contrasts": own.contrasts * is_whole})
+
+
+def _sample(pairs: Pairs, layout: Layout, own: ExportSettings) -> Sample:
+    metrics, scores = _metrics(pairs, own), pairs.frame["score"]
+    key = folded(pairs.files[0].key)
+    given = _given_range(pairs, layout.score_range) or own.score_range
+    at_ends = scores.isin((0, 1))
+    pass_fail = (
+        bool(at_ends.all()) and given in (None, (0, 1)) and not is_of_blocks(pairs.files[0].sheet)
+    )
+    is_share = key != "block" and scores.between(0, 1).all()
+    fills_range = at_ends.mean() > 0.5 or all(rows.is_worded for rows in pairs.files)
+    score_range = given or ((0.0, 1.0) if pass_fail or (is_share and fills_range) else None)
+    if score_range or is_share or pairs.clusters or key in ITEM_NAMES[1:]:
+        sample = item_sample(pairs.conditions, metrics, score_range, pairs.clusters, pass_fail)
+    else:
+        sample = Sample(pairs.conditions, metrics)
+    ids, groups = (
+        pd.Index(pairs.frame["item"].unique()),
+        pairs.frame.groupby("condition", sort=False),
+    )
+    runs = {str(name): found for name, rows in groups if (found := _whole_runs(rows, ids))}
+    return replace(sample, runs=runs)
+
+
+def _whole_runs(frame: pd.DataFrame, ids: "pd.Index[str]") -> RunScores | None:
+    """One condition's runs, by the first column that has several. A run covers most items."""
+    for column in sorted(name for name in frame.columns if name.startswith("run ")):
+        covered = frame.groupby(column)["item"].nunique()
+        labels = covered.index[covered > max(1, len(ids) / 2)]
+        if len(labels) > 1:
+            own = frame[frame[column].isin(labels)].assign(sum=frame["score"] * frame["weight"])
+            cells = own.groupby(["item", column])[["sum", "weight"]].sum()
+            table = (cells["sum"] / cells["weight"]).unstack().reindex(ids)
+            residuals = table.sub(table.mean(axis=1), axis=0).fillna(0).round(12)
+            return RunScores(tuple(table.columns), residuals.to_numpy(float))
+    return None
+
+
+def _metrics(pairs: Pairs, own: ExportSettings) -> dict[str, Values]:
+    metrics = dict(pairs.metrics)
+    if own.conditions or metrics.keys() & set(SPENDS):
+        metrics = dict.fromkeys(SPENDS, np.full_like(metrics["score"], np.nan)) | metrics
+        is_unmetered = [name in own.unmetered for name in pairs.conditions]
+        metrics["calls"] = np.where(is_unmetered, np.nan, metrics["calls"])
+    metrics = with_net_score(metrics, own.points_per_usd)
+    for contrast in own.contrasts:
+        if contrast.metric not in metrics:
+            raise InputError(
+                f"The contrast {contrast.name} needs the column {contrast.metric}. Export the run "
+                "again."
+            )
+    return metrics
+
+
+def _given_range(pairs: Pairs, text: str | None) -> Interval | None:
+    if text is None:
+        return None
+    try:
+        low, high = map(parse_number, text.split(","))
+    except ValueError:
+        low = high = 0
+    if low >= high:
+        raise InputError(f"--range takes the lowest and highest score, as in 1,5, not '{text}'.")
+    if len(outside := pairs.frame[~pairs.frame["score"].between(low, high)]):
+        row = outside.iloc[0]
+        raise pairs.files[int(row["file"])].sheet.error(
+            row["line"], f"the score {row['score']:g} is outside --range {text}. Correct either."
+        )
+    return low, high
+
+
+def _check_margin(margin: float | None, score_range: Interval | None) -> None:
+    if margin is not None and not 0 < margin < math.inf:
+        raise InputError("--margin must be a finite number above 0.")
+    if margin and score_range and margin >= score_range[1] - score_range[0]:
+        raise InputError(
+            f"--margin {margin:g} is as large as the scores' whole range, so anything would pass. "
+            "It is in the score's own units: 0.02 is two percentage points."
+        )
+
+
+def _notes(sample: Sample, layout: Layout, own: ExportSettings) -> Iterator[str]:
+    if layout.lower_is_better:
+        yield "Lower is better. Estimates keep the score's own sign."
+    if own.conditions:
+        yield "This is a run's export. Its protocol sets the analysis, unless a flag does."
+        return
+    if sample.items is None:
+        yield "A file has no guarded interval, and does not show what was prespecified."
+        return
+    if sample.items.score_range is None:
+        yield (
+            "The score has no known range, so the interval is Student's, and is too narrow if few "
+            "items differ. Give --range LOW,HIGH for the calibrated one."
+        )
+    elif not (layout.score_range or own.score_range or sample.items.pass_fail):
+        yield "Scores are taken to range from 0 to 1. If they do not, give --range LOW,HIGH."
+    yield "A file does not show what was prespecified."

@@ -1,0 +1,119 @@
+"""What a run would send, and what it would take."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, fields
+from functools import cached_property
+from typing import Any
+
+from dcf.episode.task import Length
+from dcf.report.page_parts import Line, Page, Rows, Table
+from dcf.report.pages.design import conversation, design_page
+from dcf.report.pages.reuse import left_json, left_lines
+from dcf.report.panels import panels_of
+from dcf.report.wording import dollars, whole
+from dcf.run.caps import Caps
+from dcf.run.forecast import CHARACTERS_A_TOKEN, REPLY_TOKENS, Forecast, forecasts
+from dcf.run.left_to_pay import LeftToPay
+from dcf.store.manifest import Manifest
+
+
+@dataclass(frozen=True)
+class DryRun:
+    manifest: Manifest
+    left: LeftToPay | None
+    """Set under --reuse."""
+
+    @cached_property
+    def whole(self) -> dict[Length, Forecast]:
+        return forecasts(self.manifest)
+
+    @property
+    def to_pay(self) -> dict[Length, Forecast]:
+        return self.left.forecasts if self.left else self.whole
+
+
+def dry_run_page(run: DryRun, caps: Caps) -> Page:
+    manifest = run.manifest
+    page: Page = []
+    for name in manifest.protocol.conditions:
+        page += [Line(f"Prompts of {name}, in a sample episode", "heading")]
+        page += [Line(conversation(manifest, name), "verbatim")]
+    page += design_page(manifest)
+    page.append(_table(f"The whole run on {manifest.model}", run.whole, manifest))
+    if run.left:
+        page += [_table("Left to pay", run.to_pay, manifest), *left_lines(run.left)]
+    page.append(
+        Line(
+            f"Tokens are estimated at {CHARACTERS_A_TOKEN} characters each, with replies of "
+            f"{REPLY_TOKENS['shortest']}, {REPLY_TOKENS['typical']} and max_tokens. Thinking can "
+            "make replies far longer than the middle row. No call was made.",
+            "note",
+        )
+    )
+    page += [Line(text, "note") for text in forecast_notes(manifest)]
+    return page + [Line(text, "warning") for text in _tight_caps(run, caps)]
+
+
+def _table(title: str, amounts: Mapping[Length, Forecast], manifest: Manifest) -> Table:
+    rows = [
+        [
+            panels_of(manifest).lengths[length],
+            *map(whole, (e.calls, e.input_tokens, e.output_tokens)),
+            dollars(e.usd),
+        ]
+        for length, e in amounts.items()
+    ]
+    return Table(title, ["if every episode", "calls", "tokens in", "tokens out", "cost"], rows)
+
+
+def dry_run_json(run: DryRun, caps: Caps) -> dict[str, Any]:
+    manifest, protocol = run.manifest, run.manifest.protocol
+    return {
+        "protocol": protocol.name,
+        "protocol_hash": protocol.hash,
+        "model": manifest.model,
+        "simulated": manifest.simulated,
+        "episodes": manifest.episodes,
+        "forecasts": {length: asdict(each) for length, each in run.whole.items()},
+        **(left_json(run.left) if run.left else {}),
+        "prompts": {name: conversation(manifest, name) for name in protocol.conditions},
+        "deviations": [deviation.text for deviation in manifest.deviations],
+        "warnings": [*_tight_caps(run, caps), *(run.left.warnings if run.left else ())],
+        "notes": list(forecast_notes(manifest)),
+    }
+
+
+def dry_run_rows(runs: Sequence[DryRun]) -> Rows:
+    rows = [
+        [run.manifest.protocol.name, run.manifest.model, length, *asdict(each).values()]
+        for run in runs
+        for length, each in run.to_pay.items()
+    ]
+    return Rows(["protocol", "model", "length", *(field.name for field in fields(Forecast))], rows)
+
+
+def forecast_notes(manifest: Manifest) -> Iterator[str]:
+    if manifest.protocol.agent_files:
+        yield "An agent's calls are a guess: one for each reply, and at most its budget of `calls`."
+    if manifest.protocol.agent_files and manifest.protocol.share:
+        yield "They are counted as if none were shared, since only the run shows where agents part."
+    for name, route in manifest.routes.items():
+        yield from (f"{name}: {note}." for note in route.notes)
+        if route.price is None:
+            yield f"{name}: the price is unknown; give it with --price IN,OUT."
+
+
+def _tight_caps(run: DryRun, caps: Caps) -> Iterator[str]:
+    typical = run.to_pay["typical"]
+    for flag in caps_below(caps, typical.calls, typical.usd or 0):
+        yield f"{flag} is below the middle row, so the run may stop with work left."
+
+
+def caps_below(caps: Caps, calls: int, usd: float) -> Iterator[str]:
+    """Each cap that is too low for so much, as its flag."""
+    for flag, cap, needed in (
+        ("--max-calls", caps.max_calls, calls),
+        ("--max-cost", caps.max_cost, usd),
+    ):
+        if cap is not None and cap < needed:
+            yield f"{flag} {cap:g}"

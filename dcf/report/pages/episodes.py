@@ -1,0 +1,79 @@
+"""Episodes for reading: a list of them, and one unit's conditions side by side."""
+
+from collections.abc import Collection, Iterator, Sequence
+from itertools import zip_longest
+
+from dcf.report.episode_view import EpisodeView
+from dcf.report.page_parts import Line, Page, Table
+from dcf.report.pages.cautions import deviation_lines, simulated_lines
+from dcf.report.pages.sharing import unit_parting_lines
+from dcf.report.panels import panels_of
+from dcf.report.transcript import transcript
+from dcf.report.wording import points, words
+from dcf.store.folder import Run
+
+
+def _labels(run: Run) -> Page:
+    manifest = run.manifest
+    return [
+        Line(f"{manifest.protocol.name} on {manifest.model}", "title"),
+        *simulated_lines(manifest.simulated),
+        *deviation_lines(each.text for each in manifest.deviations),
+    ]
+
+
+def list_page(run: Run, episodes: Sequence[EpisodeView], flags: Collection[str]) -> Page:
+    panels = panels_of(run.manifest)
+    if table := panels.episode_list(run, episodes, flags):
+        return [*_labels(run), table]
+    names = panels.episode_words
+    rows = [
+        [
+            episode.trajectory.slot.unit,
+            episode.trajectory.condition,
+            points(episode.trajectory.utility),
+            *([points(episode.loss)] if names.loss else []),
+            ", ".join(map(words, episode.tags)),
+        ]
+        for episode in episodes
+    ]
+    header = ["unit", "condition", *filter(None, (names.score, names.loss, names.tags))]
+    page = [*_labels(run), Table(f"{len(rows)} episodes", header, rows, (0, 1, len(header) - 1))]
+    if rows:
+        page.append(Line(f"Read one with: dcf show {run.folder} {rows[0][0]}", "verbatim"))
+    return page
+
+
+def unit_page(run: Run, episodes: Sequence[EpisodeView]) -> Page:
+    columns = [
+        ["\n".join(line.text for line in step.lines) for step in episode.steps]
+        for episode in episodes
+    ]
+    rows = [
+        [str(number), *(f"{cell}\n" for cell in cells)]
+        for number, cells in enumerate(zip_longest(*columns, fillvalue=""), 1)
+    ]
+    rows.append(["end", *(episode.ending for episode in episodes)])
+    header = ["", *(episode.trajectory.condition for episode in episodes)]
+    table = Table(episodes[0].title, header, rows, tuple(range(len(header))))
+    parted = unit_parting_lines(run, [episode.trajectory for episode in episodes])
+    return [*_labels(run), table, *parted, *(line for each in episodes for line in _listings(each))]
+
+
+def _listings(episode: EpisodeView) -> Iterator[Line]:
+    """They follow the table, whose cells would wrap them."""
+    for number, step in enumerate(episode.steps, 1):
+        for listing in step.listings:
+            yield Line(f"{episode.trajectory.condition}, step {number}: {listing.title}", "heading")
+            yield Line(listing.text, "verbatim")
+
+
+def transcript_page(run: Run, episodes: Sequence[EpisodeView]) -> Page:
+    page = _labels(run)
+    for episode in episodes:
+        page.append(Line(str(episode.trajectory.slot), "heading"))
+        for exchange in transcript(run, episode.trajectory):
+            page.append(Line(f"--- {exchange.title}"))
+            for role, text in exchange.turns:
+                page += [Line(f"[{role}]", "note"), Line(text, "verbatim")]
+    return page

@@ -1,0 +1,63 @@
+"""A study in one row of the first screen."""
+
+from dataclasses import dataclass
+
+from dcf.analysis.results import ContrastResult, Study
+from dcf.analysis.spend import SPENDS
+from dcf.analysis.units import units_of
+from dcf.report.pages.contrasts import verdict_cell
+from dcf.report.wording import (
+    counted,
+    figures_of,
+    level_span,
+    points,
+    words,
+)
+
+
+@dataclass(frozen=True)
+class Headline:
+    verdict: str
+    figure: str = ""
+    """The estimate and its interval."""
+    subject: str = ""
+    """What the figure measures."""
+
+
+def headline(study: Study) -> Headline:
+    if study.contrasts:
+        return _of_contrast(study, study.contrasts[0])
+    if len(study.conditions) == 1:
+        return _of_score(study)
+    return Headline("no verdict", subject="no contrast" if study.conditions else "no results yet")
+
+
+def _of_contrast(study: Study, contrast: ContrastResult) -> Headline:
+    metric, (estimate, interval) = contrast.metric, figures_of(contrast, units_of(study))
+    ends = interval if contrast.intervals.calibrated else "(no interval)"
+    subject = [
+        contrast.name,
+        *[words(metric)] * (metric != "score"),
+        *["at equal spend"] * bool(contrast.mixture),
+        *["lower is better"] * (study.lower_is_better or metric in SPENDS),
+        *["exploratory"] * (contrast.status == "exploratory"),
+    ]
+    return Headline(verdict_cell(contrast), f"{estimate} {ends}", ", ".join(subject))
+
+
+def _of_score(study: Study) -> Headline:
+    (condition,), units = study.conditions.values(), units_of(study)
+    ends = level_span(condition.interval, units) if condition.interval else "(no interval)"
+    optimal = study.baselines.get("optimal")
+    subject = "" if optimal is None else f"optimal play scores {points(optimal)}"
+    return Headline("score only", f"{units.level(condition.score)} {ends}", subject)
+
+
+def caution_marks(study: Study, own_deviations: list[str]) -> dict[str, str]:
+    """What qualifies the verdict: a short mark, and the text behind it."""
+    kinds = {
+        "caveat": study.contrasts[0].caveats if study.contrasts else (),
+        "warning": study.other_warnings,
+        "deviation": own_deviations,
+    }
+    return {counted(len(texts), kind): "\n".join(texts) for kind, texts in kinds.items() if texts}

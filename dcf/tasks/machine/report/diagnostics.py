@@ -1,0 +1,179 @@
+"""Rates and diagnostics as tables, with one column for each condition."""
+
+from collections.abc import Callable, Iterable, Mapping
+
+from dcf.analysis.results import Diagnostics, Study
+from dcf.files.numbers import signed
+from dcf.report.page_parts import Bars, EpisodeFilter, Line, Page, Shading, Table
+from dcf.report.pages.activity import stage_table
+from dcf.report.wording import causes, fraction, points, span, words
+from dcf.tasks.machine.analysis.rates import RATES
+from dcf.tasks.machine.depth import DEPTH_LEAD
+from dcf.tasks.machine.grading import REGRET_CLASSES
+
+_HEADLINE = ("invocation", "delivery", "invalid_replies", "forfeits", "failed_reviews")
+_IF_ANY = ("repaired_replies", "unknown_endings")
+
+DEPTH_KEY = (
+    f"Depth: operations in the optimal first experiment, if it leads shorter play by {DEPTH_LEAD} "
+    "points or more. 0: no test pays."
+)
+
+Columns = Mapping[str, Diagnostics]
+
+
+def depth_cell(depth: int | None) -> str:
+    return "n/a" if depth is None else str(depth)
+
+
+def rates_table(study: Study) -> Page:
+    columns = _by_condition(study)
+    shown = {name: study.rates[name] for name in _HEADLINE if study.rates[name].of}
+    shown |= {name: study.rates[name] for name in _IF_ANY if study.rates[name].count}
+    if not shown:
+        return []
+    header = ["rate", "all", *columns]
+    rows = [
+        [words(name), fraction(rate), *(fraction(each.rates[name]) for each in columns.values())]
+        for name, rate in shown.items()
+    ]
+    if study.reported_rates:
+        header.append("reported (not ours)")
+        for row, name in zip(rows, shown, strict=True):
+            reported = study.reported_rates.get(name)
+            row.append(f"{reported.count} of {reported.of}" if reported else "")
+    page: Page = [Table("Rates", header, rows)]
+    for name, label in (("delivery", "Not delivered"), ("invalid_replies", "Invalid replies")):
+        if reasons := causes(study.rates[name]):
+            page.append(Line(f"{label}: {reasons}."))
+    page += [
+        Line(f"{name.capitalize()}: {RATES[name]}.", "note")
+        for name in _HEADLINE[:2]
+        if name in shown
+    ]
+    return page
+
+
+def diagnostics_tables(study: Study, by_configuration: bool) -> Page:
+    page: Page = [
+        _regret("Where the points went", _by_condition(study)),
+        *regret_differences(study),
+    ]
+    page += [*decisions_table(study), *evidence_tables(study)]
+    page += [configuration_table(study, with_depth=True), Line(DEPTH_KEY, "note")]
+    for name, row in _by_configuration(study).items() if by_configuration else ():
+        page += [_regret(f"{name}: where the points went", row), *_chains(f"{name}: aids", row)]
+        page.append(_evidence(f"{name}: evidence", row))
+    return page
+
+
+def regret_bars(study: Study) -> Bars:
+    columns = _by_condition(study)
+    return Bars(
+        "regret",
+        "Points lost against optimal play",
+        "Regret by class. A bar, or a figure in the tables, leads to its episodes.",
+        {name: each.regret for name, each in columns.items()},
+        _regret("From the optimal score to the score", columns, minus="−"),
+    )
+
+
+def configuration_table(study: Study, with_depth: bool) -> Table:
+    header = ["configuration", *["depth"] * with_depth, "optimal"]
+    rows, links, losses = [], {}, {}
+    for row, (name, columns) in enumerate(_by_configuration(study).items()):
+        depth, optimal = depth_cell(study.depths.get(name)), next(iter(columns.values())).optimal
+        rows.append([name, *[depth] * with_depth, points(optimal)])
+        for column, (condition, found) in enumerate(columns.items(), len(header)):
+            rows[-1].append(points(found.score))
+            links[row, column] = EpisodeFilter(condition, group=name)
+            losses[row, column] = max(0, found.optimal - found.score)
+    worst = max(1, *losses.values())
+    shading = Shading(
+        "A stronger shade is further below optimal.",
+        {c: lost / worst for c, lost in losses.items()},
+    )
+    header += study.conditions
+    return Table("Score by configuration", header, rows, links=links, shading=shading)
+
+
+def decisions_table(study: Study) -> list[Table]:
+    counts = ("due", "ran", "failed", "changed", "better", "worse")
+    return stage_table(study, "What each stage did, in decisions", counts)
+
+
+def evidence_tables(study: Study) -> Page:
+    columns = _by_condition(study)
+    return [*_chains("From offer to better decision", columns), _evidence("Evidence", columns)]
+
+
+def _by_condition(study: Study) -> Columns:
+    return {name: c.diagnostics for name, c in study.conditions.items() if c.diagnostics}
+
+
+def _by_configuration(study: Study) -> dict[str, Columns]:
+    names = next(iter(study.conditions.values())).configurations
+    return {n: {key: c.configurations[n] for key, c in study.conditions.items()} for n in names}
+
+
+def _row(label: str, columns: Columns, cell: Callable[[Diagnostics], str]) -> list[str]:
+    return [label, *map(cell, columns.values())]
+
+
+def _regret(title: str, columns: Columns, minus: str = "-") -> Table:
+    rows = [
+        _row("optimal score", columns, lambda d: points(d.optimal)),
+        *(
+            [f"{minus} {words(name)}", *(points(d.regret[name]) for d in columns.values())]
+            for name in REGRET_CLASSES
+        ),
+        _row("= adjusted score", columns, lambda d: points(d.adjusted_score)),
+        _row("+ luck", columns, lambda d: points(d.luck)),
+        _row("= score", columns, lambda d: points(d.score)),
+    ]
+    links = {
+        (row, column): EpisodeFilter(condition, tag=name)
+        for row, name in enumerate(REGRET_CLASSES, 1)
+        for column, condition in enumerate(columns, 1)
+    }
+    return Table(title, ["points", *columns], rows, links=links)
+
+
+def regret_differences(study: Study) -> Iterable[Table]:
+    for contrast in study.contrasts:
+        rows = [
+            [words(name), signed(difference.estimate), span(difference.calibrated)]
+            for name, difference in contrast.regret_difference.items()
+        ]
+        if rows:
+            header = ["regret class", "more points lost", "calibrated 95%"]
+            yield Table(f"Why, exploratory: {contrast.name}", header, rows)
+
+
+def _chains(title: str, columns: Columns) -> list[Table]:
+    rows = [
+        [
+            f"{condition}: {words(aid)} ({chain.counted_in})",
+            *map(str, (chain.offered, chain.reached, chain.changed, chain.better, chain.worse)),
+        ]
+        for condition, diagnostics in columns.items()
+        for aid, chain in diagnostics.chains.items()
+    ]
+    header = ["aid", "offered", "delivered or used", "decision changed", "better", "worse"]
+    return [Table(title, header, rows)] if rows else []
+
+
+def _evidence(title: str, columns: Columns) -> Table:
+    rows = [
+        _row("tests run", columns, lambda d: str(d.tests.count)),
+        _row("information gain, bits a test", columns, lambda d: points(d.tests.information_bits)),
+        _row(
+            "decision value over acting, points a test",
+            columns,
+            lambda d: points(d.tests.net_value),
+        ),
+    ]
+    for name, description in RATES.items():
+        if name not in (*_HEADLINE, *_IF_ANY):
+            rows.append([description, *(fraction(d.rates[name]) for d in columns.values())])
+    return Table(title, ["measure", *columns], rows)
