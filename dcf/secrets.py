@@ -15,6 +15,13 @@ HIDDEN = "[hidden]"
 _SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)S?(_|$)", re.I)
 _IN_URL = re.compile(r"(?<=://)[^/\s@]+(?=@)|(?<=key=)[^&\s'\"]+|(?<=token=)[^&\s'\"]+", re.I)
 _LIKE_A_KEY = re.compile(r"\b(?:sk-[\w*.-]{8,}|AIza[\w-]{20,})|(?<=Bearer )[^\s'\"]+")
+_KEY_IN_A_FILE = re.compile(
+    r"\b(?:sk-|AIza|gh[pousr]_|hf_|xox[abp]-|AKIA)(?=[\w-]*\d)[\w-]{16,}|PRIVATE KEY-----"
+    r"|://[^/\s@:'\"{]*:[^/\s@'\"{$]+@"
+    r"|(?i:(?:key|token|secret|password)s?[\"'\]]{0,2} *[:=] *[\"']?|Bearer )"
+    r"(?=[\w+/=-]*\d)[\w+/=-]{16,}"
+    r"|(?i:(?:api_?key|secret|password))[\"'\]]{0,2} *[:=] *[\"'][^\s\"'{$]{12,}[\"']"
+)
 _WORD = re.compile(r"[^\W_]+")
 _known: set[str] = set()
 _credentials: set[str] = set()
@@ -113,6 +120,12 @@ def false_secrets(public_text: str) -> set[str]:
         if secret in public_text
         or (secret not in _credentials and words.issuperset(_WORD.findall(secret.casefold())))
     }
+
+
+def may_hold_a_key(text: str) -> bool:
+    """Whether a user's file holds a key that is in use, or what looks like any key."""
+    remember_environment()
+    return scrubbed(text) != text or bool(_KEY_IN_A_FILE.search(text))
 
 
 def scrubbed_error(text: str) -> str:

@@ -25,7 +25,7 @@ app = typer.Typer(
 )
 for panel, names in {
     "Run": "run_study sweep benchmark repair",
-    "Read": "analyze compare report show export verify power",
+    "Read": "analyze compare report show export unpack verify power",
     "Design": "init validate solve generate schema",
 }.items():
     for name in names.split():

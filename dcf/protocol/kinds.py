@@ -93,6 +93,17 @@ class Starter:
     remark: str = ""
 
 
+@dataclass(frozen=True)
+class WrittenTask:
+    """A run's task as files again."""
+
+    settings: Json
+    """What stands under the kind's key."""
+    files: Mapping[str, str] = field(default_factory=dict)
+    folders: tuple[str, ...] = ()
+    """Those that it needs, and that no run stores."""
+
+
 class TaskKind(ABC):
     key: ClassVar[str]
     """The protocol's key that chooses this kind, and holds its settings."""
@@ -141,6 +152,12 @@ class TaskKind(ABC):
     def prepare(self, loaded: "LoadedProtocol", extensions: Json, blocks: int) -> Materials:
         """The materials for so many blocks. `extensions` holds the code that is loaded."""
         return loaded.materials
+
+    def written(
+        self, protocol: "Protocol", materials: Any, extensions: Mapping[str, str]
+    ) -> WrittenTask:
+        """For `dcf unpack`. `extensions` gives each as `file.py:name`."""
+        return WrittenTask(protocol.setup.model_dump(mode="json").get(self.key, {}))
 
     async def trial(self, loaded: "LoadedProtocol", folders: Folders) -> list[str]:
         """For `dcf validate`: what the checks make of the untouched folders."""

@@ -5,7 +5,7 @@ import platform
 import re
 import shlex
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
@@ -30,9 +30,11 @@ from dcf.protocol.deviations import Deviation
 from dcf.protocol.extensions import call_budgets, load_extensions
 from dcf.protocol.loader import LoadedProtocol
 from dcf.protocol.schema import ReplyLimits
+from dcf.run.own_code import own_code
 from dcf.run.rehearsal import sample_requests
 from dcf.run.routes import Routes
 from dcf.secrets import remember_environment, scrubbed
+from dcf.store.code import StoredCode
 from dcf.store.folder import MANIFEST, read_manifest
 from dcf.store.manifest import Manifest, Sitting
 from dcf.version import __version__
@@ -54,6 +56,7 @@ class Plan:
     objections: Sequence[str] = ()
     """What stops the run, unless it began under older reading rules."""
     sites: Sites | None = None
+    code: StoredCode = field(default_factory=StoredCode)
     reuse: Sequence[Path] = ()
     """Runs, or folders of runs, whose replies it may take."""
 
@@ -132,6 +135,7 @@ async def make_plan(
         format_1_digests(model) if code else (),
         loaded.objections,
         loaded.sites,
+        own_code(loaded, name),
         reuse,
     )
 

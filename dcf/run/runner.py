@@ -23,6 +23,7 @@ from dcf.run.reuse import Reuse
 from dcf.run.routes import Routes
 from dcf.run.schedule import schedule
 from dcf.run.stored import Deferred
+from dcf.store.code import write_code
 from dcf.store.folder import (
     JOURNAL,
     MANIFEST,
@@ -88,6 +89,7 @@ async def execute(
             run = replace(run, trajectories=(), orphans=())
             replace_file(folder / TRAJECTORIES, "")
         write_manifest(folder, manifest)
+        write_code(folder, plan.code)
         plan.routes.on_change = lambda: _record_routes(manifest, plan.routes, caps, folder)
         if run.orphans:
             tell(f"The journal lacks calls of {len(run.orphans)} episodes, which are asked again.")

@@ -43,7 +43,7 @@ def load_items(
     _refuse(path, _problems(settings, items, id_field))
     if settings.sample and settings.sample < len(items):
         drawn = seed if settings.seed is None else settings.seed
-        order = sorted(items, key=lambda each: digest(["sample", drawn, each[1].id]))
+        order = sorted(items, key=lambda each: place_in_draw(drawn, each[1].id))
         items = sorted(order[: settings.sample], key=lambda each: each[0])
     for line, item in items if settings.images else ():
         try:
@@ -57,6 +57,10 @@ def load_items(
         "field_names": sorted(set(names) - {settings.target}),
     }
     return ItemSet(**stored), items
+
+
+def place_in_draw(seed: int, item: str) -> str:
+    return digest(["sample", seed, item])
 
 
 def check_templates(

@@ -1,6 +1,6 @@
 """A file of items as a kind of task."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
@@ -14,7 +14,7 @@ from dcf.files.document import Document
 from dcf.files.spec import Problem, located, refusal
 from dcf.protocol.code import SourceFile
 from dcf.protocol.file import ProtocolFile
-from dcf.protocol.kinds import Materials, Resolved, TaskKind
+from dcf.protocol.kinds import Materials, Resolved, TaskKind, WrittenTask
 from dcf.protocol.loader import LoadedProtocol
 from dcf.protocol.schema import Protocol
 from dcf.report.kind import ReportedKind
@@ -39,6 +39,7 @@ from dcf.tasks.items.settings import ItemMaterials, ItemSettings, ItemSetup, set
 from dcf.tasks.items.sites import with_sites
 from dcf.tasks.items.starter import items_starter, workspace_starter
 from dcf.tasks.items.task import ItemTask
+from dcf.tasks.items.writing import written_items
 
 if TYPE_CHECKING:
     from dcf.report.panels import Panels
@@ -122,6 +123,13 @@ class ItemKind(ItemAnalysis, ReportedKind, TaskKind):
         if SCORER in extensions:
             check_function(extensions[SCORER], settings_of(loaded.protocol).scorer)
         return loaded.materials
+
+    def written(
+        self, protocol: Protocol, materials: ItemMaterials, extensions: Mapping[str, str]
+    ) -> WrittenTask:
+        task = settings_of(protocol)
+        function = None if task.scorer in SCORERS else extensions[SCORER]
+        return written_items(task, materials.items, protocol.seed, function)
 
     async def trial(self, loaded: LoadedProtocol, folders: Folders) -> list[str]:
         assert isinstance(loaded.materials, ItemMaterials)

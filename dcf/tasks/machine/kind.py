@@ -1,6 +1,6 @@
 """The machine as a kind of task."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Annotated, ClassVar
 
 from dcf.episode.aids import Tool, ToolCard
@@ -11,7 +11,7 @@ from dcf.files.bundled import ROOT, locate, starter_text
 from dcf.files.document import Document
 from dcf.files.spec import Problem, refusal, shorthand
 from dcf.protocol.file import ProtocolFile
-from dcf.protocol.kinds import Materials, Resolved, Starter, TaskKind
+from dcf.protocol.kinds import Materials, Resolved, Starter, TaskKind, WrittenTask
 from dcf.protocol.loader import LoadedProtocol
 from dcf.protocol.schema import Protocol
 from dcf.report.kind import ReportedKind
@@ -19,7 +19,7 @@ from dcf.tasks.machine.aids import AID_VARIABLES
 from dcf.tasks.machine.analysis.kind import MachineAnalysis
 from dcf.tasks.machine.checks import machine_problems, templates_used
 from dcf.tasks.machine.environment import Environment
-from dcf.tasks.machine.environment_file import is_environment, load_environment
+from dcf.tasks.machine.environment_file import environment_text, is_environment, load_environment
 from dcf.tasks.machine.settings import EnvironmentSource, MachineMaterials, MachineSetup, setup_of
 from dcf.tasks.machine.solver import solve
 from dcf.tasks.machine.task import MachineTask
@@ -88,6 +88,15 @@ class MachineKind(MachineAnalysis, ReportedKind, TaskKind):
             },
             environments=tuple(setup.environment_of_block(n, protocol.seed) for n in fresh),
         )
+
+    def written(
+        self, protocol: Protocol, materials: Materials, extensions: Mapping[str, str]
+    ) -> WrittenTask:
+        setup = setup_of(protocol)
+        if setup.environment:
+            name = "environment.yaml"
+            return WrittenTask({"file": name}, {name: environment_text(setup.environment)})
+        return WrittenTask({"generate": setup.model_dump(mode="json")["generator"]})
 
     def task(self, protocol: Protocol, materials: MachineMaterials, reading_rules: int) -> Task:
         return MachineTask(protocol, materials, reading_rules)

@@ -1,0 +1,66 @@
+"""A resolved protocol as a file again, which loads to the same hash."""
+
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from decimal import Decimal
+from itertools import count
+
+import yaml
+
+from dcf.episode.messages import Json
+from dcf.protocol.linear import parse_weights
+from dcf.protocol.schema import Condition, Contrast, Protocol, Settings
+
+
+def protocol_text(protocol: Protocol, task: Json, extensions: Mapping[str, str]) -> str:
+    """`task` is what its kind writes, and `extensions` gives each as `file.py:name`."""
+    stated = {"format", "name", "blocks", "seed", "replies", "margin"}
+    settings = protocol.model_dump(mode="json", include=stated)
+    others = Settings.model_fields.keys() - stated - {"prompts"}
+    settings |= protocol.model_dump(mode="json", include=others, exclude_defaults=True)
+    standard = protocol.kind.wording
+    parts = {
+        protocol.kind.key: task,
+        "extensions": dict(extensions),
+        "conditions": {
+            name: _condition(each, "fields" in protocol.kind.own_settings)
+            for name, each in protocol.conditions.items()
+        },
+        "contrasts": [_contrast(each, protocol.conditions) for each in protocol.contrasts],
+        "prompts": {n: text for n, text in protocol.prompts.items() if text != standard.get(n)},
+    }
+    data = {key: value for key, value in (settings | parts).items() if value or value == 0}
+    return yaml.safe_dump(data, sort_keys=False, width=100)
+
+
+def _condition(condition: Condition, has_fields: bool) -> Json:
+    """What would be inherited if it were left out is always written."""
+    written = condition.model_dump(mode="json", exclude_defaults=True)
+    written |= {"fields": list(condition.fields)} if has_fields else {}
+    reviews = [
+        stage["review"] for stage in (*written.get("stages", ()), written) if "review" in stage
+    ]
+    for review, settings in zip(reviews, condition.reviews, strict=True):
+        if settings.reviewer:
+            review["reviewer_sampling"] = settings.reviewer_sampling.model_dump(mode="json")
+    return written
+
+
+def _contrast(contrast: Contrast, conditions: Collection[str]) -> Json:
+    written = contrast.model_dump(mode="json", exclude_defaults=True, exclude={"weights"})
+    if contrast.at_equal:
+        return written | {"compare": next(iter(contrast.weights))}
+    with suppress(ValueError):
+        if parse_weights(contrast.name, list(conditions)) == contrast.weights:
+            return written | {"compare": contrast.name}
+    terms = (
+        f"{'-' if weight < 0 else '+'} {_number(abs(weight), conditions)} * {name}"
+        for name, weight in contrast.weights.items()
+    )
+    return written | {"compare": " ".join(terms)}
+
+
+def _number(value: float, conditions: Collection[str]) -> str:
+    """With every digit, and not spelt as any condition is named."""
+    spellings = (f"{Decimal(repr(value)):f}{'0' * zeros}" for zeros in count())
+    return next(text for text in spellings if text not in conditions)
