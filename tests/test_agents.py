@@ -9,32 +9,24 @@ import time
 from pathlib import Path
 
 import pytest
-from helpers import COMMAND, ROOT, cli, figures, flat, protocol, run_on, small_rig, write
+from helpers import (
+    COMMAND,
+    LIGHT_AGENT,
+    ROOT,
+    cli,
+    figures,
+    flat,
+    protocol,
+    run_on,
+    small_rig,
+    write,
+)
 from loopback import DIRECT, MODELS, Say, decision, error
 
 import dcf
 from dcf.run.verify import verify_run
 from dcf.store.folder import read_run
 
-# It starts in a hundredth of the time that the openai client takes.
-LIGHT = """
-import json, os, socket, sys, time
-question = sys.stdin.read()
-
-def post(body, path="/chat/completions", key=os.environ["OPENAI_API_KEY"], timeout=None):
-    port = int(os.environ["OPENAI_BASE_URL"].split(":")[2].split("/")[0])
-    data = body if isinstance(body, bytes) else json.dumps(body).encode()
-    head = f"POST /v1{path} HTTP/1.0\\r\\nAuthorization: Bearer {key}"
-    head += f"\\r\\nContent-Length: {len(data)}"
-    with socket.create_connection(("127.0.0.1", port), timeout) as line:
-        line.sendall(head.encode() + b"\\r\\n\\r\\n" + data)
-        head, _, text = line.makefile("rb").read().partition(b"\\r\\n\\r\\n")
-    return int(head.split()[1]), json.loads(text)
-
-def ask(text=question, timeout=None, **more):
-    body = {"model": "mine", "messages": [{"role": "user", "content": text}], **more}
-    return post(body, timeout=timeout)[1]["choices"][0]["message"]["content"]
-"""
 ON_OPENAI = """
 import json, sys
 from openai import OpenAI
@@ -77,7 +69,7 @@ def calculating(seen):
 
 
 def agents(code, count=3, conditions=None, **agent):
-    write("agent.py", code if "import" in code[:20] else LIGHT + code)
+    write("agent.py", code if "import" in code[:20] else LIGHT_AGENT + code)
     write("items.jsonl", "\n".join(json.dumps({"q": f"Item {n}.", "a": n}) for n in range(count)))
     command = [sys.executable, *["-S"] * ("import" not in code[:20]), "agent.py"]
     task = {"items": "items.jsonl", "prompt": "{{ q }}", "target": "a", "scorer": "number"}
@@ -332,7 +324,7 @@ def test_an_agent_runs_only_when_allowed_and_never_in_a_dry_run():
 def test_an_agent_plays_the_machine_beside_a_built_in_stage(server, play):
     test, act = decision("TEST", operations=["PUMP"]), decision("ACT", action="BYPASS")
     server.script = lambda seen: Say(act if "Reading:" in str(seen.body) else test)
-    write("agent.py", LIGHT + "print(ask())")
+    write("agent.py", LIGHT_AGENT + "print(ask())")
     agent = {"command": [sys.executable, "-S", "agent.py"]}
     conditions = {"agent": {"agent": agent}, "voted": {"agent": agent, "stages": [{"vote": 3}]}}
     study = play(

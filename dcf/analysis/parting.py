@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import takewhile, zip_longest
+from itertools import takewhile
 from statistics import median_low
 from typing import Any
 
@@ -71,12 +71,14 @@ def first_difference(split: Split, run: Run) -> str:
         side = split.places[0] is None
         role = split.episodes[side].roles[split.episodes[side].calls.index(str(split.places[side]))]
         return f"only {names[side]} makes a further call ({role})"
-    for one, other in zip_longest(*map(_leaves, requests), fillvalue=("", "(nothing)")):
+    first, second = (dict(_leaves(request)) for request in requests)
+    for path in first | second:
+        one, other = (each.get(path, "(nothing)") for each in (first, second))
         if one != other:
-            alike = takewhile(lambda pair: pair[0] == pair[1], zip(one[1], other[1], strict=False))
+            alike = takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False))
             start = max(0, len(list(alike)) - _AROUND)
-            was, now = (text[start : start + 3 * _AROUND] for _, text in (one, other))
-            return f"at {one[0] or other[0]}, {names[0]} has {was!r} and {names[1]} has {now!r}"
+            was, now = (text[start : start + 3 * _AROUND] for text in (one, other))
+            return f"at {path}, {names[0]} has {was!r} and {names[1]} has {now!r}"
     return "the requests are alike, but go to another model or take another sample"
 
 
