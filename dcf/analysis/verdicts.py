@@ -39,6 +39,14 @@ def with_percentile(inference: Inference, differences: Values) -> Inference:
     return inference.model_copy(update={"intervals": intervals})
 
 
+def opening(verdict: str, metric: str, rival: str | None = None) -> str:
+    """The first sentence of a statement of better or worse, in which a report names conditions."""
+    if metric in SPEND_WORDS and not rival:
+        amount = "fewer" if verdict == "better" else "more"
+        return f"{verdict.capitalize()}: it spends {amount} {SPEND_WORDS[metric]}."
+    return f"{verdict.capitalize()} than {rival}." if rival else f"{verdict.capitalize()}."
+
+
 def infer_spend(
     differences: Values, spend: str, replicate: str, flip_p: float | None = None
 ) -> Inference:
@@ -66,16 +74,13 @@ def infer_spend(
             f"{len(differences)} {replicate}s, so there is no interval."
         )
     verdict = "inconclusive" if not is_clear else "worse" if mean > 0 else "better"
-    opening = {
-        "worse": f"Worse: it spends more {SPEND_WORDS[spend]}. ",
-        "better": f"Better: it spends fewer {SPEND_WORDS[spend]}. ",
-        "inconclusive": "Inconclusive. " if interval else "",
-    }[verdict]
+    if is_clear or interval:
+        detail = f"{opening(verdict, spend) if is_clear else 'Inconclusive.'} {detail}"
     return inference.model_copy(
         update={
             "verdict": verdict,
             "not_worse": verdict == "better",
-            "statement": opening + detail,
+            "statement": detail,
         }
     )
 
@@ -142,13 +147,12 @@ def _sentences(inference: Inference, padding: Padding | None, criteria: Criteria
         )
         return
     margin = units.margin(criteria.margin or 0)
-    to, than = (f" {link} {criteria.rival}" if criteria.rival else "" for link in ("to", "than"))
-    yield {
-        "better": f"Better{than}.",
-        "worse": f"Worse{than}.",
-        "equivalent": f"Equivalent{to} within {margin}.",
-        "inconclusive": "Inconclusive.",
-    }[verdict]
+    if verdict == "equivalent":
+        yield f"Equivalent{f' to {criteria.rival}' if criteria.rival else ''} within {margin}."
+    elif verdict == "inconclusive":
+        yield "Inconclusive."
+    else:
+        yield opening(verdict, inference.metric, criteria.rival)
     if interval is None:
         yield (
             f"The difference is {units.difference(inference.differences[0])} in all {count} "

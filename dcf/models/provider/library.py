@@ -59,6 +59,9 @@ def _offline() -> Iterator[None]:
 def library() -> Any:
     with _offline():
         import litellm
+
+        # It sets a variable when it is imported, which some providers' first call would do.
+        import litellm.litellm_core_utils.default_encoding
         from litellm.anthropic_beta_headers_manager import reload_beta_headers_config
         from litellm.integrations.custom_logger import CustomLogger
 

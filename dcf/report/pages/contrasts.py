@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dcf.analysis.results import ContrastResult, Inference, Study
 from dcf.analysis.spend import SPEND_WORDS, SPENDS
 from dcf.analysis.units import Units, units_of
+from dcf.analysis.verdicts import opening
 from dcf.files.numbers import signed
 from dcf.report.page_parts import Line, Page, Plot, Table
 from dcf.report.pages.spend import extra_spend_table
@@ -25,22 +26,20 @@ def verdict_cell(inference: Inference) -> str:
 
 def verdict_sentence(contrast: ContrastResult) -> str:
     """The statement, naming the two conditions where a verdict sets one above the other."""
-    if contrast.verdict not in ("better", "worse"):
+    verdict, metric, mixture = contrast.verdict, contrast.metric, contrast.mixture
+    if verdict not in ("better", "worse") or not (mixture or len(contrast.weights) == 2):
         return contrast.statement
-    if contrast.mixture:
-        rest = contrast.statement.partition(" ")[2]
-        return f"{contrast.mixture.compared} is {contrast.verdict} {rest}"
-    rest = contrast.statement.partition(".")[2]
-    if len(contrast.weights) != 2:
-        return contrast.statement
+    rest = contrast.statement.removeprefix(
+        opening(verdict, metric, mixture.name if mixture else None)
+    )
+    if mixture:
+        return f"{mixture.compared} is {verdict} than {mixture.name}.{rest}"
     baseline, treated = sorted(contrast.weights, key=contrast.weights.__getitem__)
-    if contrast.metric in SPENDS:
-        spent = (
-            f"{'fewer' if contrast.verdict == 'better' else 'more'} {SPEND_WORDS[contrast.metric]}"
-        )
-        return f"{treated} spends {spent} than {baseline}, which is {contrast.verdict}.{rest}"
-    net = ", net of cost" if contrast.metric == "net_score" else ""
-    return f"{treated} is {contrast.verdict} than {baseline}{net}.{rest}"
+    if metric in SPENDS:
+        spent = f"{'fewer' if verdict == 'better' else 'more'} {SPEND_WORDS[metric]}"
+        return f"{treated} spends {spent} than {baseline}, which is {verdict}.{rest}"
+    net = ", net of cost" if metric == "net_score" else ""
+    return f"{treated} is {verdict} than {baseline}{net}.{rest}"
 
 
 def verdict_lines(contrast: ContrastResult) -> list[Line]:
