@@ -4,7 +4,7 @@
 
 Each reply is a normal draw, and an episode passes if its ten draws and its item's ease add up to
 more than 0. The changed agent adds a hint to one call, which raises that draw by 1. It does so at
-the eighth call after a seventh draw in the lowest fifth, or else at the first call of every episode.
+the eighth call after a seventh draw in the lowest fifth, or else always at the first call.
 """
 
 import argparse
