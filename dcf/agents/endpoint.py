@@ -116,7 +116,7 @@ async def _stream(
     with suppress(ConnectionError):
         while not (await asyncio.wait([task], timeout=silence))[0]:
             await stream.prepare(request)
-            await stream.write(api.heartbeat.encode())
+            await stream.write(api.heartbeat(request.headers).encode())
         status, answer = task.result()
         if status != 200 and not stream.prepared:
             return _json(status, answer)

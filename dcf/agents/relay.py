@@ -141,7 +141,8 @@ class Relay:
         return model
 
     def _forward(self, api: Api, body: Json, headers: Mapping[str, str]) -> _Forwarded | None:
-        settings, stored = self._run.settings, self._cleaned(essence(body) | dict(headers))
+        settings = self._run.settings
+        stored = self._cleaned(essence(api.comparable(body)) | dict(headers))
         key, model = (
             stem(self._call.place, api.path, stored),
             self._model_for(api, str(body.get("model"))),

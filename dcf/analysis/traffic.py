@@ -106,8 +106,8 @@ def _left_out(calls: Sequence[CallRecord]) -> Iterator[str]:
         if counts := Counter(name for call in own for name in call.left_out):
             names = ", ".join(f"{name} ({count})" for name, count in sorted(counts.items()))
             yield (
-                f"The route to {model} cannot carry all that the agents sent. Of {len(own)} "
-                f"requests, this many went without it: {names}."
+                f"The route to {model} cannot carry all that the agents sent. Their "
+                f"{len(own)} requests went without these, as often as shown: {names}."
             )
         responses = [c.reply.response for c in own if APIS[c.api].purpose == "count"]
         if None in responses:
@@ -154,7 +154,7 @@ def _unanswered(report: AgentReport) -> Iterator[str]:
     yield from report.declined
     for route in report.unserved:
         if not _HARMLESS.fullmatch(route):
-            yield f"An agent called {route}, which dcf does not serve. Send it to another address."
+            yield f"An agent called {route}, which dcf did not serve. Send it to another address."
 
 
 def _offered(request: Json) -> Iterator[str]:

@@ -49,7 +49,7 @@ class Relayed:
         if self.api == CHAT:
             return self
         if self.purpose != "reply":
-            return replace(self, is_translated=True)
+            return replace(self, is_translated=True, left_out=tuple(self.chat.left_out))
         if obstacles := ", ".join(dict.fromkeys(self.chat.obstacles)):
             raise Declined(
                 f"it has to be translated to chat completions, which have no {obstacles}. Take "

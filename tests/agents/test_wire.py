@@ -11,6 +11,7 @@ from test_agents import agents
 import dcf
 from dcf.episode.messages import Reply, Response, Trace
 from dcf.run.verify import verify_run
+from dcf.store.folder import read_run
 
 CLAUDE, RESPONSES = MODELS["anthropic"], "openai/responses/gpt-5.4-nano"
 SENDER = """
@@ -73,6 +74,7 @@ def test_messages_reach_anthropic_unchanged_and_counting_is_free(server, send):
     assert study.spent.usd == pytest.approx((50 + 90 + 10 * 1.25 + 40 * 2 + 500) / 1e6)
     assert "cannot" not in warning(study)
     assert "a count of tokens" in cli("show", "run", "--transcript").stdout
+    cli("report", "run")
     verify_run(Path("run"))
 
 
@@ -143,7 +145,8 @@ def test_custom_tools_and_namespaces_come_back_as_they_were_offered(server, send
     body = {
         "input": [{"role": "developer", "content": "More."}, {"role": "user", "content": parts}]
     }
-    body |= {"instructions": "Rules.", "tools": [{"type": "custom", "name": "patch"}, group]}
+    body |= {"instructions": "Rules.", "tools": [{"type": "custom", "name": "patch"}]}
+    body["input"].append({"type": "additional_tools", "role": "developer", "tools": [group]})
     server.script = lambda seen: Say(calls=[("patch", {"input": "+x"}), ("files__read", {})])
     study, [(_, answer)] = send(MODELS["openai"], ("responses", body | {"max_output_tokens": 50}))
     assert server.seen[0].body["max_completion_tokens"] == 50
@@ -181,7 +184,7 @@ def test_settings_that_a_provider_lacks_are_left_out_and_named(server, send):
     body = CHAT | {"seed": 0, "n": 1, "store": True, "temperature": 0.5, "presence_penalty": 1}
     study, [(status, _)] = send(CLAUDE, ("chat/completions", body))
     assert status == 200 and server.seen[0].body.keys() == {*CHAT, "model", "temperature"}
-    assert "without it: presence_penalty (1), seed (1), store (1)." in warning(study)
+    assert "as shown: presence_penalty (1), seed (1), store (1)." in warning(study)
 
 
 def test_errors_come_in_the_shape_of_the_agents_api(server, send):
@@ -224,6 +227,32 @@ def test_a_cap_covers_what_the_request_does_not_show(server, send, model, path, 
     with pytest.raises(dcf.RunStopped, match=words):
         send(model, (path, body), max_cost=0.02, price=price, agent={"max_tokens": 9})
     assert not server.seen
+
+
+def test_an_items_own_id_is_sent_but_is_no_reason_to_pay_again(server, send):
+    def requests(label):
+        return [
+            ("responses", {"input": [{"role": "user", "content": c, "id": label}]}) for c in "ab"
+        ]
+
+    with pytest.raises(dcf.RunStopped, match="--max-calls"):
+        send(RESPONSES, *requests("first"), max_calls=1)
+    send(RESPONSES, *requests("second"))
+    assert [seen.turns[0]["id"] for seen in server.seen] == ["first", "second"]
+
+
+def test_the_codex_cli_gets_events_while_it_waits(server):
+    server.latency, server.script = 0.7, lambda seen: Say("0")
+    code = """
+from http.client import HTTPConnection
+line = HTTPConnection(os.environ["ANTHROPIC_BASE_URL"].removeprefix("http://"))
+headers = {"x-api-key": os.environ["OPENAI_API_KEY"], "originator": "codex_exec"}
+line.request("POST", "/v1/responses", json.dumps({"input": "Go.", "stream": True}), headers)
+print(line.getresponse().read().decode())
+"""
+    calls = read_run(Path(run_on(server, DIRECT, agents(code, 1), allow_code=True))).journal.calls
+    stream = list(calls.values())[-1].reply.text
+    assert stream.startswith("event: keepalive") and "event: response.completed" in stream
 
 
 def test_python_models_answer_through_every_api(send):

@@ -22,8 +22,6 @@ class Api(ABC):
     """The fields that limit a reply's length."""
     headers: Sequence[str] = ()
     """The headers that can change a reply, and so go on with the request."""
-    heartbeat = ": waiting\n\n"
-    """What a stream may hold before its first event."""
 
     @abstractmethod
     def problems(self, body: Json) -> Iterator[str]:
@@ -37,9 +35,17 @@ class Api(ABC):
     def compose(self, body: Json, record: CallRecord) -> Json:
         """The response to a request whose model answered in another format."""
 
+    def comparable(self, body: Json) -> Json:
+        """The request without those of its inner parts that cannot change a reply."""
+        return body
+
     def calls_in(self, response: Json) -> Iterator[ToolCall]:
         """The calls in a response of this API, under the names that `as_chat` gives the tools."""
         yield from ()
+
+    def heartbeat(self, headers: Mapping[str, str]) -> str:
+        """What keeps a stream alive before its first event, for a client with these headers."""
+        return ": waiting\n\n"
 
     def events(self, body: Json, response: Json) -> Iterator[str]:
         """A finished response as a stream."""

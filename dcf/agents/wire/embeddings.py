@@ -25,7 +25,9 @@ class Embeddings(Api):
         """Each input is one message."""
         given = body["input"]
         inputs = [given] if isinstance(given, str) or isinstance(given[0], int) else given
-        return Translation({"messages": [{"role": "user", "content": str(x)} for x in inputs]})
+        chat = Translation({"messages": [{"role": "user", "content": str(x)} for x in inputs]})
+        chat.leave_out_the_rest(body, ("model", "input", "dimensions", "encoding_format"))
+        return chat
 
     def compose(self, body: Json, record: CallRecord) -> Json:
         assert record.reply.response

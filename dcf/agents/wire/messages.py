@@ -1,7 +1,7 @@
 """Anthropic's Messages."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from dcf.agents.wire.api import Api, are_objects, message_problems, named_event
@@ -36,7 +36,6 @@ class Messages(Api):
     path = "messages"
     limit_fields: tuple[str, ...] = ("max_tokens",)
     headers = ("anthropic-beta",)
-    heartbeat = named_event("ping")
 
     def problems(self, body: Json) -> Iterator[str]:
         yield from message_problems(body)
@@ -93,6 +92,9 @@ class Messages(Api):
 
     def calls_in(self, response: Json) -> Iterator[ToolCall]:
         return map(_call, filter(_is_call, objects(response.get("content"))))
+
+    def heartbeat(self, headers: Mapping[str, str]) -> str:
+        return named_event("ping")
 
     def events(self, body: Json, response: Json) -> Iterator[str]:
         usage = response.get("usage") or {}

@@ -25,7 +25,15 @@ _HANDLED = {
     *_SAME, "model", "input", "instructions", "tools", "tool_choice", "parallel_tool_calls",
     "max_output_tokens", "reasoning", "text", "include", "truncation",
 }  # fmt: skip
+_TRANSLATED_ITEMS = {
+    "message",
+    "reasoning",
+    "function_call",
+    "custom_tool_call",
+    "additional_tools",
+}
 _TOOL_FIELDS = {"type", "name", "description", "parameters", "strict", "format"}
+_USUAL_NAMESPACE = "functions"
 _ONE_TEXT = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
 """A custom tool takes free text, and is offered as a function with this schema."""
 # For each kind of part or item, its streamed field and the name of its events.
@@ -122,8 +130,23 @@ class Responses(Api):
             },
         }
 
+    def comparable(self, body: Json) -> Json:
+        """An item's id matters only as a reference. The Codex CLI draws the others at random."""
+
+        def unlabelled(item: Json) -> Json:
+            is_whole = item.keys() & {"role", "call_id"}
+            return {name: item[name] for name in item if not (is_whole and name == "id")}
+
+        items = objects(body.get("input"))
+        return body | {"input": list(map(unlabelled, items))} if items else body
+
     def calls_in(self, response: Json) -> Iterator[ToolCall]:
         return map(_call, filter(_is_call, objects(response.get("output"))))
+
+    def heartbeat(self, headers: Mapping[str, str]) -> str:
+        """The Codex CLI does not hear a comment, and OpenAI's SDK takes no event this early."""
+        is_codex = headers.get("originator", "").startswith("codex")
+        return named_event("keepalive") if is_codex else super().heartbeat(headers)
 
     def events(self, body: Json, response: Json) -> Iterator[str]:
         unfinished: Json = dict.fromkeys(("usage", "error", "incomplete_details"))
@@ -137,10 +160,11 @@ class Responses(Api):
 
     def error_events(self, error: Json) -> Iterator[str]:
         """OpenAI's SDKs raise at the first of these, and the Codex CLI reads the second."""
-        details = {name: error["error"][name] for name in ("code", "message", "param")}
-        yield named_event("error", sequence_number=0, **details, **error)
-        failed = {"id": "resp_failed", "object": "response", "status": "failed", "output": []}
-        yield named_event("response.failed", sequence_number=1, response=failed | error)
+        details = error["error"]
+        flat = {name: details[name] for name in ("code", "message", "param")}
+        yield named_event("error", sequence_number=0, error=details, **flat)
+        failed = {"id": "resp_failed", "status": "failed", "output": [], "error": details}
+        yield named_event("response.failed", sequence_number=1, response=failed)
 
 
 class ResponsesCount(Responses):
@@ -172,7 +196,7 @@ def _messages(body: Json, chat: Translation) -> list[Json]:
         if kind == "item_reference":
             chat.is_partial = True
             chat.obstacles.append("references to stored items (set `store` to false)")
-        elif kind.removesuffix("_output") not in (*_PARTS, "function_call", "custom_tool_call"):
+        elif kind.removesuffix("_output") not in _TRANSLATED_ITEMS:
             chat.obstacles.append(f"`{kind}` items")
     return written.messages()
 
@@ -201,7 +225,8 @@ def _part(part: Json, chat: Translation) -> Json:
 def _tools(body: Json) -> dict[str, Json]:
     """By their names in the chat format, which has no namespaces."""
     tools = []
-    for tool in body.get("tools") or ():
+    holders = (body, *objects(body.get("input")))
+    for tool in (tool for holder in holders for tool in holder.get("tools") or ()):
         is_group = tool.get("type") == "namespace"
         tools += [t | {"namespace": tool["name"]} for t in tool["tools"]] if is_group else [tool]
     return {_name(tool): tool for tool in tools}
@@ -211,7 +236,8 @@ def _name(named: Json) -> str:
     """Of a tool or its call. A built-in tool is named by its type."""
     name = named.get("name") or str(named.get("type")).removesuffix("_call")
     name = name if "name" in named else name.partition("_preview")[0].removesuffix("_use")
-    return f"{named['namespace']}__{name}" if named.get("namespace") else name
+    space = named.get("namespace") or _USUAL_NAMESPACE
+    return name if space == _USUAL_NAMESPACE else f"{space}__{name}"
 
 
 def _tool(name: str, tool: Json, chat: Translation) -> Json:

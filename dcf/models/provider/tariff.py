@@ -176,7 +176,8 @@ def _attachments(chat: Json) -> Iterator[str]:
 
 def _built_in_tools(fields: Json) -> set[str]:
     kinds = set()
-    for tool in objects(fields.get("tools")):
+    holders = (fields, *objects(fields.get("input")))
+    for tool in (tool for holder in holders for tool in objects(holder.get("tools"))):
         is_local = at(tool, "environment", "type") == "local"
         if "input_schema" not in tool:
             kinds.add("local_shell" if is_local else str(tool.get("type") or next(iter(tool), "")))
