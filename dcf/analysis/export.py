@@ -9,7 +9,7 @@ import pandas as pd
 from dcf.analysis.episodes import of_complete_blocks
 from dcf.analysis.kind import TableName, analysed_kind
 from dcf.analysis.run_findings import RunFindings, findings_of_run
-from dcf.analysis.spend import spent_calls, usage_of
+from dcf.analysis.spend import spent_calls, uncounted_notes, usage_of
 from dcf.episode.records import StageRun, Trajectory
 from dcf.importers.export_settings import COLUMN, ExportSettings
 from dcf.store.folder import Run
@@ -62,6 +62,8 @@ def _settings(findings: RunFindings) -> ExportSettings:
         idle_votes=dict(rules.idle_votes),
         unmetered=tuple(sample.unknown("calls", sample.conditions)),
         gate_blockers=findings.blockers,
+        uncounted_models=protocol.uncounted_models,
+        uncounted_notes=tuple(uncounted_notes(findings.trajectories, findings.run)),
     )
 
 

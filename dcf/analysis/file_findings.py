@@ -34,9 +34,8 @@ class FileFindings(Findings):
         own, sheets = self._own, [rows.sheet for rows in pairs.files]
         self._logs = [sheet for sheet in sheets if isinstance(sheet, InspectLog)]
         self._unfinished = any(is_export(sheet) and sheet.has("unfinished") for sheet in sheets)
-        self._blockers = tuple(
-            t for rows in pairs.files if rows.settings for t in rows.settings.gate_blockers
-        )
+        self._exported = [rows.settings for rows in pairs.files if rows.settings]
+        self._blockers = tuple(text for each in self._exported for text in each.gate_blockers)
         self.sample = _sample(pairs, layout, own)
         _check_margin(layout.margin, self.sample.items.score_range if self.sample.items else None)
         self.rules = Rules(
@@ -57,6 +56,7 @@ class FileFindings(Findings):
 
     def outline(self) -> Study:
         pairs, files, items = self._pairs, self._pairs.files, self.sample.items
+        uncounted = {model for each in self._exported for model in each.uncounted_models}
         return Study(
             source=", ".join(str(rows.sheet.path) for rows in files),
             unfinished=self._unfinished,
@@ -66,12 +66,14 @@ class FileFindings(Findings):
             dropped=pairs.dropped,
             trajectories=len(pairs.frame),
             left_out=sum(len(rows.frame) for rows in files) - len(pairs.frame),
+            uncounted_models=tuple(sorted(uncounted)),
             points_per_usd=self._own.points_per_usd,
             reducer=epoch_reducer(self._logs),
             conditions={name: self.condition(name) for name in pairs.conditions},
             gate_blockers=self._blockers,
             notes=(
                 *dict.fromkeys(text for rows in files for text in rows.notes),
+                *dict.fromkeys(text for each in self._exported for text in each.uncounted_notes),
                 *_notes(self.sample, self._layout, self._own),
             ),
         )

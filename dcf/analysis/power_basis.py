@@ -71,6 +71,8 @@ def basis_of_pilot(findings: Findings, name: str | None, margin: float | None) -
     warnings = [contrast.no_room.statement] if contrast.no_room else []
     if contrast.runs:
         warnings.append("This plan assumes that whole runs do not differ. If they do, add runs.")
+    if study.uncounted_models and not study.spent:
+        warnings.append("An export leaves out its uncounted models, and so does this plan's cost.")
     return Basis(
         f"{contrast.name}, in the pilot {study.source}",
         designs,

@@ -230,6 +230,8 @@ class ConditionResult(Frozen):
     adjusted_score: float | None = None
     model: str | None = None
     usage: Usage | None = None
+    usage_by_model: dict[str, Usage] = {}
+    """These add up to `usage`. Both include the uncounted models, which `spend` leaves out."""
     diagnostics: Diagnostics | None = None
     configurations: dict[str, Diagnostics] = {}
     stages: dict[str, StageChain] = {}
@@ -286,6 +288,8 @@ class Study(Frozen):
     """The whole run, incomplete blocks included. A shared call counts once."""
     judging: Usage | None = None
     """What a judge took for scoring. It is in `spent`, and in no condition's spend."""
+    uncounted_models: tuple[str, ...] = ()
+    """Their calls are in `spent`, and in no condition's spend."""
     points_per_usd: float | None = None
     repriced: dict[str, Price] = {}
     """The prices given for this analysis, by model, in place of those of the run."""

@@ -20,7 +20,14 @@ from dcf.analysis.rates import reply_rates
 from dcf.analysis.repricing import GivenPrices, Prices, prices_for, repriced, repricing_warnings
 from dcf.analysis.results import ConditionResult, ContrastResult, NoRoom, Rate, StageChain, Study
 from dcf.analysis.sample import Sample
-from dcf.analysis.spend import own_code, unseen_calls, usage_of, weighted_metrics
+from dcf.analysis.spend import (
+    own_code,
+    uncounted_notes,
+    unseen_calls,
+    usage_by_model,
+    usage_of,
+    weighted_metrics,
+)
 from dcf.analysis.stage_effects import stage_effects
 from dcf.analysis.study import Findings, study_of
 from dcf.analysis.traffic import agent_warnings, gate_blockers, traffic_of, traffic_rates
@@ -129,13 +136,14 @@ class RunFindings(Findings):
             rates=self.rates() | traffic_rates({n: c.traffic for n, c in conditions.items()}),
             reported_rates=protocol.reported.rates,
             spent=usage_of(run.journal.calls.values()),
+            uncounted_models=protocol.uncounted_models,
             points_per_usd=protocol.points_per_usd,
             repriced=dict(self._prices),
             faults=len(run.journal.failures),
             served_models=tuple(name for names in served_models(run).values() for name in names),
             deviations=tuple(deviation.text for deviation in manifest.deviations),
             gate_blockers=self.blockers,
-            notes=tuple(notes_about(run)),
+            notes=(*notes_about(run), *uncounted_notes(self.trajectories, run)),
         )
 
     def condition(self, name: str) -> ConditionResult:
@@ -144,6 +152,7 @@ class RunFindings(Findings):
         of_run = {
             "model": condition.model or self.run.manifest.model,
             "usage": usage_of(calls),
+            "usage_by_model": usage_by_model(calls),
             "stages": self.stages(name),
             "traffic": traffic_of(own, condition, self.run),
             "own_code": own_code(self.protocol, name),

@@ -1,7 +1,8 @@
 """What episodes spent, and how a spend is written."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -17,7 +18,7 @@ SPEND_WORDS = {"tokens": "tokens", "usd": "dollars", "calls": "calls"}
 
 
 def usage_of(calls: Iterable[CallRecord]) -> Usage:
-    made = [call for call in calls if call.attempt or call.is_unmetered]
+    made = _made(calls)
 
     def total(name: str) -> float | None:
         amounts = [getattr(call, name) for call in made]
@@ -32,9 +33,47 @@ def usage_of(calls: Iterable[CallRecord]) -> Usage:
     )
 
 
+def usage_by_model(calls: Iterable[CallRecord]) -> dict[str, Usage]:
+    """An agent that made no call through dcf stands under its own label, with an unknown usage."""
+    by_model = defaultdict(list)
+    for call in _made(calls):
+        by_model[call.model].append(call)
+    return {model: usage_of(by_model[model]) for model in sorted(by_model)}
+
+
+def _made(calls: Iterable[CallRecord]) -> list[CallRecord]:
+    """Without the records that only hold the result of a user's code or agent."""
+    return [call for call in calls if call.attempt or call.is_unmetered]
+
+
 def spent_calls(places: Iterable[str], run: Run) -> list[CallRecord]:
     """Those of the calls at these places that count as a condition's spend."""
-    return [run.journal.calls[place] for place in places]
+    calls, uncounted = run.journal.calls, run.manifest.protocol.uncounted_models
+    return [calls[place] for place in places if calls[place].model not in uncounted]
+
+
+def uncounted_notes(trajectories: Sequence[Trajectory], run: Run) -> Iterator[str]:
+    """What each uncounted model took in these episodes. A call that a fork shares counts once."""
+    protocol = run.manifest.protocol
+    if not protocol.uncounted_models:
+        return
+    places = dict.fromkeys(place for each in trajectories for place in each.calls)
+    used = usage_by_model(run.journal.calls[place] for place in places)
+    for model in protocol.uncounted_models:
+        if not (usage := used.get(model)):
+            yield f"{model} is uncounted, but no episode called it, so nothing is left out."
+            continue
+        tokens = "an unknown number of" if usage.tokens is None else f"{usage.tokens:,}"
+        cost = "an unknown price" if usage.usd is None else amount(usage.usd, "usd")
+        yield (
+            f"{model} is uncounted. Its {usage.calls:,} call(s) in the run, with {tokens} tokens "
+            f"at {cost}, are left out of spend, net scores and the stages' costs. They are still "
+            "part of the total cost."
+        )
+    for name in protocol.conditions:
+        own = [place for each in trajectories if each.condition == name for place in each.calls]
+        if _made(run.journal.calls[place] for place in own) and not _made(spent_calls(own, run)):
+            yield f"{name} called only uncounted models through dcf, so its spend counts as 0."
 
 
 def weighted_metrics(
@@ -55,7 +94,7 @@ def with_net_score(metrics: dict[str, Values], points_per_usd: float | None) -> 
 
 
 def _total(calls: Iterable[CallRecord], spend: Spend) -> float:
-    made = [call for call in calls if call.attempt or call.is_unmetered]
+    made = _made(calls)
     if spend == "calls":
         return math.nan if any(call.is_unmetered for call in made) else len(made)
     parts = ("usd",) if spend == "usd" else ("input_tokens", "output_tokens")

@@ -21,6 +21,7 @@ def validate(
     from dcf.report.preview import design_page
     from dcf.run.plan import draft_manifest
     from dcf.run.rehearsal import sample_requests
+    from dcf.run.uncounted import check_uncounted
     from dcf.tasks.machine.environment_file import is_environment, load_environment
     from dcf.tasks.machine.solver import solve as solved
 
@@ -36,6 +37,7 @@ def validate(
     extensions = load_extensions(loaded.protocol, loaded.sources, True) if allow_code else {}
     manifest = draft_manifest(loaded, "", extensions, 1)
     sample_requests(manifest)
+    check_uncounted(manifest)
     page = [*design_page(manifest), Line("The protocol is valid.", "heading")]
     if loaded.sources and not allow_code:
         page.append(Line("Its Python code was not run. Pass --allow-code to check that it loads."))

@@ -33,6 +33,9 @@ class ExportSettings(Frozen):
     )
     """The conditions whose calls are not all known."""
     gate_blockers: tuple[str, ...] = ()
+    uncounted_models: tuple[str, ...] = ()
+    uncounted_notes: tuple[str, ...] = ()
+    """They say how much the spend columns leave out."""
 
     def as_cell(self) -> str:
         """JSON that reads the same after a sheet's spaces and Unicode are tidied."""

@@ -7,7 +7,7 @@ not move it, which is sound only while no default changes.
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, SerializeAsAny, model_serializer, model_validator
+from pydantic import AfterValidator, Field, SerializeAsAny, model_serializer, model_validator
 
 from dcf.episode.agent import AgentSettings
 from dcf.episode.messages import Json
@@ -124,6 +124,10 @@ class Reported(Spec):
     rates: dict[str, ReportedRate] = {}
 
 
+def _in_one_order(names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(sorted(set(names)))
+
+
 class Settings(Spec):
     """What a protocol file and a resolved protocol have in common."""
 
@@ -138,6 +142,8 @@ class Settings(Spec):
     """The equivalence margin, in points. A protocol with a `task` has none unless it says so."""
     points_per_usd: Annotated[Number, Field(ge=0)] | None = None
     """What a dollar an episode is worth in score, for `net_score`."""
+    uncounted_models: Annotated[tuple[str, ...], OneOrMany, AfterValidator(_in_one_order)] = ()
+    """Models whose calls are no part of a condition's spend, such as one that plays the user."""
     replies: Literal["json", "text", "tools"] = "json"
     """json: constrained by a schema where the route can. text: not. tools: function calls."""
     fork: bool = False

@@ -9,6 +9,7 @@ from dcf.analysis.units import Units, units_of
 from dcf.files.numbers import signed
 from dcf.report.diagnostics_page import diagnostics_tables, rates_table
 from dcf.report.items_page import item_tables
+from dcf.report.model_spend_page import model_spend_table
 from dcf.report.page import Line, Page, Plot, Table, bill, counted, points, span, whole, words
 from dcf.report.spend_page import difference, difference_span, extra_spend_table, spend_table
 from dcf.report.traffic_page import traffic_table
@@ -136,6 +137,7 @@ def score_table(study: Study) -> Page:
         baselines = ", ".join(f"{name} {points(score)}" for name, score in study.baselines.items())
         page.append(Line(f"Baselines: {baselines}.", "note"))
     page += spend_table(study)
+    page += model_spend_table(study)
     if judging := study.judging:
         spent = f"{counted(judging.calls, 'call')}, {whole(_tokens(judging))} tokens"
         page.append(Line(f"The judge, in no condition's spend: {spent}, cost {bill(judging)}."))

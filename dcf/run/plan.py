@@ -30,6 +30,7 @@ from dcf.protocol.loader import LoadedProtocol
 from dcf.protocol.schema import ReplyLimits
 from dcf.run.rehearsal import sample_requests
 from dcf.run.routes import Routes
+from dcf.run.uncounted import check_uncounted
 from dcf.secrets import remember_environment, scrubbed
 from dcf.store.folder import MANIFEST, read_manifest
 from dcf.store.manifest import Manifest, Sitting
@@ -97,6 +98,7 @@ async def make_plan(
     samples = sample_requests(draft)
     if name != DEFAULT_MODEL and name not in samples:
         raise InputError(f"Every condition names its own model, so {name} would never be called.")
+    check_uncounted(draft)
     planted = [d.setting for d in loaded.deviations if "simulated" in str(d.setting).split(".")]
     if planted and not any(each.startswith(SIMULATED_PREFIX) for each in samples):
         tell(f"Warning: {planted[0]} is for simulated agents, and does nothing to {name}.")
