@@ -1,11 +1,12 @@
 """A call with its place, and where its reply comes from."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 from dcf.episode.agent import AgentSettings
-from dcf.episode.messages import Json, Message, Relayed, Reply, Request, message_text
+from dcf.episode.messages import Json, Message, Reply, Request, message_text
+from dcf.episode.relayed import Relayed
 from dcf.episode.sampling import Sampling
 
 T = TypeVar("T")
@@ -39,19 +40,21 @@ class AgentRun:
     settings: AgentSettings
     model: str
     """The model that answers the agent's own calls."""
+    item: Mapping[str, Any]
+    """The fields that its command may name."""
+    item_id: str | None
 
     def as_json(self) -> Json:
         return {"messages": self.request.as_json()["messages"]}
 
-    def relayed(self, body: Json, stored: Json) -> Request:
+    def relayed(self, relayed: Relayed) -> Request:
         """One of the agent's own requests."""
-        relayed = Relayed(body, stored)
-        if self.settings.max_tokens and not relayed.length_limit:
-            relayed = Relayed(body | {"max_tokens": self.settings.max_tokens}, stored)
         own = self.request.sampling
         limits = {"max_tokens": relayed.length_limit or own.max_tokens, "num_ctx": own.context}
-        messages = tuple(Message(each["role"], message_text(each)) for each in body["messages"])
-        return Request(messages, Sampling().model_copy(update=limits), relayed=relayed)
+        turns = relayed.chat.body["messages"]
+        messages = tuple(Message(each["role"], message_text(each)) for each in turns)
+        sampling = Sampling().model_copy(update=limits)
+        return Request(messages, sampling, cue=self.request.cue, relayed=relayed)
 
 
 @dataclass(frozen=True)

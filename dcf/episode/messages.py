@@ -6,13 +6,17 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from pydantic import model_validator
+from pydantic import AliasChoices, Field, model_validator
 
+from dcf.episode.relayed import Relayed
 from dcf.episode.sampling import Sampling
 from dcf.episode.simulated import Simulated
+from dcf.episode.workspace import CheckResult, FolderChange
 from dcf.files.spec import Frozen
 
 Json = dict[str, Any]
+
+_IMAGE_MARK = re.compile(r"(\[image \w{12}\])")
 Cause = Literal[
     "malformed",
     "empty",
@@ -35,7 +39,7 @@ class ToolCall(Frozen):
     id: str
     name: str
     arguments: str
-    carried: Json = {}
+    signatures: Json = Field(default={}, validation_alias=AliasChoices("signatures", "carried"))
 
 
 class AgentReport(Frozen):
@@ -44,8 +48,11 @@ class AgentReport(Frozen):
     calls: tuple[str, ...]
     failure: AgentFailure | None = None
     stderr: str = ""
+    change: FolderChange | None = None
     unserved: tuple[str, ...] = ()
-    """The routes that it called and dcf does not serve, such as `POST /v1/responses`."""
+    """The routes that it called and dcf does not serve, such as `POST /v1/files`."""
+    declined: tuple[str, ...] = ()
+    """Why dcf did not send some of its requests."""
 
     @model_validator(mode="before")
     @classmethod
@@ -57,19 +64,57 @@ class AgentReport(Frozen):
         return data | {"unserved": re.findall(line, str(data.get("stderr")), re.M)}
 
 
+class Trace(Frozen):
+    """What a user's code did, as steps that can be taken again without it."""
+
+    steps: tuple[Json, ...] = ()
+    calls: tuple[str, ...] | None = None
+    """The places of the calls that fitted in its budget."""
+    result: int | None = None
+    """For a stage, the step that made the proposal it returned."""
+
+
+class Response(Frozen):
+    """What a provider answered to an agent's request."""
+
+    status: int
+    body: Json
+    is_translated: bool = False
+    """The body is not in the API that the agent used."""
+
+
 class Reply(Frozen):
     text: str = ""
     thinking: str = ""
     """What the server gave apart from the text. The text may hold more, between markers."""
     tool_calls: tuple[ToolCall, ...] = ()
     finish: Literal["stop", "cut_off", "refused", "malformed"] = "stop"
-    carried: Json = {}
+    signatures: Json = {}
     """Reasoning signatures and the like, which the provider must get back unchanged."""
     filtered: str | None = None
     """For a refusal, the filter's category."""
     unknown_ending: str | None = None
     """The server's finish reason, where dcf does not know it."""
     agent: AgentReport | None = None
+    check: CheckResult | None = None
+    response: Response | None = None
+    trace: Trace = Field(default_factory=Trace)
+    score: float | None = None
+    """What a scorer's code gave."""
+    timed_out: bool = False
+    """The scorer ran out of time."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_older_runs(cls, data: Any) -> Any:
+        """They kept the signatures, the response, the trace or the score under `carried`."""
+        if not isinstance(data, dict) or not isinstance(carried := data.get("carried"), dict):
+            return data
+        if "response" in carried:
+            return data | {"response": {"status": carried["status"], "body": carried["response"]}}
+        if carried.keys() & {"steps", "result"}:
+            return data | {"trace": carried}
+        return data | (carried if "score" in carried else {"signatures": carried})
 
 
 @dataclass(frozen=True)
@@ -79,17 +124,32 @@ class Message:
     tool_calls: tuple[ToolCall, ...] = ()
     answers: str | None = None
     """The id of the tool call that this message answers."""
-    carried: Mapping[str, Any] | None = None
+    signatures: Mapping[str, Any] | None = None
     author: str | None = None
     """The model that wrote it; None for the run's own."""
+    images: Mapping[str, str] | None = None
+    """The address of each image, by the mark that stands for it in the content."""
+
+    def showing(self, images: Mapping[str, str]) -> "Message":
+        marks = () if self.role == "assistant" else _IMAGE_MARK.findall(self.content)
+        return replace(self, images={mark: images[mark] for mark in marks if mark in images})
 
     def for_model(self, model: str | None) -> "Message":
         """One model's reasoning signatures mean nothing to another, which may refuse them."""
-        return replace(self, carried=None) if self.carried and self.author != model else self
+        is_foreign = self.signatures and self.author != model
+        return replace(self, signatures=None) if is_foreign else self
 
     def as_json(self) -> Json:
         """The message in the OpenAI chat format."""
-        message: Json = {"role": self.role, "content": self.content, **(self.carried or {})}
+        message: Json = {"role": self.role, "content": self.content, **(self.signatures or {})}
+        if images := self.images:
+            message["content"] = [
+                {"type": "image_url", "image_url": {"url": images[part]}}
+                if part in images
+                else {"type": "text", "text": part}
+                for part in _IMAGE_MARK.split(self.content)
+                if part.strip()
+            ]
         if self.tool_calls:
             message["content"] = self.content or None
             message["tool_calls"] = [
@@ -97,13 +157,17 @@ class Message:
                     "id": call.id,
                     "type": "function",
                     "function": {"name": call.name, "arguments": call.arguments},
-                    **call.carried,
+                    **call.signatures,
                 }
                 for call in self.tool_calls
             ]
         if self.answers is not None:
             message["tool_call_id"] = self.answers
         return message
+
+
+def transcript_of(messages: Sequence[Message]) -> str:
+    return "\n\n".join(f"[{message.role}]\n{message.content}" for message in messages)
 
 
 def as_messages(given: str | Sequence[Mapping[str, Any]]) -> list[Message]:
@@ -152,22 +216,10 @@ class Cue:
     attempt: int = 0
     tools: tuple[str, ...] = ()
     """The tools that may still be used."""
+    change: FolderChange | None = None
+    """In a workspace, what the conversation has changed so far."""
     graded: tuple[str, str] | None = None
     """For a scorer's judge: the item's id, and the answer."""
-
-
-@dataclass(frozen=True)
-class Relayed:
-    """An agent's request, which goes on as it was written."""
-
-    body: Json
-    stored: Json
-    """The same without keys, and without the fields that cannot change a reply."""
-
-    @property
-    def length_limit(self) -> int | None:
-        limits = (self.body.get(name) for name in ("max_tokens", "max_completion_tokens"))
-        return max(filter(None, limits), default=None)
 
 
 @dataclass(frozen=True)

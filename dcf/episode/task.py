@@ -24,6 +24,8 @@ class Script(ABC):
     """A task's public side under one condition: what the model is told, and what a reply means."""
 
     retries = 0
+    images: Mapping[str, str] = {}
+    """The address of each image, by the mark that stands for it in a message."""
 
     def __init__(self, templates: Mapping[str, str], sampling: Sampling) -> None:
         self.templates = templates
@@ -59,6 +61,10 @@ class Script(ABC):
     def facts(self, view: Any, decision: Any) -> Json:
         """What an expression may use."""
         return self.variables(view, decision)
+
+    def item(self, view: Any) -> tuple[str | None, Mapping[str, Any]]:
+        """The id and the fields that an agent may be given, where the units are items."""
+        return None, {}
 
     def aid(self, name: str, view: Any, decision: Any) -> str | None:
         """A built-in aid's text, or None if the name is a user's."""

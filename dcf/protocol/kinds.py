@@ -4,7 +4,7 @@ Code outside `dcf.tasks` asks a protocol's `kind`, and never asks which kind tha
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from dcf.episode.messages import Json
 from dcf.episode.task import Task
+from dcf.episode.workspace import Folders, Sites
 from dcf.files.bundled import ROOT
 from dcf.files.document import Document, read_document
 from dcf.files.spec import Frozen, Problem, Spec
@@ -32,6 +33,8 @@ class Setup(Spec):
     """A kind's part of a resolved protocol. Its fields are stored among the protocol's own."""
 
     unhashed: ClassVar[Json] = {}
+    of_the_scorer: ClassVar[tuple[str, ...]] = ()
+    """The paths of the settings that may be mended in mid-run, as a scorer's code may."""
 
     def unseeded(self) -> Self:
         """Without what follows from a seed."""
@@ -76,6 +79,18 @@ class Resolved:
     sources: Mapping[str, SourceFile] = field(default_factory=dict)
     objections: tuple[str, ...] = ()
     """What stops a new run. A run that began under older reading rules may still go on."""
+    warnings: tuple[str, ...] = ()
+    sites: Sites | None = None
+    """Where agents work in folders."""
+
+
+@dataclass(frozen=True)
+class Starter:
+    """What `dcf init` writes."""
+
+    text: str
+    beside: Mapping[Path, str] = field(default_factory=dict)
+    remark: str = ""
 
 
 class TaskKind(ABC):
@@ -98,6 +113,8 @@ class TaskKind(ABC):
     metrics: ClassVar[Collection[str]] = ()
     """Beside the score and the spends."""
     aids: ClassVar[Collection[str]] = ()
+    starters: ClassVar[Mapping[str, Callable[[Path, Path | None], Starter]]] = {}
+    """By the flag of `dcf init`. Each takes the folder, and any file of the user's."""
 
     @cached_property
     def wording(self) -> dict[str, str]:
@@ -119,14 +136,12 @@ class TaskKind(ABC):
         """The materials for so many blocks. `extensions` holds the code that is loaded."""
         return loaded.materials
 
+    async def trial(self, loaded: "LoadedProtocol", folders: Folders) -> list[str]:
+        """For `dcf validate`: what the checks make of the untouched folders."""
+        return []
+
     @abstractmethod
     def task(self, protocol: "Protocol", materials: Any, reading_rules: int) -> Task: ...
-
-    def starter(
-        self, name: str, folder: Path, given: Path | None
-    ) -> tuple[str, dict[Path, str], str]:
-        """For `dcf init`: a protocol's text, other files to write, and a sentence for the user."""
-        raise NotImplementedError
 
 
 def kinds() -> list[TaskKind]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from dcf.episode.calls import Call, Source, Work
 from dcf.episode.messages import Reply, Request
+from dcf.episode.workspace import WORKSPACES
 from dcf.store.blobs import pack
 from dcf.store.lines import Damaged
 from dcf.store.records import CallRecord
@@ -67,7 +68,7 @@ class StoredWithCode(Stored):
 
     async def answer(self, call: Call) -> Reply:
         stored = await super().answer(call)
-        if isinstance(work := call.content, Work):
+        if isinstance(work := call.content, Work) and work.extension != WORKSPACES:
             try:
                 again = await work.run(self._extensions.get(work.extension or ""), None)
             except Unanswered:
@@ -79,7 +80,7 @@ class StoredWithCode(Stored):
 
 def _substance(reply: Reply) -> object:
     """Steps taken side by side may come in another order, which renumbers them."""
-    steps, result = reply.carried.get("steps", ()), reply.carried.get("result")
+    steps, result = reply.trace.steps, reply.trace.result
 
     def name(index: int) -> object:
         if index < 2:
@@ -87,9 +88,4 @@ def _substance(reply: Reply) -> object:
         on = steps[index - 2]["on"]
         return name(on), sum(step["on"] == on for step in steps[: index - 2])
 
-    return (
-        reply.text,
-        reply.carried.get("score"),
-        reply.carried.get("calls"),
-        result and name(result),
-    )
+    return reply.text, reply.score, reply.trace.calls, result and name(result)

@@ -5,19 +5,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 from urllib.parse import urlsplit
 
-from dcf.episode.messages import Json, Reply, Request
+from dcf.episode.messages import Json, Reply, Request, Response
+from dcf.episode.relayed import CHAT, Relayed, Translation
 from dcf.files.digest import compact_json
 from dcf.models.base import Completion, Fault, Price, Route, Tokens, Unbounded
 from dcf.models.provider.access import Access
-from dcf.models.provider.answers import Answer, at, read_answer
+from dcf.models.provider.adapting import Adapter
+from dcf.models.provider.classifier import Classifier, one_line
 from dcf.models.provider.direct import DirectTransport
-from dcf.models.provider.exchange import Exchange, Transport, json_object
-from dcf.models.provider.fit import NEVER_TRUNCATE, Fit, fit_route, response_format
 from dcf.models.provider.library import LibraryTransport
 from dcf.models.provider.network import Network
+from dcf.models.provider.parsing import Parsed, at, chat_usage, parse_response
 from dcf.models.provider.prices import listing
+from dcf.models.provider.settings_check import NEVER_TRUNCATE, Fit, fit_route, response_format
 from dcf.models.provider.tariff import Tariff
-from dcf.models.provider.verdicts import Judge, one_line
+from dcf.models.provider.transport import RoundTrip, Transport, json_object
 from dcf.secrets import server_of
 
 
@@ -26,9 +28,12 @@ class ProviderModel:
         self._name = name
         self._access = access
         self._network = Network(access)
-        self._transport = _transport(name, access, self._network, timeout)
-        self._relay = _relay(name, access, self._network) or self._transport
-        self._judge = Judge(access)
+        target = {"model": name, "timeout": timeout, **access.arguments()}
+        self._library = LibraryTransport(target, self._network)
+        self._direct = DirectTransport(name, access, self._network)
+        self._transport: Transport = self._direct if access.is_direct else self._library
+        self._adapter = Adapter(name, access, self._library)
+        self._classifier = Classifier(access)
         self._timeout = timeout
         self._listing = listing(name, access.provider)
         self._tariff = Tariff(name, access.provider, price)
@@ -56,30 +61,39 @@ class ProviderModel:
             bends=tuple(dict.fromkeys(bends)),
         )
 
+    async def adapted(self, relayed: Relayed) -> Relayed:
+        return await self._adapter.adapted(relayed)
+
     def most_usd(self, request: Request) -> float | Unbounded:
-        limit = request.relayed.length_limit if request.relayed else request.sampling.max_tokens
-        return self._tariff.most_usd(_fields(request), len(compact_json(request.as_json())), limit)
+        size, limit = len(compact_json(body := request.as_json())), request.sampling.max_tokens
+        if not (relayed := request.relayed):
+            return self._tariff.most_usd(_fields(request), size, limit, Translation(body))
+        own_limit = relayed.length_limit if relayed.purpose == "reply" else 0
+        return self._tariff.most_usd(relayed.body, size, own_limit, relayed.chat)
 
     async def complete(self, request: Request, seed: int) -> Completion:
-        exchange = Exchange()
+        trip, relayed = RoundTrip(), request.relayed
+        if relayed and relayed.purpose == "count" and relayed.is_translated:
+            return Completion(Reply())  # There is nobody to ask, so the endpoint estimates.
         try:
             async with asyncio.timeout(self._timeout):
-                if request.relayed:
-                    await self._relay.relay(self._relayed_body(request), exchange)
+                if relayed:
+                    way = self._direct if self._adapter.goes_direct(relayed) else self._library
+                    await way.relay(replace(relayed, body=self._with_limits(request)), trip)
                 else:
-                    await self._transport.send(self._arguments(request, seed), exchange)
+                    await self._transport.send(self._arguments(request, seed), trip)
         except TimeoutError:
-            exchange.trouble = "late"
-        answer = read_answer(exchange.response or {}, exchange.translated)
-        if exchange.refusal:
-            verdict = self._judge.error(*exchange.refusal)
-        elif exchange.response or exchange.translated:
-            verdict = self._judge.answer(answer, exchange, request)
+            trip.trouble = "late"
+        parsed = parse_response(trip.response or {}, trip.translated)
+        if trip.refusal:
+            verdict = self._classifier.error(*trip.refusal)
+        elif trip.response or trip.translated:
+            verdict = self._classifier.answer(parsed, trip, request)
         else:
-            verdict = self._no_answer(exchange)
+            verdict = self._no_answer(trip)
         finish = isinstance(verdict, Reply) and verdict.finish
-        receipt = self._receipt(answer, exchange, _fields(request), finish)
-        if request.relayed and (passed := _passed_on(verdict, receipt, exchange)):
+        receipt = self._receipt(parsed, trip, request, finish)
+        if relayed and (passed := _passed_on(verdict, receipt, trip, relayed)):
             return passed
         if isinstance(verdict, Reply):
             return replace(receipt, reply=verdict)
@@ -109,21 +123,26 @@ class ProviderModel:
             arguments["tools"] = list(request.functions)
         return arguments
 
-    def _relayed_body(self, request: Request) -> Json:
+    def _with_limits(self, request: Request) -> Json:
         assert request.relayed
         body, provider = dict(request.relayed.body), self._access.provider
+        if request.relayed.api != CHAT:
+            return body
         if provider == "ollama_chat":
             return body | NEVER_TRUNCATE | {"num_ctx": request.sampling.context}
-        is_our_limit = body.get("max_tokens") and not request.relayed.stored.get("max_tokens")
+        is_the_agents = (
+            request.relayed.stored.get("max_tokens") and not request.relayed.is_translated
+        )
+        is_our_limit = body.get("max_tokens") and not is_the_agents
         if is_our_limit and provider == "openai" and self._listing.get("supports_reasoning"):
             body["max_completion_tokens"] = body.pop("max_tokens")
         return body
 
-    def _no_answer(self, exchange: Exchange) -> Fault:
-        if exchange.undelivered:
-            return exchange.undelivered
-        detail = one_line(exchange.detail)
-        match exchange.trouble:
+    def _no_answer(self, trip: RoundTrip) -> Fault:
+        if trip.undelivered:
+            return trip.undelivered
+        detail = one_line(trip.detail)
+        match trip.trouble:
             case "unbuilt":
                 cure = "litellm could not build the request. Check the model's name and settings."
                 return Fault(detail, maybe_billed=False, cure=cure)
@@ -134,25 +153,29 @@ class ProviderModel:
         return Fault(reason, maybe_billed=True, unreachable=True)
 
     def _receipt(
-        self, answer: Answer, exchange: Exchange, fields: Json, finish: object
+        self, parsed: Parsed, trip: RoundTrip, request: Request, finish: object
     ) -> Completion:
-        raw = exchange.response or {}
-        read, written = answer.tokens.input_tokens or None, answer.tokens.output_tokens
-        if written == 0 and (finish == "cut_off" or not read):
+        raw, fields, relayed = trip.response or {}, _fields(request), request.relayed
+        read, written = parsed.tokens.input_tokens or None, parsed.tokens.output_tokens
+        if relayed and relayed.purpose == "embedding":
+            written = 0
+        elif written == 0 and (finish == "cut_off" or not read):
             # No reply is cut off before its first token. litellm makes one up from OpenAI's 400.
             read = written = None
-        elif written == 0 and not answer.is_blank:
+        elif written == 0 and not parsed.is_blank:
             written = None
-        tokens = answer.tokens.model_copy(update={"input_tokens": read, "output_tokens": written})
-        chat = raw | exchange.translated
+        tokens = parsed.tokens.model_copy(update={"input_tokens": read, "output_tokens": written})
+        chat = raw | trip.translated
+        if relayed and relayed.api != CHAT:
+            chat["usage"] = chat_usage(raw)
         fee = self._tariff.fee(fields, chat.get("usage"))
         usd = self._billed(raw.get("usage"))
         if usd is None and fee is not None:
             for_tokens = self._tariff.of_tokens(tokens, fields, chat)
             usd = None if for_tokens is None else for_tokens + fee
-        served = raw.get("model") or raw.get("modelVersion") or exchange.translated.get("model")
-        heard = Reply(text=answer.text, thinking=answer.thinking)
-        return Completion(heard, served and str(served), tokens, usd, exchange.request, fee)
+        served = raw.get("model") or raw.get("modelVersion") or trip.translated.get("model")
+        heard = Reply(text=parsed.text, thinking=parsed.thinking)
+        return Completion(heard, served and str(served), tokens, usd, trip.request, fee)
 
     def _billed(self, usage: object) -> float | None:
         """OpenRouter's own figure. With the user's own provider key, `cost` is its fee alone."""
@@ -171,38 +194,28 @@ def _fields(request: Request) -> Json:
     return request.relayed.body if request.relayed else request.sampling.extra or {}
 
 
-def _transport(name: str, access: Access, network: Network, timeout: float) -> Transport:
-    if access.is_direct:
-        return DirectTransport(name, access, network)
-    return LibraryTransport({"model": name, "timeout": timeout, **access.arguments()}, network)
-
-
-def _relay(name: str, access: Access, network: Network) -> Transport | None:
-    """A server that speaks the agent's own format gets its request untouched, not by litellm."""
-    if (
-        access.provider not in ("openai", "hosted_vllm")
-        or listing(name, "openai").get("mode") == "responses"
-    ):
-        return None
-    has_address = access.api_base or access.provider == "openai"
-    return DirectTransport(name, access, network) if has_address else None
-
-
 def _passed_on(
-    verdict: Reply | Fault, receipt: Completion, exchange: Exchange
+    verdict: Reply | Fault, receipt: Completion, trip: RoundTrip, relayed: Relayed
 ) -> Completion | None:
     """An agent gets the provider's own answer, even a refusal, unless that is a fault or a stop."""
-    if isinstance(verdict, Fault) and not verdict.is_the_requests:
+    # A gateway that cannot count tokens says 404, which is no sign of a wrong model.
+    cannot_count = relayed.purpose == "count" and trip.refusal and trip.refusal[0] == 404
+    if isinstance(verdict, Fault) and not (verdict.is_the_requests or cannot_count):
         return None
-    if exchange.refusal:
-        status, text, _ = exchange.refusal
-        response = json_object(text) or {"error": {"message": text[:2000]}}
+    if trip.refusal:
+        status, text, _ = trip.refusal
+        body = json_object(text) or {"error": {"message": text[:2000]}}
     else:
-        raw = exchange.response or {}
-        status, response = 200, raw if "choices" in raw else exchange.translated or raw
+        raw = trip.response or {}
+        body = raw if "choices" in raw else trip.translated or raw
+        status = 400 if relayed.is_translated and body.get("error") else 200
     if isinstance(verdict, Fault) and not verdict.maybe_billed:
         nothing = Tokens.model_validate(dict.fromkeys(Tokens.model_fields, 0))
         receipt = replace(receipt, tokens=nothing, usd=0.0, fee_usd=0)
     reply = verdict if isinstance(verdict, Reply) else receipt.reply
-    carried = {"status": status, "response": response}
-    return replace(receipt, reply=reply.model_copy(update={"carried": carried}))
+    changes: Json = {
+        "response": Response(status=status, body=body, is_translated=relayed.is_translated)
+    }
+    if isinstance(verdict, Fault) and status == 200:
+        changes["finish"] = "cut_off"  # The context was full.
+    return replace(receipt, reply=reply.model_copy(update=changes))

@@ -1,15 +1,15 @@
 """A file of items as a kind of task."""
 
-import os
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
+from typing import ClassVar
 
-from dcf.episode.messages import Json
+from dcf.episode.messages import READING_RULES, Json
 from dcf.episode.task import Task
 from dcf.episode.templates import variables_in
+from dcf.episode.workspace import Folders
 from dcf.errors import InputError
-from dcf.files.bundled import ROOT
 from dcf.files.document import Document
 from dcf.files.spec import Problem, located, refusal
 from dcf.protocol.code import SourceFile
@@ -20,10 +20,23 @@ from dcf.protocol.schema import Protocol
 from dcf.scorers import SCORERS, scorer_of
 from dcf.scorers.function import SCORER, check_function
 from dcf.tasks.items.analysis.kind import ItemAnalysis
-from dcf.tasks.items.checks import item_problems, item_templates, path_problems, variable_problems
-from dcf.tasks.items.item_set import check_templates, load_items, target_problems
+from dcf.tasks.items.checks import (
+    command_problems,
+    item_problems,
+    item_templates,
+    path_problems,
+    variable_problems,
+)
+from dcf.tasks.items.item_set import (
+    check_templates,
+    load_items,
+    prompt_problems,
+    target_problems,
+    unsent_images,
+)
 from dcf.tasks.items.settings import ItemMaterials, ItemSettings, ItemSetup, settings_of
-from dcf.tasks.items.starter import task_lines
+from dcf.tasks.items.sites import with_sites
+from dcf.tasks.items.starter import items_starter, workspace_starter
 from dcf.tasks.items.task import ItemTask
 
 
@@ -35,6 +48,7 @@ class ItemKind(ItemAnalysis, TaskKind):
     setup = ItemSetup
     materials = ItemMaterials
     noun = "items"
+    starters: ClassVar = {"task": items_starter, "workspace": workspace_starter}
     own_settings = ("simulated.accuracy", "simulated.mend", "simulated.spoil")
 
     @cached_property
@@ -63,7 +77,7 @@ class ItemKind(ItemAnalysis, TaskKind):
             Problem(location, message)
             for location, source, name in templates
             for message in variable_problems(source, name, task)
-        ]:
+        ] + list(command_problems(file, task, [item for _, item in items])):
             raise refusal(document, problems)
         instructions = {
             ".".join(map(str, location)): source
@@ -77,6 +91,12 @@ class ItemKind(ItemAnalysis, TaskKind):
             for message in path_problems(source, task)
         )
         function = None if settings.scorer in SCORERS else _function(settings.scorer, document)
+        has_agents = any(part.agent for _, part in file.condition_parts())
+        sites = None
+        if task.workspace:
+            task, sites = with_sites(
+                task, document.folder(("task", "workspace")).absolute(), path, items
+            )
         return Resolved(
             ItemSetup(task=task),
             ItemMaterials(
@@ -85,7 +105,13 @@ class ItemKind(ItemAnalysis, TaskKind):
             ),
             ("empty_reply", *scorer_of(task).wording),
             {SCORER: function} if function else {},
-            (*located(document, unreachable), *target_problems(task, path, items)),
+            (
+                *located(document, unreachable),
+                *target_problems(task, path, items),
+                *prompt_problems(task, path, items, has_agents),
+            ),
+            () if has_agents else tuple(unsent_images(task, items[0][1])),
+            sites,
         )
 
     def prepare(self, loaded: LoadedProtocol, extensions: Json, blocks: int) -> Materials:
@@ -93,23 +119,12 @@ class ItemKind(ItemAnalysis, TaskKind):
             check_function(extensions[SCORER], settings_of(loaded.protocol).scorer)
         return loaded.materials
 
+    async def trial(self, loaded: LoadedProtocol, folders: Folders) -> list[str]:
+        assert isinstance(loaded.materials, ItemMaterials)
+        return await ItemTask(loaded.protocol, loaded.materials.items, READING_RULES).trial(folders)
+
     def task(self, protocol: Protocol, materials: ItemMaterials, reading_rules: int) -> Task:
         return ItemTask(protocol, materials.items, reading_rules)
-
-    def starter(
-        self, name: str, folder: Path, given: Path | None
-    ) -> tuple[str, dict[Path, str], str]:
-        example = ROOT / "starters/questions.jsonl"
-        items = given or folder / example.name
-        lines, guesses = task_lines(
-            given or example, Path(os.path.relpath(items, folder)).as_posix()
-        )
-        text = (ROOT / "starters/task.yaml").read_text(encoding="utf-8")
-        return (
-            text.replace("name: my-task", f"name: {name}").replace("TASK", lines),
-            {} if given else {items: example.read_text(encoding="utf-8")},
-            f"It is for {items}. {guesses}",
-        )
 
 
 ITEMS = ItemKind()
