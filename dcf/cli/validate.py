@@ -22,6 +22,7 @@ def validate(
     from dcf.report.pages.design import design_page
     from dcf.run.plan import draft_manifest
     from dcf.run.rehearsal import sample_requests
+    from dcf.run.uncounted import check_uncounted
 
     for kind in kinds():
         if sentence := kind.check_own_file(file):
@@ -32,6 +33,7 @@ def validate(
     extensions = load_extensions(loaded.protocol, loaded.sources, True) if allow_code else {}
     manifest = draft_manifest(loaded, "", extensions, 1)
     sample_requests(manifest)
+    check_uncounted(manifest)
     page = [*design_page(manifest), Line("The protocol is valid.", "heading")]
     if loaded.sites and loaded.sites.check:
         from dcf.run.trial import try_checks
