@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from agent_studies import agents, assert_is_the_servers_bill, echo
 from helpers import cli, run_on
 from loopback import DIRECT, MODELS, SIGNATURE, VECTOR, Raw, Say, error
-from test_agents import agents, assert_is_the_servers_bill, echo
 
 import dcf
 from dcf.run.verify import verify_run

@@ -4,9 +4,9 @@ import json
 from pathlib import Path
 
 import pytest
+from agent_studies import agents
 from helpers import cli, run_on, write
 from loopback import DIRECT, ENCODERS, MODELS, Raw, Say, error
-from test_agents import agents
 
 import dcf
 from dcf.episode.messages import Reply, Response, Trace

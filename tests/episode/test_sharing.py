@@ -13,7 +13,8 @@ from fractions import Fraction
 from pathlib import Path
 
 import pytest
-from helpers import COMMAND, LIGHT_AGENT, cli, cli_json, figures, flat, protocol, small_rig, write
+from agent_studies import LIGHT_AGENT
+from helpers import COMMAND, cli, cli_json, figures, flat, protocol, small_rig, write
 from loopback import DIRECT, Raw, Say, decision, error
 
 import dcf

@@ -8,9 +8,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from agent_studies import agents
 from helpers import protocol, run_on, small_rig
 from loopback import BEDROCK, DIRECT, MODELS, Raw, Say, Server, Tunnel, error
-from test_agents import agents
 
 import dcf
 

@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from agent_studies import agents, echo
 from helpers import ROOT, cli, cli_json, flat, protocol, run_on
 from loopback import BEDROCK, DIRECT, ENCODERS, Raw, Say
-from test_agents import agents, echo
 
 import dcf
 from dcf.run.verify import verify_run

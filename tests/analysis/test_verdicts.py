@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from helpers import cli, flat, protocol, run_on, write
 from loopback import DIRECT, Say
-from test_results import counted, long_rows, table
+from result_files import counted, long_rows, table
 
 import dcf
 from dcf.report.pages.methods import methods_paragraph

@@ -5,9 +5,9 @@ import sys
 from collections import Counter
 
 import pytest
+from agent_studies import LIGHT_AGENT
 from helpers import cli, flat, protocol, run_on, write
 from loopback import DIRECT, Say
-from test_agents import LIGHT
 
 import dcf
 from dcf.protocol.loader import load_protocol
@@ -33,7 +33,10 @@ CONTRASTS = [
 @pytest.fixture(autouse=True)
 def files(server):
     write("items.jsonl", "\n".join(json.dumps({"q": f"Item {n}.", "a": n}) for n in range(2)))
-    write("agent.py", LIGHT + 'ask(model="customer"), ask("And?", model="customer")\nprint(ask())')
+    write(
+        "agent.py",
+        LIGHT_AGENT + 'ask(model="customer"), ask("And?", model="customer")\nprint(ask())',
+    )
     server.script = lambda seen: Say("It is 1.", usage=USAGE[seen.body["model"]])
 
 

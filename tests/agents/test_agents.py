@@ -1,6 +1,5 @@
 """Unmodified agents behind the recording endpoint, against a scripted provider."""
 
-import json
 import re
 import shutil
 import subprocess
@@ -9,9 +8,9 @@ import time
 from pathlib import Path
 
 import pytest
+from agent_studies import LIGHT_AGENT, agents, assert_is_the_servers_bill, echo, number_in
 from helpers import (
     COMMAND,
-    LIGHT_AGENT,
     ROOT,
     cli,
     figures,
@@ -55,25 +54,9 @@ print(message.content)
 """
 
 
-def number_in(seen):
-    return int(json.dumps(seen.turns[0]).split("Item ")[1].split(".")[0])
-
-
-def echo(seen):
-    return Say(f"It is {number_in(seen)}.")
-
-
 def calculating(seen):
     step = ("calculator", {"left": 1, "operation": "+", "right": 2})
     return Say(calls=[step, step]) if "tools" in seen.body and len(seen.turns) == 1 else echo(seen)
-
-
-def agents(code, count=3, conditions=None, **agent):
-    write("agent.py", code if "import" in code[:20] else LIGHT_AGENT + code)
-    write("items.jsonl", "\n".join(json.dumps({"q": f"Item {n}.", "a": n}) for n in range(count)))
-    command = [sys.executable, *["-S"] * ("import" not in code[:20]), "agent.py"]
-    task = {"items": "items.jsonl", "prompt": "{{ q }}", "target": "a", "scorer": "number"}
-    return protocol(conditions or {"mine": {"agent": {"command": command, **agent}}}, task=task)
 
 
 @pytest.fixture
@@ -85,13 +68,6 @@ def play(server):
         return dcf.analyze(run_on(server, model, file, **options))
 
     return play
-
-
-def assert_is_the_servers_bill(study, server):
-    calls = len(server.seen)
-    assert (study.spent.calls, study.spent.input_tokens) == (calls, 700 * calls)
-    assert study.spent.usd == pytest.approx(calls * (700 + 400) / 1e6)
-    assert sum(condition.usage.calls for condition in study.conditions.values()) == calls
 
 
 @pytest.mark.parametrize("model", [DIRECT, MODELS["anthropic"]])
