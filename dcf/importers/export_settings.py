@@ -34,6 +34,9 @@ class ExportSettings(Frozen):
     )
     """The conditions whose calls are not all known."""
     gate_blockers: tuple[str, ...] = ()
+    uncounted_models: tuple[str, ...] = ()
+    uncounted_notes: tuple[str, ...] = ()
+    """They say how much the spend columns leave out."""
     hindsights: tuple[Hindsight, ...] = ()
 
     def as_cell(self) -> str:

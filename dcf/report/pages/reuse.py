@@ -13,9 +13,9 @@ from dcf.run.left_to_pay import LeftToPay
 def reuse_lines(study: Study) -> Iterator[Line]:
     if study.spent and study.spent.reused_calls:
         yield Line(
-            f"Reused from earlier runs: {counted(study.spent.reused_calls, 'more call')}. Paying "
-            f"for all would have cost {bill(study.as_if_paid)}, and each condition's spend is "
-            "counted that way."
+            f"Reused from earlier runs: {counted(study.spent.reused_calls, 'more call')}. They "
+            "count in the conditions' spend, and with them the cost is "
+            f"{bill(study.as_if_paid)}."
         )
 
 

@@ -14,8 +14,6 @@ from dcf.tasks.machine.deep_generator import configurations_of_depth, generate_d
 from dcf.tasks.machine.environment import Environment
 from dcf.tasks.machine.generator import generate_environment
 
-PREDICT = "predict"
-
 
 class Generator(Spec):
     """The settings of `dcf generate`."""

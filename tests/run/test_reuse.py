@@ -86,7 +86,7 @@ def test_the_same_study_costs_nothing_and_keeps_its_figures(server):
     play(server, "old")
     new, sent = play(server, "new", "old", max_calls=0, max_cost=0)
     assert (sent, new.spent.usd, figures("new")) == (0, 0, figures("old"))
-    plans = [cli_json("power", "--from", run) for run in ("old", "new")]
+    plans = [cli_json("power", run) for run in ("old", "new")]
     assert json.dumps(plans[1]).replace("pilot new", "pilot old") == json.dumps(plans[0])
 
 
@@ -191,8 +191,8 @@ def test_a_run_that_stopped_early_is_finished_and_several_runs_add_up(server):
     play(server, "other")
     design(TWO | {"vote": VOTE})
     with pytest.raises(dcf.RunStopped):
-        play(server, "all", "finished", max_calls=1)
-    assert play(server, "all", "other", "finished", max_calls=1)[0].spent.reused_calls == 23
+        play(server, "all", "finished", max_calls=0)
+    assert play(server, "all", "other", "finished", max_calls=0)[0].spent.reused_calls == 24
 
 
 @pytest.mark.parametrize("share", [False, True])
@@ -341,7 +341,8 @@ def test_a_dry_run_expects_an_unchanged_agent_or_stage_to_ask_as_before(server):
     own = {"mine": agent("ask()\nprint(ask())"), "staged": {"stages": ["again"]}}
     write(
         "again.py",
-        "async def again(context, draft):\n    await context.ask('What follows 7?')\n    return draft",
+        "async def again(context, draft):\n"
+        "    return await context.ask(messages='What follows 7?', role='aside') and draft",
     )
     design(own, [0], extensions={"again": "again.py:again"})
     play(server, "old")
@@ -380,7 +381,11 @@ def test_runs_of_old_releases_are_reused(server, file, run):
     shutil.copytree(ROOT / "tests/stored", ".", dirs_exist_ok=True)
     manifest = Path(run, "manifest.json")
     manifest.write_text(re.sub(r"http://127.0.0.1:\d+", server.url, manifest.read_text()))
-    options = {"api_base": server.url, "allow_code": True, "max_calls": 0}
+    if run == "items/agent":  # A new run refuses this target, which is no number.
+        write("items/items.jsonl", Path("items/items.jsonl").read_text().replace("12:30", "30"))
+    server.script = lambda seen: Say("1")
+    options = {"api_base": server.url, "allow_code": True}
     new = dcf.analyze(dcf.run_study(file, DIRECT, out="new", reuse=run, **options))
     assert new.spent.reused_calls == dcf.analyze(run).spent.calls > 0
+    assert len(server.seen) == dcf.analyze(run).unfinished
     cli("verify", "new")

@@ -1,7 +1,6 @@
 """Playing a run again from its own folder."""
 
 import json
-import os
 import shutil
 from pathlib import Path
 
@@ -121,10 +120,10 @@ def test_no_name_writes_outside_the_folder(name):
         "run/code.json",
         json.dumps({"files": {name.replace("HERE", str(Path.cwd())): {"text": ""}}}),
     )
-    before = set(os.listdir())
+    before = set(Path().iterdir())
     is_above = name in ("../x", "a/../../x")
     cli("unpack", "run", "again", status=0 if is_above else 2)
-    assert set(os.listdir()) - before == ({"again"} if is_above else set())
+    assert set(Path().iterdir()) - before == ({Path("again")} if is_above else set())
 
 
 def test_nothing_is_overwritten():

@@ -35,7 +35,7 @@ def test_the_gate_pays_for_the_change_alone_and_fails_a_worse_agent(server):
 
     done, calls, summary = gate()
     assert (done.returncode, calls) == (0, 50 + 10), done.stderr
-    assert "| branch - main" in summary
+    assert "branch - main" in summary
     assert "The conditions parted in 10 of 50 units" in summary
     assert "Reused from earlier runs: 50 more calls" in summary
 
@@ -44,4 +44,4 @@ def test_the_gate_pays_for_the_change_alone_and_fails_a_worse_agent(server):
     done, calls, summary = gate()
     assert (done.returncode, calls) == (1, 10)
     assert "--require not-worse is not met by branch - main" in done.stderr
-    assert "| worse" in summary
+    assert "Worse." in summary
