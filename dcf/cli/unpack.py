@@ -28,12 +28,12 @@ def unpack(
             f"{done.protocol} is written, but does not yet give the run's protocol hash, "
             f"{manifest.protocol_hash[:12]}. {done.mismatch}"
         )
-    command = ["dcf", "run-study", str(done.protocol)]
+    command = ["dcf", "run-study", done.protocol.name]
     if manifest.model in manifest.routes:
         command += ["--model", manifest.model]
     lines = [
         f"{done.protocol} gives the run's protocol hash, {manifest.protocol_hash[:12]}.",
         *(f"It includes the run's deviation: {d.text}." for d in manifest.deviations if d.setting),
-        f"To play it again: {shlex.join(command)} --out NEW_RUN",
+        f"To play it again, in {done.protocol.parent}: {shlex.join(command)}",
     ]
     print(harmless("\n".join(lines)))

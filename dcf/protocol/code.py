@@ -3,6 +3,7 @@
 import pkgutil
 import sys
 from contextlib import suppress
+from importlib.machinery import PathFinder
 from modulefinder import ModuleFinder
 from pathlib import Path
 from types import ModuleType
@@ -71,8 +72,26 @@ class SourceFile:
         return public[self._attribute]
 
 
+class _Finder(ModuleFinder):
+    """The library's own fails on a folder with no __init__.py, and on `from . import` in a script."""
+
+    def import_module(self, partname: str, fqname: str, parent: Any) -> Any:
+        folders = (parent.__path__ or []) if parent else self.path
+        spec = PathFinder.find_spec(partname, folders)
+        if not spec or spec.loader:
+            return super().import_module(partname, fqname, parent)
+        module = self.add_module(fqname)
+        vars(module)["__path__"] = [str(Path(folder, partname)) for folder in folders]
+        return module
+
+    def determine_parent(self, caller: Any, level: int = -1) -> Any:
+        with suppress(ImportError):
+            return super().determine_parent(caller, level)
+        return caller
+
+
 def neighbours_imported(script: Path) -> dict[str, Path]:
-    finder = ModuleFinder([str(script.parent)])
+    finder = _Finder([str(script.parent)])
     with suppress(SyntaxError, ValueError):  # Running the file reports those.
         finder.run_script(str(script))
     files = {name: vars(module)["__file__"] for name, module in sorted(finder.modules.items())}

@@ -26,11 +26,12 @@ def own_code(loaded: LoadedProtocol, model: str) -> StoredCode:
         number = folders.index(source.path.resolve().parent) + 1
         extensions[name] = f"code{f'-{number}' * (number > 1)}/{source.path.name}"
     named = [(extensions[name], source.path) for name, source in loaded.sources.items()]
-    named += [*_models(loaded, model), *_of_commands(loaded)]
+    named += [*_models(loaded, model), *_of_commands(loaded, with_listed=False)]
+    named += [*_imported(named), *_of_commands(loaded, with_listed=True)]
     files: dict[str, CodeFile] = {}
     left_out: dict[str, str] = {}
     room = MAX_TOTAL_BYTES
-    for name, path in dict.fromkeys([*named, *_imported(named)]):
+    for name, path in dict.fromkeys(named):
         try:
             file = _read(name, path, min(room, MAX_FILE_BYTES))
             if files.setdefault(name, file) != file:
@@ -48,10 +49,13 @@ def _models(loaded: LoadedProtocol, model: str) -> Iterator[Named]:
             yield file, loaded.agents[name].path if name in loaded.agents else Path(file)
 
 
-def _of_commands(loaded: LoadedProtocol) -> Iterator[Named]:
+def _of_commands(loaded: LoadedProtocol, with_listed: bool) -> Iterator[Named]:
     agents = [each.agent for each in loaded.protocol.conditions.values() if each.agent]
     groups = [
-        (folder := loaded.folders[agent.label], code_files(agent.command, agent.files, folder))
+        (
+            folder := loaded.folders[agent.label],
+            code_files(agent.command, agent.files * with_listed, folder),
+        )
         for agent in agents
     ]
     groups += [(loaded.sites.study, list(loaded.sites.check_code))] if loaded.sites else []

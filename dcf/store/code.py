@@ -28,6 +28,8 @@ class StoredCode(Frozen):
 def write_code(folder: Path, code: StoredCode) -> None:
     if code != StoredCode():
         replace_file(folder / CODE, code.model_dump_json(indent=1, exclude_defaults=True) + "\n")
+    else:
+        (folder / CODE).unlink(missing_ok=True)
 
 
 def read_code(folder: Path) -> StoredCode:

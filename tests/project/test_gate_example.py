@@ -44,4 +44,4 @@ def test_the_gate_pays_for_the_change_alone_and_fails_a_worse_agent(server):
     done, calls, summary = gate()
     assert (done.returncode, calls) == (1, 10)
     assert "--require not-worse is not met by branch - main" in done.stderr
-    assert "Worse." in summary
+    assert "| verdict | worse |" in summary

@@ -77,7 +77,7 @@ def test_code_is_written_out_and_runs_only_when_allowed(monkeypatch):
     dcf.run_study("trial.yaml", out="../../run", allow_code=True)
     monkeypatch.chdir("../..")
     shutil.rmtree("mine")
-    assert "dcf run-study again/study/study.yaml" in cli("unpack", "run", "again").stdout
+    assert "in again/study: dcf run-study study.yaml" in cli("unpack", "run", "again").stdout
     assert "--allow-code" in cli("run-study", "again/study/study.yaml", status=2).stderr
     assert not list(Path().rglob("imported"))
     second = dcf.run_study("again/study/study.yaml", allow_code=True)
@@ -124,6 +124,27 @@ def test_no_name_writes_outside_the_folder(name):
     is_above = name in ("../x", "a/../../x")
     cli("unpack", "run", "again", status=0 if is_above else 2)
     assert set(Path().iterdir()) - before == ({Path("again")} if is_above else set())
+
+
+def test_an_agents_imports_are_kept_whatever_their_form():
+    items()
+    for folder in ("bare", "package"):
+        Path(folder).mkdir()
+    write("bare/tool.py", "")
+    write("package/__init__.py", "from . import part")
+    write("package/part.py", "")
+    write("last.py", "")
+    write("agent.py", "import bare.tool, package\nif False: from .. import up\nimport last")
+    protocol({"a": {"agent": {"command": "python -S agent.py"}}}, task=TASK)
+    begun()
+    kept = json.loads(Path("run/code.json").read_text())["files"]
+    assert {*kept} == {
+        "agent.py",
+        "bare/tool.py",
+        "package/__init__.py",
+        "package/part.py",
+        "last.py",
+    }
 
 
 def test_nothing_is_overwritten():
