@@ -73,7 +73,7 @@ class SourceFile:
 
 
 class _Finder(ModuleFinder):
-    """The library's own fails on a folder with no __init__.py, and on `from . import` in a script."""
+    """The library's fails on a folder with no __init__.py, and on `from . import` in a script."""
 
     def import_module(self, partname: str, fqname: str, parent: Any) -> Any:
         folders = (parent.__path__ or []) if parent else self.path

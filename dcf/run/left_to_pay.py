@@ -73,15 +73,15 @@ class _Estimate:
         """What a user's agent, stage or aid did before. No code runs here to find out."""
         routes = self.manifest.routes
         for run, conditions in zip(self.reuse.runs, self._old_conditions, strict=True):
-            record, calls = run.journal.calls.get(call.place), run.journal.calls
+            record = run.record_at(call.place)
             is_unchanged = self._conditions[condition] in conditions.values()
             if not (record and record.model == call.model and (is_unchanged or if_edited_too)):
                 continue
-            relayed = (calls[p] for p in (record.reply.agent.calls if record.reply.agent else ()))
+            relayed = map(run.record_at, record.reply.agent.calls if record.reply.agent else ())
             if record.request == pack(call.content.as_json(), {}) and all(
                 each.model in routes and run.may_serve(each, routes[each.model])
                 for each in relayed
-                if each.is_a_models
+                if each and each.is_a_models
             ):
                 yield record.reply
 

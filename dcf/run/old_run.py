@@ -1,5 +1,6 @@
 """A run that is given to --reuse, and which of its replies a call may take. It is only read."""
 
+import json
 import math
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from dcf.agents.matching import former_places
 from dcf.episode.calls import AGENT, Call
 from dcf.episode.messages import Request
 from dcf.episode.sharing import unit_sharing
+from dcf.files.digest import compact_json
 from dcf.models.base import Price, Route
 from dcf.models.connection import is_provider_model
 from dcf.protocol.schema import Protocol
@@ -28,10 +30,14 @@ class OldRun:
         run = open_run(folder)
         if run.orphans or not has_every_part(run.journal.blobs):
             raise Damaged(f"{folder / JOURNAL} has lost some lines. {repair_advice(folder)}")
-        self.manifest, self.journal, self.seen = run.manifest, run.journal, seen_in(run)
+        self.manifest, self.blobs, self.seen = run.manifest, run.journal.blobs, seen_in(run)
         self._id = run_id(run.manifest)
         self._first_attempts = [sitting.first_attempt for sitting in run.manifest.sittings]
-        self._calls = dict(_by_todays_place(run.journal))
+        # As text, a record takes far less memory.
+        self._calls = {
+            place: compact_json(record.model_dump(mode="json", exclude_defaults=True))
+            for place, record in _by_todays_place(run.journal)
+        }
         self._limits = _length_limits(run.manifest.protocol), _length_limits(new)
         self._heard = {
             place
@@ -40,9 +46,13 @@ class OldRun:
             for place in call.reply.agent.calls
         }
 
+    def record_at(self, place: str) -> CallRecord | None:
+        text = self._calls.get(place)
+        return CallRecord.model_validate(json.loads(text)) if text else None
+
     def reply_to(self, call: Call, route: Route) -> CallRecord | None:
         """The record of the same request, at the same place, under the same seed."""
-        record, request = self._calls.get(call.place), call.content
+        record, request = self.record_at(call.place), call.content
         if not (record and isinstance(request, Request)):
             return None
         # A seed follows from its place, so it changed with the way of writing places.
@@ -90,7 +100,7 @@ class OldRun:
 
     def _context(self, record: CallRecord) -> Any:
         """Ollama's context length can cut a reply short, and is no part of a stored request."""
-        blobs = self.journal.blobs
+        blobs = self.blobs
         options = blobs[record.sent].get("options") if record.sent else None
         options = blobs.get(options) if isinstance(options, str) else options
         return options.get("num_ctx") if isinstance(options, dict) else None

@@ -44,11 +44,11 @@ class Reuse:
             return None
         (run, old), blobs = found, dict[str, str]()
         is_moved = old.place != call.place
-        request = call.content.as_json() if is_moved else run.journal.request(old.place)
+        request = call.content.as_json() if is_moved else unpack(old.request, run.blobs)
         changes = {
             "request": pack(request, blobs),
             # The old run may have been made before a key was known to be one.
-            "sent": old.sent and pack(cleaned(unpack(old.sent, run.journal.blobs)), blobs),
+            "sent": old.sent and pack(cleaned(unpack(old.sent, run.blobs)), blobs),
             "reply": old.reply.model_validate(cleaned(old.reply.model_dump())),
         }
         record = run.copy(old, call, self._routes.found[call.model], sitting)

@@ -206,7 +206,7 @@ def test_a_reply_that_repeats_a_volatile_value_serves_no_other_episode(server):
     conditions = {name: agent(code, f"/work/{name}", volatile=r"cwd=\S+") for name in "ab"}
     result = play(server, items(conditions, 3))
     assert [each.score for each in result.conditions.values()] == [1, 1]
-    assert "In 3 of 6 episodes, a shared reply repeated" in str(result.warnings)
+    assert "In 3 of 6 episodes, a stored reply repeated" in str(result.warnings)
 
 
 def test_a_volatile_value_does_not_make_a_resumed_agent_pay_again(server):

@@ -134,9 +134,11 @@ def test_an_agents_imports_are_kept_whatever_their_form():
     write("package/__init__.py", "from . import part")
     write("package/part.py", "")
     write("last.py", "")
-    write("agent.py", "import bare.tool, package\nif False: from .. import up\nimport last")
+    write(
+        "agent.py", "import bare.tool, package\nif False: from .. import up\nimport last\nprint(1)"
+    )
     protocol({"a": {"agent": {"command": "python -S agent.py"}}}, task=TASK)
-    begun()
+    dcf.run_study("trial.yaml", out="run", allow_code=True)
     kept = json.loads(Path("run/code.json").read_text())["files"]
     assert {*kept} == {
         "agent.py",
