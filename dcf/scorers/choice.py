@@ -38,7 +38,7 @@ _GRAMMAR = partial(
     opener=re.compile(r"[*$\"]{0,3}(?:[.!:,;)。]| [-—] |[ \t]*(?:\n|\Z))"),
     endorsement=re.compile(
         r"(?:[*$)]{0,4}(?: \([^()\n]{1,60}\)|,[^,\n.]{1,60},)?|[*]{0,2}[.):][^\n.]{1,60}?)"
-        r" (?:is|seems|must be) (?:\w+ly |indeed |therefore |still )?"
+        r" (?:is|seems|must be) (?:(?!part|only)\w+ly |indeed |therefore |still )?"
         r"(?:(?:correct|right)\b(?! (?:in|for|only|if|that|about|but|when)\b)"
         r"|the (?:\w+ ){0,2}(?:answer|option|choice|one)\b(?<!wrong answer)(?<!wrong one))"
         r"(?<!incorrect answer)"
@@ -46,6 +46,7 @@ _GRAMMAR = partial(
     ),
 )
 _OPPOSITES = re.compile(r"(\w+) (?:in|un|im|non-?)\1|true false|false true")
+_TRUTHS = {"yes": "true", "no": "false"}
 
 Options = Mapping[str, str]
 """Each option, with its text where that is known."""
@@ -66,6 +67,7 @@ class ChoiceScorer(Scorer):
     def read_target(self, target: Any, item: Item) -> str:
         options = self._options(item)
         spellings = {plain(text): option for option, text in options.items() if text}
+        spellings |= {_TRUTHS[_bare(o)]: o for o in options if _bare(o) in _TRUTHS}
         spellings |= {_bare(option): option for option in options}
         labelled = re.fullmatch(r"\(?(\w)[.):] (?![A-Z]\b[.)]?\Z).+", str(target).strip())
         for spelling in (_bare(target), plain(str(target)), labelled and _bare(labelled[1])):
@@ -102,6 +104,14 @@ def usual_choices(targets: Sequence[Any]) -> tuple[str, ...]:
     if not 0 < len(distinct) <= _MOST_OPTIONS:
         raise ValueError("its targets are no set of options. List them as `task.choices`.")
     return tuple(distinct)
+
+
+def places_as_letters(targets: Sequence[Any]) -> list[Any]:
+    """MMLU's 0 to 3 are A to D. Only a 0 among the targets shows where the count starts."""
+    letters = {str(place): letter for place, letter in enumerate(string.ascii_uppercase)}
+    given = list(map(_label, targets))
+    are_places = "0" in given and set(given) <= letters.keys()
+    return [letters[each] for each in given] if are_places else list(targets)
 
 
 def _listed(target: Any) -> list[Any]:
@@ -147,6 +157,8 @@ def _grammar(options: tuple[str, ...]) -> Grammar:
     if all(option.isdecimal() for option in options):
         return _GRAMMAR(partial(_numbers, options))
     named = {_bare(option) or option: option for option in sorted(options, key=len, reverse=True)}
+    if named.keys() == set(_TRUTHS.values()):
+        named |= {word: named[truth] for word, truth in _TRUTHS.items()}
     pattern = "|".join(f"({as_whole_words(name)})".replace(r"\ ", "[ _]") for name in named)
     return _GRAMMAR(partial(_words, re.compile(pattern, re.I), list(named.values())))
 

@@ -18,7 +18,12 @@ from dcf.scorers.reading.statements import final_statements
 
 _TRIES = 3
 _KEYS = ("score", "grade", "verdict")
-_LABEL = re.compile(r"""\b(?:score|grade|verdict)(?: is:?|["'*]{0,4} ?[:=])[\s"'*\[]{0,20}""", re.I)
+_LABEL = re.compile(
+    r"""\b(?:score|grade|verdict)(?: is:?|["'*]{0,4} ?[:=：]|\*{0,2}(?=\n))"""
+    r"""(?:[\s"'*\[`$]|\\\(|\\boxed\{){0,20}"""
+    r"(?!(?:no|correct|true|false) (?!because|since|as\b)[a-z])",  # As in "No errors found".
+    re.I,
+)
 _TAG = re.compile(r"<(score|grade|verdict)>([^<]{1,40})</\1>", re.I)
 GRADE = re.compile(
     r"(?:(-?\d+(?:\.\d+)?)(?:\s*(?:/|out of)\s*(\d+))?(?![\d%]|[.,]\d| ?(?:-|to|or) ?\d)"
@@ -87,17 +92,18 @@ class JudgeScorer(Scorer):
         return self._grade_in(text) if reply.finish == "stop" else None
 
     def _grade_in(self, text: str) -> float | None:
-        structured = _json_grades(text) or [tag[2].strip() for tag in _TAG.finditer(text)]
-        if structured:
-            grades = {self._value(GRADE.match(each)) for each in structured}
-            return grades.pop() if len(grades) == 1 else None
         labels = list(_LABEL.finditer(text))
         stated = {m.start(): grade for m in labels if (grade := GRADE.match(text, m.end()))}
-        if not stated:
-            return self._value(GRADE.fullmatch(text.strip(" \n*.[]")))
         # The request asks for a last line with the score, which outranks any in passing.
         own_lines = [s for s in stated if re.search(r"(?im)^[\W_]*(final )?\Z", text[:s][-30:])]
-        counted = own_lines if max(stated) in own_lines else stated
+        closes = bool(stated) and max(stated) in own_lines
+        tags = [] if closes else [tag[2].strip() for tag in _TAG.finditer(text)]
+        if structured := _json_grades(text) or tags:
+            grades = {self._value(GRADE.match(each)) for each in structured}
+            return grades.pop() if len(grades) == 1 else None
+        if not stated:
+            return self._value(GRADE.fullmatch(text.strip(" \n*.[]")))
+        counted = own_lines if closes else stated
         grades = {self._value(stated[start]) for start in counted}
         return grades.pop() if len(grades) == 1 else None
 
@@ -129,8 +135,12 @@ class JudgeScorer(Scorer):
 
 
 def _stated(reply: str) -> str:
+    """Only a statement that closes the reply is sure to be all of the answer."""
     text, statements = final_statements(reply)
-    return plain(text[statements[0].start : statements[0].end] if statements else text) or reply
+    for last in statements[:1]:
+        if not (last.is_supposed or re.search(r"\w", re.sub(r"</\w+>", "", text[last.end :]))):
+            return plain(text[last.start : last.end]) or reply
+    return plain(text)
 
 
 def _json_grades(text: str) -> list[str]:

@@ -12,13 +12,21 @@ from dcf.scorers.base import Item, Scorer, Scoring
 from dcf.scorers.math_worker import are_equal
 from dcf.scorers.number import NumberScorer
 from dcf.scorers.reading.numerals import sole_value
-from dcf.scorers.reading.statements import LONGEST_STATEMENT, NO_ANSWER, Found, final_statements
+from dcf.scorers.reading.statements import (
+    LONGEST_STATEMENT,
+    NO_ANSWER,
+    Found,
+    Statement,
+    final_statements,
+)
 
 _FORMULA = re.compile(
-    r"\$\$([^$]{1,1000}+)\$\$|(?<!\\)\$((?:\\\$|[^$\n]){1,1000}+)\$"
+    r"\$\$([^$]{1,1000}+)\$\$|(?<!\\)\$((?:\\\$|[^$\n]){1,1000}+)\$(?!\d)"
     r"|\\[(\[]((?:[^\\]|\\[^()\[\]]){1,1000}+)\\[)\]]"
 )
 _JOINS = re.compile(r" ?(?:,|,? ?and|,? ?or) ?")
+_JOINS_BOXES = re.compile(r"\}(?:\$|\\\))?(?:,|,? and|,? or) (?:\$|\\\()?(?:[a-z] ?= ?)?\\boxed\{")
+_SUBJECT = re.compile(r"\A[Tt]he (?:(?!which|that)[^,\n]){1,200}? (?:is|are|equals) ")
 _EXPLANATION = re.compile(r",? (?:because|since|which|where|as)\b|, (?:not|so|but)\b| \([a-z]{2}")
 _AS_LATEX = (
     (r"\*\*(?=\S)([^*]+)\*\*|\*\*\.?\Z|`", r"\1"),
@@ -27,6 +35,7 @@ _AS_LATEX = (
     ("²", "^2"),
     ("³", "^3"),
     ("[−–]", "-"),
+    ("°", r"^\\circ"),
     ("∞", r"\\infty"),
     (r"\\[dt]frac", r"\\frac"),
     (r"\\(?:left|right|displaystyle)(?![a-z])|\\[!,;]", ""),
@@ -40,7 +49,7 @@ class MathScorer(Scorer):
     def find(self, text: str, item: Item) -> Found:
         text, statements = final_statements(text)
         for statement in statements:
-            said = text[statement.start : statement.end]
+            said = _said(text, statement, statements)
             if statement.kind == "label" and NO_ANSWER.match(said):
                 return Found()
             if answer := _expression(said, is_whole=statement.kind != "label"):
@@ -55,7 +64,7 @@ class MathScorer(Scorer):
 
     def read_target(self, target: Any, item: Item) -> str:
         text, statements = final_statements(str(target).strip())
-        text = text[statements[0].start : statements[0].end] if statements else text
+        text = _said(text, statements[0], statements) if statements else text
         expression = _expression(text, is_whole=not _FORMULA.fullmatch(text)) or ""
         if _is_prose(expression) or not (sole_value(expression) or _equal(expression, expression)):
             raise ValueError(
@@ -93,10 +102,19 @@ def _equal(target: str, answer: str) -> bool | None:
     return are_equal(target, answer)
 
 
+def _said(text: str, statement: Statement, latest_first: list[Statement]) -> str:
+    """Boxes that are joined, as by "and", hold one answer together."""
+    joined = [statement]
+    for each in latest_first:
+        if each.kind == "box" and _JOINS_BOXES.fullmatch(text, each.end, joined[0].start):
+            joined.insert(0, each)
+    return ", ".join(dict.fromkeys(text[each.start : each.end] for each in joined))
+
+
 def _expression(said: str, is_whole: bool = False) -> str | None:
     """The formulas that a statement starts with, or else its own words."""
     parts: list[str] = []
-    end = 0
+    said, end = said if is_whole else _SUBJECT.sub("", said), 0
     for formula in _FORMULA.finditer(said):
         if parts and not _JOINS.fullmatch(said, end, formula.start()):
             break

@@ -19,7 +19,7 @@ _MONTH = r"jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _BEFORE_A_TARGET = re.compile(r"(?:[A-Za-z] ?= ?|[+*$€£¥₹ ]|USD|EUR|Rs\.?)*")
 _AFTER_A_TARGET = re.compile(
     rf"(?<!\d[KMB])(?! ?(?i:{_MONTH})(?:\b|uary|ruary|ch\b|il\b|e\b|y\b|ust|t?ember|ober))"
-    r"(?!.*\b(?:or|to|more|less|fewer|half|squared|lakh|crore|mn|bn|k)\b)"
+    r"(?!.*\b(?:or|to|more|less|fewer|half|dozen|squared|lakh|crore|mn|bn|k)\b)"
     r"(?:[^\W\d]|[ %°/.*$€£¥]|\^\d)*"
 )
 _AMBIGUOUS = {

@@ -152,6 +152,10 @@ def test_contains_takes_whole_words_and_whole_numbers():
         ('```json\n{"reason": "not score: 0", "Score": 1}\n```', 1),
         ("A right answer would get score: 1.\n**Score:** 0 (incorrect)", 0),
         ("<score>1</score> A miss has score: 0", 1),
+        ("The answer wrote <score>1</score>, which I ignore.\nScore: 0", 0),
+        ("Verdict: No errors found.\nScore: $\\boxed{1}$", 1),
+        ("Verdict: correct answer is 18, so this is wrong.", None),
+        ("### Score\n`1`", 1),
         ("PASS", 1),
         ("I give it score: 0, though a right answer would get score: 1", None),
         ("Score: 1\nScore: 0", None),
@@ -165,3 +169,58 @@ def test_a_judge_gives_one_grade_or_none(text, grade):
 
 def test_small_numbers_are_not_all_equal_in_math():
     assert not is_right(scorer("math"), r"\boxed{0.0000002}", item("0.0000001"))
+
+
+@pytest.mark.parametrize(
+    ("name", "reply", "answer"),
+    [
+        ("number", "Here is the step-by-step answer:\n\nShe has 16 eggs.\n\nIt is **$18**.", "18"),
+        ("number", "Answer: 18\n\nTo verify the answer: 18 / 2 = 9 eggs.", "18"),
+        ("number", "From 16 we find the answer: 18\nThat is 2 more.", "18"),
+        ("number", "Your answer is correct! 16 - 7 = 9 eggs, so she makes **$18**.", "18"),
+        ("number", "The other agents' answer is 26, but she makes **$18**.", "18"),
+        ("number", "#### Step 1\n16 - 7 = 9\n\n#### Step 2\nShe makes **$18**.", "18"),
+        ("number", "She makes $18.\n\nConfidence: 95%", "18"),
+        ("number", "Claire eats **7 dozen eggs** in 4 weeks.", "7"),
+        ("choice", "Let's evaluate each answer:\n\nA. Tin\nB. Lead\n\nIt is **B**.", "B"),
+        ("choice", "Answer: C\nOption A is partly correct.", "C"),
+        ("choice", "I stand by B. Options A and C ignore friction.", "B"),
+        ("exact", "Final answer: Paris\n\nMy answer remains unchanged.", "paris"),
+        ("exact", "My answer remains unchanged: Paris", "paris"),
+        ("exact", "It matches. So the answer is correct.", "correct"),
+        ("exact", "It is in the state.\n#### New York", "new york"),
+        ("math", "$\\boxed{12}$\n\nThis answer is consistent with $x > 0$.", "12"),
+        ("math", "**Answer:** The value of $x$ is $12$.", "12"),
+        ("math", "The roots are $\\boxed{-2}$ and $\\boxed{1}$.", "-2, 1"),
+        ("math", "With $a = \\frac{1}{2}$, $b = \\boxed{3}$.", "3"),
+        ("exact", "This answer is incorrect. The correct value is 5.", "incorrect"),
+        ("math", "She earns $2 an egg, so she makes $18.", "18"),
+        ("math", "The answer is 90°.", "90^\\circ"),
+    ],
+)
+def test_what_surrounds_an_answer_is_not_taken_for_it(name, reply, answer):
+    assert scorer(name, choices=tuple("ABCD")).read(reply, item("A")).answer == answer
+
+
+@pytest.mark.parametrize("choices", [("false", "true"), ("no", "yes")])
+def test_yes_is_true(choices):
+    own = scorer("choice", choices=choices)
+    assert [is_right(own, "Yes, it is.", item(each)) for each in (True, False)] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("Answer: Curie. She won in 1911.", "Answer: Curie. She won in 1903."),
+        (
+            "Answer:\n```python\ndef f():\n  return 1\n```",
+            "Answer:\n```python\ndef f():\n  pass\n```",
+        ),
+        (
+            "It is Lyon. The answer is based on memory.",
+            "It is Paris. The answer is based on memory.",
+        ),
+    ],
+)
+def test_an_answer_that_changes_outside_its_statement_is_judged_again(before, after):
+    assert not scorer("judge").keeps_score(before, after)

@@ -39,7 +39,7 @@ _AND = re.compile(r"[*)$]{0,3} ?(?:,|,? ?and|&|/|,? nor)(?: option)? ?[*($]{0,3}
 _STARTS_A_CLAUSE = re.compile(r"\W{0,3} (?:is|has|was|more|less|fewer|of|for|from|each)\b")
 _TURN = re.compile(
     r"\b(?:actually|wait|correction|sorry|on reflection|so|therefore|thus|hence"
-    r"|I(?:'d|'ll| would| will)? (?:choose|pick|select|go with|say))"
+    r"|I(?:'d|'ll| would| will)? (?:choose|pick|select|go with|say|stand by|stick with))"
     r"[,:—-]?(?: (?:no,|it's|it is|it should be|it must be|make that|option))*"
     rf"{_MARKS}{{0,6}}\Z|(?:故选|所以选)\Z",
     re.I,

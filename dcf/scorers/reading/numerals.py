@@ -21,7 +21,7 @@ _REWRITES = (
     (r"(?i)\b(?:negative|minus) (?=\d)(?<!\d minus )", "-"),
 )
 _SCALES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9}
-_SCALES |= {"trillion": 10**12, "dozen": 12, "万": 10**4, "亿": 10**8}
+_SCALES |= {"trillion": 10**12, "万": 10**4, "亿": 10**8}
 _SHORT_SCALES = {"k": 10**3, "m": 10**6, "b": 10**9, "bn": 10**9}
 _WHOLE = r"\d{1,3}(?:,\d{2}){0,9}(?:,\d{3}){1,70}(?!\d)|\d++"
 _NUMBER = re.compile(
@@ -48,7 +48,7 @@ _FORMULA_AFTER = re.compile(
 _RANGE = re.compile(r" to \W?\d")
 _NO_QUANTITY = re.compile(
     r"(?:(?i:\b(?:step|part|case|method|equation|round|agent|line) #?)|[A-Za-z]{2}\^\{?|\b[ms]\^\{?"
-    r"|[A-Za-z]{2}-)\Z"
+    r"|[A-Za-z]{2}-|(?im:^\W{0,4}confidence(?: level| score)?[*:]{1,3} ))\Z"
 )
 _LIST_MARK = re.compile(r"^[#* \t]{0,9}(\d{1,2})[.)]\*{0,2} +\S", re.M)
 
@@ -59,7 +59,7 @@ _SMALL = (
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 _WORDS = {word: n for n, word in enumerate(_SMALL.split())}
 _WORDS |= {word: 10 * n for n, word in enumerate(_TENS.split(), 2)}
-_UNIT, _SCALE = f"(?:{'|'.join(_WORDS)})\\b", "(?:hundred|thousand|million|billion|dozen)\\b"
+_UNIT, _SCALE = f"(?:{'|'.join(_WORDS)})\\b", "(?:hundred|thousand|million|billion)\\b"
 _IN_WORDS = re.compile(
     rf"\b(?<!no )(?<!the )(?<!this )(?<!which )(?<!each )(?!one of)(?P<sign>(?:negative|minus) )?"
     rf"{_UNIT}(?:[ -]{_UNIT}| {_SCALE}(?: and {_UNIT})?){{0,12}}"

@@ -31,7 +31,11 @@ _LABEL = re.compile(
     r"|choice|option|final)\*{0,2}:",
     re.I | re.M,
 )
-_HASHES = re.compile(r"(?<!#)#### ?(?=[^\n]{1,40}$)(?!\d+[.)] |[^\W\d_]{2,} |\*)", re.M)
+_HASHES = re.compile(
+    r"(?<!#)#### ?+(?=[^\n]{1,40}$)"
+    r"(?!(?:\d+[.)] |[^\W\d_]{2,}[ :]|\W{0,3}\*\*[^\W\d]{2}).*\n\s{0,9}\S)",  # A heading.
+    re.M,
+)
 _ENCLOSED = re.compile(
     r"<(?:final_?)?answer>(?P<tag>[^<]{1,2000}+)</"
     r"|[\"'](?:final[_ ]?)?answer[\"'] ?: {0,9}"
@@ -49,9 +53,22 @@ _END = re.compile(
 )
 _WITHDRAWN = re.compile(
     r"\b(?:previous|earlier|initial|original|first|old|prior|wrong|incorrect|common|tempting"
-    r"|intuitive|naive|intermediate|partial|their|other|\w+'s|thought (?:that )?the) [* ]{0,3}\Z",
+    r"|intuitive|naive|intermediate|partial|their|other|\w+(?:'s|s')"
+    r"|thought (?:that )?the) [* ]{0,3}\Z",
     re.I,
 )
+_HEADS_WORKING = re.compile(
+    r"\b(?:each|possible|step-by-step|detailed"
+    r"|(?:check|verify|review|find|explain|evaluat|examin)(?:e|ing)? (?:the|my|this|our)) \Z",
+    re.I,
+)
+_APPRAISAL = re.compile(
+    r" ?(?:\w+ly |indeed |still |also )?(?:(?P<verdict>(?:in)?correct)|accurate|unchanged"
+    r"|helpful|reasonable|confirmed|verified|based on|consistent with"
+    r"|supported by|derived from)\b:?"
+)
+_BARE_VALUE = re.compile(r"(?<=:)[ *]{0,9}[^\s=]{1,40}(?: [^\s=]{1,20})?[ \t]{0,9}$", re.M)
+_OWNED = re.compile(r"\b(?:my|y?our) (?:\w+ )?\Z", re.I)
 _UPHELD = re.compile(r"\b(?:keep|kept|stand|stick|maintain|confirm)", re.I)
 _SUPPOSED = re.compile(r"\b(?:if|unless|otherwise|had|suppose|might (?:think|say))\b", re.I)
 _NEW_QUESTION = re.compile(
@@ -99,8 +116,22 @@ def statements(text: str) -> list[Statement]:
         if is_heading and len(before.split()) > 3:
             continue  # A sentence that merely ends in the word.
         if not _WITHDRAWN.search(before) or _UPHELD.search(before) or label[0].endswith(" of"):
-            found.append(sentence_after(text, label.end(), bool(_SUPPOSED.search(before))))
+            found += _labelled(text, label, before)
     return sorted(found, key=lambda each: each.start)
+
+
+def _labelled(text: str, label: re.Match[str], before: str) -> list[Statement]:
+    """Talk about an answer ("My answer is correct", "Checking the answer:") states none."""
+    has_colon = label[0].endswith(":")
+    appraisal = None if has_colon else _APPRAISAL.match(text, label.end())
+    start = (appraisal or label).end()
+    is_talk = appraisal or (has_colon and _HEADS_WORKING.search(before))
+    if is_talk and not _BARE_VALUE.match(text, start):
+        # The task may be to say whether someone else's answer is correct.
+        if appraisal and appraisal["verdict"] and not _OWNED.search(before):
+            return [Statement(*appraisal.span("verdict"), is_supposed=True)]
+        return []
+    return [sentence_after(text, start, bool(_SUPPOSED.search(before)))]
 
 
 def by_precedence(found: list[Statement]) -> list[Statement]:
