@@ -11,7 +11,7 @@ from dcf.episode.templates import AS_TEXT, TemplateFailed, render
 from dcf.files.digest import text_digest
 from dcf.tasks.items.images import address_in
 
-_ROLES: dict[str, Any] = {"system": "system", "developer": "system"}
+_ROLES: dict[str, Any] = {"system": "system", "developer": "system", "model": "assistant"}
 _ROLES |= {"user": "user", "human": "user", "assistant": "assistant", "gpt": "assistant"}
 
 

@@ -13,11 +13,14 @@ _SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 
 
 def data_url(data: bytes) -> str | None:
-    """None unless it is in a format that providers take."""
+    """None unless it is an image. Providers take no BMP or TIFF, so those become PNG."""
     from PIL import Image
 
     with suppress(OSError, Image.DecompressionBombError):
-        image = Image.open(io.BytesIO(data), formats=["PNG", "JPEG", "GIF", "WEBP"])
+        image = Image.open(io.BytesIO(data), formats=["PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF"])
+        if image.format in ("BMP", "TIFF"):
+            image.convert("RGBA").save(converted := io.BytesIO(), "PNG")
+            return data_url(converted.getvalue())
         kind = "jpeg" if image.format == "MPO" else str(image.format).lower()
         return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
     return None
@@ -48,6 +51,8 @@ def with_images(fields: dict[str, Any], names: Collection[str], folder: Path) ->
     def image(value: Any) -> Any:
         if isinstance(value, list):
             return list(map(image, value))
+        if isinstance(value, dict) and not value.get("bytes"):
+            value = value.get("path", value)  # Hugging Face's, in JSON.
         if not isinstance(value, str) or not value:
             return value or None
         if value.startswith(_ADDRESSES):

@@ -32,7 +32,17 @@ def read_rows(path: Path, wanted: Collection[str] = ()) -> list[Row]:
         rows.append((line, named))
     if not rows:
         raise InputError(f"{path}:1: the file holds no items.")
+    if len(rows) == 1 and _holds_columns(rows[0][1]):
+        raise InputError(
+            f"{path}:1: this holds whole columns, and not one object for each item. "
+            'In pandas, save it with to_json(orient="records", lines=True).'
+        )
     return rows
+
+
+def _holds_columns(row: dict[str, Any]) -> bool:
+    sizes = {len(value) if isinstance(value, list | dict) else 0 for value in row.values()}
+    return len(row) > 1 and len(sizes) == 1 and min(sizes) > 1
 
 
 def has_types(path: Path) -> bool:

@@ -11,7 +11,7 @@ from dcf.errors import InputError, suggestion
 from dcf.files.digest import digest
 from dcf.scorers import scorer_of
 from dcf.scorers.base import Item
-from dcf.scorers.choice import usual_choices
+from dcf.scorers.choice import places_as_letters, usual_choices
 from dcf.tasks.items.field_text import FieldText, field_variables
 from dcf.tasks.items.images import names_an_image, with_images
 from dcf.tasks.items.item_file import has_types, read_rows
@@ -41,6 +41,12 @@ def load_items(
     id_field = settings.id or ("id" if "id" in names else None)
     items = [(line, _item(settings, row, id_field, n)) for n, (line, row) in enumerate(rows, 1)]
     _refuse(path, _problems(settings, items, id_field))
+    if settings.scorer == "choice" and not _are_readable(settings, items):
+        targets = places_as_letters([item.target for _, item in items])
+        items = [
+            (line, item.model_copy(update={"target": target}))
+            for (line, item), target in zip(items, targets, strict=True)
+        ]
     if settings.sample and settings.sample < len(items):
         drawn = seed if settings.seed is None else settings.seed
         order = sorted(items, key=lambda each: digest(["sample", drawn, each[1].id]))
@@ -105,12 +111,23 @@ def prompt_problems(
 
 
 def unsent_images(task: ItemSet, item: Item) -> Iterator[str]:
-    for name in sorted(variables_in(task.prompt) & item.fields.keys()):
+    printed = variables_in(task.prompt)
+    for name in () if "item" in printed else sorted(set(task.images) - printed):
+        yield f"The prompt does not send the image in '{name}'. Add {{{{ {name} }}}} to it."
+    for name in sorted(printed & item.fields.keys()):
         if names_an_image(item.fields[name]):
             yield (
                 f"The field '{name}' seems to name an image, and the model is sent only that name. "
                 f"To send the image, add `images: {name}` to the task."
             )
+
+
+def _are_readable(settings: ItemSettings, items: Sequence[tuple[int, Item]]) -> bool:
+    scorer = scorer_of(settings)
+    try:
+        return all(scorer.targets(item) for _, item in items)
+    except ValueError:
+        return False
 
 
 def _item(settings: ItemSettings, row: dict[str, Any], id_field: str | None, position: int) -> Item:

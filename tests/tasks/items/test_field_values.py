@@ -140,3 +140,46 @@ def test_what_cannot_be_sent_is_refused(value, more, message):
 
 def test_an_images_name_alone_gets_a_warning():
     assert "add `images: v`" in flat(cli("validate", study("{{ v }}", {"v": "a.png"})).stderr)
+
+
+def parquet(**columns):
+    pyarrow.parquet.write_table(pyarrow.table(columns), "items.parquet")
+    return "items.parquet"
+
+
+@pytest.mark.parametrize(
+    ("targets", "reply", "task", "score"),
+    [
+        ([0, 1, 1, 3], "B. 4", {"scorer": "choice", "choices": "options"}, 0.5),
+        ([0, 1, 1, 3], "B. 4", {"scorer": "choice", "choices": list("ABCD")}, 0.5),
+        (pyarrow.array([0.1], pyarrow.float32()), "0.1", {}, 1),
+        ([datetime.datetime(2020, 1, 5)], "2020-01-05", {"scorer": "exact"}, 1),
+    ],
+)
+def test_a_parquet_target_means_what_its_author_wrote(server, targets, reply, task, score):
+    server.script = lambda seen: Say(reply)
+    items = parquet(answer=targets, options=[["1", "4", "2", "6"]] * len(targets))
+    run = run_on(server, DIRECT, study("{{ options }}", items=items, **task))
+    assert dcf.analyze(run).conditions["only"].score == score
+
+
+def test_images_as_hugging_face_stores_them_are_sent(server):
+    Image.new("RGB", (8, 8), "red").save(data := io.BytesIO(), "TIFF")
+    Path("red.png").write_bytes(png())
+    row = {"answer": [7], "scan": [[{"bytes": data.getvalue(), "path": None}]]}
+    sent(server, study("{{ scan }}", items=parquet(**row)))
+    assert "data:image/png" in str(server.seen[0].body)
+    row = {"photo": {"bytes": None, "path": "red.png"}}
+    assert (
+        "[image " in cli("run-study", study("{{ photo }}", row, images="photo"), "--dry-run").stdout
+    )
+
+
+def test_an_image_that_the_prompt_leaves_out_is_named():
+    done = cli("validate", study("{{ q }}", {"q": "What?", "photo": URL}, images="photo"))
+    assert "does not send the image in 'photo'" in flat(done.stdout + done.stderr)
+
+
+def test_a_file_of_columns_is_not_taken_for_one_item():
+    file = study("{{ q }}", {"q": ["3 + 4", "4 + 4"], "answer": [7, 8]})
+    assert "whole columns" in cli("validate", file, status=2).stderr
