@@ -10,20 +10,26 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from dcf.episode.workspace import FileState, FolderChange, Tree
+from dcf.episode.workspace import GIT_INDEX, FileState, FolderChange, Tree
 from dcf.errors import RunStopped
+from dcf.files.digest import digest
 from dcf.files.text import well_formed
 from dcf.files.tree import Listing, listing, stamp
+from dcf.secrets import scrubbed, scrubbed_json
 
 MAX_FILE_BYTES = 1024 * 1024
 MAX_CHANGE_BYTES = 2 * MAX_FILE_BYTES
 _BYTES_AN_ENTRY = 200
 _LONGEST_DIFF = 100_000
 _MOST_LINES_COMPARED = 20_000
+_INSTALLED = {".venv", "venv", "node_modules", "site-packages"}
 
 
 def lay(tree: Tree, folder: Path, is_empty: bool = False) -> None:
-    """Copy the tree into the folder, over whatever stands in its way."""
+    """Copy the tree into the folder, over whatever stands in its way.
+
+    What is laid over other files gets a new time, so that nothing built before looks up to date.
+    """
     top = tree.path if tree.path.is_dir() else tree.path.parent
     for name, status in tree.entries.items():
         source, target = f"{top}/{name}", f"{folder}/{name}"
@@ -38,7 +44,8 @@ def lay(tree: Tree, folder: Path, is_empty: bool = False) -> None:
         if stat.S_ISREG(status.st_mode):
             shutil.copyfile(source, target)
             os.chmod(target, status.st_mode | stat.S_IWUSR)  # noqa: PTH101
-            os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))
+            if is_empty:
+                os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))
         elif stat.S_ISDIR(status.st_mode):
             Path(target).mkdir(exist_ok=True)
         else:
@@ -47,11 +54,12 @@ def lay(tree: Tree, folder: Path, is_empty: bool = False) -> None:
 
 
 def put(folder: Path, name: str, state: FileState | Path) -> None:
-    """`state` may be a file that was too large to store, which is then linked and not copied."""
+    """`state` may be a file that the run does not store whole."""
     if isinstance(state, Path):
         if not state.is_file() or state.is_symlink():
             return put(folder, name, _state(state.parents[name.count("/")], name))
-        return _clear(folder, name).hardlink_to(state)
+        shutil.copy2(state, _clear(folder, name))
+        return None
     target = _clear(
         folder, name, keep_folder=state.kind == "folder", add_parents=state.kind != "deleted"
     )
@@ -62,26 +70,39 @@ def put(folder: Path, name: str, state: FileState | Path) -> None:
     elif state.kind != "deleted":
         data = state.content.encode() if state.kind == "text" else base64.b64decode(state.content)
         target.write_bytes(data)
-        target.chmod(0o755 if state.executable else 0o644)
+        target.chmod(state.mode)
+        os.utime(target, ns=(state.modified_ns,) * 2)
 
 
-def change_in(folder: Path, start: Tree, copied: Listing) -> tuple[FolderChange, list[str]]:
-    """The change as it is stored, and the names of the files that it leaves out."""
+def change_in(
+    folder: Path, seen_as: Path, start: Tree, copied: Listing
+) -> tuple[FolderChange, list[str]]:
+    """The change as it is stored, and the names of the files that it does not hold whole."""
     now = listing(folder)
     touched = (
         n for n, status in now.items() if n not in copied or stamp(copied[n]) != stamp(status)
     )
     changed = [name for name in touched if not _is_as_it_was(folder, name, start)]
-    links = (name for name in changed if stat.S_ISLNK(now[name].st_mode))
+    links = [name for name in changed if stat.S_ISLNK(now[name].st_mode)]
+    for name in links:
+        if (end := (folder / name).readlink()).is_relative_to(seen_as):
+            _clear(folder, name).symlink_to(folder / end.relative_to(seen_as))
     dropped = {name for name in links if not _inner_link(folder, name)}
     names = [*(n for n in start.entries if n not in now), *(n for n in changed if n not in dropped)]
     sizes = {
         n: _BYTES_AN_ENTRY + (now[n].st_size if n in now and stamp(now[n]) else 0) for n in names
     }
-    stored = _what_fits(sizes, start)
-    files = {name: _state(folder, name) for name in sorted(stored)}
-    left_out = sorted(set(names) - stored)
-    notes = [f"Not stored, as it is too large: {well_formed(name)}\n" for name in left_out[:10]]
+    files = {name: _state(folder, name) for name in sorted(_what_fits(sizes, start))}
+    files = {name: state for name, state in files.items() if not _is_binary_with_a_key(state)}
+    left_out = sorted(set(names) - files.keys())
+    # The journal hides keys in what it stores, and the check must get the file as it is.
+    unstored = left_out + [n for n, s in files.items() if scrubbed_json(s.content) != s.content]
+    versions = [
+        [well_formed(n), *((now[n].st_size, now[n].st_mtime_ns) if _is_file(now.get(n)) else ())]
+        for n in unstored
+        if n != GIT_INDEX
+    ]
+    notes = [f"Not stored: {well_formed(name)}\n" for name in left_out[:10]]
     notes += [
         f"Dropped, as it links out of the folder: {well_formed(n)}\n" for n in sorted(dropped)[:10]
     ]
@@ -89,9 +110,24 @@ def change_in(folder: Path, start: Tree, copied: Listing) -> tuple[FolderChange,
         files=files,
         diff="".join([*notes, _diff(files, start)]),
         left_out=len(left_out),
+        unstored=digest(versions) if versions else "",
         dropped_links=tuple(map(well_formed, sorted(dropped)[:10])),
     )
-    return change, left_out
+    return change, unstored
+
+
+def _is_file(status: os.stat_result | None) -> bool:
+    return status is not None and stat.S_ISREG(status.st_mode)
+
+
+def _is_binary_with_a_key(state: FileState) -> bool:
+    text = base64.b64decode(state.content).decode("latin-1") if state.kind == "binary" else ""
+    return scrubbed(text) != text
+
+
+def _is_made_by_a_tool(name: str, start: Tree) -> bool:
+    parts = name.split("/")
+    return ".git" in parts or not (name in start.entries or _INSTALLED.isdisjoint(parts))
 
 
 def _clear(folder: Path, name: str, keep_folder: bool = False, add_parents: bool = True) -> Path:
@@ -128,18 +164,19 @@ def _is_as_it_was(folder: Path, name: str, start: Tree) -> bool:
     if not stat.S_ISREG(status.st_mode):
         return not path.is_symlink() or path.readlink() == original.readlink()
     filecmp.clear_cache()
-    is_as_executable = not (status.st_mode ^ was.st_mode) & stat.S_IXUSR
-    return is_as_executable and filecmp.cmp(path, original, shallow=False)
+    has_its_mode = status.st_mode == was.st_mode | stat.S_IWUSR
+    return has_its_mode and filecmp.cmp(path, original, shallow=False)
 
 
 def _what_fits(sizes: dict[str, int], start: Tree) -> set[str]:
-    """The task's own files go first, and a large new folder such as node_modules last."""
+    """The task's own files go first, then small new folders, and installed packages last."""
     weights: Counter[str] = Counter()
     for name, size in sizes.items():
         weights[name.partition("/")[0]] += size
 
-    def rank(name: str) -> tuple[bool, int, int]:
-        return name not in start.entries, weights[name.partition("/")[0]], sizes[name]
+    def rank(name: str) -> tuple[bool, bool, int, int]:
+        weight = weights[name.partition("/")[0]]
+        return _is_made_by_a_tool(name, start), name not in start.entries, weight, sizes[name]
 
     room, stored = MAX_CHANGE_BYTES, set()
     for name in sorted(sizes, key=rank):
@@ -159,20 +196,22 @@ def _state(folder: Path, name: str) -> FileState:
         return FileState(kind="link", content=link) if link else FileState(kind="deleted")
     if not path.is_file():
         return FileState(kind="folder" if path.is_dir() else "deleted")
-    data, executable = path.read_bytes(), bool(path.stat().st_mode & stat.S_IXUSR)
+    data, status = path.read_bytes(), path.stat()
     text = data.decode(errors="replace")
-    if text.encode() == data and "\0" not in text:
-        return FileState(kind="text", content=text, executable=executable)
-    return FileState(kind="binary", content=base64.b64encode(data).decode(), executable=executable)
+    is_text = text.encode() == data and "\0" not in text
+    return FileState(
+        kind="text" if is_text else "binary",
+        content=text if is_text else base64.b64encode(data).decode(),
+        mode=status.st_mode & 0o777 | stat.S_IRUSR,
+        modified_ns=status.st_mtime_ns,
+    )
 
 
 def _diff(files: dict[str, FileState], start: Tree) -> str:
-    text = ""
-    for name, state in files.items():
-        if len(text) > _LONGEST_DIFF:
-            break
-        if name.partition("/")[0] != ".git":
-            text += "".join(f"{line}\n" for line in _file_diff(name, state, start))
+    """The shortest go first, so that a lock file does not push the work past the cut."""
+    shown = (name for name in files if not _is_made_by_a_tool(name, start))
+    diffs = ("".join(f"{line}\n" for line in _file_diff(n, files[n], start)) for n in shown)
+    text = "".join(sorted(diffs, key=len))
     return text if len(text) <= _LONGEST_DIFF else f"{text[:_LONGEST_DIFF]}\n(cut short)\n"
 
 

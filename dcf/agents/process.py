@@ -28,6 +28,10 @@ _REACHES_A_PROVIDER = re.compile(
 )
 
 
+class NotStarted(RunStopped):
+    pass
+
+
 def standard_input(messages: Sequence[Message]) -> str:
     if all(message.role != "assistant" for message in messages):
         return "\n\n".join(message.content for message in messages)
@@ -144,5 +148,5 @@ async def running(
             scratch.note_group(handle.pid)
 
 
-def not_started(launch: Launch, cause: object) -> RunStopped:
-    return RunStopped(f"{launch.name} could not be started ({cause}), so nothing was scored.")
+def not_started(launch: Launch, cause: object) -> NotStarted:
+    return NotStarted(f"{launch.name} could not be started ({cause}), so nothing was scored.")

@@ -15,7 +15,7 @@ from pathlib import Path
 from dcf.agents import janitor, sandbox
 from dcf.agents.changes import change_in, lay, put
 from dcf.agents.command import located
-from dcf.agents.process import Launch, not_started, running, without_keys
+from dcf.agents.process import Launch, NotStarted, not_started, running, without_keys
 from dcf.agents.scratch import Scratch
 from dcf.episode.workspace import CheckResult, FileState, FolderChange, Sites
 from dcf.errors import InputError
@@ -26,6 +26,7 @@ from dcf.protocol.code import neighbours_imported
 from dcf.secrets import scrubbed_error
 
 _TICK = 0.1
+_CANNOT_RUN = 126  # As a shell has it.
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Workspace:
     room: Path
     copied: Listing
     """The untouched copy, before any change was laid on it."""
+    changed: Sequence[str]
     lacks_files: bool
 
 
@@ -66,13 +68,15 @@ class Workspaces:
                 folder.unlink(missing_ok=True)
                 folder.mkdir()
             try:
-                return change_in(folder, start, workspace.copied)
+                return change_in(folder, seen_as, start, workspace.copied)
             except PermissionError:
                 janitor.open_up(folder)
-                return change_in(folder, start, workspace.copied)
+                return change_in(folder, seen_as, start, workspace.copied)
 
         folder, start = workspace.room / "work", self._sites.by_item[workspace.item].start
+        seen_as = sandbox.WORKSPACE if self._sandbox else folder
         change, left_out = await asyncio.to_thread(find)
+        change = change.model_copy(update={"lacked_files": workspace.lacks_files})
         if not left_out:
             return change
         kept = self._scratch.root / digest([place, next(self._numbers)])[:16]
@@ -129,22 +133,32 @@ class Workspaces:
                 await asyncio.to_thread(lay, files, workspace.room / "work")
             plain = Launch("The check", command, sites.study, variables, reply)
             launch = self.launch(workspace, plain, sites.check_code, is_check=True)
-            async with running(launch, self._scratch, joins_output=True) as process:
-                deadline = time.monotonic() + timeout
-                while time.monotonic() < deadline and not process.is_flooding:
-                    self._check_halt()
-                    if await process.ends_within(min(_TICK, timeout)):
-                        break
-                status = process.handle.returncode
-                await process.end()
-                output = scrubbed_error(process.output()[1])
-            self.check_started(launch, status, output)
+            try:
+                status, output = await self._checked(launch, timeout)
+            except NotStarted:
+                program = os.path.normpath(command[0])
+                if program not in workspace.changed or (files and program in files.entries):
+                    raise
+                status, output = _CANNOT_RUN, f"The agent left {program} unable to start."
             return CheckResult(
                 status=status,
                 output=output.replace(launch.variables["DCF_WORKSPACE"], "."),
                 credit=_credit(workspace.room / "tmp/score"),
                 lacked_files=workspace.lacks_files,
             )
+
+    async def _checked(self, launch: Launch, timeout: float) -> tuple[int | None, str]:
+        async with running(launch, self._scratch, joins_output=True) as process:
+            deadline = time.monotonic() + timeout
+            while time.monotonic() < deadline and not process.is_flooding:
+                self._check_halt()
+                if await process.ends_within(min(_TICK, timeout)):
+                    break
+            status = process.handle.returncode
+            await process.end()
+            output = scrubbed_error(process.output()[1])
+        self.check_started(launch, status, output)
+        return status, output
 
     def check_started(self, launch: Launch, status: int | None, errors: str) -> None:
         """In the sandbox, a program that cannot start looks like one that failed."""
@@ -160,9 +174,11 @@ class Workspaces:
         kept, names = self._left_out.get(change.origin, (room, []))
         states: dict[str, FileState | Path] = {**change.files, **{n: kept / n for n in names}}
         wanted = re.compile("|".join(map(_as_pattern, keep)) or ".*", re.S)
-        for name in sorted(filter(wanted.fullmatch, states)):
+        changed = sorted(filter(wanted.fullmatch, states))
+        for name in changed:
             put(folder, name, states[name])
-        return Workspace(item, room, copied, lacks_files=bool(change.left_out and not names))
+        lacks_files = change.lacked_files or bool(change.origin and not names)
+        return Workspace(item, room, copied, changed, lacks_files)
 
 
 @cache

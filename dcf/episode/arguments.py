@@ -9,9 +9,10 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from dcf.secrets import scrubbed_error
+from dcf.secrets import scrubbed, scrubbed_error
 
 _TEMPLATE = re.compile(r"\{\{ *(?:prompt|item\.([^{}]+?)) *\}\}")
+_VARIABLE = re.compile(r"\$\{?[A-Z_][A-Z0-9_]*\}?")
 
 
 class Filled(str):
@@ -25,7 +26,8 @@ def fields_named(command: Sequence[str]) -> Iterator[str]:
 def filled(command: Sequence[str], prompt: str, fields: Mapping[str, Any]) -> list[str]:
     def value(template: re.Match[str]) -> str:
         found = fields[template[1]] if template[1] else prompt
-        return found if isinstance(found, str) else json.dumps(found, ensure_ascii=False)
+        text = found if isinstance(found, str) else json.dumps(found, ensure_ascii=False)
+        return text.replace("\0", "\ufffd")  # No argument can hold a null byte.
 
     return [Filled(_TEMPLATE.sub(value, w)) if _TEMPLATE.search(w) else w for w in command]
 
@@ -37,7 +39,11 @@ def _words(value: Any) -> Any:
 
 
 def _without_keys(command: tuple[str, ...]) -> tuple[str, ...]:
-    if any(scrubbed_error(word) != word and not os.path.exists(word) for word in command):  # noqa: PTH110
+    def holds_one(word: str) -> bool:
+        literal = _VARIABLE.sub("", word)
+        return scrubbed_error(literal) != literal or scrubbed(word) != word
+
+    if any(holds_one(word) and not os.path.exists(word) for word in command):  # noqa: PTH110
         raise ValueError("the command is stored, and this one seems to hold a key. Use `env`.")
     return command
 

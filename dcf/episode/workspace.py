@@ -12,13 +12,16 @@ from dcf.files.tree import Listing
 
 WORKSPACES = "dcf:workspaces"
 """The name under which a run offers its `Folders` to scorers, as it does a user's code."""
+GIT_INDEX = ".git/index"
 
 
 class FileState(Frozen):
     kind: Literal["text", "binary", "link", "folder", "deleted"]
     content: str = ""
     """The text, the bytes in base64, or where the link points."""
-    executable: bool = False
+    mode: int = 0o644
+    modified_ns: int = 0
+    """Build tools go by it. It is no part of what makes two changes equal."""
 
 
 class FolderChange(Frozen):
@@ -30,17 +33,23 @@ class FolderChange(Frozen):
     left_out: int = 0
     """How many more files changed than a run stores."""
     origin: str = ""
-    """Where any are left out, the call that made them. They are kept until its unit ends."""
+    """Where any are not stored whole, the call that made them. They last until its unit ends."""
+    unstored: str = ""
+    """A digest of those files' names, sizes and times."""
+    lacked_files: bool = False
+    """It went on from an attempt whose unstored files were lost."""
     dropped_links: tuple[str, ...] = ()
     """Those that pointed out of the folder."""
 
     @property
     def summary(self) -> str:
-        """Equal for equal changes alone."""
-        names = [name for name, state in self.files.items() if state.kind != "folder"]
-        if not (count := len(names) + self.left_out):
+        """Equal for equal changes alone. Git rewrites its index even when it only looks."""
+        files = {n: (s.kind, s.content, s.mode) for n, s in self.files.items() if n != GIT_INDEX}
+        if not (files or self.left_out):
             return "no change"
-        content = digest(self.model_dump(include={"files", "origin"}))[:8]
+        names = [name for name in files if self.files[name].kind != "folder"] or list(files)
+        names.sort(key=lambda name: name.startswith("."))
+        count, content = len(names) + self.left_out, digest([files, self.unstored])[:8]
         more = [f"{count - len(names[:3]):,} more"] * (count > len(names[:3]))
         return f"{', '.join([*names[:3], *more])} ({content})"
 

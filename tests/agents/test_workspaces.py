@@ -330,3 +330,93 @@ def test_a_script_inside_an_argument_is_to_be_listed():
     script = "sh $DCF_STUDY/run.sh"
     assert "run.sh stands inside" in flat(cli("validate", coding({"a": shell(script)})).stderr)
     assert not cli("validate", coding({"a": shell(script, files="run.sh")})).stderr
+
+
+BIG = "head -c 1100000 /dev/zero > big"
+
+
+def test_a_large_file_is_not_shared_between_a_check_and_a_review():
+    agent = shell(f"test -e big || {{ {BIG}; }}")
+    check = ["sh", "-c", "test $(wc -c < big) = 1100000 && echo used >> big"]
+    run(coding({"plain": agent, "checked": agent | {"review": {}}}, 1, {"check": check}, fork=True))
+    assert scores() == {"plain": 1, "checked": 1}
+
+
+@pytest.mark.parametrize("habit", [f"test -e big || {BIG}", "mkdir -p .git; echo $$ > .git/index"])
+def test_a_review_that_edits_nothing_keeps_the_attempt(habit):
+    run(coding({"only": shell(f"{SOLVES}; {habit}") | {"review": {"rounds": 3}}}, 1))
+    [stage] = dcf.analyze("run").conditions["only"].stages.values()
+    assert (stage.changed, len(replies("agent"))) == (0, 2)
+
+
+def test_a_file_that_holds_a_key_is_checked_as_it_is_and_stored_without_it(monkeypatch):
+    monkeypatch.setenv("SHOP_SECRET", secret := "dev-only-4711")
+    write("settings.txt", secret)
+    agent = shell(r'cp "$1" text; printf "\0\0\0" | cat - "$1" > binary', "settings.txt")
+    check = ["sh", "-c", "grep -q 4711 text && grep -q 4711 binary"]
+    run(coding({"only": agent}, 1, {"check": check}))
+    [reply] = replies("agent")
+    assert {n: each.content for n, each in reply.agent.change.files.items()} == {"text": "[hidden]"}
+    assert scores() == {"only": 1}
+
+
+@pytest.mark.parametrize("sandbox", [False, True])
+@pytest.mark.parametrize(
+    ("work", "check"),
+    [
+        ("chmod 600 answer.txt", "ls -l answer.txt | grep ^-rw-------"),
+        ('ln -s "$PWD/notes/read.me" link', "grep Task link"),
+        (r'n=$(printf "\377"); echo > $n; ln -s $n link', "test -s link"),
+        # A tool such as make must see that what the agent built is out of date.
+        ("echo > built; sleep 0.02; echo > answer.txt", "test answer.txt -nt built"),
+        ("echo > built; sleep 0.02", "test test.sh -nt built"),
+    ],
+)
+def test_the_check_finds_the_folder_as_the_agent_left_it(work, check, sandbox):
+    run(coding({"only": shell(work)}, 1, {"check": ["sh", "-c", check]}, {"sandbox": sandbox}))
+    assert scores() == {"only": 1}
+
+
+def test_installed_packages_and_lock_files_do_not_crowd_the_work_out_of_the_diff():
+    script = """mkdir -p app/node_modules; seq 30000 | split -l 9000 - app/lock
+    for n in 1 2 3; do seq 200000 | head -c 900000 > app/node_modules/$n; done
+    echo x > app/node_modules/small; echo right > app/work.js"""
+    run(coding({"only": shell(script)}, 1))
+    [reply] = replies("agent")
+    assert "+right" in reply.agent.change.diff[:1000]
+    assert "b/app/node_modules" not in reply.agent.change.diff
+
+
+@pytest.mark.parametrize("sandbox", [False, True])
+def test_an_agent_that_breaks_the_checks_program_fails_and_the_run_goes_on(sandbox):
+    conditions = {"idle": shell("true"), "removes": shell("rm run"), "bars": shell("chmod -x run")}
+    file = coding(conditions, 1, {"check": ["./run"]}, {"sandbox": sandbox})
+    Path(write("tasks/t1/start/run", "#!/bin/sh\n")).chmod(0o755)
+    run(file)
+    assert scores() == {"idle": 1, "removes": 0, "bars": 0}
+
+
+def test_a_reply_with_a_null_byte_can_be_reviewed_in_an_argument():
+    agent = shell(f"{SOLVES}; find . -print0", "{{ prompt }}", "Bearer $OPENAI_API_KEY")
+    run(coding({"only": agent | {"review": {}}}, 1))
+    assert (scores(), len(replies("agent"))) == ({"only": 1}, 2)
+
+
+def test_folders_that_cannot_be_copied_faithfully_are_refused():
+    file = coding({"only": shell("true")}, 1)
+    (link := Path("tasks/t1/tests/conftest.py")).symlink_to(f"../../../{write('shared.py', '')}")
+    assert "conftest.py links out of" in flat(cli("validate", file, status=2).stderr)
+    link.unlink()
+    write("tasks/t1/start/.git", "gitdir: ../../../repository/.git/worktrees/start\n")
+    assert "Use `git clone`" in flat(cli("validate", file, status=2).stderr)
+
+
+def test_the_loss_of_a_large_file_is_noted_also_after_a_review():
+    agent = shell(f"test -e seen || {BIG}; touch seen")
+    file = coding({"only": agent | {"review": {}}}, 1)
+    write("tasks/t1/tests/test.sh", "echo most > $DCF_SCORE")
+    with pytest.raises(dcf.RunStopped):
+        run(file)
+    write("tasks/t1/tests/test.sh", "test -e big")
+    run(file, allow_deviations=True)
+    assert [reply.check.lacked_files for reply in replies("check")] == [True, True]

@@ -1,5 +1,7 @@
 """Each item's workspace and check files, found and hashed before any call."""
 
+import os
+import stat
 from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
@@ -27,6 +29,9 @@ def with_sites(
     def tree(path: Path) -> Tree:
         if len(entries := listing(path)) > MAX_ENTRIES:
             raise ValueError(f"{path} is past the limit of {MAX_ENTRIES:,} files.")
+        for name in (name for name, each in entries.items() if stat.S_ISLNK(each.st_mode)):
+            if _is_lost_in_a_copy(path / name, path, study):
+                raise ValueError(f"{path / name} links out of its folder. Put a copy in its place.")
         digests[path] = tree_digest(path, entries)
         return Tree(path, entries)
 
@@ -61,9 +66,21 @@ def with_sites(
     )
 
 
+def _is_lost_in_a_copy(link: Path, top: Path, study: Path) -> bool:
+    """A link to the system, such as a venv's Python, still works. The study may be hidden."""
+    end = Path(os.path.normpath(link.parent / link.readlink()))
+    is_near = not link.readlink().is_absolute() or end.is_relative_to(study.resolve())
+    return is_near and link.exists() and not end.is_relative_to(top)
+
+
 def _problems(start: Path, files: Path | None, items_file: Path) -> Iterator[str]:
     if not start.is_dir():
         yield f"the workspace {start} is no folder."
+    if (start / ".git").is_file():
+        yield (
+            f"the workspace {start} is a git worktree or submodule, whose history no copy would "
+            "have to itself. Use `git clone`."
+        )
     if files and not files.exists():
         yield f"the check's files, {files}, do not exist."
     for what, path in (("the items' file", items_file), ("the check's files", files)):
