@@ -1,5 +1,6 @@
 """Everything that is settled, and checked, before the first call."""
 
+from contextlib import suppress
 import os
 import platform
 import re
@@ -13,7 +14,7 @@ from typing import Any
 
 from dcf.agents.command import located
 from dcf.agents.sandbox import bubblewrap
-from dcf.episode.messages import READING_RULES
+from dcf.episode.messages import READING_RULES, Request
 from dcf.episode.sampling import Sampling
 from dcf.episode.simulated import SIMULATED_PREFIX
 from dcf.episode.workspace import Sites
@@ -99,7 +100,7 @@ async def make_plan(
     name = PYTHON_PREFIX + code.reference if code else str(model)
     check_typed(name, "--model")
     draft = draft_manifest(loaded, name, extensions, loaded.protocol.blocks)
-    samples = sample_requests(draft)
+    samples = _samples(draft, loaded)
     if name != DEFAULT_MODEL and name not in samples:
         raise InputError(f"Every condition names its own model, so {name} would never be called.")
     check_uncounted(draft)
@@ -132,6 +133,15 @@ async def make_plan(
         loaded.objections,
         loaded.sites,
     )
+
+
+def _samples(draft: Manifest, loaded: LoadedProtocol) -> dict[str, list[Request]]:
+    """With objections, only a run under the older reading rules can go on."""
+    if loaded.objections:
+        with suppress(ValueError, InputError):
+            return sample_requests(draft.model_copy(update={"reading_rules": 2}))
+        loaded.check_may_start()
+    return sample_requests(draft)
 
 
 def draft_manifest(

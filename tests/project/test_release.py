@@ -23,7 +23,7 @@ pinned = pytest.mark.parametrize("name", ["full-featured", "half-finished"])
 
 
 @pytest.fixture(autouse=True)
-def copies(sandbox):
+def copies(own_folder):
     shutil.copytree(STORED, ".", dirs_exist_ok=True)
 
 
@@ -34,6 +34,8 @@ def assert_keeps(old, new, path=""):
             assert_keeps(value, new[key], f"{path}.{key}")
     elif path.endswith(("warnings", "notes", "caveats")):
         assert set(old) <= set(new)
+    elif path.endswith("p_holm") and old is None:  # Exploratory contrasts had none.
+        assert new is None or 0 <= new <= 1
     elif isinstance(old, list):
         for was, now in zip(old, new, strict=True):
             assert_keeps(was, now, path)
