@@ -27,7 +27,7 @@ from dcf.analysis.spend import SPENDS
 from dcf.analysis.verdicts import Criteria, infer
 from dcf.episode.simulated import Simulated
 from dcf.protocol.schema import MAX_BLOCKS, Contrast
-from dcf.stats.intervals import Values, is_equivalent
+from dcf.stats.intervals import Values, equivalence_bounds, is_within
 from dcf.stats.power import Design, Goal
 from dcf.tasks.machine.baselines import baseline_scores, rare_loss
 from dcf.tasks.machine.environment_file import load_environment
@@ -225,7 +225,12 @@ def measure(pair: Pair, studies: int, seed: int) -> list[list[str]]:
         wrong = {"better", "worse"} - {right}
         # The same studies, moved so that the true effect lies on either edge of the margin.
         at_margin = max(
-            np.mean([is_equivalent(s - truth + edge, MARGIN, RARE_LOSS) for s in drawn[:, :, 0]])
+            np.mean(
+                [
+                    is_within(equivalence_bounds(s - truth + edge, RARE_LOSS), MARGIN)
+                    for s in drawn[:, :, 0]
+                ]
+            )
             for edge in (-MARGIN, MARGIN)
         )
         rows.append(

@@ -23,7 +23,7 @@ pinned = pytest.mark.parametrize("name", ["full-featured", "half-finished"])
 
 
 @pytest.fixture(autouse=True)
-def copies(sandbox):
+def copies(own_folder):
     shutil.copytree(STORED, ".", dirs_exist_ok=True)
 
 

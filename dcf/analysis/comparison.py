@@ -5,16 +5,12 @@ from collections.abc import Sequence
 from dcf.analysis.comparison_results import ComparedRun, Comparison
 from dcf.analysis.heterogeneity import Member, heterogeneity_of
 from dcf.analysis.run_findings import findings_of_run
-from dcf.analysis.study import study_of
 from dcf.store.folder import Run
 from dcf.store.manifest import Manifest
 
 
 def compare_runs(runs: Sequence[Run], contrasts: Sequence[str] = ()) -> Comparison:
-    members = [
-        Member(study_of(findings, contrasts), findings.run.manifest, findings.drawn())
-        for findings in map(findings_of_run, runs)
-    ]
+    members = [Member(findings_of_run(run), contrasts) for run in runs]
     names = _design_names([run.manifest for run in runs])
     designs: dict[str, list[Member]] = {}
     for name, member in zip(names, members, strict=True):

@@ -132,10 +132,8 @@ def _sample(pairs: Pairs, layout: Layout, own: ExportSettings) -> Sample:
         sample = item_sample(pairs.conditions, metrics, score_range, pairs.clusters, pass_fail)
     else:
         sample = Sample(pairs.conditions, metrics)
-    ids, groups = (
-        pd.Index(pairs.frame["item"].unique()),
-        pairs.frame.groupby("condition", sort=False),
-    )
+    ids = pd.Index(pairs.frame["item"].unique())
+    groups = pairs.frame.groupby("condition", sort=False)
     runs = {str(name): found for name, rows in groups if (found := _whole_runs(rows, ids))}
     return replace(sample, runs=runs)
 

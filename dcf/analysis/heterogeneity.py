@@ -1,31 +1,28 @@
 """Whether an effect differs between the runs of one design."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from dcf.analysis.comparison_results import Heterogeneity
-from dcf.analysis.results import ContrastResult, Study
+from dcf.analysis.results import ContrastResult
+from dcf.analysis.run_findings import RunFindings
+from dcf.analysis.study import study_of
 from dcf.stats.anova import FTest, paired_anova, welch_anova
 from dcf.stats.intervals import Values, varies
-from dcf.store.manifest import Manifest
 
 LEVEL = 0.05
 FEWEST_CALIBRATED = {"block": 5, "cluster": 10, "item": 20}
 
 
-@dataclass(frozen=True)
 class Member:
-    study: Study
-    manifest: Manifest
-    drawn: Sequence[object]
-    """What each replicate was played on, such as an item or a fresh environment."""
+    """One of the runs that are compared."""
 
-    @property
-    def label(self) -> str:
+    def __init__(self, findings: RunFindings, contrasts: Sequence[str]) -> None:
+        self.study, self.manifest = study_of(findings, contrasts), findings.run.manifest
+        self.replicate, self.drawn = findings.sample.replicate, findings.drawn()
         varied = (f"{key}={value}" for key, value in self.manifest.varied.items())
-        return " at ".join([self.manifest.model, *varied])
+        self.label = " at ".join([self.manifest.model, *varied])
 
     def differences(self, name: str) -> Values:
         return np.array(next((c.differences for c in self.study.contrasts if c.name == name), ()))
@@ -39,8 +36,7 @@ def heterogeneity_of(design: str, members: Sequence[Member]) -> list[Heterogenei
 
 
 def _of_contrast(design: str, contrast: ContrastResult, members: Sequence[Member]) -> Heterogeneity:
-    name, first = contrast.name, members[0].study
-    replicate = "cluster" if first.clusters else "block" if first.items is None else "item"
+    name, replicate = contrast.name, members[0].replicate
     usable = [each for each in members if not _obstacle(each, name, replicate, is_paired=True)]
     is_paired = _share_replicates(usable or members)
     reasons = [(each, _obstacle(each, name, replicate, is_paired)) for each in members]

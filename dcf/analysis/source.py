@@ -65,7 +65,12 @@ def compare_sources(
 ) -> Study | Comparison:
     """Folders of runs or of sweeps, or else files."""
     if not any(map(Path.is_dir, paths)) and not (paths and all(map(is_run, paths))):
-        return compare_files(paths, contrasts, layout)
+        if len(paths) < 2:
+            raise InputError(
+                "Give two files or more, the baseline first. "
+                "For one file that holds every system, use `dcf analyze`."
+            )
+        return study_of(findings_of_files(paths, layout), contrasts)
     for file in filter(Path.is_file, paths):
         raise InputError(
             f"{file} is a file among folders. Compare runs, or files of results, and not both. "
@@ -82,27 +87,18 @@ def _run_folders(path: Path) -> list[Path]:
     return [path] if (path / MANIFEST).exists() else runs_in(path) or [path]
 
 
-def compare_files(paths: Sequence[Path], contrasts: Sequence[str], layout: Layout) -> Study:
-    """One file a system. The first is the baseline."""
-    if len(paths) < 2:
-        raise InputError(
-            "Give two files or more, the baseline first. "
-            "For one file that holds every system, use `dcf analyze`."
-        )
-    return study_of(findings_of_files(paths, layout), contrasts)
-
-
 def studies_of_files(paths: Sequence[Path], layout: Layout) -> list[Study]:
     """A study a file. Files that each hold one system are compared instead."""
     from dcf.importers.formats import read_results
     from dcf.importers.rows import holds_one_system
 
     if len(paths) > 1 and all(holds_one_system(read_results(p, layout), layout) for p in paths):
-        return [compare_files(paths, (), layout)]
+        return [study_of(findings_of_files(paths, layout))]
     return [study_of(findings_of_files([path], layout)) for path in paths]
 
 
 def findings_of_files(paths: Sequence[Path], layout: Layout) -> Findings:
+    """Several paths are a file a system, of which the first is the baseline."""
     # Imported here, so that a run does not wait for pandas.
     from dcf.analysis.file_findings import FileFindings
 

@@ -85,7 +85,3 @@ def equivalence_bounds(
     if bounds and rare_loss:
         return t_interval(differences, shared_level(EQUIVALENCE_LEVEL, ways), rare_loss)
     return bounds
-
-
-def is_equivalent(differences: Values, margin: float, rare_loss: float | None) -> bool:
-    return is_within(equivalence_bounds(differences, rare_loss), margin)

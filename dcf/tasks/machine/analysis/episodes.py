@@ -1,6 +1,7 @@
 """A run on the machine, graded episode by episode."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 
 from dcf.analysis.episodes import complete_blocks, in_order
 from dcf.store.folder import Run
@@ -11,27 +12,23 @@ from dcf.tasks.machine.solver import Solver, solve
 from dcf.tasks.machine.task import machine_of
 from dcf.tasks.machine.trajectory import MachineTrajectory
 
+Solutions = Callable[[int], dict[str, Solver]]
+"""From a block to the solver of each configuration."""
 
-class Solutions:
-    """The solvers of each block's environment, each made once."""
 
-    def __init__(self, manifest: Manifest) -> None:
-        self._manifest = manifest
-        self._solved: dict[int, dict[str, Solver]] = {}
-
-    def of_block(self, block: int) -> dict[str, Solver]:
-        key = block if setup_of(self._manifest.protocol).generator else 1
-        if key not in self._solved:
-            self._solved[key] = solve(machine_of(self._manifest).environment(key))
-        return self._solved[key]
+def solutions_of(manifest: Manifest) -> Solutions:
+    """Each environment is solved once."""
+    task, is_fresh = machine_of(manifest), bool(setup_of(manifest.protocol).generator)
+    solved = cache(lambda block: solve(task.environment(block)))
+    return lambda block: solved(block if is_fresh else 1)
 
 
 def graded(run: Run, solutions: Solutions | None = None) -> list[Episode]:
     """Every finished episode, in the order of the protocol and not of play."""
-    solutions, episodes = solutions or Solutions(run.manifest), []
+    solutions, episodes = solutions or solutions_of(run.manifest), []
     for trajectory in in_order(run):
         assert isinstance(trajectory, MachineTrajectory)
-        solvers = solutions.of_block(trajectory.block)
+        solvers = solutions(trajectory.block)
         solver = solvers[trajectory.configuration]
         episodes.append(
             Episode(trajectory, solver, grade_episode(solver, trajectory), len(solvers))

@@ -24,7 +24,7 @@ from dcf.analysis.stage_effects import stage_effects
 from dcf.protocol.schema import Contrast, Protocol
 from dcf.store.folder import Run
 from dcf.tasks.machine.analysis.diagnostics import Examined, all_rates, diagnose, examine
-from dcf.tasks.machine.analysis.episodes import Solutions, graded, in_complete_blocks
+from dcf.tasks.machine.analysis.episodes import graded, in_complete_blocks, solutions_of
 from dcf.tasks.machine.analysis.forfeits import without_forfeits
 from dcf.tasks.machine.analysis.headroom import MachineRoom
 from dcf.tasks.machine.baselines import baseline_scores, rare_loss
@@ -41,13 +41,13 @@ _GRADED = ("adjusted_score", "first_review_value", *REGRET_CLASSES)
 class MachineFindings(RunFindings):
     def __init__(self, run: Run, prices: Prices) -> None:
         solutions, environment = (
-            Solutions(run.manifest),
+            solutions_of(run.manifest),
             setup_of(run.manifest.protocol).environment,
         )
         self._episodes = in_complete_blocks(graded(run, solutions), run.manifest)
         self._examined = [examine(episode, run) for episode in self._episodes]
         blocks = [] if environment else sorted({each.trajectory.block for each in self._episodes})
-        solved = [solutions.of_block(block) for block in blocks or [1]]
+        solved = [solutions(block) for block in blocks or [1]]
         by_block = list(map(baseline_scores, solved))
         self._baselines = {name: fmean(scores[name] for scores in by_block) for name in by_block[0]}
         self._depths = _depths(solved)
