@@ -14,11 +14,11 @@ import numpy as np
 from calibration import CALIBRATION_PAGE, covers, markdown, percent, write_tables
 from joblib import Parallel, delayed
 
+from dcf.analysis.power_plan import MOST_ITEMS
 from dcf.analysis.results import Inference
 from dcf.analysis.sample import item_sample
 from dcf.analysis.uncertainty import item_uncertainty
 from dcf.analysis.verdicts import Criteria, conclude
-from dcf.protocol.schema import MAX_BLOCKS
 from dcf.stats.intervals import Values
 from dcf.stats.power import PaddedDesign
 
@@ -105,7 +105,7 @@ def check_power(population: str, margin: float | None, studies: int) -> list[str
     scores, _ = Cell(population, 400_000).draw(np.random.default_rng(0))
     design = PaddedDesign(float(np.diff(scores).std()), None, margin, None, reach=1, step=1)
     effect = Cell(population, 0).truth
-    items = design.size_for("equivalence" if margin else "detect", effect, 0.8, MAX_BLOCKS) or 0
+    items = design.size_for("equivalence" if margin else "detect", effect, 0.8, MOST_ITEMS) or 0
     results = judged(Cell(population, items), studies, margin, 1)
     reached = [each.within_margin if margin else each.verdict == "better" for each in results]
     return [
