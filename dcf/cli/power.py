@@ -10,6 +10,8 @@ from dcf.cli import options as o
 from dcf.cli.columns import reading_files
 from dcf.errors import InputError
 from dcf.importers.layout import Layout
+from dcf.protocol.loader import load_protocol
+from dcf.run.plan import draft_manifest
 
 _USUAL_DESIGN = "explicit-falsification"
 
@@ -66,9 +68,7 @@ def power(
     from dcf.analysis.source import findings_of, findings_of_files
     from dcf.cli.output import emit_json, emit_page
     from dcf.notices import tell
-    from dcf.protocol.loader import load_protocol
-    from dcf.report.power_page import power_page
-    from dcf.run.plan import draft_manifest
+    from dcf.report.pages.power import power_page
 
     numbers = (sd, effect, layout.margin, target, max_cost, cost_per_block)
     if effect == 0 or not all(math.isfinite(n) for n in numbers if n is not None):

@@ -1,105 +1,112 @@
-"""A comparison arranged for showing: a panel for each contrast of each design."""
+"""All that a report says of a run because of its kind of task."""
 
-import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import ClassVar
 
-from dcf.analysis.comparison_results import ComparedRun, Comparison, Heterogeneity
-from dcf.analysis.results import ContrastResult, Study
-from dcf.analysis.spend import SPEND_WORDS, SPENDS
-from dcf.analysis.units import Units
-from dcf.report.footnotes import Footnotes, caveats_of
-from dcf.report.page import words
-from dcf.report.spend_page import difference, difference_span
-from dcf.report.study_page import verdict_cell
-
-
-@dataclass(frozen=True)
-class Entry:
-    """One run's result. `contrast` is None where it has none."""
-
-    study: Study
-    run: ComparedRun
-    contrast: ContrastResult | None
-
-    @property
-    def setting(self) -> str:
-        return ", ".join(f"{key} = {value}" for key, value in self.run.varied.items())
-
-    @property
-    def number(self) -> float | None:
-        """The varied value, if there is just one and it is a number."""
-        try:
-            (value,) = map(float, self.run.varied.values())
-        except ValueError:
-            return None
-        return value if math.isfinite(value) else None
-
-    @property
-    def caveats(self) -> list[str]:
-        deviations = (f"Deviation: {text}." for text in self.run.deviations)
-        return [*caveats_of(self.study, self.contrast), *deviations]
-
-    def figures(self, units: Units) -> list[str]:
-        if not self.contrast or self.contrast.estimate is None:
-            return []
-        metric, interval = self.contrast.metric, self.contrast.intervals.calibrated
-        span = difference_span(interval, metric, units).replace(" pp", "")
-        return [difference(self.contrast.estimate, metric, units), *([span] if interval else [])]
-
-    def verdict(self, notes: Footnotes) -> str:
-        verdict = verdict_cell(self.contrast) if self.contrast else "no result"
-        return verdict + notes.marks(self.caveats)
+from dcf.analysis.episodes import in_order, of_complete_blocks
+from dcf.analysis.results import Study
+from dcf.episode.records import StageRun, Trajectory
+from dcf.episode.task import Length
+from dcf.files.numbers import plain_number
+from dcf.protocol.schema import Protocol
+from dcf.report.episode_view import EpisodeView, EpisodeWords, StepView, idle, stage_names
+from dcf.report.kind import ReportedKind
+from dcf.report.page_parts import EpisodeFilter, Line, Page, Sections, Table
+from dcf.report.pages.activity import stage_table, traffic_table
+from dcf.report.pages.study_labels import sample_size
+from dcf.store.folder import Run
+from dcf.store.manifest import Manifest
 
 
-@dataclass(frozen=True)
-class Panel:
-    design: str
-    contrast: ContrastResult | None
-    """Any run's, for its name, metric and status."""
-    entries: tuple[Entry, ...]
-    test: Heterogeneity | None
+class Panels:
+    """As it stands, this is the plain report of any kind. A kind overrides what it knows better."""
 
-    @property
-    def units(self) -> Units:
-        studies = [entry.study for entry in self.entries if entry.contrast]
-        has_items = any(study.items is not None for study in studies)
-        return Units.of(has_items, has_items and all(study.pass_fail for study in studies))
+    glossary: ClassVar[Mapping[str, str]] = {}
+    episode_words: ClassVar = EpisodeWords()
+    lengths: ClassVar[Mapping[Length, str]] = {
+        "shortest": "least: short, and no stage is needed twice",
+        "typical": "is of the usual length",
+        "longest": "most: every stage, round and token",
+    }
+    """The rows of a dry run's forecast, under "if every episode"."""
+    has_details: ClassVar = False
+    """Whether `--by-configuration` adds to its tables."""
 
-    @property
-    def heading(self) -> list[str]:
-        if not (contrast := self.contrast):
-            return [self.design, "no contrast"]
-        metric = words(contrast.metric)
-        if contrast.metric in SPENDS:
-            metric = f"{SPEND_WORDS[contrast.metric]} an episode"
-        return [self.design, contrast.name, f"{contrast.status}; {metric}"]
+    def planned_size(self, manifest: Manifest) -> str:
+        return f"{manifest.protocol.blocks} blocks × {manifest.units} units"
 
-    def across_runs(self, notes: Footnotes) -> str:
-        if not (test := self.test):
-            return ""
-        if test.p_value is None:
-            return "no test" + notes.marks([test.statement, *test.warnings])
-        method = "Welch's ANOVA" if test.method == "welch" else "Repeated-measures ANOVA"
-        how = (
-            f"{method} on {test.replicate} differences, of whether the effect differs between "
-            "runs. It is not adjusted for several contrasts, and a large p does not show agreement."
+    def design_sentences(self, study: Study, manifest: Manifest) -> Iterator[str]:
+        """For the methods paragraph: what was played, and how it was scored."""
+        protocol = manifest.protocol
+        yield (
+            f"We played {sample_size(study)} of {protocol.blocks} planned, in random order under "
+            f"{', '.join(protocol.conditions)}, for {study.trajectories} episodes."
         )
-        p_value = "p < 0.001" if test.p_value < 0.001 else f"p = {test.p_value:.3f}"
-        return f"{p_value}\n{len(test.sources)} runs{notes.marks([how, *test.warnings])}"
+
+    def tables(self, study: Study, details: bool = False) -> Page:
+        """What `dcf analyze` prints after the contrasts."""
+        return [*stage_table(study, "What each stage did", ("due", "ran", "failed", "changed"))]
+
+    def sections(self, study: Study) -> Sections:
+        """What the HTML report shows before the contrasts."""
+        return {"Where the points went": [*self.tables(study), *traffic_table(study)]}
+
+    def interval_notes(self, study: Study) -> Page:
+        return []
+
+    def explanations(self, study: Study) -> Page:
+        """What the HTML report shows after the contrasts."""
+        return []
+
+    def leaderboard(self, studies: Sequence[Study]) -> Page:
+        """`studies` are finished runs of one protocol, which has one condition."""
+        return []
+
+    def episodes(self, run: Run, only_counted: bool = False) -> list[EpisodeView]:
+        """The finished episodes, or those that the analysis counts, unit by unit."""
+        return list(map(_plain_view, of_complete_blocks(run) if only_counted else in_order(run)))
+
+    def tags(self, protocol: Protocol) -> list[str]:
+        """All that an episode can have."""
+        return [f"{name} changed" for name in stage_names(protocol)]
+
+    def figures(self, study: Study) -> dict[EpisodeFilter, str]:
+        """The figure that each list of episodes explains, in words."""
+        return {}
+
+    def filters(self, manifest: Manifest) -> dict[str, Collection[str]]:
+        """Its own flags of `dcf show`, each with the values that it takes."""
+        return {}
+
+    def unit_named(self, manifest: Manifest, name: str, block: int) -> str:
+        """The unit that a user means by a name."""
+        return name
+
+    def check_filters(self, manifest: Manifest, chosen: Mapping[str, set[str]]) -> None:
+        """Raise InputError for values that this run cannot tell apart."""
+
+    def episode_list(
+        self, run: Run, episodes: Sequence[EpisodeView], flags: Collection[str]
+    ) -> Table | None:
+        """A list that suits these flags better than the usual one."""
+        return None
 
 
-def panels_of(comparison: Comparison) -> Iterator[Panel]:
-    tests = {(test.design, test.contrast): test for test in comparison.heterogeneity}
-    designs: dict[str, list[tuple[Study, ComparedRun]]] = {}
-    for study, run in zip(comparison.studies, comparison.runs, strict=True):
-        designs.setdefault(run.design, []).append((study, run))
-    for design, own in designs.items():
-        named = {c.name: c for study, _ in own for c in study.contrasts}
-        for name in named or [""]:
-            entries = [
-                Entry(study, run, next((c for c in study.contrasts if c.name == name), None))
-                for study, run in own
-            ]
-            entries.sort(key=lambda entry: entry.number or 0)
-            yield Panel(design, named.get(name), tuple(entries), tests.get((design, name)))
+def panels_of(manifest: Manifest | None) -> Panels:
+    """Results from a file have no manifest."""
+    kind = manifest.protocol.kind if manifest else None
+    return kind.panels() if isinstance(kind, ReportedKind) else Panels()
+
+
+def _plain_view(trajectory: Trajectory) -> EpisodeView:
+    def step(stage: StageRun) -> StepView:
+        change = f"{stage.before} -> {stage.after}" if stage.changed else f"kept {stage.after}"
+        return StepView(str(stage.after), [Line(f"Stage {stage.name}: {idle(stage) or change}")])
+
+    return EpisodeView(
+        trajectory,
+        f"Block {trajectory.block}, {', '.join(trajectory.case)}",
+        list(map(step, trajectory.stages)),
+        f"score {plain_number(trajectory.utility)}",
+        list(dict.fromkeys(f"{each.name} changed" for each in trajectory.stages if each.changed)),
+    )

@@ -21,6 +21,8 @@ class CallRecord(Tokens):
     sent: str | None = None
     left_out: tuple[str, ...] = ()
     """What the route could not carry of an agent's request."""
+    volatile: tuple[str, ...] = ()
+    """The values in an agent's request that its `volatile` patterns matched."""
     reply: Reply
     served_model: str | None = None
     usd: float | None = None
@@ -34,6 +36,10 @@ class CallRecord(Tokens):
         """The provider's answer, if it refused an agent's request."""
         response = self.reply.response
         return response if response and response.status != 200 else None
+
+    @property
+    def is_a_models(self) -> bool:
+        return self.attempt is not None
 
     @property
     def is_unmetered(self) -> bool:
