@@ -83,6 +83,10 @@ class Workspaces:
         self._left_out[place] = folder.rename(kept), left_out
         return change.model_copy(update={"origin": place})
 
+    def has_lost(self, change: FolderChange | None) -> bool:
+        """Whether files of it that no run stores went with an earlier sitting."""
+        return bool(change and change.origin and change.origin not in self._left_out)
+
     async def release(self, unit: str) -> None:
         """No episode of the unit needs its large files any more."""
         for place in [place for place in self._left_out if place.startswith(f"{unit}/")]:
@@ -144,6 +148,7 @@ class Workspaces:
                 status=status,
                 output=output.replace(launch.variables["DCF_WORKSPACE"], "."),
                 credit=_credit(workspace.room / "tmp/score"),
+                kept_nothing=bool(change.files and not workspace.changed),
                 lacked_files=workspace.lacks_files,
             )
 

@@ -34,8 +34,7 @@ def _size(condition: Condition) -> int | None:
     stages = list(condition.named_stages.values())
     if not stages:
         return 1
-    vote = stages[0].vote
-    return vote.n if vote and len(stages) == 1 and not vote.model else None
+    return stages[0].stage.plain_samples if len(stages) == 1 else None
 
 
 def idle_votes(run: Run) -> dict[str, str]:

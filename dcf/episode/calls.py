@@ -8,7 +8,7 @@ from dcf.episode.agent import AgentSettings
 from dcf.episode.messages import Json, Message, Reply, Request, message_text
 from dcf.episode.relayed import Relayed
 from dcf.episode.sampling import Sampling
-from dcf.episode.sharing import Sharing
+from dcf.episode.sharing import Sharing, unit_sharing
 
 T = TypeVar("T")
 
@@ -67,6 +67,11 @@ class Call:
     model: str
     role: str
     content: Request | Work | AgentRun
+
+
+def unit_of(place: str) -> str:
+    """A scorer's call may serve several units, and gives none of them."""
+    return unit_sharing(place) or place.rsplit("/", 2)[0]
 
 
 class Source(Protocol):

@@ -60,6 +60,8 @@ class CheckResult(Frozen):
     output: str = ""
     credit: str | None = None
     """What it wrote to $DCF_SCORE."""
+    kept_nothing: bool = False
+    """The agent changed files, and `keep` let none of them through."""
     lacked_files: bool = False
     """Files that were too large to store were lost, as the run was stopped before the check."""
 

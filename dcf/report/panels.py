@@ -62,9 +62,9 @@ class Panels:
         """`studies` are finished runs of one protocol, which has one condition."""
         return []
 
-    def episodes(self, run: Run, only_counted: bool = False) -> list[EpisodeView]:
+    def episodes(self, run: Run, only_counted: bool = False) -> Iterator[EpisodeView]:
         """The finished episodes, or those that the analysis counts, unit by unit."""
-        return list(map(_plain_view, of_complete_blocks(run) if only_counted else in_order(run)))
+        return map(_plain_view, of_complete_blocks(run) if only_counted else in_order(run))
 
     def tags(self, protocol: Protocol) -> list[str]:
         """All that an episode can have."""

@@ -1,11 +1,11 @@
 """Everything that is settled, and checked, before the first call."""
 
-from contextlib import suppress
 import os
 import platform
 import re
 import shlex
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib import metadata

@@ -176,7 +176,9 @@ class _Runner:
                     continue
                 self._trajectories.append(trajectory_line(trajectory))
                 self._done += 1
-                await self._release(slot.unit)
+                self._finished[slot.unit] += 1
+                if self._finished[slot.unit] == self._conditions:
+                    await self._source.release(slot.unit)
         except TemplateFailed as error:
             cure = "Mend it for this case alone, and resume with --allow-deviations."
             self._halt.request(RunStopped(f"{error} {cure}"))
@@ -186,9 +188,3 @@ class _Runner:
             # Even on a bug, the calls in flight are paid for and must reach the journal.
             self._halt.request(RunStopped("An unexpected error stopped the run."))
             raise
-
-    async def _release(self, unit: str) -> None:
-        if self._source.agents and (workspaces := self._source.agents.workspaces):
-            self._finished[unit] += 1
-            if self._finished[unit] == self._conditions:
-                await workspaces.release(unit)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +18,8 @@ from dcf.run.schedule import schedule
 from dcf.run.stored import Stored, StoredWithCode, Unanswered
 from dcf.store.folder import REBUILD, Run, read_run
 from dcf.store.lines import Damaged
-from dcf.store.manifest import Manifest
 
+_REPLAYED_AT_A_TIME = 1000
 _ADDED_TO_TRAJECTORIES = {"roles", "free_text", "stages"}
 """The first release stored none of these."""
 
@@ -51,7 +52,7 @@ def open_run(folder: Path) -> Run:
     if not doubtful:
         return run
     slots = set(schedule(run.manifest)) & {stored.slot for stored in doubtful}
-    replayed = replay(run.manifest, slots, Stored(run.journal.calls))
+    replayed = replay(Driver(run.manifest), slots, Stored(run.journal.calls))
     for stored in doubtful:
         try:
             _compare(stored, replayed)
@@ -60,11 +61,8 @@ def open_run(folder: Path) -> Run:
     return replace(run, trajectories=tuple(replayed.get(t.slot) or t for t in run.trajectories))
 
 
-def replay(
-    manifest: Manifest, slots: Iterable[Slot], source: Stored
-) -> dict[Slot, Trajectory | None]:
+def replay(driver: Driver, slots: Iterable[Slot], source: Stored) -> dict[Slot, Trajectory | None]:
     """None for an episode that the stored replies do not end."""
-    driver = Driver(manifest)
 
     async def play(slot: Slot) -> Trajectory | None:
         try:
@@ -85,15 +83,20 @@ def replay_whole(run: Run, extensions: dict[str, Any] | None = None) -> Verified
         raise Damaged(f"Episode {orphan.slot}: call {lost} is not in the journal.")
     if damage := manifest.materials.damage(manifest.protocol, thorough=True):
         raise Damaged(damage)
+    driver = Driver(manifest)
     source = StoredWithCode(calls, extensions) if extensions else Stored(calls)
-    replayed = replay(manifest, schedule(manifest), source)
-    for stored in run.trajectories:
-        _compare(stored, replayed)
+    unseen, slots = {stored.slot: stored for stored in run.trajectories}, schedule(manifest)
+    while batch := list(islice(slots, _REPLAYED_AT_A_TIME)):
+        replayed = replay(driver, batch, source)
+        for slot in filter(unseen.__contains__, batch):
+            _compare(unseen.pop(slot), replayed)
+    for stored in unseen.values():
+        _compare(stored, {})
     for place, call in calls.items():
         is_superseded = call.role == "scorer" and manifest.scorer_revision
         if not (source.accounts_for(place) or is_superseded):
             raise Damaged(f"Call {place} belongs to no episode of the schedule.")
-    _check_order(run, replayed)
+    _check_order(run, schedule(manifest))
     code = tuple(manifest.protocol.extensions)
     return Verified(len(run.trajectories), manifest.episodes, len(calls), code)
 

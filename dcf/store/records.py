@@ -2,7 +2,7 @@
 
 from dcf.episode.messages import Reply, Response
 from dcf.episode.relayed import CHAT
-from dcf.files.spec import Frozen
+from dcf.files.spec import Frozen, Record, Repeated
 from dcf.models.base import Tokens
 
 
@@ -11,11 +11,11 @@ class CallRecord(Tokens):
 
     attempt: int | None
     """None for what is no model call: a count of tokens, or the result of a user's code."""
-    place: str
-    model: str
-    role: str = ""
+    place: Repeated
+    model: Repeated
+    role: Repeated = ""
     seed: int
-    request: str
+    request: Repeated
     api: str = CHAT
     """The API in which the request is written."""
     sent: str | None = None
@@ -24,7 +24,7 @@ class CallRecord(Tokens):
     volatile: tuple[str, ...] = ()
     """The values in an agent's request that its `volatile` patterns matched."""
     reply: Reply
-    served_model: str | None = None
+    served_model: Repeated | None = None
     usd: float | None = None
     fee_usd: float | None = 0
     """The part of `usd` that is for searches or the request itself, and not for tokens."""
@@ -48,11 +48,11 @@ class CallRecord(Tokens):
         return bool(agent and not (agent.calls or agent.failure))
 
 
-class Attempt(Frozen):
+class Attempt(Record):
     """Written before a request leaves, so that caps hold even if the process is killed."""
 
     attempt: int
-    place: str
+    place: Repeated
     most_usd: float | None = None
 
 

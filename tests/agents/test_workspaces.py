@@ -429,3 +429,32 @@ def test_the_loss_of_a_large_file_is_noted_also_after_a_review():
     write("tasks/t1/tests/test.sh", "test -e big")
     run(file, allow_deviations=True)
     assert [reply.check.lacked_files for reply in replies("check")] == [True, True]
+
+
+def test_a_stop_loses_no_file_that_is_too_large_to_store(server):
+    server.script = lambda seen: Say("right")
+    work = """
+if "[assistant]" not in (prompt := sys.stdin.read()):
+    open("big", "w").write("x" * 3_000_000)
+print(ask(prompt), file=open("answer.txt", "w"))"""
+    write("agent.py", ASKS + work)
+    agent = {"agent": {"command": ["python", "agent.py"]}, "review": {}}
+    file = coding({"checked": agent}, 1, {"check": ["sh", "-c", "test -s big && sh test.sh"]})
+    with pytest.raises(dcf.RunStopped):
+        run(file, DIRECT, api_base=server.url, max_calls=1)
+    run(file, DIRECT, api_base=server.url)
+    assert (scores(), len(server.seen)) == ({"checked": 1}, 2)
+
+
+def test_a_stage_cannot_have_a_bare_model_decide_in_a_folder():
+    write(
+        "own.py", "async def other(c, draft): return await c.decide(role='x', model='sim/optimal')"
+    )
+    conditions = {"only": shell(SOLVES) | {"stages": ["other"]}}
+    with pytest.raises(dcf.RunStopped, match="a model alone cannot work in a folder"):
+        run(coding(conditions, 1, extensions={"other": "own.py:other"}))
+
+
+def test_a_keep_that_matches_nothing_gets_a_warning():
+    run(coding({"only": shell(SOLVES)}, 1, {"keep": "anwser.txt"}))
+    assert "`keep` matched none" in str(dcf.analyze("run").warnings)

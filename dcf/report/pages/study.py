@@ -89,6 +89,7 @@ def score_table(study: Study) -> Page:
     if any(condition.own_code for condition in study.conditions.values()):
         text = "* A user's code ran here. Model calls that it made outside dcf are not counted."
         page.append(Line(text, "warning"))
+    page += model_spend_table(study)
     if study.reducer:
         text = f"An item's epochs are reduced by {study.reducer}. Its spend is that of one epoch."
         page.append(Line(text, "note"))
@@ -99,7 +100,8 @@ def score_table(study: Study) -> Page:
 
 def footing(study: Study) -> Iterator[Line]:
     if study.spent:
-        served = f" Served: {', '.join(study.served_models)}." if study.served_models else ""
+        names = ", ".join(dict.fromkeys(study.served_models))
+        served = names and f" Served: {names}."
         yield Line(
             f"{study.source}: {whole(study.spent.calls)} calls, cost {bill(study.spent)}, "
             f"{study.faults} provider faults (never scored).{served}"

@@ -106,9 +106,9 @@ class MachinePanels(Panels):
     def leaderboard(self, studies: Sequence[Study]) -> Page:
         return leaderboard_page(studies, {})
 
-    def episodes(self, run: Run, only_counted: bool = False) -> list[EpisodeView]:
+    def episodes(self, run: Run, only_counted: bool = False) -> Iterator[EpisodeView]:
         episodes = in_complete_blocks(graded(run), run.manifest) if only_counted else graded(run)
-        return list(map(machine_view, episodes))
+        return map(machine_view, episodes)
 
     def tags(self, protocol: Protocol) -> list[str]:
         return list(REGRET_CLASSES)
