@@ -174,7 +174,7 @@ def test_a_resumed_agent_pays_again_only_for_what_differs(server, code, calls):
 def test_an_older_half_finished_agent_run_resumes_without_paying_again(server, monkeypatch):
     shutil.copytree(ROOT / "tests/stored/agent", ".", dirs_exist_ok=True)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent))
-    assert "POST /v1/files" in dcf.analyze("run").gate_blockers[0]
+    assert "POST /v1/embeddings" in dcf.analyze("run").gate_blockers[0]
     server.script = echo
     study = dcf.analyze(run_on(server, DIRECT, "trial.yaml", allow_code=True))
     assert (len(server.seen), study.spent.calls, study.conditions["mine"].score) == (1, 4, 1)

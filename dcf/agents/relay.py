@@ -143,10 +143,8 @@ class Relay:
     def _forward(self, api: Api, body: Json, headers: Mapping[str, str]) -> _Forwarded | None:
         settings = self._run.settings
         stored = self._cleaned(essence(api.comparable(body)) | dict(headers))
-        key, model = (
-            stem(self._call.place, api.path, stored),
-            self._model_for(api, str(body.get("model"))),
-        )
+        key = stem(self._call.place, api.path, stored)
+        model = self._model_for(api, str(body.get("model")))
         for earlier in self._forwarded:
             # The same request is a new sample, unless the client of the earlier one hung up.
             if earlier.key == key and earlier.abandoned:
