@@ -151,7 +151,7 @@ def test_a_fork_shares_the_attempt_that_a_review_goes_on_from():
     assert (stage.mended, stage.spoiled, len(replies("agent"))) == (1, 2, 6)
     shown = flat(cli("show", "run", "t1", "--condition", "checked").stdout)
     assert "step 1: the check exited with 1 It is wrong." in shown
-    assert "step 2: the change to the folder --- a/answer.txt" in shown
+    assert "step 2: the change to the folder Added: seen --- a/answer.txt" in shown
     assert "-wrong +right" in shown
     cli("report", "run", "--out", "report.html")
     assert verify_run(Path("run"))
@@ -420,8 +420,8 @@ def test_folders_that_cannot_be_copied_faithfully_are_refused():
     assert "Use `git clone`" in flat(cli("validate", file, status=2).stderr)
 
 
-def test_the_loss_of_a_large_file_is_noted_also_after_a_review():
-    agent = shell(f"test -e seen || {BIG}; touch seen")
+def test_a_large_file_that_the_agent_does_not_make_again_is_noted_as_lost(tmp_path):
+    agent = shell(f"test -e {tmp_path}/seen || {BIG}; touch {tmp_path}/seen")
     file = coding({"only": agent | {"review": {}}}, 1)
     write("tasks/t1/tests/test.sh", "echo most > $DCF_SCORE")
     with pytest.raises(dcf.RunStopped):
@@ -429,6 +429,7 @@ def test_the_loss_of_a_large_file_is_noted_also_after_a_review():
     write("tasks/t1/tests/test.sh", "test -e big")
     run(file, allow_deviations=True)
     assert [reply.check.lacked_files for reply in replies("check")] == [True, True]
+    assert "scores may be too low" in str(dcf.analyze("run").warnings)
 
 
 def test_a_stop_loses_no_file_that_is_too_large_to_store(server):

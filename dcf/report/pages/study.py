@@ -89,7 +89,6 @@ def score_table(study: Study) -> Page:
     if any(condition.own_code for condition in study.conditions.values()):
         text = "* A user's code ran here. Model calls that it made outside dcf are not counted."
         page.append(Line(text, "warning"))
-    page += model_spend_table(study)
     if study.reducer:
         text = f"An item's epochs are reduced by {study.reducer}. Its spend is that of one epoch."
         page.append(Line(text, "note"))
