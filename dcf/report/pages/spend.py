@@ -3,7 +3,7 @@
 from dcf.analysis.results import ContrastResult, Estimate, Study
 from dcf.analysis.spend import SPENDS, amount, quantity
 from dcf.report.page_parts import Line, Page, Table
-from dcf.report.wording import difference, difference_span
+from dcf.report.wording import bill, difference, difference_span, whole
 
 
 def spends_shown(study: Study) -> list[str]:
@@ -65,3 +65,15 @@ def _break_even(study: Study, contrast: ContrastResult) -> str | None:
     else:
         finding = "none, as it scores no more and spends no less"
     return f"Break-even: {finding}."
+
+
+def model_spend_table(study: Study) -> Page:
+    if all(len(each.usage_by_model) < 2 for each in study.conditions.values()):
+        return []
+    rows = []
+    for name, condition in study.conditions.items():
+        for model, usage in condition.usage_by_model.items():
+            label = f"{model} (uncounted)" if model in study.uncounted_models else model
+            rows.append([name, label, whole(usage.calls), whole(usage.tokens), bill(usage)])
+    header = ["condition", "model", "calls", "tokens", "cost"]
+    return [Table("Spend by model, over all episodes", header, rows, text_columns=(0, 1))]

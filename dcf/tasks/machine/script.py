@@ -17,9 +17,8 @@ from dcf.tasks.machine.aids import AID_VARIABLES
 from dcf.tasks.machine.environment import Machine
 from dcf.tasks.machine.form import Form
 from dcf.tasks.machine.parser import Rejection, read_reply
-from dcf.tasks.machine.settings import PREDICT
 from dcf.tasks.machine.strict_json import call_object
-from dcf.tasks.machine.trajectory import Decision, Step
+from dcf.tasks.machine.trajectory import PREDICT, Decision, Step
 from dcf.tasks.machine.view import View
 
 _NO_LIMITS = ReplyLimits()
