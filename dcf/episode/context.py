@@ -48,6 +48,11 @@ class Context:
         """A `dcf.View` on the machine. On items, the item's fields but the target."""
         return self._draft.conversation.view
 
+    @property
+    def reading_rules(self) -> int:
+        """A run keeps the rules that it began under, so a stage must read its replies as it did."""
+        return self._lane.around.reading_rules
+
     @cached_property
     def random(self) -> Random:
         """Seeded for this decision, so that a resumed run draws the same."""

@@ -21,6 +21,18 @@ def loose(value: Any, agrees: Agrees | None = None) -> Any:
     return made
 
 
+def loose_field(value: Any) -> Any:
+    """An item's field. A CSV file holds true and false as text, and 3 is not to print as 3.0."""
+    if isinstance(value, str) and value.casefold() in ("true", "false"):
+        made: _Loose = _Truth(value)
+    elif isinstance(loose(value), _Number):
+        made = _WrittenNumber(loose(value))
+    else:
+        return loose(value)
+    made.written, made.agrees = value, None
+    return made
+
+
 class _Loose:
     written: Any
     agrees: Agrees | None
@@ -49,3 +61,13 @@ class _Text(_Loose, str):
 
     def _equals(self, other: object) -> bool:
         return isinstance(other, str | bool) and self.casefold() == str(other).casefold()
+
+
+class _Truth(_Text):
+    def __bool__(self) -> bool:
+        return self.casefold() == "true"
+
+
+class _WrittenNumber(_Number):
+    def __str__(self) -> str:
+        return str(self.written)

@@ -2,6 +2,7 @@
 
 import copy
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar, get_args
@@ -28,6 +29,19 @@ class Frozen(BaseModel):
     """An immutable typed value."""
 
     model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Record(Frozen):
+    """A run holds very many of these, so those with the same fields share one set of names."""
+
+    def model_post_init(self, _: Any, /) -> None:
+        given = _FIELD_SETS.setdefault(frozenset(self.model_fields_set), self.model_fields_set)
+        object.__setattr__(self, "__pydantic_fields_set__", given)
+
+
+_FIELD_SETS: dict[frozenset[str], set[str]] = {}
+Repeated = Annotated[str, AfterValidator(sys.intern)]
+"""Text that many records hold, kept once."""
 
 
 class Spec(Frozen):

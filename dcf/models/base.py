@@ -6,11 +6,11 @@ from typing import Protocol
 
 from dcf.episode.messages import Json, Reply, Request, Response
 from dcf.episode.relayed import Relayed
-from dcf.files.spec import Frozen
+from dcf.files.spec import Frozen, Record
 from dcf.protocol.code import Code
 
 
-class Tokens(Frozen):
+class Tokens(Record):
     """A call's counts. None means unknown, never zero."""
 
     input_tokens: int | None = None

@@ -88,6 +88,11 @@ class Agents:
             async with self._run_ended:
                 self._run_ended.notify_all()
 
+    async def restore(self, call: Call, run: AgentRun, stored: Reply) -> None:
+        """Get back files that were too large to store, by a run on the stored replies."""
+        if self.workspaces and stored.agent and self.workspaces.has_lost(stored.agent.change):
+            await self._undisturbed(call, run)
+
     def conclude(self) -> None:
         for standing in self._standings.values():
             standing.conclude()

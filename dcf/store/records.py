@@ -2,14 +2,14 @@
 
 from dcf.episode.messages import Reply, Response
 from dcf.episode.relayed import CHAT
-from dcf.files.spec import Frozen
+from dcf.files.spec import Frozen, Record, Repeated
 from dcf.models.base import Tokens
 
 
-class Origin(Frozen):
+class Origin(Record):
     """Where a reused reply came from."""
 
-    paid_by: str
+    paid_by: Repeated
     """The id of the run that made the call."""
     sitting: int
     """The sitting of this run that took it, from 1. Its server and price hold for the reply."""
@@ -21,11 +21,11 @@ class CallRecord(Tokens):
     attempt: int | None
     """None unless this run paid for it. A count of tokens and a user's code have none either."""
     reused: Origin | None = None
-    place: str
-    model: str
-    role: str = ""
+    place: Repeated
+    model: Repeated
+    role: Repeated = ""
     seed: int
-    request: str
+    request: Repeated
     api: str = CHAT
     """The API in which the request is written."""
     sent: str | None = None
@@ -34,7 +34,7 @@ class CallRecord(Tokens):
     volatile: tuple[str, ...] = ()
     """The values in an agent's request that its `volatile` patterns matched."""
     reply: Reply
-    served_model: str | None = None
+    served_model: Repeated | None = None
     usd: float | None = None
     fee_usd: float | None = 0
     """The part of `usd` that is for searches or the request itself, and not for tokens."""
@@ -59,11 +59,11 @@ class CallRecord(Tokens):
         return bool(agent and not (agent.calls or agent.failure))
 
 
-class Attempt(Frozen):
+class Attempt(Record):
     """Written before a request leaves, so that caps hold even if the process is killed."""
 
     attempt: int
-    place: str
+    place: Repeated
     most_usd: float | None = None
 
 

@@ -4,6 +4,7 @@ import base64
 import gzip
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, astuple
+from io import BytesIO, TextIOWrapper
 from itertools import groupby
 from typing import Any
 
@@ -25,34 +26,36 @@ class _Texts(dict[str, int]):
 
 def viewer_data(runs: Sequence[Run], results: Sequence[Study]) -> str:
     """Gzipped JSON in base64: small, and with no character that could end its element."""
-    texts = _Texts()
-    studies = []
-    for run, result in zip(runs, results, strict=False):
-        panels = panels_of(run.manifest)
-        episodes = panels.episodes(run, only_counted=True)
-        by_unit = (list(sides) for _, sides in groupby(episodes, lambda e: e.trajectory.slot.unit))
-        units = [
-            {
-                "id": sides[0].trajectory.slot.unit,
-                "title": texts[sides[0].title],
-                "group": sides[0].group,
-                "episodes": [_episode(episode, run, texts) for episode in sides],
-            }
-            for sides in by_unit
-        ]
-        studies.append(
-            {
-                "simulated": run.manifest.simulated,
-                "conditions": list(run.manifest.protocol.conditions),
-                "words": asdict(panels.episode_words),
-                "groups": list(dict.fromkeys(each.group for each in episodes if each.group)),
-                "tags": panels.tags(run.manifest.protocol),
-                "figures": [[*astuple(of), text] for of, text in panels.figures(result).items()],
-                "units": units,
-            }
-        )
-    data = compact_json({"studies": studies, "texts": [harmless(text) for text in texts]})
-    return base64.b64encode(gzip.compress(data.encode(), 6, mtime=0)).decode()
+    texts, packed = _Texts(), BytesIO()
+    # Written piece by piece, since a large study's episodes would not fit as one value.
+    with TextIOWrapper(gzip.GzipFile(None, "wb", 6, packed, 0), "utf-8") as out:
+        out.write('{"studies":[')
+        for number, (run, result) in enumerate(zip(runs, results, strict=False)):
+            out.write("," * bool(number))
+            out.writelines(_study(run, result, texts))
+        out.write(f'],"texts":{compact_json([harmless(text) for text in texts])}}}')
+    return base64.b64encode(packed.getvalue()).decode()
+
+
+def _study(run: Run, result: Study, texts: _Texts) -> Iterator[str]:
+    panels = panels_of(run.manifest)
+    groups: dict[str | None, None] = {}
+    yield '{"units":['
+    by_unit = groupby(panels.episodes(run, only_counted=True), lambda e: e.trajectory.slot.unit)
+    for number, (unit, (first, *others)) in enumerate(by_unit):
+        groups[first.group] = None
+        title, episodes = texts[first.title], [_episode(e, run, texts) for e in (first, *others)]
+        entry = {"id": unit, "title": title, "group": first.group, "episodes": episodes}
+        yield "," * bool(number) + compact_json(entry)
+    rest = {
+        "simulated": run.manifest.simulated,
+        "conditions": list(run.manifest.protocol.conditions),
+        "words": asdict(panels.episode_words),
+        "groups": list(filter(None, groups)),
+        "tags": panels.tags(run.manifest.protocol),
+        "figures": [[*astuple(of), text] for of, text in panels.figures(result).items()],
+    }
+    yield f"],{compact_json(rest)[1:]}"
 
 
 def _episode(episode: EpisodeView, run: Run, texts: _Texts) -> dict[str, Any]:

@@ -100,7 +100,8 @@ def score_table(study: Study) -> Page:
 
 def footing(study: Study) -> Iterator[Line]:
     if study.spent:
-        served = f" Served: {', '.join(study.served_models)}." if study.served_models else ""
+        names = ", ".join(dict.fromkeys(study.served_models))
+        served = names and f" Served: {names}."
         yield Line(
             f"{study.source}: {whole(study.spent.calls)} calls, cost {bill(study.spent)}, "
             f"{study.faults} provider faults (never scored).{served}"

@@ -41,9 +41,11 @@ def work_warnings(trajectories: Sequence[ItemTrajectory], run: Run) -> Iterator[
         yield f"In {dropped:,} episodes, links that point out of the workspace were dropped."
     if large := sum(any(change.left_out for change in own) for own in changes):
         yield f"In {large:,} episodes, the change was too large to store whole."
-    checks = (checks_in(each, run).values() for each in trajectories)
+    checks = [checks_in(each, run).values() for each in trajectories]
+    if any(kept := [check.kept_nothing for own in checks for check in own]) and all(kept):
+        yield "`keep` matched none of the files that agents changed, so no check saw their work."
     if lacking := sum(any(check.lacked_files for check in own) for own in checks):
         yield (
-            f"In {lacking:,} episodes, the run was stopped before the check, which then lacked the "
-            "files that were too large to store. Their scores may be too low."
+            f"In {lacking:,} episodes, files that were too large to store were lost in a stop, "
+            "and the agent did not make them again. Their scores may be too low."
         )
