@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from dcf.analysis.comparison_results import Comparison
+from dcf.analysis.look_rule import ends_the_study
 from dcf.analysis.results import Study
 from dcf.analysis.source import analyze_sources, compare_sources
 from dcf.errors import RunStopped
@@ -118,7 +119,8 @@ class _Job:
             numbered = (plan.default_folder.with_name(f"{folder.name}_{n}") for n in count(1))
             folder = next(path for path in numbered if not path.exists())
         try:
-            await execute(plan, folder, Caps(**self._pick(*Caps.__annotations__)), halt)
+            caps = Caps(**self._pick(*Caps.__annotations__))
+            await execute(plan, folder, caps, halt, rule=ends_the_study)
         except RunStopped as stop:
             raise type(stop)(f"{stop}\nResume with out='{folder}'.") from None
         return folder

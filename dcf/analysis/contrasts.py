@@ -54,7 +54,7 @@ def contrast_result(
         _check_spend_is_known(sample, contrast, rules)
         mixture = _mixture(sample, contrast, rules)
     except (_UnknownSpend, NoMixture) as reason:
-        return _labelled(no_inference(metric, str(reason)), contrast, status, None)
+        return _labelled(no_inference(metric, str(reason), sample.rates), contrast, status, None)
     weights = mixture.weights if mixture else contrast.weights
     result = _labelled(
         inference_of(sample, metric, weights, mixture, rules), contrast, status, mixture
@@ -103,8 +103,10 @@ def inference_of(
     differences = sample.differences(metric, weights)
     if metric in SPENDS:
         flip_p = grouped_sign_flip_p(items.totals(metric, weights)) if items else None
-        return infer_spend(differences, metric, sample.replicate, flip_p)
-    uncertainty = items and item_uncertainty(items, differences, metric, weights)
+        return infer_spend(differences, metric, sample.replicate, flip_p, sample.rates)
+    uncertainty = items and item_uncertainty(
+        items, differences, metric, weights, rates=sample.rates
+    )
     if metric == "score" and (spread := run_spread(sample.runs, weights)) and spread.excess():
         uncertainty = widened(uncertainty or block_uncertainty(differences, loss), spread)
     if not uncertainty:
@@ -122,7 +124,9 @@ def _criteria(sample: Sample, rules: Rules) -> Criteria:
     items = sample.items
     units = Units.of(items is not None, items is not None and items.pass_fail)
     advice = "give --margin" if rules.is_of_file else "set `margin` in the protocol of a new run"
-    return Criteria(rules.margin, sample.replicate, units, rules.lower_is_better, advice)
+    return Criteria(
+        rules.margin, sample.replicate, units, rules.lower_is_better, advice, rates=sample.rates
+    )
 
 
 def estimate_of(
@@ -130,10 +134,10 @@ def estimate_of(
 ) -> Estimate | None:
     """The contrast in any other metric, or None if that is unknown."""
     if mixture is None:
-        return known_mean(sample.differences(metric, weights))
+        return known_mean(sample.differences(metric, weights), sample.rates)
     if metric == mixture.at_equal and not mixture.is_cheaper:
         return Estimate(estimate=0, calibrated=None)
-    return known_mean(pseudo_values(sample, metric, mixture))
+    return known_mean(pseudo_values(sample, metric, mixture), sample.rates)
 
 
 class _UnknownSpend(Exception):

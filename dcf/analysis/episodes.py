@@ -1,10 +1,11 @@
 """Which of a run's episodes count, and in what order."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from dcf.episode.records import Trajectory
 from dcf.store.folder import Run
+from dcf.store.groups import played_groups, within
 from dcf.store.manifest import Manifest
 
 
@@ -15,7 +16,14 @@ def in_order(run: Run) -> list[Trajectory]:
     return sorted(run.trajectories, key=lambda t: (t.block, cases[t.case], conditions[t.condition]))
 
 
+def looked_at(trajectories: Sequence[Trajectory], manifest: Manifest) -> Sequence[Trajectory]:
+    """Those up to the last look. No error rate is set aside for a result between two looks."""
+    return within(played_groups(manifest.due_groups(), trajectories), trajectories)
+
+
 def complete_blocks(trajectories: Iterable[Trajectory], manifest: Manifest) -> set[int]:
+    if manifest.protocol.looks > 1:
+        return {each.block for each in looked_at(list(trajectories), manifest)}
     full = manifest.units * len(manifest.protocol.conditions)
     return {block for block, size in Counter(t.block for t in trajectories).items() if size == full}
 

@@ -25,7 +25,9 @@ def infer_at_equal_spend(
             f"{sample.replicate} decides which is dearer. Take one of them out of `against`."
         )
         estimate = float(sample.differences(metric, chosen.weights).mean())
-        inference = no_inference(metric, reason).model_copy(update={"estimate": estimate})
+        inference = no_inference(metric, reason, sample.rates).model_copy(
+            update={"estimate": estimate}
+        )
     else:
         each = [_uncertainty(sample, metric, rival, rare_loss) for rival in rivals]
         values = pseudo_values(sample, metric, chosen)
@@ -42,9 +44,11 @@ def _uncertainty(
 ) -> Uncertainty:
     values = pseudo_values(sample, metric, rival)
     if sample.items:
-        return item_uncertainty(sample.items, values, metric, rival.weights, ways)
+        return item_uncertainty(sample.items, values, metric, rival.weights, ways, sample.rates)
     # Pseudo-values are not independent, so none is resampled or flipped.
-    return replace(block_uncertainty(values, rare_loss, ways), p_value=t_test_p(values))
+    return replace(
+        block_uncertainty(values, rare_loss, ways, sample.rates), p_value=t_test_p(values)
+    )
 
 
 def _could_be_best(other: Values, chosen: Values) -> bool:

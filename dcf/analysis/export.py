@@ -11,7 +11,7 @@ from dcf.analysis.kind import TableName, analysed_kind
 from dcf.analysis.run_findings import RunFindings, findings_of_run
 from dcf.analysis.spend import spent_calls, usage_of
 from dcf.episode.records import StageRun, Trajectory
-from dcf.importers.export_settings import COLUMN, ExportSettings
+from dcf.importers.export_settings import COLUMN, ExportedLooks, ExportSettings
 from dcf.store.folder import Run
 
 Row = dict[str, Any]
@@ -51,6 +51,7 @@ def frame(run: Run, table: TableName) -> pd.DataFrame:
 
 def _settings(findings: RunFindings) -> ExportSettings:
     protocol, rules, sample = findings.protocol, findings.rules, findings.sample
+    looks = findings.looks and findings.looks.model_dump(include=set(ExportedLooks.model_fields))
     return ExportSettings(
         conditions=sample.conditions,
         contrasts=protocol.contrasts,
@@ -62,6 +63,7 @@ def _settings(findings: RunFindings) -> ExportSettings:
         idle_votes=dict(rules.idle_votes),
         unmetered=tuple(sample.unknown("calls", sample.conditions)),
         gate_blockers=findings.blockers,
+        looks=ExportedLooks.model_validate(looks) if looks else None,
     )
 
 

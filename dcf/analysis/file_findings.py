@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from dcf.analysis.contrasts import Rules
-from dcf.analysis.results import ContrastResult, Interval, NoRoom, Study
+from dcf.analysis.looks import looks_at, rates_of
+from dcf.analysis.results import ContrastResult, Interval, Looks, NoRoom, Study
 from dcf.analysis.sample import Sample, item_sample
 from dcf.analysis.spend import SPENDS, with_net_score
 from dcf.analysis.study import Findings
@@ -37,7 +38,8 @@ class FileFindings(Findings):
         self._blockers = tuple(
             t for rows in pairs.files if rows.settings for t in rows.settings.gate_blockers
         )
-        self.sample = _sample(pairs, layout, own)
+        self.looks = _strictest_looks(pairs)
+        self.sample = replace(_sample(pairs, layout, own), rates=rates_of(self.looks))
         _check_margin(layout.margin, self.sample.items.score_range if self.sample.items else None)
         self.rules = Rules(
             layout.margin or own.margin,
@@ -113,6 +115,13 @@ def _own_settings(pairs: Pairs, layout: Layout) -> ExportSettings:
     conditions = tuple(name for name in own.conditions if name in pairs.conditions)
     is_whole = all({*c.weights, *c.against} <= {*conditions} for c in own.contrasts)
     return own.model_copy(update={"conditions": conditions, "contrasts": own.contrasts * is_whole})
+
+
+def _strictest_looks(pairs: Pairs) -> Looks | None:
+    """A look decided how many rows an export has, so its level holds however they are read."""
+    exported = (rows.settings.looks for rows in pairs.files if rows.settings)
+    looks = (looks_at(**dict(each)) for each in exported if each)
+    return min(looks, key=lambda each: rates_of(each).alpha, default=None)
 
 
 def _sample(pairs: Pairs, layout: Layout, own: ExportSettings) -> Sample:

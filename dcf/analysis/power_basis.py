@@ -42,6 +42,8 @@ class Basis:
     simulated: bool = False
     at_equal: str | None = None
     warnings: tuple[str, ...] = ()
+    looks: int = 1
+    """Those of the pilot or the protocol."""
 
 
 def basis_of_pilot(findings: Findings, name: str | None, margin: float | None) -> Basis:
@@ -69,6 +71,8 @@ def basis_of_pilot(findings: Findings, name: str | None, margin: float | None) -
     else:
         designs = _over_blocks(study, contrast, margin)
     warnings = [contrast.no_room.statement] if contrast.no_room else []
+    if study.looks and study.looks.ended_early:
+        warnings.append("The pilot ended early, so do not take its estimate for the --effect.")
     if contrast.runs:
         warnings.append("This plan assumes that whole runs do not differ. If they do, add runs.")
     return Basis(
@@ -80,6 +84,7 @@ def basis_of_pilot(findings: Findings, name: str | None, margin: float | None) -
         simulated=study.simulated,
         at_equal=contrast.at_equal,
         warnings=tuple(warnings),
+        looks=study.looks.planned if study.looks else 1,
     )
 
 
@@ -96,10 +101,14 @@ def basis_of_sd(sd: float, size: int | None, manifest: Manifest, margin: float |
         low, high = scale.item_range
         scored = PaddedDesign(sd, size, margin or protocol.margin, reach=high - low)
         designs = {metric: PaddedDesign(sd, size, None) if is_spend else scored}
-        return Basis(description, designs, calls / manifest.units, None, ItemShape(protocol.blocks))
+        shape = ItemShape(protocol.blocks)
+        return Basis(
+            description, designs, calls / manifest.units, None, shape, looks=protocol.looks
+        )
     loss = weighted_loss(scale.rare_loss, primary.weights) if primary else scale.rare_loss
     design = Design(sd, size, _margin(metric, margin, protocol.margin), loss)
-    return Basis(description, {metric if is_spend else "given": design}, calls, None)
+    name = metric if is_spend else "given"
+    return Basis(description, {name: design}, calls, None, looks=protocol.looks)
 
 
 def _margin(metric: str, given: float | None, own: float | None) -> float | None:

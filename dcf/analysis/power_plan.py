@@ -8,6 +8,7 @@ from dcf.analysis.spend import SPENDS
 from dcf.errors import InputError
 from dcf.files.spec import Frozen
 from dcf.protocol.schema import MAX_BLOCKS
+from dcf.run.looks import FEWEST_IN_A_GROUP
 from dcf.stats.power import Design, Goal, PaddedDesign
 
 MOST_ITEMS = 100_000
@@ -25,6 +26,7 @@ class PowerQuestion:
     max_calls: int | None
     max_cost: float | None
     cost_per_block: float | None
+    looks: int | None = None
 
 
 class Need(Frozen):
@@ -41,6 +43,10 @@ class Need(Frozen):
     clusters: int | None = None
     passes: int | None = None
     """Set on items, where a block is a pass, and `items` is None past their limit."""
+    expected_share: float | None = None
+    expected_calls: int | None = None
+    expected_usd: float | None = None
+    """With looks, what is played on average at this effect. The figures above are the largest."""
 
 
 class Reach(Frozen):
@@ -65,6 +71,7 @@ class PowerPlan(Frozen):
     replicate: str = "block"
     """What the sd is of: a block, an item or a cluster."""
     pilot_replicates: int | None = None
+    looks: int = 1
     warnings: tuple[str, ...] = ()
 
 
@@ -76,6 +83,11 @@ def plan_power(basis: Basis, asked: PowerQuestion) -> PowerPlan:
         raise InputError("This study's sample is its blocks. Give --blocks, of 2 or more.")
     if asked.cost_per_block is not None:
         basis = replace(basis, usd=asked.cost_per_block)
+    replicate = "block" if not shape else "cluster" if shape.cluster_size else "item"
+    if (looks := asked.looks or basis.looks) > 1:
+        fewest = looks * FEWEST_IN_A_GROUP[replicate]
+        designs = {m: replace(d, looks=looks, fewest=fewest) for m, d in basis.designs.items()}
+        basis = replace(basis, designs=designs)
     tried = _passes_to_try(shape, asked.blocks)
     budget = _budget(basis, asked, tried[0])
     _check_effect(basis, asked.effect, budget)
@@ -103,7 +115,8 @@ def plan_power(basis: Basis, asked: PowerQuestion) -> PowerPlan:
             if budget is not None
         ),
         at_equal=basis.at_equal,
-        replicate="block" if not shape else "cluster" if shape.cluster_size else "item",
+        replicate=replicate,
+        looks=looks,
         pilot_replicates=first.pilot_size,
         warnings=basis.warnings,
     )
@@ -176,6 +189,9 @@ def _need(basis: Basis, metric: str, goal: Goal, effect: float, power: float, pa
     count = design.size_for(goal, effect, power, MOST_ITEMS if shape else MAX_BLOCKS)
     units = count and math.ceil(count * (cluster_size or 1))
     exact = replace(design, pilot_size=None)
+    calls = units * passes * basis.calls if units and basis.calls else None
+    usd = units * passes * basis.usd if units and basis.usd is not None else None
+    share = design.share_played(goal, effect, count) if count and design.looks > 1 else None
     return Need(
         metric=metric,
         goal=goal,
@@ -183,8 +199,11 @@ def _need(basis: Basis, metric: str, goal: Goal, effect: float, power: float, pa
         blocks=passes if shape else count,
         power=design.power(goal, effect, count) if count else None,
         blocks_if_sd_is_exact=None if shape else exact.size_for(goal, effect, power, MAX_BLOCKS),
-        calls=math.ceil(units * passes * basis.calls) if units and basis.calls else None,
-        usd=units * passes * basis.usd if units and basis.usd is not None else None,
+        calls=math.ceil(calls) if calls else None,
+        usd=usd,
+        expected_share=share,
+        expected_calls=math.ceil(share * calls) if share and calls else None,
+        expected_usd=share * usd if share and usd is not None else None,
         items=units if shape else None,
         clusters=count if cluster_size else None,
         passes=passes if shape else None,
@@ -194,6 +213,10 @@ def _need(basis: Basis, metric: str, goal: Goal, effect: float, power: float, pa
 def _reach(basis: Basis, metric: str, units: int, power: float, passes: int) -> Reach:
     design, shape = _design(basis, metric, passes), basis.items
     count = int(units / ((shape and shape.cluster_size) or 1))
+    if design.looks > 1 and count < design.fewest:
+        raise InputError(
+            f"That budget is too small for {design.looks} looks. Raise it, or give --looks 1."
+        )
     if shape and (count < 6 or design.power("detect", design.largest_effect, count) < power):
         raise InputError(f"{units} items are too few to detect any effect. Raise the budget.")
     return Reach(

@@ -14,7 +14,7 @@ Status = Literal["primary", "secondary", "exploratory"]
 
 
 class Intervals(Frozen):
-    """All at 95%. One that the data cannot give is None."""
+    """All at 95%, or at the level of the last look. One that the data cannot give is None."""
 
     percentile: Interval | None = None
     calibrated: Interval | None = None
@@ -27,6 +27,8 @@ class Inference(Frozen):
     """None where the spend is unknown, or no mixture matches it."""
     intervals: Intervals
     p_value: float | None
+    alpha: float = 0.05
+    """What the p-value is held against. The intervals are at 1 - alpha."""
     verdict: Verdict
     fragile: bool = False
     within_margin: bool = False
@@ -135,7 +137,7 @@ class ContrastResult(Inference):
 
     @property
     def survives_holm(self) -> bool:
-        return self.p_holm is None or self.p_holm < 0.05
+        return self.p_holm is None or self.p_holm < self.alpha
 
 
 class Rate(Frozen):
@@ -254,6 +256,17 @@ class ConditionResult(Frozen):
     readings: Readings | None = None
 
 
+class Looks(Frozen):
+    planned: int
+    taken: int
+    ended_early: bool
+    replicate: str
+    sizes: tuple[int, ...]
+    """The blocks, items or clusters that are played by each look."""
+    levels: tuple[float, ...]
+    """Of the intervals at each look."""
+
+
 class Study(Frozen):
     source: str
     protocol: str | None = None
@@ -269,6 +282,7 @@ class Study(Frozen):
     planned_blocks: int | None = None
     unfinished: bool = False
     """Of a run, or of the run that a file was exported from."""
+    looks: Looks | None = None
     items: int | None = None
     clusters: int | None = None
     """Set where the sample is items, or their clusters. A block is then one pass."""

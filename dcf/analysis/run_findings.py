@@ -1,6 +1,7 @@
 """What a run brings to its study, whatever its task. Runs are never pooled."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import get_args
 
@@ -16,6 +17,7 @@ from dcf.analysis.call_notes import (
 from dcf.analysis.contrasts import Rules, asked_contrast, spend_behind
 from dcf.analysis.episodes import complete_blocks, of_complete_blocks
 from dcf.analysis.kind import analysed_kind
+from dcf.analysis.looks import looks_of, rates_of, unfinished_sentence
 from dcf.analysis.parting import parting_of, redrawn_warnings, saved_by_sharing
 from dcf.analysis.rates import reply_rates
 from dcf.analysis.repricing import GivenPrices, Prices, prices_for, repriced, repricing_warnings
@@ -50,7 +52,8 @@ class RunFindings(Findings):
         """`prices` are those at which the run has been repriced."""
         self.run, self.protocol, self._prices = run, run.manifest.protocol, prices
         self.blockers = tuple(gate_blockers(run))
-        self.sample = self.sampled()
+        self.looks = looks_of(run)
+        self.sample = replace(self.sampled(), rates=rates_of(self.looks))
         self.rules = Rules(
             self.protocol.margin,
             self.rare_loss(),
@@ -67,6 +70,10 @@ class RunFindings(Findings):
     def blocks(self) -> int:
         """How many are complete."""
         return len(complete_blocks(self.trajectories, self.run.manifest))
+
+    @cached_property
+    def is_unfinished(self) -> bool:
+        return len(self.run.trajectories) < self.run.manifest.episodes
 
     def under(self, condition: str | None) -> list[Trajectory]:
         return [each for each in self.trajectories if condition in (None, each.condition)]
@@ -123,7 +130,7 @@ class RunFindings(Findings):
             simulated=manifest.simulated,
             blocks=self.blocks,
             planned_blocks=protocol.blocks,
-            unfinished=len(run.trajectories) < manifest.episodes,
+            unfinished=self.is_unfinished,
             trajectories=len(self.trajectories),
             left_out=len(run.trajectories) - len(self.trajectories),
             conditions=conditions,
@@ -165,7 +172,9 @@ class RunFindings(Findings):
         return result.with_caveats(*needless).model_copy(update=update)
 
     def caveats(self, result: ContrastResult) -> Iterator[str]:
-        if self.blocks < self.protocol.blocks:
+        if self.looks and self.is_unfinished:
+            yield unfinished_sentence(self.looks)
+        elif self.blocks < self.protocol.blocks and not self.looks:
             yield (
                 f"Analysed before the planned end, at {self.blocks} of {self.protocol.blocks} "
                 "blocks: stopping on what this shows would raise the rate of false findings."
@@ -181,7 +190,9 @@ class RunFindings(Findings):
         self, contrasts: Sequence[ContrastResult], no_room: NoRoom | None
     ) -> Iterator[str]:
         run, protocol = self.run, self.protocol
-        if self.blocks < protocol.blocks:
+        if self.looks and self.is_unfinished:
+            yield unfinished_sentence(self.looks)
+        elif self.blocks < protocol.blocks and not self.looks:
             yield (
                 f"The run is unfinished: {self.blocks} of {protocol.blocks} blocks are complete. "
                 f"{len(run.trajectories) - len(self.trajectories)} finished episodes of incomplete "

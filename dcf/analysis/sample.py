@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dcf.analysis.results import Interval
-from dcf.stats.intervals import Values, padded_interval, t_interval
+from dcf.stats.intervals import ONE_LOOK, ErrorRates, Values, padded_interval, t_interval
 from dcf.stats.jackknife import cluster_values
 from dcf.stats.repeats import RunScores
 
@@ -30,6 +30,8 @@ class Sample:
     """Set where the replicates are items, or clusters of them."""
     runs: Mapping[str, RunScores] = field(default_factory=dict)
     """The scores of each condition that was played in several whole runs."""
+    rates: ErrorRates = ONE_LOOK
+    """At which it is judged. They are smaller where a look may have decided its size."""
 
     def of(self, metric: str, condition: str) -> Values:
         return self.metrics[metric][:, self.conditions.index(condition)]
@@ -96,4 +98,5 @@ def score_interval(sample: Sample, weights: Weights) -> Interval | None:
     """Of a weighted sum of conditions. It is padded where the score has a range."""
     values = sample.differences("score", weights)
     extremes = sample.items.extremes(weights) if sample.items else None
-    return padded_interval(values, extremes) if extremes else t_interval(values)
+    level = sample.rates.level
+    return padded_interval(values, extremes, level=level) if extremes else t_interval(values, level)

@@ -8,7 +8,7 @@ import numpy as np
 from dcf.analysis.results import Estimate, Usage
 from dcf.episode.records import Trajectory
 from dcf.protocol.schema import Protocol, Spend
-from dcf.stats.intervals import Values, t_interval
+from dcf.stats.intervals import ErrorRates, Values, t_interval
 from dcf.store.folder import Run
 from dcf.store.records import CallRecord
 
@@ -63,10 +63,10 @@ def _total(calls: Iterable[CallRecord], spend: Spend) -> float:
     return math.nan if None in amounts else math.fsum(amounts)
 
 
-def known_mean(values: Values) -> Estimate | None:
+def known_mean(values: Values, rates: ErrorRates) -> Estimate | None:
     if np.isnan(values).any():
         return None
-    return Estimate(estimate=float(values.mean()), calibrated=t_interval(values))
+    return Estimate(estimate=float(values.mean()), calibrated=t_interval(values, rates.level))
 
 
 def own_code(protocol: Protocol, condition: str) -> tuple[str, ...]:

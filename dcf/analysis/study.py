@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from dcf.analysis.contrasts import Rules, asked_contrast, contrast_result
 from dcf.analysis.headroom import no_room_on_items
-from dcf.analysis.results import ConditionResult, ContrastResult, NoRoom, Status, Study
+from dcf.analysis.looks import early_end_caveats
+from dcf.analysis.results import ConditionResult, ContrastResult, Looks, NoRoom, Status, Study
 from dcf.analysis.sample import Sample, Weights, score_interval
 from dcf.analysis.spend import SPENDS, known_mean
 from dcf.analysis.verdicts import with_holm
@@ -21,6 +22,7 @@ class Findings(ABC):
 
     sample: Sample
     rules: Rules
+    looks: Looks | None
 
     @abstractmethod
     def outline(self) -> Study:
@@ -48,7 +50,10 @@ class Findings(ABC):
         return ConditionResult(
             score=float(self.sample.of("score", name).mean()),
             interval=score_interval(self.sample, {name: 1}),
-            spend={spend: known_mean(self.sample.of(spend, name)) for spend in spends},
+            spend={
+                spend: known_mean(self.sample.of(spend, name), self.sample.rates)
+                for spend in spends
+            },
         )
 
     def explained(self, result: ContrastResult, contrast: Contrast) -> ContrastResult:
@@ -74,6 +79,7 @@ def study_of(findings: Findings, expressions: Sequence[str] = ()) -> Study:
         no_room = findings.no_room(dict.fromkeys(outline.conditions, -1))
     return outline.model_copy(
         update={
+            "looks": findings.looks,
             "items": items.count if items else None,
             "clusters": len(set(items.clusters)) if items and items.clusters is not None else None,
             "pass_fail": bool(items and items.pass_fail),
@@ -101,6 +107,7 @@ def _contrasts(findings: Findings, asked: Sequence[Contrast]) -> Iterator[Contra
 
 def _tested(findings: Findings, contrast: Contrast, status: Status, gated: bool) -> ContrastResult:
     result = contrast_result(findings.sample, contrast, status, findings.rules)
+    result = result.with_caveats(*early_end_caveats(findings.looks, result))
     result = findings.explained(result, contrast)
     needs_room = result.metric in _NEED_ROOM and (result.mixture or not result.at_equal)
     no_room = findings.no_room(result.weights) if needs_room else None

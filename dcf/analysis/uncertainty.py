@@ -9,6 +9,8 @@ from scipy.special import stdtrit
 from dcf.analysis.results import Interval, Intervals
 from dcf.analysis.sample import Items, Weights
 from dcf.stats.intervals import (
+    ONE_LOOK,
+    ErrorRates,
     Values,
     equivalence_bounds,
     interval_or_point,
@@ -34,7 +36,7 @@ class Padding:
     between_runs: float = 0
     """The part of the half-width that more items would not remove."""
 
-    def replicates_until(self, settles: Callable[[Interval], bool]) -> int | None:
+    def replicates_until(self, settles: Callable[[Interval], bool], alpha: float) -> int | None:
         """How many values with the same mean and spread give a padded interval that `settles`."""
         count, mean, variance = len(self.values), self.values.mean(), self.values.var(ddof=1)
         ends = np.array(self.extremes)
@@ -42,7 +44,7 @@ class Padding:
             centre = (count * mean + ends.sum()) / (count + 2)
             squares = (count - 1) * variance + count * (mean - centre) ** 2
             error = np.sqrt((squares + ((ends - centre) ** 2).sum()) / (count + 1) / (count + 2))
-            half = np.hypot(stdtrit(count + 1, 0.975) * error, self.between_runs)
+            half = np.hypot(stdtrit(count + 1, 1 - alpha / 2) * error, self.between_runs)
             if settles((centre - half, centre + half)):
                 return count
         return None
@@ -60,19 +62,28 @@ class Uncertainty:
     padding: Padding | None = None
 
 
-def block_uncertainty(differences: Values, rare_loss: float | None, ways: int = 1) -> Uncertainty:
+def block_uncertainty(
+    differences: Values, rare_loss: float | None, ways: int = 1, rates: ErrorRates = ONE_LOOK
+) -> Uncertainty:
     """The error rate is shared between `ways` intervals."""
-    level = shared_level(0.95, ways)
+    level = shared_level(rates.level, ways)
     guarded = None if rare_loss is None else t_interval(differences, level, rare_loss)
     intervals = Intervals(calibrated=t_interval(differences, level), guarded=guarded)
-    return Uncertainty(differences, intervals, equivalence_bounds(differences, rare_loss, ways))
+    return Uncertainty(
+        differences, intervals, equivalence_bounds(differences, rare_loss, ways, rates)
+    )
 
 
 def item_uncertainty(
-    items: Items, values: Values, metric: str, weights: Weights, ways: int = 1
+    items: Items,
+    values: Values,
+    metric: str,
+    weights: Weights,
+    ways: int = 1,
+    rates: ErrorRates = ONE_LOOK,
 ) -> Uncertainty:
     """A padded interval, and a sign-flip test that must agree with it."""
-    level, totals = shared_level(0.95, ways), items.totals(metric, weights)
+    level, totals = shared_level(rates.level, ways), items.totals(metric, weights)
     p_value = grouped_sign_flip_p(totals) if len(totals) > 1 else None
     unpadded, extremes = interval_or_point(values, level), items.extremes(weights)
     if extremes is None or unpadded is None:

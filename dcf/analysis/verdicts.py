@@ -7,7 +7,7 @@ from dcf.analysis.results import ContrastResult, Inference, Interval, Intervals,
 from dcf.analysis.spend import SPEND_WORDS, quantity
 from dcf.analysis.uncertainty import Padding, Uncertainty, block_uncertainty
 from dcf.analysis.units import Units
-from dcf.stats.intervals import Values, holm, is_within, spans_zero
+from dcf.stats.intervals import ONE_LOOK, ErrorRates, Values, holm, is_within, spans_zero
 from dcf.stats.resampling import percentile_interval, sign_flip_p
 
 
@@ -22,35 +22,42 @@ class Criteria:
     margin_advice: str = "give --margin"
     rival: str | None = None
     """What the verdict names as the other side."""
+    rates: ErrorRates = ONE_LOOK
 
 
 def infer(
     differences: Values, metric: str, criteria: Criteria, rare_loss: float | None
 ) -> Inference:
-    inference = conclude(block_uncertainty(differences, rare_loss), metric, criteria)
+    uncertainty = block_uncertainty(differences, rare_loss, rates=criteria.rates)
+    inference = conclude(uncertainty, metric, criteria)
     return with_percentile(inference, differences).model_copy(
         update={"p_value": sign_flip_p(differences)}
     )
 
 
 def with_percentile(inference: Inference, differences: Values) -> Inference:
-    percentile = {"percentile": percentile_interval(differences)}
+    percentile = {"percentile": percentile_interval(differences, inference.alpha)}
     intervals = inference.intervals.model_copy(update=percentile)
     return inference.model_copy(update={"intervals": intervals})
 
 
 def infer_spend(
-    differences: Values, spend: str, replicate: str, flip_p: float | None = None
+    differences: Values,
+    spend: str,
+    replicate: str,
+    flip_p: float | None = None,
+    rates: ErrorRates = ONE_LOOK,
 ) -> Inference:
     """Less is better, with no margin and no guarded interval. Any `flip_p` must agree."""
-    inference = infer(differences, spend, Criteria(None, replicate, lower_is_better=True), None)
+    criteria = Criteria(None, replicate, lower_is_better=True, rates=rates)
+    inference = infer(differences, spend, criteria, None)
     if flip_p is not None:
         inference = inference.model_copy(update={"p_value": flip_p})
     interval, mean = inference.intervals.calibrated, float(differences.mean())
     if len(differences) < 2:
         return inference
     if interval:
-        is_clear = not spans_zero(interval) and (flip_p or 0) < 0.05
+        is_clear = not spans_zero(interval) and (flip_p or 0) < rates.alpha
         low, high = (quantity(end, spend, sign=True) for end in interval)
         detail = f"The data rule out differences below {low} and above {high} an episode."
         if not (is_clear or spans_zero(interval)):
@@ -60,7 +67,7 @@ def infer_spend(
             )
     else:
         # Spend can well be constant, and then the sign-flip test alone can conclude it.
-        is_clear = (inference.p_value or 1) < 0.05
+        is_clear = (inference.p_value or 1) < rates.alpha
         detail = (
             f"The difference is {quantity(mean, spend, sign=True)} an episode in all "
             f"{len(differences)} {replicate}s, so there is no interval."
@@ -80,12 +87,13 @@ def infer_spend(
     )
 
 
-def no_inference(metric: str, reason: str) -> Inference:
+def no_inference(metric: str, reason: str, rates: ErrorRates) -> Inference:
     return Inference(
         metric=metric,
         estimate=None,
         intervals=Intervals(),
         p_value=None,
+        alpha=rates.alpha,
         verdict="inconclusive",
         statement=f"No verdict. {reason}",
         differences=(),
@@ -103,6 +111,7 @@ def conclude(uncertainty: Uncertainty, metric: str, criteria: Criteria) -> Infer
         estimate=float(uncertainty.values.mean()),
         intervals=intervals,
         p_value=uncertainty.p_value,
+        alpha=criteria.rates.alpha,
         verdict=verdict,
         fragile=is_decided and guarded is not None and spans_zero(guarded),
         within_margin=margin is not None and is_within(bounds, margin),
@@ -120,7 +129,7 @@ def conclude(uncertainty: Uncertainty, metric: str, criteria: Criteria) -> Infer
 def _verdict(
     interval: Interval | None, bounds: Interval | None, p_value: float | None, criteria: Criteria
 ) -> Verdict:
-    if interval and not spans_zero(interval) and (p_value or 0) < 0.05:
+    if interval and not spans_zero(interval) and (p_value or 0) < criteria.rates.alpha:
         return "better" if (interval[0] > 0) != criteria.lower_is_better else "worse"
     return (
         "equivalent" if criteria.margin and is_within(bounds, criteria.margin) else "inconclusive"
@@ -182,7 +191,7 @@ def _on_padding(padding: Padding, p_value: float | None, criteria: Criteria) -> 
         f"interval is {criteria.units.span(padding.unpadded)}, and the verdict would be {verdict}."
     )
     needed = padding.replicates_until(
-        lambda ends: _verdict(ends, ends, p_value, criteria) == verdict
+        lambda ends: _verdict(ends, ends, p_value, criteria) == verdict, criteria.rates.alpha
     )
     count = f"About {needed:,}" if needed else "Far more"
     yield f"{count} {replicate}s like these would settle it."
@@ -213,7 +222,8 @@ def with_holm(contrasts: Sequence[ContrastResult]) -> tuple[ContrastResult, ...]
             if contrast.p_value is None or len(family) < fewest:
                 continue
             caveats = contrast.caveats
-            if len(family) > 1 and contrast.verdict in ("better", "worse") and p_holm >= 0.05:
+            is_decided = contrast.verdict in ("better", "worse")
+            if len(family) > 1 and is_decided and p_holm >= contrast.alpha:
                 caveats += ("It does not hold after Holm's adjustment for several contrasts.",)
             results[index] = contrast.model_copy(update={"p_holm": p_holm, "caveats": caveats})
     return tuple(results)

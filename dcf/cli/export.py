@@ -31,6 +31,7 @@ def export(
     for deviation in stored.manifest.deviations:
         tell(deviation_sentence(deviation.text))
     if len(stored.trajectories) < stored.manifest.episodes:
-        tell("Warning: the run is unfinished. Incomplete blocks are left out.")
+        parts = "groups" if stored.manifest.protocol.looks > 1 else "blocks"
+        tell(f"Warning: the run is unfinished. Incomplete {parts} are left out.")
     cells = rows.astype(object).where(rows.notna(), None)
     emit_text(csv_text(Rows(list(rows.columns), cells.itertuples(index=False))))

@@ -81,6 +81,7 @@ class Launcher:
         return plan
 
     def run(self, plan: "Plan", folder: Path, elsewhere: "Spent | None" = None) -> None:
+        from dcf.analysis.look_rule import ends_the_study
         from dcf.cli.progress import watching
         from dcf.notices import tell
         from dcf.run.event_loop import drive
@@ -89,7 +90,9 @@ class Launcher:
         try:
             with watching() as watcher:
                 worked = drive(
-                    lambda halt: execute(plan, folder, self.caps, halt, watcher, elsewhere),
+                    lambda halt: execute(
+                        plan, folder, self.caps, halt, watcher, elsewhere, rule=ends_the_study
+                    ),
                     lambda: tell("Waiting for the calls in flight. Ctrl-C again abandons them."),
                 )
         except RunStopped as stop:

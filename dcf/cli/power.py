@@ -11,6 +11,7 @@ from dcf.cli.columns import reading_files
 from dcf.errors import InputError
 from dcf.importers.layout import Layout
 from dcf.protocol.loader import load_protocol
+from dcf.protocol.schema import MAX_LOOKS
 from dcf.run.plan import draft_manifest
 
 _USUAL_DESIGN = "explicit-falsification"
@@ -59,6 +60,10 @@ def power(
     cost_per_block: Annotated[
         float | None, o.option("US dollars, if not the pilot's.", min=0)
     ] = None,
+    looks: Annotated[
+        int | None,
+        o.option("Plan for so many looks, if not those of the protocol.", min=1, max=MAX_LOOKS),
+    ] = None,
     output_format: o.PlainFormatted = o.PlainFormat.table,
     price: o.Reprice = None,
 ) -> None:
@@ -95,7 +100,7 @@ def power(
     )
     for flag in (flag for flag, value in idle.items() if value):
         tell(f"Warning: {flag} does nothing {'with' if pilot else 'without'} a pilot.")
-    asked = PowerQuestion(effect, target, blocks, items, max_calls, max_cost, cost_per_block)
+    asked = PowerQuestion(effect, target, blocks, items, max_calls, max_cost, cost_per_block, looks)
     plan = plan_power(basis, asked)
     if output_format is o.PlainFormat.json:
         emit_json(plan.model_dump(mode="json"))

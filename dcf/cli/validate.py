@@ -20,6 +20,7 @@ def validate(
     from dcf.protocol.loader import load_protocol
     from dcf.report.page_parts import Line
     from dcf.report.pages.design import design_page
+    from dcf.run.looks import check_looks
     from dcf.run.plan import draft_manifest
     from dcf.run.rehearsal import sample_requests
 
@@ -31,6 +32,7 @@ def validate(
     loaded.check_may_start()
     extensions = load_extensions(loaded.protocol, loaded.sources, True) if allow_code else {}
     manifest = draft_manifest(loaded, "", extensions, 1)
+    check_looks(manifest)
     sample_requests(manifest)
     page = [*design_page(manifest), Line("The protocol is valid.", "heading")]
     if loaded.sites and loaded.sites.check:

@@ -15,14 +15,17 @@ def verify(
     ] = False,
 ) -> None:
     """Replay a run's stored replies, and check every hash, request, reading and score."""
+    from dcf.analysis.look_rule import ends_the_study
     from dcf.cli.output import emit_page
     from dcf.report.page_parts import Line
     from dcf.run.verify import verify_run
 
     for run in runs:
-        checked = verify_run(run, allow_code)
+        checked = verify_run(run, allow_code, ends_the_study)
         extent = f"{checked.episodes} of {checked.planned} episodes, {checked.calls} calls"
         emit_page([Line(f"{run}: verified {extent}.", "verbatim")])
+        if look := checked.ended_at_look:
+            emit_page([Line(f"The run ended early, at look {look}.", "note")])
         if names := ", ".join(checked.code):
             how = (
                 f"The code of {names} was run again, and did the same."

@@ -124,6 +124,15 @@ class Task(ABC):
     def units(self) -> int:
         return len(self.cases)
 
+    @property
+    def replicate(self) -> str:
+        """What the sample is made of: "block", or else "item" or "cluster"."""
+        return "block"
+
+    def sampled_cases(self) -> Mapping[str, Sequence[Case]]:
+        """The cases of each item or cluster, by its name, unless the sample is blocks."""
+        return {}
+
     def rehearsal_case(self, length: Length) -> Case:
         return self.cases[0]
 

@@ -1,12 +1,12 @@
 """What an export carries beside its episodes, so that it is analysed as its run is."""
 
 import json
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
-from pydantic import AliasChoices, Field
+from pydantic import AliasChoices, Field, NonNegativeInt, PositiveInt, model_validator
 
 from dcf.files.spec import Frozen
-from dcf.protocol.schema import Contrast
+from dcf.protocol.schema import MAX_LOOKS, Contrast
 
 COLUMN = "analysis"
 
@@ -17,6 +17,19 @@ class Resampler(NamedTuple):
     family: int
     """Shared by the conditions that differ only in their samples."""
     samples: int
+
+
+class ExportedLooks(Frozen):
+    sizes: tuple[PositiveInt, ...] = Field(min_length=2, max_length=MAX_LOOKS)
+    taken: NonNegativeInt
+    replicate: str
+    ended_early: bool
+
+    @model_validator(mode="after")
+    def _is_possible(self) -> Self:
+        if self.taken > len(self.sizes) or list(self.sizes) != sorted(set(self.sizes)):
+            raise ValueError("these are no looks of a run")
+        return self
 
 
 class ExportSettings(Frozen):
@@ -33,6 +46,7 @@ class ExportSettings(Frozen):
     )
     """The conditions whose calls are not all known."""
     gate_blockers: tuple[str, ...] = ()
+    looks: ExportedLooks | None = None
 
     def as_cell(self) -> str:
         """JSON that reads the same after a sheet's spaces and Unicode are tidied."""

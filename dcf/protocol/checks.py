@@ -19,6 +19,8 @@ def protocol_problems(file: ProtocolFile) -> Iterator[Problem]:
     for location, part in file.condition_parts():
         if part.agent and file.replies == "tools":
             yield Problem((*location, "agent"), "an agent answers in text. Write `replies: json`.")
+    if file.looks > 1 and not file.contrasts:
+        yield Problem(("looks",), "a look judges the primary contrast. Name it under `contrasts`.")
     yield from _stage_problems(file)
     for location, source, name in file.templates():
         if message := syntax_problem(source, name):

@@ -36,6 +36,7 @@ from dcf.stages.review import Review
 
 MAX_BLOCKS = 10_000
 MAX_CONDITIONS = 64
+MAX_LOOKS = 10
 
 ESSENTIAL_FIELDS = ("kind", "operations", "action")
 
@@ -144,6 +145,8 @@ class Settings(Spec):
     """Conditions with identical first requests share each unit's first decision."""
     share: bool = False
     """Conditions get the same replies for as long as they make the same requests."""
+    looks: Annotated[Integer, Field(ge=1, le=MAX_LOOKS)] = 1
+    """Play in so many groups, and end after the first that gives the primary contrast a verdict."""
     budgets: Budgets = Budgets()
     prompts: dict[str, str] = {}
     """Jinja templates for every word that a model sees."""

@@ -30,6 +30,7 @@ from dcf.protocol.deviations import Deviation
 from dcf.protocol.extensions import call_budgets, load_extensions
 from dcf.protocol.loader import LoadedProtocol
 from dcf.protocol.schema import ReplyLimits
+from dcf.run.looks import check_looks
 from dcf.run.rehearsal import sample_requests
 from dcf.run.routes import Routes
 from dcf.secrets import remember_environment, scrubbed
@@ -118,8 +119,10 @@ async def make_plan(
         "notes": tuple(map(scrubbed, notes)),
         "sittings": (_sitting(routes.found),),
     }
+    manifest = draft.model_copy(update=changes).sealed()
+    check_looks(manifest)
     return Plan(
-        draft.model_copy(update=changes).sealed(),
+        manifest,
         routes,
         extensions,
         loaded.sources,

@@ -8,6 +8,7 @@ from dcf.episode.calls import AGENT
 from dcf.episode.records import Trajectory
 from dcf.files.digest import compact_json
 from dcf.protocol.deviations import Deviation
+from dcf.run.looks import calls_after_the_end
 from dcf.run.schedule import schedule
 from dcf.run.stored import Stored
 from dcf.run.verify import replay
@@ -22,6 +23,7 @@ from dcf.store.folder import (
     trajectory_line,
     write_manifest,
 )
+from dcf.store.groups import within
 from dcf.store.journal import Journal, blob_line, call_lines, record_line
 from dcf.store.lines import Appender, Damaged, replace_file
 from dcf.store.manifest import Manifest
@@ -99,10 +101,12 @@ def _replayed(
     }
     source = Stored(calls)
     trajectories = list(filter(None, replay(manifest, schedule(manifest), source).values()))
+    trajectories = list(within(manifest.due_groups(), trajectories))
     for place in source.reached.keys() & calls.keys():
         pack(source.reached[place].content.as_json(), blobs)
+    surplus = calls_after_the_end(manifest, calls)
     readable = (place for place, call in calls.items() if call.request in blobs)
-    return trajectories, set(filter(source.accounts_for, readable))
+    return trajectories, {p for p in readable if source.accounts_for(p) or p in surplus}
 
 
 def _is_whole(reference: str | None, journal: Journal) -> bool:

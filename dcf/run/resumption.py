@@ -20,13 +20,16 @@ def resumed_manifest(run: Run, plan: Plan) -> Manifest:
         if plan.objections:
             raise InputError("\n".join(plan.objections))
         return plan.manifest
+    asked = asked.model_copy(update={"ended_at_look": stored.ended_at_look})
     deviations = list(stored.deviations)
     refused: list[Change] = []
     new_code: list[Change] = []
     new_templates: list[Change] = []
     for change in changes_between(stored.protocol, asked.protocol):
         path, was, now = change.path, shown(change.was), shown(change.now)
-        if path == "blocks" and change.now > change.was:
+        if path == "blocks" and stored.protocol.looks > 1:
+            refused.append(Change("blocks, which a run with looks cannot change", was, now))
+        elif path == "blocks" and change.now > change.was:
             deviations = [each for each in deviations if each.setting != path]
             deviations += [each for each in asked.deviations if each.setting == path]
             text = f"the run was extended from {was} to {now} blocks after it had begun"

@@ -17,11 +17,13 @@ from dcf.run.caps import Caps, Ledger, Spent
 from dcf.run.driver import Driver
 from dcf.run.gate import Halt
 from dcf.run.live import Live
+from dcf.run.looks import LookRule, ends_at, record_end
 from dcf.run.plan import Plan
 from dcf.run.resumption import resumed_manifest
 from dcf.run.routes import Routes
-from dcf.run.schedule import schedule
+from dcf.run.schedule import slots_of
 from dcf.run.stored import Deferred
+from dcf.run.verify import open_run
 from dcf.store.folder import (
     JOURNAL,
     MANIFEST,
@@ -32,6 +34,7 @@ from dcf.store.folder import (
     trajectory_line,
     write_manifest,
 )
+from dcf.store.groups import Group
 from dcf.store.journal import Journal, JournalWriter
 from dcf.store.lines import Appender, replace_file
 from dcf.store.manifest import Manifest
@@ -58,6 +61,8 @@ async def execute(
     halt: Halt,
     watcher: Watcher | None = None,
     elsewhere: Spent | None = None,
+    *,
+    rule: LookRule,
 ) -> bool:
     """Start or resume a run, and say whether any was left to do. Raises RunStopped on a stop.
 
@@ -76,6 +81,10 @@ async def execute(
                     folder, run.manifest.model_copy(update={"notes": plan.manifest.notes})
                 )
             return False
+        if plan.manifest.ended_at_look:
+            # It has lost episodes since it ended, so its looks are taken again.
+            reopened = plan.manifest.model_copy(update={"ended_at_look": None})
+            plan = replace(plan, manifest=reopened.sealed())
         ledger = Ledger(run.journal, caps, elsewhere or Spent())
         manifest = plan.manifest.with_sitting(
             first_attempt=ledger.attempts + 1, code_paths=plan.code_paths(folder)
@@ -94,7 +103,7 @@ async def execute(
             closing(Appender(folder / TRAJECTORIES)) as trajectories,
         ):
             caller = Caller(plan, caps, journal, ledger, halt)
-            runner = _Runner(plan.manifest, run, caller, trajectories, halt)
+            runner = _Runner(plan.manifest, run, caller, trajectories, halt, rule)
             if watcher:
                 watcher(runner.progress)
             try:
@@ -114,10 +123,18 @@ def _record_routes(manifest: Manifest, routes: Routes, caps: Caps, folder: Path)
 
 class _Runner:
     def __init__(
-        self, manifest: Manifest, run: Run, caller: Caller, trajectories: Appender, halt: Halt
+        self,
+        manifest: Manifest,
+        run: Run,
+        caller: Caller,
+        trajectories: Appender,
+        halt: Halt,
+        rule: LookRule,
     ) -> None:
         finished = {trajectory.slot for trajectory in run.trajectories}
-        self._slots: Iterator[Slot] = (slot for slot in schedule(manifest) if slot not in finished)
+        self._manifest, self._rule, self._played_earlier = manifest, rule, finished
+        self._slots: Iterator[Slot] = iter(())
+        self._left_in_group = 0
         self._done, self._total = len(finished), manifest.episodes
         self._prices_known = all(route.price for route in manifest.routes.values())
         self._driver = Driver(manifest)
@@ -138,7 +155,7 @@ class _Runner:
 
     async def finish(self, concurrency: int, plan: Plan, folder: Path) -> None:
         if not plan.folders:
-            return await self._play_all(concurrency)
+            return await self._play_groups(concurrency, folder)
         from dcf.run.agents import Agents  # It loads a web server.
 
         agents = Agents(plan, folder, concurrency, self._source, self._halt)
@@ -146,13 +163,37 @@ class _Runner:
         self._source.agents = agents
         await agents.start()
         try:
-            await self._play_all(concurrency)
-            while self._deferred:
-                agents.conclude()
-                self._slots, self._deferred = iter(self._deferred), []
-                await self._play_all(concurrency)
+            await self._play_groups(concurrency, folder)
         finally:
             await agents.close()
+
+    async def _play_groups(self, concurrency: int, folder: Path) -> None:
+        *looked_at, last = groups = self._manifest.groups()
+        run = None
+        for look, group in enumerate(looked_at, 1):
+            had_work = await self._play_group(group, concurrency)
+            if had_work or run is None:
+                run = await asyncio.to_thread(open_run, folder)
+            if await asyncio.to_thread(ends_at, look, run, self._rule):
+                tell(f"Look {look} of {len(groups)} gives a verdict, so the run ends here.")
+                return record_end(look, run)
+            if had_work:
+                tell(f"Look {look} of {len(groups)} does not end the study, so the run goes on.")
+        await self._play_group(last, concurrency)
+
+    async def _play_group(self, group: Group, concurrency: int) -> bool:
+        """Every episode of it, deferred ones too. Says whether any was left to play."""
+        earlier = self._played_earlier
+        self._left_in_group = group.episodes - sum(slot in group for slot in earlier)
+        if not self._left_in_group:
+            return False
+        self._slots = (slot for slot in slots_of(group, self._manifest) if slot not in earlier)
+        await self._play_all(concurrency)
+        while self._deferred and self._source.agents:
+            self._source.agents.conclude()
+            self._slots, self._deferred = iter(self._deferred), []
+            await self._play_all(concurrency)
+        return True
 
     async def _play_all(self, concurrency: int) -> None:
         # More episodes than calls, so that no turn is idle at a fork or in the last wave.
@@ -162,7 +203,7 @@ class _Runner:
         ):
             if result is not None:
                 raise result
-        if self._done < self._total:
+        if self._left_in_group:
             self._halt.check()
 
     async def _work(self) -> None:
@@ -176,6 +217,7 @@ class _Runner:
                     continue
                 self._trajectories.append(trajectory_line(trajectory))
                 self._done += 1
+                self._left_in_group -= 1
                 await self._release(slot.unit)
         except TemplateFailed as error:
             cure = "Mend it for this case alone, and resume with --allow-deviations."

@@ -5,15 +5,22 @@ from typing import TypeVar
 
 from dcf.episode.records import Slot
 from dcf.files.digest import digest
+from dcf.store.groups import Group
 from dcf.store.manifest import Manifest
 
 T = TypeVar("T")
 
 
 def schedule(manifest: Manifest) -> Iterator[Slot]:
-    protocol, cases = manifest.protocol, manifest.task().cases
-    for block in range(1, protocol.blocks + 1):
-        for case in _shuffled(cases, protocol.seed, block):
+    """Every planned episode, whether or not a look ends the run before it."""
+    for group in manifest.groups():
+        yield from slots_of(group, manifest)
+
+
+def slots_of(group: Group, manifest: Manifest) -> Iterator[Slot]:
+    protocol = manifest.protocol
+    for block in group.blocks:
+        for case in _shuffled(group.cases, protocol.seed, block):
             for condition in _shuffled(protocol.conditions, protocol.seed, block, *case):
                 yield Slot(block, case, condition)
 

@@ -13,6 +13,7 @@ from dcf.protocol.deviations import differences, shown
 from dcf.protocol.extensions import load_extensions
 from dcf.run.driver import Driver
 from dcf.run.event_loop import run_apart
+from dcf.run.looks import LookRule, calls_after_the_end, verify_looks
 from dcf.run.schedule import schedule
 from dcf.run.stored import Stored, StoredWithCode, Unanswered
 from dcf.store.folder import REBUILD, Run, read_run
@@ -30,13 +31,15 @@ class Verified:
     calls: int
     code: tuple[str, ...]
     """The user's extensions."""
+    ended_at_look: int | None
 
 
-def verify_run(folder: Path, allow_code: bool = False) -> Verified:
-    """Raises a DcfError that names the first thing that does not match."""
+def verify_run(folder: Path, allow_code: bool = False, rule: LookRule | None = None) -> Verified:
+    """Raises a DcfError that names the first thing that does not match. Looks need their `rule`."""
     try:
         run = read_run(folder)
-        return replay_whole(run, _extensions(run) if allow_code else None)
+        assert rule or run.manifest.protocol.looks == 1
+        return replay_whole(run, _extensions(run) if allow_code else None, rule)
     except Damaged as mismatch:
         raise DcfError(f"Verification failed. {mismatch}") from None
 
@@ -78,7 +81,9 @@ def replay(
     return run_apart(play_all())
 
 
-def replay_whole(run: Run, extensions: dict[str, Any] | None = None) -> Verified:
+def replay_whole(
+    run: Run, extensions: dict[str, Any] | None = None, rule: LookRule | None = None
+) -> Verified:
     manifest, calls = run.manifest, run.journal.calls
     for orphan in run.orphans:
         lost = next(place for place in orphan.places if place not in calls)
@@ -89,13 +94,18 @@ def replay_whole(run: Run, extensions: dict[str, Any] | None = None) -> Verified
     replayed = replay(manifest, schedule(manifest), source)
     for stored in run.trajectories:
         _compare(stored, replayed)
+    surplus = calls_after_the_end(manifest, calls)
     for place, call in calls.items():
         is_superseded = call.role == "scorer" and manifest.scorer_revision
-        if not (source.accounts_for(place) or is_superseded):
+        if not (source.accounts_for(place) or is_superseded or place in surplus):
             raise Damaged(f"Call {place} belongs to no episode of the schedule.")
     _check_order(run, replayed)
+    if rule and manifest.protocol.looks > 1:
+        verify_looks(run, list(filter(None, replayed.values())), rule)
     code = tuple(manifest.protocol.extensions)
-    return Verified(len(run.trajectories), manifest.episodes, len(calls), code)
+    return Verified(
+        len(run.trajectories), manifest.episodes, len(calls), code, manifest.ended_at_look
+    )
 
 
 def _compare(stored: Trajectory, replayed: dict[Slot, Trajectory | None]) -> None:

@@ -5,6 +5,7 @@ distributions from scipy.special, and tests hold it to scipy.stats.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +14,24 @@ from scipy.special import stdtr, stdtrit
 Values = NDArray[np.float64]
 Interval = tuple[float, float]
 
-EQUIVALENCE_LEVEL = 0.99
-"""At 95%, rare forfeits that cost the whole margin passed as equivalent in over 7% of studies."""
+
+@dataclass(frozen=True)
+class ErrorRates:
+    """Each is two-sided. A study with looks has smaller ones at each look."""
+
+    alpha: float = 0.05
+    """Of intervals and tests."""
+    equivalence: float = 0.10
+    """Two one-sided tests at 5% are the 90% interval lying inside the margin."""
+    guard: float = 0.01
+    """At 5%, rare forfeits that cost the whole margin passed as equivalent in 7% of studies."""
+
+    @property
+    def level(self) -> float:
+        return 1 - self.alpha
+
+
+ONE_LOOK = ErrorRates()
 
 
 def varies(values: Values) -> bool:
@@ -78,12 +95,12 @@ def is_within(interval: Interval | None, margin: float) -> bool:
 
 
 def equivalence_bounds(
-    differences: Values, rare_loss: float | None, ways: int = 1
+    differences: Values, rare_loss: float | None, ways: int = 1, rates: ErrorRates = ONE_LOOK
 ) -> Interval | None:
-    """Two one-sided tests at 5% are the 90% interval lying inside the margin."""
-    bounds = t_interval(differences, shared_level(0.90, ways))
+    """The interval that must lie inside the margin."""
+    bounds = t_interval(differences, shared_level(1 - rates.equivalence, ways))
     if bounds and rare_loss:
-        return t_interval(differences, shared_level(EQUIVALENCE_LEVEL, ways), rare_loss)
+        return t_interval(differences, shared_level(1 - rates.guard, ways), rare_loss)
     return bounds
 
 

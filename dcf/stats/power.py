@@ -2,19 +2,22 @@
 
 import math
 from bisect import bisect_left
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import cache
 from typing import Literal, Self
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import chdtri, ndtr, stdtrit
+from scipy.special import chdtri, ndtr, ndtri, stdtrit
 
-from dcf.stats.intervals import EQUIVALENCE_LEVEL, Values
+from dcf.stats.intervals import ONE_LOOK, ErrorRates, Values
+from dcf.stats.looks import rates_at_looks
 
 Goal = Literal["detect", "equivalence"]
 
 _SHORTFALL_ALLOWED = 0.025
 _QUANTILES = (np.arange(400) + 0.5) / 400
+_PATHS = 20_000
 
 
 @dataclass(frozen=True)
@@ -27,20 +30,54 @@ class Design:
     """How many differences `sd` was estimated from; None to take it as exact."""
     margin: float | None
     rare_loss: float | None = None
+    _: KW_ONLY
+    looks: int = 1
+    fewest: int = 2
+    """The smallest sample that may be planned."""
 
     def power(self, goal: Goal, effect: float, size: int) -> float:
         """The chance of the verdict, averaged over the deviations that the pilot leaves open."""
-        error = self._true_sds() / np.sqrt(size)
-        seen = error * _sd_ratios(size)
+        if self.looks > 1:
+            return self._with_looks(goal, effect, size)[0]
+        sds = self._true_sds(effect)
+        needed, room = self._thresholds(effect, size, sds, _sd_ratios(size), ONE_LOOK)
         if goal == "detect":
-            return float(ndtr((abs(effect) - stdtrit(size - 1, 0.975) * seen) / error).mean())
-        level = 0.95 if self.rare_loss is None else (1 + EQUIVALENCE_LEVEL) / 2
-        half = stdtrit(size - 1, level) * np.hypot(seen, (self.rare_loss or 0) / size)
-        return _chance_within((self.margin or 0) - half, effect, error)
+            return float(ndtr((abs(effect) - needed) / (sds / np.sqrt(size))).mean())
+        return _chance_within(room, effect, sds / np.sqrt(size))
+
+    def share_played(self, goal: Goal, effect: float, size: int) -> float:
+        """How much of the sample is played on average, before a look ends the study."""
+        return self._with_looks(goal, effect, size)[1]
+
+    def _thresholds(
+        self, effect: float, size: int, sds: Values, ratios: Values, rates: ErrorRates
+    ) -> tuple[Values, Values]:
+        """An estimate shows a difference beyond the first, and equivalence within the second."""
+        seen = sds / np.sqrt(size) * ratios
+        rate = rates.equivalence if self.rare_loss is None else rates.guard
+        half = stdtrit(size - 1, 1 - rate / 2) * np.hypot(seen, (self.rare_loss or 0) / size)
+        return stdtrit(size - 1, 1 - rates.alpha / 2) * seen, (self.margin or 0) - half
+
+    def _with_looks(self, goal: Goal, effect: float, size: int) -> tuple[float, float]:
+        """The power and the share played, over fixed draws. Either verdict ends a study."""
+        sds, group = np.resize(self._true_sds(effect), _PATHS), size / self.looks
+        sums, squares = _paths(self.looks)
+        going, reached, played = np.ones(_PATHS, bool), 0.0, 0.0
+        for look, rates in enumerate(rates_at_looks(range(1, self.looks + 1)), 1):
+            count = round(group * look)
+            estimates = abs(effect) + sds * sums[look - 1] / np.sqrt(count)
+            # Wilson and Hilferty's cube makes a chi-square of a normal draw.
+            spread = 2 / (9 * (count - 1))
+            ratios = np.maximum(0, 1 - spread + squares[look - 1] * np.sqrt(spread)) ** 1.5
+            needed, room = self._thresholds(effect, count, sds, ratios, rates)
+            shown = estimates > needed if goal == "detect" else np.abs(estimates) < room
+            reached, played = reached + (going & shown).mean(), played + going.mean()
+            going &= (np.abs(estimates) <= needed) & (np.abs(estimates) >= room)
+        return float(reached), float(played / self.looks)
 
     def size_for(self, goal: Goal, effect: float, power: float, most: int) -> int | None:
         """The size that comes nearest to that power, or None if `most` is too few."""
-        sizes = range(2, most + 1)
+        sizes = range(self.fewest, most + 1)
         index = bisect_left(sizes, True, key=lambda n: self.power(goal, effect, n) >= power)
         if index == len(sizes):
             return None
@@ -62,7 +99,7 @@ class Design:
         noise = min(noise, self.sd**2 * pilot_passes)
         return replace(self, sd=math.sqrt(self.sd**2 + noise * (1 / passes - 1 / pilot_passes)))
 
-    def _true_sds(self) -> Values:
+    def _true_sds(self, effect: float) -> Values:
         """A column of equally likely values."""
         return (self.sd / (_sd_ratios(self.pilot_size) if self.pilot_size else np.ones(1)))[:, None]
 
@@ -76,19 +113,22 @@ class PaddedDesign(Design):
     step: float = 0
     """The least that it can be, short of zero, where scores are pass or fail."""
 
-    def power(self, goal: Goal, effect: float, size: int) -> float:
-        gain = abs(effect)
+    def _true_sds(self, effect: float) -> Values:
         # An effect needs values that differ, however few the pilot had.
-        sds = np.sqrt(np.maximum(self._true_sds() ** 2, gain * (self.step - gain)))
-        error, padded = sds / np.sqrt(size), size + 2 * bool(self.reach)
-        squares = (size - 1) * (sds * _sd_ratios(size)) ** 2 + 2 * self.reach**2
+        least = abs(effect) * (self.step - abs(effect))
+        return np.sqrt(np.maximum(super()._true_sds(effect) ** 2, least))
+
+    def _thresholds(
+        self, effect: float, size: int, sds: Values, ratios: Values, rates: ErrorRates
+    ) -> tuple[Values, Values]:
+        gain, padded, tail = abs(effect), size + 2 * bool(self.reach), 1 - rates.alpha / 2
+        squares = (size - 1) * (sds * ratios) ** 2 + 2 * self.reach**2
         squares += gain**2 * size * (1 - size / padded)
-        half = stdtrit(padded - 1, 0.975) * np.sqrt(squares * padded / (padded - 1)) / size
-        if goal == "equivalence":
-            return _chance_within((self.margin or 0) * padded / size - half, effect, error)
-        # The sign-flip test needs six values that differ, and is exact, so a little stricter.
-        flip = 1.96 * np.sqrt((sds**2 + gain**2) / size) + self.step / size
-        return float(ndtr((gain - np.maximum(half, flip)) / error).mean()) if size >= 6 else 0.0
+        half = stdtrit(padded - 1, tail) * np.sqrt(squares * padded / (padded - 1)) / size
+        # The sign-flip test is exact, so a little stricter. At 5% it needs six values that differ.
+        flip = round(ndtri(tail), 3) * np.sqrt((sds**2 + gain**2) / size) + self.step / size
+        needed = np.maximum(half, flip if 0.5 ** (size - 1) < rates.alpha else np.inf)
+        return needed, (self.margin or 0) * padded / size - half
 
     @property
     def largest_effect(self) -> float:
@@ -103,6 +143,13 @@ def _chance_within(room: Values, effect: float, error: Values) -> float:
     """The chance that the estimate is within `room` of zero."""
     room = np.maximum(0, room)
     return float((ndtr((room - effect) / error) - ndtr((-room - effect) / error)).mean())
+
+
+@cache
+def _paths(looks: int) -> Values:
+    """For an estimate and for its variance, a standard normal value at each look of each study."""
+    steps = np.random.RandomState(0).standard_normal((2, looks, _PATHS))
+    return np.asarray(steps.cumsum(axis=1) / np.sqrt(np.arange(1, looks + 1))[:, None])
 
 
 def _sd_ratios(size: int) -> Values:

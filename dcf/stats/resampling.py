@@ -18,12 +18,12 @@ _LARGEST_DRAWN = 1000
 _GROUPS = 200
 
 
-def percentile_interval(values: Values) -> Interval | None:
+def percentile_interval(values: Values, alpha: float = 0.05) -> Interval | None:
     if not varies(values):
         return None
     is_large = len(values) > _LARGEST_DRAWN
     sums = _grouped_resamples(values) if is_large else _weighted_sums(values, "resample")
-    low, high = np.quantile(sums / len(values), [0.025, 0.975])
+    low, high = np.quantile(sums / len(values), [alpha / 2, 1 - alpha / 2])
     return float(low), float(high)
 
 

@@ -14,6 +14,7 @@ from dcf.models.base import Route
 from dcf.protocol.deviations import Deviation
 from dcf.protocol.kinds import Materials, kinds
 from dcf.protocol.schema import Protocol
+from dcf.store.groups import Group, groups_of
 
 RUN_FORMAT = 1
 
@@ -51,6 +52,8 @@ class Manifest(Frozen):
     """How replies are read. A run keeps the rules that it began under."""
     scorer_revision: int = 0
     """How often the scorer was changed. Each time, every episode was scored again."""
+    ended_at_look: int | None = None
+    """Set once a look before the last has ended the run."""
     budgets: dict[str, int] = {}
     """The most calls that each of the user's aids and tools may make at a time."""
     deviations: tuple[Deviation, ...] = ()
@@ -90,8 +93,18 @@ class Manifest(Frozen):
         """Units in a block."""
         return self.task().units
 
+    def groups(self) -> list[Group]:
+        return groups_of(self.protocol, self.task())
+
+    def due_groups(self) -> list[Group]:
+        """Without those that an early end has made needless."""
+        return self.groups()[: self.ended_at_look]
+
     @property
     def episodes(self) -> int:
+        """How many the run has when it is finished."""
+        if self.ended_at_look:
+            return sum(group.episodes for group in self.due_groups())
         return self.protocol.blocks * self.units * len(self.protocol.conditions)
 
     def with_sitting(self, **changes: object) -> "Manifest":
@@ -110,5 +123,6 @@ class Manifest(Frozen):
                 "deviations": [deviation.text for deviation in self.deviations],
             }
             | ({} if self.reading_rules == 1 else {"reading_rules": self.reading_rules})
+            | ({"ended_at_look": self.ended_at_look} if self.ended_at_look else {})
         )
         return self.model_copy(update={"protocol_hash": of_protocol, "run_hash": of_run})

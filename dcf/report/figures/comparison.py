@@ -23,12 +23,13 @@ from dcf.report.figures.style import (
 )
 from dcf.report.pages.cautions import Footnotes
 from dcf.report.pages.comparison_groups import ContrastGroup, RunResult, groups_of
+from dcf.report.pages.looks import shared_confidence
 from dcf.report.pages.study_labels import model_label
 
 _WIDTH, _LINE, _CURVE, _FOOT = 6.5, 0.14, 1.9, 0.34
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 _KEY = (
-    "Marks and bars: the estimate and its calibrated 95% interval. "
+    "Marks and bars: the estimate and its calibrated {level}interval. "
     "Band: the equivalence margin, if any. Effects are never pooled."
 )
 
@@ -47,7 +48,9 @@ def comparison_figure(comparison: Comparison) -> tuple[str, Figure]:
             left, width = (_curve if _is_curve(group) else _forest)(axes, group, notes)
             boxes.append((axes, left, y + height, width, height))
             y += height + _FOOT + _LINE * _is_curve(group)
-        lines = wrapped_notes([_KEY, *notes.lines()], 124)
+        level = shared_confidence(comparison.studies)
+        key = _KEY.format(level=f"{level} " if level else "")
+        lines = wrapped_notes([key, *notes.lines()], 124)
         total = y + NOTE_HEIGHT * len(lines) + 0.05
         figure.set_size_inches(_WIDTH, total)
         for axes, left, bottom, width, height in boxes:

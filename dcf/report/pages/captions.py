@@ -2,6 +2,7 @@
 
 from dcf.analysis.results import Study
 from dcf.analysis.units import units_of
+from dcf.report.pages.looks import confidence
 from dcf.report.pages.spend import spends_shown
 
 _MOST_DOTS = 300
@@ -13,7 +14,7 @@ def has_dots(study: Study) -> bool:
 
 
 def forest_caption(study: Study) -> str:
-    text = "Diamond and bar: the estimate and its calibrated 95% interval."
+    text = f"Diamond and bar: the estimate and its calibrated {confidence(study)} interval."
     if has_dots(study):
         is_mixed = any(contrast.mixture for contrast in study.contrasts)
         text += (
@@ -41,7 +42,7 @@ def resampling_line(study: Study) -> list[str]:
 def spend_caption(study: Study) -> str:
     line = "The dashed line joins the plain condition and its pure votes: what resampling buys. "
     return (
-        "Score against spend, with each condition's own 95% intervals. "
+        f"Score against spend, with each condition's own {confidence(study)} intervals. "
         f"{line if resampling_line(study) else ''}"
         "Verdicts rest on paired differences, not on whether these bars overlap."
     )

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from dcf.analysis.results import ContrastResult, Study
 from dcf.report.page_parts import Line
+from dcf.report.pages.looks import look_sentences
 from dcf.report.wording import raised
 
 SIMULATED = "SIMULATED: these results come from a simulated agent, not a language model."
@@ -32,6 +33,7 @@ def cautions(study: Study) -> list[Line]:
 def caveats_of(study: Study, contrast: ContrastResult | None) -> Iterator[str]:
     if study.simulated:
         yield "Simulated: from a simulated agent, not a language model."
+    yield from look_sentences(study)
     if contrast:
         if contrast.fragile:
             yield "Fragile: one rare loss that the sample did not show could undo it."

@@ -7,6 +7,7 @@ from dcf.analysis.comparison_results import Comparison
 from dcf.report.page_parts import Line, Page, Rows, Table
 from dcf.report.pages.cautions import Footnotes
 from dcf.report.pages.comparison_groups import ContrastGroup, RunResult, groups_of
+from dcf.report.pages.looks import intervals_of
 from dcf.report.pages.study_labels import model_label
 from dcf.report.pages.study_rows import ends
 from dcf.report.wording import counted
@@ -26,7 +27,7 @@ def comparison_page(comparison: Comparison) -> Page:
     header = ["study", *models.values()]
     if comparison.heterogeneity:
         header.append("test\nacross runs")
-    title = "Effects by study and model, with calibrated 95% intervals"
+    title = f"Effects by study and model, with calibrated {intervals_of(comparison.studies)}"
     title += " (simulated)" * all(study.simulated for study in comparison.studies)
     table = Table(title, header, [row[: len(header)] for row in rows])
     return [table, *(Line(text, "note") for text in notes.lines())]

@@ -7,6 +7,7 @@ from dcf.analysis.spend import SPEND_WORDS, SPENDS
 from dcf.analysis.units import Units, units_of
 from dcf.files.numbers import signed
 from dcf.report.page_parts import Line, Page, Plot, Table
+from dcf.report.pages.looks import confidence
 from dcf.report.pages.sharing import parting_lines
 from dcf.report.pages.spend import extra_spend_table
 from dcf.report.panels import Panels
@@ -65,7 +66,10 @@ def in_points(study: Study) -> list[ContrastResult]:
 def contrast_tables(study: Study, panels: Panels) -> Page:
     page: Page = []
     for contrast in study.contrasts:
-        page += [_contrast_table(contrast, units_of(study)), *verdict_lines(contrast)]
+        page += [
+            _contrast_table(contrast, units_of(study), confidence(study)),
+            *verdict_lines(contrast),
+        ]
         page += _contrast_notes(study, contrast)
         page += extra_spend_table(study, contrast)
     drawn = [
@@ -98,7 +102,7 @@ def _contrast_notes(study: Study, contrast: ContrastResult) -> Iterator[Line]:
         )
 
 
-def _contrast_table(contrast: ContrastResult, units: Units) -> Table:
+def _contrast_table(contrast: ContrastResult, units: Units, level: str) -> Table:
     """Metrics go across, so that a reported figure has a column of its own."""
     shown = [each for each in (contrast, contrast.other_score) if each]
     header = [
@@ -114,8 +118,8 @@ def _contrast_table(contrast: ContrastResult, units: Units) -> Table:
         percentiles.append(f"[{', '.join(map(_as_reported, reported.interval))}]")
     rows = [["estimate", *estimates]]
     if not contrast.at_equal and contrast.wins is None:
-        rows.append(["percentile 95%", *percentiles])
-    rows.append(["jackknife 95%" if contrast.at_equal else "calibrated 95%", *spans])
+        rows.append([f"percentile {level}", *percentiles])
+    rows.append([f"{'jackknife' if contrast.at_equal else 'calibrated'} {level}", *spans])
     if contrast.wins is not None:
         rows.append(["items won / lost", f"{contrast.wins:,} / {contrast.losses:,}"])
     rows.append(["verdict", *map(verdict_cell, shown)])
@@ -128,7 +132,7 @@ def _as_reported(value: float) -> str:
 
 
 def _tests(study: Study, contrast: ContrastResult) -> str:
-    guarded = f"Guarded 95%: {span(contrast.intervals.guarded)}."
+    guarded = f"Guarded {confidence(study)}: {span(contrast.intervals.guarded)}."
     is_spend, is_of_blocks = contrast.metric in SPENDS, study.items is None
     parts = ["Lower is better."] if is_spend or study.lower_is_better else []
     parts += [guarded] if is_of_blocks and not is_spend else []
@@ -137,8 +141,13 @@ def _tests(study: Study, contrast: ContrastResult) -> str:
         test += " and whole-run" * bool(contrast.runs)
         holm = "" if contrast.p_holm is None else f" (Holm {contrast.p_holm:.3g})"
         parts.append(f"{test} p = {contrast.p_value:.3g}{holm}.")
-        if (blocks := len(contrast.differences)) < 6 and is_of_blocks and not contrast.at_equal:
-            parts.append(f"With {blocks} blocks it cannot be below {2 / 2**blocks:.3g}.")
+        blocks = len(contrast.differences)
+        if (
+            (least := 0.5 ** (blocks - 1)) >= contrast.alpha
+            and is_of_blocks
+            and not contrast.at_equal
+        ):
+            parts.append(f"With {blocks} blocks it cannot be below {least:.3g}.")
     return " ".join(parts)
 
 

@@ -8,6 +8,7 @@ from dcf.protocol.deviations import differences, shown
 from dcf.protocol.schema import Condition
 from dcf.report.page_parts import Line, Page
 from dcf.report.pages.cautions import deviation_lines
+from dcf.report.pages.looks import planned_look_lines
 from dcf.report.panels import panels_of
 from dcf.run.rehearsal import rehearse
 from dcf.stages import StageEntry
@@ -33,7 +34,7 @@ def design_page(manifest: Manifest) -> Page:
     for group in protocol.fork_groups():
         page.append(Line(f"These share each first decision: {', '.join(group)}."))
     page += [Line("Conditions share each call until their requests differ.")] * protocol.share
-    return page + condition_differences(manifest)
+    return page + planned_look_lines(manifest) + condition_differences(manifest)
 
 
 def condition_differences(manifest: Manifest) -> Page:

@@ -6,6 +6,7 @@ from typing import Any
 
 from dcf.report.page_parts import Line, Page, Rows, Table
 from dcf.report.pages.design import conversation, design_page
+from dcf.report.pages.looks import look_forecast_notes, planned_looks_json
 from dcf.report.panels import panels_of
 from dcf.report.wording import dollars, whole
 from dcf.run.caps import Caps
@@ -49,6 +50,7 @@ def dry_run_json(manifest: Manifest, caps: Caps) -> dict[str, Any]:
         "model": manifest.model,
         "simulated": manifest.simulated,
         "episodes": manifest.episodes,
+        "looks": planned_looks_json(manifest),
         "forecasts": {length: asdict(each) for length, each in forecasts(manifest).items()},
         "prompts": {name: conversation(manifest, name) for name in protocol.conditions},
         "deviations": [deviation.text for deviation in manifest.deviations],
@@ -67,6 +69,7 @@ def dry_run_rows(manifests: Sequence[Manifest]) -> Rows:
 
 
 def forecast_notes(manifest: Manifest) -> Iterator[str]:
+    yield from look_forecast_notes(manifest)
     if manifest.protocol.agent_files:
         yield "An agent's calls are a guess: one for each reply, and at most its budget of `calls`."
     if manifest.protocol.agent_files and manifest.protocol.share:

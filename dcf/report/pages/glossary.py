@@ -28,8 +28,14 @@ _OF_ITEMS = {
 }
 
 
+_OF_LOOKS = {
+    "look": "A planned test after a group of units, which may end the study. Its calibrated "
+    "interval is at a level above 95%, so that those of all the looks hold together at 95%.",
+}
+
+
 def glossary(studies: Sequence[tuple[Study, Panels]]) -> dict[str, str]:
     terms = _GENERAL | (_OF_RUNS if any(study.protocol for study, _ in studies) else {})
     for study, panels in sorted(studies, key=lambda each: each[0].items is None):
         terms |= ({} if study.items is None else _OF_ITEMS) | dict(panels.glossary)
-    return terms
+    return terms | (_OF_LOOKS if any(study.looks for study, _ in studies) else {})

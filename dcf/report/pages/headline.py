@@ -6,6 +6,7 @@ from dcf.analysis.results import ContrastResult, Study
 from dcf.analysis.spend import SPENDS
 from dcf.analysis.units import units_of
 from dcf.report.pages.contrasts import verdict_cell
+from dcf.report.pages.looks import confidence
 from dcf.report.wording import (
     counted,
     figures_of,
@@ -41,6 +42,7 @@ def _of_contrast(study: Study, contrast: ContrastResult) -> Headline:
         *["at equal spend"] * bool(contrast.mixture),
         *["lower is better"] * (study.lower_is_better or metric in SPENDS),
         *["exploratory"] * (contrast.status == "exploratory"),
+        *([f"{confidence(study)} interval at look {study.looks.taken}"] if study.looks else []),
     ]
     return Headline(verdict_cell(contrast), f"{estimate} {ends}", ", ".join(subject))
 

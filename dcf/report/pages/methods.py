@@ -3,12 +3,14 @@
 import json
 from collections.abc import Iterator, Sequence
 
+from dcf.analysis.looks import rates_of
 from dcf.analysis.results import ContrastResult, Study
 from dcf.analysis.spend import SPENDS
 from dcf.analysis.units import units_of
 from dcf.episode.sampling import Sampling
 from dcf.protocol.schema import Protocol
 from dcf.report.pages.contrasts import net_score_sentence
+from dcf.report.pages.looks import confidence, look_methods, percent
 from dcf.report.pages.study_labels import sample_size
 from dcf.report.panels import panels_of
 from dcf.report.wording import words
@@ -19,6 +21,7 @@ from dcf.version import __version__
 def methods_paragraph(study: Study, manifest: Manifest | None) -> str:
     """`manifest` is None for results from a file."""
     sentences = list(_run_sentences(study, manifest) if manifest else _file_sentences(study))
+    sentences += look_methods(study)
     if study.contrasts:
         sentences += _contrast_sentences(study)
         sentences += _test_sentences(study, is_padded=bool(manifest or study.score_range))
@@ -109,7 +112,9 @@ def _test_sentences(study: Study, is_padded: bool) -> Iterator[str]:
 
 
 def _over_blocks(study: Study, contrasts: Sequence[ContrastResult]) -> Iterator[str]:
-    yield "Verdicts rest on a 95% Student's t interval over the paired block differences."
+    level, rates = confidence(study), rates_of(study.looks)
+    tests = f"two one-sided tests at {percent(rates.equivalence / 2)}"
+    yield f"Verdicts rest on a {level} Student's t interval over the paired block differences."
     yield from _by_test(
         contrasts,
         ["the jackknife's t test" if c.at_equal else "the sign-flip test" for c in contrasts],
@@ -117,11 +122,12 @@ def _over_blocks(study: Study, contrasts: Sequence[ContrastResult]) -> Iterator[
     )
     if study.margin and study.rare_loss:
         yield (
-            f"Equivalence within ±{study.margin:g} points needed two one-sided tests at 5%, and "
-            "a 99% interval widened for one unseen forfeit to lie within that margin."
+            f"Equivalence within ±{study.margin:g} points needed {tests}, and "
+            f"a {percent(1 - rates.guard)} interval widened for one unseen forfeit to lie within "
+            "that margin."
         )
     elif study.margin:
-        yield f"Equivalence within ±{study.margin:g} needed two one-sided tests at 5%."
+        yield f"Equivalence within ±{study.margin:g} needed {tests}."
 
 
 def _over_items(
@@ -130,7 +136,8 @@ def _over_items(
     unit = "cluster" if study.clusters else "item"
     values = "a jackknife over clusters" if study.clusters else "the items' paired differences"
     padding = f", with two imagined {unit}s added, one won and one lost by the score's whole range"
-    yield f"Verdicts rest on a 95% Student's t interval from {values}{padding * is_padded}."
+    level, alpha = confidence(study), rates_of(study.looks).alpha
+    yield f"Verdicts rest on a {level} Student's t interval from {values}{padding * is_padded}."
     is_one_pass = study.pass_fail and study.blocks <= 1 and not study.clusters
     tests = [
         "McNemar's exact test"
@@ -138,7 +145,9 @@ def _over_items(
         else f"the sign-flip test over {unit}s"
         for c in contrasts
     ]
-    yield from _by_test(contrasts, tests, "Better and worse also needed p < 0.05, two-sided, by")
+    yield from _by_test(
+        contrasts, tests, f"Better and worse also needed p < {alpha:.3g}, two-sided, by"
+    )
     if study.margin:
         yield f"Equivalence needed the interval within {units_of(study).margin(study.margin)}."
 
@@ -161,8 +170,8 @@ def _spend_sentences(study: Study) -> Iterator[str]:
     if metrics & {*SPENDS}:
         agrees = "had to agree, and " * (study.items is not None)
         yield (
-            "Contrasts in spend had a plain 95% Student's t interval and no margin. The sign-flip "
-            f"test {agrees}judged alone where the difference never varied."
+            f"Contrasts in spend had a plain {confidence(study)} Student's t interval and no "
+            f"margin. The sign-flip test {agrees}judged alone where the difference never varied."
         )
     if "net_score" in metrics:
         yield net_score_sentence(study)

@@ -18,8 +18,14 @@ def power_page(plan: PowerPlan) -> Page:
     whose = "an item" if plan.replicate == "item" else f"a {plan.replicate}"
     page.append(Line(f"Standard deviation of {whose}'s difference: {deviations}."))
     if rows := [_need_cells(plan, need) for need in plan.needs]:
-        title = f"Needed for {plan.power:.0%} power"
+        title = f"Needed for {plan.power:.0%} power" + ", at the largest" * (plan.looks > 1)
         page.append(Table(title, list(rows[0]), [list(row.values()) for row in rows], (0, 1)))
+    if rows and plan.looks > 1:
+        header = ["goal", "metric", "passes", "share played", "calls", "cost"]
+        cells = [row | _expected_cells(need) for row, need in zip(rows, plan.needs, strict=True)]
+        header = [name for name in header if name in cells[0]]
+        title = f"Expected, with {plan.looks} looks"
+        page.append(Table(title, header, [[row[n] for n in header] for row in cells], (0, 1)))
     page += (Line(text, "note") for text in _notes(plan))
     if plan.reaches:
         first = plan.reaches[0]
@@ -49,6 +55,14 @@ def _need_cells(plan: PowerPlan, need: Need) -> dict[str, str]:
     return cells
 
 
+def _expected_cells(need: Need) -> dict[str, str]:
+    return {
+        "share played": f"{need.expected_share:.0%}" if need.expected_share else "",
+        "calls": whole(need.expected_calls),
+        "cost": dollars(need.expected_usd),
+    }
+
+
 def _reach_cells(reach: Reach) -> list[str]:
     size, chance = reach.smallest_effect, reach.chance_of_equivalence
     in_score = f"{size:.3g}" if reach.items else points(size)
@@ -59,6 +73,11 @@ def _reach_cells(reach: Reach) -> list[str]:
 def _notes(plan: PowerPlan) -> Iterator[str]:
     if plan.margin:
         yield "Showing equivalence assumes that the true difference is 0."
+    if plan.looks > 1:
+        yield (
+            "Plan the largest size, which a study plays if no look ends it sooner. The expected "
+            "cost is the average if the true effect is that of the goal."
+        )
     if plan.at_equal:
         yield "The sd is the jackknife's. The plan assumes that the spend stays inside the bracket."
     if plan.pilot_replicates:

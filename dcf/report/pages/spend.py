@@ -3,6 +3,7 @@
 from dcf.analysis.results import ContrastResult, Estimate, Study
 from dcf.analysis.spend import SPENDS, amount, quantity
 from dcf.report.page_parts import Line, Page, Table
+from dcf.report.pages.looks import confidence
 from dcf.report.wording import difference, difference_span
 
 
@@ -30,7 +31,7 @@ def extra_spend_table(study: Study, contrast: ContrastResult) -> Page:
     spends = spends_shown(study)
     if not spends or not contrast.extra_spend:
         return []
-    header = ["spend", "extra an episode", "calibrated 95%"]
+    header = ["spend", "extra an episode", f"calibrated {confidence(study)}"]
     rows, is_cheaper = [], contrast.mixture and contrast.mixture.is_cheaper
     for spend in SPENDS:
         extra = contrast.extra_spend[spend]

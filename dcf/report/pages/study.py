@@ -9,6 +9,7 @@ from dcf.report.page_parts import Line, Page, Table
 from dcf.report.pages.activity import traffic_table
 from dcf.report.pages.cautions import cautions, simulated_lines
 from dcf.report.pages.contrasts import contrast_tables, verdict_cell
+from dcf.report.pages.looks import confidence, look_lines, shared_confidence
 from dcf.report.pages.sharing import saving_lines
 from dcf.report.pages.spend import spend_table
 from dcf.report.pages.study_labels import model_label, sample_size
@@ -57,6 +58,7 @@ def _heading(study: Study) -> Iterator[Line]:
         yield Line(f"{size}, protocol hash {study.protocol_hash[:12]}", "note")
     else:
         yield Line(f"{sample_size(study)}, {study.trajectories} rows", "note")
+    yield from look_lines(study)
     yield from cautions(study)
 
 
@@ -64,7 +66,7 @@ def score_table(study: Study) -> Page:
     units = units_of(study)
     is_adjusted = any(c.adjusted_score is not None for c in study.conditions.values())
     has_intervals = study.items is not None or bool(study.protocol and not is_adjusted)
-    header = ["condition", "score", *["calibrated 95%"] * has_intervals]
+    header = ["condition", "score", *[f"calibrated {confidence(study)}"] * has_intervals]
     header += ["adjusted"] * is_adjusted + ["calls", "tokens", "cost"] * bool(study.protocol)
     rows = []
     for name, condition in study.conditions.items():
@@ -114,7 +116,7 @@ def footing(study: Study) -> Iterator[Line]:
 
 
 def _overview(studies: Sequence[Study]) -> Table:
-    rows = []
+    rows, level = [], shared_confidence(studies)
     for study in studies:
         name = "\n".join(filter(None, [study.protocol or study.source, model_label(study)]))
         figures = ["n/a"] * 3
@@ -124,12 +126,14 @@ def _overview(studies: Sequence[Study]) -> Table:
             flags += ["with cautions"] if study.deviations or study.warnings else []
             flags += ["at equal spend"] if first.mixture else []
             name += f"\n{first.name}"
+            estimate, interval = figures_of(first, units_of(study))
             figures = [
-                *figures_of(first, units_of(study)),
+                estimate,
+                interval if level else f"{interval}\nat {confidence(study)}",
                 "\n".join([verdict_cell(first), *flags]),
             ]
         count = f"{study.blocks}" if study.items is None else counted(study.items, "item")
         rows.append([name, count, *figures])
     size = "blocks" if all(study.items is None for study in studies) else "blocks or items"
-    header = ["study", size, "estimate", "calibrated 95%", "verdict"]
+    header = ["study", size, "estimate", f"calibrated {level or 'interval'}", "verdict"]
     return Table("Overview: one row a study, never pooled", header, rows)

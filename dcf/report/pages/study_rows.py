@@ -6,6 +6,7 @@ from typing import Any
 from dcf.analysis.results import ContrastResult, Inference, Interval, Study
 from dcf.report.page_parts import Rows
 from dcf.report.pages.cautions import deviation_sentence
+from dcf.report.pages.looks import look_sentences
 
 _COLUMNS = (
     "table", "source", "protocol", "model", "simulated", "blocks", "name", "metric", "status",
@@ -31,9 +32,8 @@ def _labels(study: Study) -> dict[str, Any]:
     labels = study.model_dump(
         include={"source", "protocol", "model", "simulated", "blocks", "items", "clusters"}
     )
-    return labels | {
-        "remarks": " ".join([*map(deviation_sentence, study.deviations), *study.warnings])
-    }
+    deviations = map(deviation_sentence, study.deviations)
+    return labels | {"remarks": " ".join([*look_sentences(study), *deviations, *study.warnings])}
 
 
 def _rows(study: Study) -> Iterator[dict[str, Any]]:

@@ -10,6 +10,7 @@ from dcf.report.page_parts import Line, Page
 from dcf.report.pages.cautions import deviation_lines, simulated_lines, warning_lines
 from dcf.report.pages.contrasts import contrast_title, verdict_lines
 from dcf.report.pages.deviations import in_brief
+from dcf.report.pages.looks import confidence, look_lines
 from dcf.report.pages.sharing import saving_lines
 from dcf.report.pages.spend import extra_spend_table
 from dcf.report.pages.study_labels import sample_size
@@ -71,7 +72,8 @@ def _verdict(study: Study, contrast: ContrastResult) -> Iterator[Line]:
     yield Line(contrast_title(contrast), "heading")
     if contrast.estimate is not None:
         estimate, interval = figures_of(contrast, units_of(study))
-        yield Line(f"Estimate {estimate}, 95% interval {interval}.")
+        yield Line(f"Estimate {estimate}, {confidence(study)} interval {interval}.")
+    yield from look_lines(study)
     yield from verdict_lines(contrast)
     if contrast.verdict == "better":
         yield from (part for part in extra_spend_table(study, contrast) if isinstance(part, Line))

@@ -77,6 +77,17 @@ class ItemTask(Task):
     def units(self) -> int:
         return len(self.items)
 
+    @property
+    def replicate(self) -> str:
+        return "cluster" if self.settings.cluster else "item"
+
+    def sampled_cases(self) -> dict[str, list[Case]]:
+        cases: dict[str, list[Case]] = {}
+        for case, item in self._by_case.items():
+            name = str(item.cluster) if self.settings.cluster else item.id
+            cases.setdefault(name, []).append(case)
+        return cases
+
     def script(self, slot: Slot) -> ItemScript:
         return self._scripts[slot.condition]
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dcf.analysis.episodes import complete_blocks, in_order
+from dcf.analysis.episodes import complete_blocks, in_order, looked_at
 from dcf.episode.records import StageRun
 from dcf.scorers.base import Item
 from dcf.store.folder import Run
@@ -39,6 +39,9 @@ def item_episodes(run: Run) -> list[ItemEpisode]:
 
 def counted(episodes: Sequence[ItemEpisode], run: Run) -> list[ItemEpisode]:
     """The complete passes. If there is none, the items that every condition has answered."""
+    if run.manifest.protocol.looks > 1:
+        seen = {each.slot for each in looked_at(run.trajectories, run.manifest)}
+        return [each for each in episodes if each.trajectory.slot in seen]
     if passes := complete_blocks((each.trajectory for each in episodes), run.manifest):
         return [each for each in episodes if each.trajectory.block in passes]
     first = [each for each in episodes if each.trajectory.block == 1]

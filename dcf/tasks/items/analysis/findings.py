@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -69,7 +70,7 @@ class ItemFindings(RunFindings):
         return dict(zip(self.protocol.conditions, self._scores.T, strict=True))
 
     def drawn(self) -> Sequence[Item]:
-        return list(items_of(self.run).values())
+        return self._items if self.looks else list(items_of(self.run).values())
 
     def rates(self, condition: str | None = None) -> dict[str, Rate]:
         own = [each for each in self.trajectories if condition in (None, each.condition)]
@@ -113,7 +114,7 @@ class ItemFindings(RunFindings):
         self, contrasts: Sequence[ContrastResult], no_room: NoRoom | None
     ) -> Iterator[str]:
         planned = self.run.manifest.units
-        if len(self._items) < planned:
+        if len(self._items) < planned and not self.looks:
             yield f"{len(self._items):,} of {planned:,} items have been played in every condition."
         doubts = (doubt_about_reading(each, self.trajectories, self.run) for each in contrasts)
         yield from dict.fromkeys(filter(None, doubts))
@@ -128,7 +129,7 @@ class ItemFindings(RunFindings):
         part = item_sample(self.sample.conditions, scores, items.score_range, clusters)
         return Subgroup(
             estimate=float(items.each.differences("score", weights)[rows].mean()),
-            calibrated=score_interval(part, weights),
+            calibrated=score_interval(replace(part, rates=self.sample.rates), weights),
             items=int(np.count_nonzero(rows)),
         )
 

@@ -6,6 +6,7 @@ from dcf.analysis.results import Readings, Study
 from dcf.analysis.units import units_of
 from dcf.report.page_parts import EpisodeFilter, Line, Page, Table
 from dcf.report.pages.activity import stage_table
+from dcf.report.pages.looks import confidence
 from dcf.report.wording import causes, fraction, whole
 
 OUTCOMES = ("kept", "mended", "spoiled")
@@ -62,6 +63,6 @@ def _subgroups(study: Study) -> Page:
                 ]
                 for value, group in groups.items()
             ]
-            header = [name, "items", "estimate", "calibrated 95%"]
+            header = [name, "items", "estimate", f"calibrated {confidence(study)}"]
             page.append(Table(f"By {name}, exploratory: {contrast.name}", header, rows))
     return page

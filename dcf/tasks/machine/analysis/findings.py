@@ -115,7 +115,8 @@ class MachineFindings(RunFindings):
             result = result.model_copy(update={"other_score": second, "regret_difference": regrets})
         # Dropping units would undo the match in spend.
         if metric in ("score", *_GRADED) and not mixture:
-            rest = without_forfeits(self._episodes, self.run.manifest, metric, weights)
+            level = self.sample.rates.level
+            rest = without_forfeits(self._episodes, self.run.manifest, metric, weights, level)
             result = result.model_copy(update={"without_forfeits": rest})
         return result
 

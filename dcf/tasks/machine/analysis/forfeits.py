@@ -12,7 +12,7 @@ from dcf.tasks.machine.grading import Episode
 
 
 def without_forfeits(
-    episodes: Sequence[Episode], manifest: Manifest, metric: str, weights: Weights
+    episodes: Sequence[Episode], manifest: Manifest, metric: str, weights: Weights, level: float
 ) -> WithoutForfeits | None:
     """`episodes` are those of complete blocks, in order."""
     conditions = manifest.protocol.conditions
@@ -30,6 +30,6 @@ def without_forfeits(
     differences = (by_unit * kept).sum(axis=1)[left] / shares.sum(axis=1)[left]
     return WithoutForfeits(
         estimate=float(differences.mean()),
-        calibrated=t_interval(differences),
+        calibrated=t_interval(differences, level),
         units_dropped=int((~kept).sum()),
     )

@@ -6,6 +6,7 @@ from dcf.analysis.results import Diagnostics, Study
 from dcf.files.numbers import signed
 from dcf.report.page_parts import Bars, EpisodeFilter, Line, Page, Shading, Table
 from dcf.report.pages.activity import stage_table
+from dcf.report.pages.looks import confidence
 from dcf.report.wording import causes, fraction, points, span, words
 from dcf.tasks.machine.analysis.rates import RATES
 from dcf.tasks.machine.depth import DEPTH_LEAD
@@ -146,7 +147,7 @@ def regret_differences(study: Study) -> Iterable[Table]:
             for name, difference in contrast.regret_difference.items()
         ]
         if rows:
-            header = ["regret class", "more points lost", "calibrated 95%"]
+            header = ["regret class", "more points lost", f"calibrated {confidence(study)}"]
             yield Table(f"Why, exploratory: {contrast.name}", header, rows)
 
 

@@ -8,6 +8,7 @@ from dcf.protocol.schema import Protocol
 from dcf.report.episode_view import EpisodeView, EpisodeWords
 from dcf.report.page_parts import EpisodeFilter, Line, Page, Sections
 from dcf.report.pages.activity import traffic_table
+from dcf.report.pages.looks import confidence
 from dcf.report.panels import Panels
 from dcf.report.wording import fraction, points, words
 from dcf.store.folder import Run
@@ -98,7 +99,8 @@ class MachinePanels(Panels):
     def interval_notes(self, study: Study) -> Page:
         is_fresh = study.environment == FRESH_ENVIRONMENTS
         scope = "and the drawing of environments" if is_fresh else f"on {study.environment} alone"
-        return [Line(f"Intervals are 95%, and cover the model's randomness {scope}.", "note")]
+        text = f"Intervals are {confidence(study)}, and cover the model's randomness {scope}."
+        return [Line(text, "note")]
 
     def explanations(self, study: Study) -> Page:
         return list(diagnostics.regret_differences(study))

@@ -1,0 +1,58 @@
+"""Where a study stands among its looks, and what that means for its results."""
+
+from collections.abc import Iterator, Sequence
+
+from dcf.analysis.results import ContrastResult, Looks
+from dcf.stats.intervals import ONE_LOOK, ErrorRates
+from dcf.stats.looks import rates_at_looks
+from dcf.store.folder import Run
+from dcf.store.groups import played_groups, sizes_at_looks
+
+
+def looks_of(run: Run) -> Looks | None:
+    manifest = run.manifest
+    if manifest.protocol.looks == 1:
+        return None
+    taken = len(played_groups(manifest.due_groups(), run.trajectories))
+    ended_early = taken == manifest.ended_at_look
+    return looks_at(
+        sizes_at_looks(manifest.groups()), taken, manifest.task().replicate, ended_early
+    )
+
+
+def looks_at(sizes: Sequence[int], taken: int, replicate: str, ended_early: bool) -> Looks:
+    return Looks(
+        planned=len(sizes),
+        taken=taken,
+        ended_early=ended_early,
+        replicate=replicate,
+        sizes=tuple(sizes),
+        levels=tuple(round(1 - rates.alpha, 12) for rates in rates_at_looks(sizes)),
+    )
+
+
+def rates_of(looks: Looks | None) -> ErrorRates:
+    """Those of the last look taken."""
+    return rates_at_looks(looks.sizes)[looks.taken - 1] if looks and looks.taken else ONE_LOOK
+
+
+def early_end_caveats(looks: Looks | None, contrast: ContrastResult) -> Iterator[str]:
+    if not (looks and looks.ended_early) or contrast.estimate is None:
+        return
+    opening = f"The study ended early, at look {looks.taken} of {looks.planned}."
+    if contrast.status != "primary":
+        yield f"{opening} The primary contrast decided that, and this one may need more data."
+    elif contrast.verdict == "equivalent":
+        yield (
+            f"{opening} An early estimate tends to be too large where it shows a difference, and "
+            "too near zero where it shows equivalence. The interval allows for that."
+        )
+    else:
+        yield f"{opening} An early estimate tends to be too large. The interval allows for that."
+
+
+def unfinished_sentence(looks: Looks) -> str:
+    return (
+        f"The run is unfinished: {looks.taken} of {looks.planned} looks are taken. "
+        "Only the groups that have had their look count."
+    )

@@ -1,0 +1,100 @@
+"""What is said of a study's looks, and the level that its intervals are labelled with."""
+
+from collections.abc import Iterable, Iterator
+from itertools import accumulate
+from typing import Any
+
+from dcf.analysis.looks import looks_at, rates_of
+from dcf.analysis.results import Looks, Study
+from dcf.report.page_parts import Line
+from dcf.store.groups import sizes_at_looks
+from dcf.store.manifest import Manifest
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.4g}%"
+
+
+def confidence(study: Study) -> str:
+    """The level of its intervals, which is 95% without looks."""
+    return percent(1 - rates_of(study.looks).alpha)
+
+
+def shared_confidence(studies: Iterable[Study]) -> str | None:
+    first, *others = dict.fromkeys(map(confidence, studies)) or ["95%"]
+    return None if others else first
+
+
+def intervals_of(studies: Iterable[Study]) -> str:
+    level = shared_confidence(studies)
+    return f"{level} intervals" if level else "intervals, each at the level of its last look"
+
+
+def look_sentences(study: Study) -> list[str]:
+    if not (looks := study.looks) or not looks.taken:
+        return []
+    played = f"{looks.sizes[looks.taken - 1]:,} of {looks.sizes[-1]:,} {looks.replicate}s"
+    return [
+        f"At look {looks.taken} of {looks.planned}, after {played}, intervals are at "
+        f"{confidence(study)} and tests need p < {rates_of(looks).alpha:.3g}."
+    ]
+
+
+def look_lines(study: Study) -> list[Line]:
+    return list(map(Line, look_sentences(study)))
+
+
+def look_methods(study: Study) -> Iterator[str]:
+    if not (looks := study.looks):
+        return
+    order = "" if looks.replicate == "block" else ", in a seeded random order"
+    yield (
+        f"The design was group sequential. The {looks.replicate}s were played in {looks.planned} "
+        f"groups{order}, and the study was to end at the first look at which the primary "
+        "contrast had a verdict. Each error rate was spent as the square of the share played "
+        f"(Lan and DeMets), which gave {_schedule(looks)}."
+    )
+    if looks.taken:
+        yield (
+            f"All intervals and tests are at the level of look {looks.taken}, the last one taken. "
+            "Estimates and p-values are not adjusted for the looks."
+        )
+    if looks.ended_early:
+        yield "The study ended early, and an early estimate of a difference tends to be too large."
+
+
+def planned_look_lines(manifest: Manifest) -> list[Line]:
+    if manifest.protocol.looks == 1:
+        return []
+    text = "The study ends at the first look that gives the primary contrast a verdict, with"
+    return [Line(f"{text} {_schedule(_planned(manifest))}.")]
+
+
+def planned_looks_json(manifest: Manifest) -> dict[str, Any] | None:
+    if manifest.protocol.looks == 1:
+        return None
+    episodes = list(accumulate(group.episodes for group in manifest.groups()))
+    planned = _planned(manifest).model_dump(mode="json", exclude={"taken", "ended_early"})
+    return planned | {"episodes": episodes}
+
+
+def look_forecast_notes(manifest: Manifest) -> Iterator[str]:
+    if manifest.protocol.looks > 1:
+        share = manifest.groups()[0].episodes / manifest.episodes
+        yield (
+            f"The forecast is for a run that goes on to its last look. One that ends at the first "
+            f"takes about {share:.0%} of that, and `dcf power` gives the expected cost."
+        )
+
+
+def _planned(manifest: Manifest) -> Looks:
+    return looks_at(sizes_at_looks(manifest.groups()), 0, manifest.task().replicate, False)
+
+
+def _schedule(looks: Looks) -> str:
+    sizes, levels = [f"{size:,}" for size in looks.sizes], list(map(percent, looks.levels))
+    return f"intervals at {_listed(levels)} after {_listed(sizes)} {looks.replicate}s"
+
+
+def _listed(words: list[str]) -> str:
+    return f"{', '.join(words[:-1])} and {words[-1]}"

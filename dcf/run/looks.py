@@ -1,0 +1,111 @@
+"""Taking the looks of a run, and checking that a stored run ended where they say."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from dcf.episode.records import Trajectory
+from dcf.errors import InputError
+from dcf.store.folder import TRAJECTORIES, Run, trajectory_line, write_manifest
+from dcf.store.groups import Group, played_groups, within
+from dcf.store.lines import Damaged, replace_file
+from dcf.store.manifest import Manifest
+
+LookRule = Callable[[Run], bool]
+"""Whether the study ends, given a run that holds just the episodes of its first few groups."""
+
+FEWEST_IN_A_GROUP = {"block": 5, "item": 10, "cluster": 10}
+"""The error rates are measured from these sizes up, in docs/calibration.md."""
+
+
+def check_looks(manifest: Manifest) -> None:
+    """Refuses looks whose error rates would be untrue, or that could never end the run."""
+    protocol = manifest.protocol
+    if protocol.looks == 1:
+        return
+    replicate, count = manifest.task().replicate, sum(g.replicates for g in manifest.groups())
+    fewest = FEWEST_IN_A_GROUP[replicate]
+    if count < fewest * protocol.looks:
+        most = count // fewest
+        raise InputError(
+            f"{protocol.looks} looks need at least {fewest * protocol.looks} {replicate}s, and "
+            f"there are {count}. With fewer than {fewest} in a group, the error rates are not "
+            f"known to hold. Add {replicate}s, or "
+            + (f"write `looks: {most}`." if most > 1 else "remove `looks`.")
+        )
+    primary = protocol.contrasts[0]
+    if primary.metric in ("usd", "net_score") or primary.at_equal == "usd":
+        names = (*primary.weights, *primary.against)
+        routes = manifest.routes if manifest.sittings else {}
+        for model in (protocol.conditions[name].model or manifest.model for name in names):
+            if model in routes and routes[model].price is None:
+                raise InputError(
+                    f"Each look judges {primary.name}, which needs the price of {model}. "
+                    "Give it with --price IN,OUT."
+                )
+
+
+def ends_at(look: int, run: Run, rule: LookRule) -> bool:
+    """The rule sees nothing of later groups, so a look comes out alike whenever it is taken."""
+    seen = within(run.manifest.groups()[:look], run.trajectories)
+    return rule(replace(run, trajectories=seen))
+
+
+def record_end(look: int, run: Run) -> None:
+    manifest = run.manifest.model_copy(update={"ended_at_look": look}).sealed()
+    due = within(manifest.due_groups(), run.trajectories)
+    if len(due) < len(run.trajectories):
+        # After a repair, a look that is taken again may end the run sooner than it did.
+        replace_file(run.folder / TRAJECTORIES, "".join(map(trajectory_line, due)))
+    write_manifest(run.folder, manifest)
+
+
+def calls_after_the_end(manifest: Manifest, places: Iterable[str]) -> set[str]:
+    """Those that were paid for before a mended scorer or a repair ended the run sooner."""
+    if not (manifest.ended_at_look and (manifest.scorer_revision or _was_repaired(manifest))):
+        return set()
+    numbered = _numbered(places, manifest.groups())
+    return {place for place, number in numbered if number > manifest.ended_at_look}
+
+
+def verify_looks(run: Run, replayed: Sequence[Trajectory], rule: LookRule) -> None:
+    """`replayed` are the episodes that the journal's replies end."""
+    manifest, groups = run.manifest, run.manifest.groups()
+    ended, played = manifest.ended_at_look, len(played_groups(groups, replayed))
+    looks, again = range(1, min(played + 1, len(groups))), replace(run, trajectories=(*replayed,))
+    due = next((look for look in looks if ends_at(look, again, rule)), None)
+    is_repaired = _was_repaired(manifest)
+    # A repair may take episodes from a run that had ended. Resuming then takes its looks again.
+    if ended and ended != due and not (is_repaired and played < ended):
+        found = f"look {due} ends it" if due else "no look so far ends it"
+        raise Damaged(f"The run is stored as ended at look {ended}, but by its replies {found}.")
+    is_finished = len(run.trajectories) >= manifest.episodes
+    if due and is_finished and (not ended or len(run.trajectories) > manifest.episodes):
+        raise Damaged(f"Look {due} ends the study, but the run holds later episodes.")
+    if is_repaired:
+        return
+    reached, allowed = 1, due or played + 1
+    for place, number in _numbered((each.place for each in run.journal.attempts), groups):
+        if number < reached:
+            raise Damaged(f"Call {place} of group {number} was sent after look {number}.")
+        if number > allowed and not manifest.scorer_revision:
+            when = f"look {due} had ended the study" if due else f"look {allowed} was not taken"
+            raise Damaged(f"Call {place} of group {number} was sent though {when}.")
+        reached = number
+
+
+def _numbered(places: Iterable[str], groups: Sequence[Group]) -> Iterator[tuple[str, int]]:
+    """Each call with the number of its group. A scorer's calls are no one unit's."""
+    numbers = {
+        (str(block), *case): number
+        for number, group in enumerate(groups, 1)
+        for block in group.blocks
+        for case in group.cases
+    }
+    depth = len(next(iter(numbers)))
+    for place in places:
+        if number := numbers.get(tuple(place.split("/")[:depth])):
+            yield place, number
+
+
+def _was_repaired(manifest: Manifest) -> bool:
+    return any(deviation.kind == "repair" for deviation in manifest.deviations)
