@@ -66,7 +66,8 @@ def _of_contrast(design: str, contrast: ContrastResult, members: Sequence[Member
 
 def _obstacle(member: Member, name: str, replicate: str, is_paired: bool) -> str | None:
     values = member.differences(name)
-    if member.study.items is not None and member.study.items < member.manifest.units:
+    study = member.study
+    if study.items is not None and study.items < member.manifest.units and not study.looks:
         return "it has not played every item"
     if len(values) < 2:
         return f"it has no result in two {replicate}s or more"
@@ -96,7 +97,12 @@ def _warnings(tested: Sequence[Member], name: str, replicate: str, paired: bool)
     fewest = FEWEST_CALIBRATED[replicate]
     if min(len(each.differences(name)) for each in tested) < fewest:
         yield f"The test is calibrated from {fewest} {replicate}s a run, and has fewer."
-    if any(each.study.blocks < each.manifest.protocol.blocks for each in tested):
+    if any(each.study.looks for each in tested):
+        yield (
+            "Of a run with looks, the test uses only the first group, since the results decided "
+            "how much more was played. It therefore misses differences more often."
+        )
+    if any(e.study.blocks < e.manifest.protocol.blocks and not e.study.looks for e in tested):
         yield "The test includes a run that is unfinished."
 
 

@@ -17,4 +17,5 @@ def ends_the_study(run: Run) -> bool:
 
 
 def is_settled(primary: "Inference") -> bool:
-    return primary.verdict != "inconclusive"
+    """A fragile verdict is just what rare losses give by chance, so it ends no study by itself."""
+    return primary.within_margin or (primary.verdict != "inconclusive" and not primary.fragile)

@@ -1,12 +1,13 @@
 """Where a study stands among its looks, and what that means for its results."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from dcf.analysis.results import ContrastResult, Looks
 from dcf.stats.intervals import ONE_LOOK, ErrorRates
 from dcf.stats.looks import rates_at_looks
 from dcf.store.folder import Run
-from dcf.store.groups import played_groups, sizes_at_looks
+from dcf.store.groups import played_groups, sizes_at_looks, within
 
 
 def looks_of(run: Run) -> Looks | None:
@@ -18,6 +19,11 @@ def looks_of(run: Run) -> Looks | None:
     return looks_at(
         sizes_at_looks(manifest.groups()), taken, manifest.task().replicate, ended_early
     )
+
+
+def at_first_look(run: Run) -> Run:
+    """Its first group, which is played whatever the results are."""
+    return replace(run, trajectories=within(run.manifest.groups()[:1], run.trajectories))
 
 
 def looks_at(sizes: Sequence[int], taken: int, replicate: str, ended_early: bool) -> Looks:

@@ -83,9 +83,8 @@ def plan_power(basis: Basis, asked: PowerQuestion) -> PowerPlan:
         raise InputError("This study's sample is its blocks. Give --blocks, of 2 or more.")
     if asked.cost_per_block is not None:
         basis = replace(basis, usd=asked.cost_per_block)
-    replicate = "block" if not shape else "cluster" if shape.cluster_size else "item"
     if (looks := asked.looks or basis.looks) > 1:
-        fewest = looks * FEWEST_IN_A_GROUP[replicate]
+        fewest = looks * FEWEST_IN_A_GROUP
         designs = {m: replace(d, looks=looks, fewest=fewest) for m, d in basis.designs.items()}
         basis = replace(basis, designs=designs)
     tried = _passes_to_try(shape, asked.blocks)
@@ -115,7 +114,7 @@ def plan_power(basis: Basis, asked: PowerQuestion) -> PowerPlan:
             if budget is not None
         ),
         at_equal=basis.at_equal,
-        replicate=replicate,
+        replicate="block" if not shape else "cluster" if shape.cluster_size else "item",
         looks=looks,
         pilot_replicates=first.pilot_size,
         warnings=basis.warnings,

@@ -27,6 +27,7 @@ from dcf.analysis.spend import own_code, unseen_calls, usage_of, weighted_metric
 from dcf.analysis.stage_effects import stage_effects
 from dcf.analysis.study import Findings, study_of
 from dcf.analysis.traffic import agent_warnings, gate_blockers, traffic_of, traffic_rates
+from dcf.analysis.uncertainty import margin_caveats, parting_caveats
 from dcf.analysis.votes import idle_votes, resamplers, vote_sizes
 from dcf.episode.records import Trajectory
 from dcf.errors import InputError, suggestion
@@ -168,6 +169,10 @@ class RunFindings(Findings):
             if self.protocol.share and len(result.weights) > 1
             else (None, [])
         )
+        if parting and (items := self.sample.items):
+            result = result.with_caveats(*margin_caveats(result, items, self.rules.margin))
+        elif parting and result.intervals.calibrated:
+            result = result.with_caveats(*parting_caveats(parting, bool(result.intervals.guarded)))
         update = {"reported": reported, "parting": parting}
         return result.with_caveats(*needless).model_copy(update=update)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
-from dcf.analysis.results import Interval, Intervals
+from dcf.analysis.results import ContrastResult, Interval, Intervals, Parting
 from dcf.analysis.sample import Items, Weights
 from dcf.stats.intervals import (
     ONE_LOOK,
@@ -14,6 +14,7 @@ from dcf.stats.intervals import (
     Values,
     equivalence_bounds,
     interval_or_point,
+    most_if_rare,
     padded_interval,
     shared_level,
     t_interval,
@@ -22,6 +23,7 @@ from dcf.stats.resampling import grouped_sign_flip_p
 
 _MOST_REPLICATES = 10**7
 FEW_CLUSTERS = 10
+_FEW_PARTED = 200
 _FAIRLY_EQUAL = 2 / 3
 """Clusters are unequal where Kish's effective number is below this share of their count."""
 
@@ -97,6 +99,34 @@ def item_uncertainty(
     interval = padded_interval(values, extremes, not is_net, level)
     padding = Padding(values, extremes, unpadded)
     return Uncertainty(values, Intervals(calibrated=interval), interval, p_value, padding)
+
+
+def parting_caveats(parting: Parting, is_guarded: bool) -> Iterator[str]:
+    """For an interval over blocks."""
+    if 0 < parting.parted < min(_FEW_PARTED, parting.units / 2):
+        yield (
+            f"Only {parting.parted:,} of {parting.units:,} units parted, and the others differ by "
+            "exactly 0. On so few differences the calibrated interval can be too narrow."
+            + " Go by the guarded one, and do not rely on a fragile verdict."
+            * is_guarded
+        )
+
+
+def margin_caveats(result: ContrastResult, items: Items, margin: float | None) -> Iterator[str]:
+    """Where few items differ, and all one way, the padded interval is a little too narrow."""
+    extremes = items.extremes(result.weights)
+    if not (margin and extremes and result.metric == "score"):
+        return
+    shown = {-1: result.not_worse and result.verdict != "better", 1: result.within_margin}
+    values = np.array(result.differences)
+    if any(
+        is_shown and most_if_rare(side * values, extremes[1], result.alpha) >= margin
+        for side, is_shown in shown.items()
+    ):
+        yield (
+            "Few units differ, and the interval only just clears the margin. An exact bound on "
+            "how often they differ does not clear it, so do not rely on that without more units."
+        )
 
 
 def cluster_caveats(items: Items) -> Iterator[str]:

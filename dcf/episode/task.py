@@ -129,9 +129,9 @@ class Task(ABC):
         """What the sample is made of: "block", or else "item" or "cluster"."""
         return "block"
 
-    def sampled_cases(self) -> Mapping[str, Sequence[Case]]:
-        """The cases of each item or cluster, by its name, unless the sample is blocks."""
-        return {}
+    def sampled_cases(self) -> Sequence[Sequence[Case]]:
+        """The cases of each item or cluster, if any. Under `looks` their order must be random."""
+        return ()
 
     def rehearsal_case(self, length: Length) -> Case:
         return self.cases[0]

@@ -13,8 +13,8 @@ from dcf.store.manifest import Manifest
 LookRule = Callable[[Run], bool]
 """Whether the study ends, given a run that holds just the episodes of its first few groups."""
 
-FEWEST_IN_A_GROUP = {"block": 5, "item": 10, "cluster": 10}
-"""The error rates are measured from these sizes up, in docs/calibration.md."""
+FEWEST_IN_A_GROUP = 10
+"""With groups of five blocks, over 6% of studies at the margin passed as equivalent."""
 
 
 def check_looks(manifest: Manifest) -> None:
@@ -23,9 +23,8 @@ def check_looks(manifest: Manifest) -> None:
     if protocol.looks == 1:
         return
     replicate, count = manifest.task().replicate, sum(g.replicates for g in manifest.groups())
-    fewest = FEWEST_IN_A_GROUP[replicate]
-    if count < fewest * protocol.looks:
-        most = count // fewest
+    fewest = FEWEST_IN_A_GROUP
+    if (most := count // fewest) < protocol.looks:
         raise InputError(
             f"{protocol.looks} looks need at least {fewest * protocol.looks} {replicate}s, and "
             f"there are {count}. With fewer than {fewest} in a group, the error rates are not "
@@ -46,8 +45,9 @@ def check_looks(manifest: Manifest) -> None:
 
 def ends_at(look: int, run: Run, rule: LookRule) -> bool:
     """The rule sees nothing of later groups, so a look comes out alike whenever it is taken."""
-    seen = within(run.manifest.groups()[:look], run.trajectories)
-    return rule(replace(run, trajectories=seen))
+    manifest = run.manifest.model_copy(update={"ended_at_look": None})
+    seen = within(manifest.groups()[:look], run.trajectories)
+    return rule(replace(run, manifest=manifest, trajectories=seen))
 
 
 def record_end(look: int, run: Run) -> None:

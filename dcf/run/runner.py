@@ -175,7 +175,9 @@ class _Runner:
             if had_work or run is None:
                 run = await asyncio.to_thread(open_run, folder)
             if await asyncio.to_thread(ends_at, look, run, self._rule):
-                tell(f"Look {look} of {len(groups)} gives a verdict, so the run ends here.")
+                tell(
+                    f"Look {look} of {len(groups)} settles the primary contrast, so the run ends here."
+                )
                 return record_end(look, run)
             if had_work:
                 tell(f"Look {look} of {len(groups)} does not end the study, so the run goes on.")

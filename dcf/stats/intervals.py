@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtr, stdtrit
+from scipy.special import betaincinv, stdtr, stdtrit
 
 Values = NDArray[np.float64]
 Interval = tuple[float, float]
@@ -57,6 +57,16 @@ def padded_interval(
     if interval and clip:
         return max(interval[0], extremes[0]), min(interval[1], extremes[1])
     return interval
+
+
+def most_if_rare(values: Values, reach: float, alpha: float) -> Values:
+    """How high the mean of each row could be, if its values above zero are rare ones of `reach`.
+
+    It is Clopper and Pearson's one-sided bound on their share, less what lies below zero.
+    """
+    count, above = values.shape[-1], np.maximum(0, values).sum(axis=-1) / reach
+    share = betaincinv(above + 1, np.maximum(1e-9, count - above), 1 - alpha)
+    return np.asarray(reach * share + np.minimum(0, values).mean(axis=-1))
 
 
 def t_test_p(values: Values) -> float | None:

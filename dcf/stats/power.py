@@ -59,7 +59,7 @@ class Design:
         return stdtrit(size - 1, 1 - rates.alpha / 2) * seen, (self.margin or 0) - half
 
     def _with_looks(self, goal: Goal, effect: float, size: int) -> tuple[float, float]:
-        """The power and the share played, over fixed draws. Either verdict ends a study."""
+        """The power and the share played, over fixed draws. Any firm verdict ends a study."""
         sds, group = np.resize(self._true_sds(effect), _PATHS), size / self.looks
         sums, squares = _paths(self.looks)
         going, reached, played = np.ones(_PATHS, bool), 0.0, 0.0
@@ -71,8 +71,11 @@ class Design:
             ratios = np.maximum(0, 1 - spread + squares[look - 1] * np.sqrt(spread)) ** 1.5
             needed, room = self._thresholds(effect, count, sds, ratios, rates)
             shown = estimates > needed if goal == "detect" else np.abs(estimates) < room
-            reached, played = reached + (going & shown).mean(), played + going.mean()
-            going &= (np.abs(estimates) <= needed) & (np.abs(estimates) >= room)
+            guard = stdtrit(count - 1, 1 - rates.alpha / 2) * (self.rare_loss or 0) / count
+            ends = (np.abs(estimates) > np.hypot(needed, guard)) | (np.abs(estimates) < room)
+            ends |= look == self.looks
+            reached, played = reached + (going & ends & shown).mean(), played + going.mean()
+            going &= ~ends
         return float(reached), float(played / self.looks)
 
     def size_for(self, goal: Goal, effect: float, power: float, most: int) -> int | None:

@@ -6,7 +6,6 @@ from itertools import accumulate, pairwise, takewhile
 
 from dcf.episode.records import Case, Slot, Trajectory
 from dcf.episode.task import Task
-from dcf.files.digest import digest
 from dcf.protocol.schema import Protocol
 
 
@@ -34,11 +33,9 @@ def groups_of(protocol: Protocol, task: Task) -> list[Group]:
         # Blocks are drawn alike from the seed, so their own order is a random one.
         parts, cases = _cuts(len(blocks), protocol.looks), dict.fromkeys(task.cases)
         return [Group(blocks[a:b], cases, conditions, b - a) for a, b in parts]
-    sampled = list(task.sampled_cases().items())
-    if protocol.looks > 1:
-        sampled.sort(key=lambda each: digest(["looks", protocol.seed, each[0]]))
+    sampled = task.sampled_cases()
     return [
-        Group(blocks, {case for _, cases in sampled[a:b] for case in cases}, conditions, b - a)
+        Group(blocks, {case for cases in sampled[a:b] for case in cases}, conditions, b - a)
         for a, b in _cuts(len(sampled), protocol.looks)
     ]
 

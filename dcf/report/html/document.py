@@ -20,7 +20,7 @@ from dcf.report.pages import captions, cautions, contrasts, design
 from dcf.report.pages.deviations import own_deviations, shared_deviations
 from dcf.report.pages.glossary import glossary
 from dcf.report.pages.headline import caution_marks, headline
-from dcf.report.pages.looks import intervals_of
+from dcf.report.pages.looks import intervals_of, look_sentences
 from dcf.report.pages.methods import methods_paragraph
 from dcf.report.pages.study import footing, labelled, score_table
 from dcf.report.pages.study_labels import (
@@ -41,7 +41,7 @@ _FOR_THE_TEMPLATE = (
     cautions.simulated_lines, cautions.warning_lines, contrasts.contrast_tables,
     contrasts.contrast_title, contrasts.verdict_sentence, design.condition_differences,
     design.conversation, footing, intervals_of, labelled, methods_paragraph, sample_size,
-    score_table,
+    look_sentences, score_table,
 )  # fmt: skip
 
 

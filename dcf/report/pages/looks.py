@@ -47,12 +47,13 @@ def look_lines(study: Study) -> list[Line]:
 def look_methods(study: Study) -> Iterator[str]:
     if not (looks := study.looks):
         return
+    firm = " that allowing for one unseen forfeit did not undo" * bool(study.rare_loss)
     order = "" if looks.replicate == "block" else ", in a seeded random order"
     yield (
         f"The design was group sequential. The {looks.replicate}s were played in {looks.planned} "
         f"groups{order}, and the study was to end at the first look at which the primary "
-        "contrast had a verdict. Each error rate was spent as the square of the share played "
-        f"(Lan and DeMets), which gave {_schedule(looks)}."
+        f"contrast had a verdict{firm}. Each error rate was spent as the square of the share "
+        f"played (Lan and DeMets), which gave {_schedule(looks)}."
     )
     if looks.taken:
         yield (
@@ -66,7 +67,7 @@ def look_methods(study: Study) -> Iterator[str]:
 def planned_look_lines(manifest: Manifest) -> list[Line]:
     if manifest.protocol.looks == 1:
         return []
-    text = "The study ends at the first look that gives the primary contrast a verdict, with"
+    text = "The study ends at the first look that gives the primary contrast a firm verdict, with"
     return [Line(f"{text} {_schedule(_planned(manifest))}.")]
 
 

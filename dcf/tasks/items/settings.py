@@ -45,7 +45,7 @@ class ItemSettings(Spec):
     sample: Count | None = None
     """Play only so many items, drawn at random."""
     seed: Integer | None = None
-    """Of that draw. The protocol's seed, if left out."""
+    """Of that draw, and of the groups of `looks`. The protocol's seed, if left out."""
     choices: Annotated[tuple[str, ...], Field(max_length=100), OneOrMany] = ()
     """For `choice`: the options, or the field that holds each item's own."""
     judge: str | None = None

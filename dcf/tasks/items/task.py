@@ -14,6 +14,7 @@ from dcf.episode.simulated import SIMULATED_PREFIX
 from dcf.episode.task import Length, Player, Task
 from dcf.episode.workspace import CheckResult, FileState, FolderChange, Folders
 from dcf.errors import InputError
+from dcf.files.digest import digest
 from dcf.protocol.schema import Protocol
 from dcf.scorers import scorer_of
 from dcf.scorers.base import Item, Scoring
@@ -81,12 +82,16 @@ class ItemTask(Task):
     def replicate(self) -> str:
         return "cluster" if self.settings.cluster else "item"
 
-    def sampled_cases(self) -> dict[str, list[Case]]:
+    def sampled_cases(self) -> list[list[Case]]:
         cases: dict[str, list[Case]] = {}
         for case, item in self._by_case.items():
             name = str(item.cluster) if self.settings.cluster else item.id
             cases.setdefault(name, []).append(case)
-        return cases
+        if self._protocol.looks == 1:
+            return list(cases.values())
+        # The seed of the items' draw, so that the runs of a sweep have the same groups.
+        seed = self._protocol.seed if self.settings.seed is None else self.settings.seed
+        return [cases[name] for name in sorted(cases, key=lambda n: digest(["looks", seed, n]))]
 
     def script(self, slot: Slot) -> ItemScript:
         return self._scripts[slot.condition]
