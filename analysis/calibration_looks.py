@@ -320,7 +320,7 @@ def other_contrasts_table(studies: int) -> str:
 
     def sample_at(scores: Values, costs: Values, count: int) -> Sample:
         metrics = {"score": scores, "calls": np.tile([*calls.values()], (len(scores), 1))}
-        metrics["net_score"] = scores - costs
+        metrics |= {"usd": costs, "net_score": scores - costs}
         return item_sample(list(calls), {k: v[:count] for k, v in metrics.items()}, (0, 1))
 
     for name, primary in primaries.items():

@@ -2,21 +2,24 @@
 
 import json
 import re
+import subprocess
 import sys
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import cli, cli_json, figures, flat, lines, protocol, run_on, small_rig, write
-from loopback import DIRECT, Say
+from helpers import COMMAND, cli, cli_json, figures, flat, lines, protocol, run_on, small_rig, write
+from loopback import DIRECT, MODELS, Say
 from scipy import stats
 
 import dcf
 from dcf.analysis.contrasts import Rules, contrast_result
 from dcf.analysis.look_rule import is_settled
-from dcf.analysis.sample import Sample
+from dcf.analysis.sample import Sample, item_sample
+from dcf.analysis.verdicts import with_holm
 from dcf.protocol.schema import Contrast
+from dcf.stats.intervals import ErrorRates
 from dcf.stats.looks import boundaries, rates_at_looks
 from dcf.stats.power import Design
 from dcf.store.folder import read_manifest, read_run, write_manifest
@@ -96,6 +99,9 @@ def test_groups_hold_whole_clusters_with_all_their_passes_and_wait_for_their_loo
     assert groups_asked() == sorted(groups_asked()) and len(groups_asked()) == 280
     assert re.findall(r"\d+", done.stderr) == ["1", "3", "2", "3"]
     assert EARLY not in flat(done.stdout)
+    write("out.csv", cli("export", "run").stdout)
+    read, own = (each.contrasts[0].intervals for each in (dcf.analyze("out.csv"), study))
+    assert read.calibrated == pytest.approx(own.calibrated)
     cli("verify", "run")
 
 
@@ -115,8 +121,6 @@ def test_every_interval_and_test_is_at_the_level_of_the_last_look():
     assert study.conditions["other"].interval == padded(table.other, 0, 1)
     odd = (table.new - table.old)[[int(item[-1]) % 2 == 1 for item in table.index]]
     assert study.contrasts[0].by_field["odd"]["1"].calibrated == padded(odd, -1, 1)
-    borderline = [each for each in study.contrasts[1:] if alpha < each.p_holm < 0.05]
-    assert borderline and not any(each.survives_holm for each in borderline)
     assert "95%" not in cli("analyze", "run").stdout
 
 
@@ -130,6 +134,24 @@ def test_a_cap_changes_nothing_and_shows_nothing_between_looks(calls):
     cli("verify", "run")
     assert run(file).spent.calls == run(file, "whole").spent.calls == 80
     assert figures("run") == figures("whole")
+    cli("verify", "run")
+
+
+@pytest.mark.slow
+def test_a_kill_in_the_middle_of_a_group_changes_nothing(server):
+    def answer(seen):
+        if len(server.seen) == 55:
+            process.kill()
+        item = int(re.search(r"q(\d+)", str(seen.body))[1])
+        return Say("7" if "Think." in str(seen.body) and item % 3 == 0 else "8")
+
+    server.script, file = answer, on_items({"old": {}, "new": {"instruction": "Think."}})
+    flags = ["--model", MODELS[DIRECT], "--api-base", server.url, "--concurrency", "4"]
+    with subprocess.Popen([COMMAND, "run-study", file, "--out", "run", *flags]) as process:
+        assert process.wait(60) < 0
+    assert dcf.analyze("run").looks.taken == 1
+    assert figures(run_on(server, DIRECT, file)) == figures(run_on(server, DIRECT, file, out="all"))
+    assert dcf.analyze("run").looks.taken == 2 and len(server.seen) <= 2 * 80 + 4
     cli("verify", "run")
 
 
@@ -176,7 +198,7 @@ def test_a_mended_scorer_takes_the_looks_again():
     assert study.contrasts == run(file, "whole", allow_code=True).contrasts
     cli("verify", "run")
     cli("repair", "run")
-    assert dcf.analyze("run") == study
+    assert figures("run") == figures("whole") and dcf.analyze("run").spent.calls == 140
 
 
 def test_a_repaired_run_takes_its_looks_again():
@@ -201,7 +223,7 @@ def test_a_repaired_run_takes_its_looks_again():
 def test_any_primary_ends_a_run_and_its_export_gives_the_same(primary):
     conditions = planted(old=0, new=1, vote=0)
     conditions["new"]["stages"], conditions["vote"]["stages"] = [{"vote": 2}], [{"vote": 3}]
-    file = on_items(conditions, 30, contrasts=[primary, "vote - old"], points_per_usd=1)
+    file = on_items(conditions, 30, contrasts=[primary, "vote - old"], points_per_usd=1, margin=0.1)
     study = run(file)
     assert study.looks.taken == 1 and study.contrasts[0].verdict != "inconclusive"
     write("out.csv", cli("export", "run").stdout)
@@ -227,11 +249,24 @@ def test_the_machine_ends_on_equivalence_under_its_guard():
         return abs(values.mean()) + stats.t.isf(rate / 2, blocks - 1) * error
 
     assert reach(20, rates[1].guard) < 9 < reach(10, rates[0].guard)
-    assert not any("planned end" in text or "unfinished" in text for text in contrast.caveats)
-    assert not study.warnings and "95%" not in cli("analyze", "run").stdout.split("Where losses")[0]
+    assert not re.search("planned end|unfinished", str([contrast.caveats, study.warnings]))
+    assert "95%" not in cli("analyze", "run").stdout.split("Where losses")[0]
     write("out.csv", cli("export", "run").stdout)
     assert dcf.analyze("out.csv").contrasts[0].statement == contrast.statement
     cli("verify", "run")
+
+
+def test_the_sign_flip_test_and_holm_are_held_to_the_level_of_the_look():
+    def secondary(wins):
+        scores = np.array([[0, 1]] * wins + [[0, 0]] * (12 - wins), float)
+        sample = replace(item_sample("ab", {"score": scores}, (0, 1)), rates=ErrorRates(0.005))
+        contrast = Contrast(name="b - a", weights={"a": -1, "b": 1})
+        return contrast_result(sample, contrast, "secondary", Rules(None, None))
+
+    eight, nine = with_holm([secondary(8), secondary(9)])
+    assert (eight.p_value, eight.verdict) == (2**-7, "inconclusive")
+    assert (nine.p_holm, nine.verdict, nine.survives_holm) == (2**-7, "better", False)
+    assert "does not hold after Holm" in nine.caveats[0]
 
 
 def test_a_fragile_verdict_ends_no_study():
@@ -280,6 +315,8 @@ def test_power_and_a_dry_run_give_the_largest_and_the_expected_cost():
     assert looked["expected_calls"] < fixed["calls"] < looked["calls"] == 2 * looked["items"]
     assert looked["expected_usd"] == pytest.approx(looked["usd"] * looked["expected_share"])
     assert "Expected, with 3 looks" in cli(*command).stdout and fixed["expected_usd"] is None
+    (reach,) = cli_json("power", "run", "--items", looked["items"])["reaches"]
+    assert reach["smallest_effect"] == pytest.approx(0.1, rel=0.02)
     assert cli_json("power", "--sd", 0.1, "--effect", 5, "--looks", 4)["needs"][0]["blocks"] == 40
 
 
@@ -300,7 +337,7 @@ def test_sharing_warns_where_few_units_part(server):
         (contrast,) = dcf.analyze(run_on(server, DIRECT, file, out=f"run{margin}")).contrasts
         assert (contrast.parting.parted, contrast.verdict) == (1, "equivalent")
         assert any("exact bound" in text for text in contrast.caveats) == is_warned
-    review = {"when": "kind == 'ACT' and action == 'BYPASS'"}
+    review = {"when": "kind == 'TEST' and operations | length == 1"}
     conditions = {"old": {}, "new": {"review": review}}
     settings = {"contrasts": ["new - old"], "blocks": 10, "share": True}
     file = protocol(conditions, environment=small_rig(), **settings)

@@ -176,7 +176,7 @@ class _Runner:
                 run = await asyncio.to_thread(open_run, folder)
             if await asyncio.to_thread(ends_at, look, run, self._rule):
                 tell(
-                    f"Look {look} of {len(groups)} settles the primary contrast, so the run ends here."
+                    f"Look {look} of {len(groups)} settles the primary contrast, and ends the run."
                 )
                 return record_end(look, run)
             if had_work:

@@ -21,7 +21,8 @@ def confidence(study: Study) -> str:
 
 
 def shared_confidence(studies: Iterable[Study]) -> str | None:
-    first, *others = dict.fromkeys(map(confidence, studies)) or ["95%"]
+    with_results = (study for study in studies if study.conditions)
+    first, *others = dict.fromkeys(map(confidence, with_results)) or ["95%"]
     return None if others else first
 
 
@@ -33,9 +34,8 @@ def intervals_of(studies: Iterable[Study]) -> str:
 def look_sentences(study: Study) -> list[str]:
     if not (looks := study.looks) or not looks.taken:
         return []
-    played = f"{looks.sizes[looks.taken - 1]:,} of {looks.sizes[-1]:,} {looks.replicate}s"
     return [
-        f"At look {looks.taken} of {looks.planned}, after {played}, intervals are at "
+        f"At look {looks.taken} of {looks.planned}, after {_played(looks)}, intervals are at "
         f"{confidence(study)} and tests need p < {rates_of(looks).alpha:.3g}."
     ]
 
@@ -47,18 +47,20 @@ def look_lines(study: Study) -> list[Line]:
 def look_methods(study: Study) -> Iterator[str]:
     if not (looks := study.looks):
         return
-    firm = " that allowing for one unseen forfeit did not undo" * bool(study.rare_loss)
     order = "" if looks.replicate == "block" else ", in a seeded random order"
     yield (
         f"The design was group sequential. The {looks.replicate}s were played in {looks.planned} "
         f"groups{order}, and the study was to end at the first look at which the primary "
-        f"contrast had a verdict{firm}. Each error rate was spent as the square of the share "
+        "contrast had a verdict. Each error rate was spent as the square of the share "
         f"played (Lan and DeMets), which gave {_schedule(looks)}."
     )
+    if study.rare_loss:
+        yield "A difference that one unseen forfeit could have undone did not end the study early."
     if looks.taken:
         yield (
-            f"All intervals and tests are at the level of look {looks.taken}, the last one taken. "
-            "Estimates and p-values are not adjusted for the looks."
+            f"The last look taken was look {looks.taken}, after {_played(looks)}, and all "
+            "intervals and tests are at its level. Estimates and p-values are not adjusted for "
+            "the looks."
         )
     if looks.ended_early:
         yield "The study ended early, and an early estimate of a difference tends to be too large."
@@ -86,6 +88,10 @@ def look_forecast_notes(manifest: Manifest) -> Iterator[str]:
             f"The forecast is for a run that goes on to its last look. One that ends at the first "
             f"takes about {share:.0%} of that, and `dcf power` gives the expected cost."
         )
+
+
+def _played(looks: Looks) -> str:
+    return f"{looks.sizes[looks.taken - 1]:,} of {looks.sizes[-1]:,} {looks.replicate}s"
 
 
 def _planned(manifest: Manifest) -> Looks:
