@@ -36,7 +36,7 @@ from dcf.analysis.verdicts import with_holm
 from dcf.episode.simulated import Simulated
 from dcf.protocol.schema import Contrast
 from dcf.stats import resampling
-from dcf.stats.intervals import ErrorRates, Values, most_if_rare
+from dcf.stats.intervals import ErrorRates, Values, differ_rarely, most_if_rare
 from dcf.stats.jackknife import cluster_values
 from dcf.stats.looks import rates_at_looks
 from dcf.stats.power import PaddedDesign
@@ -145,7 +145,10 @@ def item_studies(
         within = np.maximum(-low, high) < (margin or 0)
         sizes = np.full(len(studies), count)
         most = np.maximum(*(most_if_rare(side * values, 1, rates.alpha) for side in (-1, 1)))
-        verdicts = differs, within, differs | within, most >= (margin or 0)
+        doubted = within & (most >= (margin or 0))
+        for row in np.flatnonzero(doubted):
+            doubted[row] = differ_rarely(np.bincount(index, played[row]))
+        verdicts = differs, within, differs | within, doubted
         return Judged(values.mean(axis=1), low, high, half, *verdicts, sizes)
 
     def sample_at(study: int, count: int) -> Sample:

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import COMMAND, cli, cli_json, figures, flat, lines, protocol, run_on, small_rig, write
-from loopback import DIRECT, MODELS, Say
+from loopback import DIRECT, Say
 from scipy import stats
 
 import dcf
@@ -146,7 +146,7 @@ def test_a_kill_in_the_middle_of_a_group_changes_nothing(server):
         return Say("7" if "Think." in str(seen.body) and item % 3 == 0 else "8")
 
     server.script, file = answer, on_items({"old": {}, "new": {"instruction": "Think."}})
-    flags = ["--model", MODELS[DIRECT], "--api-base", server.url, "--concurrency", "4"]
+    flags = ["--model", DIRECT, "--api-base", server.url, "--concurrency", "4"]
     with subprocess.Popen([COMMAND, "run-study", file, "--out", "run", *flags]) as process:
         assert process.wait(60) < 0
     assert dcf.analyze("run").looks.taken == 1

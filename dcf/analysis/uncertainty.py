@@ -12,6 +12,7 @@ from dcf.stats.intervals import (
     ONE_LOOK,
     ErrorRates,
     Values,
+    differ_rarely,
     equivalence_bounds,
     interval_or_point,
     most_if_rare,
@@ -116,6 +117,8 @@ def margin_caveats(result: ContrastResult, items: Items, margin: float | None) -
     """Where few items differ, and all one way, the padded interval is a little too narrow."""
     extremes = items.extremes(result.weights)
     if not (margin and extremes and result.metric == "score"):
+        return
+    if not differ_rarely(items.totals("score", result.weights)):
         return
     shown = {-1: result.not_worse and result.verdict != "better", 1: result.within_margin}
     values = np.array(result.differences)

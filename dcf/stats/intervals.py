@@ -59,6 +59,10 @@ def padded_interval(
     return interval
 
 
+def differ_rarely(values: Values) -> bool:
+    return int(np.count_nonzero(values)) < min(30, len(values) / 4)
+
+
 def most_if_rare(values: Values, reach: float, alpha: float) -> Values:
     """How high the mean of each row could be, if its values above zero are rare ones of `reach`.
 
