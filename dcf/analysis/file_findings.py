@@ -35,10 +35,9 @@ class FileFindings(Findings):
         own, sheets = self._own, [rows.sheet for rows in pairs.files]
         self._logs = [sheet for sheet in sheets if isinstance(sheet, InspectLog)]
         self._unfinished = any(is_export(sheet) and sheet.has("unfinished") for sheet in sheets)
-        self._blockers = tuple(
-            t for rows in pairs.files if rows.settings for t in rows.settings.gate_blockers
-        )
-        self.looks = _strictest_looks(pairs)
+        self._exported = [rows.settings for rows in pairs.files if rows.settings]
+        self._blockers = tuple(text for each in self._exported for text in each.gate_blockers)
+        self.looks = _strictest_looks(self._exported)
         self.sample = replace(_sample(pairs, layout, own), rates=rates_of(self.looks))
         _check_margin(layout.margin, self.sample.items.score_range if self.sample.items else None)
         self.rules = Rules(
@@ -59,6 +58,7 @@ class FileFindings(Findings):
 
     def outline(self) -> Study:
         pairs, files, items = self._pairs, self._pairs.files, self.sample.items
+        uncounted = {model for each in self._exported for model in each.uncounted_models}
         return Study(
             source=", ".join(str(rows.sheet.path) for rows in files),
             unfinished=self._unfinished,
@@ -68,12 +68,14 @@ class FileFindings(Findings):
             dropped=pairs.dropped,
             trajectories=len(pairs.frame),
             left_out=sum(len(rows.frame) for rows in files) - len(pairs.frame),
+            uncounted_models=tuple(sorted(uncounted)),
             points_per_usd=self._own.points_per_usd,
             reducer=epoch_reducer(self._logs),
             conditions={name: self.condition(name) for name in pairs.conditions},
             gate_blockers=self._blockers,
             notes=(
                 *dict.fromkeys(text for rows in files for text in rows.notes),
+                *dict.fromkeys(text for each in self._exported for text in each.uncounted_notes),
                 *_notes(self.sample, self._layout, self._own),
             ),
         )
@@ -117,10 +119,9 @@ def _own_settings(pairs: Pairs, layout: Layout) -> ExportSettings:
     return own.model_copy(update={"conditions": conditions, "contrasts": own.contrasts * is_whole})
 
 
-def _strictest_looks(pairs: Pairs) -> Looks | None:
+def _strictest_looks(exported: Sequence[ExportSettings]) -> Looks | None:
     """A look decided how many rows an export has, so its level holds however they are read."""
-    exported = (rows.settings.looks for rows in pairs.files if rows.settings)
-    looks = (looks_at(**dict(each)) for each in exported if each)
+    looks = (looks_at(**dict(each.looks)) for each in exported if each.looks)
     return min(looks, key=lambda each: rates_of(each).alpha, default=None)
 
 
@@ -139,10 +140,8 @@ def _sample(pairs: Pairs, layout: Layout, own: ExportSettings) -> Sample:
         sample = item_sample(pairs.conditions, metrics, score_range, pairs.clusters, pass_fail)
     else:
         sample = Sample(pairs.conditions, metrics)
-    ids, groups = (
-        pd.Index(pairs.frame["item"].unique()),
-        pairs.frame.groupby("condition", sort=False),
-    )
+    ids = pd.Index(pairs.frame["item"].unique())
+    groups = pairs.frame.groupby("condition", sort=False)
     runs = {str(name): found for name, rows in groups if (found := _whole_runs(rows, ids))}
     return replace(sample, runs=runs)
 

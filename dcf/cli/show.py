@@ -58,7 +58,7 @@ def show(
     conditions = _chosen("--condition", condition, manifest.protocol.conditions)
     chosen = {flag: _chosen(flag, names, known[flag]) for flag, names in given.items()}
     panels.check_filters(manifest, chosen)
-    episodes = panels.episodes(stored)
+    episodes = list(panels.episodes(stored))
     if unit is not None:
         units = dict.fromkeys(episode.trajectory.slot.unit for episode in episodes)
         (unit,) = _chosen("UNIT", [panels.unit_named(manifest, unit, block or 1)], units)

@@ -23,6 +23,7 @@ def validate(
     from dcf.run.looks import check_looks
     from dcf.run.plan import draft_manifest
     from dcf.run.rehearsal import sample_requests
+    from dcf.run.uncounted import check_uncounted
 
     for kind in kinds():
         if sentence := kind.check_own_file(file):
@@ -34,6 +35,7 @@ def validate(
     manifest = draft_manifest(loaded, "", extensions, 1)
     check_looks(manifest)
     sample_requests(manifest)
+    check_uncounted(manifest)
     page = [*design_page(manifest), Line("The protocol is valid.", "heading")]
     if loaded.sites and loaded.sites.check:
         from dcf.run.trial import try_checks

@@ -13,6 +13,7 @@ from dcf.episode.sampling import Sampling
 from dcf.episode.sharing import Position, Sharing
 from dcf.episode.simulated import Simulated
 from dcf.episode.task import Script
+from dcf.errors import InputError
 from dcf.files.digest import derived_seed
 
 
@@ -62,6 +63,7 @@ class Surroundings:
     model: str
     """The run's own."""
     actor: Actor
+    reading_rules: int
     budgets: Mapping[str, int]
     """The model calls allowed to each of the user's aids and tools."""
     consult: Callable[["Lane", str, Any, Any], Awaitable[str]]
@@ -214,6 +216,11 @@ class Lane:
         if actor.agent and request.model == actor.model:
             name, fields = self.around.script.item(request.cue and request.cue.view)
             return AgentRun(request, actor.agent, actor.model or self.around.model, fields, name)
+        if self.around.script.needs_an_agent:
+            raise InputError(
+                f"A stage asks {request.model} to decide, and a model alone cannot work in a "
+                "folder. Have it advise the agent with `context.ask`."
+            )
         return request
 
     def _addressee(

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any, Literal
 
 from pydantic import AliasChoices, Field, model_validator
@@ -12,7 +13,7 @@ from dcf.episode.relayed import Relayed
 from dcf.episode.sampling import Sampling
 from dcf.episode.simulated import Simulated
 from dcf.episode.workspace import CheckResult, FolderChange
-from dcf.files.spec import Frozen
+from dcf.files.spec import Frozen, Record
 
 Json = dict[str, Any]
 
@@ -83,7 +84,7 @@ class Response(Frozen):
     """The body is not in the API that the agent used."""
 
 
-class Reply(Frozen):
+class Reply(Record):
     text: str = ""
     thinking: str = ""
     """What the server gave apart from the text. The text may hold more, between markers."""
@@ -98,7 +99,7 @@ class Reply(Frozen):
     agent: AgentReport | None = None
     check: CheckResult | None = None
     response: Response | None = None
-    trace: Trace = Field(default_factory=Trace)
+    trace: Trace = Field(default_factory=cache(Trace))
     score: float | None = None
     """What a scorer's code gave."""
     timed_out: bool = False

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from dcf.episode.messages import Cause
 from dcf.files.digest import text_digest
-from dcf.files.spec import Frozen
+from dcf.files.spec import Frozen, Record, Repeated
 
 Case = tuple[str, ...]
 """What a unit is within its block, such as a configuration and a world."""
@@ -37,7 +37,7 @@ class InvalidReply(Frozen):
     in_review: bool = False
 
 
-class StageRun(Frozen):
+class StageRun(Record):
     """One stage's turn at one decision."""
 
     name: str
@@ -47,7 +47,7 @@ class StageRun(Frozen):
     after: Effect | None = None
     ran: bool = True
     failed: bool = False
-    calls: tuple[str, ...] = ()
+    calls: tuple[Repeated, ...] = ()
     shown: dict[str, str] = {}
     """What it first meant the model to see, by name."""
     shown_in: str | None = None
@@ -58,13 +58,13 @@ class StageRun(Frozen):
         return self.before != self.after
 
 
-class Trajectory(Frozen):
+class Trajectory(Record):
     block: int
-    condition: str
+    condition: Repeated
     utility: float
-    calls: tuple[str, ...]
+    calls: tuple[Repeated, ...]
     """The journal's name for each call, in the order of the program. Others number them from 1."""
-    roles: tuple[str, ...] = ()
+    roles: tuple[Repeated, ...] = ()
     """Each call's role."""
     free_text: tuple[int, ...] = ()
     """The calls that did not ask for a decision."""

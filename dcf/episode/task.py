@@ -24,6 +24,8 @@ class Script(ABC):
     """A task's public side under one condition: what the model is told, and what a reply means."""
 
     retries = 0
+    needs_an_agent = False
+    """A model alone cannot make its decisions."""
     images: Mapping[str, str] = {}
     """The address of each image, by the mark that stands for it in a message."""
 

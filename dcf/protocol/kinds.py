@@ -154,10 +154,6 @@ def kinds() -> list[TaskKind]:
     return [resolve_name(name) for name in REGISTERED]
 
 
-def kind_named(key: str) -> TaskKind:
-    return next(kind for kind in kinds() if kind.key == key)
-
-
 def kind_of(keys: Collection[str]) -> TaskKind:
     """The kind that a protocol file with these keys chooses."""
     default, *others = kinds()

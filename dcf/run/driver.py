@@ -39,6 +39,7 @@ class Driver:
             protocol.seed,
             manifest.model,
             Actor(condition.model, condition.agent),
+            manifest.reading_rules,
             manifest.budgets,
             consult,
         )

@@ -2,9 +2,10 @@
 
 import asyncio
 import time
+from collections import defaultdict
 from typing import TYPE_CHECKING, TypeVar
 
-from dcf.episode.calls import AgentRun, Call
+from dcf.episode.calls import AgentRun, Call, unit_of
 from dcf.episode.messages import Reply
 from dcf.run.caller import Caller
 from dcf.run.stored import Stored
@@ -26,6 +27,7 @@ class Live(Stored):
         self.known = dict(journal.calls)
         super().__init__(self.known)
         self._caller = caller
+        self._of_unit: dict[str, list[str]] = defaultdict(list)
         self._asking: dict[str, asyncio.Event] = {}
 
     async def answer(self, call: Call) -> Reply:
@@ -34,23 +36,34 @@ class Live(Stored):
     async def record(self, call: Call) -> CallRecord:
         while call.place in self._asking:
             await self._asking[call.place].wait()
-        if call.place in self.known:
+        stored, run = self.known.get(call.place), call.content
+        if stored:
             self._recalled(call)
-            return self.known[call.place]
         self._asking[call.place] = answered = asyncio.Event()
         try:
-            if self.agents and isinstance(run := call.content, AgentRun):
+            if not (self.agents and isinstance(run, AgentRun)):
+                record = stored or await self._caller.answer(call)
+            elif stored:
+                await self.agents.restore(call, run, stored.reply)
+                record = stored
+            else:
                 started = time.monotonic()
                 record = self._caller.keep(call, await self.agents.answer(call, run), started)
-            else:
-                record = await self._caller.answer(call)
-            # Only a call of a fork, of a user's code or of scoring is ever needed again.
-            if ":" in call.place:
+            # Only a shared call, or one of a user's code or of scoring, is ever needed again.
+            if ":" in call.place and not stored:
                 self.known[call.place] = record
+                self._of_unit[unit_of(call.place)].append(call.place)
         finally:
             del self._asking[call.place]
             answered.set()
         return record
+
+    async def release(self, unit: str) -> None:
+        """Every episode of the unit has ended."""
+        for place in self._of_unit.pop(unit, ()):
+            del self.known[place]
+        if self.agents and self.agents.workspaces:
+            await self.agents.workspaces.release(unit)
 
     def cleaned(self, value: T) -> T:
         return self._caller.cleaned(value)

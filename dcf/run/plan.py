@@ -5,6 +5,7 @@ import platform
 import re
 import shlex
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib import metadata
@@ -13,7 +14,7 @@ from typing import Any
 
 from dcf.agents.command import located
 from dcf.agents.sandbox import bubblewrap
-from dcf.episode.messages import READING_RULES
+from dcf.episode.messages import READING_RULES, Request
 from dcf.episode.sampling import Sampling
 from dcf.episode.simulated import SIMULATED_PREFIX
 from dcf.episode.workspace import Sites
@@ -33,6 +34,7 @@ from dcf.protocol.schema import ReplyLimits
 from dcf.run.looks import check_looks
 from dcf.run.rehearsal import sample_requests
 from dcf.run.routes import Routes
+from dcf.run.uncounted import check_uncounted
 from dcf.secrets import remember_environment, scrubbed
 from dcf.store.folder import MANIFEST, read_manifest
 from dcf.store.manifest import Manifest, Sitting
@@ -99,9 +101,10 @@ async def make_plan(
     name = PYTHON_PREFIX + code.reference if code else str(model)
     check_typed(name, "--model")
     draft = draft_manifest(loaded, name, extensions, loaded.protocol.blocks)
-    samples = sample_requests(draft)
+    samples = _samples(draft, loaded)
     if name != DEFAULT_MODEL and name not in samples:
         raise InputError(f"Every condition names its own model, so {name} would never be called.")
+    check_uncounted(draft)
     planted = [d.setting for d in loaded.deviations if "simulated" in str(d.setting).split(".")]
     if planted and not any(each.startswith(SIMULATED_PREFIX) for each in samples):
         tell(f"Warning: {planted[0]} is for simulated agents, and does nothing to {name}.")
@@ -133,6 +136,15 @@ async def make_plan(
         loaded.objections,
         loaded.sites,
     )
+
+
+def _samples(draft: Manifest, loaded: LoadedProtocol) -> dict[str, list[Request]]:
+    """With objections, only a run under the older reading rules can go on."""
+    if loaded.objections:
+        with suppress(ValueError, InputError):
+            return sample_requests(draft.model_copy(update={"reading_rules": 2}))
+        loaded.check_may_start()
+    return sample_requests(draft)
 
 
 def draft_manifest(

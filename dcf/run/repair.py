@@ -4,10 +4,12 @@ import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from dcf.episode.calls import AGENT
+from dcf.episode.calls import AGENT, Call
+from dcf.episode.messages import Reply
 from dcf.episode.records import Trajectory
 from dcf.files.digest import compact_json
 from dcf.protocol.deviations import Deviation
+from dcf.run.driver import Driver
 from dcf.run.looks import calls_after_the_end
 from dcf.run.schedule import schedule
 from dcf.run.stored import Stored
@@ -38,6 +40,17 @@ class Repaired:
     stranded: int
     """Sound replies that followed a lost one, in a conversation that cannot be had again."""
     kept: int
+
+
+class _Restoring(Stored):
+    def __init__(self, calls: dict[str, CallRecord], blobs: dict[str, str]) -> None:
+        super().__init__(calls)
+        self._blobs = blobs
+
+    async def answer(self, call: Call) -> Reply:
+        reply = await super().answer(call)
+        pack(call.content.as_json(), self._blobs)
+        return reply
 
 
 def repair_run(folder: Path) -> Repaired:
@@ -99,11 +112,9 @@ def _replayed(
         for p, c in calls.items()
         if not c.reply.agent or calls.keys() >= {*c.reply.agent.calls}
     }
-    source = Stored(calls)
-    trajectories = list(filter(None, replay(manifest, schedule(manifest), source).values()))
+    source = _Restoring(calls, blobs)
+    trajectories = list(filter(None, replay(Driver(manifest), schedule(manifest), source).values()))
     trajectories = list(within(manifest.due_groups(), trajectories))
-    for place in source.reached.keys() & calls.keys():
-        pack(source.reached[place].content.as_json(), blobs)
     surplus = calls_after_the_end(manifest, calls)
     readable = (place for place, call in calls.items() if call.request in blobs)
     return trajectories, {p for p in readable if source.accounts_for(p) or p in surplus}

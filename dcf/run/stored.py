@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from dcf.episode.calls import AGENT, Call, Source, Work
+from dcf.episode.calls import AGENT, Call, Source, Work, unit_of
 from dcf.episode.messages import Reply, Request
 from dcf.episode.sharing import unit_sharing
 from dcf.episode.workspace import WORKSPACES
@@ -22,16 +22,16 @@ class Deferred(Exception):
 
 class Stored(Source):
     def __init__(self, calls: Mapping[str, CallRecord]) -> None:
-        self.reached: dict[str, Call] = {}
+        self.reached: set[str] = set()
         self._calls = calls
         self._holders: set[str] = set()
         self._units_with_holders: set[str | None] = set()
 
     async def answer(self, call: Call) -> Reply:
-        self.reached[call.place] = call
+        self.reached.add(call.place)
         if not isinstance(call.content, Request):
             self._holders.add(call.place)
-            self._units_with_holders.add(call.place.rsplit("/", 2)[0])
+            self._units_with_holders.add(unit_of(call.place))
         if call.place not in self._calls:
             raise Unanswered
         return self._recalled(call)

@@ -11,6 +11,8 @@ from dcf.stages.vote import samples
 _PICKS = (
     re.compile(r"(?<!second )\bbest\W*:\W*(?:candidate\W*)?(\d{1,3})(?!\.?\d)", re.I),
     re.compile(r"(?:\A|(?<!second )best is)\W*(?:candidate\W*)?(\d{1,3})\W*\Z", re.I),
+    re.compile(r"(?<!second )\bbest candidate(?:\W*:| is)\W*(?:candidate\W*)?(\d{1,3})\b", re.I),
+    re.compile(r"\bcandidate\W*(\d{1,3})\W*is (?:the )?best\b", re.I),
 )
 _JUDGE_SYSTEM = "You judge answers to a task."
 _JUDGE_REQUEST = """\
@@ -65,5 +67,7 @@ class BestOf(Stage):
         verdict = await context.ask_as(
             "judge", variables=variables, model=self.judge, about=candidates, whole=True
         )
-        picks = [int(number) for number in _PICKS[0].findall(verdict) or _PICKS[1].findall(verdict)]
+        patterns = _PICKS if context.reading_rules > 2 else _PICKS[:2]
+        found = next(filter(None, (pattern.findall(verdict) for pattern in patterns)), [])
+        picks = list(map(int, found))
         return candidates[picks[-1] - 1] if picks and 1 <= picks[-1] <= len(candidates) else None

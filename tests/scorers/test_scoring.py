@@ -116,6 +116,7 @@ def test_an_expression_compares_answers_as_the_scorer_does(server, when):
 )
 def test_a_target_that_cannot_be_read_is_refused_with_its_line(command):
     assert "items.jsonl:2: in the target" in cli(*command, items([1, "12:30"]), status=2).stderr
+    assert "items.jsonl:1: in the target" in cli(*command, items(["12:30"]), status=2).stderr
     assert not Path("runs").exists()
 
 
@@ -169,3 +170,24 @@ def test_a_users_stage_runs_after_an_invalid_draft(first_line, mends):
     direct, own = (c.diagnostics.rates["forfeits"].count for c in result.conditions.values())
     assert result.conditions["own"].stages["again"].due == 24
     assert own < direct if mends else own == direct > 0
+
+
+@pytest.mark.parametrize(
+    ("when", "value", "ran"),
+    [("v", "False", 0), ("v", "TRUE", 1), ("v == false", "false", 1), ("v|string == '3'", "3", 1)],
+)
+def test_an_expression_reads_a_field_as_it_was_meant(when, value, ran):
+    file = items([1], {"only": {"review": {"when": when}}}, fields={"v": value})
+    assert dcf.analyze(dcf.run_study(file)).conditions["only"].stages["review"].ran == ran
+
+
+@pytest.mark.parametrize("pick", ["**Best Candidate:** {}", "So Candidate {} is the best."])
+def test_best_of_takes_a_pick_in_other_words(server, pick):
+    def script(seen):
+        if "Candidate 1" in (text := seen.turns[-1]["content"]):
+            return Say(pick.format(1 if text.index("It is 2") < text.index("It is 1") else 2))
+        return Say(f"It is {seen.number}.")
+
+    server.script = script
+    file = items([2], {"only": {"stages": [{"best_of": 2}]}})
+    assert dcf.analyze(run_on(server, DIRECT, file)).conditions["only"].score == 1

@@ -11,7 +11,7 @@ from dcf.report.pages.cautions import cautions, simulated_lines
 from dcf.report.pages.contrasts import contrast_tables, verdict_cell
 from dcf.report.pages.looks import confidence, look_lines, shared_confidence
 from dcf.report.pages.sharing import saving_lines
-from dcf.report.pages.spend import spend_table
+from dcf.report.pages.spend import model_spend_table, spend_table
 from dcf.report.pages.study_labels import model_label, sample_size
 from dcf.report.panels import Panels
 from dcf.report.wording import (
@@ -84,6 +84,7 @@ def score_table(study: Study) -> Page:
         baselines = ", ".join(f"{name} {points(score)}" for name, score in study.baselines.items())
         page.append(Line(f"Baselines: {baselines}.", "note"))
     page += spend_table(study)
+    page += model_spend_table(study)
     if judging := study.judging:
         spent = f"{counted(judging.calls, 'call')}, {tokens(judging)} tokens"
         page.append(Line(f"The judge, in no condition's spend: {spent}, cost {bill(judging)}."))
@@ -100,7 +101,8 @@ def score_table(study: Study) -> Page:
 
 def footing(study: Study) -> Iterator[Line]:
     if study.spent:
-        served = f" Served: {', '.join(study.served_models)}." if study.served_models else ""
+        names = ", ".join(dict.fromkeys(study.served_models))
+        served = names and f" Served: {names}."
         yield Line(
             f"{study.source}: {whole(study.spent.calls)} calls, cost {bill(study.spent)}, "
             f"{study.faults} provider faults (never scored).{served}"

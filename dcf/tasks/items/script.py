@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from pydantic import Field
 
 from dcf.episode.conversation import Reading
-from dcf.episode.expression_values import loose
+from dcf.episode.expression_values import loose, loose_field
 from dcf.episode.messages import Cause, Json, Message, Reply
 from dcf.episode.task import Script
 from dcf.episode.templates import render
@@ -74,6 +74,7 @@ class ItemScript(Script):
     ) -> None:
         super().__init__(templates, condition.sampling)
         self._instruction = condition.instruction
+        self.needs_an_agent = bool(task.workspace)
         self.images = writer.images
         self._writer = writer
         self._task = task
@@ -97,9 +98,10 @@ class ItemScript(Script):
             signatures=reply.signatures,
         )
         change = reply.agent and reply.agent.change
-        if change and self._task.check:
+        if change:
             # An agent may print a whole log, which its review is not to be sent as an argument.
             said = replace(said, content=said.content[-_LONGEST_REPLY_SHOWN:])
+        if change and self._task.check:
             found = Found(change.summary)
         elif change and self._task.scorer == "judge":
             found = Found(with_diff(text, change))
@@ -147,6 +149,6 @@ class ItemScript(Script):
         answer = {"answer": loose(decision.answer, agrees)}
         stated = decision.model_dump() | answer
         item = field_variables(
-            self._task.field_names, {k: loose(v) for k, v in view.fields.items()}
+            self._task.field_names, {k: loose_field(v) for k, v in view.fields.items()}
         )
         return facts | {"decision": stated} | item | stated

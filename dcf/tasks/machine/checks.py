@@ -11,8 +11,8 @@ from dcf.protocol.schema import ESSENTIAL_FIELDS, Condition
 from dcf.stages import STAGE_WORDING
 from dcf.tasks.machine.aids import AID_VARIABLES
 from dcf.tasks.machine.experiments import MAX_JOINT_STEPS
-from dcf.tasks.machine.settings import PREDICT, Generator
-from dcf.tasks.machine.trajectory import ACT, TEST
+from dcf.tasks.machine.settings import Generator
+from dcf.tasks.machine.trajectory import ACT, PREDICT, TEST
 
 _MACHINE = "state reading operations mechanisms mechanism_names max_operations max_experiments"
 _FORMAT = "tools kind_names native_tools max_tool_uses"

@@ -4,6 +4,7 @@ from dcf.episode.records import Case, Trajectory
 from dcf.files.spec import Frozen
 
 TEST = "TEST"
+PREDICT = "predict"
 ACT = "ACT"
 
 

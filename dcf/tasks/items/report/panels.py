@@ -59,11 +59,11 @@ class ItemPanels(Panels):
     def tables(self, study: Study, details: bool = False) -> Page:
         return item_tables(study)
 
-    def episodes(self, run: Run, only_counted: bool = False) -> list[EpisodeView]:
+    def episodes(self, run: Run, only_counted: bool = False) -> Iterator[EpisodeView]:
         answered = item_episodes(run)
         targets = {item.id: item.target for item in items_of(run.manifest).items}
         chosen = counted(answered, run) if only_counted else answered
-        return [item_view(each, targets[each.trajectory.item], run) for each in chosen]
+        return (item_view(each, targets[each.trajectory.item], run) for each in chosen)
 
     def tags(self, protocol: Protocol) -> list[str]:
         return [outcome_tag(name, each) for name in stage_names(protocol) for each in OUTCOMES]

@@ -1,6 +1,5 @@
 """Unmodified agents behind the recording endpoint, against a scripted provider."""
 
-import json
 import re
 import shutil
 import subprocess
@@ -9,32 +8,24 @@ import time
 from pathlib import Path
 
 import pytest
-from helpers import COMMAND, ROOT, cli, figures, flat, protocol, run_on, small_rig, write
+from agent_studies import LIGHT_AGENT, agents, assert_is_the_servers_bill, echo, number_in
+from helpers import (
+    COMMAND,
+    ROOT,
+    cli,
+    figures,
+    flat,
+    protocol,
+    run_on,
+    small_rig,
+    write,
+)
 from loopback import DIRECT, MODELS, Say, decision, error
 
 import dcf
 from dcf.run.verify import verify_run
 from dcf.store.folder import read_run
 
-# It starts in a hundredth of the time that the openai client takes.
-LIGHT = """
-import json, os, socket, sys, time
-question = sys.stdin.read()
-
-def post(body, path="/chat/completions", key=os.environ["OPENAI_API_KEY"], timeout=None):
-    port = int(os.environ["OPENAI_BASE_URL"].split(":")[2].split("/")[0])
-    data = body if isinstance(body, bytes) else json.dumps(body).encode()
-    head = f"POST /v1{path} HTTP/1.0\\r\\nAuthorization: Bearer {key}"
-    head += f"\\r\\nContent-Length: {len(data)}"
-    with socket.create_connection(("127.0.0.1", port), timeout) as line:
-        line.sendall(head.encode() + b"\\r\\n\\r\\n" + data)
-        head, _, text = line.makefile("rb").read().partition(b"\\r\\n\\r\\n")
-    return int(head.split()[1]), json.loads(text)
-
-def ask(text=question, timeout=None, **more):
-    body = {"model": "mine", "messages": [{"role": "user", "content": text}], **more}
-    return post(body, timeout=timeout)[1]["choices"][0]["message"]["content"]
-"""
 ON_OPENAI = """
 import json, sys
 from openai import OpenAI
@@ -63,25 +54,9 @@ print(message.content)
 """
 
 
-def number_in(seen):
-    return int(json.dumps(seen.turns[0]).split("Item ")[1].split(".")[0])
-
-
-def echo(seen):
-    return Say(f"It is {number_in(seen)}.")
-
-
 def calculating(seen):
     step = ("calculator", {"left": 1, "operation": "+", "right": 2})
     return Say(calls=[step, step]) if "tools" in seen.body and len(seen.turns) == 1 else echo(seen)
-
-
-def agents(code, count=3, conditions=None, **agent):
-    write("agent.py", code if "import" in code[:20] else LIGHT + code)
-    write("items.jsonl", "\n".join(json.dumps({"q": f"Item {n}.", "a": n}) for n in range(count)))
-    command = [sys.executable, *["-S"] * ("import" not in code[:20]), "agent.py"]
-    task = {"items": "items.jsonl", "prompt": "{{ q }}", "target": "a", "scorer": "number"}
-    return protocol(conditions or {"mine": {"agent": {"command": command, **agent}}}, task=task)
 
 
 @pytest.fixture
@@ -93,13 +68,6 @@ def play(server):
         return dcf.analyze(run_on(server, model, file, **options))
 
     return play
-
-
-def assert_is_the_servers_bill(study, server):
-    calls = len(server.seen)
-    assert (study.spent.calls, study.spent.input_tokens) == (calls, 700 * calls)
-    assert study.spent.usd == pytest.approx(calls * (700 + 400) / 1e6)
-    assert sum(condition.usage.calls for condition in study.conditions.values()) == calls
 
 
 @pytest.mark.parametrize("model", [DIRECT, MODELS["anthropic"]])
@@ -332,7 +300,7 @@ def test_an_agent_runs_only_when_allowed_and_never_in_a_dry_run():
 def test_an_agent_plays_the_machine_beside_a_built_in_stage(server, play):
     test, act = decision("TEST", operations=["PUMP"]), decision("ACT", action="BYPASS")
     server.script = lambda seen: Say(act if "Reading:" in str(seen.body) else test)
-    write("agent.py", LIGHT + "print(ask())")
+    write("agent.py", LIGHT_AGENT + "print(ask())")
     agent = {"command": [sys.executable, "-S", "agent.py"]}
     conditions = {"agent": {"agent": agent}, "voted": {"agent": agent, "stages": [{"vote": 3}]}}
     study = play(
