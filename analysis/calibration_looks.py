@@ -251,7 +251,7 @@ def sampled_table(studies: int, designs: list[tuple[int, int, tuple[int, ...]]])
     return markdown(["Part", "Among those", "True effect", *labels], rows)
 
 
-BLOCK_DESIGNS = [(10, 1), (30, 1), (25, 5), (20, 2), (50, 5), (100, 5)]
+BLOCK_DESIGNS = [(20, 1), (20, 2), (30, 1), (30, 3), (25, 5), (50, 1), (50, 2), (50, 5), (100, 5)]
 MOST_BLOCKS = 100
 FORFEITING = agent(3, forfeit=1)
 MACHINE_CASES = {
@@ -260,6 +260,7 @@ MACHINE_CASES = {
     "gains": (agent(6), agent(3), None),
     "gains that forfeits cancel": (agent(6), agent(3), 0),
     "forfeits, at the margin": (agent(3), agent(3), -MARGIN),
+    "the same, with little other noise": (agent(0.6), agent(0.6), -MARGIN),
 }
 
 

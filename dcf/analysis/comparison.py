@@ -15,7 +15,7 @@ def compare_runs(runs: Sequence[Run], contrasts: Sequence[str] = ()) -> Comparis
     names = _design_names([run.manifest for run in runs])
     designs: dict[str, list[Member]] = {}
     for name, run, member in zip(names, runs, members, strict=True):
-        # On all that runs with looks have played, the test finds false differences in 9% of sweeps.
+        # Runs that ended at different looks differ by that alone, which the test would find.
         tested = (
             Member(findings_of_run(at_first_look(run)), contrasts) if member.study.looks else member
         )

@@ -14,7 +14,8 @@ LookRule = Callable[[Run], bool]
 """Whether the study ends, given a run that holds just the episodes of its first few groups."""
 
 FEWEST_IN_A_GROUP = 10
-"""With groups of five blocks, over 6% of studies at the margin passed as equivalent."""
+"""Smaller groups of blocks let more studies with rare losses pass as equivalent. Smaller groups
+of items or clusters are not measured, and could hardly end a study at the first look."""
 
 
 def check_looks(manifest: Manifest) -> None:
@@ -36,7 +37,8 @@ def check_looks(manifest: Manifest) -> None:
         names = (*primary.weights, *primary.against)
         routes = manifest.routes if manifest.sittings else {}
         for model in (protocol.conditions[name].model or manifest.model for name in names):
-            if model in routes and routes[model].price is None:
+            is_unpriced = model in routes and routes[model].price is None
+            if is_unpriced and model not in protocol.uncounted_models:
                 raise InputError(
                     f"Each look judges {primary.name}, which needs the price of {model}. "
                     "Give it with --price IN,OUT."
