@@ -14,7 +14,7 @@ from dcf.store.records import CallRecord
 from dcf.store.seen import Design, Hindsight, SeenRun
 
 SEEN_BEFORE = (
-    "Its result was seen in an earlier run, and units were then added, dropped or replaced. That "
+    "Its result was seen in an earlier run, and its units or its looks were then changed. That "
     "raises the rate of false findings, so it meets no --require. To confirm it, run it with "
     "another seed and no --reuse."
 )

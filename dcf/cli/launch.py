@@ -90,6 +90,7 @@ class Launcher:
         return DryRun(plan.manifest, left_to_pay(plan, folder))
 
     def run(self, plan: "Plan", folder: Path, elsewhere: "Spent | None" = None) -> None:
+        from dcf.analysis.look_rule import ends_the_study
         from dcf.cli.progress import watching
         from dcf.notices import tell
         from dcf.run.event_loop import drive
@@ -98,7 +99,9 @@ class Launcher:
         try:
             with watching() as watcher:
                 worked = drive(
-                    lambda halt: execute(plan, folder, self.caps, halt, watcher, elsewhere),
+                    lambda halt: execute(
+                        plan, folder, self.caps, halt, watcher, elsewhere, rule=ends_the_study
+                    ),
                     lambda: tell("Waiting for the calls in flight. Ctrl-C again abandons them."),
                 )
         except RunStopped as stop:

@@ -138,6 +138,15 @@ class Task(ABC):
         """As JSON, the settings that turn an answer into a score."""
         return None
 
+    @property
+    def replicate(self) -> str:
+        """What the sample is made of: "block", or else "item" or "cluster"."""
+        return "block"
+
+    def sampled_cases(self) -> Sequence[Sequence[Case]]:
+        """The cases of each item or cluster, if any. Under `looks` their order must be random."""
+        return ()
+
     def rehearsal_case(self, length: Length) -> Case:
         return self.cases[0]
 

@@ -41,9 +41,11 @@ def design_of(manifest: Manifest) -> Design:
         f"its code ({name})": sha256
         for name, sha256 in manifest.materials.scorer_code(protocol).items()
     }
+    # The looks and their groups decide which units are played, as the plan's size does.
+    looks = [protocol.looks, task.sampled_cases()] if protocol.looks else []
     return Design(
         conditions=condition_digests(manifest),
-        units=digest([protocol.blocks, task.questions()])[:16],
+        units=digest([protocol.blocks, task.questions(), *looks])[:16],
         scorer={part: digest(value)[:16] for part, value in (scorer | code).items()},
         targets=digest(task.targets())[:16],
         margin=protocol.margin,

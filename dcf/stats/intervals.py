@@ -5,16 +5,33 @@ distributions from scipy.special, and tests hold it to scipy.stats.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtr, stdtrit
+from scipy.special import betaincinv, stdtr, stdtrit
 
 Values = NDArray[np.float64]
 Interval = tuple[float, float]
 
-EQUIVALENCE_LEVEL = 0.99
-"""At 95%, rare forfeits that cost the whole margin passed as equivalent in over 7% of studies."""
+
+@dataclass(frozen=True)
+class ErrorRates:
+    """Each is two-sided. A study with looks has smaller ones at each look."""
+
+    alpha: float = 0.05
+    """Of intervals and tests."""
+    equivalence: float = 0.10
+    """Two one-sided tests at 5% are the 90% interval lying inside the margin."""
+    guard: float = 0.01
+    """At 5%, rare forfeits that cost the whole margin passed as equivalent in 7% of studies."""
+
+    @property
+    def level(self) -> float:
+        return 1 - self.alpha
+
+
+ONE_LOOK = ErrorRates()
 
 
 def varies(values: Values) -> bool:
@@ -40,6 +57,20 @@ def padded_interval(
     if interval and clip:
         return max(interval[0], extremes[0]), min(interval[1], extremes[1])
     return interval
+
+
+def differ_rarely(values: Values) -> bool:
+    return int(np.count_nonzero(values)) < min(30, len(values) / 4)
+
+
+def most_if_rare(values: Values, reach: float, alpha: float) -> Values:
+    """How high the mean of each row could be, if its values above zero are rare ones of `reach`.
+
+    It is Clopper and Pearson's one-sided bound on their share, less what lies below zero.
+    """
+    count, above = values.shape[-1], np.maximum(0, values).sum(axis=-1) / reach
+    share = betaincinv(above + 1, np.maximum(1e-9, count - above), 1 - alpha)
+    return np.asarray(reach * share + np.minimum(0, values).mean(axis=-1))
 
 
 def t_test_p(values: Values) -> float | None:
@@ -78,10 +109,10 @@ def is_within(interval: Interval | None, margin: float) -> bool:
 
 
 def equivalence_bounds(
-    differences: Values, rare_loss: float | None, ways: int = 1
+    differences: Values, rare_loss: float | None, ways: int = 1, rates: ErrorRates = ONE_LOOK
 ) -> Interval | None:
-    """Two one-sided tests at 5% are the 90% interval lying inside the margin."""
-    bounds = t_interval(differences, shared_level(0.90, ways))
+    """The interval that must lie inside the margin."""
+    bounds = t_interval(differences, shared_level(1 - rates.equivalence, ways))
     if bounds and rare_loss:
-        return t_interval(differences, shared_level(EQUIVALENCE_LEVEL, ways), rare_loss)
+        return t_interval(differences, shared_level(1 - rates.guard, ways), rare_loss)
     return bounds

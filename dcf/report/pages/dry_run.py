@@ -8,6 +8,7 @@ from typing import Any
 from dcf.episode.task import Length
 from dcf.report.page_parts import Line, Page, Rows, Table
 from dcf.report.pages.design import conversation, design_page
+from dcf.report.pages.looks import look_forecast_notes, planned_looks_json
 from dcf.report.pages.reuse import left_json, left_lines
 from dcf.report.panels import panels_of
 from dcf.report.wording import dollars, whole
@@ -76,6 +77,7 @@ def dry_run_json(run: DryRun, caps: Caps) -> dict[str, Any]:
         "episodes": manifest.episodes,
         "forecasts": {length: asdict(each) for length, each in run.whole.items()},
         **(left_json(run.left) if run.left else {}),
+        "looks": planned_looks_json(manifest),
         "prompts": {name: conversation(manifest, name) for name in protocol.conditions},
         "deviations": [deviation.text for deviation in manifest.deviations],
         "warnings": [*_tight_caps(run, caps), *(run.left.warnings if run.left else ())],
@@ -93,6 +95,7 @@ def dry_run_rows(runs: Sequence[DryRun]) -> Rows:
 
 
 def forecast_notes(manifest: Manifest) -> Iterator[str]:
+    yield from look_forecast_notes(manifest)
     if manifest.protocol.agent_files:
         yield "An agent's calls are a guess: one for each reply, and at most its budget of `calls`."
     if manifest.protocol.agent_files and manifest.protocol.share:
