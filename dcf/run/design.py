@@ -42,7 +42,7 @@ def design_of(manifest: Manifest) -> Design:
         for name, sha256 in manifest.materials.scorer_code(protocol).items()
     }
     # The looks and their groups decide which units are played, as the plan's size does.
-    looks = [protocol.looks, task.sampled_cases()] if protocol.looks else []
+    looks = [protocol.looks, task.sampled_cases()] if protocol.looks > 1 else []
     return Design(
         conditions=condition_digests(manifest),
         units=digest([protocol.blocks, task.questions(), *looks])[:16],
