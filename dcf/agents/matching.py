@@ -19,7 +19,8 @@ _CANNOT_CHANGE_A_REPLY = {
     "client_metadata",
 }  # fmt: skip
 _VALUE = re.compile(r"[\w.:/-]*\w")
-_LONG_WORD = re.compile(r"\w{6,}")
+_LONG = 6
+_LONG_WORD = re.compile(rf"\w{{{_LONG},}}")
 
 
 def essence(body: Json) -> Json:
@@ -48,11 +49,17 @@ def masked(body: Json, patterns: Sequence[str]) -> tuple[Json, tuple[str, ...]]:
 
 def is_for_another(record: CallRecord, volatile: Collection[str]) -> bool:
     """Whether the reply repeats a value that its own request had, and this one has not."""
-    if not (others := [re.escape(value) for value in record.volatile if value not in volatile]):
+    if not (others := [_repeated(value) for value in record.volatile if value not in volatile]):
         return False
     calls = (call.arguments for call in APIS[record.api].calls(record))
     said = "\n".join([record.reply.text, record.reply.thinking, *calls])
-    return bool(re.search(rf"(?:(?<!\w)|(?<=\\[nt]))(?:{'|'.join(others)})(?!\w)", said))
+    return bool(re.search("|".join(others), said))
+
+
+def _repeated(value: str) -> str:
+    """A long value counts inside a word too, as a time does in 2026-01-01T12:00:00Z."""
+    text = re.escape(value)
+    return text if len(value) >= _LONG else rf"(?:(?<!\w)|(?<=\\[nt])){text}(?!\w)"
 
 
 def stem(holder: str, api: str, body: Json) -> str:

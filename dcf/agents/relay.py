@@ -146,8 +146,9 @@ class Relay:
         stored = self._cleaned(essence(api.comparable(body)) | dict(headers))
         model, sharing = self._model_for(api, str(body.get("model"))), self._run.sharing
         compared, volatile = masked(stored, settings.volatile)
+        asked = [api.path, compared, settings.max_tokens, api.is_kept(body)]
         key = (
-            sharing.stem(model, [api.path, compared, settings.max_tokens], self._run.request.cue)
+            sharing.stem(model, asked, self._run.request.cue)
             if sharing
             else stem(self._call.place, api.path, compared)
         )

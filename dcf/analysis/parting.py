@@ -27,6 +27,7 @@ class Split:
     episodes: tuple[Trajectory, Trajectory]
     places: tuple[str | None, str | None]
     in_common: int
+    """The calls before that. Later ones may be shared again."""
 
 
 def saved_by_sharing(run: Run) -> Usage:
@@ -43,7 +44,8 @@ def split_of(episodes: Sequence[Trajectory], run: Run) -> Split | None:
         both = set(made[0]) & set(places)
         first, second = (next((p for p in own if p not in both), None) for own in (made[0], places))
         if first or second:
-            splits.append(Split((episodes[0], episode), (first, second), len(both)))
+            before = (len(list(takewhile(both.__contains__, own))) for own in (made[0], places))
+            splits.append(Split((episodes[0], episode), (first, second), min(before)))
     return min(splits, key=lambda split: split.in_common, default=None)
 
 
@@ -79,7 +81,7 @@ def first_difference(split: Split, run: Run) -> str:
             start = max(0, len(list(alike)) - _AROUND)
             was, now = (text[start : start + 3 * _AROUND] for text in (one, other))
             return f"at {path}, {names[0]} has {was!r} and {names[1]} has {now!r}"
-    return "the requests are alike, but go to another model or take another sample"
+    return "the requests are alike, but for their model, their sample or a setting like `store`"
 
 
 def redrawn_warnings(run: Run) -> Iterator[str]:

@@ -38,6 +38,8 @@ class Sharing:
 
     unit: str
     seed: int
+    is_trial: bool
+    """The actor is simulated, so it may stand in for a stage's real model."""
     taken: set[str] = field(default_factory=set)
     """By the whole episode."""
     counted_in: Position = ()
@@ -46,7 +48,7 @@ class Sharing:
     def stem(self, model: str, request: Any, cue: Cue | None) -> str:
         """A place, but for its number."""
         # What is planted in a simulated model changes its reply as a setting would.
-        is_planted = cue and model.startswith(SIMULATED_PREFIX)
+        is_planted = self.is_trial or model.startswith(SIMULATED_PREFIX)
         planted = cue.planted.model_dump(exclude_defaults=True) if cue and is_planted else {}
         return f"{self.unit}{_SHARED}{digest([model, request, planted, self.counted_in])[:16]}"
 

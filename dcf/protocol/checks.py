@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from dcf.episode.sampling import Sampling
 from dcf.episode.templates import syntax_problem
 from dcf.files.document import Location
 from dcf.files.spec import Problem, repeated_names, unknown_names
@@ -25,7 +26,7 @@ def protocol_problems(file: ProtocolFile) -> Iterator[Problem]:
             yield Problem(location, message)
     yield from file.kind.problems(file)
     yield from _extension_problems(file)
-    yield from list(file.factor_problems()) or _contrast_problems(file)
+    yield from list(file.factor_problems()) or (*_contrast_problems(file), *_share_problems(file))
 
 
 def idle_settings(file: ProtocolFile) -> Iterator[Problem]:
@@ -78,6 +79,24 @@ def _extension_problems(file: ProtocolFile) -> Iterator[Problem]:
             yield Problem(("extensions", name), message)
         if not re.fullmatch(r".+\.py:\w+", reference):
             yield Problem(("extensions", name), "name the code as `file.py:name`.")
+
+
+def _share_problems(file: ProtocolFile) -> Iterator[Problem]:
+    """Requests are compared without `num_ctx`, because it may be raised on resuming."""
+    contexts: dict[tuple[str | None, ...], tuple[str, int | None]] = {}
+    for name, condition in file.resolved_conditions().items() if file.share else ():
+        reviews = (review for review in condition.reviews if review.reviewer)
+        own: dict[tuple[str | None, ...], Sampling] = {(condition.model,): condition.sampling}
+        own |= {(condition.model, r.reviewer): r.reviewer_sampling for r in reviews}
+        for asked, sampling in own.items():
+            first, context = contexts.setdefault(asked, (name, sampling.num_ctx))
+            if context != sampling.num_ctx:
+                message = (
+                    f"{first} and {name} differ in `num_ctx`, and would get each other's replies. "
+                    "Give them the same one, or turn `share` off."
+                )
+                yield Problem(("share",), message)
+                return
 
 
 def _contrast_problems(file: ProtocolFile) -> Iterator[Problem]:

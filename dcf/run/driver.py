@@ -11,6 +11,7 @@ from dcf.episode.lane import Actor, CallNote, Lane, Surroundings
 from dcf.episode.messages import Json, Reply, Request
 from dcf.episode.records import InvalidReply, Slot, StageRun, Trajectory
 from dcf.episode.sharing import Sharing
+from dcf.episode.simulated import SIMULATED_PREFIX
 from dcf.episode.stage import Stage
 from dcf.store.manifest import Manifest
 
@@ -43,7 +44,8 @@ class Driver:
             manifest.budgets,
             consult,
         )
-        sharing = Sharing(slot.unit, protocol.seed) if protocol.share else None
+        is_trial = (condition.model or manifest.model).startswith(SIMULATED_PREFIX)
+        sharing = Sharing(slot.unit, protocol.seed, is_trial) if protocol.share else None
         own = Lane(around, f"{slot}/", condition.simulated, sharing=sharing)
         opening = own
         if fork := self._forks.get(slot.condition):

@@ -34,9 +34,10 @@ def _forecast(manifest: Manifest, length: Length) -> Forecast:
         for call in rehearse(manifest, condition, length):
             if isinstance(call.content, Request):
                 # A call that conditions share counts once. Rehearsed replies are all alike, so
-                # equal requests are taken for one only if all before them were equal too.
+                # equal requests are surely one only if all before them were equal too.
                 asked += (call.place,)
-                calls[asked if unit_sharing(call.place) else call.place] = call.model, call.content
+                is_doubtful = unit_sharing(call.place) and length != "shortest"
+                calls[asked if is_doubtful else call.place] = call.model, call.content
     routes = manifest.routes if manifest.sittings else {}
     read = written = 0.0
     usd: float | None = 0.0

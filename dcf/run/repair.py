@@ -101,19 +101,22 @@ def _replayed(
     manifest: Manifest, journal: Journal, blobs: dict[str, str]
 ) -> tuple[list[Trajectory], set[str]]:
     """The protocol gives every request again, so `blobs` gets back any text that was lost."""
-    # The protocol cannot give an agent's requests again, nor a reply of its that lacks a call.
+    # The protocol cannot give an agent's requests again.
     calls = {
         p: c for p, c in journal.calls.items() if c.role != AGENT or _is_whole(c.request, journal)
     }
-    calls = {
-        p: c
-        for p, c in calls.items()
-        if not c.reply.agent or calls.keys() >= {*c.reply.agent.calls}
-    }
+    # An agent or a user's code must run again if one of its calls is lost, and so must its caller.
+    while lacking := [p for p, c in calls.items() if not calls.keys() >= _made_by(c.reply)]:
+        for place in lacking:
+            del calls[place]
     source = _Restoring(calls, blobs)
     trajectories = list(filter(None, replay(Driver(manifest), schedule(manifest), source).values()))
     readable = (place for place, call in calls.items() if call.request in blobs)
     return trajectories, set(filter(source.accounts_for, readable))
+
+
+def _made_by(reply: Reply) -> set[str]:
+    return set(reply.agent.calls if reply.agent else reply.trace.calls or ())
 
 
 def _is_whole(reference: str | None, journal: Journal) -> bool:

@@ -38,6 +38,11 @@ async def branching(context, draft):
         return await branch.decide(role="sample")
     return (await asyncio.gather(*(twice(context.branch("b")) for _ in range(3))))[0]
 """
+CHAIN = """
+async def chain(context, draft):
+    second = await context.decide("Again.", role="again")
+    return await context.decide("Once more.", role="last", after=second)
+"""
 
 
 def items(conditions, count, **settings):
@@ -177,6 +182,65 @@ def test_what_is_planted_in_a_simulated_model_is_not_shared_away():
     assert [each.score for each in result.conditions.values()] == [0, 1]
 
 
+def test_nor_is_it_where_a_simulated_model_stands_in_for_a_stages():
+    vote = {"stages": [{"vote": {"n": 5, "model": "openai/gpt-5.4"}}]}
+    conditions = {f"at-{n}": vote | {"simulated": {"accuracy": n}} for n in (0, 1)}
+    result = dcf.analyze(dcf.run_study(items(conditions, 5)))
+    assert [each.score for each in result.conditions.values()] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        lambda sampling: {"sampling": sampling},
+        lambda sampling: {"review": {"reviewer": "ollama_chat/x", "reviewer_sampling": sampling}},
+    ],
+)
+def test_conditions_with_other_context_lengths_are_not_given_one_reply(given):
+    conditions = {"short": given({}), "long": given({"num_ctx": 32000})}
+    assert "short and long differ in `num_ctx`" in flat(
+        cli("validate", items(conditions, 2), status=2).stderr
+    )
+    cli("validate", items(conditions, 2, share=False))
+    conditions["long"]["model"] = "ollama_chat/other"
+    cli("validate", items(conditions, 2))
+
+
+def test_a_response_that_was_not_kept_serves_no_agent_that_refers_to_it(server):
+    server.script = lambda seen: Say("kept" if seen.body["store"] else "gone")
+    code = """
+keeps = sys.argv[1] == "yes"
+_, response = post({"model": "mine", "input": question, "store": keeps}, "/responses")
+print(int(("kept" in str(response)) == keeps))"""
+    file = items({name: agent(code, name) for name in ("yes", "no")}, 1)
+    run = dcf.run_study(file, "openai/responses/scripted", api_base=server.url, allow_code=True)
+    assert [each.score for each in dcf.analyze(run).conditions.values()] == [1, 1]
+
+
+def test_calls_shared_after_parting_count_in_the_forecast_and_do_not_move_the_parting(server):
+    server.script = lambda seen: Say("Answer: 1")
+    stages = {"plain": [{"vote": 3}], "asked": [{"best_of": {"n": 2, "model": "openai/other"}}]}
+    stages["asked"] += stages["plain"]
+    file = items({name: {"stages": each} for name, each in stages.items()}, 2)
+    forecasts = cli_json("run-study", file, "--dry-run")["dry_runs"][0]["forecasts"]
+    result = play(server, file)
+    assert forecasts["shortest"]["calls"] == result.spent.calls == 2 * 4
+    assert result.contrasts[0].parting.median_call == 2
+
+
+@pytest.mark.parametrize("share", [False, True])
+def test_a_users_stage_runs_again_once_repair_has_set_one_of_its_calls_aside(server, share):
+    server.script = lambda seen: Say(f"Call {seen.number}. Answer: {seen.replies_so_far // 2}")
+    write("own.py", CHAIN)
+    file = items({"a": {"stages": ["chain"]}}, 1, extensions={"chain": "own.py:chain"}, share=share)
+    play(server, file)
+    journal = Path("run/journal.jsonl")
+    journal.write_text(journal.read_text().replace('"role":"again"', "lost", 1))
+    cli("repair", "run")
+    assert (play(server, file).conditions["a"].score, len(server.seen)) == (1, 5)
+    verify_run(Path("run"), allow_code=True)
+
+
 def test_conditions_that_ask_at_once_wait_for_one_call_and_other_settings_part_them(server):
     server.script, server.latency = by_seed, 0.1
     conditions = {"a": {}, "b": {}, "hot": {"sampling": {"temperature": 1.5}}}
@@ -207,6 +271,13 @@ def test_a_reply_that_repeats_a_volatile_value_serves_no_other_episode(server):
     result = play(server, items(conditions, 3))
     assert [each.score for each in result.conditions.values()] == [1, 1]
     assert "In 3 of 6 episodes, a shared reply repeated" in str(result.warnings)
+
+
+def test_nor_does_one_that_repeats_it_inside_a_word(server):
+    server.script = lambda seen: Say(seen.turns[0]["content"])
+    code = 'print(int(sys.argv[1] in ask(f"2026-01-01T{sys.argv[1]}Z")))'
+    conditions = {f"at-{n}": agent(code, f"12:00:0{n}", volatile=r"\d\d:\d\d:\d\d") for n in (1, 2)}
+    assert [each.score for each in play(server, items(conditions, 1)).conditions.values()] == [1, 1]
 
 
 def test_a_volatile_value_does_not_make_a_resumed_agent_pay_again(server):

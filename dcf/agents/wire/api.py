@@ -39,6 +39,10 @@ class Api(ABC):
         """The request without those of its inner parts that cannot change a reply."""
         return body
 
+    def is_kept(self, body: Json) -> bool:
+        """Whether the provider keeps the reply, so that a later request can refer to it."""
+        return False
+
     def calls_in(self, response: Json) -> Iterator[ToolCall]:
         """The calls in a response of this API, under the names that `as_chat` gives the tools."""
         yield from ()

@@ -140,6 +140,9 @@ class Responses(Api):
         items = objects(body.get("input"))
         return body | {"input": list(map(unlabelled, items))} if items else body
 
+    def is_kept(self, body: Json) -> bool:
+        return body.get("store") is not False
+
     def calls_in(self, response: Json) -> Iterator[ToolCall]:
         return map(_call, filter(_is_call, objects(response.get("output"))))
 

@@ -23,7 +23,7 @@ def parting_lines(contrast: ContrastResult) -> Iterator[Line]:
     elif parting.at_first_call == parting.units:
         where = (
             "All parted at the first call, as a change to the system prompt or the tools makes "
-            "them, so sharing saves nothing here."
+            "them, so sharing saves nothing here, unless later calls are alike."
         )
     else:
         where = f"The median one parted at call {parting.median_call}."
