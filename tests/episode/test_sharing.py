@@ -182,6 +182,7 @@ def test_what_is_planted_in_a_simulated_model_is_not_shared_away():
     assert [each.score for each in result.conditions.values()] == [0, 1]
 
 
+@pytest.mark.slow
 def test_nor_is_it_where_a_simulated_model_stands_in_for_a_stages():
     vote = {"stages": [{"vote": {"n": 5, "model": "openai/gpt-5.4"}}]}
     conditions = {f"at-{n}": vote | {"simulated": {"accuracy": n}} for n in (0, 1)}
@@ -206,6 +207,7 @@ def test_conditions_with_other_context_lengths_are_not_given_one_reply(given):
     cli("validate", items(conditions, 2))
 
 
+@pytest.mark.slow
 def test_a_response_that_was_not_kept_serves_no_agent_that_refers_to_it(server):
     server.script = lambda seen: Say("kept" if seen.body["store"] else "gone")
     code = """
