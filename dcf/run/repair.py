@@ -108,7 +108,7 @@ def _replayed(
         p: c for p, c in journal.calls.items() if c.role != AGENT or _is_whole(c.request, journal)
     }
     # An agent or a user's code must run again if one of its calls is lost, and so must its caller.
-    while lacking := [p for p, c in calls.items() if not calls.keys() >= _made_by(c.reply)]:
+    while lacking := [p for p, c in calls.items() if not calls.keys() >= c.inner_calls]:
         for place in lacking:
             del calls[place]
     source = _Restoring(calls, blobs)
@@ -117,10 +117,6 @@ def _replayed(
     surplus = calls_after_the_end(manifest, calls)
     readable = (place for place, call in calls.items() if call.request in blobs)
     return trajectories, {p for p in readable if source.accounts_for(p) or p in surplus}
-
-
-def _made_by(reply: Reply) -> set[str]:
-    return set(reply.agent.calls if reply.agent else reply.trace.calls or ())
 
 
 def _is_whole(reference: str | None, journal: Journal) -> bool:

@@ -38,7 +38,7 @@ from dcf.store.folder import (
 )
 from dcf.store.groups import Group
 from dcf.store.journal import Journal, JournalWriter
-from dcf.store.lines import Appender, replace_file
+from dcf.store.lines import Appender, Damaged, repair_advice, replace_file
 from dcf.store.manifest import Manifest
 
 
@@ -77,6 +77,7 @@ async def execute(
         run = Run(folder, plan.manifest, Journal(), ())
         if (folder / MANIFEST).exists():
             run = read_run(folder)
+            _check_no_gap(run)
             plan = replace(plan, manifest=resumed_manifest(run, plan))
         if len(run.trajectories) == plan.manifest.episodes:
             if plan.manifest.notes != run.manifest.notes:
@@ -117,6 +118,13 @@ async def execute(
                 for model in plan.routes.models.values():
                     await model.close()
     return True
+
+
+def _check_no_gap(run: Run) -> None:
+    """A result that has lost one of its calls would be replayed as a failure."""
+    for call in run.journal.calls.values():
+        for lost in call.inner_calls.difference(run.journal.calls):
+            raise Damaged(f"The journal lacks call {lost}. {repair_advice(run.folder)}")
 
 
 def _record_routes(manifest: Manifest, routes: Routes, caps: Caps, folder: Path) -> None:

@@ -53,6 +53,11 @@ class CallRecord(Tokens):
         return response if response and response.status != 200 else None
 
     @property
+    def inner_calls(self) -> set[str]:
+        """Those that an agent or a user's code made on the way to this result."""
+        return set(self.reply.agent.calls if self.reply.agent else self.reply.trace.calls or ())
+
+    @property
     def is_unmetered(self) -> bool:
         """An agent answered with no call through dcf, so what that cost is unknown."""
         agent = self.reply.agent

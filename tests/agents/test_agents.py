@@ -71,6 +71,7 @@ def play(server):
 
 
 @pytest.mark.parametrize("model", [DIRECT, MODELS["anthropic"]])
+@pytest.mark.slow
 def test_an_agent_on_the_openai_client_plain_and_streaming(server, play, model):
     server.script = calculating
     flags = {"plain": [], "streaming": ["--stream"]}
@@ -313,6 +314,7 @@ def test_an_agent_plays_the_machine_beside_a_built_in_stage(server, play):
     verify_run(Path("run"))
 
 
+@pytest.mark.slow
 def test_killed_and_resumed_it_pays_again_only_for_calls_in_flight(server, play):
     file = agents("ask(); ask(); print(ask(question + ' Sure?'))", 12)
     expected = figures(run_on(server, DIRECT, file, allow_code=True, price="1,10", out="calm"))

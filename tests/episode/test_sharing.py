@@ -238,6 +238,8 @@ def test_a_users_stage_runs_again_once_repair_has_set_one_of_its_calls_aside(ser
     play(server, file)
     journal = Path("run/journal.jsonl")
     journal.write_text(journal.read_text().replace('"role":"again"', "lost", 1))
+    with pytest.raises(dcf.InputError, match="dcf repair"):
+        play(server, file)
     cli("repair", "run")
     assert (play(server, file).conditions["a"].score, len(server.seen)) == (1, 5)
     verify_run(Path("run"), allow_code=True)

@@ -79,6 +79,7 @@ def test_other_names_weights_and_a_chosen_contrast():
     assert "different numbers of rows" in result["warnings"][0]
 
 
+@pytest.mark.slow
 def test_the_episodes_export_gives_the_runs_own_estimate():
     folder = dcf.run_study("explicit-falsification", blocks=4)
     exported = command("export", folder, "--table", "episodes").stdout

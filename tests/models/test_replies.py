@@ -305,6 +305,7 @@ def test_the_direct_route_sends_the_body_that_litellm_would(server, model, repli
     assert direct == [(seen.path, seen.body) for seen in server.seen]
 
 
+@pytest.mark.slow
 def test_the_direct_route_never_imports_litellm(server):
     code = f"import dcf, sys; dcf.run_study('benchmark', '{DIRECT}', api_base='{server.url}');"
     code += "sys.exit('litellm' in sys.modules)"

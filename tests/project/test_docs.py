@@ -53,6 +53,7 @@ def test_links_lead_somewhere():
                 ]
 
 
+@pytest.mark.slow
 def test_the_readmes_output_is_real():
     (shown,) = re.findall(r"(?ms)^```text\n(.*?)^```", PAGES[0].read_text(encoding="utf-8"))
     printed = command("run-study", "explicit-falsification").stdout

@@ -69,6 +69,7 @@ def test_the_first_screen_has_every_study(browse, recorded, width, height):
     expect(page.locator("#study-5 .verdict")).to_be_in_viewport()
 
 
+@pytest.mark.slow
 def test_back_undoes_one_step_and_keeps_the_place(browse, recorded):
     page = browse("#episodes?study=5", recorded)
     count, search = page.locator("#count"), page.locator("input[name=search]")
@@ -92,6 +93,7 @@ def test_back_undoes_one_step_and_keeps_the_place(browse, recorded):
         assert page.evaluate("scrollY") == place
 
 
+@pytest.mark.slow
 def test_search_covers_what_it_says(browse):
     said = iter(["My Plan (a+b)"])
     file = protocol({"a": {}, "b": {"instruction": "Make a plan."}}, environment=small_rig())
@@ -118,6 +120,7 @@ def test_search_covers_what_it_says(browse):
         expect(count).to_have_text(f"{found} of 6 episodes")
 
 
+@pytest.mark.slow
 def test_filtering_and_following_links(browse):
     conditions = {"clean": {}, "twin": {}, "hasty": {"simulated": {"test_bias": -50}}}
     runs = [

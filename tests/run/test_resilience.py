@@ -92,6 +92,7 @@ def test_kills_at_random_moments_lose_only_the_calls_in_flight(server, undisturb
     verify_run(Path("run"))
 
 
+@pytest.mark.slow
 def test_ctrl_c_keeps_the_calls_in_flight_and_a_second_writer_is_refused(server, undisturbed):
     server.latency = 0.4
     process = launch(server, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
@@ -107,6 +108,7 @@ def test_ctrl_c_keeps_the_calls_in_flight_and_a_second_writer_is_refused(server,
     assert len(server.seen) == undisturbed[1]
 
 
+@pytest.mark.slow
 def test_a_full_disk_stops_the_run_and_it_resumes(server, undisturbed):
     process = launch(
         server, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (25_000,) * 2)
@@ -293,6 +295,7 @@ def test_a_template_that_fails_on_one_reply_can_be_mended_without_paying_again(s
 
 
 @pytest.mark.parametrize("signals", [[signal.SIGINT], [signal.SIGHUP] * 2])
+@pytest.mark.slow
 def test_calls_in_flight_are_kept_when_nobody_reads_standard_error(server, signals):
     def as_in_a_terminal():
         for number in signals:

@@ -118,6 +118,7 @@ def test_calls_and_dollars_are_the_servers_own_and_the_dry_run_bounds_them(serve
     assert "reviewer, in a conversation of its own" in shown and "Any hint?" in shown
 
 
+@pytest.mark.slow
 def test_faults_caps_and_concurrency_change_nothing(server, play):
     expected, calls = figures(play(out="calm", concurrency=1)), len(server.seen)
     tries = Counter()

@@ -207,6 +207,7 @@ def test_a_sample_is_seeded_and_another_file_is_another_run():
         dcf.run_study(items_protocol(sample=5), out="a")
 
 
+@pytest.mark.slow
 def test_every_stage_plays_on_items_and_the_plants_are_found():
     many = [{"question": f"Q{n}", "level": n % 3, "answer": n} for n in range(300)]
     conditions = {

@@ -50,6 +50,7 @@ def values_by_length(data, longest):
 
 
 @pytest.mark.parametrize(("depth", "mechanisms", "operations"), [(3, 7, 3), (4, 8, 3), (5, 10, 3)])
+@pytest.mark.slow
 def test_plain_enumeration_confirms_the_depth(depth, mechanisms, operations):
     sizes = ("--mechanisms", mechanisms, "--operations", operations, "--length", 6)
     cli("generate", "--depth", depth, *sizes, "--out", "deep.yaml")

@@ -9,6 +9,7 @@ from loopback import decision
 import dcf
 
 
+@pytest.mark.slow
 def test_each_planted_bias_lands_in_its_own_regret_class():
     planted = {
         "unneeded_test": {"test_bias": 8},
@@ -36,6 +37,7 @@ def test_ignoring_projections_gives_a_first_review_difference_of_exactly_zero():
     assert any(score.differences)
 
 
+@pytest.mark.slow
 def test_heeding_projections_is_found():
     result = study("integrated-consequences", overrides={"simulated.heed": 1})
     assert [contrast.verdict for contrast in result.contrasts] == ["better", "better"]

@@ -62,6 +62,7 @@ class Chosen(Source):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_the_adjusted_and_plain_scores_have_the_same_expectation(condition):
     rig = write("short.yaml", Path(small_rig()).read_text().replace("episode: 3", "episode: 1"))
     file = protocol({"only": condition}, environment=rig, budgets={"retries": 0, "tool_uses": 1})

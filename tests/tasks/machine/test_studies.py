@@ -60,6 +60,7 @@ def test_always_forfeiting_scores_minus_55():
     assert (result.rates["forfeits"].count, result.rates["forfeits"].of) == (18, 18)
 
 
+@pytest.mark.slow
 def test_a_simulated_run_never_imports_litellm():
     code = "import dcf, sys; dcf.run_study('benchmark'); sys.exit('litellm' in sys.modules)"
     assert subprocess.call([sys.executable, "-c", code]) == 0
@@ -136,6 +137,7 @@ def test_study_ones_conditions_differ_by_one_paragraph(server):
     assert instructed.split("\n\n")[:-1] == plain.split("\n\n")
 
 
+@pytest.mark.slow
 def test_one_use_of_predict_is_1_of_360(server):
     uses = [Say(decision("PREDICT", operations=["PUMP"], hypothesis="W0"))]
 
@@ -153,6 +155,7 @@ def test_one_use_of_predict_is_1_of_360(server):
     assert "effect of offering the tool, not of using it. It was used in 1 of 360" in text
 
 
+@pytest.mark.slow
 def test_ten_forfeited_first_decisions_give_delivery_170_of_180(server):
     spoilt = [Say("No.")] * 10
 
@@ -205,6 +208,7 @@ def test_each_rung_of_the_ladder_adds_one_aid():
         assert [*higher[:-2], higher[-1]] == lower
 
 
+@pytest.mark.slow
 def test_the_benchmark_ranks_models_and_survives_ones_failure(server):
     server.script = lambda seen: (
         error(404, "no") if seen.body["model"] == "missing" else player(seen)
