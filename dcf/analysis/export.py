@@ -42,17 +42,19 @@ def frame(run: Run, table: TableName) -> pd.DataFrame:
     if len(run.trajectories) < run.manifest.episodes:
         rows.insert(len(first), "unfinished", True)
     if table == "episodes":
-        cell = _settings(findings_of_run(run)).as_cell()
+        cell = _settings(findings_of_run(run), rows).as_cell()
         # In every row it outlasts any filter, but must not swell a large file past reading.
         step = 1 + len(cell) * len(rows) // _MOST_ANALYSIS_BYTES
         rows[COLUMN] = [None if number % step else cell for number in range(len(rows))]
     return rows
 
 
-def _settings(findings: RunFindings) -> ExportSettings:
+def _settings(findings: RunFindings, rows: pd.DataFrame) -> ExportSettings:
     protocol, rules, sample = findings.protocol, findings.rules, findings.sample
     return ExportSettings(
         conditions=sample.conditions,
+        rows_a_condition=len(rows) // len(sample.conditions),
+        needed_columns=tuple(rows.filter(["weight", "cluster"]).dropna(axis=1, how="all")),
         contrasts=protocol.contrasts,
         margin=rules.margin,
         score_range=sample.items.score_range if sample.items else None,

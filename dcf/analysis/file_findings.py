@@ -90,10 +90,21 @@ class FileFindings(Findings):
         )
         if self._unfinished:
             yield "This was exported from an unfinished run, so its verdicts are provisional."
-        if self._layout.where and any(each.status == "primary" for each in contrasts):
-            yield "The protocol planned its contrasts for all rows, and --where keeps only some."
+        yield from self._departures_from_the_run(contrasts)
         yield from self._blockers
         yield from [no_room.statement] if no_room else ()
+
+    def _departures_from_the_run(self, contrasts: Sequence[ContrastResult]) -> Iterator[str]:
+        own, file = self._own, self._pairs.files[0]
+        if own.conditions and file.settings and file.settings.contrasts != own.contrasts:
+            yield (
+                "The protocol's contrasts do not apply, and no gate covers them, because the rows "
+                "of a condition that they need are missing."
+            )
+        is_filtered = file.frame["condition"].value_counts().min() < own.rows_a_condition
+        if is_filtered and any(each.status == "primary" for each in contrasts):
+            cause = "--where" if self._layout.where else "this file"
+            yield f"The protocol planned its contrasts for all rows, and {cause} keeps only some."
 
     def scores_by_pass(self) -> dict[str, Values] | None:
         if "pass" not in (frame := self._pairs.frame):

@@ -1,5 +1,7 @@
 """Ceiling and floor: when items leave a study no room to show an effect."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from dcf.analysis.results import NoRoom
@@ -12,12 +14,13 @@ _ROUNDING = 1e-9
 def no_room_on_items(items: Items | None, weights: Weights, lower_is_better: bool) -> NoRoom | None:
     if items is None or items.score_range is None:
         return None
-    scores = np.array([items.each.of("score", name) for name in weights])
     worst, best = sorted(items.score_range, reverse=lower_is_better)
-    at_best, at_worst = (
-        int((np.abs(scores - end) <= _ROUNDING * abs(best - worst)).all(axis=0).sum())
-        for end in (best, worst)
-    )
+
+    def items_at(end: float, conditions: Iterable[str]) -> int:
+        scores = np.array([items.each.of("score", name) for name in conditions])
+        return int((np.abs(scores - end) <= _ROUNDING * abs(best - worst)).all(axis=0).sum())
+
+    at_best, at_worst = items_at(best, weights), items_at(worst, weights)
     most, is_ceiling = max(at_best, at_worst), at_best > at_worst
     if most < NEARLY_ALL * items.count:
         return None
@@ -25,7 +28,9 @@ def no_room_on_items(items: Items | None, weights: Weights, lower_is_better: boo
         what = "are passed by" if is_ceiling else "are failed by"
     else:
         what = f"get the {'best' if is_ceiling else 'worst'} score in"
-    share = f"{most:,} of {items.count:,} items {what} every condition compared"
+    holds_for_all = items_at(best if is_ceiling else worst, items.each.conditions) == most
+    who = "every condition compared" if holds_for_all else " and ".join(weights)
+    share = f"{most:,} of {items.count:,} items {what} {who}"
     if is_ceiling:
         advice = "Try harder items, or a weaker model."
         return NoRoom(kind="ceiling", statement=f"At the ceiling: {share}. {advice}")

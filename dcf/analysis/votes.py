@@ -38,12 +38,11 @@ def _size(condition: Condition) -> int | None:
 
 
 def idle_votes(run: Run) -> dict[str, str]:
-    """A warning for each condition whose vote only repeats the draft."""
+    """A warning for each condition whose `vote` or `best_of` only repeats the draft."""
     warnings = {}
     for name, condition in run.manifest.protocol.conditions.items():
-        votes = {
-            key: e.vote for key, e in condition.named_stages.items() if e.vote and e.vote.n > 1
-        }
+        samplers = {key: e.vote or e.best_of for key, e in condition.named_stages.items()}
+        votes = {key: stage for key, stage in samplers.items() if stage and stage.n > 1}
         own = (each for each in run.trajectories if votes and each.condition == name)
         repeats = [same for each in own for same in _repeats(each, votes, run)]
         if condition.sampling.temperature == 0 and any(not vote.model for vote in votes.values()):
@@ -53,8 +52,9 @@ def idle_votes(run: Run) -> dict[str, str]:
         else:
             continue
         warnings[name] = (
-            f"The vote in {name} is no control: {reason}, so it pays several times for one answer. "
-            "Give it a higher sampling.temperature, and check that no cache answers for the model."
+            f"The {next(iter(votes))} in {name} is no control: {reason}, so it pays several times "
+            "for one answer. Give it a higher sampling.temperature, and check that no cache "
+            "answers for the model."
         )
     return warnings
 

@@ -21,6 +21,9 @@ class Resampler(NamedTuple):
 
 class ExportSettings(Frozen):
     conditions: tuple[str, ...] = ()
+    rows_a_condition: int = 0
+    needed_columns: tuple[str, ...] = ()
+    """Without these the file could still be read, but would give another result."""
     contrasts: tuple[Contrast, ...] = ()
     margin: float | None = None
     score_range: tuple[float, float] | None = None

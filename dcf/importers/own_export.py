@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 from dcf.files.sheet import Sheet, each_distinct
 from dcf.importers.export_settings import COLUMN, ExportSettings
+from dcf.importers.layout import Layout
 
 GRADED_COLUMNS = ("adjusted_score", "first_review_value")
 """Further metrics that an export may hold."""
@@ -35,6 +36,16 @@ def export_settings(sheet: Sheet, selected: Sheet) -> ExportSettings | None:
             )
             raise sheet.error(line, message) from None
     return None
+
+
+def check_needed_columns(sheet: Sheet, settings: ExportSettings, layout: Layout) -> None:
+    for name, given in (("weight", layout.weight_column), ("cluster", layout.cluster_column)):
+        if name in settings.needed_columns and not (given or sheet.has(name)):
+            raise sheet.error(
+                sheet.header_line,
+                f"the column '{name}' is missing, and the run's analysis rests on it. Export the "
+                f"run again, or give --{name}-column none.",
+            )
 
 
 def exact_labels(sheet: Sheet, name: str) -> "pd.Series[str]":

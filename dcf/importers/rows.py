@@ -14,7 +14,13 @@ from dcf.importers.export_settings import ExportSettings
 from dcf.importers.inspect_log import InspectLog
 from dcf.importers.layout import Layout
 from dcf.importers.lm_eval import METRICS_COLUMN, listed_scores
-from dcf.importers.own_export import GRADED_COLUMNS, exact_labels, export_settings, is_export
+from dcf.importers.own_export import (
+    GRADED_COLUMNS,
+    check_needed_columns,
+    exact_labels,
+    export_settings,
+    is_export,
+)
 
 _SCORE_WORDS = {
     **dict.fromkeys(("true", "pass", "passed", "yes", "correct", "c", "wahr", "vrai"), 1.0),
@@ -25,6 +31,10 @@ _SCORE_WORDS = {
 }
 _BLANKS = ("", "nan", "na", "n/a", "#n/a", "null", "none", "error")
 _UNKNOWN = dict.fromkeys(_BLANKS, np.nan)
+_IF_WHOLE_RUNS = (
+    "If they come from separate runs, mark each run in a column named 'run' or 'seed', or the "
+    "interval may be too narrow."
+)
 
 
 @dataclass(frozen=True)
@@ -67,9 +77,11 @@ def result_rows(whole: Sheet, layout: Layout, is_one_system: bool) -> Rows:
         return Rows(sheet, frame, key, warnings, (note,), _are_words(sheet, systems))
     conditions = _conditions(sheet, layout, is_one_system)
     score = _score_column(sheet, layout)
-    spend = _spend_columns(sheet, layout, score)
+    spend, unread = _spend_columns(sheet, layout, score)
     weight = _weight_column(sheet, layout, score)
     settings = export_settings(whole, sheet)
+    if settings:
+        check_needed_columns(sheet, settings, layout)
     if settings and not isinstance(conditions, str):
         conditions = conditions.replace({tidy(name): name for name in settings.conditions})
     frame = shared.assign(condition=conditions).assign(
@@ -84,7 +96,7 @@ def result_rows(whole: Sheet, layout: Layout, is_one_system: bool) -> Rows:
     notes = [f"Rows within {unit} and condition are averaged, {weighting}."]
     notes += [] if score == "utility" else [f"The score is the column '{score}'."]
     notes += [f"The column '{name}' is read as US dollars." for name in spend["usd"]]
-    warnings = (*_averaged(sheet, frame, key, used), *_unused_clusters(sheet, layout, key))
+    warnings = (*_averaged(sheet, frame, key, used), *_unused_clusters(sheet, layout, key), *unread)
     return Rows(sheet, frame, key, warnings, tuple(notes), _are_words(sheet, [score]), settings)
 
 
@@ -266,7 +278,11 @@ def _error_faults(cells: "pd.Series[str]") -> "pd.Series[str]":
     return each_distinct(cells, as_fault)
 
 
-def _spend_columns(sheet: Sheet, layout: Layout, score: str) -> dict[str, list[str]]:
+def _spend_columns(
+    sheet: Sheet, layout: Layout, score: str
+) -> tuple[dict[str, list[str]], list[str]]:
+    """The columns of each spend, and a warning for each that cannot be read."""
+    unread = []
     tokens = next((list(ns) for ns in usual.TOKEN_NAMES if all(map(sheet.has, ns))), [])
     # In dcf's own exports, `cost` is in points.
     cost = sheet.first_of(("price_usd", "usd") if is_export(sheet) else usual.COST_NAMES)
@@ -283,18 +299,21 @@ def _spend_columns(sheet: Sheet, layout: Layout, score: str) -> dict[str, list[s
         if given:
             names = [] if given == "none" else given.split("+")
             found[spend] = [_required(sheet, name, (), flag) for name in names]
-        elif folded(score) in found[spend] or not _are_numbers(sheet, layout, found[spend]):
+        elif folded(score) in found[spend]:
             found[spend] = []
-    return found
+        elif fault := _why_unreadable(sheet, layout, found[spend]):
+            found[spend] = []
+            unread.append(f"A spend is left out, as with {flag} none. {fault}")
+    return found, unread
 
 
-def _are_numbers(sheet: Sheet, layout: Layout, names: Sequence[str]) -> bool:
+def _why_unreadable(sheet: Sheet, layout: Layout, names: Sequence[str]) -> str | None:
     """A column that the user did not name must never be the reason to refuse a file."""
     try:
         number_columns(sheet, dict.fromkeys(names, _UNKNOWN), layout.decimal)
-    except InputError:
-        return False
-    return True
+    except InputError as error:
+        return str(error)
+    return None
 
 
 def _totals(
@@ -323,10 +342,13 @@ def _averaged(sheet: Sheet, frame: pd.DataFrame, key: str, used: Sequence[str]) 
             if (codes != codes[first]).any():
                 is_telling = len(pd.unique(cell * len(values) + codes)) == len(cell)
                 differing[name] = (not is_telling, len(values), values[0][:40])
+    runs = "" if "pass" in frame else f" {_IF_WHOLE_RUNS}"
     if names := sorted(differing, key=differing.__getitem__)[:3]:
         yield (
             f"In {sheet.path.name}, rows of one {key} and condition differ in "
             f"{', '.join(map(repr, names))}, and were averaged. To keep some, give --where "
             f"'{names[0]}={differing[names[0]][2]}'. If they are different items, give "
-            f"--key-column '{names[0]}'."
+            f"--key-column '{names[0]}'.{runs}"
         )
+    elif runs and folded(key) in usual.ITEM_NAMES[1:]:
+        yield f"In {sheet.path.name}, several rows of one {key} and condition were averaged.{runs}"

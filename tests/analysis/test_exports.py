@@ -143,3 +143,25 @@ def test_a_task_without_an_analysis_of_its_own_gets_the_plain_one(monkeypatch):
     review = plain.conditions["b"].stages["review"]
     assert (review.due, review.calls, review.better) == (15, 15, None)
     assert len(dcf.decisions(run)) == 15
+
+
+def test_an_export_that_lost_rows_says_so():
+    task = item_task(random.Random(0))
+    run = dcf.run_study(protocol(CONDITIONS, task=task, contrasts="critique - direct"))
+
+    def warnings(keep):
+        return dcf.analyze(exported(run, lambda rows: filter(keep, rows))).warnings
+
+    assert warnings(lambda row: "vote-3" not in row) == ()
+    assert "this file keeps only some" in warnings(lambda row: "total" not in row)[0]
+    assert "contrasts do not apply" in warnings(lambda row: "critique" not in row)[0]
+
+
+@pytest.mark.parametrize("column", ["weight", "cluster"])
+def test_an_export_that_lost_its_weights_or_clusters_is_refused(column):
+    task = item_task(random.Random(0), cluster="topic")
+    design = {"environment": small_rig()} if column == "weight" else {"task": task}
+    run = dcf.run_study(protocol({"a": {}, "b": {}}, **design))
+    dcf.episodes(run).drop(columns=column).to_csv("e.csv", index=False)
+    assert f"'{column}' is missing" in flat(cli("analyze", "e.csv", status=2).stderr)
+    cli("analyze", "e.csv", f"--{column}-column", "none")

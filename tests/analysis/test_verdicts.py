@@ -92,6 +92,12 @@ def test_a_vote_of_identical_samples_is_no_control(server, temperature, varies, 
         assert [[t for t in c.caveats if t in told] for c in study.contrasts] == [told, []]
 
 
+def test_the_best_of_identical_samples_is_no_control():
+    conditions = {"best": {"stages": [{"best_of": 3}], "sampling": {"temperature": 0}}}
+    study = dcf.analyze(dcf.run_study(items_protocol(conditions, 4)))
+    assert any("best_of in best is no control" in text for text in study.warnings)
+
+
 def test_a_files_calls_are_a_spend():
     rows = [(*row, 1 if row[1] == "old" else 3) for row in long_rows()]
     study = dcf.analyze(table("id,model,score,calls", rows), contrasts="new - old (calls)")

@@ -6,7 +6,7 @@ import re
 
 import pytest
 import typer.main
-from helpers import cli, cli_json, flat
+from helpers import cli, cli_json, flat, protocol
 
 from dcf.cli import app
 
@@ -65,3 +65,7 @@ def test_a_flag_that_does_nothing_is_named(arguments, named):
     if " run" in arguments:
         cli("run-study", "explicit-falsification", "--blocks", 2, "--out", "run")
     assert named in flat(cli(*arguments.split()).stderr)
+
+
+def test_one_condition_is_counted_in_the_singular():
+    assert "1 condition =" in flat(cli("validate", protocol()).stdout)

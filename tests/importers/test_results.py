@@ -231,3 +231,18 @@ def test_an_error_code_is_an_error_and_a_measure_is_not(error, status):
     rows = [f"{n},{name},{n % 2},{error if n == 3 else 0}" for n in range(9) for name in "ab"]
     done = cli("analyze", write("r.csv", "\n".join(["id,model,score,error", *rows])), status=status)
     assert (f"error ({error})" in flat(done.stderr)) == bool(status)
+
+
+def test_a_spend_that_cannot_be_read_is_left_out_with_a_warning():
+    file = table("id,model,score,tokens", [(*row, '"1,250"') for row in long_rows()])
+    (warning,) = dcf.analyze(file).warnings
+    assert "--tokens-column none" in warning and "--decimal" in warning
+    study = dcf.analyze(file, decimal=".")
+    assert (study.conditions["new"].spend["tokens"].estimate, study.warnings) == (1250, ())
+
+
+@pytest.mark.parametrize(("column", "warnings"), [("random_seed", 1), ("", 1), ("seed", 0)])
+def test_repeats_with_no_pass_column_may_be_whole_runs(column, warnings):
+    rows = [(*row, seed if column else "") for seed in (1, 2) for row in long_rows()]
+    study = dcf.analyze(table(f"id,model,score,{column}", rows))
+    assert sum("come from separate runs" in text for text in study.warnings) == warnings

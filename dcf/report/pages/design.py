@@ -9,6 +9,7 @@ from dcf.protocol.schema import Condition
 from dcf.report.page_parts import Line, Page
 from dcf.report.pages.cautions import deviation_lines
 from dcf.report.panels import panels_of
+from dcf.report.wording import counted
 from dcf.run.rehearsal import rehearse
 from dcf.stages import StageEntry
 from dcf.stages.review import Review
@@ -23,8 +24,8 @@ def design_page(manifest: Manifest) -> Page:
     page: Page = [
         Line(f"{protocol.name} v{protocol.version}", "title"),
         Line(
-            f"{size} × {len(protocol.conditions)} "
-            f"conditions = {manifest.episodes:,} episodes. Hash {protocol.hash[:12]}."
+            f"{size} × {counted(len(protocol.conditions), 'condition')} "
+            f"= {manifest.episodes:,} episodes. Hash {protocol.hash[:12]}."
         ),
         *deviation_lines(each.text for each in manifest.deviations),
     ]

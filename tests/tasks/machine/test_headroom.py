@@ -67,3 +67,10 @@ def test_items_in_a_run(accuracy, kind):
     study = cli_json("analyze", "run")["studies"][0]
     assert any(kind in text for text in study["warnings"])
     assert any(kind in text for text in study["contrasts"][0]["caveats"])
+
+
+@pytest.mark.parametrize(("middle", "who"), [(0, "a and c"), (1, "every condition compared")])
+def test_a_ceiling_names_its_conditions_unless_all_are_at_it(middle, who):
+    file = write("results.csv", "item,a,b,c\n" + "".join(f"{n},1,{middle},1\n" for n in range(9)))
+    (warning,) = cli_json("analyze", file)["studies"][0]["warnings"]
+    assert f"9 of 9 items are passed by {who}." in warning
