@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from dcf.analysis.comparison_results import Comparison
+from dcf.analysis.look_rule import ends_the_study
 from dcf.analysis.results import Study
 from dcf.analysis.source import analyze_sources, compare_sources
 from dcf.errors import RunStopped
@@ -35,6 +36,7 @@ class RunOptions(TypedDict, total=False):
     """The flags of `dcf run-study`, by the same names. `overrides` is --set."""
 
     out: Location
+    reuse: Location | Sequence[Location]
     blocks: int
     seed: int
     overrides: Mapping[str, Any]
@@ -111,6 +113,7 @@ class _Job:
             connection,
             allow_deviations=options.get("allow_deviations", False),
             notes=self._texts("note"),
+            reuse=self._paths("reuse"),
         )
         folder = Path(options.get("out") or plan.default_folder)
         if callable(self.model) and not options.get("out"):
@@ -118,13 +121,18 @@ class _Job:
             numbered = (plan.default_folder.with_name(f"{folder.name}_{n}") for n in count(1))
             folder = next(path for path in numbered if not path.exists())
         try:
-            await execute(plan, folder, Caps(**self._pick(*Caps.__annotations__)), halt)
+            caps = Caps(**self._pick(*Caps.__annotations__))
+            await execute(plan, folder, caps, halt, rule=ends_the_study)
         except RunStopped as stop:
             raise type(stop)(f"{stop}\nResume with out='{folder}'.") from None
         return folder
 
     def _pick(self, *names: str) -> dict[str, Any]:
         return {name: self.options[name] for name in names if name in self.options}
+
+    def _paths(self, name: str) -> list[Path]:
+        given = self.options.get(name) or ()
+        return list(map(Path, [given] if isinstance(given, str | PathLike) else given))
 
     def _texts(self, name: str) -> tuple[str, ...]:
         return _several(self.options.get(name))

@@ -176,7 +176,7 @@ class Relay:
             if self._run.sharing and place in self._run.sharing.taken:
                 continue
             earlier = self._earlier.get(place)
-            if not (earlier and earlier.refusal and (earlier.usd == 0 or not earlier.attempt)):
+            if not (earlier and earlier.refusal and (earlier.usd == 0 or not earlier.is_a_models)):
                 return place
 
     async def _record(self, key: str, model: str, request: Request) -> CallRecord:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from dcf.analysis.results import Rate
 from dcf.episode.calls import AGENT
@@ -14,17 +14,17 @@ MANY_CUT_OFF = MANY_INVALID = 0.05
 NEARLY_FULL = 0.9
 
 
-def served_models(run: Run) -> dict[str, list[str]]:
+def served_models(calls: Iterable[CallRecord]) -> dict[str, list[str]]:
     served: dict[str, set[str]] = defaultdict(set)
-    for call in run.journal.calls.values():
+    for call in calls:
         if call.served_model:
             served[call.model].add(call.served_model)
     return {model: sorted(served[model]) for model in sorted(served)}
 
 
 def warnings_about(run: Run) -> Iterator[str]:
-    calls = [call for call in run.journal.calls.values() if call.attempt]
-    for model, names in served_models(run).items():
+    calls = [call for call in run.journal.calls.values() if call.is_a_models]
+    for model, names in served_models(call for call in calls if not call.reused).items():
         if len(names) > 1:
             yield f"The model served as {model} changed during the run: {', '.join(names)}."
     cut_off = sum(call.reply.finish == "cut_off" and call.role != AGENT for call in calls)
@@ -49,7 +49,9 @@ def notes_about(run: Run) -> Iterator[str]:
     yield from run.manifest.notes
     for name, route in run.manifest.routes.items():
         yield from (f"{name}: {note}." for note in route.notes)
-        own = [call for call in run.journal.calls.values() if call.model == name]
+        own = [
+            call for call in run.journal.calls.values() if call.model == name and not call.reused
+        ]
         yield from (f"{name}: {note}" for note in _parts_of_the_bill(own, route.price))
     if filtered := Counter(filter(None, (c.reply.filtered for c in run.journal.calls.values()))):
         yield f"Refused or filtered, by category: {_tally(filtered)}."

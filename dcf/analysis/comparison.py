@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from dcf.analysis.comparison_results import ComparedRun, Comparison
 from dcf.analysis.heterogeneity import Member, heterogeneity_of
+from dcf.analysis.looks import at_first_look
 from dcf.analysis.run_findings import findings_of_run
 from dcf.store.folder import Run
 from dcf.store.manifest import Manifest
@@ -13,8 +14,12 @@ def compare_runs(runs: Sequence[Run], contrasts: Sequence[str] = ()) -> Comparis
     members = [Member(findings_of_run(run), contrasts) for run in runs]
     names = _design_names([run.manifest for run in runs])
     designs: dict[str, list[Member]] = {}
-    for name, member in zip(names, members, strict=True):
-        designs.setdefault(name, []).append(member)
+    for name, run, member in zip(names, runs, members, strict=True):
+        # Runs that ended at different looks differ by that alone, which the test would find.
+        tested = (
+            Member(findings_of_run(at_first_look(run)), contrasts) if member.study.looks else member
+        )
+        designs.setdefault(name, []).append(tested)
     return Comparison(
         studies=tuple(member.study for member in members),
         runs=tuple(map(_compared, names, members)),

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from dcf.analysis.contrasts import Rules
-from dcf.analysis.results import ContrastResult, Interval, NoRoom, Study
+from dcf.analysis.looks import looks_at, rates_of
+from dcf.analysis.results import ContrastResult, Interval, Looks, NoRoom, Study
 from dcf.analysis.sample import Sample, item_sample
 from dcf.analysis.spend import SPENDS, with_net_score
 from dcf.analysis.study import Findings
@@ -36,7 +37,9 @@ class FileFindings(Findings):
         self._unfinished = any(is_export(sheet) and sheet.has("unfinished") for sheet in sheets)
         self._exported = [rows.settings for rows in pairs.files if rows.settings]
         self._blockers = tuple(text for each in self._exported for text in each.gate_blockers)
-        self.sample = _sample(pairs, layout, own)
+        self.hindsights = [known for each in self._exported for known in each.hindsights]
+        self.looks = _strictest_looks(self._exported)
+        self.sample = replace(_sample(pairs, layout, own), rates=rates_of(self.looks))
         _check_margin(layout.margin, self.sample.items.score_range if self.sample.items else None)
         self.rules = Rules(
             layout.margin or own.margin,
@@ -126,6 +129,12 @@ def _own_settings(pairs: Pairs, layout: Layout) -> ExportSettings:
     conditions = tuple(name for name in own.conditions if name in pairs.conditions)
     is_whole = all({*c.weights, *c.against} <= {*conditions} for c in own.contrasts)
     return own.model_copy(update={"conditions": conditions, "contrasts": own.contrasts * is_whole})
+
+
+def _strictest_looks(exported: Sequence[ExportSettings]) -> Looks | None:
+    """A look decided how many rows an export has, so its level holds however they are read."""
+    looks = (looks_at(**dict(each.looks)) for each in exported if each.looks)
+    return min(looks, key=lambda each: rates_of(each).alpha, default=None)
 
 
 def _sample(pairs: Pairs, layout: Layout, own: ExportSettings) -> Sample:

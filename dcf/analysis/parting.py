@@ -90,9 +90,10 @@ def redrawn_warnings(run: Run) -> Iterator[str]:
         redrawn += any(not calls[place].refusal for place in passed_over)
     if redrawn:
         yield (
-            f"In {redrawn:,} of {len(run.trajectories):,} episodes, a shared reply repeated "
+            f"In {redrawn:,} of {len(run.trajectories):,} episodes, a stored reply repeated "
             "another episode's volatile value, so the model was asked again. This favours replies "
-            "that do not repeat it. If those score otherwise, fix the value or turn `share` off."
+            "that do not repeat it. If those score otherwise, fix the value, or do without `share` "
+            "and --reuse."
         )
 
 

@@ -44,7 +44,7 @@ def prices_for(manifest: Manifest, prices: GivenPrices) -> Prices:
 def repriced(run: Run, prices: Prices) -> Run:
     """A copy in memory. The run's folder is left as it is."""
     calls = {
-        place: _at(prices[call.model], call) if call.attempt and call.model in prices else call
+        place: _at(prices[call.model], call) if call.is_a_models and call.model in prices else call
         for place, call in run.journal.calls.items()
     }
     routes = {

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from dcf.analysis.hindsight import SEEN_BEFORE
 from dcf.analysis.results import Study
 from dcf.analysis.spend import SPENDS
 from dcf.errors import DcfError, InputError
@@ -44,7 +45,9 @@ def _failures(requirement: str, study: Study, place: str) -> Iterator[str]:
             "not-worse": contrast.not_worse,
             "equivalent": contrast.within_margin,
         }
-        if not shown[requirement]:
+        if contrast.seen_before:
+            yield f" by {contrast.name}{place}. {SEEN_BEFORE}"
+        elif not shown[requirement]:
             yield f" by {contrast.name}{place}. {contrast.statement}"
         elif requirement == "better" and not contrast.survives_holm:
             yield (

@@ -14,7 +14,7 @@ Status = Literal["primary", "secondary", "exploratory"]
 
 
 class Intervals(Frozen):
-    """All at 95%. One that the data cannot give is None."""
+    """All at 95%, or at the level of the last look. One that the data cannot give is None."""
 
     percentile: Interval | None = None
     calibrated: Interval | None = None
@@ -27,6 +27,8 @@ class Inference(Frozen):
     """None where the spend is unknown, or no mixture matches it."""
     intervals: Intervals
     p_value: float | None
+    alpha: float = 0.05
+    """What the p-value is held against. The intervals are at 1 - alpha."""
     verdict: Verdict
     fragile: bool = False
     within_margin: bool = False
@@ -107,6 +109,8 @@ class ContrastResult(Inference):
     p_holm: float | None = None
     gated: bool = False
     """Whether `--require` covers it."""
+    seen_before: bool = False
+    """Its units were changed after an earlier run had shown its result."""
     runs: int | None = None
     """Set where the interval and p allow for variance between a file's whole runs: how many."""
     caveats: tuple[str, ...] = ()
@@ -135,7 +139,7 @@ class ContrastResult(Inference):
 
     @property
     def survives_holm(self) -> bool:
-        return self.p_holm is None or self.p_holm < 0.05
+        return self.p_holm is None or self.p_holm < self.alpha
 
 
 class Rate(Frozen):
@@ -227,6 +231,13 @@ class Usage(Frozen):
         return None if read is None or written is None else read + written
 
 
+class Paid(Usage):
+    """What a run itself paid for."""
+
+    reused_calls: int = 0
+    """Those that it took from earlier runs. The other figures leave them out."""
+
+
 class Readings(Frozen):
     """How the final answers were found in their replies, counted in episodes."""
 
@@ -256,6 +267,17 @@ class ConditionResult(Frozen):
     readings: Readings | None = None
 
 
+class Looks(Frozen):
+    planned: int
+    taken: int
+    ended_early: bool
+    replicate: str
+    sizes: tuple[int, ...]
+    """The blocks, items or clusters that are played by each look."""
+    levels: tuple[float, ...]
+    """Of the intervals at each look."""
+
+
 class Study(Frozen):
     source: str
     protocol: str | None = None
@@ -271,6 +293,7 @@ class Study(Frozen):
     planned_blocks: int | None = None
     unfinished: bool = False
     """Of a run, or of the run that a file was exported from."""
+    looks: Looks | None = None
     items: int | None = None
     clusters: int | None = None
     """Set where the sample is items, or their clusters. A block is then one pass."""
@@ -295,14 +318,16 @@ class Study(Frozen):
     contrasts: tuple[ContrastResult, ...] = ()
     rates: dict[str, Rate] = {}
     reported_rates: dict[str, ReportedRate] = {}
-    spent: Usage | None = None
+    spent: Paid | None = None
     """The whole run, incomplete blocks included. A shared call counts once."""
+    as_if_paid: Usage | None = None
+    """The same with the reused calls, as every other spend is counted."""
     saved: Usage | None = None
     """Under `share`, what playing the conditions apart would have added."""
     judging: Usage | None = None
-    """What a judge took for scoring. It is in `spent`, and in no condition's spend."""
+    """What a judge took for scoring. It is in `as_if_paid`, and in no condition's spend."""
     uncounted_models: tuple[str, ...] = ()
-    """Their calls are in `spent`, and in no condition's spend."""
+    """Their calls are in `as_if_paid`, and in no condition's spend."""
     points_per_usd: float | None = None
     repriced: dict[str, Price] = {}
     """The prices given for this analysis, by model, in place of those of the run."""

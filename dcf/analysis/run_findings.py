@@ -1,6 +1,7 @@
 """What a run brings to its study, whatever its task. Runs are never pooled."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import get_args
 
@@ -15,7 +16,9 @@ from dcf.analysis.call_notes import (
 )
 from dcf.analysis.contrasts import Rules, asked_contrast, spend_behind
 from dcf.analysis.episodes import complete_blocks, of_complete_blocks
+from dcf.analysis.hindsight import hindsight_of
 from dcf.analysis.kind import analysed_kind
+from dcf.analysis.looks import looks_of, rates_of, unfinished_sentence
 from dcf.analysis.parting import parting_of, redrawn_warnings, saved_by_sharing
 from dcf.analysis.rates import reply_rates
 from dcf.analysis.repricing import GivenPrices, Prices, prices_for, repriced, repricing_warnings
@@ -23,6 +26,7 @@ from dcf.analysis.results import ConditionResult, ContrastResult, NoRoom, Rate, 
 from dcf.analysis.sample import Sample
 from dcf.analysis.spend import (
     own_code,
+    paid_in,
     uncounted_notes,
     unseen_calls,
     usage_by_model,
@@ -32,6 +36,7 @@ from dcf.analysis.spend import (
 from dcf.analysis.stage_effects import stage_effects
 from dcf.analysis.study import Findings, study_of
 from dcf.analysis.traffic import agent_warnings, gate_blockers, traffic_of, traffic_rates
+from dcf.analysis.uncertainty import margin_caveats, parting_caveats
 from dcf.analysis.votes import idle_votes, resamplers, vote_sizes
 from dcf.episode.records import Trajectory
 from dcf.errors import InputError, suggestion
@@ -57,7 +62,9 @@ class RunFindings(Findings):
         """`prices` are those at which the run has been repriced."""
         self.run, self.protocol, self._prices = run, run.manifest.protocol, prices
         self.blockers = tuple(gate_blockers(run))
-        self.sample = self.sampled()
+        self.hindsights = tuple(filter(None, [hindsight_of(run, self.trajectories)]))
+        self.looks = looks_of(run)
+        self.sample = replace(self.sampled(), rates=rates_of(self.looks))
         self.rules = Rules(
             self.protocol.margin,
             self.rare_loss(),
@@ -74,6 +81,10 @@ class RunFindings(Findings):
     def blocks(self) -> int:
         """How many are complete."""
         return len(complete_blocks(self.trajectories, self.run.manifest))
+
+    @cached_property
+    def is_unfinished(self) -> bool:
+        return len(self.run.trajectories) < self.run.manifest.episodes
 
     def under(self, condition: str | None) -> list[Trajectory]:
         return [each for each in self.trajectories if condition in (None, each.condition)]
@@ -119,6 +130,7 @@ class RunFindings(Findings):
         conditions = {
             name: self.condition(name) for name in protocol.conditions if self.trajectories
         }
+        served = served_models(run.journal.calls.values())
         return Study(
             source=str(run.folder),
             protocol=protocol.name,
@@ -130,19 +142,20 @@ class RunFindings(Findings):
             simulated=manifest.simulated,
             blocks=self.blocks,
             planned_blocks=protocol.blocks,
-            unfinished=len(run.trajectories) < manifest.episodes,
+            unfinished=self.is_unfinished,
             trajectories=len(self.trajectories),
             left_out=len(run.trajectories) - len(self.trajectories),
             conditions=conditions,
             rates=self.rates() | traffic_rates({n: c.traffic for n, c in conditions.items()}),
             reported_rates=protocol.reported.rates,
-            spent=usage_of(run.journal.calls.values()),
+            spent=paid_in(run),
+            as_if_paid=usage_of(run.journal.calls.values()),
             saved=saved_by_sharing(run) if protocol.share else None,
             uncounted_models=protocol.uncounted_models,
             points_per_usd=protocol.points_per_usd,
             repriced=dict(self._prices),
             faults=len(run.journal.failures),
-            served_models=tuple(name for names in served_models(run).values() for name in names),
+            served_models=tuple(name for names in served.values() for name in names),
             deviations=tuple(deviation.text for deviation in manifest.deviations),
             gate_blockers=self.blockers,
             notes=(*notes_about(run), *uncounted_notes(self.trajectories, run)),
@@ -170,11 +183,17 @@ class RunFindings(Findings):
             if self.protocol.share and len(result.weights) > 1
             else (None, [])
         )
+        if parting and (items := self.sample.items):
+            result = result.with_caveats(*margin_caveats(result, items, self.rules.margin))
+        elif parting and result.intervals.calibrated:
+            result = result.with_caveats(*parting_caveats(parting, bool(result.intervals.guarded)))
         update = {"reported": reported, "parting": parting}
         return result.with_caveats(*needless).model_copy(update=update)
 
     def caveats(self, result: ContrastResult) -> Iterator[str]:
-        if self.blocks < self.protocol.blocks:
+        if self.looks and self.is_unfinished:
+            yield unfinished_sentence(self.looks)
+        elif self.blocks < self.protocol.blocks and not self.looks:
             yield (
                 f"Analysed before the planned end, at {self.blocks} of {self.protocol.blocks} "
                 "blocks: stopping on what this shows would raise the rate of false findings."
@@ -190,7 +209,9 @@ class RunFindings(Findings):
         self, contrasts: Sequence[ContrastResult], no_room: NoRoom | None
     ) -> Iterator[str]:
         run, protocol = self.run, self.protocol
-        if self.blocks < protocol.blocks:
+        if self.looks and self.is_unfinished:
+            yield unfinished_sentence(self.looks)
+        elif self.blocks < protocol.blocks and not self.looks:
             yield (
                 f"The run is unfinished: {self.blocks} of {protocol.blocks} blocks are complete. "
                 f"{len(run.trajectories) - len(self.trajectories)} finished episodes of incomplete "
@@ -203,7 +224,7 @@ class RunFindings(Findings):
         yield from self.task_warnings(contrasts, no_room)
         yield from self.rules.idle_votes.values()
         yield from agent_warnings(run)
-        yield from redrawn_warnings(run) if protocol.share else ()
+        yield from redrawn_warnings(run) if protocol.share or self.hindsights else ()
         yield from self.blockers
         yield from unseen_calls(protocol, protocol.conditions)
         yield from repricing_warnings(run.manifest, self._prices)

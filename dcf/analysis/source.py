@@ -13,9 +13,8 @@ from dcf.analysis.study import Findings, study_of
 from dcf.errors import InputError
 from dcf.importers.layout import Layout
 from dcf.notices import tell
-from dcf.run.sweep_folder import runs_in
 from dcf.run.verify import open_run
-from dcf.store.folder import MANIFEST
+from dcf.store.folder import MANIFEST, runs_in
 
 
 def is_run(path: Path) -> bool:

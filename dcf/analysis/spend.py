@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from dcf.analysis.results import Estimate, Usage
+from dcf.analysis.results import Estimate, Paid, Usage
 from dcf.episode.records import Trajectory
 from dcf.protocol.schema import Protocol, Spend
-from dcf.stats.intervals import Values, t_interval
+from dcf.stats.intervals import ErrorRates, Values, t_interval
 from dcf.store.folder import Run
 from dcf.store.records import CallRecord
 
@@ -29,8 +29,13 @@ def usage_of(calls: Iterable[CallRecord]) -> Usage:
     priced = [call.usd for call in made if call.usd is not None]
     known = {"known_usd": math.fsum(priced), "unpriced_calls": len(made) - len(priced)}
     return Usage.model_validate(
-        {"calls": sum(bool(call.attempt) for call in made), "usd": total("usd"), **tokens, **known}
+        {"calls": sum(call.is_a_models for call in made), "usd": total("usd"), **tokens, **known}
     )
+
+
+def paid_in(run: Run) -> Paid:
+    own = [call for call in run.journal.calls.values() if not call.reused]
+    return Paid(**dict(usage_of(own)), reused_calls=len(run.journal.calls) - len(own))
 
 
 def usage_by_model(calls: Iterable[CallRecord]) -> dict[str, Usage]:
@@ -43,7 +48,7 @@ def usage_by_model(calls: Iterable[CallRecord]) -> dict[str, Usage]:
 
 def _made(calls: Iterable[CallRecord]) -> list[CallRecord]:
     """Without the records that only hold the result of a user's code or agent."""
-    return [call for call in calls if call.attempt or call.is_unmetered]
+    return [call for call in calls if call.is_a_models or call.is_unmetered]
 
 
 def spent_calls(places: Iterable[str], run: Run) -> list[CallRecord]:
@@ -102,10 +107,10 @@ def _total(calls: Iterable[CallRecord], spend: Spend) -> float:
     return math.nan if None in amounts else math.fsum(amounts)
 
 
-def known_mean(values: Values) -> Estimate | None:
+def known_mean(values: Values, rates: ErrorRates) -> Estimate | None:
     if np.isnan(values).any():
         return None
-    return Estimate(estimate=float(values.mean()), calibrated=t_interval(values))
+    return Estimate(estimate=float(values.mean()), calibrated=t_interval(values, rates.level))
 
 
 def own_code(protocol: Protocol, condition: str) -> tuple[str, ...]:

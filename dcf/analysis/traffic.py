@@ -36,7 +36,7 @@ def traffic_of(
     failures: Counter[str] = Counter()
     for trajectory in trajectories:
         calls = [run.journal.calls[place] for place in trajectory.calls]
-        answered = [call for call in calls if call.attempt and not call.refusal]
+        answered = [call for call in calls if call.is_a_models and not call.refusal]
         answered = [call for call in answered if APIS[call.api].purpose == "reply"]
         requests = [chat_request(run, call) for call in answered]
         tools = {name for request in requests for name in _offered(request)}

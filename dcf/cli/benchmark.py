@@ -33,10 +33,10 @@ def benchmark(
     for name in models:
         try:
             plan = launcher.plan(loaded, name, peers=models)
-            if launcher.dry_run:
-                unplayed.append(plan.manifest)
-                continue
             folder = out / plan.default_folder.name
+            if launcher.dry_run:
+                unplayed.append(launcher.rehearse(plan, folder))
+                continue
             launcher.run(plan, folder)
             studies.append(analyze_run(open_run(folder)))
         except DcfError as error:

@@ -12,6 +12,7 @@ from dcf.errors import RunStopped
 
 if TYPE_CHECKING:
     from dcf.protocol.loader import LoadedProtocol
+    from dcf.report.pages.dry_run import DryRun
     from dcf.run.caps import Caps, Spent
     from dcf.run.plan import Plan
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, kw_only=True)
 class Launcher:
     dry_run: o.DryRun = False
+    reuse: o.Reused = None
     note: o.Notes = None
     output_format: o.Formatted = o.Format.table
     blocks: o.Blocks = None
@@ -75,12 +77,20 @@ class Launcher:
                 allow_deviations=self.allow_deviations,
                 notes=self.note or (),
                 peers=peers,
+                reuse=self.reuse or (),
             )
         )
         self.caps.check(plan.manifest)
         return plan
 
+    def rehearse(self, plan: "Plan", folder: Path) -> "DryRun":
+        from dcf.report.pages.dry_run import DryRun
+        from dcf.run.left_to_pay import left_to_pay
+
+        return DryRun(plan.manifest, left_to_pay(plan, folder))
+
     def run(self, plan: "Plan", folder: Path, elsewhere: "Spent | None" = None) -> None:
+        from dcf.analysis.look_rule import ends_the_study
         from dcf.cli.progress import watching
         from dcf.notices import tell
         from dcf.run.event_loop import drive
@@ -89,7 +99,9 @@ class Launcher:
         try:
             with watching() as watcher:
                 worked = drive(
-                    lambda halt: execute(plan, folder, self.caps, halt, watcher, elsewhere),
+                    lambda halt: execute(
+                        plan, folder, self.caps, halt, watcher, elsewhere, rule=ends_the_study
+                    ),
                     lambda: tell("Waiting for the calls in flight. Ctrl-C again abandons them."),
                 )
         except RunStopped as stop:

@@ -17,11 +17,10 @@ from dcf.report.formats.markdown import markdown
 from dcf.report.formats.terminal import print_page
 from dcf.report.page_parts import Line, Page, Rows
 from dcf.report.pages.comparison import comparison_page, comparison_rows
-from dcf.report.pages.dry_run import dry_run_json, dry_run_page, dry_run_rows
+from dcf.report.pages.dry_run import DryRun, dry_run_json, dry_run_page, dry_run_rows
 from dcf.report.pages.study_rows import study_rows
 from dcf.run.caps import Caps
 from dcf.secrets import scrubbed_error
-from dcf.store.manifest import Manifest
 
 
 def emit_page(page: Page, format_name: str = "table") -> None:
@@ -55,12 +54,12 @@ def emit_studies(
     )
 
 
-def emit_dry_runs(manifests: Sequence[Manifest], format_name: str, caps: Caps) -> None:
+def emit_dry_runs(runs: Sequence[DryRun], format_name: str, caps: Caps) -> None:
     emit(
         format_name,
-        lambda: {"dry_runs": [dry_run_json(manifest, caps) for manifest in manifests]},
-        lambda: dry_run_rows(manifests),
-        lambda: [part for manifest in manifests for part in dry_run_page(manifest, caps)],
+        lambda: {"dry_runs": [dry_run_json(run, caps) for run in runs]},
+        lambda: dry_run_rows(runs),
+        lambda: [part for run in runs for part in dry_run_page(run, caps)],
     )
 
 

@@ -50,7 +50,7 @@ def run_study(
     from dcf.run.verify import open_run
 
     if launcher.dry_run:
-        emit_dry_runs([plan.manifest], launcher.output_format, launcher.caps)
+        emit_dry_runs([launcher.rehearse(plan, folder)], launcher.output_format, launcher.caps)
         return
     run = open_run(folder)
     study = analyze_run(run)

@@ -40,8 +40,9 @@ def sweep(
     from dcf.cli.output import emit, emit_comparison, messages
     from dcf.report.pages.sweep_price import price_json, price_page, price_rows
     from dcf.run.sweep import folders_of
-    from dcf.run.sweep_folder import Account, check_resumable, held_for_sweep, runs_in
+    from dcf.run.sweep_folder import Account, check_resumable, held_for_sweep
     from dcf.run.verify import open_run
+    from dcf.store.folder import runs_in
 
     models = list(dict.fromkeys(model or ["sim/noisy"]))
     launcher = launcher.for_models(models)
@@ -55,12 +56,12 @@ def sweep(
     check_resumable(out, plans)
     if launcher.dry_run:
         others = Account(out, launcher.caps).beside(*plans)
-        manifests = {folder: plan.manifest for folder, plan in plans.items()}
+        runs = {folder: launcher.rehearse(plan, folder) for folder, plan in plans.items()}
         emit(
             launcher.output_format,
-            lambda: price_json(manifests, launcher.caps, others),
-            lambda: price_rows(manifests),
-            lambda: price_page(manifests, launcher.caps, others),
+            lambda: price_json(runs, launcher.caps, others),
+            lambda: price_rows(runs),
+            lambda: price_page(runs, launcher.caps, others),
         )
         return
     with held_for_sweep(out):

@@ -20,6 +20,7 @@ def validate(
     from dcf.protocol.loader import load_protocol
     from dcf.report.page_parts import Line
     from dcf.report.pages.design import design_page
+    from dcf.run.looks import check_looks
     from dcf.run.plan import draft_manifest
     from dcf.run.rehearsal import sample_requests
     from dcf.run.uncounted import check_uncounted
@@ -32,6 +33,7 @@ def validate(
     loaded.check_may_start()
     extensions = load_extensions(loaded.protocol, loaded.sources, True) if allow_code else {}
     manifest = draft_manifest(loaded, "", extensions, 1)
+    check_looks(manifest)
     sample_requests(manifest)
     check_uncounted(manifest)
     page = [*design_page(manifest), Line("The protocol is valid.", "heading")]

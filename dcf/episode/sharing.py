@@ -25,7 +25,7 @@ def unit_sharing(place: str) -> str | None:
 def place_before(place: str) -> str | None:
     """That of the same request's previous sample."""
     stem, _, number = place.rpartition("-")
-    return f"{stem}-{int(number) - 1}" if unit_sharing(place) and int(number) > 1 else None
+    return f"{stem}-{int(number) - 1}" if int(number) > 1 else None
 
 
 @dataclass(frozen=True)

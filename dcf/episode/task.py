@@ -126,6 +126,27 @@ class Task(ABC):
     def units(self) -> int:
         return len(self.cases)
 
+    def questions(self) -> object:
+        """As JSON, what a block asks. It differs if a unit is added, dropped or replaced."""
+        return sorted(self.cases)
+
+    def targets(self) -> object:
+        """As JSON, the right answers."""
+        return None
+
+    def scoring_rules(self) -> object:
+        """As JSON, the settings that turn an answer into a score."""
+        return None
+
+    @property
+    def replicate(self) -> str:
+        """What the sample is made of: "block", or else "item" or "cluster"."""
+        return "block"
+
+    def sampled_cases(self) -> Sequence[Sequence[Case]]:
+        """The cases of each item or cluster, if any. Under `looks` their order must be random."""
+        return ()
+
     def rehearsal_case(self, length: Length) -> Case:
         return self.cases[0]
 

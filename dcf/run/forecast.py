@@ -1,8 +1,10 @@
 """What a run would take, worked out from rehearsals."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import get_args
 
+from dcf.episode.calls import Call
 from dcf.episode.messages import PLACEHOLDER, Request
 from dcf.episode.sharing import unit_sharing
 from dcf.episode.task import Length
@@ -27,11 +29,29 @@ def forecasts(manifest: Manifest) -> dict[Length, Forecast]:
     return {length: _forecast(manifest, length) for length in get_args(Length)}
 
 
+def total_of(parts: Sequence[Forecast]) -> Forecast:
+    costs = [part.usd for part in parts if part.usd is not None]
+    return Forecast(
+        sum(part.calls for part in parts),
+        sum(part.input_tokens for part in parts),
+        sum(part.output_tokens for part in parts),
+        sum(costs) if len(costs) == len(parts) else None,
+    )
+
+
 def _forecast(manifest: Manifest, length: Length) -> Forecast:
+    episodes = (rehearse(manifest, name, length) for name in manifest.protocol.conditions)
+    return forecast_of(episodes, manifest, length, manifest.protocol.blocks * manifest.units)
+
+
+def forecast_of(
+    episodes: Iterable[Iterable[Call]], manifest: Manifest, length: Length, units: int = 1
+) -> Forecast:
+    """The calls of one unit's episodes, made in so many units."""
     calls: dict[object, tuple[str, Request]] = {}
-    for condition in manifest.protocol.conditions:
+    for episode in episodes:
         asked: tuple[str, ...] = ()
-        for call in rehearse(manifest, condition, length):
+        for call in episode:
             if isinstance(call.content, Request):
                 # A call that conditions share counts once. Rehearsed replies are all alike, so
                 # equal requests are taken for one only if all before them were equal too.
@@ -54,7 +74,6 @@ def _forecast(manifest: Manifest, length: Length) -> Forecast:
         read, written = read + prompt, written + reply
         price = routes[model].price if model in routes else None
         usd = usd + price.of(prompt, reply) if price and usd is not None else None
-    units = manifest.protocol.blocks * manifest.units
     return Forecast(
         len(calls) * units, round(read * units), round(written * units), usd and usd * units
     )

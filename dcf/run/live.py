@@ -65,5 +65,8 @@ class Live(Stored):
         if self.agents and self.agents.workspaces:
             await self.agents.workspaces.release(unit)
 
+    def has(self, call: Call) -> bool:
+        return super().has(call) or bool(self._caller.reuse.find(call))
+
     def cleaned(self, value: T) -> T:
         return self._caller.cleaned(value)

@@ -6,7 +6,7 @@ import re
 import shlex
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
@@ -31,10 +31,13 @@ from dcf.protocol.deviations import Deviation
 from dcf.protocol.extensions import call_budgets, load_extensions
 from dcf.protocol.loader import LoadedProtocol
 from dcf.protocol.schema import ReplyLimits
+from dcf.run.looks import check_looks
+from dcf.run.own_code import own_code
 from dcf.run.rehearsal import sample_requests
 from dcf.run.routes import Routes
 from dcf.run.uncounted import check_uncounted
 from dcf.secrets import remember_environment, scrubbed
+from dcf.store.code import StoredCode
 from dcf.store.folder import MANIFEST, read_manifest
 from dcf.store.manifest import Manifest, Sitting
 from dcf.version import __version__
@@ -56,6 +59,9 @@ class Plan:
     objections: Sequence[str] = ()
     """What stops the run, unless it began under older reading rules."""
     sites: Sites | None = None
+    code: StoredCode = field(default_factory=StoredCode)
+    reuse: Sequence[Path] = ()
+    """Runs, or folders of runs, whose replies it may take."""
 
     def check_may_run_in(self, folder: Path) -> None:
         if self.objections:
@@ -87,6 +93,7 @@ async def make_plan(
     allow_deviations: bool = False,
     notes: Sequence[str] = (),
     peers: Sequence[str] = (),
+    reuse: Sequence[Path] = (),
 ) -> Plan:
     """`peers` are the command's models, where it runs several studies with one set of flags."""
     remember_environment()
@@ -121,8 +128,10 @@ async def make_plan(
         "notes": tuple(map(scrubbed, notes)),
         "sittings": (_sitting(routes.found),),
     }
+    manifest = draft.model_copy(update=changes).sealed()
+    check_looks(manifest)
     return Plan(
-        draft.model_copy(update=changes).sealed(),
+        manifest,
         routes,
         extensions,
         loaded.sources,
@@ -132,6 +141,8 @@ async def make_plan(
         format_1_digests(model) if code else (),
         loaded.objections,
         loaded.sites,
+        own_code(loaded, name),
+        reuse,
     )
 
 

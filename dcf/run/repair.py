@@ -10,6 +10,7 @@ from dcf.episode.records import Trajectory
 from dcf.files.digest import compact_json
 from dcf.protocol.deviations import Deviation
 from dcf.run.driver import Driver
+from dcf.run.looks import calls_after_the_end
 from dcf.run.schedule import schedule
 from dcf.run.stored import Stored
 from dcf.run.verify import replay
@@ -24,6 +25,7 @@ from dcf.store.folder import (
     trajectory_line,
     write_manifest,
 )
+from dcf.store.groups import within
 from dcf.store.journal import Journal, blob_line, call_lines, record_line
 from dcf.store.lines import Appender, Damaged, replace_file
 from dcf.store.manifest import Manifest
@@ -112,8 +114,10 @@ def _replayed(
     }
     source = _Restoring(calls, blobs)
     trajectories = list(filter(None, replay(Driver(manifest), schedule(manifest), source).values()))
+    trajectories = list(within(manifest.due_groups(), trajectories))
+    surplus = calls_after_the_end(manifest, calls)
     readable = (place for place, call in calls.items() if call.request in blobs)
-    return trajectories, set(filter(source.accounts_for, readable))
+    return trajectories, {p for p in readable if source.accounts_for(p) or p in surplus}
 
 
 def _is_whole(reference: str | None, journal: Journal) -> bool:

@@ -14,6 +14,7 @@ from dcf.protocol.deviations import differences, shown
 from dcf.protocol.extensions import load_extensions
 from dcf.run.driver import Driver
 from dcf.run.event_loop import run_apart
+from dcf.run.looks import LookRule, calls_after_the_end, verify_looks
 from dcf.run.schedule import schedule
 from dcf.run.stored import Stored, StoredWithCode, Unanswered
 from dcf.store.folder import REBUILD, Run, read_run
@@ -31,13 +32,15 @@ class Verified:
     calls: int
     code: tuple[str, ...]
     """The user's extensions."""
+    ended_at_look: int | None
 
 
-def verify_run(folder: Path, allow_code: bool = False) -> Verified:
-    """Raises a DcfError that names the first thing that does not match."""
+def verify_run(folder: Path, allow_code: bool = False, rule: LookRule | None = None) -> Verified:
+    """Raises a DcfError that names the first thing that does not match. Looks need their `rule`."""
     try:
         run = read_run(folder)
-        return replay_whole(run, _extensions(run) if allow_code else None)
+        assert rule or run.manifest.protocol.looks == 1
+        return replay_whole(run, _extensions(run) if allow_code else None, rule)
     except Damaged as mismatch:
         raise DcfError(f"Verification failed. {mismatch}") from None
 
@@ -76,7 +79,9 @@ def replay(driver: Driver, slots: Iterable[Slot], source: Stored) -> dict[Slot, 
     return run_apart(play_all())
 
 
-def replay_whole(run: Run, extensions: dict[str, Any] | None = None) -> Verified:
+def replay_whole(
+    run: Run, extensions: dict[str, Any] | None = None, rule: LookRule | None = None
+) -> Verified:
     manifest, calls = run.manifest, run.journal.calls
     for orphan in run.orphans:
         lost = next(place for place in orphan.places if place not in calls)
@@ -86,19 +91,26 @@ def replay_whole(run: Run, extensions: dict[str, Any] | None = None) -> Verified
     driver = Driver(manifest)
     source = StoredWithCode(calls, extensions) if extensions else Stored(calls)
     unseen, slots = {stored.slot: stored for stored in run.trajectories}, schedule(manifest)
+    unstored: list[Trajectory] = []
     while batch := list(islice(slots, _REPLAYED_AT_A_TIME)):
         replayed = replay(driver, batch, source)
+        unstored += [again for slot, again in replayed.items() if again and slot not in unseen]
         for slot in filter(unseen.__contains__, batch):
             _compare(unseen.pop(slot), replayed)
     for stored in unseen.values():
         _compare(stored, {})
+    surplus = calls_after_the_end(manifest, calls)
     for place, call in calls.items():
         is_superseded = call.role == "scorer" and manifest.scorer_revision
-        if not (source.accounts_for(place) or is_superseded):
+        if not (source.accounts_for(place) or is_superseded or place in surplus):
             raise Damaged(f"Call {place} belongs to no episode of the schedule.")
     _check_order(run, schedule(manifest))
+    if rule and manifest.protocol.looks > 1:
+        verify_looks(run, [*run.trajectories, *unstored], rule)
     code = tuple(manifest.protocol.extensions)
-    return Verified(len(run.trajectories), manifest.episodes, len(calls), code)
+    return Verified(
+        len(run.trajectories), manifest.episodes, len(calls), code, manifest.ended_at_look
+    )
 
 
 def _compare(stored: Trajectory, replayed: dict[Slot, Trajectory | None]) -> None:
@@ -139,6 +151,9 @@ def _check_order(run: Run, slots: Iterable[Slot]) -> None:
         has_agents = any(condition.agent for condition in protocol.conditions.values())
         scheduled = dict.fromkeys(slot.unit for slot in timely if not has_agents)
         sent = [unit_sharing(place) or place for place in sent]
+    reused = [place for place, call in run.journal.calls.items() if call.reused]
+    for place in reused:  # It was never sent, so it shows no order.
+        scheduled.pop(unit_sharing(place) or place, None)
     begun = dict.fromkeys(place for place in sent if place in scheduled)
     for place, expected in zip(begun, scheduled, strict=False):
         if place != expected:

@@ -6,11 +6,21 @@ from dcf.files.spec import Frozen, Record, Repeated
 from dcf.models.base import Tokens
 
 
+class Origin(Record):
+    """Where a reused reply came from."""
+
+    paid_by: Repeated
+    """The id of the run that made the call."""
+    sitting: int
+    """The sitting of this run that took it, from 1. Its server and price hold for the reply."""
+
+
 class CallRecord(Tokens):
     """A reply, with its request by reference."""
 
     attempt: int | None
-    """None for what is no model call: a count of tokens, or the result of a user's code."""
+    """None unless this run paid for it. A count of tokens and a user's code have none either."""
+    reused: Origin | None = None
     place: Repeated
     model: Repeated
     role: Repeated = ""
@@ -32,14 +42,15 @@ class CallRecord(Tokens):
     time: float
 
     @property
+    def is_a_models(self) -> bool:
+        """It counts in a condition's spend, whichever run paid for it."""
+        return bool(self.attempt or self.reused)
+
+    @property
     def refusal(self) -> Response | None:
         """The provider's answer, if it refused an agent's request."""
         response = self.reply.response
         return response if response and response.status != 200 else None
-
-    @property
-    def is_a_models(self) -> bool:
-        return self.attempt is not None
 
     @property
     def is_unmetered(self) -> bool:

@@ -14,9 +14,10 @@ from dcf.episode.simulated import SIMULATED_PREFIX
 from dcf.episode.task import Length, Player, Task
 from dcf.episode.workspace import CheckResult, FileState, FolderChange, Folders
 from dcf.errors import InputError
+from dcf.files.digest import digest
 from dcf.protocol.schema import Protocol
 from dcf.scorers import scorer_of
-from dcf.scorers.base import Item, Scoring
+from dcf.scorers.base import Item, ScorerSettings, Scoring
 from dcf.scorers.check import CheckScorer
 from dcf.store.manifest import Manifest
 from dcf.tasks.items.field_text import FieldText
@@ -76,6 +77,21 @@ class ItemTask(Task):
     @property
     def units(self) -> int:
         return len(self.items)
+
+    @property
+    def replicate(self) -> str:
+        return "cluster" if self.settings.cluster else "item"
+
+    def sampled_cases(self) -> list[list[Case]]:
+        cases: dict[str, list[Case]] = {}
+        for case, item in self._by_case.items():
+            name = str(item.cluster) if self.settings.cluster else item.id
+            cases.setdefault(name, []).append(case)
+        if self._protocol.looks == 1:
+            return list(cases.values())
+        # The seed of the items' draw, so that the runs of a sweep have the same groups.
+        seed = self._protocol.seed if self.settings.seed is None else self.settings.seed
+        return [cases[name] for name in sorted(cases, key=lambda n: digest(["looks", seed, n]))]
 
     def script(self, slot: Slot) -> ItemScript:
         return self._scripts[slot.condition]
@@ -142,6 +158,19 @@ class ItemTask(Task):
             *([f"These ran out of time: {', '.join(late)}."] if late else []),
             f"The output for '{name}' ends: {first.output[-300:] or '(nothing)'}",
         ]
+
+    def questions(self) -> object:
+        prompts = {item.id: self._view(item).prompt for item in self.items}
+        return sorted(prompts.items()), self.settings.workspaces_sha256
+
+    def targets(self) -> object:
+        return [self._by_id[name].target for name in sorted(self._by_id)]
+
+    def scoring_rules(self) -> object:
+        settings = self.settings.model_dump(
+            mode="json", include=set(ScorerSettings.model_fields), exclude_defaults=True
+        )
+        return settings, [self._protocol.templates[name] for name in self._scorer.wording]
 
     def rehearsal_case(self, length: Length) -> Case:
         sizes = {case: len(str(item.fields)) for case, item in self._by_case.items()}

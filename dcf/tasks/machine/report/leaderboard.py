@@ -23,7 +23,7 @@ def leaderboard_page(studies: Sequence[Study], failures: Mapping[str, str]) -> P
             points(condition.score),
             f"[{points(interval[0])}, {points(interval[1])}]" if interval else none,
             fraction(study.rates["forfeits"]),
-            bill(study.spent),
+            bill(study.as_if_paid),
         ]
         ranked.append((condition.score, row))
     for name in _BASELINES if studies else ():
