@@ -2,10 +2,17 @@
 
 from dataclasses import dataclass, field
 
-from dcf.episode.messages import Reply
+from dcf.episode.messages import AgentFailure, Reply
 from dcf.errors import RunStopped
 
 IN_A_ROW = 5
+_ENDINGS: dict[AgentFailure | None, str] = {
+    "exit": "exited with an error",
+    "no_output": "printed nothing",
+    "time_limit": "ran out of time",
+    "call_budget": "used up its budget of calls",
+    "too_much_output": "printed too much",
+}
 
 
 @dataclass(frozen=True)
@@ -53,7 +60,7 @@ class Standing:
         what = (
             f"The provider refused its last call: {first.refusal}"
             if first.refusal
-            else f"The first ended by: {report.failure}. Its standard error:\n"
+            else f"The first {_ENDINGS[report.failure]}. Its standard error:\n"
             f"{report.stderr[-1500:] or '(nothing)'}"
         )
         raise RunStopped(

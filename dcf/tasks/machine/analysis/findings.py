@@ -19,13 +19,13 @@ from dcf.analysis.results import (
 )
 from dcf.analysis.run_findings import RunFindings
 from dcf.analysis.sample import Sample, Weights
-from dcf.analysis.spend import weighted_metrics
+from dcf.analysis.spend import SPENDS, weighted_metrics
 from dcf.analysis.stage_effects import stage_effects
 from dcf.protocol.schema import Contrast, Protocol
 from dcf.store.folder import Run
 from dcf.tasks.machine.analysis.diagnostics import Examined, all_rates, diagnose, examine
 from dcf.tasks.machine.analysis.episodes import graded, in_complete_blocks, solutions_of
-from dcf.tasks.machine.analysis.forfeits import without_forfeits
+from dcf.tasks.machine.analysis.forfeits import forfeit_caveats, without_forfeits
 from dcf.tasks.machine.analysis.headroom import MachineRoom
 from dcf.tasks.machine.baselines import baseline_scores, rare_loss
 from dcf.tasks.machine.depth import depth_of
@@ -122,6 +122,8 @@ class MachineFindings(RunFindings):
 
     def caveats(self, result: ContrastResult) -> Iterator[str]:
         yield from super().caveats(result)
+        if result.metric not in SPENDS and result.intervals.calibrated:
+            yield from forfeit_caveats(self._episodes, result.weights, self.blocks)
         if _is_about_tools(self.protocol, result):
             uses = [self.rates(name)["invocation"] for name in result.weights]
             used, offered = sum(each.count for each in uses), sum(each.of for each in uses)

@@ -1,6 +1,7 @@
-"""A contrast without the units in which a compared condition forfeited."""
+"""What forfeits do to a contrast."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -9,6 +10,20 @@ from dcf.analysis.sample import Weights
 from dcf.stats.intervals import t_interval
 from dcf.store.manifest import Manifest
 from dcf.tasks.machine.grading import Episode
+
+_BLOCKS_ENOUGH_FOR_FORFEITS = 100
+"""From there on, the error rates held in calibration."""
+
+
+def forfeit_caveats(episodes: Sequence[Episode], weights: Weights, blocks: int) -> Iterator[str]:
+    forfeits = Counter(each.trajectory.condition for each in episodes if each.trajectory.forfeit)
+    is_uneven = abs(sum(weight * forfeits[name] for name, weight in weights.items())) > 1e-9
+    if is_uneven and blocks < _BLOCKS_ENOUGH_FOR_FORFEITS:
+        tally = ", ".join(f"{forfeits[name]} under {name}" for name in weights)
+        yield (
+            f"Forfeits are uneven ({tally}). Where such losses are rare, the interval is too "
+            "narrow and false verdicts exceed 5%. More blocks mend that."
+        )
 
 
 def without_forfeits(
