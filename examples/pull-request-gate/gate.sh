@@ -4,14 +4,13 @@
 set -eu
 cd "$(dirname "$0")"
 
-# A run's folder is named after the files that it depends on. So the same command resumes a run,
-# and a change starts a new one.
-version() { cat "$@" | cksum | cut -d " " -f 1; }
-baseline="runs/baseline-$(version baseline.yaml questions.jsonl main/agent.py)"
-gate="runs/gate-$(version baseline.yaml questions.jsonl main/agent.py gate.yaml agent.py)"
+# A change to the baseline starts a new folder of runs.
+runs="runs/$(cat baseline.yaml questions.jsonl main/agent.py | cksum | cut -d " " -f 1)"
 
 # If CI keeps runs/ in its cache, this is finished already and makes no call.
-dcf run-study baseline.yaml --out "$baseline" --allow-code "$@" > /dev/null
+dcf run-study baseline.yaml --out "$runs/baseline" --allow-code "$@" > /dev/null
 
-dcf run-study gate.yaml --out "$gate" --allow-code --reuse "$baseline" "$@" \
+# The gate is always a new run, since the change may lie in any file that the agent reads.
+# It pays only for requests that neither the baseline nor an earlier gate has made.
+dcf run-study gate.yaml --out "$runs/gate-$(date +%s)-$$" --allow-code --reuse "$runs" "$@" \
     --require not-worse --format markdown > "${GITHUB_STEP_SUMMARY:-summary.md}"

@@ -20,6 +20,11 @@ def calculator(seen):
 def test_the_gate_pays_for_the_change_alone_and_fails_a_worse_agent(server):
     shutil.copytree(ROOT / "examples/pull-request-gate", "gate")
     server.script = calculator
+    agent, helper = Path("gate/agent.py"), Path("gate/helper.py")
+    agent.write_text(
+        agent.read_text().replace("print(answer)", "import helper; helper.say(answer)")
+    )
+    helper.write_text("say = print")
 
     def gate():
         before = len(server.seen)
@@ -39,9 +44,8 @@ def test_the_gate_pays_for_the_change_alone_and_fails_a_worse_agent(server):
     assert "The conditions parted in 10 of 50 units" in summary
     assert "Reused from earlier runs: 50 more calls" in summary
 
-    agent = Path("gate/agent.py")
-    agent.write_text(agent.read_text().replace("print(answer)", "print(answer[:3])"))
+    helper.write_text("def say(answer): print(answer[:3])")
     done, calls, summary = gate()
-    assert (done.returncode, calls) == (1, 10)
+    assert (done.returncode, calls) == (1, 0)
     assert "--require not-worse is not met by branch - main" in done.stderr
     assert "| verdict | worse |" in summary
