@@ -99,7 +99,7 @@ class WrittenTask:
 
     settings: Json
     """What stands under the kind's key."""
-    files: Mapping[str, str] = field(default_factory=dict)
+    files: dict[str, bytes] = field(default_factory=dict)
     folders: tuple[str, ...] = ()
     """Those that it needs, and that no run stores."""
 

@@ -10,7 +10,7 @@ from dcf.errors import InputError
 from dcf.protocol.deviations import changes_between
 from dcf.protocol.loader import load_protocol
 from dcf.protocol.writing import protocol_text
-from dcf.store.code import CodeFile, StoredCode, read_code
+from dcf.store.code import StoredCode, read_code
 from dcf.store.folder import MANIFEST, check_is_run, read_manifest
 from dcf.store.lines import Damaged
 from dcf.store.manifest import Manifest
@@ -43,15 +43,15 @@ def unpack_run(run: Path, folder: Path) -> Unpacked:
     task = protocol.kind.written(protocol, manifest.materials, extensions)
     # A kind names its own extensions, as a scorer, among its settings.
     others = {name: each for name, each in extensions.items() if each not in task.settings.values()}
-    files = {name: CodeFile(text=text) for name, text in task.files.items()} | code.files
+    files = task.files | {name: each.text.encode() for name, each in code.files.items()}
     names = (f"study{f'-{number}' * (number > 1)}.yaml" for number in count(1))
     own = next(name for name in names if name not in files)
-    files[own] = CodeFile(text=protocol_text(protocol, task.settings, others))
+    files[own] = protocol_text(protocol, task.settings, others).encode()
     paths = _paths(files, folder, run)
     for name, path in paths.items():
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(files[name].text.encode())
-        if files[name].is_executable:
+        path.write_bytes(files[name])
+        if name in code.files and code.files[name].is_executable:
             path.chmod(path.stat().st_mode | 0o100)
     lacking = (
         *_lacking_code(manifest, code),

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from helpers import ROOT, cli, figures, protocol, write
+from PIL import Image
 
 import dcf
 
@@ -31,6 +32,16 @@ def assert_same_hash(file="trial.yaml", **options):
 @pytest.mark.parametrize("name", ["equal-spend", "integrated-consequences", "optional-predict"])
 def test_a_bundled_protocol_keeps_its_hash_with_its_overrides(name):
     assert_same_hash(name, seed=7, small_model=True)
+
+
+def test_images_and_looks_keep_their_hash():
+    for name in ("a.png", "b.jpg", "c.bmp"):
+        Image.new("RGB", (2, 2), "red").save(name)
+    pictures = ["a.png", ["b.jpg", "c.bmp"], "https://example.org/d.png", []]
+    items({"q": f"{n}?", "a": n, "picture": pictures[n % 4]} for n in range(20))
+    task = TASK | {"images": ["picture"], "prompt": "{{ picture }} {{ q }}"}
+    protocol({"a": {}, "b": {"review": True}}, task=task, looks=2, contrasts=["b - a"])
+    assert_same_hash()
 
 
 def test_factors_reviewers_and_generated_environments_keep_their_hash():

@@ -1,11 +1,14 @@
 """A run's items as a file again, from which the same ones are drawn."""
 
+import base64
 import json
 from collections.abc import Iterator, Sequence
 from itertools import count
 from pathlib import PurePosixPath
+from typing import Any
 
 from dcf.episode.messages import Json
+from dcf.files.digest import digest
 from dcf.protocol.kinds import WrittenTask
 from dcf.scorers.base import Item
 from dcf.tasks.items.item_set import place_in_draw
@@ -21,14 +24,30 @@ def written_items(
     )
     # The stem stays, since a sweep knows a sample by its file's name.
     name = f"{PurePosixPath(task.items).stem}.jsonl"
-    rows = _rows(task, items, seed if task.seed is None else task.seed)
+    images: dict[str, bytes] = {}
+    rows = (
+        row | {field: _as_files(row[field], images) for field in task.images if field in row}
+        for row in _rows(task, items, seed if task.seed is None else task.seed)
+    )
     text = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
     folders = [task.workspace, task.check and task.check.files]
     return WrittenTask(
         settings | {"items": name, "scorer": scorer or task.scorer},
-        {name: text},
+        {name: text.encode()} | images,
         tuple(each for each in folders if isinstance(each, str)),
     )
+
+
+def _as_files(value: Any, images: dict[str, bytes]) -> Any:
+    """An image that was read from a file must be one again, or it is hashed in another form."""
+    if isinstance(value, list):
+        return [_as_files(each, images) for each in value]
+    if not isinstance(value, str):
+        return value
+    kind, _, data = value.removeprefix("data:image/").partition(";base64,")
+    name = f"images/{digest(value)[:16]}.{kind if kind.isalpha() else 'image'}"
+    images[name] = base64.b64decode(data)
+    return name
 
 
 def _rows(task: ItemSet, items: Sequence[Item], seed: int) -> Iterator[Json]:

@@ -95,7 +95,7 @@ class MachineKind(MachineAnalysis, ReportedKind, TaskKind):
         setup = setup_of(protocol)
         if setup.environment:
             name = "environment.yaml"
-            return WrittenTask({"file": name}, {name: environment_text(setup.environment)})
+            return WrittenTask({"file": name}, {name: environment_text(setup.environment).encode()})
         return WrittenTask({"generate": setup.model_dump(mode="json")["generator"]})
 
     def task(self, protocol: Protocol, materials: MachineMaterials, reading_rules: int) -> Task:
