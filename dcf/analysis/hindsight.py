@@ -8,7 +8,7 @@ from dcf.analysis.results import ContrastResult
 from dcf.episode.records import Trajectory
 from dcf.files.digest import digest
 from dcf.protocol.schema import Contrast
-from dcf.run.design import design_of
+from dcf.run.design import design_of, played_in, played_on_other_units
 from dcf.store.folder import Run
 from dcf.store.records import CallRecord
 from dcf.store.seen import Design, Hindsight, SeenRun
@@ -31,14 +31,13 @@ def hindsight_of(run: Run, trajectories: Sequence[Trajectory]) -> Hindsight | No
         calls = (run.journal.calls[place] for place in each.calls)
         episodes[each.condition].append([call for call in calls if call.is_a_models])
     made = {name: [call for calls in own for call in calls] for name, own in episodes.items()}
-    elsewhere = [each for each in earlier if each.design.units != now.units or each.was_extended]
     planned = {*now.primary.weights, *now.primary.against} if now.primary else set()
     return Hindsight(
         reused=tuple(name for name, calls in made.items() if any(call.reused for call in calls)),
-        seen_on_other_units=_played_in(elsewhere, now),
+        seen_on_other_units=played_on_other_units(earlier, now),
         changes=tuple(_changes(earlier, now)),
         has_new_primary=any(
-            planned <= {*_played_in([each], now)} and not _is_same(each.design.primary, now.primary)
+            planned <= {*played_in([each], now)} and not _is_same(each.design.primary, now.primary)
             for each in earlier
         ),
         origins={name: _origins(own) for name, own in episodes.items() if made[name]},
@@ -64,12 +63,6 @@ def with_hindsight(result: ContrastResult, contrast: Contrast, known: Hindsight)
         )
     new = (text for text in caveats if text not in result.caveats)
     return result.with_caveats(*new).model_copy(update={"seen_before": seen_before})
-
-
-def _played_in(runs: Sequence[SeenRun], now: Design) -> tuple[str, ...]:
-    """A condition is known by its name, or under another name by its settings."""
-    known = {key for each in runs for pair in each.design.conditions.items() for key in pair}
-    return tuple(name for name, settings in now.conditions.items() if {name, settings} & known)
 
 
 def _is_same(was: Contrast | None, now: Contrast | None) -> bool:

@@ -1,5 +1,7 @@
 """A run's design as digests, to compare it with the runs that it reuses."""
 
+from collections.abc import Sequence
+
 from dcf.files.digest import digest
 from dcf.store.folder import Run
 from dcf.store.manifest import Manifest
@@ -36,16 +38,18 @@ def design_of(manifest: Manifest) -> Design:
     scorer = {
         "its settings": task.scoring_rules(),
         "the rules by which dcf reads replies": manifest.reading_rules,
+        "how spend is counted": [sorted(protocol.uncounted_models), protocol.points_per_usd],
     }
     code = {
         f"its code ({name})": sha256
         for name, sha256 in manifest.materials.scorer_code(protocol).items()
     }
-    # The looks and their groups decide which units are played, as the plan's size does.
-    looks = [protocol.looks, task.sampled_cases()] if protocol.looks else []
+    # Under looks their order decides which units are played. Otherwise it is just the file's.
+    sampled = [sorted(cases) for cases in task.sampled_cases()]
+    sampled = sampled if protocol.looks > 1 else sorted(sampled)
     return Design(
         conditions=condition_digests(manifest),
-        units=digest([protocol.blocks, task.questions(), *looks])[:16],
+        units=digest([protocol.blocks, task.questions(), protocol.looks, sampled])[:16],
         scorer={part: digest(value)[:16] for part, value in (scorer | code).items()},
         targets=digest(task.targets())[:16],
         margin=protocol.margin,
@@ -64,3 +68,13 @@ def seen_in(run: Run) -> tuple[SeenRun, ...]:
         was_rescored=manifest.scorer_revision > 0,
     )
     return *manifest.seen_runs, own
+
+
+def played_in(runs: Sequence[SeenRun], now: Design) -> tuple[str, ...]:
+    """A condition is known by its name, or under another name by its settings."""
+    known = {key for each in runs for pair in each.design.conditions.items() for key in pair}
+    return tuple(name for name, settings in now.conditions.items() if {name, settings} & known)
+
+
+def played_on_other_units(runs: Sequence[SeenRun], now: Design) -> tuple[str, ...]:
+    return played_in([r for r in runs if r.design.units != now.units or r.was_extended], now)

@@ -7,6 +7,7 @@ from typing import Any
 from dcf.episode.calls import Call
 from dcf.errors import InputError
 from dcf.notices import tell
+from dcf.run.design import design_of, played_on_other_units
 from dcf.run.old_run import OldRun, obstacle
 from dcf.run.routes import Routes
 from dcf.store.blobs import pack, unpack
@@ -30,6 +31,13 @@ class Reuse:
                 self._open(path, folder, manifest)
             except InputError as error:
                 raise type(error)(f"--reuse {path}: {error}") from None
+        self._seen = [each for run in self.runs for each in run.seen]
+        names = played_on_other_units(self._seen, design_of(manifest)) if self._seen else ()
+        if len(names) > 1:
+            self.warnings.append(
+                f"these conditions were already played on other units or with other looks: "
+                f"{', '.join(names)}. A contrast among them that reuses replies meets no --require."
+            )
 
     def find(self, call: Call) -> tuple[OldRun, CallRecord] | None:
         route = self._routes.found.get(call.model)
@@ -57,7 +65,7 @@ class Reuse:
     def recorded_in(self, manifest: Manifest) -> Manifest:
         """What was seen stays on record, whatever a later sitting is given."""
         seen = list(manifest.seen_runs)
-        for each in (each for run in self.runs for each in run.seen):
+        for each in self._seen:
             seen += [each] * (each not in seen)
         return manifest.model_copy(update={"seen_runs": tuple(seen)}).sealed()
 

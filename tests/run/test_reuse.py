@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from helpers import ROOT, cli, cli_json, figures, flat, lines, protocol, small_rig, write
 from loopback import DIRECT, MODELS, Say, Server, any_machine_player
+from PIL import Image
 
 import dcf
 
@@ -115,6 +116,15 @@ def test_a_mended_target_function_margin_or_primary_contrast_is_stated(server):
         assert words in caveats(new)
 
 
+def test_a_change_in_how_spend_is_counted_is_stated(server):
+    conditions = {"plain": {}, "critique": {"review": {"reviewer": "openai/other"}}}
+    design(conditions)
+    play(server, "old")
+    design(conditions, uncounted_models=["openai/other"])
+    new, sent = play(server, "new", "old")
+    assert (sent, "What differs: how spend is counted." in caveats(new)) == (0, True)
+
+
 def test_judges_are_reused_with_their_failed_tries_unless_the_rubric_changed(server):
     design({"plain": {}}, range(1), {"scorer": "judge"})
     server.script = lambda seen: Say("Hm.") if 2 <= seen.number <= 4 else sampling(seen)
@@ -142,6 +152,44 @@ def test_a_contrast_whose_units_changed_was_seen_before(server, numbers, blocks,
         assert float(each["answer"]) - numbers[int(each["item"][1:])] in (1, 2)
 
 
+def test_the_order_of_the_items_is_no_change_of_units_but_their_clusters_are(server):
+    design()
+    play(server, "old")
+    write("items.jsonl", "\n".join(reversed(Path("items.jsonl").read_text().splitlines())))
+    new, sent = play(server, "new", "old")
+    assert (sent, new.contrasts[0].seen_before) == (0, False)
+    design(task={"cluster": "half"})
+    rows = (row | {"half": row["a"] % 2} for row in lines("items.jsonl"))
+    write("items.jsonl", "\n".join(map(json.dumps, rows)))
+    assert play(server, "clustered", "old")[0].contrasts[0].seen_before
+
+
+@pytest.mark.parametrize(
+    ("was", "now", "order", "paid", "is_seen"),
+    [
+        (2, 2, {}, 0, False),
+        (1, 2, {}, 0, True),
+        (2, 1, {}, 30, True),
+        (3, 2, {}, 10, True),
+        (2, 2, {"seed": 5}, 16, True),
+    ],
+    ids=["the same", "added", "removed", "fewer", "other groups"],
+)
+def test_a_contrast_whose_looks_changed_was_seen_before(
+    server, capsys, was, now, order, paid, is_seen
+):
+    server.script = lambda seen: Say("0" if seen.replies_so_far else "-1")
+    settings = {"numbers": [-1] * 30, "share": True, "contrasts": ["critique - plain"]}
+    design(looks=was, **settings)
+    old, _ = play(server, "old")
+    assert old.items == 30 // was
+    design(looks=now, task=order, **settings)
+    new, sent = play(server, "new", "old")
+    assert (sent, new.items, new.contrasts[0].verdict) == (paid, 30 // now, "better")
+    assert ("meets no --require" in capsys.readouterr().err) == is_seen
+    cli("analyze", "new", "--require", "better", status=int(is_seen))
+
+
 def test_seen_before_survives_resuming_chains_and_export(server, capsys):
     server.script = lambda seen: Say("0" if seen.replies_so_far else "-1")
     design(numbers=[-1] * 12)
@@ -163,6 +211,18 @@ def test_seen_before_survives_resuming_chains_and_export(server, capsys):
     manifest = json.loads(Path("new/manifest.json").read_text())
     write("new/manifest.json", json.dumps(manifest | {"seen_runs": []}))
     assert "run_hash" in cli("analyze", "new", status=2).stderr
+
+
+def test_an_item_whose_image_was_replaced_is_another_unit(server):
+    design(numbers=range(2), task={"images": ["picture"], "prompt": "{{ picture }} {{ q }}"})
+    rows = (row | {"picture": f"{row['id']}.png"} for row in lines("items.jsonl"))
+    write("items.jsonl", "\n".join(map(json.dumps, rows)))
+    for name in ("q0.png", "q1.png"):
+        Image.new("RGB", (2, 2), "red").save(name)
+    play(server, "old")
+    Image.new("RGB", (2, 2), "blue").save("q1.png")
+    new, sent = play(server, "new", "old")
+    assert (sent, new.contrasts[0].seen_before) == (3, True)
 
 
 def test_only_contrasts_that_were_seen_are_marked_under_any_name(server):
@@ -332,7 +392,9 @@ def test_a_dry_run_says_what_is_left_to_pay(server, share):
     (dry,) = cli_json(*command, "--max-calls=25")["dry_runs"]
     assert "Left to pay" in cli(*command).stdout
     new, sent = play(server, "new", "old")
-    assert (dry["reused_calls"], dry["warnings"]) == (new.spent.reused_calls, [])
+    assert dry["reused_calls"] == new.spent.reused_calls
+    (warning,) = dry["warnings"]
+    assert "other units or with other looks: plain, vote." in warning
     assert dry["left_to_pay"]["typical"]["calls"] == sent
     assert dry["forecasts"]["typical"]["calls"] == new.as_if_paid.calls
 

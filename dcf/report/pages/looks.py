@@ -86,7 +86,7 @@ def look_forecast_notes(manifest: Manifest) -> Iterator[str]:
         share = manifest.groups()[0].episodes / manifest.episodes
         yield (
             f"The forecast is for a run that goes on to its last look. One that ends at the first "
-            f"takes about {share:.0%} of that, and `dcf power` gives the expected cost."
+            f"takes about {share:.0%} of the whole run, and `dcf power` gives the expected cost."
         )
 
 
