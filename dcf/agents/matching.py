@@ -18,9 +18,9 @@ _CANNOT_CHANGE_A_REPLY = {
     "prompt_cache_key", "prompt_cache_retention", "request_id", "session_id", "trace",
     "client_metadata",
 }  # fmt: skip
-_VALUE = re.compile(r"[\w.:/-]*\w")
 _LONG = 6
-_LONG_WORD = re.compile(rf"\w{{{_LONG},}}")
+_VALUES = (r"[\w.:/-]*\w", rf"\w{{{_LONG},}}", r"\d[\d.:/-]+\d")
+"""The parts of a match that a reply may repeat: a whole value, a long word, or its figures."""
 
 
 def essence(body: Json) -> Json:
@@ -32,7 +32,7 @@ def masked(body: Json, patterns: Sequence[str]) -> tuple[Json, tuple[str, ...]]:
     found: list[str] = []
 
     def mask(match: re.Match[str]) -> str:
-        found.extend([*_VALUE.findall(match[0]), *_LONG_WORD.findall(match[0])])
+        found.extend(part for shape in _VALUES for part in re.findall(shape, match[0]))
         return "\0" * bool(match[0])
 
     def walk(value: Any) -> Any:

@@ -277,6 +277,13 @@ def test_a_reply_that_repeats_a_volatile_value_serves_no_other_episode(server):
     assert "In 3 of 6 episodes, a stored reply repeated" in str(result.warnings)
 
 
+def test_nor_does_one_that_repeats_only_its_figures(server):
+    server.script = lambda seen: Say(re.search(r"T(\d+)", seen.turns[0]["content"])[1])
+    code = 'print(int(sys.argv[1] == ask(f"T{sys.argv[1]} {question}")))'
+    conditions = {f"c{n}": agent(code, n, volatile=r"T\d+") for n in ("101", "202")}
+    assert [each.score for each in play(server, items(conditions, 1)).conditions.values()] == [1, 1]
+
+
 def test_nor_does_one_that_repeats_it_inside_a_word(server):
     server.script = lambda seen: Say(seen.turns[0]["content"])
     code = 'print(int(sys.argv[1] in ask(f"2026-01-01T{sys.argv[1]}Z")))'
