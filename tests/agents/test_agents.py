@@ -158,6 +158,7 @@ def test_no_providers_key_reaches_an_agent_or_a_run(server, play, monkeypatch):
     assert "1a2b3c4d5e6f" not in stored and not re.search("dcf-[0-9a-f]{48}", stored)
 
 
+@pytest.mark.slow
 def test_faults_and_a_clients_retries_are_not_paid_twice_or_scored(server, play):
     code = """
 for _ in range(TRIES):
@@ -204,6 +205,7 @@ CATCHING = "try:\n    print(ask())\nexcept Exception:\n    print('Sorry')"
 
 
 @pytest.mark.parametrize("words", ["You have reached your specified API usage limits", "No."])
+@pytest.mark.slow
 def test_a_provider_that_starts_refusing_leaves_the_run_unfinished(server, play, words):
     server.script = lambda seen: error(400, words) if seen.number > 4 else echo(seen)
     with pytest.raises(dcf.RunStopped, match=words):
@@ -224,6 +226,7 @@ def test_one_refused_run_is_scored_and_said_but_a_refused_model_stops_the_run(se
         play(agents(CATCHING, 8, conditions), price=())
 
 
+@pytest.mark.slow
 def test_a_rerun_has_neither_the_delay_nor_quicker_replies(server, play):
     throttled = error(429, "slow down", {"retry-after": "1"})
     server.script = lambda seen: throttled if seen.number == 2 else echo(seen)
@@ -239,6 +242,7 @@ def test_quick_failures_do_not_stop_a_run_whose_slow_episodes_work(play):
     assert play(agents(code, 8), concurrency=8).conditions["mine"].score == 1 / 8
 
 
+@pytest.mark.slow
 def test_an_agents_requests_get_the_routes_own_limits(server, play, monkeypatch):
     monkeypatch.setenv("AGENT_MAX_TOKENS", "3")
     file = agents("assert os.environ['AGENT_MAX_TOKENS'] == '3'; print(ask())", 1, max_tokens=99)

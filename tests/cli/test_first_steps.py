@@ -23,6 +23,7 @@ def test_help_shows_every_flag_whole_and_no_python_type(name):
 
 
 @pytest.mark.parametrize("study", ["optional-predict", "equal-spend"])
+@pytest.mark.slow
 def test_a_run_ends_with_one_screen_and_names_the_command_for_the_rest(study):
     text = cli("run-study", study, "--blocks", 2, "--out", "my run").stdout
     assert len(text.splitlines()) <= 24 and "SIMULATED" in text
@@ -61,6 +62,7 @@ def test_two_models_run_the_last_with_a_warning():
         ("power --sd 2 --contrast b-a", "--contrast"),
     ],
 )
+@pytest.mark.slow
 def test_a_flag_that_does_nothing_is_named(arguments, named):
     if " run" in arguments:
         cli("run-study", "explicit-falsification", "--blocks", 2, "--out", "run")

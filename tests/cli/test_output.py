@@ -50,6 +50,7 @@ def test_bad_input_exits_2_before_anything_is_written(arguments, cause, cure):
     assert not done.stdout and not Path("runs").exists()
 
 
+@pytest.mark.slow
 def test_several_runs_are_separate_tables_and_an_overview():
     runs = [
         dcf.run_study(name, blocks=2) for name in ("optional-predict", "integrated-consequences")

@@ -142,6 +142,16 @@ print(int(same and "[assistant]\\n0" not in question))"""
     assert result.conditions["three"].usage.calls == 16 * 3
 
 
+def test_embeddings_are_shared_too():
+    code = """
+status, reply = post({"model": "small", "input": question}, "/embeddings")
+print(int(status == 200 and len(reply["data"]) == 1))"""
+    retriever = agent(code, models={"small": "sim/noisy"})
+    file = items({"a": retriever, "b": retriever}, 2)
+    result = dcf.analyze(dcf.run_study(file, allow_code=True))
+    assert (result.conditions["b"].score, result.spent.calls, result.saved.calls) == (1, 2, 2)
+
+
 def test_a_curve_of_votes_takes_the_calls_of_the_largest():
     votes = {f"vote-{n}": {"stages": [{"vote": n}]} for n in (3, 5, 7, 9)}
     file = items({"one": {}, **votes}, 100)

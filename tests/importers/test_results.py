@@ -142,6 +142,7 @@ def test_more_passes_save_items_only_where_passes_differ():
     assert noisy[4] < noisy[1] / 2 and same[4] > 0.9 * same[1]
 
 
+@pytest.mark.slow
 def test_a_report_of_files_is_light_and_shows_nothing_of_a_solver():
     dice = np.random.default_rng(0)
     for name in ("old", "new"):

@@ -62,6 +62,7 @@ def test_missing_usage_is_unknown_and_not_zero_or_a_guess(server, dialect):
 
 
 @every_dialect
+@pytest.mark.slow
 def test_faults_are_retried_and_never_scored(server, dialect):
     empty = {
         "openai": {"choices": []},

@@ -33,6 +33,7 @@ def test_an_echoed_key_is_never_stored_or_raised(server, dialect, monkeypatch):
     assert stop.value.__context__ is None or KEY not in str(stop.value.__context__)
 
 
+@pytest.mark.slow
 def test_a_key_in_a_url_or_the_environment_never_reaches_the_terminal(server, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     server.script = lambda seen: error(401, f"{seen.path} {seen.headers} {KEY} {IN_URL}")

@@ -166,6 +166,7 @@ def test_filtering_and_following_links(browse):
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
 
+@pytest.mark.slow
 def test_text_from_models_and_users_stays_text(browse):
     conditions = {"a": {}, "b": {"instruction": HOSTILE}}
     contrasts = [{"name": HOSTILE[:38], "compare": "b - a"}]

@@ -125,6 +125,7 @@ def test_every_interval_and_test_is_at_the_level_of_the_last_look():
 
 
 @pytest.mark.parametrize("calls", [25, 40, 55])
+@pytest.mark.slow
 def test_a_cap_changes_nothing_and_shows_nothing_between_looks(calls):
     file = on_items(planted(old=0.3, new=0.7), share=True)
     part = stopped(file, calls)
@@ -236,6 +237,7 @@ def test_any_primary_ends_a_run_and_its_export_gives_the_same(primary):
     assert (repriced.looks, repriced.unfinished) == (study.looks, False)
 
 
+@pytest.mark.slow
 def test_the_machine_ends_on_equivalence_under_its_guard():
     conditions = {name: {"simulated": {"noise": 3}} for name in ("old", "new")}
     settings = {"contrasts": ["new - old"], "blocks": 30, "looks": 3, "margin": 9}

@@ -49,6 +49,7 @@ def undisturbed(server):
     return expected
 
 
+@pytest.mark.slow
 def test_a_third_of_requests_failing_changes_nothing(server, undisturbed):
     faults = [
         error(429, "slow", {"Retry-After": "0"}),
@@ -123,6 +124,7 @@ def test_a_full_disk_stops_the_run_and_it_resumes(server, undisturbed):
 
 @pytest.mark.parametrize("name", ["journal.jsonl", "trajectories.jsonl"])
 @pytest.mark.parametrize("cut", [1, 30, 3000])
+@pytest.mark.slow
 def test_a_torn_last_line_is_mended(name, cut):
     expected = figures(dcf.run_study(STUDY, blocks=1, out="run"))
     path = Path("run", name)
@@ -132,6 +134,7 @@ def test_a_torn_last_line_is_mended(name, cut):
     assert verify_run(Path("run")).episodes == 36
 
 
+@pytest.mark.slow
 def test_retry_after_holds_back_every_call(server):
     server.first(None, error(429, "slow", {"Retry-After": "1"}))
     run_on(server)
@@ -147,6 +150,7 @@ def test_concurrency_falls_when_throttled_and_rises_again(server):
     assert max(server.loads) <= 8
 
 
+@pytest.mark.slow
 def test_requests_per_minute_spaces_the_calls(server):
     run_on(server, blocks=2, concurrency=8, requests_per_minute=300)
     assert server.seen[-1].time - server.seen[1].time >= 0.2 * (len(server.seen) - 3)
@@ -161,6 +165,7 @@ def test_a_long_outage_stops_the_run_with_work_left(server):
 
 
 @pytest.mark.parametrize("dialect", MODELS)
+@pytest.mark.slow
 def test_a_server_that_is_not_running_is_noticed_at_once(server, dialect):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))

@@ -175,6 +175,7 @@ def test_the_order_of_the_items_is_no_change_of_units_but_their_clusters_are(ser
     ],
     ids=["the same", "added", "removed", "fewer", "other groups"],
 )
+@pytest.mark.slow
 def test_a_contrast_whose_looks_changed_was_seen_before(
     server, capsys, was, now, order, paid, is_seen
 ):
@@ -439,6 +440,7 @@ def test_a_sweep_reuses_a_sweep(server):
         *((f"items/{name}.yaml", f"items/{name}") for name in ("judge", "function", "agent")),
     ],
 )
+@pytest.mark.slow
 def test_runs_of_old_releases_are_reused(server, file, run):
     shutil.copytree(ROOT / "tests/stored", ".", dirs_exist_ok=True)
     manifest = Path(run, "manifest.json")

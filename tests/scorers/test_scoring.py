@@ -141,6 +141,7 @@ def test_a_csv_cell_that_looks_like_a_list_gets_a_message():
     assert "items.csv:2: in the target" in cli("run-study", file, status=2).stderr
 
 
+@pytest.mark.slow
 def test_math_is_journalled_and_has_a_time_limit_off_the_main_thread(server, monkeypatch):
     monkeypatch.setattr(math_worker, "TIME_LIMIT", 1.5)
     replies = {"Q0": r"\boxed{\frac{1}{\sqrt2}}", "Q1": r"\boxed{(9^{9^{9}}+1)!}"}
