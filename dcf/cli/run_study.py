@@ -1,6 +1,5 @@
 """dcf run-study"""
 
-import gc
 from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from pathlib import Path
@@ -53,8 +52,6 @@ def run_study(
     if launcher.dry_run:
         emit_dry_runs([launcher.rehearse(plan, folder)], launcher.output_format, launcher.caps)
         return
-    if plan.reuse:
-        gc.collect()  # The old runs are as large as the one that is read next.
     run = open_run(folder)
     study = analyze_run(run)
     if launcher.output_format is o.Format.table:

@@ -33,15 +33,16 @@ class OldRun:
         self.manifest, self.blobs, self.seen = run.manifest, run.journal.blobs, seen_in(run)
         self._id = run_id(run.manifest)
         self._first_attempts = [sitting.first_attempt for sitting in run.manifest.sittings]
-        # As text, a record takes far less memory.
+        journal = run.journal
+        del run  # Its episodes make room for the records as text, which take far less memory.
         self._calls = {
             place: compact_json(record.model_dump(mode="json", exclude_defaults=True))
-            for place, record in _by_todays_place(run.journal)
+            for place, record in _by_todays_place(journal)
         }
-        self._limits = _length_limits(run.manifest.protocol), _length_limits(new)
+        self._limits = _length_limits(self.manifest.protocol), _length_limits(new)
         self._heard = {
             place
-            for call in run.journal.calls.values()
+            for call in journal.calls.values()
             if call.reply.agent
             for place in call.reply.agent.calls
         }

@@ -120,6 +120,7 @@ def test_the_lines_after_a_run_name_tokens_tools_and_failures_plainly(server):
         ("openai/gpt-4o-search-preview", {}, {}, 0.0035 + 0.025),
     ],
 )
+@pytest.mark.slow
 def test_tiers_and_fees_are_counted_and_the_cap_holds(
     play, server, relayed, model, fields, says, each
 ):

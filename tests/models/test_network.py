@@ -82,6 +82,7 @@ def everything_stored():
         ({"SSL_CERT_FILE": "", "SSL_VERIFY": "{pem}"}, []),
     ],
 )
+@pytest.mark.slow
 def test_the_same_settings_hold_on_every_route(net, route, settings, logins):
     server, proxy, play = net
     play(route, **settings)

@@ -113,6 +113,7 @@ MODELS_DOING = [
 
 
 @pytest.mark.parametrize(("dialect", "answer", "cause"), MODELS_DOING)
+@pytest.mark.slow
 def test_what_the_model_did_is_scored_and_never_retried(server, dialect, answer, cause):
     server.first(answer, answer)
     result = dcf.analyze(run_on(server, dialect))

@@ -174,6 +174,7 @@ WHOSE = [
 
 
 @pytest.mark.parametrize(("model", "answer", "expected"), WHOSE, ids=range(len(WHOSE)))
+@pytest.mark.slow
 def test_whose_doing_it_was(server, model, answer, expected):
     assert outcome(server, answer, model) == expected
 

@@ -18,6 +18,7 @@ def everything_stored():
 
 
 @pytest.mark.parametrize("dialect", MODELS)
+@pytest.mark.slow
 def test_an_echoed_key_is_never_stored_or_raised(server, dialect, monkeypatch):
     monkeypatch.setenv("MY_CREDENTIAL", KEY)
     server.first(

@@ -76,6 +76,7 @@ def test_a_changed_score_is_named(run):
         ("manifest.json", r'"model": "sim/noisy"', '"model": "sim/optimal"', "run_hash"),
     ],
 )
+@pytest.mark.slow
 def test_any_other_change_is_named(run, name, pattern, replacement, message):
     edit(run / name, pattern, replacement)
     with pytest.raises(dcf.DcfError, match=message):

@@ -89,6 +89,7 @@ def test_replies_are_read_as_a_fair_person_would(text):
     ],
     ids=range(16),
 )
+@pytest.mark.slow
 def test_an_invalid_reply_is_explained_and_asked_again(reply, cause, told):
     trajectory, requests = played(reply, ACT)
     assert [invalid.cause for invalid in trajectory.invalid] == [cause]
