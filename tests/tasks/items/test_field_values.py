@@ -104,7 +104,7 @@ def test_an_image_is_sent_in_its_place_and_shown_to_the_judge(server, prompt, va
 
 @pytest.mark.slow
 def test_an_image_reaches_another_provider_in_its_own_form(server, monkeypatch):
-    monkeypatch.setenv("ANTHROPIC_API_KEY", "test")
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "key-for-the-loopback-server")
     [[turn]] = sent(server, study("{{ v }}", {"v": URL}), "anthropic")
     assert turn["content"][0]["source"]["data"] == URL.partition(",")[2]
 
