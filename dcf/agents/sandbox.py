@@ -14,6 +14,8 @@ from dcf.errors import InputError
 WORKSPACE, TEMPORARY = Path("/workspace"), Path("/tmp")
 _OF_ITS_OWN = ("dev", "proc", "run", "tmp", "workspace")
 _APART = ("--unshare-all", "--share-net", "--die-with-parent", "--cap-drop", "ALL")
+_MOST_HIDDEN_SINGLY = 100
+"""Each hidden path is a mount, so past this many tasks the folder above them is hidden."""
 _TOOL_FOLDERS = (".venv", "venv", "node_modules")
 
 
@@ -49,7 +51,9 @@ class Sandbox:
         self._secret |= {git for top in study.parents if (git := top / ".git").exists()}
         self._holders = {parent for path in self._secret for parent in path.parents}
         tasks = (
-            {tree.path.parent.parent for tree in trees if tree} if len(sites.by_item) > 100 else ()
+            {tree.path.parent.parent for tree in trees if tree}
+            if len(sites.by_item) > _MOST_HIDDEN_SINGLY
+            else ()
         )
         self._hidden = _outermost(p for p in {study, *tasks, *self._secret} if len(p.parts) > 1)
         self._study = study

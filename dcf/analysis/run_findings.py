@@ -198,7 +198,7 @@ class RunFindings(Findings):
                 f"Analysed before the planned end, at {self.blocks} of {self.protocol.blocks} "
                 "blocks: stopping on what this shows would raise the rate of false findings."
             )
-        if any(deviation.kind == "extended" for deviation in self.run.manifest.deviations):
+        if self.run.manifest.was_extended:
             yield "The run was extended after it had begun, so the stated error rates may not hold."
         invalid = {name: self._invalid[name] for name in result.weights}
         if many := {name: rate for name, rate in invalid.items() if has_many_invalid(rate)}:

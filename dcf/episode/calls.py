@@ -14,6 +14,7 @@ T = TypeVar("T")
 
 DRAFT = "draft"
 AGENT = "agent"
+SCORING = "scorer"
 
 
 @dataclass(frozen=True)

@@ -23,12 +23,13 @@ def loose(value: Any, agrees: Agrees | None = None) -> Any:
 
 def loose_field(value: Any) -> Any:
     """An item's field. A CSV file holds true and false as text, and 3 is not to print as 3.0."""
-    if isinstance(value, str) and value.casefold() in ("true", "false"):
-        made: _Loose = _Truth(value)
-    elif isinstance(loose(value), _Number):
-        made = _WrittenNumber(loose(value))
+    made = loose(value)
+    if isinstance(made, _Number):
+        made = _WrittenNumber(made)
+    elif isinstance(made, _Text) and made.casefold() in ("true", "false"):
+        made = _Truth(made)
     else:
-        return loose(value)
+        return made
     made.written, made.agrees = value, None
     return made
 

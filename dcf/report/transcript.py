@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from dcf.agents.wire import APIS
 from dcf.analysis.traffic import chat_request
+from dcf.episode.calls import SCORING
 from dcf.episode.messages import Reply, message_text
 from dcf.episode.records import Trajectory
 from dcf.episode.relayed import CHAT
@@ -25,7 +26,7 @@ class Exchange:
 
 def transcript(run: Run, trajectory: Trajectory) -> Iterator[Exchange]:
     earlier: list[tuple[list[Turn], str]] = []
-    roles = (*trajectory.roles, *["scorer"] * len(trajectory.scoring))
+    roles = (*trajectory.roles, *[SCORING] * len(trajectory.scoring))
     for number, (place, role) in enumerate(zip(trajectory.places, roles, strict=True), 1):
         call = run.journal.calls[place]
         api, reply = APIS[call.api], call.reply

@@ -64,7 +64,7 @@ def seen_in(run: Run) -> tuple[SeenRun, ...]:
     conditions = {name: each for name, each in design.conditions.items() if name in played}
     own = SeenRun(
         design=design.model_copy(update={"conditions": conditions}),
-        was_extended=any(deviation.kind == "extended" for deviation in manifest.deviations),
+        was_extended=manifest.was_extended,
         was_rescored=manifest.scorer_revision > 0,
     )
     return *manifest.seen_runs, own

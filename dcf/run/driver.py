@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 
-from dcf.episode.calls import DRAFT, Source, Work
+from dcf.episode.calls import DRAFT, SCORING, Source, Work
 from dcf.episode.context import Context, StageNotes
 from dcf.episode.conversation import Conversation, Proposal, Question
 from dcf.episode.extensions import OwnStage, consult, own_stage
@@ -97,7 +97,7 @@ class _Player:
     async def score(self, place: str, content: Request | Work) -> tuple[Reply, bool]:
         if revision := self._manifest.scorer_revision:
             place = f"{place}~{revision}"
-        source, call = self._lane.around.source, self._lane.placed(place, content, "scorer")
+        source, call = self._lane.around.source, self._lane.placed(place, content, SCORING)
         is_new = not source.has(call)
         self._scoring[place] = None
         return await source.answer(call), is_new

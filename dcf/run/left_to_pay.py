@@ -9,7 +9,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import get_args
 
-from dcf.episode.calls import AgentRun, Call
+from dcf.episode.calls import SCORING, AgentRun, Call
 from dcf.episode.messages import Reply, Request
 from dcf.episode.records import Slot
 from dcf.episode.task import Length
@@ -63,7 +63,7 @@ class _Estimate:
                     [c for c in each.calls if c.place not in counted[length]] for each in sources
                 ]
                 # A judge's call serves every pass.
-                counted[length] |= {c.place for calls in new for c in calls if c.role == "scorer"}
+                counted[length] |= {c.place for calls in new for c in calls if c.role == SCORING}
                 parts[length].append(forecast_of(new, self.manifest, length))
                 slots = [s for s, source in zip(slots, sources, strict=True) if source.is_open]
         totals = {length: total_of(each) for length, each in parts.items()}
@@ -98,15 +98,13 @@ class _Mixed(Rehearsed):
     @property
     def is_open(self) -> bool:
         """Whether any of the episode had to be made up, a scorer's code aside."""
-        return any(
-            call.role != "scorer" or isinstance(call.content, Request) for call in self.calls
-        )
+        return any(call.role != SCORING or isinstance(call.content, Request) for call in self.calls)
 
     async def answer(self, call: Call) -> Reply:
         if found := self._estimate.reuse.find(call):
             self.reused.add(call.place)
             return found[1].reply
-        if call.role != "scorer" and not isinstance(call.content, Request):
+        if call.role != SCORING and not isinstance(call.content, Request):
             hopeful = self._is_hopeful and isinstance(call.content, AgentRun)
             for reply in self._estimate.expected(call, self._name, hopeful):
                 self.reused.update(reply.agent.calls if reply.agent else ())

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from dcf.episode.records import Trajectory
+from dcf.episode.calls import unit_of
+from dcf.episode.records import Slot, Trajectory
 from dcf.errors import InputError
 from dcf.store.folder import TRAJECTORIES, Run, trajectory_line, write_manifest
 from dcf.store.groups import Group, played_groups, within
@@ -63,7 +64,7 @@ def record_end(look: int, run: Run) -> None:
 
 def calls_after_the_end(manifest: Manifest, places: Iterable[str]) -> set[str]:
     """Those that were paid for before a mended scorer or a repair ended the run sooner."""
-    if not (manifest.ended_at_look and (manifest.scorer_revision or _was_repaired(manifest))):
+    if not (manifest.ended_at_look and (manifest.scorer_revision or manifest.was_repaired)):
         return set()
     numbered = _numbered(places, manifest.groups())
     return {place for place, number in numbered if number > manifest.ended_at_look}
@@ -75,15 +76,14 @@ def verify_looks(run: Run, replayed: Sequence[Trajectory], rule: LookRule) -> No
     ended, played = manifest.ended_at_look, len(played_groups(groups, replayed))
     looks, again = range(1, min(played + 1, len(groups))), replace(run, trajectories=(*replayed,))
     due = next((look for look in looks if ends_at(look, again, rule)), None)
-    is_repaired = _was_repaired(manifest)
     # A repair may take episodes from a run that had ended. Resuming then takes its looks again.
-    if ended and ended != due and not (is_repaired and played < ended):
+    if ended and ended != due and not (manifest.was_repaired and played < ended):
         found = f"look {due} ends it" if due else "no look so far ends it"
         raise Damaged(f"The run is stored as ended at look {ended}, but by its replies {found}.")
     is_finished = len(run.trajectories) >= manifest.episodes
     if due and is_finished and (not ended or len(run.trajectories) > manifest.episodes):
         raise Damaged(f"Look {due} ends the study, but the run holds later episodes.")
-    if is_repaired:
+    if manifest.was_repaired:
         return
     reached, allowed = 1, due or played + 1
     for place, number in _numbered((each.place for each in run.journal.attempts), groups):
@@ -98,16 +98,11 @@ def verify_looks(run: Run, replayed: Sequence[Trajectory], rule: LookRule) -> No
 def _numbered(places: Iterable[str], groups: Sequence[Group]) -> Iterator[tuple[str, int]]:
     """Each call with the number of its group. A scorer's calls are no one unit's."""
     numbers = {
-        (str(block), *case): number
+        Slot(block, case, "").unit: number
         for number, group in enumerate(groups, 1)
         for block in group.blocks
         for case in group.cases
     }
-    depth = len(next(iter(numbers)))
     for place in places:
-        if number := numbers.get(tuple(place.split("/")[:depth])):
+        if number := numbers.get(unit_of(place)):
             yield place, number
-
-
-def _was_repaired(manifest: Manifest) -> bool:
-    return any(deviation.kind == "repair" for deviation in manifest.deviations)

@@ -2,6 +2,7 @@
 
 from typing import get_args
 
+from dcf.episode.calls import SCORING
 from dcf.episode.messages import Request
 from dcf.episode.task import Length
 from dcf.errors import InputError, suggestion
@@ -47,5 +48,5 @@ def _called_models(manifest: Manifest) -> set[str]:
         for name in manifest.protocol.conditions
         for length in get_args(Length)
         for call in rehearse(manifest, name, length)
-        if isinstance(call.content, Request) and call.role != "scorer"
+        if isinstance(call.content, Request) and call.role != SCORING
     }

@@ -6,6 +6,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from dcf.episode.calls import SCORING
 from dcf.episode.records import Slot, Trajectory
 from dcf.episode.sharing import unit_sharing
 from dcf.errors import DcfError, InputError
@@ -101,7 +102,7 @@ def replay_whole(
         _compare(stored, {})
     surplus = calls_after_the_end(manifest, calls)
     for place, call in calls.items():
-        is_superseded = call.role == "scorer" and manifest.scorer_revision
+        is_superseded = call.role == SCORING and manifest.scorer_revision
         if not (source.accounts_for(place) or is_superseded or place in surplus):
             raise Damaged(f"Call {place} belongs to no episode of the schedule.")
     _check_order(run, schedule(manifest))
@@ -141,7 +142,7 @@ def _check_order(run: Run, slots: Iterable[Slot]) -> None:
     for place, call in run.journal.calls.items():
         if call.attempt and attempts.get(call.attempt) != place:
             raise Damaged(f"Call {place}: the journal has no matching attempt.")
-    if any(deviation.kind == "repair" for deviation in run.manifest.deviations):
+    if run.manifest.was_repaired:
         return  # A lost line leaves no trace of when its episode began.
     protocol, sent = run.manifest.protocol, [p for n, p in attempts.items() if n >= since]
     # An agent's first call comes whenever its process is ready.

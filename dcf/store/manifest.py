@@ -109,6 +109,14 @@ class Manifest(Frozen):
             return sum(group.episodes for group in self.due_groups())
         return self.protocol.blocks * self.units * len(self.protocol.conditions)
 
+    @property
+    def was_repaired(self) -> bool:
+        return any(deviation.kind == "repair" for deviation in self.deviations)
+
+    @property
+    def was_extended(self) -> bool:
+        return any(deviation.kind == "extended" for deviation in self.deviations)
+
     def with_sitting(self, **changes: object) -> "Manifest":
         latest = self.sittings[-1].model_copy(update=changes)
         return self.model_copy(update={"sittings": (*self.sittings[:-1], latest)})

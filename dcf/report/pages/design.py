@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Iterator
 
+from dcf.episode.calls import SCORING
 from dcf.episode.messages import Request
 from dcf.protocol.deviations import differences, shown
 from dcf.protocol.schema import Condition
@@ -86,7 +87,7 @@ def conversation(manifest: Manifest, condition: str) -> str:
     calls = rehearse(manifest, condition, "typical")
     contents = [(call.role, getattr(call.content, "request", call.content)) for call in calls]
     requests = [(role, r) for role, r in contents if isinstance(r, Request) and not r.relayed]
-    acting = max((r.messages for role, r in requests if r.invalidity and role != "scorer"), key=len)
+    acting = max((r.messages for role, r in requests if r.invalidity and role != SCORING), key=len)
     lines = [
         "[the model's decision]" if m.role == "assistant" else f"[{m.role}]\n{m.content}"
         for m in acting
@@ -94,7 +95,7 @@ def conversation(manifest: Manifest, condition: str) -> str:
     apart = {
         role: request
         for role, request in reversed(requests)
-        if not request.invalidity or role == "scorer"
+        if not request.invalidity or role == SCORING
     }
     for role, request in apart.items():
         lines += [f"[{m.role}, to the {role}]\n{m.content}" for m in request.messages]

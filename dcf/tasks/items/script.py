@@ -98,27 +98,26 @@ class ItemScript(Script):
             signatures=reply.signatures,
         )
         change = reply.agent and reply.agent.change
+        summary = change.summary if change else ""  # It hashes every changed file.
         if change:
             # An agent may print a whole log, which its review is not to be sent as an argument.
             said = replace(said, content=said.content[-_LONGEST_REPLY_SHOWN:])
         if change and self._task.check:
-            found = Found(change.summary)
+            found = Found(summary)
         elif change and self._task.scorer == "judge":
             found = Found(with_diff(text, change))
         else:
             found = self._scorer.read(text, self._items[view.id])
         if change and not (found.answer or self._scorer.needs_target):
-            found = Found(change.summary)  # Such a scorer may need no words at all.
+            found = Found(summary)  # Such a scorer may need no words at all.
         if found.answer is None or reply.finish != "stop" or (reply.agent and reply.agent.failure):
             cause: Cause = "no_answer" if text.strip() else "empty"
             cause = cause if reply.finish == "stop" else reply.finish
             return Reading(said, Answer(reply=text, answer=None, change=change), cause=cause)
         answer = Answer(reply=text, answer=found.answer, guessed=found.guessed, change=change)
         effect = self._scorer.effect(found.answer)
-        is_apart = change and change.summary != effect
-        return Reading(
-            said, answer, f"{effect}; {change.summary}" if change and is_apart else effect
-        )
+        is_apart = change and summary != effect
+        return Reading(said, answer, f"{effect}; {summary}" if is_apart else effect)
 
     def _misfiled(self, reply: Reply) -> str:
         """Some servers file the whole answer as reasoning. Only a bare answer is taken for one."""

@@ -21,6 +21,7 @@ from dcf.analysis.run_findings import RunFindings
 from dcf.analysis.sample import Sample, Weights, item_sample, score_interval
 from dcf.analysis.spend import usage_of, weighted_metrics
 from dcf.analysis.stage_effects import stage_effects
+from dcf.episode.calls import SCORING
 from dcf.protocol.schema import Contrast
 from dcf.scorers.base import Item
 from dcf.stats.intervals import Values
@@ -86,7 +87,7 @@ class ItemFindings(RunFindings):
         return {name: _in_answers(effect) for name, effect in effects.items()}
 
     def outline(self) -> Study:
-        calls = (call for call in self.run.journal.calls.values() if call.role == "scorer")
+        calls = (call for call in self.run.journal.calls.values() if call.role == SCORING)
         judging = usage_of(calls) if self._task.scorer == "judge" else None
         return super().outline().model_copy(update={"judging": judging})
 
