@@ -28,6 +28,18 @@ class EpisodeFilter:
 
 
 @dataclass(frozen=True)
+class UnitList:
+    """Units that are named one by one. The HTML report links to their episodes."""
+
+    sentence: str
+    """It says what the list is, such as "In these units, search changed the next action."."""
+    units: tuple[str, ...]
+    """Each is a `Slot.unit`."""
+    conditions: tuple[str, ...]
+    """A unit that is opened from the list shows these side by side, from where they part."""
+
+
+@dataclass(frozen=True)
 class Shading:
     key: str
     """A sentence that says what a shade means."""
@@ -42,7 +54,7 @@ class Table:
     rows: Sequence[Sequence[str]]
     text_columns: tuple[int, ...] = (0,)
     """The others hold figures, which align right and never wrap."""
-    links: Mapping[Cell, EpisodeFilter] = field(default_factory=dict)
+    links: Mapping[Cell, EpisodeFilter | UnitList] = field(default_factory=dict)
     shading: Shading | None = None
 
     def with_columns(self, kept: Sequence[int]) -> "Table":

@@ -15,7 +15,7 @@ from dcf.files.text import harmless
 from dcf.report.figures.study import forest, score_against_spend, stacked_bars
 from dcf.report.figures.style import inline_svg
 from dcf.report.html.viewer_data import viewer_data
-from dcf.report.page_parts import Bars, EpisodeFilter, Line, Page, Table
+from dcf.report.page_parts import Bars, EpisodeFilter, Line, Page, Table, UnitList
 from dcf.report.pages import captions, cautions, contrasts, design
 from dcf.report.pages.deviations import own_deviations, shared_deviations
 from dcf.report.pages.glossary import glossary
@@ -56,6 +56,8 @@ class _Section:
         """Those that no other study shares."""
         self.panels, self.headline = panels_of(manifest), headline(study)
         self.pages = self.panels.sections(study) if study.conditions else {}
+        self.unit_lists: dict[UnitList, int] = {}
+        """Those that have been linked to so far, each with its number."""
         self.figures = dict(self._figures())
 
     def _figures(self) -> Iterator[tuple[str, Figure]]:
@@ -73,7 +75,10 @@ class _Section:
     def svg(self, figure: str) -> str:
         return inline_svg(self.figures[figure], self.file_name(figure))
 
-    def link(self, to: EpisodeFilter | None = None) -> str:
+    def link(self, to: EpisodeFilter | UnitList | None = None) -> str:
+        if isinstance(to, UnitList):
+            number = self.unit_lists.setdefault(to, len(self.unit_lists))
+            return "#episodes?" + urlencode({"study": self.index, "list": number})
         given = (
             {"condition": to.condition, "configuration": to.group, "regret": to.tag} if to else {}
         )

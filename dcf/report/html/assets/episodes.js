@@ -65,10 +65,20 @@ function highlighted(text, { pattern }) {
   return parts;
 }
 
+// The units that a table's cell names one by one, if the view came from such a cell.
+function unitListOf(view) {
+  const source = byId(`list-${view.study}-${view.list}`);
+  if (!source) return null;
+  const { units, conditions } = source.dataset;
+  return { sentence: source.textContent, units: new Set(JSON.parse(units)), conditions: JSON.parse(conditions) };
+}
+
 // `pool` is what the count is out of: the episodes of the chosen condition and configuration.
 function select(study, view) {
   const search = searchOf(view);
+  const list = unitListOf(view);
   const pool = study.rows
+    .filter(({ unit, episode }) => !list || (list.units.has(unit.id) && list.conditions.includes(episode.condition)))
     .filter(({ unit }) => !view.configuration || unit.group === view.configuration)
     .filter(({ episode }) => !view.condition || episode.condition === view.condition);
   const found = pool
@@ -76,7 +86,7 @@ function select(study, view) {
     .filter(({ episode }) => !view.regret || episode.tags.includes(view.regret))
     .filter(({ episode }) => !view.forfeit || episode.forfeit)
     .filter((row) => !search || search.finds(row));
-  return { study, view, search, pool, found: sorted(found, columnsOf(study, view), view.sort) };
+  return { study, view, search, list, pool, found: sorted(found, columnsOf(study, view), view.sort) };
 }
 
 function columnsOf(study, view) {

@@ -17,6 +17,8 @@ function render() {
   const unit = study.units.find(({ id }) => id === view.unit);
   showFilters(study, view);
   byId("simulated").hidden = !study.simulated;
+  byId("chosen").textContent = unitListOf(view)?.sentence ?? "";
+  byId("chosen").hidden = !unitListOf(view);
   byId("unit").hidden = !unit;
   byId("list").hidden = Boolean(unit);
   if (unit) showUnit(unit, select(study, view));
@@ -65,7 +67,7 @@ addEventListener("click", (event) => {
 
 // A search is one entry in the history, from its first keystroke until Enter or leaving the box.
 form.addEventListener("input", ({ target: field }) => {
-  const reset = field.name === "study" ? { condition: "", configuration: "", regret: "", parted: "" } : {};
+  const reset = field.name === "study" ? { condition: "", configuration: "", regret: "", parted: "", list: "" } : {};
   const target = link(Object.fromEntries(new FormData(form)), { sort: viewOf(location.hash).sort, ...reset });
   const continues = isTyping && field.name === "search";
   if (!continues) remember({ focus: "" });

@@ -47,13 +47,14 @@ function sidesTable({ episodes, partings }, search) {
   return table;
 }
 
-function showUnit(unit, { found, view, search }) {
+function showUnit(unit, { found, view, search, list }) {
   const listed = [...new Set(found.map((row) => row.unit))];
   const place = listed.indexOf(unit);
   const pager = [["Back to the list", {}], ["Previous", listed[place - 1]], ["Next", listed[place + 1]]]
     .filter(([, target]) => target)
     .map(([label, target]) => element("a", { href: link(view, { unit: target.id }) }, label));
-  const table = sidesTable(unit, search);
+  const episodes = unit.episodes.filter(({ condition }) => !list || list.conditions.includes(condition));
+  const table = sidesTable({ episodes, partings: partings(episodes) }, search);
   const match = table.querySelector("mark");
   if (match) pager.push(element("button", { onclick: () => match.scrollIntoView({ block: "center" }) }, "First match"));
   byId("unit").replaceChildren(
