@@ -11,12 +11,14 @@ if TYPE_CHECKING:
     from dcf.episode.aids import Aid, Tool
     from dcf.episode.context import Context, side_by_side
     from dcf.episode.conversation import Proposal
+    from dcf.episode.intervention import AgentRequest
     from dcf.episode.stage import Stage
     from dcf.scorers.function import Submission
     from dcf.tasks.machine.trajectory import Decision
     from dcf.tasks.machine.view import View
 
 __all__ = [
+    "AgentRequest",
     "Aid",
     "Context",
     "DcfError",
@@ -39,6 +41,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "AgentRequest": "dcf.episode.intervention",
     "Context": "dcf.episode.context",
     "side_by_side": "dcf.episode.context",
     "Stage": "dcf.episode.stage",

@@ -6,13 +6,13 @@ import secrets
 import socket
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, Protocol
+from typing import Protocol
 
 from aiohttp import web
 
 from dcf.agents.wire import APIS
-from dcf.agents.wire.api import Api
-from dcf.episode.messages import Json, message_text
+from dcf.agents.wire.api import Api, request_problem
+from dcf.episode.messages import Json
 from dcf.episode.relayed import CHAT
 from dcf.files.digest import compact_json
 
@@ -161,36 +161,10 @@ async def _read(request: web.Request, api: Api) -> Json:
         ) from None
     except (ValueError, RecursionError):
         raise _Refused(400, "The request is not valid JSON.") from None
-    if problem := next(_problems(body, api), None):
+    if problem := request_problem(body, api):
         raise _Refused(400, problem)
     return dict(body)
 
 
 def _no_number(name: str) -> None:
     raise ValueError(name)
-
-
-def _problems(body: Any, api: Api) -> Iterator[str]:
-    """Each check relies on those before it, so only the first problem may be taken."""
-    if not isinstance(body, dict):
-        yield "The request must be a JSON object."
-    if _depth(body) > 100:
-        yield "The request is nested too deeply."
-    yield from api.problems(body)
-    yield from api.limit_problems(body)
-    try:
-        for message in api.as_chat(body).body["messages"]:
-            message_text(message)
-    except KeyError as error:
-        yield f"A part of the request lacks the field {error}."
-    except (TypeError, AttributeError, ValueError):
-        yield "A message, a tool or a setting in the request has the wrong type."
-
-
-def _depth(value: Any) -> int:
-    level, depth = [value], 0
-    while level and depth <= 100:
-        holders = (each.values() if isinstance(each, dict) else each for each in level)
-        level = [item for held in holders for item in held if isinstance(item, dict | list)]
-        depth += 1
-    return depth

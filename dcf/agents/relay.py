@@ -4,17 +4,23 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
 
-from dcf.agents.matching import essence, is_for_another, masked, stem
+from dcf.agents.editor import Editor
+from dcf.agents.forwarding import Forwarding, Outgoing
+from dcf.agents.matching import is_for_another
 from dcf.agents.wire.api import Api
 from dcf.episode.calls import AGENT, AgentRun, Call
-from dcf.episode.messages import Json, Request, Response
+from dcf.episode.messages import Json, Response
 from dcf.episode.relayed import Declined
 from dcf.episode.simulated import SIMULATED_PREFIX
 from dcf.files.digest import compact_json, derived_seed
 from dcf.models.provider.outcomes import of_error
 from dcf.store.records import CallRecord
+
+T = TypeVar("T")
 
 _NOTICEABLE_DELAY = 0.05
 _LONG_DELAY = 0.5
@@ -40,6 +46,7 @@ class Relay:
         former_places: Mapping[str, Sequence[str]],
         ask: Callable[[Call], Awaitable[CallRecord]],
         cleaned: Callable[[Json], Json],
+        editor: Editor,
         is_rerun: bool,
     ) -> None:
         """`earlier` holds the calls of the run's earlier sittings."""
@@ -55,7 +62,8 @@ class Relay:
         self._earlier = earlier
         self._former_places = former_places
         self._ask = ask
-        self._cleaned = cleaned
+        self._forwarding = Forwarding(call.place, run, cleaned)
+        self._editor = editor
         self._forwarded: list[_Forwarded] = []
         self._copies: Counter[str] = Counter()
 
@@ -142,16 +150,10 @@ class Relay:
         return model
 
     def _forward(self, api: Api, body: Json, headers: Mapping[str, str]) -> _Forwarded | None:
-        settings = self._run.settings
-        stored = self._cleaned(essence(api.comparable(body)) | dict(headers))
-        model, sharing = self._model_for(api, str(body.get("model"))), self._run.sharing
-        compared, volatile = masked(stored, settings.volatile)
-        asked = [api.path, compared, settings.max_tokens, api.is_kept(body)]
-        key = (
-            sharing.stem(model, asked, self._run.request.cue)
-            if sharing
-            else stem(self._call.place, api.path, compared)
-        )
+        settings, model = self._run.settings, self._model_for(api, str(body.get("model")))
+        prepared = partial(self._forwarding.outgoing, api, headers=headers, model=model)
+        sent = prepared(body)
+        key, volatile = sent.stem, sent.volatile
         for earlier in self._forwarded:
             # The same request is a new sample, unless the client of the earlier one hung up.
             if (earlier.key, earlier.volatile) == (key, volatile) and earlier.abandoned:
@@ -161,9 +163,14 @@ class Relay:
         budget = settings.calls * (_COUNTS_A_CALL if is_count else 1)
         if sum(each.is_count == is_count for each in self._forwarded) >= budget:
             return None
-        relayed = api.relayed(body, headers, stored, settings.max_tokens)
-        request = self._run.relayed(replace(relayed, volatile=volatile))
-        task = asyncio.create_task(self._timed(key, model, request, volatile))
+
+        async def ask() -> tuple[CallRecord, float]:
+            edited = await self._editor.edited(api, body, model)
+            record, delay = await self._timed(prepared(edited.body) if edited else sent, model)
+            self._editor.heard(record, sent.request.as_json(), edited)
+            return record, delay
+
+        task = asyncio.create_task(self._watched(ask, model))
         self._forwarded.append(_Forwarded(key, volatile, task, is_count))
         return self._forwarded[-1]
 
@@ -180,21 +187,16 @@ class Relay:
             if not (earlier and earlier.refusal and (earlier.usd == 0 or not earlier.is_a_models)):
                 return place
 
-    async def _record(self, key: str, model: str, request: Request) -> CallRecord:
-        place, sharing = self._next_place(key), self._run.sharing
-        if place in self._former_places.get(key, ()):
+    async def _record(self, outgoing: Outgoing, model: str) -> CallRecord:
+        place, sharing = self._next_place(outgoing.stem), self._run.sharing
+        if place in self._former_places.get(outgoing.stem, ()):
             return self._earlier[place]
         seed = sharing.seed_of(place) if sharing else derived_seed(self._call.seed, place)
-        return await self._ask(Call(place, seed, model, AGENT, request))
+        return await self._ask(Call(place, seed, model, AGENT, outgoing.request))
 
-    async def _timed(
-        self, key: str, model: str, request: Request, volatile: tuple[str, ...]
-    ) -> tuple[CallRecord, float]:
-        """The record, and how much longer it took than the request that was answered."""
-        started = time.monotonic()
+    async def _watched(self, ask: Callable[[], Awaitable[T]], model: str) -> T:
         try:
-            while is_for_another(record := await self._record(key, model, request), volatile):
-                pass
+            return await ask()
         except Declined as reason:
             self._forwarded = [f for f in self._forwarded if f.task is not asyncio.current_task()]
             message = f"dcf did not send a request to {model}: {reason}"
@@ -202,6 +204,12 @@ class Relay:
         except Exception:
             self.must_end.set()
             raise
+
+    async def _timed(self, outgoing: Outgoing, model: str) -> tuple[CallRecord, float]:
+        """The record, and how much longer it took than the request that was answered."""
+        started = time.monotonic()
+        while is_for_another(record := await self._record(outgoing, model), outgoing.volatile):
+            pass
         delay = time.monotonic() - started - record.seconds
         # A stored reply takes as long as it first did, or a rerun would beat the agent's time-outs.
         await asyncio.sleep(0 if record.refusal else -delay)

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from dcf.analysis.results import Rate
-from dcf.episode.calls import AGENT
+from dcf.episode.calls import AGENT, PROBE
 from dcf.models.base import Price
 from dcf.store.folder import Run
 from dcf.store.records import CallRecord
@@ -27,7 +27,9 @@ def warnings_about(run: Run) -> Iterator[str]:
     for model, names in served_models(call for call in calls if not call.reused).items():
         if len(names) > 1:
             yield f"The model served as {model} changed during the run: {', '.join(names)}."
-    cut_off = sum(call.reply.finish == "cut_off" and call.role != AGENT for call in calls)
+    cut_off = sum(
+        call.reply.finish == "cut_off" and call.role not in (AGENT, PROBE) for call in calls
+    )
     if cut_off > MANY_CUT_OFF * len(calls):
         yield (
             f"{cut_off} of {len(calls)} replies were cut off, so the scores partly measure the "

@@ -44,6 +44,8 @@ class Rules:
     idle_votes: Mapping[str, str] = field(default_factory=dict)
     """By condition, the caveat for each contrast that uses it."""
     is_of_file: bool = False
+    idle_interventions: Mapping[str, str] = field(default_factory=dict)
+    """The same for a condition with an intervention that never applied."""
 
 
 def contrast_result(
@@ -72,12 +74,23 @@ def contrast_result(
         priced = SPENDS if metric in _SCORES and not mixture else ()
         break_even = {spend: _break_even(gain, extra[spend]) for spend in priced}
         result = result.model_copy(update={"extra_spend": extra, "break_even": break_even})
+    if idle := [text for name, text in rules.idle_interventions.items() if name in weights]:
+        result = _without_equivalence(result).with_caveats(*idle)
     return result.with_caveats(
         *(text for name, text in rules.idle_votes.items() if name in {*weights, *contrast.against}),
         *(_votes_of_two(mixture, rules) if mixture else ()),
         *(cluster_caveats(sample.items) if sample.items else ()),
         *run_caveats(sample.runs, weights, result),
     )
+
+
+def _without_equivalence(result: ContrastResult) -> ContrastResult:
+    """Conditions that were in fact the same say nothing of the change that was meant."""
+    withdrawn: dict[str, object] = {"within_margin": False, "not_worse": result.verdict == "better"}
+    if result.verdict in ("equivalent", "inconclusive"):
+        statement = "Inconclusive, since an intervention never applied."
+        withdrawn |= {"verdict": "inconclusive", "statement": statement, "padding_decides": False}
+    return result.model_copy(update=withdrawn)
 
 
 def _labelled(

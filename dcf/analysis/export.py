@@ -63,6 +63,7 @@ def _settings(findings: RunFindings, rows: pd.DataFrame) -> ExportSettings:
         rare_loss=rules.rare_loss,
         resamplers=dict(rules.resamplers),
         idle_votes=dict(rules.idle_votes),
+        idle_interventions=dict(rules.idle_interventions),
         unmetered=tuple(sample.unknown("calls", sample.conditions)),
         gate_blockers=findings.blockers,
         uncounted_models=protocol.uncounted_models,

@@ -48,6 +48,7 @@ class FileFindings(Findings):
             layout.lower_is_better,
             own.idle_votes,
             is_of_file=True,
+            idle_interventions=own.idle_interventions,
         )
 
     @property

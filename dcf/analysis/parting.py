@@ -1,33 +1,25 @@
 """Under `share`: where conditions stopped making the same calls, and what that saved."""
 
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from statistics import median_low
 from typing import Any
 
 from dcf.agents.matching import masked
 from dcf.agents.scratch import ROOM
-from dcf.analysis.results import Parting, Usage
+from dcf.analysis.next_action import next_action_of, probed_at
+from dcf.analysis.paired_units import PairedUnits
+from dcf.analysis.results import ContrastResult, Parting, Usage
 from dcf.analysis.spend import usage_of
-from dcf.episode.records import Trajectory
 from dcf.episode.sharing import place_before
+from dcf.protocol.pairs import Pair, probed_pairs
 from dcf.store.folder import Run
+from dcf.store.split import Split
 
 _CLOCK = r"(\d{4}-\d\d-\d\d[T ])?\d\d?:\d\d(:\d\d([.,]\d+)?)?|\b\d{10}(\d{3}|\.\d+)?\b"
 _UNITS_EXAMINED = 100
 _AROUND = 40
-
-
-@dataclass(frozen=True)
-class Split:
-    """Two episodes of one unit, and the first call of each that the other did not make."""
-
-    episodes: tuple[Trajectory, Trajectory]
-    places: tuple[str | None, str | None]
-    in_common: int
-    """The calls before that. Later ones may be shared again."""
 
 
 def saved_by_sharing(run: Run) -> Usage:
@@ -35,34 +27,19 @@ def saved_by_sharing(run: Run) -> Usage:
     return usage_of(run.journal.calls[place] for place, n in uses.items() for _ in range(n - 1))
 
 
-def split_of(episodes: Sequence[Trajectory], run: Run) -> Split | None:
-    """The earliest among one unit's episodes, or None if all made the same calls."""
-    calls = run.journal.calls
-    made = [[place for place in each.calls if calls[place].is_a_models] for each in episodes]
-    splits = []
-    for episode, places in zip(episodes[1:], made[1:], strict=True):
-        both = set(made[0]) & set(places)
-        first, second = (next((p for p in own if p not in both), None) for own in (made[0], places))
-        if first or second:
-            before = (len(list(takewhile(both.__contains__, own))) for own in (made[0], places))
-            splits.append(Split((episodes[0], episode), (first, second), min(before)))
-    return min(splits, key=lambda split: split.in_common, default=None)
-
-
-def parting_of(
-    trajectories: Sequence[Trajectory], conditions: Collection[str], run: Run
-) -> tuple[Parting, list[str]]:
+def parting_of(result: ContrastResult, units: PairedUnits) -> tuple[Parting, list[str]]:
     """With any warning about what parted them."""
-    units = defaultdict(list)
-    for each in trajectories:
-        if each.condition in conditions:
-            units[each.slot.unit].append(each)
-    splits = list(filter(None, (split_of(episodes, run) for episodes in units.values())))
+    run, by_unit = units.run, units.splits(result.weights)
+    splits = list(by_unit.values())
+    has_effect = splits and result.metric == "score" and not result.at_equal
+    is_probed = Pair(result.weights) in probed_pairs(run.manifest.protocol)
     parting = Parting(
-        units=len(units),
+        units=len(units.episodes),
         parted=len(splits),
         at_first_call=sum(not split.in_common for split in splits),
         median_call=median_low(split.in_common + 1 for split in splits) if splits else None,
+        effect=units.effect(by_unit, result.weights).estimate() if has_effect else None,
+        next_action=next_action_of(probed_at(by_unit, run), units) if is_probed else None,
     )
     return parting, list(_needless(splits[:_UNITS_EXAMINED], run))
 

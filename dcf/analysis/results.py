@@ -2,6 +2,8 @@
 
 from typing import Literal, Self
 
+from pydantic import Field
+
 from dcf.files.spec import Frozen
 from dcf.models.base import Price
 from dcf.protocol.schema import ReportedContrast, ReportedRate, Spend
@@ -10,6 +12,7 @@ FRESH_ENVIRONMENTS = "fresh in each block"
 
 Interval = tuple[float, float]
 Verdict = Literal["better", "worse", "equivalent", "inconclusive"]
+LinkName = Literal["offered", "invoked", "delivered", "next_action", "score"]
 Status = Literal["primary", "secondary", "exploratory"]
 
 
@@ -92,6 +95,24 @@ class NoRoom(Frozen):
     statement: str
 
 
+class Disagreement(Frozen):
+    """The shares of pairs of actions that disagree, across two conditions and within one."""
+
+    across: float
+    within: float
+    difference: Estimate
+    changed: bool
+    """The difference is shown to be above zero."""
+
+
+class NextAction(Disagreement):
+    """An action is the names of the tools called, or else the answer as it is read."""
+
+    units: int
+    """Those in which both sides were probed."""
+    with_arguments: Disagreement
+
+
 class Parting(Frozen):
     """Under `share`, the units in which a contrast's conditions did not make the same calls."""
 
@@ -100,6 +121,9 @@ class Parting(Frozen):
     at_first_call: int
     median_call: int | None
     """Among those that parted."""
+    effect: Estimate | None = None
+    """A contrast in score, among those that parted."""
+    next_action: NextAction | None = None
 
 
 class ContrastResult(Inference):
@@ -190,6 +214,46 @@ class Traffic(Frozen):
     """An agent's own, by cause."""
 
 
+class Applied(Frozen):
+    """One intervention, counted in episodes."""
+
+    applied: int
+    episodes: int
+    unheeded: int
+    """It required a call that the model did not make."""
+
+
+class Link(Frozen):
+    count: int
+    of: int
+    estimate: float | None = None
+    """The share itself for the first three links, and the effect for the last two."""
+    calibrated: Interval | None = None
+    passed: tuple[str, ...] = Field((), exclude=True)
+    lost: tuple[str, ...] = Field((), exclude=True)
+    """The units that it counts, and the others."""
+
+
+class ToolChain(Frozen):
+    """One tool under one condition. The last two links need a twin that withholds its results."""
+
+    tool: str
+    condition: str
+    withheld_in: str | None = None
+    offered: Link
+    invoked: Link
+    delivered: Link
+    next_action: Link | None = None
+    """It counts the probed units whose executed actions differ."""
+    probes: NextAction | None = None
+    score: Link | None = None
+    """It counts the parted units whose scores differ."""
+    overall: Estimate | None = None
+    """The effect on the score in all units."""
+    failed_link: LinkName | None = None
+    statement: str = ""
+
+
 class Tests(Frozen):
     count: int
     information_bits: float | None
@@ -258,6 +322,7 @@ class ConditionResult(Frozen):
     configurations: dict[str, Diagnostics] = {}
     stages: dict[str, StageChain] = {}
     traffic: Traffic | None = None
+    interventions: dict[str, Applied] = {}
     spend: dict[str, Estimate | None] = {}
     """Tokens, usd and calls an episode, averaged as the score is. None is unknown."""
     own_code: tuple[str, ...] = ()
@@ -316,6 +381,7 @@ class Study(Frozen):
     """By configuration. 0: no test pays. None: it has no depth, or not the same in every block."""
     conditions: dict[str, ConditionResult] = {}
     contrasts: tuple[ContrastResult, ...] = ()
+    tool_chains: tuple[ToolChain, ...] = ()
     rates: dict[str, Rate] = {}
     reported_rates: dict[str, ReportedRate] = {}
     spent: Paid | None = None
@@ -326,6 +392,8 @@ class Study(Frozen):
     """Under `share`, what playing the conditions apart would have added."""
     judging: Usage | None = None
     """What a judge took for scoring. It is in `as_if_paid`, and in no condition's spend."""
+    probing: Usage | None = None
+    """What the probes took. It is in `as_if_paid`, and in no condition's spend."""
     uncounted_models: tuple[str, ...] = ()
     """Their calls are in `as_if_paid`, and in no condition's spend."""
     points_per_usd: float | None = None

@@ -17,12 +17,22 @@ from dcf.analysis.call_notes import (
 from dcf.analysis.contrasts import Rules, asked_contrast, spend_behind
 from dcf.analysis.episodes import complete_blocks, of_complete_blocks
 from dcf.analysis.hindsight import hindsight_of
+from dcf.analysis.interventions import applied_in, idle_interventions, intervention_warnings
 from dcf.analysis.kind import analysed_kind
 from dcf.analysis.looks import looks_of, rates_of, unfinished_sentence
+from dcf.analysis.paired_units import PairedUnits
 from dcf.analysis.parting import parting_of, redrawn_warnings, saved_by_sharing
 from dcf.analysis.rates import reply_rates
 from dcf.analysis.repricing import GivenPrices, Prices, prices_for, repriced, repricing_warnings
-from dcf.analysis.results import ConditionResult, ContrastResult, NoRoom, Rate, StageChain, Study
+from dcf.analysis.results import (
+    ConditionResult,
+    ContrastResult,
+    NoRoom,
+    Rate,
+    StageChain,
+    Study,
+    ToolChain,
+)
 from dcf.analysis.sample import Sample
 from dcf.analysis.spend import (
     own_code,
@@ -35,9 +45,13 @@ from dcf.analysis.spend import (
 )
 from dcf.analysis.stage_effects import stage_effects
 from dcf.analysis.study import Findings, study_of
+from dcf.analysis.tool_chains import Uses, tool_chains
+from dcf.analysis.tool_use import tool_use
 from dcf.analysis.traffic import agent_warnings, gate_blockers, traffic_of, traffic_rates
 from dcf.analysis.uncertainty import margin_caveats, parting_caveats
+from dcf.analysis.units import Units
 from dcf.analysis.votes import idle_votes, resamplers, vote_sizes
+from dcf.episode.calls import PROBE
 from dcf.episode.records import Trajectory
 from dcf.errors import InputError, suggestion
 from dcf.protocol.schema import Contrast, Metric
@@ -61,7 +75,9 @@ class RunFindings(Findings):
     def __init__(self, run: Run, prices: Prices) -> None:
         """`prices` are those at which the run has been repriced."""
         self.run, self.protocol, self._prices = run, run.manifest.protocol, prices
-        self.blockers = tuple(gate_blockers(run))
+        self._applied = {n: applied_in(self.under(n), n, run) for n in self.protocol.conditions}
+        idle = idle_interventions(self._applied, self._tools_offered, run)
+        self.blockers = (*gate_blockers(run), *idle.values())
         self.hindsights = tuple(filter(None, [hindsight_of(run, self.trajectories)]))
         self.looks = looks_of(run)
         self.sample = replace(self.sampled(), rates=rates_of(self.looks))
@@ -70,6 +86,7 @@ class RunFindings(Findings):
             self.rare_loss(),
             resamplers(self.protocol.conditions),
             idle_votes=idle_votes(run),
+            idle_interventions=idle,
         )
 
     @cached_property
@@ -88,6 +105,14 @@ class RunFindings(Findings):
 
     def under(self, condition: str | None) -> list[Trajectory]:
         return [each for each in self.trajectories if condition in (None, each.condition)]
+
+    @cached_property
+    def units(self) -> PairedUnits:
+        return PairedUnits(self.run, self.trajectories, self.weights(), self.sample)
+
+    def weights(self) -> Sequence[float]:
+        """In proportion to what each of the trajectories adds to its condition's score."""
+        return [1.0] * len(self.trajectories)
 
     def sampled(self) -> Sample:
         units, conditions = self.run.manifest.units, tuple(self.protocol.conditions)
@@ -131,6 +156,7 @@ class RunFindings(Findings):
             name: self.condition(name) for name in protocol.conditions if self.trajectories
         }
         served = served_models(run.journal.calls.values())
+        probes = (call for call in run.journal.calls.values() if call.role == PROBE)
         return Study(
             source=str(run.folder),
             protocol=protocol.name,
@@ -147,10 +173,12 @@ class RunFindings(Findings):
             left_out=len(run.trajectories) - len(self.trajectories),
             conditions=conditions,
             rates=self.rates() | traffic_rates({n: c.traffic for n, c in conditions.items()}),
+            tool_chains=self._tool_chains(),
             reported_rates=protocol.reported.rates,
             spent=paid_in(run),
             as_if_paid=usage_of(run.journal.calls.values()),
             saved=saved_by_sharing(run) if protocol.share else None,
+            probing=usage_of(probes) if protocol.probe else None,
             uncounted_models=protocol.uncounted_models,
             points_per_usd=protocol.points_per_usd,
             repriced=dict(self._prices),
@@ -169,7 +197,10 @@ class RunFindings(Findings):
             "usage": usage_of(calls),
             "usage_by_model": usage_by_model(calls),
             "stages": self.stages(name),
-            "traffic": traffic_of(own, condition, self.run),
+            "traffic": traffic_of(own, self._uses[name].values(), condition, self.run)
+            if name in self._uses
+            else None,
+            "interventions": self._applied[name],
             "own_code": own_code(self.protocol, name),
             "vote_size": vote_sizes(self.rules.resamplers).get(name),
         }
@@ -179,7 +210,7 @@ class RunFindings(Findings):
         result = result.with_caveats(*self.caveats(result), *self._spend_caveats(contrast))
         reported = self.protocol.reported.contrasts.get(contrast.name)
         parting, needless = (
-            parting_of(self.trajectories, result.weights, self.run)
+            parting_of(result, self.units)
             if self.protocol.share and len(result.weights) > 1
             else (None, [])
         )
@@ -226,8 +257,29 @@ class RunFindings(Findings):
         yield from agent_warnings(run)
         yield from redrawn_warnings(run) if protocol.share or self.hindsights else ()
         yield from self.blockers
+        for name, applied in self._applied.items():
+            yield from intervention_warnings(self.under(name), name, applied, run)
         yield from unseen_calls(protocol, protocol.conditions)
         yield from repricing_warnings(run.manifest, self._prices)
+
+    @cached_property
+    def _uses(self) -> Uses:
+        return {
+            name: {each.slot.unit: tool_use(each, self.run) for each in self.under(name)}
+            for name, condition in self.protocol.conditions.items()
+            if condition.agent or condition.watch
+        }
+
+    def _tools_offered(self) -> list[str]:
+        uses = (use for by_unit in self._uses.values() for use in by_unit.values())
+        return sorted({tool for use in uses for tool in use.offered})
+
+    def _tool_chains(self) -> tuple[ToolChain, ...]:
+        if not (self.trajectories and any(self._applied.values())):
+            return ()
+        items = self.sample.items
+        written_in = Units.of(items is not None, items is not None and items.pass_fail)
+        return tuple(tool_chains(self.units, self._uses, written_in))
 
     @cached_property
     def _invalid(self) -> dict[str, Rate]:

@@ -2,14 +2,14 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from dcf.agents.wire import APIS
 from dcf.analysis.results import Rate, Traffic
 from dcf.analysis.spend import usage_of
+from dcf.analysis.tool_use import ToolUse
 from dcf.episode.calls import AGENT
-from dcf.episode.messages import AgentReport, Json, message_text
+from dcf.episode.messages import AgentReport
 from dcf.episode.records import Trajectory
 from dcf.episode.sharing import unit_sharing
 from dcf.protocol.schema import Condition
@@ -25,29 +25,16 @@ _HARMLESS = re.compile(
 
 
 def traffic_of(
-    trajectories: Sequence[Trajectory], condition: Condition, run: Run
-) -> Traffic | None:
+    trajectories: Sequence[Trajectory], uses: Collection[ToolUse], condition: Condition, run: Run
+) -> Traffic:
     """For one condition's episodes."""
-    if not (condition.agent or condition.watch):
-        return None
-    offered: Counter[str] = Counter()
-    invoked: Counter[str] = Counter()
-    delivered: Counter[str] = Counter()
+    offered = Counter(name for use in uses for name in use.offered)
+    invoked = Counter(name for use in uses for name in use.invoked)
+    delivered = Counter(name for use in uses for name in use.watched)
     failures: Counter[str] = Counter()
     for trajectory in trajectories:
-        calls = [run.journal.calls[place] for place in trajectory.calls]
-        answered = [call for call in calls if call.is_a_models and not call.refusal]
-        answered = [call for call in answered if APIS[call.api].purpose == "reply"]
-        requests = [chat_request(run, call) for call in answered]
-        tools = {name for request in requests for name in _offered(request)}
-        offered.update(tools)
-        invoked.update(tools & {c.name for call in answered for c in APIS[call.api].calls(call)})
-        texts = {message_text(message) for request in requests for message in request["messages"]}
-        delivered.update(
-            n for n, pattern in condition.watch.items() if any(re.search(pattern, t) for t in texts)
-        )
-        causes = [call.reply.agent.failure for call in calls if call.reply.agent]
-        failures.update(list(filter(None, causes))[:1])
+        reports = filter(None, (run.journal.calls[place].reply.agent for place in trajectory.calls))
+        failures.update([report.failure for report in reports if report.failure][:1])
     episodes = len(trajectories)
     return Traffic(
         episodes=episodes,
@@ -57,11 +44,6 @@ def traffic_of(
         if condition.agent
         else None,
     )
-
-
-def chat_request(run: Run, call: CallRecord) -> Json:
-    """A call's request in the chat format, whichever API it was written in."""
-    return APIS[call.api].as_chat(run.journal.request(call.place)).body
 
 
 def traffic_rates(by_condition: Mapping[str, Traffic | None]) -> dict[str, Rate]:
@@ -162,21 +144,3 @@ def _unanswered(report: AgentReport) -> Iterator[str]:
     for route in report.unserved:
         if not _HARMLESS.fullmatch(route):
             yield f"An agent called {route}, which dcf did not serve. Send it to another address."
-
-
-def _offered(request: Json) -> Iterator[str]:
-    functions = request.get("functions")
-    yield from _names(
-        [*(request.get("tools") or ()), *(functions if isinstance(functions, list) else ())]
-    )
-
-
-def _names(entries: list[Any]) -> Iterator[str]:
-    for entry in entries:
-        named = (
-            (entry.get("function") or entry.get("custom") or entry)
-            if isinstance(entry, dict)
-            else None
-        )
-        if isinstance(named, dict) and named.get("name"):
-            yield str(named["name"])

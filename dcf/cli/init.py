@@ -30,6 +30,15 @@ def init(
     environment: Annotated[
         bool, o.option("Write an environment, not a protocol.", None, "--environment")
     ] = False,
+    ablate: Annotated[
+        Path | None,
+        o.option(
+            "Test each tool of the agent in this run, in ablation.yaml by default.", metavar="RUN"
+        ),
+    ] = None,
+    condition: Annotated[
+        str | None, o.option("With --ablate, the condition to start from.", metavar="NAME")
+    ] = None,
 ) -> None:
     """Write a short, commented protocol or environment that runs as it stands."""
     from dcf.cli.output import write_new
@@ -40,15 +49,22 @@ def init(
     item_files = [path for path in files or () if task and path.suffix not in (".yaml", ".yml", "")]
     named: list[Path | None] = [path for path in files or () if path not in item_files]
     file, *extra = named or [None]
-    if task + workspace + environment > 1:
-        raise InputError("Give one of --task, --workspace and --environment.")
+    if task + workspace + environment + bool(ablate) > 1:
+        raise InputError("Give one of --task, --workspace, --environment and --ablate.")
+    if condition and not ablate:
+        raise InputError("--condition chooses from a run. Give that run with --ablate.")
     if extra or item_files[1:]:
         raise InputError("Name one file to write. With --task, you may also name one of items.")
+    file = file or (Path("ablation.yaml") if ablate else None)
     kind = "environment" if environment or str(file) == "environment" else "protocol"
     if file is None or str(file) == kind:
         file = Path("study.yaml" if kind == "protocol" else "environment.yaml")
     file = file if file.suffix else file.with_name(f"{file.name}.yaml")
     name = re.sub(r"[^\w.+-]+", "-", file.stem).strip(".+-")[:80] or kind
+    if ablate:
+        from dcf.cli.ablate import write_ablation
+
+        return write_ablation(ablate, condition, file, name)
     flag = "task" if task else "workspace" if workspace else kind
     starters = {key: make for each in kinds() for key, make in each.starters.items()}
     starters["environment"] = lambda *_: Starter(starter_text("environment.yaml"))

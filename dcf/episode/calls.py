@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 from dcf.episode.agent import AgentSettings
+from dcf.episode.intervention import Intervention, OwnIntervention
 from dcf.episode.messages import Json, Message, Reply, Request, message_text
 from dcf.episode.relayed import Relayed
 from dcf.episode.sampling import Sampling
@@ -15,6 +16,7 @@ T = TypeVar("T")
 DRAFT = "draft"
 AGENT = "agent"
 SCORING = "scorer"
+PROBE = "probe"
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class AgentRun:
     item: Mapping[str, Any]
     """The fields that its command may name."""
     item_id: str | None
+    interventions: Mapping[str, Intervention | OwnIntervention]
     sharing: Sharing | None = None
 
     def as_json(self) -> Json:
@@ -73,6 +76,11 @@ class Call:
 def unit_of(place: str) -> str:
     """A scorer's call may serve several units, and gives none of them."""
     return unit_sharing(place) or place.rsplit("/", 2)[0]
+
+
+def probe_place(place: str) -> str:
+    """That of the further sample of a call's request."""
+    return f"{place}:{PROBE}"
 
 
 class Source(Protocol):

@@ -8,6 +8,7 @@ from typing import Any
 from dcf.episode.agent import AgentSettings
 from dcf.episode.calls import AGENT, AgentRun, Call, Source, Work
 from dcf.episode.conversation import Conversation, Proposal, Question, Reading
+from dcf.episode.intervention import Intervention, OwnIntervention
 from dcf.episode.messages import Cause, Cue, Message, Reply, Request
 from dcf.episode.sampling import Sampling
 from dcf.episode.sharing import Position, Sharing
@@ -51,6 +52,7 @@ class Actor:
     model: str | None
     """None for the run's own."""
     agent: AgentSettings | None
+    interventions: Mapping[str, Intervention | OwnIntervention]
 
 
 @dataclass(frozen=True)
@@ -215,7 +217,8 @@ class Lane:
         actor = self.around.actor
         if actor.agent and request.model == actor.model:
             name, fields = self.around.script.item(request.cue and request.cue.view)
-            return AgentRun(request, actor.agent, actor.model or self.around.model, fields, name)
+            model = actor.model or self.around.model
+            return AgentRun(request, actor.agent, model, fields, name, actor.interventions)
         if self.around.script.needs_an_agent:
             raise InputError(
                 f"A stage asks {request.model} to decide, and a model alone cannot work in a "

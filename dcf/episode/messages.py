@@ -43,6 +43,17 @@ class ToolCall(Frozen):
     signatures: Json = Field(default={}, validation_alias=AliasChoices("signatures", "carried"))
 
 
+class Edit(Frozen):
+    """Interventions changed one of an agent's requests. The call holds what the model saw."""
+
+    call: str
+    original: str
+    """The journal's reference to what the agent sent."""
+    by: tuple[str, ...]
+    unheeded: tuple[str, ...] = ()
+    """Those of them that required a call in vain."""
+
+
 class AgentReport(Frozen):
     """What lies behind the reply of a user's agent."""
 
@@ -54,6 +65,7 @@ class AgentReport(Frozen):
     """The routes that it called and dcf does not serve, such as `POST /v1/files`."""
     declined: tuple[str, ...] = ()
     """Why dcf did not send some of its requests."""
+    edits: tuple[Edit, ...] = ()
 
     @model_validator(mode="before")
     @classmethod

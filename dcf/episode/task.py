@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal, Protocol
 from dcf.episode.calls import Work
 from dcf.episode.conversation import Conversation, Proposal, Reading
 from dcf.episode.messages import Cue, Json, Message, Reply, Request
-from dcf.episode.records import Case, Slot, StageRun, Trajectory
+from dcf.episode.records import Case, Effect, Slot, StageRun, Trajectory
 from dcf.episode.sampling import Sampling
 from dcf.episode.templates import TemplateFailed, render
 from dcf.episode.thinking import separate
@@ -125,6 +125,10 @@ class Task(ABC):
     @property
     def units(self) -> int:
         return len(self.cases)
+
+    def effect_of(self, slot: Slot, reply: Reply) -> Effect | None:
+        """What a reply would do, taken by itself. None if no decision can be read in it."""
+        return None
 
     def questions(self) -> object:
         """As JSON, what a block asks. It differs if a unit is added, dropped or replaced."""

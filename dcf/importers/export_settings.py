@@ -45,6 +45,7 @@ class ExportSettings(Frozen):
     rare_loss: float | None = None
     resamplers: dict[str, Resampler] = {}
     idle_votes: dict[str, str] = {}
+    idle_interventions: dict[str, str] = {}
     unmetered: tuple[str, ...] = Field(
         (), validation_alias=AliasChoices("unmetered", "uncounted"), serialization_alias="uncounted"
     )

@@ -7,6 +7,7 @@ from dcf.episode.sampling import Sampling
 from dcf.episode.templates import syntax_problem
 from dcf.files.document import Location
 from dcf.files.spec import Problem, repeated_names, unknown_names
+from dcf.interventions import INTERVENTIONS
 from dcf.protocol.file import ProtocolFile
 from dcf.protocol.kinds import TaskKind, kinds
 from dcf.stages import STAGES
@@ -22,13 +23,19 @@ def protocol_problems(file: ProtocolFile) -> Iterator[Problem]:
             yield Problem((*location, "agent"), "an agent answers in text. Write `replies: json`.")
     if file.looks > 1 and not file.contrasts:
         yield Problem(("looks",), "a look judges the primary contrast. Name it under `contrasts`.")
+    if file.probe and not file.share:
+        yield Problem(("probe",), "it samples again where sharing ends, so it needs `share: true`.")
     yield from _stage_problems(file)
     for location, source, name in file.templates():
         if message := syntax_problem(source, name):
             yield Problem(location, message)
     yield from file.kind.problems(file)
     yield from _extension_problems(file)
-    yield from list(file.factor_problems()) or (*_contrast_problems(file), *_share_problems(file))
+    yield from list(file.factor_problems()) or (
+        *_contrast_problems(file),
+        *_share_problems(file),
+        *_intervention_problems(file),
+    )
 
 
 def idle_settings(file: ProtocolFile) -> Iterator[Problem]:
@@ -69,6 +76,21 @@ def _stage_problems(file: ProtocolFile) -> Iterator[Problem]:
             yield from repeated_names((*place, "aids"), entry.review.aids)
         if entry.stage.replaces_draft and index:
             yield Problem(place, f"{entry.name} takes the draft's place. Put it first.")
+
+
+def _intervention_problems(file: ProtocolFile) -> Iterator[Problem]:
+    known = [*INTERVENTIONS, *file.extensions]
+    for location, part in file.condition_parts():
+        for index, entry in enumerate(part.intervene):
+            place = (*location, "intervene", index)
+            yield from unknown_names(place, "intervention", [entry.name], known)
+    for name, condition in file.resolved_conditions().items():
+        if condition.intervene and not condition.agent:
+            message = (
+                f"an intervention changes an agent's requests, and {name} has no `agent`. Give it "
+                "one. For a model alone, write `instruction`."
+            )
+            yield Problem(("conditions", name, "intervene"), message)
 
 
 def _extension_problems(file: ProtocolFile) -> Iterator[Problem]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from dcf.episode.aids import Aid, Tool
 from dcf.episode.extensions import OwnStage, takes_context
+from dcf.episode.intervention import OwnIntervention
 from dcf.episode.stage import Stage
 from dcf.episode.user_code import describe
 from dcf.errors import InputError, suggestion
@@ -25,6 +26,7 @@ def load_extensions(
         Aid: {name for c in conditions for review in c.reviews for name in review.aids},
     }
     stages = [entry.own for condition in conditions for entry in condition.stages if entry.own]
+    interventions = [entry.own for each in conditions for entry in each.intervene if entry.own]
     extensions = {}
     for name, source in sources.items():
         made, reference = source.load(allowed), source.code.reference
@@ -39,6 +41,9 @@ def load_extensions(
         for stage in stages:
             if stage.name == name:
                 _check_stage(stage, extensions[name], reference)
+        for intervention in interventions:
+            if intervention.name == name:
+                _check_intervention(intervention, extensions[name], reference)
     return extensions
 
 
@@ -67,3 +72,13 @@ def _check_stage(entry: OwnStage, code: Any, reference: str) -> None:
         if any(map(inspect.iscoroutinefunction, (stage, type(stage).__call__))):
             return
     raise InputError(f"{reference} must be a stage: `async def name(context, draft)`.")
+
+
+def _check_intervention(entry: OwnIntervention, code: Any, reference: str) -> None:
+    try:
+        inspect.signature(code).bind(None, **entry.settings)
+    except (TypeError, ValueError) as error:
+        arguments = ", ".join(["request", *entry.settings])
+        raise InputError(
+            f"{reference} must be an intervention, `def name({arguments})`: {error}."
+        ) from None

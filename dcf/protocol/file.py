@@ -51,7 +51,7 @@ class ProtocolFile(Settings):
     contrasts: Annotated[tuple[Annotated[ContrastEntry, shorthand("compare")], ...], OneOrMany] = ()
     """The prespecified contrasts. The first is primary."""
     extensions: dict[Name, str] = {}
-    """Tools, review aids and stages in Python, each as `file.py:name`."""
+    """Tools, review aids, stages and interventions in Python, each as `file.py:name`."""
 
     @property
     def kind(self) -> TaskKind:
@@ -211,7 +211,7 @@ def _reviewed_with(settings: dict[str, Any], sampling: dict[str, Any]) -> dict[s
 
 
 def _combined(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
-    """Two factors' settings: instructions, tools, aids and stages add up. The rest must agree."""
+    """Two factors' settings: instructions and lists, such as stages, add up. Others must agree."""
     result = dict(first)
     for key, value in second.items():
         earlier = result.get(key)
@@ -219,7 +219,7 @@ def _combined(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
             result[key] = value
         elif key == "instruction":
             result[key] = "\n\n".join(filter(None, [earlier, value]))
-        elif key == "stages":
+        elif key in ("stages", "intervene"):
             result[key] = (*result[key], *value)
         elif key in ("tools", "aids"):
             result[key] = tuple(dict.fromkeys((*result[key], *value)))

@@ -3,9 +3,16 @@
 from typing import Any
 
 from dcf.files.spec import Spec
+from dcf.interventions import INTERVENTIONS
 from dcf.stages import STAGES
 
-_SHORTHAND_AS_TEXT = ("EnvironmentSource", "ContrastEntry", "Condition", "StageEntry")
+_SHORTHAND_AS_TEXT = (
+    "EnvironmentSource",
+    "ContrastEntry",
+    "Condition",
+    "StageEntry",
+    "InterventionEntry",
+)
 
 
 def json_schema(file: type[Spec]) -> dict[str, Any]:
@@ -14,10 +21,12 @@ def json_schema(file: type[Spec]) -> dict[str, Any]:
     for name in schema["$defs"].keys() & {
         *_SHORTHAND_AS_TEXT,
         *(s.__name__ for s in STAGES.values()),
+        *(kind.__name__ for kind in INTERVENTIONS.values()),
     }:
         schema["$defs"][name]["type"] += ["string", "boolean"]
-    if entry := schema["$defs"].get("StageEntry"):
-        entry["additionalProperties"] = True  # A user's own stage goes by its name.
+    if "StageEntry" in schema["$defs"]:
+        for name in ("StageEntry", "InterventionEntry"):
+            schema["$defs"][name]["additionalProperties"] = True  # A user's own goes by its name.
         for name in (stage.__name__ for stage in STAGES.values() if stage.shorthand):
             schema["$defs"][name]["type"].append("integer")
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}

@@ -29,6 +29,7 @@ from dcf.files.spec import (
     gathered,
     inlined,
 )
+from dcf.interventions import MAX_INTERVENTIONS, InterventionEntry
 from dcf.protocol.code import Code
 from dcf.protocol.kinds import Setup, TaskKind, kinds
 from dcf.stages import MAX_STAGES, StageEntry, Switch, numbered
@@ -68,6 +69,11 @@ class Condition(Spec):
     """The model that plays this condition, in place of --model."""
     agent: AgentSettings | None = None
     """Your own agent. It stands where the model does, and its calls go to the model."""
+    intervene: Annotated[
+        tuple[InterventionEntry, ...], Field(max_length=MAX_INTERVENTIONS), OneOrMany
+    ] = ()
+    """What is done to each of the agent's requests, in order: instruct, remove_tool,
+    require_tool, withhold_result, an extension."""
     watch: dict[Name, Pattern] = {}
     """Named regular expressions. The episodes in which each reaches the model are counted."""
     sampling: Sampling = Sampling()
@@ -82,14 +88,19 @@ class Condition(Spec):
         return dict(zip(numbered(entry.name for entry in entries), entries, strict=True))
 
     @property
+    def named_interventions(self) -> dict[str, InterventionEntry]:
+        labels = numbered(entry.label for entry in self.intervene)
+        return dict(zip(labels, self.intervene, strict=True))
+
+    @property
     def reviews(self) -> list[Review]:
         return [entry.review for entry in self.named_stages.values() if entry.review]
 
     @property
     def extension_names(self) -> set[str]:
-        """Every tool, aid and stage that it names, built-in or not."""
-        stages = {entry.name for entry in self.stages}
-        return {*self.tools, *stages, *(aid for review in self.reviews for aid in review.aids)}
+        """Every tool, aid, stage and intervention that it names, built-in or not."""
+        named = {entry.name for entry in self.stages} | {entry.name for entry in self.intervene}
+        return {*self.tools, *named, *(aid for review in self.reviews for aid in review.aids)}
 
 
 class Budgets(Spec):
@@ -151,6 +162,9 @@ class Settings(Spec):
     """Conditions with identical first requests share each unit's first decision."""
     share: bool = False
     """Conditions get the same replies for as long as they make the same requests."""
+    probe: bool = False
+    """With `share`, sample each side once more where two conditions part, to tell a changed
+    action from chance."""
     looks: Annotated[Integer, Field(ge=1, le=MAX_LOOKS)] = 1
     """Play in so many groups, and end after the first that gives the primary contrast a verdict."""
     budgets: Budgets = Budgets()

@@ -37,6 +37,8 @@ def _condition(condition: Condition, has_fields: bool) -> Json:
     """What would be inherited if it were left out is always written."""
     written = condition.model_dump(mode="json", exclude_defaults=True)
     written |= {"fields": list(condition.fields)} if has_fields else {}
+    if condition.intervene:
+        written["intervene"] = list(map(_intervention, written["intervene"]))
     reviews = [
         stage["review"] for stage in (*written.get("stages", ()), written) if "review" in stage
     ]
@@ -44,6 +46,12 @@ def _condition(condition: Condition, has_fields: bool) -> Json:
         if settings.reviewer:
             review["reviewer_sampling"] = settings.reviewer_sampling.model_dump(mode="json")
     return written
+
+
+def _intervention(entry: Json) -> Json:
+    """In its short form, where it has one."""
+    ((name, settings),) = entry.items()
+    return {name: next(iter(settings.values()))} if name != "own" and len(settings) == 1 else entry
 
 
 def _contrast(contrast: Contrast, conditions: Collection[str]) -> Json:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from dcf.agents.wire import APIS
-from dcf.analysis.traffic import chat_request
+from dcf.analysis.tool_use import chat_request
 from dcf.episode.calls import SCORING
 from dcf.episode.messages import Reply, message_text
 from dcf.episode.records import Trajectory

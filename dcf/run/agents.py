@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from dcf.agents.command import located
+from dcf.agents.editor import Editor, EditorSettings
 from dcf.agents.endpoint import Endpoint
 from dcf.agents.matching import former_places
 from dcf.agents.process import Launch, Process, environment, running, standard_input, withheld
@@ -47,6 +48,9 @@ class Agents:
         )
         self._room = asyncio.Semaphore(at_once)
         self._source = source
+        # A model that plays the user is no part of the agent.
+        spared = plan.manifest.protocol.uncounted_models
+        self._editing = EditorSettings(plan.extensions, plan.timeout, spared, source.keep_request)
         self._halt = halt
         self._endpoint = Endpoint()
         self._standings: dict[tuple[str, str], Standing] = {}
@@ -151,6 +155,7 @@ class Agents:
         self, call: Call, run: AgentRun, workspace: Workspace | None, is_rerun: bool
     ) -> tuple[Reply, bool]:
         source, settings = self._source, run.settings
+        editor = Editor(run.interventions, self._editing)
         relay = Relay(
             call,
             run,
@@ -158,6 +163,7 @@ class Agents:
             self._former_places,
             source.record,
             source.cleaned,
+            editor,
             is_rerun,
         )
         try:
@@ -189,6 +195,7 @@ class Agents:
             stderr=scrubbed_error(errors).strip(),
             unserved=tuple(dict.fromkeys(map(scrubbed_error, relay.unserved))),
             declined=tuple(dict.fromkeys(map(scrubbed_error, relay.declined))),
+            edits=tuple(editor.edits[place] for place in places if place in editor.edits),
         )
         return Reply(text=said, agent=report), relay.was_held_back(bool(failure))
 

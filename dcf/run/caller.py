@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from dcf.episode.calls import Call, Work
-from dcf.episode.messages import Reply, Request
+from dcf.episode.messages import Json, Reply, Request
 from dcf.episode.relayed import CHAT
 from dcf.errors import DcfError, RunStopped, suggestion
 from dcf.files.text import well_formed
@@ -82,6 +82,13 @@ class Caller:
     def keep(self, call: Call, reply: Reply, started: float) -> CallRecord:
         """Journal a reply that is no model's."""
         return self._record(call, Completion(reply), None, started)
+
+    def keep_request(self, request: Json) -> str:
+        """Journal a request that is sent to no model, and give its reference."""
+        blobs: dict[str, str] = {}
+        reference = pack(request, blobs)
+        self._journal.parts(blobs)
+        return reference
 
     def cleaned(self, value: T) -> T:
         clean: T = scrubbed_json(value, self._spared)

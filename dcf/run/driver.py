@@ -34,12 +34,13 @@ class Driver:
     async def play(self, slot: Slot, source: Source) -> Trajectory:
         manifest, protocol = self._manifest, self._manifest.protocol
         condition = protocol.conditions[slot.condition]
+        interventions = {n: e.intervention for n, e in condition.named_interventions.items()}
         around = Surroundings(
             self.task.script(slot),
             source,
             protocol.seed,
             manifest.model,
-            Actor(condition.model, condition.agent),
+            Actor(condition.model, condition.agent, interventions),
             manifest.reading_rules,
             manifest.budgets,
             consult,

@@ -1,14 +1,15 @@
 """What a run would take, worked out from rehearsals."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import get_args
 
-from dcf.episode.calls import Call
+from dcf.episode.calls import SCORING, Call, probe_place
 from dcf.episode.messages import PLACEHOLDER, Request
 from dcf.episode.sharing import unit_sharing
 from dcf.episode.task import Length
 from dcf.files.digest import compact_json
+from dcf.protocol.pairs import probed_pairs
 from dcf.run.rehearsal import rehearse
 from dcf.store.manifest import Manifest
 
@@ -40,8 +41,22 @@ def total_of(parts: Sequence[Forecast]) -> Forecast:
 
 
 def _forecast(manifest: Manifest, length: Length) -> Forecast:
-    episodes = (rehearse(manifest, name, length) for name in manifest.protocol.conditions)
-    return forecast_of(episodes, manifest, length, manifest.protocol.blocks * manifest.units)
+    episodes = {name: rehearse(manifest, name, length) for name in manifest.protocol.conditions}
+    made = [*episodes.values(), *probes_of(episodes, manifest, length)]
+    return forecast_of(made, manifest, length, manifest.protocol.blocks * manifest.units)
+
+
+def probes_of(
+    episodes: Mapping[str, Sequence[Call]], manifest: Manifest, length: Length
+) -> Iterator[list[Call]]:
+    """At the least no pair parts. Otherwise each does, at a call as long as its last."""
+    for number, pair in enumerate(probed_pairs(manifest.protocol) if length != "shortest" else ()):
+        for name in pair:
+            asked = [call for call in episodes.get(name, ()) if call.role != SCORING]
+            requests = [call for call in asked if isinstance(call.content, Request)]
+            yield [
+                replace(c, place=f"{probe_place(c.place)}.{number}.{name}") for c in requests[-1:]
+            ]
 
 
 def forecast_of(

@@ -16,7 +16,7 @@ from dcf.episode.task import Length
 from dcf.run.design import condition_digests
 from dcf.run.driver import Driver
 from dcf.run.event_loop import run_apart
-from dcf.run.forecast import Forecast, forecast_of, forecasts, total_of
+from dcf.run.forecast import Forecast, forecast_of, forecasts, probes_of, total_of
 from dcf.run.plan import Plan
 from dcf.run.rehearsal import Rehearsed
 from dcf.run.reuse import Reuse
@@ -64,6 +64,11 @@ class _Estimate:
                 ]
                 # A judge's call serves every pass.
                 counted[length] |= {c.place for calls in new for c in calls if c.role == SCORING}
+                new += probes_of(
+                    {slot.condition: calls for slot, calls in zip(slots, new, strict=True)},
+                    self.manifest,
+                    length,
+                )
                 parts[length].append(forecast_of(new, self.manifest, length))
                 slots = [s for s, source in zip(slots, sources, strict=True) if source.is_open]
         totals = {length: total_of(each) for length, each in parts.items()}

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from dcf.episode.calls import AGENT, Call
+from dcf.episode.calls import AGENT, PROBE, Call
 from dcf.episode.messages import Reply
 from dcf.episode.records import Trajectory
 from dcf.files.digest import compact_json
@@ -105,7 +105,10 @@ def _replayed(
     """The protocol gives every request again, so `blobs` gets back any text that was lost."""
     # The protocol cannot give an agent's requests again.
     calls = {
-        p: c for p, c in journal.calls.items() if c.role != AGENT or _is_whole(c.request, journal)
+        place: call
+        for place, call in journal.calls.items()
+        if call.role not in (AGENT, PROBE) or _is_whole(call.request, journal)
+        if all(_is_whole(original, journal) for original in call.originals)
     }
     # An agent or a user's code must run again if one of its calls is lost, and so must its caller.
     while lacking := [p for p, c in calls.items() if not calls.keys() >= c.inner_calls]:

@@ -19,6 +19,7 @@ from dcf.run.gate import Halt
 from dcf.run.live import Live
 from dcf.run.looks import LookRule, ends_at, record_end
 from dcf.run.plan import Plan
+from dcf.run.probes import Prober
 from dcf.run.resumption import resumed_manifest
 from dcf.run.reuse import Reuse
 from dcf.run.routes import Routes
@@ -151,7 +152,8 @@ class _Runner:
         self._done, self._total = len(finished), manifest.episodes
         self._prices_known = all(route.price for route in manifest.routes.values())
         self._driver = Driver(manifest)
-        self._source = Live(run.journal, caller)
+        self._source = Live(run.journal, caller, manifest.protocol.probe)
+        self._prober = Prober(manifest.protocol, self._driver, self._source)
         self._conditions = len(manifest.protocol.conditions)
         self._finished = Counter(slot.unit for slot in finished)
         self._deferred: list[Slot] = []
@@ -230,11 +232,14 @@ class _Runner:
                 except Deferred:
                     self._deferred.append(slot)
                     continue
+                self._finished[slot.unit] += 1
+                if ends_its_unit := self._finished[slot.unit] == self._conditions:
+                    # Before the episode is stored, so that a stop leaves the probes to a resume.
+                    await self._prober.probe(slot)
                 self._trajectories.append(trajectory_line(trajectory))
                 self._done += 1
                 self._left_in_group -= 1
-                self._finished[slot.unit] += 1
-                if self._finished[slot.unit] == self._conditions:
+                if ends_its_unit:
                     await self._source.release(slot.unit)
         except TemplateFailed as error:
             cure = "Mend it for this case alone, and resume with --allow-deviations."

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from dcf.episode.calls import AGENT, Call, Source, Work, unit_of
+from dcf.episode.calls import AGENT, Call, Source, Work, probe_place, unit_of
 from dcf.episode.messages import Reply, Request
 from dcf.episode.sharing import unit_sharing
 from dcf.episode.workspace import WORKSPACES
@@ -43,10 +43,10 @@ class Stored(Source):
         return call.place in self._calls and self._mismatch(call) is not None
 
     def accounts_for(self, place: str) -> bool:
-        """A call was reached, or was made by a user's code or agent that was."""
+        """A call was reached, or was made by a user's code or agent that was, or is its probe."""
         holders = (place[:end] for end, character in enumerate(place) if character == ":")
         return (
-            place in self.reached
+            place.removesuffix(probe_place("")) in self.reached
             or any(holder in self._holders for holder in holders)
             or unit_sharing(place) in self._units_with_holders
         )

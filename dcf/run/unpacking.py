@@ -1,16 +1,18 @@
 """Writing out a run's protocol, items and code, so that it can be played again. No code runs."""
 
 import posixpath
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path, PureWindowsPath
 
 from dcf.errors import InputError
 from dcf.protocol.deviations import changes_between
+from dcf.protocol.kinds import WrittenTask
 from dcf.protocol.loader import load_protocol
+from dcf.protocol.schema import Protocol
 from dcf.protocol.writing import protocol_text
-from dcf.store.code import StoredCode, read_code
+from dcf.store.code import CodeFile, StoredCode, read_code
 from dcf.store.folder import MANIFEST, check_is_run, read_manifest
 from dcf.store.lines import Damaged
 from dcf.store.manifest import Manifest
@@ -35,24 +37,13 @@ def unpack_run(run: Path, folder: Path) -> Unpacked:
     if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
         raise InputError(f"{folder} is not empty. Give a new folder.")
     manifest, code = read_manifest(run / MANIFEST), read_code(run)
-    protocol = manifest.protocol
-    extensions = {}
-    for name, each in protocol.extensions.items():
-        file, _, attribute = each.reference.rpartition(":")
-        extensions[name] = f"{code.extensions.get(name, file)}:{attribute}"
-    task = protocol.kind.written(protocol, manifest.materials, extensions)
-    # A kind names its own extensions, as a scorer, among its settings.
-    others = {name: each for name, each in extensions.items() if each not in task.settings.values()}
-    files = task.files | {name: each.text.encode() for name, each in code.files.items()}
+    text, task = written_protocol(manifest.protocol, manifest, code.extensions)
+    files: dict[str, bytes | CodeFile] = {**task.files, **code.files}
     names = (f"study{f'-{number}' * (number > 1)}.yaml" for number in count(1))
     own = next(name for name in names if name not in files)
-    files[own] = protocol_text(protocol, task.settings, others).encode()
+    files[own] = text.encode()
     paths = _paths(files, folder, run)
-    for name, path in paths.items():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(files[name])
-        if name in code.files and code.files[name].is_executable:
-            path.chmod(path.stat().st_mode | 0o100)
+    write_files({paths[name]: content for name, content in files.items()})
     lacking = (
         *_lacking_code(manifest, code),
         *(
@@ -61,6 +52,34 @@ def unpack_run(run: Path, folder: Path) -> Unpacked:
         ),
     )
     return Unpacked(paths[own], manifest, lacking, _mismatch(paths[own], manifest))
+
+
+def written_protocol(
+    protocol: Protocol, manifest: Manifest, code_paths: Mapping[str, str], data_folder: str = ""
+) -> tuple[str, WrittenTask]:
+    """A protocol on the run's task, as text. It seeks the task's files under `data_folder`."""
+    extensions = {}
+    for name, each in protocol.extensions.items():
+        file, _, attribute = each.reference.rpartition(":")
+        extensions[name] = f"{code_paths.get(name, file)}:{attribute}"
+    task = protocol.kind.written(protocol, manifest.materials, extensions)
+    # A kind names its own extensions, as a scorer, among its settings.
+    others = {name: each for name, each in extensions.items() if each not in task.settings.values()}
+    moved = {
+        key: data_folder + name
+        for key, value in task.settings.items()
+        for name in task.files
+        if name == value
+    }
+    return protocol_text(protocol, task.settings | moved, others), task
+
+
+def write_files(files: Mapping[Path, bytes | CodeFile]) -> None:
+    for path, content in files.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.text.encode() if isinstance(content, CodeFile) else content)
+        if isinstance(content, CodeFile) and content.is_executable:
+            path.chmod(path.stat().st_mode | 0o100)
 
 
 def _paths(names: Iterable[str], folder: Path, run: Path) -> dict[str, Path]:

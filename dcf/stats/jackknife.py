@@ -11,15 +11,18 @@ def leaving_one_out(values: Values) -> Values:
     return means
 
 
-def cluster_values(values: Values, index: NDArray[np.intp]) -> Values:
+def cluster_values(
+    values: Values, index: NDArray[np.intp], weights: Values | None = None
+) -> Values:
     """A row for each cluster. Their mean is that of the items, and their spread its jackknife's.
 
     With clusters of one size these are the clusters' means.
     """
-    sizes = np.bincount(index)[:, None]
+    weights = np.ones(len(values)) if weights is None else weights
+    sizes, mean = np.bincount(index, weights)[:, None], np.average(values, 0, weights)
     if len(sizes) < 2:
-        return np.atleast_2d(np.asarray(values.mean(axis=0), dtype=float))
-    totals = np.stack([np.bincount(index, column) for column in values.T], axis=1)
-    without = (totals.sum(axis=0) - totals) / (len(values) - sizes)
-    rows: Values = values.mean(axis=0) + (len(sizes) - 1) * (without.mean(axis=0) - without)
+        return np.atleast_2d(np.asarray(mean, dtype=float))
+    totals = np.stack([np.bincount(index, column * weights) for column in values.T], axis=1)
+    without = (totals.sum(axis=0) - totals) / (sizes.sum() - sizes)
+    rows: Values = mean + (len(sizes) - 1) * (without.mean(axis=0) - without)
     return rows

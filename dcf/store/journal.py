@@ -80,7 +80,11 @@ def read_journal(path: Path) -> Journal:
     for number, line in lines:
         try:
             call = journal.add(line)
-            if call and not journal.blobs.keys() >= {call.request, call.sent or call.request}:
+            if call and not journal.blobs.keys() >= {
+                call.request,
+                call.sent or call.request,
+                *call.originals,
+            }:
                 raise Damaged(_INCOMPLETE)
         except Damaged as error:
             altered = isinstance(error, _AlteredText)
@@ -115,6 +119,12 @@ class JournalWriter:
     def call(self, call: CallRecord, blobs: dict[str, str]) -> None:
         """`blobs` holds the parts that the record's `request` and `sent` refer to."""
         self._file.append(call_lines(call, blobs, self._stored), durable=True)
+        self._stored.update(blobs)
+
+    def parts(self, blobs: dict[str, str]) -> None:
+        """For a later call to refer to."""
+        new = [blob_line(key, text) for key, text in blobs.items() if key not in self._stored]
+        self._file.append("".join(new))
         self._stored.update(blobs)
 
     def close(self) -> None:

@@ -58,6 +58,11 @@ class CallRecord(Tokens):
         return set(self.reply.agent.calls if self.reply.agent else self.reply.trace.calls or ())
 
     @property
+    def originals(self) -> list[str]:
+        """References to what an agent sent, where interventions changed that."""
+        return [edit.original for edit in self.reply.agent.edits] if self.reply.agent else []
+
+    @property
     def is_unmetered(self) -> bool:
         """An agent answered with no call through dcf, so what that cost is unknown."""
         agent = self.reply.agent

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from dcf.episode.messages import Json, ToolCall
+from dcf.episode.messages import Json, ToolCall, message_text
 from dcf.episode.relayed import Purpose, Relayed, Translation
 from dcf.files.digest import compact_json
 from dcf.store.records import CallRecord
@@ -42,6 +42,10 @@ class Api(ABC):
     def is_kept(self, body: Json) -> bool:
         """Whether the provider keeps the reply, so that a later request can refer to it."""
         return False
+
+    def sampled_again(self, body: Json, seed: int) -> Json | None:
+        """The request for one more sample of the reply, or None if asking could have effects."""
+        return None
 
     def calls_in(self, response: Json) -> Iterator[ToolCall]:
         """The calls in a response of this API, under the names that `as_chat` gives the tools."""
@@ -110,3 +114,33 @@ def message_problems(body: Json) -> Iterator[str]:
 def count_problems(body: Json, name: str, most: int) -> Iterator[str]:
     if (value := body.get(name)) is not None and not (type(value) is int and 1 <= value <= most):
         yield f"`{name}` must be a whole number from 1 to {most:,}."
+
+
+def request_problem(body: Any, api: Api) -> str | None:
+    return next(_problems(body, api), None)
+
+
+def _problems(body: Any, api: Api) -> Iterator[str]:
+    """Each check relies on those before it, so only the first problem may be taken."""
+    if not isinstance(body, dict):
+        yield "The request must be a JSON object."
+    if _depth(body) > 100:
+        yield "The request is nested too deeply."
+    yield from api.problems(body)
+    yield from api.limit_problems(body)
+    try:
+        for message in api.as_chat(body).body["messages"]:
+            message_text(message)
+    except KeyError as error:
+        yield f"A part of the request lacks the field {error}."
+    except (TypeError, AttributeError, ValueError):
+        yield "A message, a tool or a setting in the request has the wrong type."
+
+
+def _depth(value: Any) -> int:
+    level, depth = [value], 0
+    while level and depth <= 100:
+        holders = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [item for held in holders for item in held if isinstance(item, dict | list)]
+        depth += 1
+    return depth

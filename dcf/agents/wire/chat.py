@@ -41,6 +41,10 @@ class Chat(Api):
             },
         }
 
+    def sampled_again(self, body: Json, seed: int) -> Json:
+        """Under the agent's own seed, the reply would be a copy and no sample."""
+        return body if body.get("seed") is None else body | {"seed": seed}
+
     def calls_in(self, response: Json) -> Iterator[ToolCall]:
         for choice in objects(response.get("choices")):
             message = choice.get("message")

@@ -90,6 +90,10 @@ class Messages(Api):
             },
         }
 
+    def sampled_again(self, body: Json, seed: int) -> Json | None:
+        has_effects = any(map(body.get, (*_HELD_BY_THE_PROVIDER, "container", "mcp_servers")))
+        return None if has_effects else body
+
     def calls_in(self, response: Json) -> Iterator[ToolCall]:
         return map(_call, filter(_is_call, objects(response.get("content"))))
 

@@ -90,7 +90,7 @@ class Responses(Api):
             "verbosity": text.get("verbosity"),
             "response_format": _response_format(text.get("format") or {}),
         }
-        if tools := [_tool(name, tool, chat) for name, tool in _tools(body).items()]:
+        if tools := [_tool(name, tool, chat) for name, tool in tools_by_name(body).items()]:
             chat.body |= {
                 "tools": tools,
                 "tool_choice": _tool_choice(body.get("tool_choice"), chat),
@@ -113,7 +113,7 @@ class Responses(Api):
             "status": "incomplete" if ending else "completed",
             "incomplete_details": ending and {"reason": ending},
             "error": None,
-            "output": list(_output(reply, _tools(body), record.seed)),
+            "output": list(_output(reply, tools_by_name(body), record.seed)),
             "tools": body.get("tools") or [],
             "tool_choice": body.get("tool_choice") or "auto",
             "parallel_tool_calls": body.get("parallel_tool_calls") is not False,
@@ -142,6 +142,10 @@ class Responses(Api):
 
     def is_kept(self, body: Json) -> bool:
         return body.get("store") is not False
+
+    def sampled_again(self, body: Json, seed: int) -> Json | None:
+        hosted = (tool["type"] == "mcp" for tool in tools_by_name(body).values())
+        return None if body.get("conversation") or any(hosted) else body | {"store": False}
 
     def calls_in(self, response: Json) -> Iterator[ToolCall]:
         return map(_call, filter(_is_call, objects(response.get("output"))))
@@ -225,17 +229,17 @@ def _part(part: Json, chat: Translation) -> Json:
     return {"type": "file"} if kind else text_part("\n".join(map(str, part.values())))
 
 
-def _tools(body: Json) -> dict[str, Json]:
+def tools_by_name(body: Json) -> dict[str, Json]:
     """By their names in the chat format, which has no namespaces."""
     tools = []
     holders = (body, *objects(body.get("input")))
     for tool in (tool for holder in holders for tool in holder.get("tools") or ()):
         is_group = tool.get("type") == "namespace"
         tools += [t | {"namespace": tool["name"]} for t in tool["tools"]] if is_group else [tool]
-    return {_name(tool): tool for tool in tools}
+    return {tool_name(tool): tool for tool in tools}
 
 
-def _name(named: Json) -> str:
+def tool_name(named: Json) -> str:
     """Of a tool or its call. A built-in tool is named by its type."""
     name = named.get("name") or str(named.get("type")).removesuffix("_call")
     name = name if "name" in named else name.partition("_preview")[0].removesuffix("_use")
@@ -262,7 +266,7 @@ def _tool_choice(choice: Any, chat: Translation) -> Any:
         return choice
     if choice["type"] not in ("function", "custom"):
         chat.obstacles.append(f"`tool_choice` of the type `{choice['type']}`")
-    return function_tool(_name(choice))
+    return function_tool(tool_name(choice))
 
 
 def _response_format(form: Json) -> Json | None:
@@ -281,7 +285,7 @@ def _call(item: Json) -> ToolCall:
     given = item.get("arguments", item.get("operation", given))
     arguments = given if isinstance(given, str) else json.dumps(given, ensure_ascii=False)
     call_id = str(item.get("call_id") or item.get("id"))
-    return ToolCall(id=call_id, name=_name(item), arguments=arguments)
+    return ToolCall(id=call_id, name=tool_name(item), arguments=arguments)
 
 
 def _output(reply: Reply, tools: dict[str, Json], seed: int) -> Iterator[Json]:

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from dcf.analysis.parting import first_difference, split_of
+from dcf.analysis.parting import first_difference
 from dcf.analysis.results import ContrastResult, Study
 from dcf.episode.records import Trajectory
 from dcf.report.page_parts import Line
 from dcf.report.wording import bill, counted
 from dcf.store.folder import Run
+from dcf.store.split import split_of
 
 
 def saving_lines(study: Study) -> Iterator[Line]:
@@ -34,7 +35,7 @@ def unit_parting_lines(run: Run, episodes: Sequence[Trajectory]) -> Iterator[Lin
     first, *others = episodes
     for other in others if run.manifest.protocol.share else ():
         pair = f"{first.condition} and {other.condition}"
-        if split := split_of([first, other], run):
+        if split := split_of([first, other], run.journal.calls):
             shared = counted(split.in_common, "call")
             yield Line(f"{pair} share {shared}; then {first_difference(split, run)}.")
         else:

@@ -14,6 +14,7 @@ from dcf.report.pages.reuse import reuse_lines
 from dcf.report.pages.sharing import saving_lines
 from dcf.report.pages.spend import model_spend_table, spend_table
 from dcf.report.pages.study_labels import model_label, sample_size
+from dcf.report.pages.tool_chains import chain_tables, intervention_table
 from dcf.report.panels import Panels
 from dcf.report.wording import (
     bill,
@@ -37,6 +38,7 @@ def _study_page(study: Study, panels: Panels, details: bool) -> Page:
     page: Page = list(_heading(study))
     if study.conditions:
         page += [*score_table(study), *contrast_tables(study, panels), *traffic_table(study)]
+        page += [*intervention_table(study), *chain_tables(study)]
         page += panels.tables(study, details)
     page += [Line("The run", "heading")] if study.spent else []
     page += footing(study)
@@ -89,6 +91,9 @@ def score_table(study: Study) -> Page:
     if judging := study.judging:
         spent = f"{counted(judging.calls, 'call')}, {tokens(judging)} tokens"
         page.append(Line(f"The judge, in no condition's spend: {spent}, cost {bill(judging)}."))
+    if probing := study.probing:
+        spent = f"{counted(probing.calls, 'call')}, {tokens(probing)} tokens"
+        page.append(Line(f"The probes, in no condition's spend: {spent}, cost {bill(probing)}."))
     if any(condition.own_code for condition in study.conditions.values()):
         text = "* A user's code ran here. Model calls that it made outside dcf are not counted."
         page.append(Line(text, "warning"))

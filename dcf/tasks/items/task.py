@@ -8,7 +8,7 @@ from urllib.parse import quote
 from dcf.episode.context import side_by_side
 from dcf.episode.conversation import Conversation, Proposal
 from dcf.episode.messages import PLACEHOLDER, AgentReport, Reply, Request
-from dcf.episode.records import Case, Slot, Trajectory
+from dcf.episode.records import Case, Effect, Slot, Trajectory
 from dcf.episode.sampling import Sampling
 from dcf.episode.simulated import SIMULATED_PREFIX
 from dcf.episode.task import Length, Player, Task
@@ -158,6 +158,10 @@ class ItemTask(Task):
             *([f"These ran out of time: {', '.join(late)}."] if late else []),
             f"The output for '{name}' ends: {first.output[-300:] or '(nothing)'}",
         ]
+
+    def effect_of(self, slot: Slot, reply: Reply) -> Effect | None:
+        item = self._by_case[slot.case]
+        return self.script(slot).read(reply, ItemView(item.id, item.fields, "")).effect
 
     def questions(self) -> object:
         prompts = {item.id: self._view(item).prompt for item in self.items}

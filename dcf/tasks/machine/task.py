@@ -7,7 +7,7 @@ from functools import cached_property
 
 from dcf.episode.conversation import Conversation, Proposal
 from dcf.episode.messages import PLACEHOLDER, Reply, Request
-from dcf.episode.records import Case, Slot, Trajectory
+from dcf.episode.records import Case, Effect, Slot, Trajectory
 from dcf.episode.task import Length, Player, Task
 from dcf.protocol.schema import Protocol
 from dcf.store.manifest import Manifest
@@ -82,6 +82,11 @@ class MachineTask(Task):
             cost=view.spent,
             utility=payoff - view.spent,
         )
+
+    def effect_of(self, slot: Slot, reply: Reply) -> Effect | None:
+        script, configurations = self.script(slot), self.environment(slot.block).configurations
+        reading = script.read(reply, View(script.machine, configurations[slot.case[0]]))
+        return reading.effect or (reading.decision and reading.decision.kind)
 
     def check(self, model: str) -> None:
         for name, condition in self._protocol.conditions.items():

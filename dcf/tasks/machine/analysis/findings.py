@@ -54,9 +54,12 @@ class MachineFindings(RunFindings):
         self._environment = environment.name if environment else FRESH_ENVIRONMENTS
         super().__init__(run, prices)
 
+    def weights(self) -> list[float]:
+        return [each.weight for each in self._episodes]
+
     def sampled(self) -> Sample:
         shape = (-1, self.run.manifest.units, len(self.protocol.conditions))
-        weights = np.reshape([each.weight for each in self._episodes], shape)
+        weights = np.reshape(self.weights(), shape)
         cells = weighted_metrics(self.trajectories, weights, self.run)
         cells |= {
             m: np.reshape([e.contribution(m) for e in self._episodes], shape) for m in _GRADED

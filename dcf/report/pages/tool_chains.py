@@ -1,0 +1,105 @@
+"""What the interventions did, and each tool's chain from its offer to the score."""
+
+from collections.abc import Iterator
+
+from dcf.analysis.results import Disagreement, Link, NextAction, Study, ToolChain
+from dcf.analysis.units import Units, units_of
+from dcf.report.page_parts import Line, Page, Table, UnitList
+from dcf.report.pages.looks import confidence
+from dcf.report.wording import level_span
+
+_HOW_TO_READ = (
+    "Each of the first three links counts among the episodes that passed the one before. The last "
+    "two set a condition against its twin, which withholds the results. Actions also differ by "
+    "chance, so their estimate is what the probes show beyond that."
+)
+
+
+def intervention_table(study: Study) -> Page:
+    rows = [
+        [name, label, f"{count.applied:,} of {count.episodes:,}"]
+        for name, condition in study.conditions.items()
+        for label, count in condition.interventions.items()
+    ]
+    header = ["condition", "intervention", "episodes in which it applied"]
+    return [Table("Interventions", header, rows, text_columns=(0, 1))] if rows else []
+
+
+def chain_tables(study: Study) -> Page:
+    page: Page = []
+    for chain in study.tool_chains:
+        page += [_chain_table(chain, units_of(study), confidence(study)), Line(chain.statement)]
+        page += [Line(text, "note") for text in action_sentences(chain.probes)]
+    return [*page, Line(_HOW_TO_READ, "note")] if page else []
+
+
+def action_sentences(probes: NextAction | None) -> Iterator[str]:
+    def figures(actions: Disagreement) -> str:
+        excess, percent = actions.difference, Units.PERCENT
+        verdict = "which is more than chance" if actions.changed else "which may be chance"
+        return (
+            f"{percent.level(actions.across)} of pairs across the conditions, and "
+            f"{percent.level(actions.within)} within one: {percent.difference(excess.estimate)} "
+            f"{percent.span(excess.calibrated)}, {verdict}."
+        )
+
+    if probes:
+        yield f"In {probes.units:,} probed units, the next action differs in {figures(probes)}"
+        full = probes.with_arguments
+        if (full.across, full.within) != (probes.across, probes.within):
+            yield f"With arguments and free text counted, it differs in {figures(full)}"
+
+
+def _chain_table(chain: ToolChain, units: Units, level: str) -> Table:
+    sides = tuple(filter(None, (chain.condition, chain.withheld_in)))
+    rows: list[list[str]] = []
+    links = {}
+    for name, link, effect_in, sentences in _links(chain, units):
+        if link is None:
+            rows.append([name, "not measured", "", "", ""])
+            continue
+        for column, listed, sentence in zip(
+            (1, 2), (link.passed, link.lost), sentences, strict=True
+        ):
+            if listed:
+                links[len(rows), column] = UnitList(f"In these units, {sentence}.", listed, sides)
+        counts = [f"{link.count:,} of {link.of:,}", f"{link.of - link.count:,}"]
+        rows.append([name, *counts, *_figures(link, effect_in)])
+    if (overall := chain.overall) and chain.score and chain.score.of < chain.offered.of:
+        figures = units.difference(overall.estimate), units.span(overall.calibrated)
+        rows.append(["  effect in all episodes", "", "", *figures])
+    title = f"The chain of {chain.tool}, under {' against '.join(sides)}"
+    return Table(title, ["link", "episodes", "others", "estimate", level], rows, links=links)
+
+
+def _links(
+    chain: ToolChain, units: Units
+) -> Iterator[tuple[str, Link | None, Units | None, tuple[str, str]]]:
+    """Each with the units of its effect, or None for a share, and what its two lists hold."""
+    tool, score = chain.tool, chain.score
+    yield "offered", chain.offered, None, (f"{tool} was offered", f"{tool} was not offered")
+    yield (
+        "invoked",
+        chain.invoked,
+        None,
+        (f"{tool} was called", f"{tool} was offered, and not called"),
+    )
+    reached = f"a result of {tool} reached the model", f"{tool} was called, and no result followed"
+    yield "delivered", chain.delivered, None, reached
+    without = f"without {tool}'s result"
+    acted = (
+        f"the next action differed {without}, if only by chance",
+        f"the next action was the same {without}",
+    )
+    yield "changed the next action", chain.next_action, Units.PERCENT, acted
+    scored = f"the score differed {without}, if only by chance", f"the score was the same {without}"
+    yield "changed the score", score, units, scored
+
+
+def _figures(link: Link, effect_in: Units | None) -> tuple[str, str]:
+    if link.estimate is None:
+        return "", ""
+    if effect_in:
+        return effect_in.difference(link.estimate), effect_in.span(link.calibrated)
+    interval = level_span(link.calibrated, Units.PERCENT) if link.calibrated else "none"
+    return Units.PERCENT.level(link.estimate), interval
