@@ -39,7 +39,7 @@ def traffic_of(
         answered = [call for call in calls if call.is_a_models and not call.refusal]
         answered = [call for call in answered if APIS[call.api].purpose == "reply"]
         requests = [chat_request(run, call) for call in answered]
-        tools = {name for request in requests for name in _offered(request)}
+        tools = {name for request in requests for name in offered_tools(request)}
         offered.update(tools)
         invoked.update(tools & {c.name for call in answered for c in APIS[call.api].calls(call)})
         texts = {message_text(message) for request in requests for message in request["messages"]}
@@ -164,7 +164,7 @@ def _unanswered(report: AgentReport) -> Iterator[str]:
             yield f"An agent called {route}, which dcf did not serve. Send it to another address."
 
 
-def _offered(request: Json) -> Iterator[str]:
+def offered_tools(request: Json) -> Iterator[str]:
     functions = request.get("functions")
     yield from _names(
         [*(request.get("tools") or ()), *(functions if isinstance(functions, list) else ())]

@@ -14,6 +14,7 @@ class Listing:
 
     title: str
     text: str
+    is_diff: bool = False
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,10 @@ class EpisodeView:
     loss: float | None = None
     losses: Mapping[str, float] = field(default_factory=dict)
     """The points that it lost, by tag."""
+    weight: float = 1
+    """A score is the mean of the utilities with these weights."""
+    weighted_losses: Mapping[str, float] = field(default_factory=dict)
+    """A figure of loss is the sum of these, divided by the sum of the weights."""
     filters: Mapping[str, Collection[str]] = field(default_factory=dict)
     """For each of its kind's flags of `dcf show`, the values that select it."""
 
@@ -53,8 +58,10 @@ class EpisodeWords:
     tag_filter: str = "Stage"
     group_filter: str = ""
     forfeit_filter: str = ""
-    figure_note: str = ""
-    """How a figure of the study relates to the episodes that are listed for it."""
+    score_share: str = ""
+    """How an episode's share of a score is worked out."""
+    loss_share: str = ""
+    """How its share of a loss is worked out."""
 
 
 def idle(stage: StageRun) -> str | None:

@@ -25,6 +25,8 @@ class EpisodeFilter:
     condition: str
     group: str = ""
     tag: str = ""
+    traffic: str = ""
+    """A row of the table of invocation and delivery, such as "search invoked"."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class UnitList:
     """Units that are named one by one. The HTML report links to their episodes."""
 
     sentence: str
-    """It says what the list is, such as "In these units, search changed the next action."."""
+    """It says what the list is, such as: In these units, search changed the next action."""
     units: tuple[str, ...]
     """Each is a `Slot.unit`."""
     conditions: tuple[str, ...]

@@ -1,82 +1,157 @@
-"""Every call of an episode, each with what is new in it."""
+"""Every call of an episode in order, each with what is new in it."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from dcf.agents.wire import APIS
-from dcf.analysis.traffic import chat_request
-from dcf.episode.calls import SCORING
-from dcf.episode.messages import Reply, message_text
+from dcf.analysis.traffic import chat_request, offered_tools
+from dcf.episode.calls import DRAFT, SCORING
+from dcf.episode.messages import AgentReport, Json, Reply, message_text
 from dcf.episode.records import Trajectory
 from dcf.episode.relayed import CHAT
 from dcf.episode.thinking import separate
+from dcf.report.speakers import Speaker, speakers
+from dcf.report.wording import words
 from dcf.store.folder import Run
+from dcf.store.records import CallRecord
 
-Turn = tuple[str, str]
-"""Who speaks, and what."""
+
+class Turn(NamedTuple):
+    """One labelled text. `dcf show` and the report display any label as it is."""
+
+    label: str
+    text: str
+    is_reply: bool = False
+    """A model or an agent wrote it in this exchange."""
 
 
 @dataclass(frozen=True)
 class Exchange:
     title: str
-    turns: list[Turn]
-    replies: range
-    """The turns that a model wrote in this call."""
+    turns: Sequence[Turn]
+    call: CallRecord | None = None
+    """Set for the calls that are numbered, which are those that the condition's usage counts."""
+
+
+class _Asked(NamedTuple):
+    """An earlier request, which a later one may continue."""
+
+    name: str
+    speaker: str
+    messages: list[Turn]
+    answer: str
 
 
 def transcript(run: Run, trajectory: Trajectory) -> Iterator[Exchange]:
-    earlier: list[tuple[list[Turn], str]] = []
-    roles = (*trajectory.roles, *[SCORING] * len(trajectory.scoring))
-    for number, (place, role) in enumerate(zip(trajectory.places, roles, strict=True), 1):
-        call = run.journal.calls[place]
-        api, reply = APIS[call.api], call.reply
-        if api.purpose == "count":
-            yield Exchange(f"Call {number}: {role}, a count of tokens", [], range(0))
-            earlier.append(([], ""))
-            continue
-        messages = [
-            (m["role"], message_text(m)) for m in chat_request(run, call).get("messages", ())
-        ]
-        link, known = _link(messages, earlier, number)
-        turns = messages[known:]
-        if call.api != CHAT:  # A built-in or a custom tool's call is in the response alone.
-            reply = reply.model_copy(update={"tool_calls": api.calls(call)})
-        said = list(spoken(reply)) if messages else []
-        if api.purpose == "embedding":
-            link, turns, said = ", embeddings", messages, []
-        replies = range(len(turns), len(turns) + len(said))
-        turns += said or [("code", call.reply.text)] * bool(call.reply.text)
-        earlier.append((messages, turns[-1][1] if turns else ""))
-        if (agent := call.reply.agent) and (agent.failure or agent.stderr):
-            failed = f"failed: {agent.failure.replace('_', ' ')}; " if agent.failure else ""
-            turns.append((f"{failed}standard error", agent.stderr))
-        elif refusal := call.refusal:
-            turns.append(("error", str(refusal.body)))
-        model = "" if call.model == run.manifest.model else f" ({call.model})"
-        yield Exchange(f"Call {number}: {role}{model}{link}", turns, replies)
+    return _Reader(run, trajectory).exchanges()
 
 
-def spoken(reply: Reply) -> Iterator[Turn]:
-    parts = separate(reply.text)
+class _Reader:
+    def __init__(self, run: Run, trajectory: Trajectory) -> None:
+        self._run = run
+        named, roles = speakers(run, trajectory), trajectory.roles
+        self._unread = deque(
+            (run.journal.calls[place], named.get(place) or Speaker(role))
+            for place, role in zip(
+                trajectory.places, (*roles, *[SCORING] * len(trajectory.scoring)), strict=True
+            )
+        )
+        self._scoring = trajectory.scoring
+        self._numbered = 0
+        self._asked_of_models: list[_Asked] = []
+        self._asked_of_agents: list[_Asked] = []
+        self._tools: list[str] = []
+
+    def exchanges(self, within: CallRecord | None = None) -> Iterator[Exchange]:
+        """An agent's or a user's code is stored before the calls that it made, and ends after."""
+        inner = within.inner_calls if within else set()
+        while self._unread:
+            call, speaker = self._unread[0]
+            if within and not (call.place in inner or call.place.startswith(f"{within.place}:")):
+                return
+            self._unread.popleft()
+            if call.reply.agent:
+                yield self._agent_starts(call, speaker)
+                yield from self.exchanges(call)
+                yield Exchange("The agent ends", list(_output(call.reply, call.reply.agent)))
+            elif "messages" in (request := chat_request(self._run, call)):
+                yield self._model_call(call, speaker, request)
+            else:
+                yield from self.exchanges(call)
+                if call.reply.text:
+                    title = f"Result of the {speaker.name} ({call.model})"
+                    yield Exchange(title, [Turn("code", call.reply.text)])
+
+    def _agent_starts(self, call: CallRecord, speaker: Speaker) -> Exchange:
+        earlier, messages = self._asked_of_agents, _messages(chat_request(self._run, call))
+        _, known = _link(messages, speaker, earlier)
+        earlier.append(_Asked("", speaker.name, messages, call.reply.text))
+        who = "" if speaker == Speaker(DRAFT) else f": {speaker}"
+        return Exchange(f"The agent starts{who}", messages[known:])
+
+    def _model_call(self, call: CallRecord, speaker: Speaker, request: Json) -> Exchange:
+        is_numbered = call.is_a_models and call.place not in self._scoring
+        self._numbered += is_numbered
+        title = f"Call {self._numbered}: {speaker}" if is_numbered else str(speaker).capitalize()
+        title += "" if call.model == self._run.manifest.model else f" ({call.model})"
+        match APIS[call.api].purpose:
+            case "count":
+                note, turns = ", a count of tokens", []
+            case "embedding":
+                note, turns = ", embeddings", _messages(request)
+            case "reply":
+                messages, said = _messages(request), list(_spoken(call))
+                note, known = _link(messages, speaker, self._asked_of_models)
+                turns = [*self._tools_if_new(request), *messages[known:], *said]
+                if is_numbered:
+                    asked = _Asked(f"call {self._numbered}", speaker.name, messages, said[-1].text)
+                    self._asked_of_models.append(asked)
+        if refusal := call.refusal:
+            turns.append(Turn("error", str(refusal.body)))
+        return Exchange(title + note, turns, call if is_numbered else None)
+
+    def _tools_if_new(self, request: Json) -> Iterator[Turn]:
+        if (tools := list(offered_tools(request))) != self._tools:
+            self._tools = tools
+            yield Turn("tools offered", ", ".join(tools) or "none")
+
+
+def _messages(request: Json) -> list[Turn]:
+    return [Turn(message["role"], message_text(message)) for message in request["messages"]]
+
+
+def _spoken(call: CallRecord) -> Iterator[Turn]:
+    reply, parts = call.reply, separate(call.reply.text)
     if thinking := "\n".join(filter(None, [reply.thinking, parts.thinking])):
-        yield "thinking", thinking
-    calls = (f"{call.name} {call.arguments}" for call in reply.tool_calls)
-    yield "assistant", "\n".join(filter(None, [parts.answer, *calls]))
+        yield Turn("thinking", thinking, is_reply=True)
+    # A built-in or a custom tool's call is in the response alone.
+    calls = reply.tool_calls if call.api == CHAT else APIS[call.api].calls(call)
+    lines = [parts.answer, *(f"{each.name} {each.arguments}" for each in calls)]
+    yield Turn("assistant", "\n".join(filter(None, lines)), is_reply=True)
 
 
-def _link(
-    messages: list[Turn], earlier: list[tuple[list[Turn], str]], number: int
-) -> tuple[str, int]:
+def _output(reply: Reply, agent: AgentReport) -> Iterator[Turn]:
+    if reply.text:
+        yield Turn("output", reply.text, is_reply=True)
+    if agent.failure or agent.stderr:
+        failed = f"failed: {words(agent.failure)}; " if agent.failure else ""
+        yield Turn(f"{failed}standard error", agent.stderr)
+
+
+def _link(messages: list[Turn], speaker: Speaker, earlier: Sequence[_Asked]) -> tuple[str, int]:
     """How the request stands to an earlier one, and how many of its messages that explains."""
     found = []
-    for other, (asked, answer) in enumerate(earlier, 1):
-        if not asked or messages[: len(asked)] != asked:
+    for order, other in enumerate(earlier):
+        length = len(other.messages)
+        if not length or messages[:length] != other.messages:
             continue
-        if len(messages) == len(asked):
-            return f", the same request as call {other}", len(asked)
-        if messages[len(asked)][0] == "assistant":
-            found.append((len(asked), messages[len(asked)][1] == answer, other))
+        if len(messages) == length:
+            return f", the same request as {other.name}", length
+        if (heard := messages[length]).label == "assistant":
+            found.append((length, heard.text == other.answer, other.speaker == speaker.name, order))
     if not found:
-        return ("" if number == 1 or not messages else ", in a conversation of its own"), 0
-    length, _, other = max(found)
-    return ("" if other == number - 1 else f", after call {other}"), length + 1
+        return ", in a conversation of its own" if earlier else "", 0
+    length, *_, order = max(found)
+    return "" if order == len(earlier) - 1 else f", after {earlier[order].name}", length + 1

@@ -34,7 +34,7 @@ from dcf.store.folder import Run
 from dcf.store.manifest import Manifest
 
 _ASSETS = Path(__file__).parent / "assets"
-_SCRIPTS = ("episodes.js", "list.js", "unit.js", "navigation.js")
+_SCRIPTS = ("episodes.js", "list.js", "text.js", "unit.js", "navigation.js")
 """They are joined, in this order, into one module."""
 _FOR_THE_TEMPLATE = (
     Bars, Line, Table, captions.forest_caption, captions.spend_caption, caution_marks,
@@ -79,9 +79,9 @@ class _Section:
         if isinstance(to, UnitList):
             number = self.unit_lists.setdefault(to, len(self.unit_lists))
             return "#episodes?" + urlencode({"study": self.index, "list": number})
-        given = (
-            {"condition": to.condition, "configuration": to.group, "regret": to.tag} if to else {}
-        )
+        to = to or EpisodeFilter("")
+        given = {"condition": to.condition, "configuration": to.group, "regret": to.tag}
+        given["traffic"] = to.traffic
         return "#episodes?" + urlencode(
             {"study": self.index} | {k: v for k, v in given.items() if v}
         )

@@ -1,9 +1,10 @@
-"""The data behind the transcript viewer."""
+"""The data behind the episode viewer."""
 
 import base64
 import gzip
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, astuple
+from dataclasses import asdict
 from io import BytesIO, TextIOWrapper
 from itertools import groupby
 from typing import Any
@@ -12,78 +13,132 @@ from dcf.analysis.results import Study
 from dcf.files.digest import compact_json
 from dcf.files.text import harmless
 from dcf.report.episode_view import EpisodeView, StepView
+from dcf.report.pages.activity import traffic_labels
 from dcf.report.panels import panels_of
-from dcf.report.transcript import transcript
+from dcf.report.transcript import Exchange, transcript
 from dcf.store.folder import Run
+
+MOST_CHARACTERS = 30_000_000
+"""Of text in one report. With more, it would be slow to open and to search."""
+_SHORTEST_CUT = 200
+_ROOM_FOR_RESULTS = 10
+"""Replies, diffs and checks may be this many times as long as prompts and tool results."""
 
 
 class _Texts(dict[str, int]):
     """Each distinct text once. Episodes refer to it by number."""
 
+    def __init__(self) -> None:
+        self.prompts: set[str] = set()
+
     def __missing__(self, text: str) -> int:
         return self.setdefault(text, len(self))
+
+    def limits(self) -> list[int]:
+        """How much of each text is kept, so that all of them fit."""
+        sizes = [(len(text), 1 if text in self.prompts else _ROOM_FOR_RESULTS) for text in self]
+
+        def kept(limit: int) -> list[int]:
+            return [min(size, limit * room) for size, room in sizes]
+
+        if sum(size for size, _ in sizes) <= MOST_CHARACTERS:
+            return [size for size, _ in sizes]
+        fitting = bisect_right(range(max(sizes)[0]), MOST_CHARACTERS, key=lambda n: sum(kept(n)))
+        return kept(max(_SHORTEST_CUT, fitting - 1))
 
 
 def viewer_data(runs: Sequence[Run], results: Sequence[Study]) -> str:
     """Gzipped JSON in base64: small, and with no character that could end its element."""
     texts, packed = _Texts(), BytesIO()
     # Written piece by piece, since a large study's episodes would not fit as one value.
-    with TextIOWrapper(gzip.GzipFile(None, "wb", 6, packed, 0), "utf-8") as out:
+    with TextIOWrapper(gzip.GzipFile(None, "wb", 4, packed, 0), "utf-8") as out:
         out.write('{"studies":[')
         for number, (run, result) in enumerate(zip(runs, results, strict=False)):
             out.write("," * bool(number))
             out.writelines(_study(run, result, texts))
-        out.write(f'],"texts":{compact_json([harmless(text) for text in texts])}}}')
+        limits = list(zip(texts, texts.limits(), strict=True))
+        shown = [harmless(_shortened(text, limit)) for text, limit in limits]
+        shortened = sum(len(text) > limit for text, limit in limits)
+        out.write(f'],"shortened":{shortened},"texts":{compact_json(shown)}}}')
     return base64.b64encode(packed.getvalue()).decode()
 
 
+def _shortened(text: str, limit: int) -> str:
+    if len(text) <= limit:
+        return text
+    gap = f"\n[… {len(text) - limit:,} characters are left out of this report …]\n"
+    return text[: limit - limit // 2] + gap + text[-(limit // 2) :]
+
+
 def _study(run: Run, result: Study, texts: _Texts) -> Iterator[str]:
-    panels = panels_of(run.manifest)
-    groups: dict[str | None, None] = {}
+    panels, protocol = panels_of(run.manifest), run.manifest.protocol
+    looks = run.manifest.groups() if protocol.looks > 1 else []
     yield '{"units":['
     by_unit = groupby(panels.episodes(run, only_counted=True), lambda e: e.trajectory.slot.unit)
     for number, (unit, (first, *others)) in enumerate(by_unit):
-        groups[first.group] = None
-        title, episodes = texts[first.title], [_episode(e, run, texts) for e in (first, *others)]
-        entry = {"id": unit, "title": title, "group": first.group, "episodes": episodes}
+        exchanges: dict[tuple[object, ...], int] = {}
+        entry = {
+            "id": unit,
+            "title": texts[first.title],
+            "group": first.group,
+            "look": next((n for n, g in enumerate(looks, 1) if first.trajectory.slot in g), None),
+            "episodes": [_episode(each, run, texts, exchanges) for each in (first, *others)],
+            "exchanges": [{"isCall": bool(call), "turns": turns} for call, turns in exchanges],
+        }
         yield "," * bool(number) + compact_json(entry)
     rest = {
+        "source": harmless(result.source),
         "simulated": run.manifest.simulated,
-        "conditions": list(run.manifest.protocol.conditions),
+        "conditions": list(protocol.conditions),
+        "contrasts": [list(contrast.weights) for contrast in protocol.contrasts],
+        "share": protocol.share,
+        "hasAgents": any(each.agent for each in protocol.conditions.values()),
+        "leftOut": result.left_out,
         "words": asdict(panels.episode_words),
-        "groups": list(filter(None, groups)),
-        "tags": panels.tags(run.manifest.protocol),
-        "figures": [[*astuple(of), text] for of, text in panels.figures(result).items()],
+        "tags": panels.tags(protocol),
+        "figures": [asdict(of) | {"text": text} for of, text in panels.figures(result).items()],
     }
     yield f"],{compact_json(rest)[1:]}"
 
 
-def _episode(episode: EpisodeView, run: Run, texts: _Texts) -> dict[str, Any]:
+def _episode(
+    episode: EpisodeView, run: Run, texts: _Texts, exchanges: dict[tuple[object, ...], int]
+) -> dict[str, Any]:
+    """`exchanges` numbers the unit's distinct ones, so that a common history has equal numbers."""
     trajectory = episode.trajectory
+    history = [
+        (texts[each.title], exchanges.setdefault(_exchange(each, run, texts), len(exchanges)))
+        for each in transcript(run, trajectory)
+    ]
     return {
         "condition": trajectory.condition,
         "utility": trajectory.utility,
         "forfeit": episode.forfeit,
         "loss": episode.loss,
         "losses": episode.losses,
+        "weight": episode.weight,
+        "weightedLosses": episode.weighted_losses,
         "tags": episode.tags,
+        "traffic": traffic_labels(trajectory, run),
         "steps": [_step(step, texts) for step in episode.steps],
         "ending": texts[episode.ending],
-        "messages": [[role, texts[text], scope] for role, text, scope in _messages(run, episode)],
+        "history": history,
     }
 
 
-def _messages(run: Run, episode: EpisodeView) -> Iterator[tuple[str, str, str]]:
-    """Who speaks, what, and the scope of search that covers it."""
-    for exchange in transcript(run, episode.trajectory):
-        yield "call", exchange.title, ""
-        for place, (role, text) in enumerate(exchange.turns):
-            yield role, text, "replies" if place in exchange.replies else "prompts"
+def _exchange(exchange: Exchange, run: Run, texts: _Texts) -> tuple[object, ...]:
+    """What makes it the same call as another condition's, and then its turns."""
+    call, is_shared = exchange.call, run.manifest.protocol.share
+    texts.prompts.update(turn.text for turn in exchange.turns if not turn.is_reply)
+    return (
+        call and (call.place if is_shared else (call.model, call.request)),
+        tuple((texts[label], texts[text], is_reply) for label, text, is_reply in exchange.turns),
+    )
 
 
 def _step(step: StepView, texts: _Texts) -> dict[str, Any]:
     return {
         "move": texts[step.move],
         "lines": [[texts[line.text], line.style] for line in step.lines],
-        "listings": [[texts[each.title], texts[each.text]] for each in step.listings],
+        "listings": [[texts[each.title], texts[each.text], each.is_diff] for each in step.listings],
     }

@@ -1,27 +1,44 @@
 """What went on in the episodes: each stage's work, and an agent's tools and failures."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from dcf.analysis.results import Study
-from dcf.report.page_parts import Page, Table
+from dcf.analysis.results import Rate, Study, Traffic
+from dcf.analysis.traffic import traffic_of
+from dcf.episode.records import Trajectory
+from dcf.report.page_parts import Cell, EpisodeFilter, Page, Table
 from dcf.report.wording import dollars, fraction, whole, words
+from dcf.store.folder import Run
 
 
 def traffic_table(study: Study) -> Page:
-    rows = []
+    rows: list[list[str]] = []
+    links: dict[Cell, EpisodeFilter] = {}
     for name, condition in study.conditions.items():
-        if traffic := condition.traffic:
-            for tool, rate in traffic.invocation.items():
-                rows.append([name, f"{tool} offered", f"{rate.of} of {traffic.episodes}"])
-                rows.append([name, f"{tool} invoked", fraction(rate)])
-            rows += [[name, f"{key} delivered", fraction(r)] for key, r in traffic.delivery.items()]
-            if failures := traffic.failures:
-                causes = ", ".join(f"{n} by {words(why)}" for why, n in failures.reasons.items())
-                rows.append(
-                    [name, "agent failed" + (causes and f" ({causes})"), fraction(failures)]
-                )
+        for label, rate in _rates(condition.traffic):
+            causes = ", ".join(f"{n} by {words(why)}" for why, n in rate.reasons.items())
+            if rate.count:
+                links[len(rows), 2] = EpisodeFilter(name, traffic=label)
+            rows.append([name, label + (causes and f" ({causes})"), fraction(rate)])
     header = ["condition", "in the traffic", "episodes"]
-    return [Table("Invocation and delivery", header, rows, text_columns=(0, 1))] if rows else []
+    return [Table("Invocation and delivery", header, rows, (0, 1), links)] if rows else []
+
+
+def traffic_labels(trajectory: Trajectory, run: Run) -> list[str]:
+    """The rows of that table which count this episode."""
+    traffic = traffic_of([trajectory], run.manifest.protocol.conditions[trajectory.condition], run)
+    return [label for label, rate in _rates(traffic) if rate.count]
+
+
+def _rates(traffic: Traffic | None) -> Iterator[tuple[str, Rate]]:
+    if not traffic:
+        return
+    for tool, rate in traffic.invocation.items():
+        yield f"{tool} offered", Rate(count=rate.of, of=traffic.episodes)
+        yield f"{tool} invoked", rate
+    for watch, rate in traffic.delivery.items():
+        yield f"{watch} delivered", rate
+    if traffic.failures:
+        yield "agent failed", traffic.failures
 
 
 def stage_table(study: Study, title: str, counts: Sequence[str]) -> list[Table]:

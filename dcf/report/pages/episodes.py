@@ -74,6 +74,6 @@ def transcript_page(run: Run, episodes: Sequence[EpisodeView]) -> Page:
         page.append(Line(str(episode.trajectory.slot), "heading"))
         for exchange in transcript(run, episode.trajectory):
             page.append(Line(f"--- {exchange.title}"))
-            for role, text in exchange.turns:
-                page += [Line(f"[{role}]", "note"), Line(text, "verbatim")]
+            for turn in exchange.turns:
+                page += [Line(f"[{turn.label}]", "note"), Line(turn.text, "verbatim")]
     return page

@@ -4,14 +4,23 @@
 const byId = (id) => document.getElementById(id);
 const words = (name) => name.replaceAll("_", " ");
 const number = (count) => count.toLocaleString("en");
+const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+const fixed = (value, places = 2) => value.toFixed(places).replace(/^-(0\.0+)$/, "$1");
+const sum = (values) => values.reduce((total, value) => total + value, 0);
+const distinct = (values) => [...new Set(values)];
 
-const bytes = Uint8Array.from(atob(byId("data").textContent), (c) => c.charCodeAt(0));
+const binary = atob(byId("data").textContent);
+const bytes = new Uint8Array(binary.length);
+for (let place = 0; place < bytes.length; place++) bytes[place] = binary.charCodeAt(place);
 const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
-const { studies, texts } = await new Response(stream).json();
+const { studies, texts, shortened } = await new Response(stream).json();
 
 for (const study of studies) {
-  for (const unit of study.units) unit.partings = partings(unit.episodes);
   study.rows = study.units.flatMap((unit) => unit.episodes.map((episode) => ({ unit, episode })));
+  for (const { unit, episode } of study.rows) {
+    episode.history = episode.history.map(([title, place]) => ({ title, exchange: unit.exchanges[place] }));
+    episode.calls = episode.history.filter(({ exchange }) => exchange.isCall).length;
+  }
 }
 
 function element(tag, properties, ...children) {
@@ -25,44 +34,47 @@ function link(view, changes) {
   return "#episodes?" + new URLSearchParams(merged.filter(([, value]) => value));
 }
 
-// Each step at which episodes that had played alike divide, and into which groups.
-function partings(episodes) {
-  const longest = Math.max(...episodes.map(({ steps }) => steps.length));
-  const found = [];
-  let together = [episodes];
-  for (let step = 0; step < longest; step++) {
-    const divided = together.map((group) => byMove(group, step));
-    found.push(...divided.filter((groups) => groups.length > 1).map((groups) => ({ step, groups })));
-    together = divided.flat();
-  }
-  return found;
+// For each step: the groups of episodes that are still alike after it, and how any group divided.
+function divisions(episodes, steps, keyOf) {
+  let groups = [episodes];
+  return Array.from({ length: steps }, (_, step) => {
+    const divided = groups.map((group) => [...Map.groupBy(group, (episode) => keyOf(episode, step)).values()]);
+    groups = divided.flat();
+    return { step, groups, partings: divided.filter((parts) => parts.length > 1) };
+  });
 }
 
-function byMove(episodes, step) {
-  const groups = new Map();
-  for (const episode of episodes) {
-    // A condition with fewer stages stands by its last answer.
-    const move = (episode.steps[step] ?? episode.steps.at(-1))?.move;
-    groups.set(move, [...(groups.get(move) ?? []), episode]);
-  }
-  return [...groups.values()];
+// A condition with fewer stages stands by its last answer.
+const byMoves = (episodes) => divisions(episodes, Math.max(...episodes.map(({ steps }) => steps.length)),
+  ({ steps }, step) => (steps[step] ?? steps.at(-1))?.move);
+const byCalls = (episodes) => divisions(episodes, Math.max(...episodes.map(({ history }) => history.length)),
+  ({ history }, step) => history[step]?.exchange);
+
+// Without `share`, each condition makes calls of its own, so only their moves tell them apart.
+function haveParted(episodes, { share }) {
+  if (!share) return byMoves(episodes).some(({ partings }) => partings.length);
+  const made = episodes.flatMap(({ history }) => history.map(({ exchange }) => exchange).filter(({ isCall }) => isCall));
+  return episodes.some(({ calls }) => calls < distinct(made).length);
 }
+
+const turnsOf = ({ history }) => history.flatMap(({ exchange }) => exchange.turns);
+const SCOPES = {
+  replies: (episode) => turnsOf(episode).filter(([, , isReply]) => isReply).map(([, text]) => text),
+  prompts: (episode) => turnsOf(episode).filter(([, , isReply]) => !isReply).map(([, text]) => text),
+  work: ({ steps }) => steps.flatMap(({ listings }) => listings.map(([, text]) => text)),
+  units: () => [],
+};
 
 // Counting and highlighting share one pattern, so they cannot disagree.
 function searchOf(view) {
   if (!view.search) return null;
   const pattern = new RegExp(`(${view.search.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")})`, "iu");
-  const scope = ["prompts", "units"].includes(view.in) ? view.in : "replies";
+  const scope = Object.hasOwn(SCOPES, view.in) ? view.in : "replies";
   const known = [];
-  const hits = ([, text, within]) => within === scope && (known[text] ??= pattern.test(texts[text]));
-  const finds = ({ unit, episode }) => (scope === "units" ? pattern.test(unit.id) : episode.messages.some(hits));
-  return { pattern, scope, hits, finds };
-}
-
-function highlighted(text, { pattern }) {
-  const parts = document.createDocumentFragment();
-  text.split(pattern).forEach((part, place) => parts.append(place % 2 ? element("mark", {}, part) : part));
-  return parts;
+  const hits = (text) => (known[text] ??= pattern.test(texts[text]));
+  const firstIn = (episode) => SCOPES[scope](episode).find(hits);
+  const finds = ({ unit, episode }) => (scope === "units" ? pattern.test(unit.id) : firstIn(episode) !== undefined);
+  return { pattern, scope, hits, firstIn, finds };
 }
 
 // The units that a table's cell names one by one, if the view came from such a cell.
@@ -73,34 +85,49 @@ function unitListOf(view) {
   return { sentence: source.textContent, units: new Set(JSON.parse(units)), conditions: JSON.parse(conditions) };
 }
 
-// `pool` is what the count is out of: the episodes of the chosen condition and configuration.
+// A figure is of all its episodes, so a list that is narrowed further does not claim it.
+function figureOf(study, view) {
+  if (["search", "parted", "forfeit", "traffic", "look", "list"].some((name) => view[name])) return undefined;
+  const { condition = "", configuration = "", regret = "" } = view;
+  return study.figures.find((each) => each.condition === condition && each.group === configuration && each.tag === regret);
+}
+
+// `pool` is what the count is out of: the episodes of the chosen list, condition and configuration.
 function select(study, view) {
-  const search = searchOf(view);
-  const list = unitListOf(view);
+  const [search, list, figure] = [searchOf(view), unitListOf(view), figureOf(study, view)];
+  const isListed = ({ condition }) => !list || list.conditions.includes(condition);
   const pool = study.rows
-    .filter(({ unit, episode }) => !list || (list.units.has(unit.id) && list.conditions.includes(episode.condition)))
+    .filter(({ unit, episode }) => isListed(episode) && (!list || list.units.has(unit.id)))
     .filter(({ unit }) => !view.configuration || unit.group === view.configuration)
     .filter(({ episode }) => !view.condition || episode.condition === view.condition);
   const found = pool
-    .filter(({ unit }) => !view.parted || unit.partings.length)
+    .filter(({ unit }) => !view.look || String(unit.look) === view.look)
+    .filter(({ unit }) => !view.parted || haveParted(unit.episodes.filter(isListed), study))
     .filter(({ episode }) => !view.regret || episode.tags.includes(view.regret))
+    .filter(({ episode }) => !view.traffic || episode.traffic.includes(view.traffic))
     .filter(({ episode }) => !view.forfeit || episode.forfeit)
     .filter((row) => !search || search.finds(row));
-  return { study, view, search, list, pool, found: sorted(found, columnsOf(study, view), view.sort) };
+  const selection = { study, view, search, list, figure, pool, found };
+  const columns = columnsOf(selection);
+  return { ...selection, columns, found: sorted(found, columns, view.sort) };
 }
 
-function columnsOf(study, view) {
-  const figure = (key, name, value) => ({ key, name, value, isFigure: true });
-  const loss = view.regret
-    ? figure("regret", words(view.regret), ({ episode }) => episode.losses[view.regret])
-    : figure("regret", study.words.loss, ({ episode }) => episode.loss);
+// A column of figures has `places`, which is its number of decimals.
+function columnsOf({ study, view, figure, pool, found }) {
+  const column = (key, name, value, places) => ({ key, name, value: ({ episode }) => value(episode), places });
+  const weights = sum(pool.map(({ episode }) => episode.weight));
+  const share = ({ weight, utility, weightedLosses }) => (view.regret ? weightedLosses[view.regret] : weight * utility) / weights;
   return [
     { key: "unit", name: "unit", value: ({ unit }) => unit.id },
-    { key: "condition", name: "condition", value: ({ episode }) => episode.condition },
-    figure("score", study.words.score, ({ episode }) => episode.utility),
-    ...(study.words.loss ? [loss] : []),
-    { key: "class", name: study.words.tags, value: ({ episode }) => words(episode.tags.join(", ")) },
-  ];
+    column("condition", "condition", ({ condition }) => condition),
+    column("score", study.words.score, ({ utility }) => utility, 2),
+    study.words.loss && column("regret", words(view.regret || study.words.loss),
+      ({ loss, losses }) => (view.regret ? losses[view.regret] : loss), 2),
+    // With these decimals, the rounded shares still sum to the figure.
+    figure && column("share", "share of the figure", share, 3 + String(found.length).length),
+    column("calls", "calls", ({ calls }) => calls, 0),
+    study.tags.length && column("class", study.words.tags, ({ tags }) => words(tags.join(", "))),
+  ].filter(Boolean);
 }
 
 // `order` is a column's key, after a minus for descending.
@@ -108,6 +135,6 @@ function sorted(rows, columns, order = "") {
   const column = columns.find(({ key }) => key === order.replace(/^-/, ""));
   if (!column) return rows;
   const sign = order.startsWith("-") ? -1 : 1;
-  const compare = column.isFigure ? (a, b) => a - b : new Intl.Collator("en", { numeric: true }).compare;
+  const compare = column.places === undefined ? new Intl.Collator("en", { numeric: true }).compare : (a, b) => a - b;
   return rows.sort((a, b) => sign * compare(column.value(a), column.value(b)));
 }

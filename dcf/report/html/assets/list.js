@@ -1,23 +1,30 @@
 // The list of episodes, with its filters.
 const form = byId("filters");
-const EXCERPT = 40;
+
+function nameFilter(name, label) {
+  const { parentElement } = form.elements[name];
+  parentElement.querySelector("span").textContent = label;
+  parentElement.hidden = !label;
+}
+
+function offerFilters(study) {
+  const offer = (name, label, all, values, nameOf = String) => {
+    form.elements[name].replaceChildren(new Option(all, ""), ...values.map((value) => new Option(nameOf(value), value)));
+    nameFilter(name, values.length ? label : "");
+  };
+  const ofUnits = (key) => distinct(study.units.map((unit) => unit[key])).filter(Boolean);
+  offer("condition", "Condition", "all", study.conditions);
+  offer("configuration", study.words.group_filter, "all", ofUnits("group"));
+  offer("regret", study.words.tag_filter, "any or none", study.tags, words);
+  offer("traffic", "In the traffic", "anything", distinct(study.rows.flatMap(({ episode }) => episode.traffic)).sort());
+  offer("look", "Added at", "any look", ofUnits("look").sort((a, b) => a - b), (look) => `look ${look}`);
+  nameFilter("parted", study.conditions.length > 1 ? "Conditions part" : "");
+  nameFilter("forfeit", study.words.forfeit_filter);
+}
 
 function showFilters(study, view) {
-  const offer = (name, all, values, label = String) =>
-    form.elements[name].replaceChildren(new Option(all, ""), ...values.map((value) => new Option(label(value), value)));
-  if (form.dataset.study !== view.study) {
-    form.dataset.study = view.study;
-    offer("condition", "all", study.conditions);
-    offer("configuration", "all", study.groups);
-    offer("regret", "any or none", study.tags, words);
-  }
-  const { tag_filter, group_filter, forfeit_filter } = study.words;
-  for (const [name, label] of [["regret", tag_filter], ["configuration", group_filter], ["forfeit", forfeit_filter]]) {
-    const { parentElement } = form.elements[name];
-    parentElement.querySelector("span").textContent = label;
-    parentElement.hidden = !label;
-  }
-  form.elements.parted.parentElement.hidden = study.conditions.length < 2;
+  if (form.dataset.study !== view.study) offerFilters(study);
+  form.dataset.study = view.study;
   for (const field of form.elements) {
     const value = view[field.name] ?? "";
     if (field.type === "checkbox") field.checked = Boolean(value);
@@ -25,33 +32,37 @@ function showFilters(study, view) {
   }
 }
 
-// A figure is of all its episodes, so a list that is narrowed further does not claim it.
-function figureOf({ study, view }) {
-  if (view.search || view.parted || view.forfeit) return undefined;
-  const asked = [view.condition, view.configuration, view.regret];
-  return study.figures.find((figure) => asked.every((value, place) => (value ?? "") === figure[place]))?.[3];
+function showLeftOut({ source, leftOut }, unit) {
+  const notice = (text, command) => element("p", { className: "warning" }, text, element("code", {}, command));
+  byId("left-out").replaceChildren(...[
+    shortened && notice(
+      `To keep this file quick, the middle of ${counted(shortened, "long text")} is left out, and search does not cover it. To read a unit in full: `,
+      `dcf show ${source} ${unit?.id ?? "UNIT"} --transcript`),
+    leftOut && notice(
+      `The analysis leaves out ${counted(leftOut, "finished episode")} of an unfinished block, pass or look, and so does this list. To list every episode: `,
+      `dcf show ${source}`),
+  ].filter(Boolean));
 }
 
-function countOf(selection) {
-  const { study, view, found, pool } = selection;
-  const isNarrowed = view.regret || view.search || view.parted || view.forfeit;
-  const count = `${isNarrowed ? `${number(found.length)} of ` : ""}${number(pool.length)} episode${pool.length === 1 ? "" : "s"}`;
+function countOf({ study, view, figure, found, pool }) {
+  const isNarrowed = ["regret", "search", "parted", "forfeit", "traffic", "look"].some((name) => view[name]);
+  const count = `${isNarrowed ? `${number(found.length)} of ` : ""}${counted(pool.length, "episode")}`;
   const where = [view.condition && ` of ${view.condition}`, view.configuration && ` in ${view.configuration}`];
-  const explained = figureOf(selection) ?? (!study.words.loss && view.regret && `${study.words.tag_filter.toLowerCase()} ${view.regret}`);
-  return count + where.join("") + (explained ? `; ${explained}` : "");
+  const tagged = !study.words.loss && view.regret && `${study.words.tag_filter.toLowerCase()} ${view.regret}`;
+  return [count + where.join(""), figure?.text, tagged, view.traffic].filter(Boolean).join("; ");
 }
 
-function hintOf(selection) {
-  const { study, view, search, found } = selection;
-  if (figureOf(selection)) return [study.words.figure_note];
+function hintOf({ study, view, search, figure, found }) {
+  if (figure) return ["The shares sum to the figure. ", view.regret ? study.words.loss_share : study.words.score_share];
   if (!search || found.length) return [];
   return [...form.elements.in.options]
-    .filter(({ value }) => select(study, { ...view, in: value }).found.length)
-    .map(({ value, text }) => element("a", { href: link(view, { in: value }) }, `Found in ${text}.`))
+    .filter(({ value }) => value !== (view.in ?? "") && select(study, { ...view, in: value }).found.length)
+    .map(({ value, text }) => element("a", { href: link(view, { in: value }), id: `found-in-${value}` }, `Found in ${text}.`))
     .flatMap((anchor) => [anchor, " · "]);
 }
 
-function headCell({ key, name, isFigure }, view) {
+function headCell({ key, name, places }, view) {
+  const isFigure = places !== undefined;
   const [first, second] = isFigure ? [`-${key}`, key] : [key, `-${key}`];
   const href = link(view, { sort: view.sort === first ? second : first });
   const cell = element("th", { scope: "col", className: isFigure ? "figure" : "" },
@@ -60,33 +71,41 @@ function headCell({ key, name, isFigure }, view) {
   return cell;
 }
 
-function excerpt(episode, search) {
-  const text = texts[episode.messages.find(search.hits)[1]];
-  const { index, 0: match } = search.pattern.exec(text);
-  const [start, end] = [Math.max(0, index - EXCERPT), index + match.length + EXCERPT];
-  return element("span", { className: "excerpt" },
-    start ? "…" : "", highlighted(text.slice(start, end), search), end < text.length ? "…" : "");
-}
-
-function unitCell({ unit, episode }, place, { view, search }) {
+function unitCell({ unit, episode }, place, selection) {
+  const { view, search } = selection;
   const isNamed = search?.scope === "units";
-  const name = element("a", { href: link(view, { unit: unit.id }), id: `row-${place}` },
-    isNamed ? highlighted(unit.id, search) : unit.id);
-  return element("th", { scope: "row" }, name, search && !isNamed ? excerpt(episode, search) : "");
+  const href = link(view, { unit: unit.id, sides: usualSides(selection, episode.condition).join() });
+  const name = element("a", { href, id: `row-${place}` }, isNamed ? highlighted(unit.id, search) : unit.id);
+  return element("th", { scope: "row" }, name, search && !isNamed ? excerpt(texts[search.firstIn(episode)], search) : "");
 }
 
-function valueCell({ value, isFigure }, row) {
-  if (!isFigure) return element("td", {}, value(row));
-  return element("td", { className: "figure" }, value(row).toFixed(2).replace(/^-(0\.00)$/, "$1"));
+function valueCell({ key, name, value, places }, row) {
+  const cell = places === undefined
+    ? element("td", { className: key }, value(row))
+    : element("td", { className: `${key} figure` }, fixed(value(row), places));
+  cell.dataset.label = name;
+  return cell;
+}
+
+function totalRow({ columns, found }) {
+  const place = columns.findIndex(({ key }) => key === "share");
+  if (place < 0) return "";
+  return element("tr", {},
+    element("th", { scope: "row", colSpan: place }, `Sum over ${counted(found.length, "row")}`),
+    element("td", { className: "figure" }, fixed(sum(found.map(columns[place].value)))));
 }
 
 function showList(selection, shown) {
-  const { study, view, found } = selection;
-  const columns = columnsOf(study, view);
+  const { view, list, columns, found } = selection;
+  byId("chosen").replaceChildren(...list ? [
+    `${list.sentence} (${counted(list.units.size, "unit")}) `,
+    element("a", { href: link(view, { list: "" }), id: "every-unit" }, "Show every unit"),
+  ] : []);
   byId("count").textContent = countOf(selection);
   byId("hint").replaceChildren(...hintOf(selection));
   byId("heads").replaceChildren(element("tr", {}, ...columns.map((column) => headCell(column, view))));
   byId("rows").replaceChildren(...found.slice(0, shown).map((row, place) =>
     element("tr", {}, unitCell(row, place, selection), ...columns.slice(1).map((column) => valueCell(column, row)))));
+  byId("total").replaceChildren(totalRow(selection));
   byId("more").hidden = found.length <= shown;
 }

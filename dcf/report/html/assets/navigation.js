@@ -2,23 +2,23 @@
 // place in it: the rows shown, the scroll position and the focus.
 const [FIRST_ROWS, MORE_ROWS] = [25, 100];
 const PREFIX = "#episodes?";
+let shownHash = PREFIX;
 let isTyping = false;
 let scrollTimer;
 
 function viewOf(hash) {
-  const view = Object.fromEntries(new URLSearchParams(hash.startsWith(PREFIX) ? hash.slice(PREFIX.length) : ""));
+  const view = Object.fromEntries(new URLSearchParams(hash.slice(PREFIX.length)));
   const index = Number(view.study);
   return { ...view, study: String(studies[index] ? index : 0) };
 }
 
 function render() {
-  const view = viewOf(location.hash);
+  const view = viewOf(shownHash);
   const study = studies[view.study];
   const unit = study.units.find(({ id }) => id === view.unit);
   showFilters(study, view);
+  showLeftOut(study, unit);
   byId("simulated").hidden = !study.simulated;
-  byId("chosen").textContent = unitListOf(view)?.sentence ?? "";
-  byId("chosen").hidden = !unitListOf(view);
   byId("unit").hidden = !unit;
   byId("list").hidden = Boolean(unit);
   if (unit) showUnit(unit, select(study, view));
@@ -30,53 +30,75 @@ function remember(changes) {
   history.replaceState({ ...history.state, scroll: scrollY, ...changes }, "");
 }
 
+function show(target, state, replaces = false) {
+  history[replaces ? "replaceState" : "pushState"](state, "", target);
+  shownHash = target;
+  render();
+}
+
+// A fragment that names another part of the page, such as the key, leaves the viewer as it was.
 function arrive() {
   clearTimeout(scrollTimer);
   isTyping = false;
+  const isView = location.hash.startsWith(PREFIX);
+  if (!isView) history.replaceState({ shownHash, ...history.state }, "");
+  shownHash = isView ? location.hash : history.state.shownHash;
   render();
   const { scroll, focus } = history.state ?? {};
   if (scroll !== undefined) {
     scrollTo(0, scroll);
     if (focus) byId(focus)?.focus({ preventScroll: true });
-  } else if (location.hash.startsWith(PREFIX)) {
-    byId("episodes").scrollIntoView();
-    (byId("unit").hidden ? byId("episodes").querySelector("h2") : byId("unit")).focus({ preventScroll: true });
-  } else if (location.hash) {
+  } else if (!isView) {
     byId(location.hash.slice(1))?.scrollIntoView();
+  } else if (byId("unit").hidden) {
+    byId("episodes").scrollIntoView();
+    byId("episodes").querySelector("h2").focus({ preventScroll: true });
+  } else {
+    revealUnit();
   }
 }
 
 // A unit carries the place in its list along, for "Back to the list".
 function placeAt(target, anchor) {
-  const [from, to] = [viewOf(location.hash), viewOf(target)];
+  const { shown, list } = history.state;
+  if (!target.startsWith(PREFIX)) return { shown, list };
   if (anchor.closest("#heads")) return { scroll: scrollY, focus: anchor.id };
-  if (to.unit) return { list: from.unit ? history.state.list : history.state };
-  return (anchor.closest(".pager") && history.state.list) || null;
+  if (viewOf(target).unit) return { list: viewOf(shownHash).unit ? list : history.state };
+  return (anchor.id === "to-list" && list) || null;
 }
+
+// Going back finds the link that was followed by its id.
+document.querySelectorAll("a:not([id])").forEach((anchor, place) => (anchor.id = `link-${place}`));
 
 addEventListener("click", (event) => {
   const anchor = event.target.closest("a");
-  if (!anchor || event.ctrlKey || event.metaKey || event.shiftKey) return;
-  remember({ focus: anchor.id });
-  const target = anchor.getAttribute("href") ?? anchor.getAttribute("xlink:href");
-  if (!target?.startsWith(PREFIX)) return;
+  const target = anchor?.getAttribute("href") ?? anchor?.getAttribute("xlink:href");
+  if (!target?.startsWith("#") || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
+  remember({ focus: anchor.id });
   history.pushState(placeAt(target, anchor), "", target);
   arrive();
+  const part = byId(target.slice(1));
+  if (part) Object.assign(part, { tabIndex: -1 }).focus({ preventScroll: true });
 });
 
 // A search is one entry in the history, from its first keystroke until Enter or leaving the box.
 form.addEventListener("input", ({ target: field }) => {
-  const reset = field.name === "study" ? { condition: "", configuration: "", regret: "", parted: "", list: "" } : {};
-  const target = link(Object.fromEntries(new FormData(form)), { sort: viewOf(location.hash).sort, ...reset });
+  const { study, search, in: scope, ...ofThisStudy } = Object.fromEntries(new FormData(form));
+  const kept = field.name === "study" ? {} : ofThisStudy;
   const continues = isTyping && field.name === "search";
   if (!continues) remember({ focus: "" });
-  history[continues ? "replaceState" : "pushState"]({ scroll: scrollY }, "", target);
   isTyping = field.name === "search";
-  render();
+  show(link({ study, ...kept, search, in: scope, sort: viewOf(shownHash).sort }), { scroll: scrollY }, continues);
 });
 form.addEventListener("submit", (event) => event.preventDefault());
 form.elements.search.addEventListener("change", () => (isTyping = false));
+
+byId("unit").addEventListener("change", ({ target: box }) => {
+  const sides = [...byId("sides").querySelectorAll(":checked")].map(({ value }) => value).join();
+  show(link(viewOf(shownHash), { sides }), { list: history.state?.list, scroll: scrollY }, true);
+  byId(box.id).focus();
+});
 
 byId("more").addEventListener("click", () => {
   const shown = byId("rows").children.length;

@@ -40,7 +40,7 @@ def _steps(episode: ItemEpisode, run: Run) -> Iterator[StepView]:
     changes = changes_in(trajectory, run)
     draft = stages[0].before if stages else trajectory.answer
     first = change_of(draft, changes) if stages else next(iter(changes), None)
-    yield _step("Draft", draft, scores[0], _work(first, trajectory, run))
+    yield _step("Draft" if stages else "Answer", draft, scores[0], _work(first, trajectory, run))
     for stage, score in zip(stages, scores[1:], strict=True):
         what = idle(stage) or episode.outcome(stage)
         work = _work(change_of(stage.after, changes) if stage.changed else None, trajectory, run)
@@ -56,7 +56,7 @@ def _step(label: str, answer: Effect | None, score: float, work: Iterable[Listin
 
 def _work(change: FolderChange | None, trajectory: ItemTrajectory, run: Run) -> Iterator[Listing]:
     if change and change.diff:
-        yield Listing("the change to the folder", change.diff.rstrip())
+        yield Listing("the change to the folder", change.diff.rstrip(), is_diff=True)
     if change and (check := checks_in(trajectory, run).get(change.summary)):
         ending = "ran out of time" if check.status is None else f"exited with {check.status}"
         yield Listing(f"the check {ending}", check.output or "(no output)")

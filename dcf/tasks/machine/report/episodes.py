@@ -38,6 +38,8 @@ def machine_view(episode: Episode) -> EpisodeView:
         group=trajectory.configuration,
         loss=sum(grade.regret for grade in episode.grades),
         losses=regrets,
+        weight=episode.weight,
+        weighted_losses={name: episode.weighted_regret(name) for name in regrets},
         filters={"--configuration": [trajectory.configuration], "--regret": regrets},
     )
 

@@ -46,8 +46,11 @@ class MachinePanels(Panels):
         tag_filter="Regret",
         group_filter="Configuration",
         forfeit_filter="Forfeits",
-        figure_note="The figure is in points, weighted by the prior, and so not a plain mean of "
-        "these rows.",
+        score_share="A row's share is its utility times its mechanism's prior, divided by the "
+        "number of blocks and of configurations that the figure covers.",
+        loss_share="A decision's regret is multiplied by the mean prior of the mechanisms that "
+        "were still possible. A row's share is the sum of that over its decisions, divided by the "
+        "number of blocks and of configurations that the figure covers.",
     )
     lengths: ClassVar = {
         "shortest": "least: acts at once",
