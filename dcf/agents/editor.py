@@ -36,6 +36,8 @@ class EditorSettings:
     extensions: Mapping[str, Any]
     timeout: float
     spared_models: Collection[str]
+    needs_whole_requests: bool
+    """In every condition alike, since some of them share their calls or have them changed."""
     keep: Callable[[Json], str]
     """Puts a request into the journal, and gives its reference."""
 
@@ -48,6 +50,7 @@ class Editor:
         """By the place of the call."""
         self._interventions = interventions
         self._settings = settings
+        self.needs_whole_requests = settings.needs_whole_requests
         self._in_turn = asyncio.Lock()
         self._requests = 0
         self._offered: frozenset[str] = frozenset()
@@ -98,7 +101,7 @@ class Editor:
         name, code = f"extension:{own.name}", self._settings.extensions[own.name]
         try:
             clock = asyncio.timeout(self._settings.timeout)
-            result = await call_user_code(name, clock, lambda: code(request, **own.settings))
+            result = await call_user_code(name, clock, own.configured(code), request)
             if result is not None and result is not request and result is not request.body:
                 raise CodeFailed(f"{name} returned a value. It must change the request in place.")
             request.body = json.loads(json.dumps(request.body, allow_nan=False))

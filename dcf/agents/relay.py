@@ -93,6 +93,8 @@ class Relay:
 
         if self.must_end.is_set():
             return refused("The run has stopped.")
+        if self._editor.needs_whole_requests and (error := api.unbranchable(body)):
+            return 400, error
         try:
             forwarded = self._forward(api, body, headers)
         except Declined as reason:

@@ -267,7 +267,7 @@ class RunFindings(Findings):
         return {
             name: {each.slot.unit: tool_use(each, self.run) for each in self.under(name)}
             for name, condition in self.protocol.conditions.items()
-            if condition.agent or condition.watch
+            if condition.has_traffic
         }
 
     def _tools_offered(self) -> list[str]:

@@ -1,11 +1,14 @@
 """An intervention changes an agent's requests on their way to the model."""
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated
+from functools import partial
+from inspect import Parameter
+from typing import Annotated, Any
 
-from pydantic import JsonValue, StringConstraints
+from pydantic import JsonValue, StringConstraints, TypeAdapter
 
 from dcf.episode.messages import Json
 from dcf.files.spec import Name, Spec
@@ -68,3 +71,14 @@ class OwnIntervention(Spec):
     name: Name
     settings: dict[str, JsonValue] = {}
     """Its further arguments."""
+
+    def configured(self, code: Callable[..., Any]) -> Callable[[AgentRequest], Any]:
+        """A protocol's values are texts, so each takes the type of its argument or its default."""
+        parameters = inspect.signature(code, eval_str=True).parameters
+        settings = dict(self.settings)
+        for name in settings.keys() & parameters.keys():
+            kind, default = parameters[name].annotation, parameters[name].default
+            if kind is Parameter.empty:
+                kind = Any if default in (None, Parameter.empty) else type(default)
+            settings[name] = TypeAdapter(kind).validate_python(settings[name])
+        return partial(code, **settings)

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from pydantic import ValidationError
+
 from dcf.episode.aids import Aid, Tool
 from dcf.episode.extensions import OwnStage, takes_context
 from dcf.episode.intervention import OwnIntervention
@@ -77,7 +79,11 @@ def _check_stage(entry: OwnStage, code: Any, reference: str) -> None:
 def _check_intervention(entry: OwnIntervention, code: Any, reference: str) -> None:
     try:
         inspect.signature(code).bind(None, **entry.settings)
-    except (TypeError, ValueError) as error:
+        entry.configured(code)
+    except ValidationError as error:
+        detail = error.errors()[0]
+        raise InputError(f"{entry.name} is given {detail['input']!r}. {detail['msg']}.") from None
+    except (TypeError, ValueError, NameError) as error:
         arguments = ", ".join(["request", *entry.settings])
         raise InputError(
             f"{reference} must be an intervention, `def name({arguments})`: {error}."

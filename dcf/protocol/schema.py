@@ -93,6 +93,11 @@ class Condition(Spec):
         return dict(zip(labels, self.intervene, strict=True))
 
     @property
+    def has_traffic(self) -> bool:
+        """Whether the analysis counts tools or watched texts in its requests."""
+        return bool(self.agent or self.watch)
+
+    @property
     def reviews(self) -> list[Review]:
         return [entry.review for entry in self.named_stages.values() if entry.review]
 

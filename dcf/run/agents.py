@@ -48,9 +48,14 @@ class Agents:
         )
         self._room = asyncio.Semaphore(at_once)
         self._source = source
-        # A model that plays the user is no part of the agent.
-        spared = plan.manifest.protocol.uncounted_models
-        self._editing = EditorSettings(plan.extensions, plan.timeout, spared, source.keep_request)
+        protocol = plan.manifest.protocol
+        self._editing = EditorSettings(
+            plan.extensions,
+            plan.timeout,
+            protocol.uncounted_models,  # One that plays the user is no part of the agent.
+            protocol.share or any(each.intervene for each in protocol.conditions.values()),
+            source.keep_request,
+        )
         self._halt = halt
         self._endpoint = Endpoint()
         self._standings: dict[tuple[str, str], Standing] = {}

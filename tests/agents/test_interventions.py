@@ -108,7 +108,9 @@ def test_each_intervention_reaches_the_provider_in_each_api(server, api, model, 
         each.condition: [run.journal.sent(place) for place in each.calls[1:]]
         for each in run.trajectories
     }
-    assert sorted(map(str, sum(wire.values(), []))) == sorted(str(s.body) for s in server.seen)
+    assert sorted(str(body) for own in wire.values() for body in own) == sorted(
+        str(s.body) for s in server.seen
+    )
     told, without, forced, blind, plain = (
         [json.dumps(body) for body in wire[name]] for name in (*changes, "plain")
     )
@@ -155,7 +157,6 @@ def choosing(tool):
     return {"type": "allowed_tools", "allowed_tools": {"mode": "required", "tools": [tool]}}
 
 
-# fmt: off
 @pytest.mark.parametrize(("api", "method", "given", "before", "after"), [
     ("chat/completions", "instruct", "Doubt.", {},
      {"messages": [{"role": "system", "content": "Doubt."}, *USER]}),
@@ -191,8 +192,7 @@ def choosing(tool):
       "tool_choice": {"type": "tool", "name": "a", "disable_parallel_tool_use": True}}),
     ("responses", "require_tool", "web__a", {"tools": [group("a")]},
      {"tools": [group("a")], "tool_choice": flat_function("a", namespace="web")}),
-])
-# fmt: on
+])  # fmt: skip
 def test_a_request_stays_one_that_a_provider_accepts(api, method, given, before, after):
     turns = {"input" if api == "responses" else "messages": USER}
     assert edited(api, turns | before, method, given) == turns | after
@@ -227,12 +227,12 @@ def test_the_journal_keeps_both_requests_and_the_transcript_marks_the_difference
     changes = [{"instruct": "Doubt it."}, {"remove_tool": "search"}, {"withhold_result": "clock"}]
     folder = run_on(server, file=searchers({"all": changes}, count=1), allow_code=True)
     shown = flat(cli("show", folder, "1", "--transcript").stdout)
-    assert shown.count("Doubt it.") == 1 and NEUTRAL in shown
+    assert shown.count("Doubt it.") == shown.count(NEUTRAL) == 2
     assert "changed by instruct, remove_tool:search" in shown
-    assert "offered search" in shown and "clock says" in shown
+    assert "never saw] [offered search]" in shown and "never saw] [tool] clock says" in shown
     assert "clock says" not in json.dumps([seen.body for seen in server.seen])
     # Only the agent can give the lost text again, and its replies are kept.
-    journal = folder / "calls.jsonl"
+    journal = folder / "journal.jsonl"
     kept = [line for line in journal.read_text().splitlines(True) if "clock says" not in line]
     journal.write_text("".join(kept))
     cli("repair", folder)
@@ -247,7 +247,7 @@ def test_a_misspelt_tool_is_never_equivalent_and_meets_no_gate(server):
         count=6, share=True, margin=0.9, contrasts="blind - plain",
     )  # fmt: skip
     folder = run_on(server, file=file, allow_code=True, concurrency=4)
-    cli("export", folder, "--out", "rows.csv")
+    write("rows.csv", cli("export", folder).stdout)
     for source in (folder, "rows.csv"):
         (contrast,) = (study := dcf.analyze(source)).contrasts
         assert (contrast.verdict, contrast.within_margin) == ("inconclusive", False)
@@ -275,15 +275,23 @@ def test_a_required_call_counts_only_if_it_is_made_and_a_refusal_stops_the_run(s
 def test_a_call_of_a_removed_tool_is_a_warning(server):
     server.script = obedient
     file = searchers({"without": {"remove_tool": "clock"}}, count=1)
-    (warning,) = [w for w in dcf.analyze(run_on(server, file=file, allow_code=True)).warnings if "clock" in w]
+    (warning,) = [
+        w for w in dcf.analyze(run_on(server, file=file, allow_code=True)).warnings if "clock" in w
+    ]
     assert "called clock in 1 of 1 episodes although it was not offered" in warning
 
 
 def test_a_model_that_plays_the_user_is_left_alone(server):
     server.script = echo
     agent = {"command": [sys.executable, "-S", "agent.py"], "models": {"user": "openai/user"}}
-    agents('ask(model="user")\nprint(ask())', 1, {"told": {"agent": agent, "intervene": {"instruct": "Doubt."}}})
-    run_on(server, file="trial.yaml", allow_code=True, overrides={"uncounted_models": "openai/user"})
+    agents(
+        'ask(model="user")\nprint(ask())',
+        1,
+        {"told": {"agent": agent, "intervene": {"instruct": "Doubt."}}},
+    )
+    run_on(
+        server, file="trial.yaml", allow_code=True, overrides={"uncounted_models": "openai/user"}
+    )
     assert [(s.body["model"], "Doubt." in str(s.body)) for s in server.seen] == [
         ("user", False),
         ("scripted", True),
@@ -301,7 +309,7 @@ def test_a_model_that_plays_the_user_is_left_alone(server):
 )
 def test_a_users_own_is_one_function(server, body, complaint):
     server.script = obedient
-    write("own.py", f"def cut(request, size):\n    {body}\n")
+    write("own.py", f"def cut(request, size: int):\n    {body}\n")
     file = searchers({"short": {"cut": {"size": 3}}}, count=1, extensions={"cut": "own.py:cut"})
     if complaint:
         with pytest.raises(dcf.RunStopped, match=complaint):

@@ -43,6 +43,10 @@ class Api(ABC):
         """Whether the provider keeps the reply, so that a later request can refer to it."""
         return False
 
+    def unbranchable(self, body: Json) -> Json | None:
+        """An error, if the provider would hold a conversation that can go on only once."""
+        return None
+
     def sampled_again(self, body: Json, seed: int) -> Json | None:
         """The request for one more sample of the reply, or None if asking could have effects."""
         return None

@@ -29,6 +29,10 @@ _HANDLED = {
 }  # fmt: skip
 _TOOL_FIELDS = {"type", "name", "description", "input_schema", "strict", "cache_control"}
 _ERROR_TYPES = {401: "authentication_error", 404: "not_found_error", 413: "request_too_large"}
+_NO_THREADS = (
+    "Under `share` or `intervene`, dcf needs the whole conversation in each request. Send it "
+    "without `thread`."
+)
 _ENDING = ("stop_reason", "stop_sequence", "stop_details")
 
 
@@ -89,6 +93,14 @@ class Messages(Api):
                 "output_tokens": record.output_tokens or 0,
             },
         }
+
+    def unbranchable(self, body: Json) -> Json | None:
+        """On this code, Anthropic's tool runner goes on with whole requests."""
+        if not body.get("thread"):
+            return None
+        refusal = self.error(400, {"message": _NO_THREADS})
+        refusal["error"]["details"] = {"error_code": "thread_unsupported_request"}
+        return refusal
 
     def sampled_again(self, body: Json, seed: int) -> Json | None:
         has_effects = any(map(body.get, (*_HELD_BY_THE_PROVIDER, "container", "mcp_servers")))
