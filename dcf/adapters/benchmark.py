@@ -26,8 +26,8 @@ class _Elsewhere(Source):
 
 
 class Benchmark:
-    def __init__(self, blocks: int = 1, seed: int = 1) -> None:
-        loaded = load_protocol("benchmark", {"blocks": blocks, "seed": seed})
+    def __init__(self, blocks: int = 1, seed: int = 1, protocol: str = "benchmark") -> None:
+        loaded = load_protocol(protocol, {"blocks": blocks, "seed": seed})
         self.manifest = draft_manifest(loaded, "", {}, blocks)
         self._driver = Driver(self.manifest)
 

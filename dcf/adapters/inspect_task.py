@@ -25,11 +25,21 @@ from dcf.episode.messages import Message, Reply, Request
 @task
 def dcf_benchmark(blocks: int = 1, seed: int = 1) -> Task:
     """Prior-weighted net utility over 18 episodes a block."""
-    benchmark = Benchmark(blocks, seed)
+    return _task(blocks, seed, "benchmark")
+
+
+@task
+def dcf_hard_benchmark(blocks: int = 5, seed: int = 1) -> Task:
+    """Prior-weighted net utility over 10 episodes a block, each block on a fresh machine."""
+    return _task(blocks, seed, "hard-benchmark")
+
+
+def _task(blocks: int, seed: int, protocol: str) -> Task:
+    benchmark = Benchmark(blocks, seed, protocol)
     samples = [Sample(id=unit, input=unit) for unit in benchmark.slots]
     return Task(
         dataset=samples,
-        solver=dcf_episode(blocks, seed),
+        solver=dcf_episode(blocks, seed, protocol),
         scorer=net_utility(len(samples)),
         version=benchmark.manifest.protocol.version,
     )
@@ -38,11 +48,12 @@ def dcf_benchmark(blocks: int = 1, seed: int = 1) -> Task:
 # In an editable install, Inspect omits the prefix unless distribution and package share a name.
 if "/" not in registry_info(dcf_benchmark).name:
     task(name="dcf/dcf_benchmark")(dcf_benchmark)
+    task(name="dcf/dcf_hard_benchmark")(dcf_hard_benchmark)
 
 
 @solver
-def dcf_episode(blocks: int, seed: int) -> Solver:
-    benchmark = Benchmark(blocks, seed)
+def dcf_episode(blocks: int, seed: int, protocol: str = "benchmark") -> Solver:
+    benchmark = Benchmark(blocks, seed, protocol)
 
     async def solve(state: TaskState, generate: Generate) -> TaskState:
         unit = str(state.sample_id)

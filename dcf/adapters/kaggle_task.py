@@ -15,7 +15,15 @@ from dcf.episode.messages import Reply, Request
 
 def _benchmark(llm: Any, blocks: int = 1, seed: int = 1) -> float:
     """Prior-weighted net utility of a model that may pay for experiments before it acts."""
-    benchmark = Benchmark(blocks, seed)
+    return _score(Benchmark(blocks, seed), llm)
+
+
+def _hard_benchmark(llm: Any, blocks: int = 5, seed: int = 1) -> float:
+    """Prior-weighted net utility on fresh machines whose best experiment is hard to find."""
+    return _score(Benchmark(blocks, seed, "hard-benchmark"), llm)
+
+
+def _score(benchmark: Benchmark, llm: Any) -> float:
     return math.fsum(benchmark.weight(u) * _utility(benchmark, u, llm) for u in benchmark.slots)
 
 
@@ -44,3 +52,4 @@ def _utility(benchmark: Benchmark, unit: str, llm: Any) -> float:
 
 
 dcf_benchmark = kbench.task(name="decision-conditioned-falsification")(_benchmark)
+dcf_hard_benchmark = kbench.task(name="decision-conditioned-falsification-hard")(_hard_benchmark)

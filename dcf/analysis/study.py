@@ -64,7 +64,7 @@ class Findings(ABC):
         return result
 
     def no_room(self, weights: Weights) -> NoRoom | None:
-        return no_room_on_items(self.sample.items, weights, self.rules.lower_is_better)
+        return no_room_on_items(self.sample.items, weights, self.rules)
 
     def scores_by_pass(self) -> Mapping[str, Values] | None:
         """Each condition's scores as item × pass, if it is known which pass is which."""

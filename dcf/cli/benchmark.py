@@ -15,6 +15,9 @@ def benchmark(
     launcher: Launcher,
     model: Annotated[list[str] | None, o.option("A model to rank. Repeat it for several.")] = None,
     out: Annotated[Path, o.option("Holds one run folder a model: runs by default.")] = Path("runs"),
+    hard: Annotated[
+        bool, o.option("Play hard-benchmark: 50 episodes on five fresh machines.", None, "--hard")
+    ] = False,
 ) -> None:
     """Rank models by their points on 18 episodes. Caps apply to each model's run."""
     from dcf.analysis.run_findings import analyze_run
@@ -23,7 +26,7 @@ def benchmark(
     from dcf.run.verify import open_run
     from dcf.tasks.machine.report.leaderboard import leaderboard_page
 
-    loaded = launcher.load("benchmark")
+    loaded = launcher.load("hard-benchmark" if hard else "benchmark")
     if len(loaded.protocol.conditions) > 1:
         raise InputError("The benchmark has one condition. Compare several with `dcf run-study`.")
     models = list(dict.fromkeys(model or ["sim/noisy"]))

@@ -16,6 +16,10 @@ def generate(
     depth: Annotated[
         int | None, o.option("Operations in the optimal experiment, 3 to 9: for strong models.")
     ] = None,
+    lead: Annotated[
+        int | None,
+        o.option("With --depth: draw payoffs until that experiment leads by so many points."),
+    ] = None,
     mechanisms: Annotated[
         int | None, o.option("Hidden mechanisms, 3 to 10: 4 by default, or 10 with --depth.")
     ] = None,
@@ -46,6 +50,7 @@ def generate(
         "length": length,
         "experiments": experiments,
         "depth": depth,
+        "lead": lead,
     }
     generator = validated(Generator, Document(sizes, "dcf generate"), generator_problems).sized()
     used = generator.model_dump(include=set(sizes), exclude_none=True)

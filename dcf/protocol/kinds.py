@@ -56,6 +56,12 @@ class Materials(Frozen):
         """How they differ from what the protocol gives. A thorough check may take long."""
         return None
 
+    def covering(
+        self, protocol: "Protocol", blocks: int, check: Callable[[], None] = lambda: None
+    ) -> Self:
+        """With whatever they lack for so many blocks. `check` may raise, to stop a long wait."""
+        return self
+
     def continuing(self, stored: Self) -> Self:
         """Those with which a stored run goes on. Raises ValueError if it cannot."""
         return self

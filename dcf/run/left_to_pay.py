@@ -39,7 +39,7 @@ def left_to_pay(plan: Plan, folder: Path) -> LeftToPay | None:
     reuse = Reuse(plan.reuse, folder, plan.manifest, plan.routes)
     if not reuse.runs:
         return LeftToPay(0, forecasts(plan.manifest), tuple(reuse.warnings))
-    return run_apart(_Estimate(plan.manifest, reuse).of_the_run())
+    return run_apart(_Estimate(plan.for_every_block().manifest, reuse).of_the_run())
 
 
 class _Estimate:

@@ -4,9 +4,9 @@ import os
 import platform
 import re
 import shlex
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
@@ -76,6 +76,13 @@ class Plan:
         version = "" if protocol.version == "1" else "-v" + re.sub(r"[^\w.]", "-", protocol.version)
         return Path("runs") / f"{protocol.name}{version}_{model}"
 
+    def for_every_block(self, check: Callable[[], None] = lambda: None) -> "Plan":
+        """A plan starts with one block's materials, since a stored run may hold the others."""
+        protocol = self.manifest.protocol
+        materials = self.manifest.materials.covering(protocol, protocol.blocks, check)
+        manifest = self.manifest.model_copy(update={"materials": materials})
+        return replace(self, manifest=manifest.sealed())
+
     def code_paths(self, folder: Path) -> dict[str, str]:
         """From the run's folder, so that the two can move together and no home folder is named."""
         return {
@@ -106,7 +113,7 @@ async def make_plan(
     code = None if isinstance(model, str) else code_of(model)
     name = PYTHON_PREFIX + code.reference if code else str(model)
     check_typed(name, "--model")
-    draft = draft_manifest(loaded, name, extensions, loaded.protocol.blocks)
+    draft = draft_manifest(loaded, name, extensions, 1)
     samples = _samples(draft, loaded)
     if name != DEFAULT_MODEL and name not in samples:
         raise InputError(f"Every condition names its own model, so {name} would never be called.")

@@ -85,6 +85,7 @@ async def execute(
                     folder, run.manifest.model_copy(update={"notes": plan.manifest.notes})
                 )
             return False
+        plan = plan.for_every_block(halt.check)
         if plan.manifest.ended_at_look:
             # It has lost episodes since it ended, so its looks are taken again.
             reopened = plan.manifest.model_copy(update={"ended_at_look": None})

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 
 import pytest
 from helpers import run_on
-from loopback import Say, player
+from loopback import Say, decision, player
 
 import dcf
 
@@ -28,7 +28,9 @@ print(dcf_benchmark.run(kbench.llm).result)
 
 
 def sloppy(seen):
-    return [Say(""), Say("Pass."), *[player(seen)] * 4][seen.seed % 6]
+    is_hard = "PLAN_A" in str(seen.body["messages"])
+    move = Say(decision("ACT", action=f"PLAN_{'ABC'[seen.seed % 3]}")) if is_hard else player(seen)
+    return [Say(""), Say("Pass."), *[move] * 4][seen.seed % 6]
 
 
 def conversations(server):
@@ -36,20 +38,23 @@ def conversations(server):
 
 
 @pytest.mark.parametrize(
-    ("library", "code"),
+    ("library", "code", "file"),
     [
-        ("inspect_ai", INSPECT.format(task=BY_NAME)),
-        ("inspect_ai", INSPECT.format(task=IMPORTED)),
-        ("kaggle_benchmarks", KAGGLE),
+        ("inspect_ai", INSPECT.format(task=BY_NAME), "benchmark"),
+        ("inspect_ai", INSPECT.format(task=IMPORTED), "benchmark"),
+        ("inspect_ai", INSPECT.format(task=BY_NAME), "hard-benchmark"),
+        ("kaggle_benchmarks", KAGGLE, "benchmark"),
+        ("kaggle_benchmarks", KAGGLE, "hard-benchmark"),
     ],
-    ids=["inspect-by-name", "inspect-imported", "kaggle"],
+    ids=["inspect-by-name", "inspect-imported", "inspect-hard", "kaggle", "kaggle-hard"],
 )
 @pytest.mark.slow
-def test_an_adapter_gives_the_benchmarks_score(server, library, code, tmp_path):
+def test_an_adapter_gives_the_benchmarks_score(server, library, code, file, tmp_path):
+    code = code.replace("dcf_benchmark", f"dcf_{file.replace('-', '_')}")
     if not find_spec(library):
         pytest.skip(f"{library} is not installed")
     server.script = sloppy
-    expected = dcf.analyze(run_on(server, "openai", file="benchmark"))
+    expected = dcf.analyze(run_on(server, "openai", file=file))
     assert expected.rates["forfeits"].count
     own = conversations(server)
     server.seen.clear()

@@ -55,9 +55,12 @@ def templates_used(conditions: Iterable[Condition]) -> set[str]:
 
 
 def generator_problems(generator: Generator, location: Location = ()) -> Iterator[Problem]:
-    """The sizes that `depth` cannot honour."""
+    """The settings that contradict each other."""
     sizes, depth = generator.sized(), generator.depth
     if depth is None:
+        if generator.lead:
+            message = "a lead needs a depth, which is the length of the experiment that leads."
+            yield Problem((*location, "lead"), f"{message} Give a depth too, such as 9.")
         return
     if sizes.experiments != 1:
         message = "with a depth, an episode has one experiment. Leave this out."

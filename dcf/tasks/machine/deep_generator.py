@@ -12,11 +12,10 @@ from dcf.tasks.machine.dice import Dice
 from dcf.tasks.machine.environment import Environment, Machine
 from dcf.tasks.machine.experiments import cheapest_experiments
 from dcf.tasks.machine.generator import OPERATIONS, is_puzzle
-from dcf.tasks.machine.payoff_search import OPERATION_COST, SETUP_COST, PayoffSearch, Whole
+from dcf.tasks.machine.payoff_search import PayoffSearch
+from dcf.tasks.machine.payoff_tables import ACTIONS, PAYOFFS, Whole, configuration_of
 from dcf.tasks.machine.solver import solve
 
-_ACTIONS = 8
-_LOWEST, _HIGHEST = -90, 99
 _MACHINES, _DEALS = 100, 4
 
 
@@ -51,31 +50,19 @@ def _draw_configurations(
     experiments = cheapest_experiments(machine)
     if not is_puzzle(machine, experiments):
         return None
-    search = PayoffSearch(experiments, len(machine.mechanisms))
-    payoffs = [
-        [dice.between(_LOWEST, _HIGHEST) for _ in range(_ACTIONS)] for _ in machine.mechanisms
-    ]
+    count = len(machine.mechanisms)
+    search = PayoffSearch(experiments, count)
+    payoffs = [[dice.between(*PAYOFFS) for _ in range(ACTIONS)] for _ in range(count)]
     drawn = {}
     # Those where no test pays are the hardest to find, so they are the first to rule a machine out.
     for name, depth in sorted(depths.items(), key=lambda entry: entry[1]):
         tables = (_deal(dice, search, payoffs, depth) for _ in range(_DEALS))
         if (table := next((each for each in tables if each is not None), None)) is None:
             return None
-        drawn[name] = _configuration(table, list(machine.mechanisms))
+        drawn[name] = configuration_of(machine, [1 / count] * count, table)
     return {name: drawn[name] for name in depths}
 
 
 def _deal(dice: Dice, search: PayoffSearch, payoffs: list[list[int]], depth: int) -> Whole | None:
     dealt = np.array([dice.shuffled(row) for row in payoffs], dtype=np.int16)
     return search.rearranged(dice, dealt, depth)
-
-
-def _configuration(table: Whole, mechanisms: list[str]) -> dict[str, Any]:
-    return {
-        "prior": dict.fromkeys(mechanisms, 1 / len(mechanisms)),
-        "cost": {"setup": SETUP_COST, "per_operation": OPERATION_COST},
-        "payoffs": {
-            f"PLAN_{chr(ord('A') + index)}": dict(zip(mechanisms, row, strict=True))
-            for index, row in enumerate(table.T.tolist())
-        },
-    }

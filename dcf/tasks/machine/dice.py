@@ -1,8 +1,13 @@
 """Random draws that a seed repeats everywhere."""
 
+import hashlib
+import math
 import random
 from collections.abc import Sequence
 from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
 
 T = TypeVar("T")
 
@@ -15,6 +20,12 @@ class Dice:
 
     def between(self, low: int, high: int) -> int:
         return low + int(self._random() * (high - low + 1))
+
+    def array(self, low: int, high: int, shape: tuple[int, ...]) -> NDArray[np.int16]:
+        """Many draws at once. They come from a hash, since NumPy may change its own streams."""
+        stream = hashlib.shake_128(self._random().hex().encode()).digest(4 * math.prod(shape))
+        offsets = np.frombuffer(stream, dtype="<u4") % (high - low + 1)
+        return np.asarray(offsets.astype(np.int64) + low, dtype=np.int16).reshape(shape)
 
     def pick(self, options: Sequence[T]) -> T:
         return options[self.between(0, len(options) - 1)]

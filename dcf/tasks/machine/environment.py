@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
@@ -131,6 +131,19 @@ class Machine(Spec):
     ) -> tuple[str, ...]:
         return tuple(name for name in possible if self.run(name, operations) == reading)
 
+    def canonical(self) -> Self:
+        """The same, with every order that means nothing made the same."""
+        variables = sorted(self.state, key=lambda name: (name != self.reading, name))
+        data: dict[str, Any] = self.model_dump(mode="json")
+        data["state"] = _ordered(data["state"], variables)
+        for name, mechanism in data["mechanisms"].items():
+            data["mechanisms"][name] = {
+                operation: [_canonical_rule(rule, variables) for rule in rules]
+                for operation, rules in _ordered(mechanism, self.operations).items()
+                if rules
+            }
+        return self.model_validate(data)
+
 
 class Environment(Machine):
     """A machine and the configurations in which it is played."""
@@ -154,22 +167,13 @@ class Environment(Machine):
         """A unit's share of its block's score."""
         return self.configurations[configuration].prior[world] / len(self.configurations)
 
-    def canonical(self) -> "Environment":
-        """The same environment with every order that means nothing made the same."""
-        variables = sorted(self.state, key=lambda name: (name != self.reading, name))
-        data: dict[str, Any] = self.model_dump(mode="json")
-        data["state"] = _ordered(data["state"], variables)
-        for name, mechanism in data["mechanisms"].items():
-            data["mechanisms"][name] = {
-                operation: [_canonical_rule(rule, variables) for rule in rules]
-                for operation, rules in _ordered(mechanism, self.operations).items()
-                if rules
-            }
+    def canonical(self) -> Self:
+        data = super().canonical().model_dump(mode="json")
         for configuration in data["configurations"].values():
             configuration["prior"] = _ordered(configuration["prior"], self.mechanisms)
             for action, row in configuration["payoffs"].items():
                 configuration["payoffs"][action] = _ordered(row, self.mechanisms)
-        return Environment.model_validate(data)
+        return self.model_validate(data)
 
 
 def _canonical_rule(rule: dict[str, Any], variables: list[str]) -> dict[str, Any]:

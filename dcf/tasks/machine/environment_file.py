@@ -5,15 +5,22 @@ from pathlib import Path
 
 import yaml
 
-from dcf.errors import suggestion
+from dcf.errors import InputError, suggestion
 from dcf.files.bundled import bundled, locate
 from dcf.files.document import Location, read_document
 from dcf.files.spec import Problem, repeated_names, unknown_names, validated
 from dcf.tasks.machine.environment import Environment, Machine, Rule
 
+HARD_BENCHMARK = "hard-benchmark"
+
 
 def load_environment(reference: str, folder: Path = Path()) -> Environment:
     """The environment at a path, or of a bundled name."""
+    if reference == HARD_BENCHMARK:
+        raise InputError(
+            f"{HARD_BENCHMARK} draws a fresh machine for each block. Write one of that kind with "
+            "`dcf generate --depth 9 --lead 7 --out hard.yaml`, and name that file."
+        )
     document = read_document(locate(reference, "environment", folder))
     return validated(Environment, document, _problems).canonical()
 

@@ -41,7 +41,7 @@ def cheapest_experiments(machine: Machine) -> tuple[Experiment, ...]:
     return _search(machine.model_dump_json(include=set(Machine.model_fields)))
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=256)
 def _search(rules: str) -> tuple[Experiment, ...]:
     """It takes the machine as JSON, so that a run, its agents and its analysis share one search."""
     machine = Machine.model_validate_json(rules)

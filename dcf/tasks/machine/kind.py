@@ -8,7 +8,7 @@ from dcf.episode.messages import Json
 from dcf.episode.task import Task
 from dcf.errors import InputError
 from dcf.files.bundled import ROOT, locate, starter_text
-from dcf.files.document import Document
+from dcf.files.document import Document, read_document
 from dcf.files.spec import Problem, refusal, shorthand
 from dcf.protocol.file import ProtocolFile
 from dcf.protocol.kinds import Materials, Resolved, Starter, TaskKind, WrittenTask
@@ -19,15 +19,24 @@ from dcf.tasks.machine.aids import AID_VARIABLES
 from dcf.tasks.machine.analysis.kind import MachineAnalysis
 from dcf.tasks.machine.checks import machine_problems, templates_used
 from dcf.tasks.machine.environment import Environment
-from dcf.tasks.machine.environment_file import environment_text, is_environment, load_environment
-from dcf.tasks.machine.settings import EnvironmentSource, MachineMaterials, MachineSetup, setup_of
+from dcf.tasks.machine.environment_file import (
+    HARD_BENCHMARK,
+    environment_text,
+    is_environment,
+    load_environment,
+)
+from dcf.tasks.machine.settings import (
+    MAX_FRESH_BLOCKS,
+    EnvironmentSource,
+    MachineMaterials,
+    MachineSetup,
+    setup_of,
+)
 from dcf.tasks.machine.solver import solve
 from dcf.tasks.machine.task import MachineTask
 
 if TYPE_CHECKING:
     from dcf.report.panels import Panels
-
-MAX_FRESH_BLOCKS = 1000
 
 
 class MachineKind(MachineAnalysis, ReportedKind, TaskKind):
@@ -81,13 +90,8 @@ class MachineKind(MachineAnalysis, ReportedKind, TaskKind):
             # A run whose environment is past the solver's limits could not be analysed.
             solve(setup.environment)
         tools = {name for condition in protocol.conditions.values() for name in condition.tools}
-        fresh = range(1, blocks + 1) if setup.generator else ()
-        return MachineMaterials(
-            cards={
-                n: _card(n, extensions.get(n)) for n in sorted(tools & protocol.extensions.keys())
-            },
-            environments=tuple(setup.environment_of_block(n, protocol.seed) for n in fresh),
-        )
+        cards = {n: _card(n, extensions.get(n)) for n in sorted(tools & protocol.extensions.keys())}
+        return MachineMaterials(cards=cards).covering(protocol, blocks)
 
     def written(
         self, protocol: Protocol, materials: Materials, extensions: Mapping[str, str]
@@ -111,6 +115,9 @@ MACHINE = MachineKind()
 
 
 def _setup(source: EnvironmentSource, seed: int, document: Document) -> MachineSetup:
+    if source.file == HARD_BENCHMARK:
+        bundled = read_document(locate(HARD_BENCHMARK, "protocol"))
+        source = EnvironmentSource.model_validate(bundled.data["environment"])
     if source.generate:
         generator = source.generate.sized()
         if generator.each_block:

@@ -6,21 +6,17 @@ All arithmetic is in whole numbers, so that no rounding can make a seed give ano
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dcf.tasks.machine.depth import DEPTH_LEAD
 from dcf.tasks.machine.dice import Dice
 from dcf.tasks.machine.experiments import Experiment
+from dcf.tasks.machine.payoff_tables import Splits, Whole
 
-SETUP_COST, OPERATION_COST = 8, 1
 _LEAD_OF_ACTING = 2
 _WORTH_OF_KNOWING = (24, 27)
 """Points that the mechanism's name would add to acting at once. The range is the same at every
 depth, or a strong action would give away that no test pays."""
 _CANDIDATES, _PATIENCE = 48, 25
-
-Whole = NDArray[np.int16]
-"""Sums of payoffs over at most ten mechanisms fit with room to spare."""
 
 
 class PayoffSearch:
@@ -28,14 +24,11 @@ class PayoffSearch:
 
     def __init__(self, experiments: Sequence[Experiment], mechanisms: int) -> None:
         self._mechanisms = mechanisms
-        width = max(len(each.groups) for each in experiments)
-        groups = np.array([each.groups + (0,) * (width - len(each.groups)) for each in experiments])
-        lengths = np.array([len(each.operations) for each in experiments])
-        self._groups = {n: groups[lengths == n].T for n in sorted(set(lengths.tolist()))}
+        self._splits = Splits(experiments)
 
     def rearranged(self, dice: Dice, table: Whole, depth: int) -> Whole | None:
         """`table` with payoffs swapped until it has `depth`, if a climb finds such a table."""
-        if depth and depth not in self._groups:
+        if depth and depth not in self._splits.lengths:
             return None
         gap, stalled = int(self._gaps(table[..., None], depth)[0]), 0
         while gap and stalled <= _PATIENCE:
@@ -49,7 +42,8 @@ class PayoffSearch:
 
     def _gaps(self, tables: Whole, depth: int) -> Whole:
         """How far each table is from all that it must meet. 0 is there."""
-        values, point = self._values(tables), self._mechanisms
+        point = self._mechanisms
+        values = self._splits.values(tables, point)
         lead = point * (DEPTH_LEAD if depth else _LEAD_OF_ACTING)
         to_beat = [
             value + (lead if length < depth or not depth else 0)
@@ -61,18 +55,6 @@ class PayoffSearch:
         least, most = (point * worth for worth in _WORTH_OF_KNOWING)
         gaps: Whole = lacking.clip(min=0) + np.abs(knowing - knowing.clip(least, most))
         return gaps
-
-    def _values(self, tables: Whole) -> dict[int, Whole]:
-        """The value of acting at once, under 0, and of the best experiment of each length."""
-        totals = np.zeros((1, *tables.shape[1:]), dtype=np.int16)
-        for payoffs in tables:
-            totals = np.concatenate([totals, totals + payoffs])
-        acting = totals.max(axis=1)
-        return {0: acting[-1]} | {
-            length: acting[groups].sum(axis=0, dtype=np.int16).max(axis=0)
-            - self._mechanisms * (SETUP_COST + OPERATION_COST * length)
-            for length, groups in self._groups.items()
-        }
 
 
 def _swapped(dice: Dice, table: Whole) -> Whole:

@@ -1,5 +1,7 @@
 """The machine's part of a protocol, and of a run. A default here is part of format 1."""
 
+from collections.abc import Callable
+from functools import lru_cache
 from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
@@ -8,11 +10,17 @@ from dcf.episode.aids import ToolCard
 from dcf.episode.messages import Json
 from dcf.files.digest import derived_seed
 from dcf.files.spec import Integer, Spec
+from dcf.notices import tell
 from dcf.protocol.kinds import Materials, Setup
 from dcf.protocol.schema import Protocol
 from dcf.tasks.machine.deep_generator import configurations_of_depth, generate_deep_environment
 from dcf.tasks.machine.environment import Environment
 from dcf.tasks.machine.generator import generate_environment
+from dcf.tasks.machine.lead_generator import generate_leading_environment, is_certified
+
+MAX_FRESH_BLOCKS = 1000
+_LONG_WAIT = 10
+"""From so many deep environments on, the user is told that they are being drawn."""
 
 
 class Generator(Spec):
@@ -30,6 +38,8 @@ class Generator(Spec):
     """Draw a fresh environment for each block, shared by its conditions."""
     depth: Annotated[Integer, Field(ge=3, le=9)] | None = None
     """Operations in the optimal experiment. The sizes above then default to 10, 4, 9 and 1."""
+    lead: Annotated[Integer, Field(ge=1, le=40)] | None = None
+    """Points by which that experiment beats all shorter play. Payoffs are drawn, not adjusted."""
 
     @model_validator(mode="before")
     @classmethod
@@ -40,10 +50,13 @@ class Generator(Spec):
         return {k: v for k, v in data.items() if v is not None or k not in cls.model_fields}
 
     def generated(self, seed: int) -> Environment:
-        sizes = (self.mechanisms, self.operations, self.length)
-        if self.depth:
-            return generate_deep_environment(seed, configurations_of_depth(self.depth), *sizes)
-        return generate_environment(seed, *sizes, self.experiments)
+        return _generated(self, seed).model_copy(deep=True)
+
+    def gives(self, environment: Environment, seed: int) -> bool:
+        """One with a lead is certified by the solver, which is quicker than drawing it again."""
+        if self.depth and self.lead:
+            return is_certified(environment, seed, self.depth, self.lead)
+        return environment == self.generated(seed)
 
     def sized(self) -> "Generator":
         """With the defaults that `depth` brings, for the sizes that were not given."""
@@ -52,9 +65,20 @@ class Generator(Spec):
         return self.model_copy(update=unset) if self.depth else self
 
 
+@lru_cache(maxsize=MAX_FRESH_BLOCKS)
+def _generated(generator: Generator, seed: int) -> Environment:
+    """The runs of a sweep or a leaderboard share their environments, so each is drawn once."""
+    sizes, depth = (generator.mechanisms, generator.operations, generator.length), generator.depth
+    if depth and generator.lead:
+        return generate_leading_environment(seed, depth, generator.lead, *sizes)
+    if depth:
+        return generate_deep_environment(seed, configurations_of_depth(depth), *sizes)
+    return generate_environment(seed, *sizes, generator.experiments)
+
+
 class EnvironmentSource(Spec):
     file: str | None = None
-    """A path, or a bundled name."""
+    """A path, a bundled name, or `hard-benchmark` for the machines of that protocol."""
     generate: Generator | None = None
 
 
@@ -69,12 +93,10 @@ class MachineSetup(Setup):
     def drawn_by(self, seed: int) -> Self:
         return self._with_seed(seed) if self.generator and self.generator.seed is None else self
 
-    def environment_of_block(self, block: int, seed: int) -> Environment:
-        if self.environment:
-            return self.environment
+    def seed_of_block(self, block: int, seed: int) -> int:
         assert self.generator
         seed = seed if self.generator.seed is None else self.generator.seed
-        return self.generator.generated(derived_seed(seed, "environment", block))
+        return derived_seed(seed, "environment", block)
 
     def _with_seed(self, seed: int | None) -> Self:
         generator = self.generator and self.generator.model_copy(update={"seed": seed})
@@ -96,10 +118,27 @@ class MachineMaterials(Materials):
         }
 
     def damage(self, protocol: Protocol, thorough: bool) -> str | None:
+        setup = setup_of(protocol)
         for block, environment in enumerate(self.environments if thorough else (), 1):
-            if environment != setup_of(protocol).environment_of_block(block, protocol.seed):
+            assert setup.generator
+            if not setup.generator.gives(environment, setup.seed_of_block(block, protocol.seed)):
                 return f"Block {block}: the environment is not the one that the seed gives."
         return None
+
+    def covering(
+        self, protocol: Protocol, blocks: int, check: Callable[[], None] = lambda: None
+    ) -> Self:
+        setup, environments = setup_of(protocol), list(self.environments)
+        if not setup.generator:
+            return self
+        lacking = range(len(environments) + 1, blocks + 1)
+        if setup.generator.depth and len(lacking) >= _LONG_WAIT:
+            tell(f"Drawing the machines for {blocks:,} blocks, before any call is made.")
+        for block in lacking:
+            check()
+            seed = setup.seed_of_block(block, protocol.seed)
+            environments.append(setup.generator.generated(seed))
+        return self.model_copy(update={"environments": tuple(environments)})
 
     def continuing(self, stored: Self) -> Self:
         if stored.cards != self.cards:

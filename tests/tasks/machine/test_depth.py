@@ -39,9 +39,10 @@ def values_by_length(data, longest):
 
     def value(case, split, length):
         rows = case["payoffs"].values()
-        total = sum(max(sum(row[name] for name in group) for row in rows) for group in split)
+        prior = {name: Fraction(p).limit_denominator(100) for name, p in case["prior"].items()}
+        total = sum(max(sum(prior[n] * row[n] for n in group) for row in rows) for group in split)
         cost = case["cost"]["setup"] + case["cost"]["per_operation"] * length if length else 0
-        return Fraction(total, len(data["mechanisms"])) - cost
+        return total - cost
 
     return {
         name: [max(value(case, split, n) for split in of) for n, of in enumerate(splits)]
@@ -63,6 +64,17 @@ def test_plain_enumeration_confirms_the_depth(depth, mechanisms, operations):
         assert solved[name]["optimal"] == pytest.approx(float(values[best]))
         assert not best or values[best] >= max(values[:best]) + 5
     assert found == [depth] * 3 + [0] * 2
+
+
+@pytest.mark.parametrize(("depth", "lead", "length"), [(3, 12, 5), (5, 7, 5), (4, 2, 4)])
+def test_plain_enumeration_confirms_the_lead(depth, lead, length):
+    sizes = ("--mechanisms", 7, "--operations", 3, "--length", length)
+    cli("generate", "--depth", depth, "--lead", lead, *sizes, "--out", "lead.yaml")
+    (values,) = values_by_length(yaml.safe_load(Path("lead.yaml").read_text()), length).values()
+    (solved,) = cli_json("solve", "lead.yaml")["configurations"].values()
+    assert values.index(max(values)) == depth
+    assert solved["lead"] == pytest.approx(float(values[depth] - max(values[:depth])))
+    assert solved["lead"] >= lead
 
 
 def test_an_agent_of_five_operations_loses_only_in_the_deeper_configurations():
@@ -115,6 +127,11 @@ def test_a_small_lead_is_no_depth():
         (("--depth", 5, "--experiments", 3), "one experiment"),
         (("--depth", 7, "--length", 6), "Give 7 or more"),
         (("--depth", 7, "--operations", 8), "Lower `length` or `operations`"),
+        (("--lead", 7), "a lead needs a depth"),
+        (("--depth", 9, "--lead", 0), "lead"),
+        (("--depth", 9, "--lead", 500), "limit of 40"),
+        (("--depth", 9, "--lead", 7, "--experiments", 2), "one experiment"),
+        (("--depth", 9, "--lead", 7, "--mechanisms", 3), "Lower the depth"),
     ],
 )
 def test_a_size_that_depth_cannot_honour_is_refused(flags, message):

@@ -1,4 +1,7 @@
+from pathlib import Path
+
 import pytest
+import yaml
 from helpers import cli, cli_json, flat, protocol, small_rig, write
 
 
@@ -13,7 +16,7 @@ def test_optimal_play_is_named_a_ceiling_and_no_cache_is_blamed():
     study = analysed({}, {})
     ceiling, identical = study["warnings"]
     assert "ceiling" in ceiling
-    assert "--set environment=deep-rig" in ceiling
+    assert "--set environment=hard-benchmark" in ceiling
     assert ceiling in study["contrasts"][0]["caveats"]
     assert "identical" in identical
     assert "cache" not in identical
@@ -28,6 +31,34 @@ def test_the_control_decides_the_ceiling_and_power_repeats_it():
 
 def test_a_control_with_room_gets_no_warning():
     assert not analysed({"random_move": 0.5}, {})["warnings"]
+
+
+@pytest.mark.parametrize(
+    ("plain", "named"),
+    [({"simulated": {}}, "plain"), ({"simulated": {"random_move": 0.15}}, None), (None, None)],
+)
+def test_a_vote_control_is_judged_by_the_plain_condition(plain, named):
+    vote = (plain or {}) | {"stages": [{"vote": 9}]}
+    conditions = {"b": {"review": True}, "vote": vote} | ({"plain": plain} if plain else {})
+    file = protocol(conditions, environment=small_rig(), blocks=6, contrasts=["b - vote"])
+    cli("run-study", file, "--model", "sim/optimal", "--out", "run")
+    study = cli_json("analyze", "run")["studies"][0]
+    assert study["conditions"]["vote"]["adjusted_score"] > study["baselines"]["optimal"] - 2
+    ceilings = [text.split()[3] for text in study["warnings"] if text.startswith("At the ceiling")]
+    assert ceilings == ([named] if named else [])
+
+
+@pytest.mark.slow
+def test_votes_that_pass_every_item_are_no_ceiling_where_one_sample_does_not():
+    cli("init", "--task", "task.yaml")
+    votes = {f"vote-{n}": {"stages": [{"vote": n}]} for n in (9, 11)}
+    task = yaml.safe_load(Path("task.yaml").read_text())["task"]
+    settings = {"task": task, "defaults": {"simulated": {"accuracy": 0.85}}}
+    file = protocol({"plain": {}, **votes}, contrasts=["vote-11 - vote-9"], **settings)
+    cli("run-study", file, "--out", "run")
+    study = cli_json("analyze", "run")["studies"][0]
+    assert min(study["conditions"][name]["score"] for name in votes) > 0.95
+    assert study["contrasts"][0]["no_room"] is None
 
 
 def test_a_contrast_in_spend_has_no_ceiling():

@@ -134,8 +134,7 @@ class MachineFindings(RunFindings):
 
     def no_room(self, weights: Weights) -> NoRoom | None:
         scores = {n: fmean(self.sample.of("adjusted_score", n)) for n in self.sample.conditions}
-        margin = self.protocol.margin
-        room = MachineRoom(scores, self._baselines, margin, self._environment, self._depths)
+        room = MachineRoom(scores, self._baselines, self.rules, setup_of(self.protocol))
         return room.check(weights)
 
     def task_warnings(

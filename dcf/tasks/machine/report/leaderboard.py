@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from dcf.analysis.results import Study
+from dcf.analysis.results import FRESH_ENVIRONMENTS, Study
 from dcf.report.page_parts import Line, Page, Table
 from dcf.report.pages.cautions import cautions
 from dcf.report.pages.study_labels import model_label
@@ -32,9 +32,9 @@ def leaderboard_page(studies: Sequence[Study], failures: Mapping[str, str]) -> P
     page: Page = []
     if studies:
         rows = [row for _, row in sorted(ranked, key=lambda entry: -round(entry[0], 9))]
-        title = (
-            f"Leaderboard: {studies[0].trajectories} episodes a model on {studies[0].environment}"
-        )
+        played = studies[0].environment
+        where = "a fresh machine in each block" if played == FRESH_ENVIRONMENTS else played
+        title = f"Leaderboard: {studies[0].trajectories} episodes a model on {where}"
         page.append(Table(title, ["model", "points", "calibrated 95%", "forfeits", "cost"], rows))
         if studies[0].blocks == 1:
             page.append(

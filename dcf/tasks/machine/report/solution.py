@@ -6,7 +6,7 @@ from typing import Any
 from dcf.report.page_parts import Line, Page, Table
 from dcf.report.wording import points
 from dcf.tasks.machine.baselines import baseline_scores
-from dcf.tasks.machine.depth import depth_of
+from dcf.tasks.machine.depth import depth_of, lead_of
 from dcf.tasks.machine.environment import Environment
 from dcf.tasks.machine.report.diagnostics import DEPTH_KEY, depth_cell
 from dcf.tasks.machine.solver import Position, Solver
@@ -18,6 +18,7 @@ def solution_json(environment: Environment, solvers: Mapping[str, Solver]) -> di
         start = solver.appraise(solver.start)
         configurations[name] = {
             "depth": depth_of(solver),
+            "lead": round(lead_of(solver), 10),
             "optimal": round(start.value, 10),
             "best_action_value": round(start.best_action_value, 10),
             "best_test_value": round(max(start.tests.values()), 10),
