@@ -3,12 +3,13 @@
 import asyncio
 import copy
 import json
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from dcf.agents.editing import EDITABLE
 from dcf.agents.editing.base import Editable
+from dcf.agents.forwarding import Outgoing
 from dcf.agents.wire import APIS
 from dcf.agents.wire.api import Api, request_problem
 from dcf.episode.intervention import Intervention, OwnIntervention
@@ -27,6 +28,26 @@ class Edited:
     body: Json
     by: dict[str, str | None]
     """The interventions that changed it, each with any tool that it required."""
+
+    async def check_demand(
+        self, record: CallRecord, ask: Callable[[Json], Awaitable[CallRecord]]
+    ) -> None:
+        """Stop if the provider refuses to require a tool, or that would be scored as the tool's.
+
+        Asking once more without the demand shows whether it is the cause of a refusal.
+        """
+        label = next((label for label, tool in self.by.items() if tool), None)
+        if not (label and (refusal := record.refusal)):
+            return
+        text = compact_json(refusal.body)
+        unforced = {name: self.body[name] for name in self.body if name not in _SETS_THE_CHOICE}
+        if of_error(refusal.status, text) == "request" and not (await ask(unforced)).refusal:
+            raise RunStopped(
+                f"{record.model} refused a request under {label} (HTTP {refusal.status}: "
+                f"{text:.300}).\nSome models cannot be made to call a tool, or not while they "
+                "think. Use another model, or take that condition out and keep this run's replies "
+                "with --reuse."
+            )
 
 
 @dataclass(frozen=True)
@@ -79,22 +100,20 @@ class Editor:
                     by[label] = request.required
         return Edited(request.body, by) if by else None
 
-    def heard(self, record: CallRecord, original: Json, edited: Edited | None) -> None:
-        """Take note of the reply to a request. `original` is that as the agent sent it."""
+    def heard(self, record: CallRecord, sent: Outgoing, edited: Edited | None) -> None:
+        """Take note of the reply to a request. `sent` is that as the agent sent it."""
         calls = APIS[record.api].calls(record) if self._interventions else ()
         self._called |= {call.id: call.name for call in calls}
         if not edited:
             return
-        required = {label: tool for label, tool in edited.by.items() if tool}
-        if required:
-            _check_was_accepted(record, next(iter(required)))
         # Where the route dropped the demand, a call of that tool is the model's own choice.
         met = set() if _SETS_THE_CHOICE & set(record.left_out) else {call.name for call in calls}
         self.edits[record.place] = Edit(
             call=record.place,
-            original=self._settings.keep(original),
+            original=self._settings.keep(sent.request.as_json()),
+            stem=sent.stem,
             by=tuple(edited.by),
-            unheeded=tuple(label for label, tool in required.items() if tool not in met),
+            unheeded=tuple(label for label, tool in edited.by.items() if tool and tool not in met),
         )
 
     async def _run_own(self, own: OwnIntervention, api: Api, request: Editable) -> None:
@@ -113,14 +132,3 @@ class Editor:
             ) from None
         except CodeFailed as failure:
             raise CodeFailed(f"{failure}\n{MEND}") from None
-
-
-def _check_was_accepted(record: CallRecord, label: str) -> None:
-    """The agent would fail on such a refusal, and the failure would be scored as the tool's."""
-    refusal = record.refusal
-    if refusal and of_error(refusal.status, text := compact_json(refusal.body)) == "request":
-        raise RunStopped(
-            f"{record.model} refused a request under {label} (HTTP {refusal.status}: {text:.300})."
-            "\nSome models cannot be made to call a tool, or not while they think. Use another "
-            "model, or take that condition out and keep this run's replies with --reuse."
-        )

@@ -169,7 +169,11 @@ class Relay:
         async def ask() -> tuple[CallRecord, float]:
             edited = await self._editor.edited(api, body, model)
             record, delay = await self._timed(prepared(edited.body) if edited else sent, model)
-            self._editor.heard(record, sent.request.as_json(), edited)
+            if edited:
+                await edited.check_demand(
+                    record, lambda other: self._record(prepared(other), model)
+                )
+            self._editor.heard(record, sent, edited)
             return record, delay
 
         task = asyncio.create_task(self._watched(ask, model))

@@ -112,7 +112,7 @@ def _episodes_with_tools(run: Run, wanted: str | None) -> tuple[str, Episodes]:
 
 def _is_rare(tool: SeenTool) -> bool:
     """Its results can then be tested only by making the model call it."""
-    return 2 * tool.invoked < tool.offered
+    return 2 * tool.invoked < tool.offered and bool(tool.delivered or not tool.invoked)
 
 
 def _twins(
@@ -120,10 +120,11 @@ def _twins(
 ) -> Iterator[tuple[str, tuple[str, ...], tuple[str, str]]]:
     """Each condition's name and interventions, and the two sides of its contrast."""
     stem = re.sub(r"\W", "_", tool.name)[:60]
-    while f"blind-{stem}".casefold() in map(str.casefold, taken):
+    while f"forced-{stem}".casefold() in map(str.casefold, taken):
         stem += "_"
     blind, without, forced = (f"{word}-{stem}" for word in ("blind", "without", "forced"))
-    yield blind, ("withhold_result",), (_BASE, blind)
+    if tool.delivered:
+        yield blind, ("withhold_result",), (_BASE, blind)
     yield without, ("remove_tool",), (_BASE, without)
     yield forced, ("require_tool",), (forced, _BASE)
     if _is_rare(tool):

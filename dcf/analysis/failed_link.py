@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from dcf.analysis.results import Disagreement, Interval, LinkName, ToolChain
 from dcf.analysis.units import Units
-from dcf.stats.intervals import is_within
+from dcf.stats.intervals import is_within, spans_zero
 
 _EARLY_LINKS: tuple[LinkName, ...] = ("offered", "invoked", "delivered")
 _CANNOT_TELL = "The data cannot tell where most is lost"
@@ -17,6 +17,8 @@ class Evidence:
     """The share of episodes that is lost at each of the first three links, and the share left."""
     sign: int
     """Of the effect on the score, where the data show one."""
+    unseen: int
+    """The episodes with no delivery in which the result may have arrived in another form."""
     margin: float | None
     has_probe: bool
     units: Units
@@ -31,6 +33,14 @@ def diagnosis(chain: ToolChain, evidence: Evidence) -> tuple[LinkName | None, st
         effect = _effect(chain, evidence.units)
         return "score", f"Most is lost at the score: {tool}'s results {acts}lower it ({effect})."
     helps = f"raise the score ({_effect(chain, evidence.units)})" if evidence.sign else ""
+    if largest == _EARLY_LINKS.index("delivered") and 2 * evidence.unseen > len(
+        chain.delivered.lost
+    ):
+        return None, (
+            f"{_CANNOT_TELL}: no result of {tool} was seen in {len(chain.delivered.lost):,} of "
+            f"{chain.delivered.of:,} episodes that called it, but dcf cannot see one that the "
+            "provider gives, or that the agent pastes into another message."
+        )
     if largest is not None and largest < len(_EARLY_LINKS):
         rest = f", though its results {helps}" if helps else ""
         return _EARLY_LINKS[largest], f"{_early_loss(chain, _EARLY_LINKS[largest])}{rest}."
@@ -38,10 +48,12 @@ def diagnosis(chain: ToolChain, evidence: Evidence) -> tuple[LinkName | None, st
     if helps:
         return None, f"The chain holds: {tool}'s results {reach}, {acts or 'and '}{helps}."
     if largest is not None and probes and chain.score:
-        if not changes and _is_mostly_alike(probes) and _is_mostly_alike(probes.with_arguments):
+        is_alike = _is_mostly_alike(probes) and _is_mostly_alike(probes.with_arguments)
+        if is_alike and not _hints_at_an_effect(chain):
             return "next_action", (
-                f"Most is lost at the next action: {tool}'s results {reach}, but it acts much "
-                "the same without them, and no effect on the score was found."
+                f"Most is lost at the next action: {tool}'s results {reach}, but the data rule "
+                "out a large change in what it does next, and show neither a small one nor an "
+                f"effect on the score ({_effect(chain, evidence.units)})."
             )
         if changes and evidence.margin and is_within(chain.score.calibrated, evidence.margin):
             return "score", (
@@ -70,6 +82,14 @@ def _is_mostly_alike(actions: Disagreement) -> bool:
     return interval is not None and interval[1] < (1 - actions.within) / 2
 
 
+def _hints_at_an_effect(chain: ToolChain) -> bool:
+    """At the level that the table shows, before any allowance for other chains."""
+    assert chain.probes and chain.score
+    excesses = (each.difference.calibrated for each in (chain.probes, chain.probes.with_arguments))
+    score = chain.score.calibrated or (chain.score.estimate or 0,) * 2
+    return not spans_zero(score) or any(each and each[0] > 0 for each in excesses)
+
+
 def _early_loss(chain: ToolChain, name: LinkName) -> str:
     link, tool = getattr(chain, name), chain.tool
     count = f"{link.count:,} of {link.of:,} episodes"
@@ -78,7 +98,7 @@ def _early_loss(chain: ToolChain, name: LinkName) -> str:
         "invoked": f"Most is lost at invocation: the model called {tool} in {count} "
         "that offered it",
         "delivered": f"Most is lost at delivery: a result of {tool} reached the model in {count} "
-        "that called it",
+        "that called it, which is right only for a tool that ends the agent's run",
     }[name]
 
 
@@ -101,4 +121,6 @@ def _doubt(chain: ToolChain, evidence: Evidence, changes: bool, most_arrive: boo
         return "but no probe could be taken at the call that first held one"
     if changes:
         return "and change the next action, but their effect on the score is not settled"
+    if _hints_at_an_effect(chain):
+        return "and seem to have an effect, but too few units show it to be sure"
     return "but the next action varies too much by chance to show whether they change it"

@@ -37,6 +37,12 @@ class Probed(NamedTuple):
 
     one: tuple[Action, Action]
     other: tuple[Action, Action]
+    share_a_seed: bool
+    """The executed two were drawn under the agent's own seed, and so are no independent pair."""
+
+    @property
+    def pairs_across(self) -> list[tuple[Action, Action]]:
+        return list(product(self.one, self.other))[self.share_a_seed :]
 
     @property
     def differed(self) -> bool:
@@ -53,7 +59,8 @@ def probed_at(splits: Mapping[str, Split], run: Run) -> dict[str, Probed]:
             one, other = split.episodes
             episodes = zip(records, (one, one, other, other), strict=True)
             a, b, c, d = (_action(record, episode, run, task) for record, episode in episodes)
-            found[unit] = Probed((a, b), (c, d))
+            seeds = [run.journal.blobs[each.request].get("seed") for each in records[::2]]
+            found[unit] = Probed((a, b), (c, d), seeds[0] is not None and seeds[0] == seeds[1])
     return found
 
 
@@ -73,8 +80,8 @@ def _disagreement(
     def share(pairs: Sequence[tuple[Action, Action]]) -> float:
         return fmean(getattr(first, part) != getattr(second, part) for first, second in pairs)
 
-    across = {unit: share(list(product(*sides))) for unit, sides in probed.items()}
-    within = {unit: share(sides) for unit, sides in probed.items()}
+    across = {unit: share(sides.pairs_across) for unit, sides in probed.items()}
+    within = {unit: share([sides.one, sides.other]) for unit, sides in probed.items()}
     excess = units.mean({unit: across[unit] - within[unit] for unit in probed}, _EXTREMES)
     return Disagreement(
         across=fmean(across.values()),

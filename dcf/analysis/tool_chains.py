@@ -2,13 +2,16 @@
 
 from collections.abc import Collection, Iterator, Mapping
 
+from dcf.agents.matching import masked
 from dcf.analysis.failed_link import Evidence, diagnosis
 from dcf.analysis.next_action import next_action_of, probed_at
 from dcf.analysis.paired_units import Mean, PairedUnits
 from dcf.analysis.results import Link, ToolChain
-from dcf.analysis.tool_use import ToolUse
+from dcf.analysis.tool_use import ToolUse, chat_request
 from dcf.analysis.units import Units
+from dcf.episode.messages import message_text
 from dcf.protocol.pairs import Withholding, withholdings
+from dcf.store.folder import Run
 from dcf.store.split import Split, edits_in
 
 Uses = Mapping[str, Mapping[str, ToolUse]]
@@ -17,16 +20,22 @@ _SHARE = (0.0, 1.0)
 
 
 def tool_chains(units: PairedUnits, uses: Uses, written_in: Units) -> Iterator[ToolChain]:
-    """A tool whose result no condition withholds has only its first three links."""
-    twins = list(withholdings(units.run.manifest.protocol))
+    """One for each twin. Under the least changed condition, every tool has one even without."""
+    conditions, twins = (
+        units.run.manifest.protocol.conditions,
+        list(withholdings(units.run.manifest.protocol)),
+    )
+    ways = sum(any(t.tool in use.delivered for use in uses[t.delivering].values()) for t in twins)
+    plainest: dict[str, str] = {}
+    for name in sorted(uses, key=lambda name: len(conditions[name].intervene)):
+        withheld = {entry.tool for entry in conditions[name].intervene if entry.withhold_result}
+        offered = {tool for use in uses[name].values() for tool in use.offered}
+        plainest |= dict.fromkeys(sorted(offered - withheld - plainest.keys()), name)
     for twin in twins:
         own = uses[twin.delivering]
-        yield _chain(twin.tool, twin.delivering, own, units, written_in, twin, len(twins))
-    known = {twin.tool for twin in twins}
-    conditions = units.run.manifest.protocol.conditions
-    for name in sorted(uses, key=lambda name: len(conditions[name].intervene)):
-        for tool in sorted({tool for use in uses[name].values() for tool in use.offered} - known):
-            known.add(tool)
+        yield _chain(twin.tool, twin.delivering, own, units, written_in, twin, max(1, ways))
+    for tool, name in plainest.items():
+        if not any((twin.tool, twin.delivering) == (tool, name) for twin in twins):
             yield _chain(tool, name, uses[name], units, written_in)
 
 
@@ -57,9 +66,12 @@ def _chain(
     ends = (offered.lost, invoked.lost, delivered.lost, delivered.passed)
     shares = [share(each, uses).interval() for each in ends]
     protocol = units.run.manifest.protocol
+    unseen = sum(tool in uses[unit].may_follow for unit in delivered.lost)
     failed, statement = diagnosis(
-        chain, Evidence(shares, sign, protocol.margin, protocol.probe, written_in)
+        chain, Evidence(shares, sign, unseen, protocol.margin, protocol.probe, written_in)
     )
+    if protocol.conditions[condition].intervene:
+        statement = f"Under {condition}, {statement[0].lower()}{statement[1:]}"
     return chain.model_copy(update={"failed_link": failed, "statement": statement})
 
 
@@ -73,7 +85,7 @@ def _with_effects(
     parted = splits if run.manifest.protocol.share else units.episodes
     effect = units.effect(parted, weights) if parted else None
     gains = units.differences(parted, weights)
-    at_the_result = {unit: split for unit, split in splits.items() if _is_at(split, twin, units)}
+    at_the_result = {unit: split for unit, split in splits.items() if _is_at(split, twin, run)}
     probed = probed_at(at_the_result, run)
     probes = next_action_of(probed, units, ways)
     action = _link([unit for unit in probed if probed[unit].differed], probed, None)
@@ -87,13 +99,20 @@ def _with_effects(
     return chain.model_copy(update=measured), effect.sign(ways) if effect else 0
 
 
-def _is_at(split: Split, twin: Withholding, units: PairedUnits) -> bool:
-    """Conditions that part sooner, as over a clock time, show nothing of the result there."""
-    for episode, place in zip(split.episodes, split.places, strict=True):
-        edit = edits_in(episode, units.run.journal.calls).get(str(place))
-        if episode.condition == twin.withholding and edit and twin.label in edit.by:
-            return True
-    return False
+def _is_at(split: Split, twin: Withholding, run: Run) -> bool:
+    """Whether they part at the result alone, and not sooner, as over a clock time."""
+    side = [each.condition for each in split.episodes].index(twin.withholding)
+    edit = edits_in(split.episodes[side], run.journal.calls).get(str(split.places[side]))
+    if not (edit and twin.label in edit.by and all(split.places)):
+        return False
+    agent, histories = run.manifest.protocol.conditions[twin.withholding].agent, []
+    for place in split.places:
+        messages = chat_request(run, run.journal.calls[str(place)])["messages"]
+        # A result's images follow it from the user, so only what leads up to the call is compared.
+        turns = [n for n, each in enumerate(messages) if each["role"] == "assistant"]
+        said = [message_text(each) for each in messages[: max(turns, default=-1) + 1]]
+        histories.append(masked({"said": said}, agent.volatile if agent else ())[0])
+    return histories[0] == histories[1]
 
 
 def _link(passed: Collection[str], among: Collection[str], mean: Mean | None) -> Link:

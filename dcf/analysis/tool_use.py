@@ -19,6 +19,8 @@ class ToolUse:
     invoked: dict[str, str] = field(default_factory=dict)
     delivered: dict[str, str] = field(default_factory=dict)
     """A result of it was in a request that the model answered."""
+    may_follow: set[str] = field(default_factory=set)
+    """The tools whose result could have reached the model in a form that dcf cannot see."""
     watched: set[str] = field(default_factory=set)
     """The names under `watch` whose text reached the model."""
 
@@ -30,13 +32,16 @@ def tool_use(episode: Trajectory, run: Run) -> ToolUse:
         api = APIS[call.api]
         if call.refusal or not (call.is_a_models and api.purpose == "reply"):
             continue
-        request, made = chat_request(run, call), api.calls(call)
-        results = (tool for tool, _ in results_in(request, called) if tool in use.invoked)
-        use.offered = dict.fromkeys(tools_in(request), call.place) | use.offered
+        chat, made = api.as_chat(run.journal.request(call.place)), api.calls(call)
+        texts.update(map(message_text, chat.body["messages"]) if watch else ())
+        if call.model in run.manifest.protocol.uncounted_models:
+            continue  # Its tools are not the agent's.
+        results = (tool for tool, _ in results_in(chat.body, called) if tool in use.invoked)
+        use.may_follow |= {*use.invoked, *chat.built_in}
+        use.offered = dict.fromkeys(tools_in(chat.body), call.place) | use.offered
         use.delivered = dict.fromkeys(map(str, results), call.place) | use.delivered
         use.invoked = {c.name: call.place for c in made if c.name in use.offered} | use.invoked
         called |= {each.id: each.name for each in made}
-        texts.update(map(message_text, request["messages"]) if watch else ())
     use.watched = {n for n, pattern in watch.items() if any(re.search(pattern, t) for t in texts)}
     return use
 

@@ -49,6 +49,8 @@ class Edit(Frozen):
     call: str
     original: str
     """The journal's reference to what the agent sent."""
+    stem: str
+    """The place that this would have had, but for its number."""
     by: tuple[str, ...]
     unheeded: tuple[str, ...] = ()
     """Those of them that required a call in vain."""

@@ -21,6 +21,8 @@ class Translation:
     """The request can go without these, and a warning names them."""
     obstacles: list[str] = field(default_factory=list)
     """It cannot go without these."""
+    built_in: list[str] = field(default_factory=list)
+    """The tools that are the provider's own."""
     is_partial: bool = False
     """The provider holds a part of the prompt, so the request's length is no bound."""
 

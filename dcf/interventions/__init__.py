@@ -36,6 +36,8 @@ class InterventionEntry(Spec):
         if len(data) != 1:
             raise ValueError(_ONE_EACH)
         ((name, given),) = data.items()
+        if name in cls.model_fields and isinstance(given, list):
+            raise ValueError(f"{name} takes one value. Write an entry for each of these.")
         if name in cls.model_fields:
             return {name: {} if given is None else given}
         # Any other value is most likely meant for a misspelt built-in, which is reported later.

@@ -62,8 +62,8 @@ class OldRun:
             return None
         if self._context(record) not in (None, request.sampling.context):
             return None
-        # The place of an agent's call holds the digest of its request.
-        is_same = call.role == AGENT or record.request == pack(request.as_json(), {})
+        # The place of an agent's call, and of its probe, holds the digest of its request.
+        is_same = request.relayed or record.request == pack(request.as_json(), {})
         return record if is_same else None
 
     def may_serve(self, record: CallRecord, route: Route) -> bool:

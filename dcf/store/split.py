@@ -45,7 +45,7 @@ def _split(pair: tuple[Trajectory, Trajectory], calls: Calls) -> Split | None:
         sent = [edits_in(each, calls) for each in pair]
 
         def original(side: int, place: str) -> str:
-            return sent[side][place].original if place in sent[side] else calls[place].request
+            return sent[side][place].stem if place in sent[side] else place.rpartition("-")[0]
 
         second = next((p for p in own[1] if original(1, p) == original(0, first)), second)
     before = min(len(list(takewhile(both.__contains__, places))) for places in made)

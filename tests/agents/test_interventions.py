@@ -261,7 +261,7 @@ def test_a_misspelt_tool_is_never_equivalent_and_meets_no_gate(server):
 
 def test_a_required_call_counts_only_if_it_is_made_and_a_refusal_stops_the_run(server):
     file = searchers({"forced": {"require_tool": "search"}}, count=3)
-    server.script = lambda _: error(400, "Thinking may not be enabled when tool_choice forces it.")
+    server.script = lambda seen: error(400, "Not so.") if "tool_choice" in seen.body else echo(seen)
     with pytest.raises(dcf.RunStopped, match="refused a request under require_tool:search"):
         run_on(server, file=file, allow_code=True)
     assert not open_run(Path("run")).trajectories
@@ -270,6 +270,13 @@ def test_a_required_call_counts_only_if_it_is_made_and_a_refusal_stops_the_run(s
     count = study.conditions["forced"].interventions["require_tool:search"]
     assert (count.applied, count.unheeded, study.conditions["forced"].score) == (2, 1, 1)
     assert any("did not make the call" in text for text in study.warnings)
+
+
+def test_a_refusal_with_another_cause_is_not_blamed_on_the_required_call(server):
+    server.script = lambda s: error(400, "Too odd.") if "Item 0" in str(s.body) else obedient(s)
+    file = searchers({"forced": {"require_tool": "search"}}, count=3)
+    forced = dcf.analyze(run_on(server, file=file, allow_code=True)).conditions["forced"]
+    assert (forced.interventions["require_tool:search"].applied, forced.score) == (2, 2 / 3)
 
 
 def test_a_call_of_a_removed_tool_is_a_warning(server):
@@ -329,6 +336,7 @@ def test_a_users_own_is_one_function(server, body, complaint):
         ("{agent: *a, intervene: {withold_result: a}}", "Did you mean 'withhold_result'"),
         ("{agent: *a, intervene: [{instruct: Look, then leap}]}", "in quotation marks"),
         ("{agent: *a, intervene: [remove_tool]}", "Add `tool:`"),
+        ("{agent: *a, intervene: {remove_tool: [a, b]}}", "an entry for each"),
         ("{agent: *a}\nprobe: true", "needs `share: true`"),
     ],
 )

@@ -4,27 +4,33 @@ import json
 import random
 import shlex
 import sys
+from collections import Counter
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pytest
-from agent_studies import agents, echo, number_in
+from agent_studies import LIGHT_AGENT, agents, echo, number_in
 from helpers import ROOT, cli, flat, protocol, run_on, small_rig, write
 from loopback import DIRECT, MODELS, Say, decision
 
 import dcf
+from dcf.analysis.failed_link import Evidence, diagnosis
+from dcf.analysis.results import Estimate
+from dcf.analysis.units import Units
 from dcf.run.verify import open_run, verify_run
 from dcf.stats.jackknife import cluster_values
 
 AGENT = """
 turns = [{"role": "user", "content": question}]
 tools = [{"type": "function", "function": {"name": name}} for name in ("search", "clock")]
+seed = {"seed": 7} if "--seed" in sys.argv else {}
 for _ in range(3):
-    said = post({"messages": turns, "tools": tools, "seed": 7})[1]["choices"][0]["message"]
+    said = post({"messages": turns, "tools": tools, **seed})[1]["choices"][0]["message"]
     if "tool_calls" not in said or "--drops" in sys.argv:
         break
-    turns += [said, {"role": "tool", "tool_call_id": "call_0", "content": "Found."}]
+    result = {"role": "tool", "tool_call_id": "call_0", "content": "Found."}
+    turns += [said, result | {"role": "user"} if "--pastes" in sys.argv else result]
 print(said["content"] or "It is -1.")
 """
 SEARCH = Say(calls=[("search", {})])
@@ -44,13 +50,15 @@ def twins(count, *arguments, task=TASK, **settings):
 
 
 def model(with_result, without, calls=lambda item: True):
-    """Its answers are right with these chances. Each sample of a request has its own seed."""
+    """Its answers are right with these chances."""
+    asked = Counter()
 
     def script(seen):
         item = number_in(seen)
         if len(seen.turns) == 1 and calls(item):
             return SEARCH
-        dice = random.Random(json.dumps([seen.seed, seen.turns]))
+        asked[request := json.dumps(seen.turns)] += 1
+        dice = random.Random(f"{request} {asked[request]}")
         chance = with_result if seen.turns[-1]["content"] == "Found." else without
         return Say(f"It is {item if dice.random() < chance else -1}.")
 
@@ -87,12 +95,21 @@ def test_the_chain_its_probes_and_their_cost_are_counted_exactly(server):
     [
         (model(1, 1, lambda _: False), [], "invoked", None),
         (model(1, 1), ["--drops"], "delivered", None),
+        (model(1, 1), ["--pastes"], None, None),
         (model(0.5, 0.5), [], "next_action", False),
         (model(0.3, 0.9), [], "score", True),
         (model(0.5, 1), [], "score", True),
         (model(0.5, 0.5, lambda item: item % 2), [], None, False),
     ],
-    ids=["never calls", "drops it", "ignores it", "for the worse", "tosses a coin", "two losses"],
+    ids=[
+        "never calls",
+        "drops it",
+        "pastes it",
+        "ignores it",
+        "for the worse",
+        "tosses a coin",
+        "two losses",
+    ],
 )
 def test_the_planted_fault_is_named(server, script, arguments, link, changed):
     chain = studied(server, script, twins(120, *arguments)).tool_chains[0]
@@ -116,6 +133,66 @@ def test_a_result_that_shows_only_in_arguments_or_prose_is_not_called_ignored(se
 
     chain = studied(server, in_prose, twins(30), out="prose").tool_chains[0]
     assert chain.failed_link is None and "varies too much" in chain.statement
+
+
+def test_an_effect_that_the_table_shows_is_never_denied(server):
+    study = studied(server, lambda s: model(number_in(s) < 6, 0)(s), twins(12))
+    chain = study.tool_chains[0]
+    assert chain.score.calibrated[0] > 0 and chain.failed_link is None
+    shares = [(0, 0.1)] * 3 + [(0.8, 1)]
+    alike = chain.probes.model_copy(
+        update={"difference": Estimate(estimate=0, calibrated=(-0.1, 0.1)), "changed": False}
+    )
+    chain = chain.model_copy(update={"probes": alike.model_copy(update={"with_arguments": alike})})
+    link, statement = diagnosis(chain, Evidence(shares, 0, 0, None, True, Units.PERCENT))
+    assert link is None and "seem to have an effect" in statement
+
+
+def test_replies_under_the_agents_own_seed_are_no_pair(server):
+    def by_seed(seen):
+        return SEARCH if len(seen.turns) == 1 else Say(f"It is {seen.seed}.")
+
+    actions = studied(server, by_seed, twins(3, "--seed")).tool_chains[0].probes
+    assert (actions.across, actions.within) == (1, 1)
+
+
+def test_calls_side_by_side_are_paired_and_their_probes_reused_whatever_the_time(server):
+    file = twins(2, defaults={"agent": {"command": COMMAND, "volatile": r"at \d+"}})
+    write(
+        "agent.py",
+        LIGHT_AGENT
+        + """
+tools = [{"type": "function", "function": {"name": "search"}}]
+turns = {n: [{"role": "user", "content": f"{question} {n} at {os.getpid()}"}] for n in "XY"}
+for name in turns:
+    said = post({"messages": turns[name], "tools": tools})[1]["choices"][0]["message"]
+    turns[name] += [said, {"role": "tool", "tool_call_id": "call_0", "content": "Found."}]
+# The two conditions of an item go on in opposite orders.
+is_second = os.path.exists(question) and not os.remove(question) or not open(question, "w")
+for name in "YX" if is_second else "XY":
+    post({"messages": turns[name], "tools": tools})
+print(1)
+""",
+    )
+
+    def by_name(seen):
+        return SEARCH if len(seen.turns) == 1 else Say(f"It is {int(' X ' in str(seen.turns))}.")
+
+    actions = studied(server, by_name, file, concurrency=1).tool_chains[0].probes
+    assert (actions.units, actions.across, len(server.seen)) == (2, 0, 16)
+    assert studied(server, by_name, file, out="again", reuse="run").spent.calls == 0
+
+
+def test_a_forced_chain_says_so_and_the_unchanged_agent_has_its_own(server):
+    server.script = lambda s: SEARCH if s.body.get("tool_choice") else model(1, 0, lambda _: 0)(s)
+    agents(AGENT, 8)
+    forced, blind = {"require_tool": "search"}, {"withhold_result": "search"}
+    conditions = {"blind": {"intervene": blind}, "told": {"intervene": {"instruct": "Go."}}}
+    conditions |= {"forced": {"intervene": forced}, "both": {"intervene": [forced, blind]}}
+    file = protocol(conditions, task=TASK, defaults={"agent": {"command": COMMAND}}, share=True)
+    chains = [c for c in studied(server, server.script, file).tool_chains if c.tool == "search"]
+    assert [(c.condition, c.failed_link) for c in chains] == [("forced", None), ("told", "invoked")]
+    assert chains[0].statement.startswith("Under forced, the chain holds")
 
 
 def test_conditions_that_part_before_the_result_say_nothing_of_it(server):
@@ -221,9 +298,10 @@ def test_the_ablation_runs_as_written_and_costs_what_it_said(server):
     assert study.spent.reused_calls == 4 and abs(study.as_if_paid.calls - 42) <= 4
     assert [(c.tool, c.condition, c.delivered.count) for c in study.tool_chains] == [
         ("search", "plain", 2),
-        ("clock", "plain", 0),
         ("clock", "forced-clock", 2),
+        ("clock", "plain", 0),
     ]
+    assert not study.gate_blockers
     assert "exists already" in cli("init", "--ablate", "run", status=2).stderr
     assert "is a copy from the run" in cli("init", "--ablate", "run", "far/away").stderr
     cli("validate", "far/away.yaml", "--allow-code")

@@ -212,6 +212,7 @@ def _cache_mark(block: Json) -> Json:
 def _tool(tool: Json, chat: Translation) -> Json:
     if (kind := tool.get("type") or "custom") != "custom":
         chat.obstacles.append(f"built-in tool `{kind}`")
+        chat.built_in.append(tool.get("name") or kind)
     chat.leave_out_the_rest(tool, _TOOL_FIELDS, "tools.")
     described = {"description": tool.get("description"), "parameters": tool.get("input_schema")}
     function = function_tool(tool.get("name") or kind, **described, strict=tool.get("strict"))

@@ -257,6 +257,7 @@ def _tool(name: str, tool: Json, chat: Translation) -> Json:
             chat.left_out.append(f"the enforcement of {name}'s grammar")
     elif tool["type"] != "function":
         chat.obstacles.append(f"built-in tool `{tool['type']}`")
+        chat.built_in.append(name)
     strict = tool.get("strict")
     return function_tool(name, description=description, parameters=parameters, strict=strict)
 
