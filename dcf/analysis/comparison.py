@@ -5,19 +5,24 @@ from collections.abc import Sequence
 from dcf.analysis.comparison_results import ComparedRun, Comparison
 from dcf.analysis.heterogeneity import Member, heterogeneity_of
 from dcf.analysis.looks import at_first_look
+from dcf.analysis.repricing import GivenPrices
 from dcf.analysis.run_findings import findings_of_run
 from dcf.store.folder import Run
 from dcf.store.manifest import Manifest
 
 
-def compare_runs(runs: Sequence[Run], contrasts: Sequence[str] = ()) -> Comparison:
-    members = [Member(findings_of_run(run), contrasts) for run in runs]
+def compare_runs(
+    runs: Sequence[Run], contrasts: Sequence[str] = (), prices: GivenPrices | None = None
+) -> Comparison:
+    members = [Member(findings_of_run(run, prices), contrasts) for run in runs]
     names = _design_names([run.manifest for run in runs])
     designs: dict[str, list[Member]] = {}
     for name, run, member in zip(names, runs, members, strict=True):
         # Runs that ended at different looks differ by that alone, which the test would find.
         tested = (
-            Member(findings_of_run(at_first_look(run)), contrasts) if member.study.looks else member
+            Member(findings_of_run(at_first_look(run), prices), contrasts)
+            if member.study.looks and names.count(name) > 1
+            else member
         )
         designs.setdefault(name, []).append(tested)
     return Comparison(

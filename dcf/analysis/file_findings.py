@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dcf.analysis.contrasts import Rules
+from dcf.analysis.item_scores import ItemScores
 from dcf.analysis.looks import looks_at, rates_of
 from dcf.analysis.results import ContrastResult, Interval, Looks, NoRoom, Study
 from dcf.analysis.sample import Sample, item_sample
@@ -108,6 +109,9 @@ class FileFindings(Findings):
         if is_filtered and any(each.status == "primary" for each in contrasts):
             cause = "--where" if self._layout.where else "this file"
             yield f"The protocol planned its contrasts for all rows, and {cause} keeps only some."
+
+    def item_scores(self) -> ItemScores:
+        return ItemScores(self._pairs, self.sample.items.each if self.sample.items else self.sample)
 
     def scores_by_pass(self) -> dict[str, Values] | None:
         if "pass" not in (frame := self._pairs.frame):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dcf.analysis.comparison import compare_runs
 from dcf.analysis.comparison_results import Comparison
@@ -14,11 +15,16 @@ from dcf.errors import InputError
 from dcf.importers.layout import Layout
 from dcf.notices import tell
 from dcf.run.verify import open_run
-from dcf.store.folder import MANIFEST, runs_in
+from dcf.store.folder import MANIFEST, Run, runs_in
+
+if TYPE_CHECKING:
+    from dcf.analysis.file_findings import FileFindings
+
+_FILE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".json", ".eval")
 
 
 def is_run(path: Path) -> bool:
-    is_named_as_file = path.suffix.lower() in (".csv", ".tsv", ".jsonl", ".json", ".eval")
+    is_named_as_file = path.suffix.lower() in _FILE_SUFFIXES
     return path.is_dir() or not (path.exists() or is_named_as_file)
 
 
@@ -63,6 +69,7 @@ def compare_sources(
     paths: Sequence[Path], contrasts: Sequence[str], layout: Layout
 ) -> Study | Comparison:
     """Folders of runs or of sweeps, or else files."""
+    paths = without_strays(paths, layout)
     if not any(map(Path.is_dir, paths)) and not (paths and all(map(is_run, paths))):
         if len(paths) < 2:
             raise InputError(
@@ -78,25 +85,62 @@ def compare_sources(
     check_unused(layout, margin_too=True)
     if layout != Layout():
         raise InputError("The flags for files of results do nothing to runs. Leave them out.")
-    folders = {folder.resolve(): folder for path in paths for folder in _run_folders(path)}
-    return compare_runs([open_run(folder) for folder in folders.values()], contrasts)
+    return compare_runs(open_runs(paths), contrasts)
 
 
-def _run_folders(path: Path) -> list[Path]:
-    return [path] if (path / MANIFEST).exists() else runs_in(path) or [path]
+def open_runs(paths: Sequence[Path]) -> list[Run]:
+    """Each path is a run or a folder of runs. A run that is named twice is opened once."""
+    folders = {folder.resolve(): folder for path in paths for folder in _runs_at(path) or [path]}
+    return list(map(open_run, folders.values()))
 
 
-def studies_of_files(paths: Sequence[Path], layout: Layout) -> list[Study]:
+def _runs_at(path: Path) -> list[Path]:
+    return [path] if (path / MANIFEST).exists() else runs_in(path)
+
+
+def without_strays(paths: Sequence[Path], layout: Layout) -> list[Path]:
+    """`DIR/*` names all that lies beside a folder's runs, such as logs, figures and reports."""
+    whole = {
+        folder
+        for folder in {path.parent for path in paths if _runs_at(path)}
+        if {*folder.glob("[!.]*")} <= {*paths}
+    }
+    kept = []
+    for path in paths:
+        if path.parent in whole and path.exists() and (why := _why_stray(path, layout)):
+            tell(f"Left out {path}. {why}")
+        else:
+            kept.append(path)
+    return kept
+
+
+def _why_stray(path: Path, layout: Layout) -> str | None:
+    from dcf.importers.formats import read_results
+    from dcf.importers.rows import holds_one_system, result_rows
+
+    if path.is_dir():
+        return None if _runs_at(path) else "It holds no run."
+    if path.suffix.lower() not in _FILE_SUFFIXES:
+        return "It is no file of results."
+    try:
+        sheet = read_results(path, layout)
+        result_rows(sheet, layout, holds_one_system(sheet, layout))
+    except InputError as error:
+        return f"It cannot be read as results: {error}"
+    return None
+
+
+def findings_by_study(paths: Sequence[Path], layout: Layout) -> list["FileFindings"]:
     """A study a file. Files that each hold one system are compared instead."""
     from dcf.importers.formats import read_results
     from dcf.importers.rows import holds_one_system
 
     if len(paths) > 1 and all(holds_one_system(read_results(p, layout), layout) for p in paths):
-        return [study_of(findings_of_files(paths, layout))]
-    return [study_of(findings_of_files([path], layout)) for path in paths]
+        return [findings_of_files(paths, layout)]
+    return [findings_of_files([path], layout) for path in paths]
 
 
-def findings_of_files(paths: Sequence[Path], layout: Layout) -> Findings:
+def findings_of_files(paths: Sequence[Path], layout: Layout) -> "FileFindings":
     """Several paths are a file a system, of which the first is the baseline."""
     # Imported here, so that a run does not wait for pandas.
     from dcf.analysis.file_findings import FileFindings

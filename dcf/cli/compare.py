@@ -58,7 +58,7 @@ def _write_figure(result: "Study | Comparison", file: Path | None, folder: Path 
     from dcf.analysis.results import Study
     from dcf.notices import tell
     from dcf.report.figures.comparison import comparison_figure
-    from dcf.report.figures.study import forest
+    from dcf.report.figures.effects import forest
     from dcf.report.figures.style import save
     from dcf.report.pages.contrasts import in_points
 

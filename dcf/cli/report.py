@@ -15,7 +15,12 @@ from dcf.importers.layout import Layout
 @reading_files
 def report(
     layout: Layout,
-    sources: o.Sources,
+    sources: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="RUN_OR_FILE...", help="Folders of runs or sweeps, or files of results."
+        ),
+    ],
     out: Annotated[Path, typer.Option(help="The HTML file to write.")] = Path("report.html"),
     figures: Annotated[
         Path | None, o.option("A folder for the figures as SVG, PNG and PDF.")
@@ -23,23 +28,31 @@ def report(
     price: o.Reprice = None,
 ) -> None:
     """Write one HTML file with the verdicts, the figures and every transcript."""
+    from dcf.analysis.comparison import compare_runs
     from dcf.analysis.repricing import read_prices
-    from dcf.analysis.run_findings import analyze_run
-    from dcf.analysis.source import check_unused, is_run, studies_of_files
+    from dcf.analysis.source import (
+        check_unused,
+        findings_by_study,
+        is_run,
+        open_runs,
+        without_strays,
+    )
+    from dcf.analysis.study import study_of
     from dcf.notices import tell
     from dcf.report.figures.style import save
     from dcf.report.html.document import Report
-    from dcf.run.verify import open_run
 
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out must name an .html file, not {out}.")
-    runs = list(filter(is_run, sources))
-    if runs == sources:
+    sources = without_strays(sources, layout)
+    folders = list(filter(is_run, sources))
+    if folders == sources:
         check_unused(layout, margin_too=True)
-    of_files = studies_of_files([path for path in sources if path not in runs], layout)
-    opened = [open_run(run) for run in runs]
-    prices = read_prices(price or (), (run.manifest for run in opened))
-    document = Report(opened, [*(analyze_run(run, (), prices) for run in opened), *of_files])
+    files = findings_by_study([path for path in sources if path not in folders], layout)
+    runs = open_runs(folders)
+    prices = read_prices(price or (), (run.manifest for run in runs))
+    comparison = compare_runs(runs, prices=prices)
+    document = Report(runs, comparison, [(study_of(each), each.item_scores()) for each in files])
     html = document.html()
     out.parent.mkdir(parents=True, exist_ok=True)
     out.write_bytes(html.encode())

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 from dcf.analysis.episodes import in_order, of_complete_blocks
 from dcf.analysis.results import Study
+from dcf.analysis.units import Units
 from dcf.episode.records import StageRun, Trajectory
 from dcf.episode.task import Length
 from dcf.files.numbers import plain_number
@@ -13,7 +14,9 @@ from dcf.report.episode_view import EpisodeView, EpisodeWords, StepView, idle, s
 from dcf.report.kind import ReportedKind
 from dcf.report.page_parts import EpisodeFilter, Line, Page, Sections, Table
 from dcf.report.pages.activity import stage_table, traffic_table
-from dcf.report.pages.study_labels import sample_size
+from dcf.report.pages.cautions import cautions_once
+from dcf.report.pages.study_labels import model_label, sample_size
+from dcf.report.wording import bill, counted, level_span, listed
 from dcf.store.folder import Run
 from dcf.store.manifest import Manifest
 
@@ -39,8 +42,9 @@ class Panels:
         """For the methods paragraph: what was played, and how it was scored."""
         protocol = manifest.protocol
         yield (
-            f"We played {sample_size(study)} of {protocol.blocks} planned, in random order under "
-            f"{', '.join(protocol.conditions)}, for {study.trajectories} episodes."
+            f"We played {sample_size(study, ' over ')} of {protocol.blocks} planned, in random "
+            f"order under {listed(protocol.conditions)}, "
+            f"for {counted(study.trajectories, 'episode')}."
         )
 
     def tables(self, study: Study, details: bool = False) -> Page:
@@ -59,8 +63,23 @@ class Panels:
         return []
 
     def leaderboard(self, studies: Sequence[Study]) -> Page:
-        """`studies` are finished runs of one protocol, which has one condition."""
-        return []
+        """`studies` are finished runs of one design and task, with one condition."""
+        if len(studies) < 2:
+            return []
+        units = Units.of(studies[0].items is not None, all(each.pass_fail for each in studies))
+        scored = [(study, each) for study in studies for each in study.conditions.values()]
+        rows = [
+            [
+                model_label(study),
+                units.level(condition.score),
+                level_span(condition.interval, units) if condition.interval else "none",
+                bill(study.as_if_paid),
+            ]
+            for study, condition in sorted(scored, key=lambda each: -each[1].score)
+        ]
+        unit = "" if units is Units.PERCENT else ", in score units"
+        header = ["model", f"score{unit}", "calibrated 95%", "cost"]
+        return [Table("Leaderboard", header, rows), *cautions_once(studies)]
 
     def episodes(self, run: Run, only_counted: bool = False) -> Iterator[EpisodeView]:
         """The finished episodes, or those that the analysis counts, unit by unit."""

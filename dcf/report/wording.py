@@ -1,12 +1,17 @@
 """How numbers and names are written, in a sentence or a table's cell."""
 
-from dcf.analysis.results import Inference, Interval, Rate, Usage
-from dcf.analysis.spend import SPENDS, amount
-from dcf.analysis.units import Units
+import re
+from collections.abc import Iterable
+
+from dcf.analysis.results import Inference, Interval, Rate, Study, Usage
+from dcf.analysis.spend import SPEND_WORDS, SPENDS, amount
+from dcf.analysis.units import Units, units_of
 from dcf.files.numbers import signed
 from dcf.files.text import harmless
 
 RAISED_DIGITS = "⁰¹²³⁴⁵⁶⁷⁸⁹"
+CODE = re.compile(r"`([^`]+)`")
+"""How dcf's messages mark a setting or a command."""
 
 
 def words(name: str) -> str:
@@ -41,6 +46,14 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
 
 
+def listed(names: Iterable[str]) -> str:
+    """As in "a, b and c". Semicolons part names that hold commas."""
+    *others, last = names
+    if others and any(", " in name for name in (*others, last)):
+        return f"{'; '.join(others)}; and {last}"
+    return f"{', '.join(others)} and {last}" if others else last
+
+
 def fraction(rate: Rate) -> str:
     return f"{rate.count} of {rate.of}" if rate.of else "n/a"
 
@@ -56,6 +69,20 @@ def difference_span(interval: Interval | None, metric: str, units: Units = Units
     if interval and metric in SPENDS:
         return f"[{difference(interval[0], metric)}, {difference(interval[1], metric)}]"
     return units.span(interval)
+
+
+def unit_of(study: Study, metric: str = "score", units: Units | None = None) -> str:
+    """What a difference is measured in."""
+    if metric in SPENDS:
+        return f"{SPEND_WORDS[metric]} an episode"
+    if (units or units_of(study)) is Units.PERCENT:
+        return "percentage points"
+    return "points" if study.rare_loss else "score units"
+
+
+def unit_after(study: Study, metric: str = "score") -> str:
+    """The unit to write after a figure. A percentage has its own."""
+    return "" if study.pass_fail and metric not in SPENDS else f" {unit_of(study, metric)}"
 
 
 def level_span(interval: Interval, units: Units) -> str:
@@ -79,6 +106,10 @@ def figures_of(inference: Inference, units: Units) -> tuple[str, str]:
     """The estimate, and its calibrated interval."""
     metric, interval = inference.metric, inference.intervals.calibrated
     return difference(inference.estimate, metric, units), difference_span(interval, metric, units)
+
+
+def without_code_marks(text: str) -> str:
+    return CODE.sub(r"\1", text)
 
 
 def raised(text: str) -> str:

@@ -3,11 +3,12 @@
 No user's code runs. Where it may make calls, they are played as if it had.
 """
 
+import asyncio
 from collections.abc import Iterator
-from typing import get_args
+from typing import Any, get_args
 
 from dcf.agents.wire.chat import Chat
-from dcf.episode.calls import AGENT, AgentRun, Call, Source, Work
+from dcf.episode.calls import AGENT, SCORING, AgentRun, Call, Source, Work
 from dcf.episode.messages import PLACEHOLDER, Reply, Request, Trace
 from dcf.episode.records import Slot
 from dcf.episode.task import Length
@@ -78,6 +79,44 @@ class Rehearsed(Source):
     def _price(self, model: str) -> float:
         route = self._manifest.routes.get(model) if self._manifest.sittings else None
         return route.price.of(1, 1) if route and route.price else float("inf")
+
+
+class _SameMoves(Rehearsed):
+    """A typical episode in which no stage changes a decision, so all conditions move alike."""
+
+    def __init__(self, manifest: Manifest, slot: Slot, variant: int) -> None:
+        super().__init__(manifest, Driver(manifest), slot, "typical")
+        self._variant = variant
+        self._waiting = 0
+        self._decision: Any = None
+
+    async def answer(self, call: Call) -> Reply:
+        self.calls.append(call)
+        if isinstance(call.content, Work):
+            # What a user's code would send is unknown, so it sends nothing and keeps the draft.
+            text = f"(text {self._variant + 1} from {call.model})"
+            return Reply(text=text, trace=Trace(steps=(), result=1))
+        request = call.content.request if isinstance(call.content, AgentRun) else call.content
+        if not (request.invalidity and request.cue):
+            about = request.cue.about if request.cue else ()
+            return Reply(text=f"Best: {about.index(self._decision) + 1}" if about else PLACEHOLDER)
+        # Of samples drawn side by side the first dissents: enough for a judge, too few for a vote.
+        dissents = call.role == "sample" and not self._waiting
+        self._waiting += 1
+        await asyncio.sleep(0)
+        self._waiting -= 1
+        reply = self.driver.task.rehearsed(request, "typical", self._variant ^ dissents)
+        if not dissents and call.role != SCORING:
+            self._decision = self._script.read(reply, request.cue.view).decision
+        return reply
+
+
+def sample_episode(manifest: Manifest, condition: str, variant: int) -> list[Call]:
+    """The calls to show of a condition. Variants 0 and 1 have different replies."""
+    slot = Slot(1, manifest.task().rehearsal_case("typical"), condition)
+    source = _SameMoves(manifest, slot, variant)
+    run_apart(source.driver.play(slot, source))
+    return source.calls
 
 
 def rehearse(manifest: Manifest, condition: str, length: Length) -> list[Call]:

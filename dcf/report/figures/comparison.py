@@ -10,16 +10,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from dcf.analysis.comparison_results import Comparison
-from dcf.analysis.spend import SPENDS
-from dcf.analysis.units import Units
 from dcf.files.text import harmless
 from dcf.report.figures.style import (
-    NOTE_HEIGHT,
     THEMED,
+    Drawing,
     draw_estimate,
     figure_style,
-    wrapped_notes,
-    write_notes,
 )
 from dcf.report.pages.cautions import Footnotes
 from dcf.report.pages.comparison_groups import ContrastGroup, RunResult, groups_of
@@ -34,7 +30,7 @@ _KEY = (
 )
 
 
-def comparison_figure(comparison: Comparison) -> tuple[str, Figure]:
+def comparison_figure(comparison: Comparison) -> tuple[str, Drawing]:
     """The figure, and its name: curve where a number is varied, and forest otherwise."""
     groups, notes = list(groups_of(comparison)), Footnotes()
     with figure_style():
@@ -50,15 +46,15 @@ def comparison_figure(comparison: Comparison) -> tuple[str, Figure]:
             y += height + _FOOT + _LINE * _is_curve(group)
         level = shared_confidence(comparison.studies)
         key = _KEY.format(level=f"{level} " if level else "")
-        lines = wrapped_notes([key, *notes.lines()], 124)
-        total = y + NOTE_HEIGHT * len(lines) + 0.05
+        total = y + 0.05
         figure.set_size_inches(_WIDTH, total)
         for axes, left, bottom, width, height in boxes:
             axes.set_position((left, 1 - bottom / total, width, height / total))
         for text in figure.texts:
             text.set_y(1 - text.get_position()[1] / total)
-        write_notes(figure, lines)
-    return "curve" if any(map(_is_curve, groups)) else "forest", figure
+    return "curve" if any(map(_is_curve, groups)) else "forest", Drawing(
+        figure, [key, *notes.lines()]
+    )
 
 
 def _is_curve(group: ContrastGroup) -> bool:
@@ -71,27 +67,10 @@ def _heading(figure: Figure, group: ContrastGroup, notes: Footnotes, y: float) -
     title = textwrap.wrap(harmless(": ".join(group.title)), 84)
     figure.text(0.03, y, "\n".join(title), va="top", weight="bold", size=8.5)
     test = group.across_runs(notes, ", ")
-    unit = " in percentage points" * _in_percent(group)
+    unit = " in percentage points" * group.in_percent
     detail = group.subtitle + unit + (f"; test across runs: {test}" if test else "")
     figure.text(0.03, y + 0.02 + _LINE * len(title), detail, va="top", size=7.5)
     return _LINE * len(title) + 0.22
-
-
-def _in_percent(group: ContrastGroup) -> bool:
-    return group.units is Units.PERCENT and not _is_spend(group)
-
-
-def _is_spend(group: ContrastGroup) -> bool:
-    return bool(group.contrast and group.contrast.metric in SPENDS)
-
-
-def _margin(group: ContrastGroup) -> float:
-    margins = {result.study.margin for result in group.results}
-    return 0 if len(margins) > 1 or _is_spend(group) else margins.pop() or 0
-
-
-def _label(result: RunResult) -> str:
-    return _folded(f"{model_label(result.study)} {result.setting}")
 
 
 def _folded(text: str) -> str:
@@ -99,15 +78,17 @@ def _folded(text: str) -> str:
 
 
 def _row_height(group: ContrastGroup) -> float:
-    return 0.03 + _LINE * max(2, *(len(_label(result).splitlines()) for result in group.results))
+    return 0.03 + _LINE * max(
+        2, *(len(_folded(result.label).splitlines()) for result in group.results)
+    )
 
 
 def _forest(axes: Axes, group: ContrastGroup, notes: Footnotes) -> tuple[float, float]:
     beside: dict[str, Any] = {"transform": axes.get_yaxis_transform(), "va": "center", "size": 7.5}
-    axes.axvspan(-_margin(group), _margin(group), color=THEMED["band"], lw=0)
+    axes.axvspan(-group.margin, group.margin, color=THEMED["band"], lw=0)
     axes.axvline(0, color=THEMED["muted"], lw=0.8)
     for row, result in enumerate(group.results):
-        axes.text(-0.8, row, _label(result), **beside)
+        axes.text(-0.8, row, _folded(result.label), **beside)
         figures = " ".join(result.figures(group.units))
         axes.text(1.04, row, f"{figures}\n{result.verdict(notes)}".strip(), **beside)
         if result.contrast:
@@ -116,13 +97,13 @@ def _forest(axes: Axes, group: ContrastGroup, notes: Footnotes) -> tuple[float, 
     axes.spines[["left", "top", "right"]].set_visible(False)
     axes.xaxis.set_major_locator(MaxNLocator(5))
     axes.tick_params(labelsize=7.5)
-    if _in_percent(group):
+    if group.in_percent:
         axes.xaxis.set_major_formatter(PercentFormatter(1, symbol=""))
     return 0.33, 0.37
 
 
 def _curve(axes: Axes, group: ContrastGroup, notes: Footnotes) -> tuple[float, float]:
-    axes.axhspan(-_margin(group), _margin(group), color=THEMED["band"], lw=0)
+    axes.axhspan(-group.margin, group.margin, color=THEMED["band"], lw=0)
     axes.axhline(0, color=THEMED["muted"], lw=0.8)
     ticks = sorted({result.number or 0 for result in group.results})
     models = list(dict.fromkeys(model_label(result.study) for result in group.results))
@@ -138,7 +119,7 @@ def _curve(axes: Axes, group: ContrastGroup, notes: Footnotes) -> tuple[float, f
     axes.spines[["top", "right"]].set_visible(False)
     axes.tick_params(labelsize=7.5)
     axes.legend(loc="upper left", bbox_to_anchor=(1.02, 1), frameon=False, fontsize=7.5)
-    if _in_percent(group):
+    if group.in_percent:
         axes.yaxis.set_major_formatter(PercentFormatter(1, symbol=""))
     return 0.11, 0.52
 

@@ -2,34 +2,49 @@
 
 import base64
 import hashlib
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlencode
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
-from matplotlib.figure import Figure
+from markupsafe import Markup, escape
 
+from dcf.analysis.comparison_results import Comparison
+from dcf.analysis.item_scores import ItemScores
 from dcf.analysis.results import Study
 from dcf.files.text import harmless
-from dcf.report.figures.study import forest, score_against_spend, stacked_bars
-from dcf.report.figures.style import inline_svg
+from dcf.report.figures.effects import effects_figure, forest
+from dcf.report.figures.study import score_against_spend, stacked_bars
+from dcf.report.figures.style import Drawing, inline_svg
+from dcf.report.html.item_data import item_data
 from dcf.report.html.viewer_data import viewer_data
-from dcf.report.page_parts import Bars, EpisodeFilter, Line, Page, Table
-from dcf.report.pages import captions, cautions, contrasts, design
+from dcf.report.page_parts import Bars, EpisodeFilter, Line, Table
+from dcf.report.pages import captions, cautions, contrasts
+from dcf.report.pages.across_runs import (
+    Effects,
+    effect_tables,
+    effects,
+    rankings,
+    with_distinct_models,
+)
+from dcf.report.pages.cautions import Footnotes
+from dcf.report.pages.design import condition_differences
 from dcf.report.pages.deviations import own_deviations, shared_deviations
 from dcf.report.pages.glossary import glossary
 from dcf.report.pages.headline import caution_marks, headline
-from dcf.report.pages.looks import intervals_of, look_sentences
+from dcf.report.pages.looks import intervals_of, look_sentences, looks_page
 from dcf.report.pages.methods import methods_paragraph
-from dcf.report.pages.study import footing, labelled, score_table
+from dcf.report.pages.prompts import MADE_UP_NOTE, SamplePrompts
+from dcf.report.pages.sharing import parting_lines, sharing_page
+from dcf.report.pages.study import bill_lines, labelled, note_lines, score_table
 from dcf.report.pages.study_labels import (
     distinct_labels,
     sample_size,
-    with_distinct_models,
     with_short_sources,
 )
 from dcf.report.panels import panels_of
+from dcf.report.wording import CODE
 from dcf.store.folder import Run
 from dcf.store.manifest import Manifest
 
@@ -39,26 +54,30 @@ _SCRIPTS = ("episodes.js", "list.js", "unit.js", "navigation.js")
 _FOR_THE_TEMPLATE = (
     Bars, Line, Table, captions.forest_caption, captions.spend_caption, caution_marks,
     cautions.simulated_lines, cautions.warning_lines, contrasts.contrast_tables,
-    contrasts.contrast_title, contrasts.verdict_sentence, design.condition_differences,
-    design.conversation, footing, intervals_of, labelled, methods_paragraph, sample_size,
-    look_sentences, score_table,
+    contrasts.contrast_title, contrasts.verdict_with_units, condition_differences, SamplePrompts,
+    bill_lines, note_lines, intervals_of, item_data, labelled, methods_paragraph, sample_size,
+    look_sentences, looks_page, parting_lines, score_table, sharing_page,
 )  # fmt: skip
 
 
+@dataclass
 class _Section:
-    """One study's part of the report. Results from a file have no manifest."""
+    """One study's part of the report. A run has a manifest, and a file has its items."""
 
-    def __init__(
-        self, index: int, study: Study, manifest: Manifest | None, label: str, deviations: list[str]
-    ) -> None:
-        self.index, self.study, self.manifest, self.label = index, study, manifest, label
-        self.deviations = deviations
-        """Those that no other study shares."""
-        self.panels, self.headline = panels_of(manifest), headline(study)
-        self.pages = self.panels.sections(study) if study.conditions else {}
+    index: int
+    study: Study
+    label: str
+    deviations: list[str]
+    """Those that no other study shares."""
+    manifest: Manifest | None
+    items: ItemScores | None
+
+    def __post_init__(self) -> None:
+        self.panels, self.headline = panels_of(self.manifest), headline(self.study)
+        self.pages = self.panels.sections(self.study) if self.study.conditions else {}
         self.figures = dict(self._figures())
 
-    def _figures(self) -> Iterator[tuple[str, Figure]]:
+    def _figures(self) -> Iterator[tuple[str, Drawing]]:
         if spend := captions.spend_axis(self.study):
             yield "spend", score_against_spend(self.study, spend)
         if contrasts.in_points(self.study):
@@ -70,9 +89,6 @@ class _Section:
     def file_name(self, figure: str) -> str:
         return f"{self.index + 1}-{self.study.protocol or 'results'}-{figure}"
 
-    def svg(self, figure: str) -> str:
-        return inline_svg(self.figures[figure], self.file_name(figure))
-
     def link(self, to: EpisodeFilter | None = None) -> str:
         given = (
             {"condition": to.condition, "configuration": to.group, "regret": to.tag} if to else {}
@@ -82,19 +98,38 @@ class _Section:
         )
 
 
+class _SideBySide:
+    """The effects of one design's runs. The figure and the tables have the same footnotes."""
+
+    def __init__(self, number: int, shown: Effects) -> None:
+        self.name, self.design, notes = f"effects-{number}", shown.design, Footnotes()
+        self.studies = [result.study for result in shown.groups[0].results]
+        self.drawing = effects_figure(shown, notes)
+        self.tables = effect_tables(shown, notes)
+
+
 class Report:
-    def __init__(self, runs: Sequence[Run], studies: Sequence[Study]) -> None:
-        """The first studies are those of the runs, and any others come from files."""
+    def __init__(
+        self,
+        runs: Sequence[Run],
+        comparison: Comparison,
+        files: Sequence[tuple[Study, ItemScores]],
+    ) -> None:
+        """`comparison` holds the studies of the runs."""
         self._runs = runs
+        studies = [*comparison.studies, *(study for study, _ in files)]
         self._studies = with_short_sources(studies, [run.folder for run in runs])
-        manifests = [*(run.manifest for run in runs), *[None] * (len(studies) - len(runs))]
-        self._deviations = every = [each.deviations if each else () for each in manifests]
+        origins = [*((run.manifest, None) for run in runs), *((None, items) for _, items in files)]
+        self._deviations = every = [each.deviations if each else () for each, _ in origins]
         labels = distinct_labels(self._studies)
         self._sections = [
-            _Section(n, study, manifests[n], labels[n], own_deviations(every[n], every))
+            _Section(n, study, labels[n], own_deviations(every[n], every), *origins[n])
             for n, study in enumerate(self._studies)
         ]
-        self.figures = {
+        of_runs = {"studies": self._studies[: len(runs)]}
+        self._comparison = with_distinct_models(comparison.model_copy(update=of_runs))
+        self._effects = [_SideBySide(*each) for each in enumerate(effects(self._comparison), 1)]
+        self.figures = {each.name: each.drawing for each in self._effects} | {
             section.file_name(name): figure
             for section in self._sections
             for name, figure in section.figures.items()
@@ -111,32 +146,31 @@ class Report:
         )
         templates.tests["a"] = isinstance
         templates.globals.update({each.__name__: each for each in _FOR_THE_TEMPLATE})
-        script = "\n".join(map(_asset, _SCRIPTS))
+        templates.filters["prose"] = _prose
+        scripts = ["\n".join(map(_asset, _SCRIPTS))] if self._runs else []
+        scripts += [_asset("file_items.js")] if len(self._studies) > len(self._runs) else []
         return templates.get_template("report.html").render(
             sections=self._sections,
-            leaderboards=list(filter(None, self._leaderboards())),
+            leaderboards=list(rankings(self._comparison, [run.manifest for run in self._runs])),
+            effects=self._effects,
+            svg=lambda name: inline_svg(self.figures[name].figure, name),
             shared_deviations=shared_deviations(self._deviations),
             glossary=glossary([(each.study, each.panels) for each in self._sections]),
             simulated_label=cautions.SIMULATED,
+            made_up_note=MADE_UP_NOTE,
             data=viewer_data(self._runs, self._studies) if self._runs else None,
-            script=script,
-            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-            style=_asset("report.css"),
+            scripts={_hash(script): script for script in scripts},
+            style=_asset("report.css") + _asset("pages.css"),
         )
 
-    def _leaderboards(self) -> Iterator[Page]:
-        """Only finished runs of the very same single-condition protocol are ranked together."""
-        groups: dict[str | None, list[_Section]] = defaultdict(list)
-        for section in self._sections:
-            study = section.study
-            if len(study.conditions) == 1 and study.blocks == study.planned_blocks:
-                groups[study.protocol_hash].append(section)
-        for group in groups.values():
-            # Shared deviations stand once, above the leaderboard.
-            studies = [
-                s.study.model_copy(update={"deviations": tuple(s.deviations)}) for s in group
-            ]
-            yield group[0].panels.leaderboard(with_distinct_models(studies))
+
+def _prose(text: str) -> Markup:
+    """The text, with what it has between backticks set as code."""
+    return Markup(CODE.sub(r"<code>\1</code>", str(escape(harmless(text)))))
+
+
+def _hash(script: str) -> str:
+    return base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
 
 
 def _asset(name: str) -> str:

@@ -4,6 +4,7 @@ from dcf.analysis.results import Study
 from dcf.analysis.units import units_of
 from dcf.report.pages.looks import confidence
 from dcf.report.pages.spend import spends_shown
+from dcf.report.wording import unit_after
 
 _MOST_DOTS = 300
 
@@ -21,7 +22,8 @@ def forest_caption(study: Study) -> str:
             f" Dots: each block's difference{', or at equal spend its jackknife value' * is_mixed}."
         )
     if study.margin:
-        text += f" Band: the equivalence margin, {units_of(study).margin(study.margin)}."
+        margin = units_of(study).margin(study.margin) + unit_after(study)
+        text += f" Band: the equivalence margin, {margin}."
     return text
 
 

@@ -10,7 +10,12 @@ from dcf.analysis.spend import SPEND_WORDS, SPENDS
 from dcf.analysis.units import Units
 from dcf.report.pages.cautions import Footnotes, caveats_of, deviation_sentence
 from dcf.report.pages.contrasts import verdict_cell
+from dcf.report.pages.study_labels import model_label
 from dcf.report.wording import figures_of, words
+
+
+def setting_of(run: ComparedRun) -> str:
+    return ", ".join(f"{key} = {value}" for key, value in run.varied.items())
 
 
 @dataclass(frozen=True)
@@ -23,7 +28,11 @@ class RunResult:
 
     @property
     def setting(self) -> str:
-        return ", ".join(f"{key} = {value}" for key, value in self.run.varied.items())
+        return setting_of(self.run)
+
+    @property
+    def label(self) -> str:
+        return f"{model_label(self.study)} {self.setting}".strip()
 
     @property
     def number(self) -> float | None:
@@ -67,6 +76,20 @@ class ContrastGroup:
         studies = [result.study for result in self.results if result.contrast]
         has_items = any(study.items is not None for study in studies)
         return Units.of(has_items, has_items and all(study.pass_fail for study in studies))
+
+    @property
+    def is_spend(self) -> bool:
+        return bool(self.contrast and self.contrast.metric in SPENDS)
+
+    @property
+    def in_percent(self) -> bool:
+        return self.units is Units.PERCENT and not self.is_spend
+
+    @property
+    def margin(self) -> float:
+        """0 unless every run has the same one."""
+        margins = {result.study.margin for result in self.results}
+        return 0 if len(margins) > 1 or self.is_spend else margins.pop() or 0
 
     @property
     def title(self) -> tuple[str, str]:

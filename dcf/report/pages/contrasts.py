@@ -1,10 +1,11 @@
 """A study's contrasts: each one's figures, verdict and tests."""
 
+import re
 from collections.abc import Iterator
 
 from dcf.analysis.results import ContrastResult, Inference, Study
 from dcf.analysis.spend import SPEND_WORDS, SPENDS
-from dcf.analysis.units import Units, units_of
+from dcf.analysis.units import units_of
 from dcf.analysis.verdicts import opening
 from dcf.files.numbers import signed
 from dcf.report.page_parts import Line, Page, Plot, Table
@@ -12,7 +13,7 @@ from dcf.report.pages.looks import confidence
 from dcf.report.pages.sharing import parting_lines
 from dcf.report.pages.spend import extra_spend_table
 from dcf.report.panels import Panels
-from dcf.report.wording import difference_span, figures_of, span, words
+from dcf.report.wording import difference_span, figures_of, span, unit_after, unit_of, words
 
 _RARE_LOSSES = (
     "Where losses are rare and large, the calibrated interval covers less often than 95%, and the "
@@ -44,9 +45,19 @@ def verdict_sentence(contrast: ContrastResult) -> str:
     return f"{treated} is {verdict} than {baseline}{net}.{rest}"
 
 
-def verdict_lines(contrast: ContrastResult) -> list[Line]:
+def verdict_with_units(contrast: ContrastResult, study: Study) -> str:
+    """A statement gives bare figures unless they are spends or percentages."""
+    sentence, units = verdict_sentence(contrast), units_of(study)
+    if contrast.metric in SPENDS or contrast.estimate is None:
+        return sentence
+    last = (contrast.intervals.calibrated or [contrast.estimate])[-1]
+    figures = "|".join(map(re.escape, [units.difference(last), units.margin(study.margin or 0)]))
+    return re.sub(rf"(?<= )({figures})(?=[.,]?( |$))", rf"\1{unit_after(study)}", sentence)
+
+
+def verdict_lines(contrast: ContrastResult, sentence: str) -> list[Line]:
     caveats = (Line(text, "warning") for text in contrast.caveats)
-    return [Line(verdict_sentence(contrast)), *parting_lines(contrast), *caveats]
+    return [Line(sentence), *parting_lines(contrast), *caveats]
 
 
 def contrast_title(contrast: ContrastResult) -> str:
@@ -66,8 +77,8 @@ def contrast_tables(study: Study, panels: Panels) -> Page:
     page: Page = []
     for contrast in study.contrasts:
         page += [
-            _contrast_table(contrast, units_of(study), confidence(study)),
-            *verdict_lines(contrast),
+            _contrast_table(contrast, study),
+            *verdict_lines(contrast, verdict_with_units(contrast, study)),
         ]
         page += _contrast_notes(study, contrast)
         page += extra_spend_table(study, contrast)
@@ -97,15 +108,16 @@ def _contrast_notes(study: Study, contrast: ContrastResult) -> Iterator[Line]:
     if free := contrast.without_forfeits:
         yield Line(
             f"Exploratory, without the {free.units_dropped} unit(s) that had a forfeit: "
-            f"{signed(free.estimate)}, calibrated {span(free.calibrated)}."
+            f"{signed(free.estimate)} points, calibrated {span(free.calibrated)}."
         )
 
 
-def _contrast_table(contrast: ContrastResult, units: Units, level: str) -> Table:
+def _contrast_table(contrast: ContrastResult, study: Study) -> Table:
     """Metrics go across, so that a reported figure has a column of its own."""
+    units, level = units_of(study), confidence(study)
     shown = [each for each in (contrast, contrast.other_score) if each]
     header = [
-        "",
+        "" if contrast.metric in SPENDS or study.pass_fail else f"in {unit_of(study)}",
         words(contrast.metric) + " an episode" * (contrast.metric in SPENDS),
         *(f"{words(each.metric)} (exploratory)" for each in shown[1:]),
     ]
@@ -131,7 +143,8 @@ def _as_reported(value: float) -> str:
 
 
 def _tests(study: Study, contrast: ContrastResult) -> str:
-    guarded = f"Guarded {confidence(study)}: {span(contrast.intervals.guarded)}."
+    ends = contrast.intervals.guarded
+    guarded = f"Guarded {confidence(study)}: {span(ends)}{unit_after(study) * bool(ends)}."
     is_spend, is_of_blocks = contrast.metric in SPENDS, study.items is None
     parts = ["Lower is better."] if is_spend or study.lower_is_better else []
     parts += [guarded] if is_of_blocks and not is_spend else []

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from dcf.protocol.deviations import Deviation
+from dcf.report.wording import listed
 
 _PHRASES = {
     "blocks": "the number of blocks was {}",
@@ -26,7 +27,7 @@ def in_brief(deviation: Deviation) -> str:
     return f"{deviation.setting} is {deviation.values[1]}" if deviation.values else deviation.text
 
 
-def _in_words(deviation: Deviation) -> str:
+def in_words(deviation: Deviation) -> str:
     if not (deviation.setting and deviation.values):
         return deviation.text
     path, (was, now) = deviation.setting, deviation.values
@@ -49,12 +50,12 @@ def _holders(studies: Sequence[Deviations]) -> dict[str, list[int]]:
 
 def own_deviations(deviations: Deviations, studies: Sequence[Deviations]) -> list[str]:
     holders = _holders(studies)
-    return [_in_words(each) for each in deviations if len(holders[each.text]) == 1]
+    return [in_words(each) for each in deviations if len(holders[each.text]) == 1]
 
 
 def shared_deviations(studies: Sequence[Deviations]) -> list[str]:
     """A sentence for each set of studies that deviate alike."""
-    worded = {each.text: _in_words(each) for deviations in studies for each in deviations}
+    worded = {each.text: in_words(each) for deviations in studies for each in deviations}
     groups = defaultdict(list)
     for text, numbers in _holders(studies).items():
         if len(numbers) > 1:
@@ -68,4 +69,4 @@ def shared_deviations(studies: Sequence[Deviations]) -> list[str]:
 def _whose(numbers: Sequence[int], total: int) -> str:
     if len(numbers) == total:
         return "Every study deviates"
-    return f"Studies {', '.join(map(str, numbers[:-1]))} and {numbers[-1]} deviate"
+    return f"Studies {listed(map(str, numbers))} deviate"

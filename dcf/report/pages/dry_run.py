@@ -7,8 +7,9 @@ from typing import Any
 
 from dcf.episode.task import Length
 from dcf.report.page_parts import Line, Page, Rows, Table
-from dcf.report.pages.design import conversation, design_page
+from dcf.report.pages.design import design_page
 from dcf.report.pages.looks import look_forecast_notes, planned_looks_json
+from dcf.report.pages.prompts import MADE_UP_NOTE, SamplePrompts
 from dcf.report.pages.reuse import left_json, left_lines
 from dcf.report.panels import panels_of
 from dcf.report.wording import dollars, whole
@@ -35,10 +36,10 @@ class DryRun:
 
 def dry_run_page(run: DryRun, caps: Caps) -> Page:
     manifest = run.manifest
-    page: Page = []
+    page: Page = [Line(MADE_UP_NOTE, "note")]
     for name in manifest.protocol.conditions:
         page += [Line(f"Prompts of {name}, in a sample episode", "heading")]
-        page += [Line(conversation(manifest, name), "verbatim")]
+        page += [Line(SamplePrompts.of(manifest, name).text, "verbatim")]
     page += design_page(manifest)
     page.append(_table(f"The whole run on {manifest.model}", run.whole, manifest))
     if run.left:
@@ -78,7 +79,7 @@ def dry_run_json(run: DryRun, caps: Caps) -> dict[str, Any]:
         "forecasts": {length: asdict(each) for length, each in run.whole.items()},
         **(left_json(run.left) if run.left else {}),
         "looks": planned_looks_json(manifest),
-        "prompts": {name: conversation(manifest, name) for name in protocol.conditions},
+        "prompts": {name: SamplePrompts.of(manifest, name).text for name in protocol.conditions},
         "deviations": [deviation.text for deviation in manifest.deviations],
         "warnings": [*_tight_caps(run, caps), *(run.left.warnings if run.left else ())],
         "notes": list(forecast_notes(manifest)),

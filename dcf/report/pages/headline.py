@@ -12,6 +12,8 @@ from dcf.report.wording import (
     figures_of,
     level_span,
     points,
+    unit_after,
+    without_code_marks,
     words,
 )
 
@@ -35,24 +37,34 @@ def headline(study: Study) -> Headline:
 
 def _of_contrast(study: Study, contrast: ContrastResult) -> Headline:
     metric, (estimate, interval) = contrast.metric, figures_of(contrast, units_of(study))
-    ends = interval if contrast.intervals.calibrated else "(no interval)"
+    figure = _with_ends(
+        estimate, contrast.intervals.calibrated and interval, unit_after(study, metric)
+    )
     subject = [
         contrast.name,
-        *[words(metric)] * (metric != "score"),
+        *[words(metric)] * (metric not in ("score", *SPENDS)),
         *["at equal spend"] * bool(contrast.mixture),
         *["lower is better"] * (study.lower_is_better or metric in SPENDS),
         *["exploratory"] * (contrast.status == "exploratory"),
         *([f"{confidence(study)} interval at look {study.looks.taken}"] if study.looks else []),
     ]
-    return Headline(verdict_cell(contrast), f"{estimate} {ends}", ", ".join(subject))
+    return Headline(
+        verdict_cell(contrast), "" if contrast.estimate is None else figure, ", ".join(subject)
+    )
 
 
 def _of_score(study: Study) -> Headline:
     (condition,), units = study.conditions.values(), units_of(study)
-    ends = level_span(condition.interval, units) if condition.interval else "(no interval)"
+    ends = condition.interval and level_span(condition.interval, units)
     optimal = study.baselines.get("optimal")
     subject = "" if optimal is None else f"optimal play scores {points(optimal)}"
-    return Headline("score only", f"{units.level(condition.score)} {ends}", subject)
+    return Headline(
+        "score only", _with_ends(units.level(condition.score), ends, unit_after(study)), subject
+    )
+
+
+def _with_ends(estimate: str, ends: str | None, unit: str) -> str:
+    return f"{estimate} {ends}{unit}" if ends else f"{estimate}{unit} (no interval)"
 
 
 def caution_marks(study: Study, own_deviations: list[str]) -> dict[str, str]:
@@ -62,4 +74,8 @@ def caution_marks(study: Study, own_deviations: list[str]) -> dict[str, str]:
         "warning": study.other_warnings,
         "deviation": own_deviations,
     }
-    return {counted(len(texts), kind): "\n".join(texts) for kind, texts in kinds.items() if texts}
+    return {
+        counted(len(texts), kind): without_code_marks("\n".join(texts))
+        for kind, texts in kinds.items()
+        if texts
+    }

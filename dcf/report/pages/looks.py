@@ -6,7 +6,8 @@ from typing import Any
 
 from dcf.analysis.looks import looks_at, rates_of
 from dcf.analysis.results import Looks, Study
-from dcf.report.page_parts import Line
+from dcf.report.page_parts import Line, Page, Table
+from dcf.report.wording import listed
 from dcf.store.groups import sizes_at_looks
 from dcf.store.manifest import Manifest
 
@@ -42,6 +43,23 @@ def look_sentences(study: Study) -> list[str]:
 
 def look_lines(study: Study) -> list[Line]:
     return list(map(Line, look_sentences(study)))
+
+
+def looks_page(study: Study) -> Page:
+    """Each planned look, and what came of it."""
+    if not (looks := study.looks):
+        return []
+    rows = []
+    for number, (size, level) in enumerate(zip(looks.sizes, looks.levels, strict=True), 1):
+        if number > looks.taken:
+            outcome = "not needed" if looks.ended_early else "not reached"
+        elif number < looks.taken or study.unfinished:
+            outcome = "the study went on"
+        else:
+            outcome = "the study ended" + " early" * looks.ended_early
+        rows.append([str(number), f"{size:,}", percent(level), outcome])
+    header = ["look", f"after {looks.replicate}s", "level of the intervals", "outcome"]
+    return [Table("The planned looks", header, rows, (0, 3)), *look_lines(study)]
 
 
 def look_methods(study: Study) -> Iterator[str]:
@@ -100,8 +118,4 @@ def _planned(manifest: Manifest) -> Looks:
 
 def _schedule(looks: Looks) -> str:
     sizes, levels = [f"{size:,}" for size in looks.sizes], list(map(percent, looks.levels))
-    return f"intervals at {_listed(levels)} after {_listed(sizes)} {looks.replicate}s"
-
-
-def _listed(words: list[str]) -> str:
-    return f"{', '.join(words[:-1])} and {words[-1]}"
+    return f"intervals at {listed(levels)} after {listed(sizes)} {looks.replicate}s"

@@ -5,16 +5,18 @@ from collections.abc import Iterator, Sequence
 
 from dcf.analysis.looks import rates_of
 from dcf.analysis.results import ContrastResult, Study
-from dcf.analysis.spend import SPENDS
+from dcf.analysis.spend import SPEND_WORDS, SPENDS
 from dcf.analysis.units import units_of
 from dcf.episode.sampling import Sampling
 from dcf.protocol.schema import Protocol
 from dcf.report.pages.contrasts import net_score_sentence
+from dcf.report.pages.deviations import in_words
 from dcf.report.pages.looks import confidence, look_methods, percent
 from dcf.report.pages.reuse import reuse_sentences
+from dcf.report.pages.sharing import sharing_sentences
 from dcf.report.pages.study_labels import sample_size
 from dcf.report.panels import panels_of
-from dcf.report.wording import words
+from dcf.report.wording import counted, listed, unit_after, words
 from dcf.store.manifest import Manifest
 from dcf.version import __version__
 
@@ -27,15 +29,34 @@ def methods_paragraph(study: Study, manifest: Manifest | None) -> str:
         sentences += _contrast_sentences(study)
         sentences += _test_sentences(study, is_padded=bool(manifest or study.score_range))
     sentences += _spend_sentences(study)
-    if study.deviations:
-        sentences.append(f"Deviations from the protocol: {'. '.join(study.deviations)}.")
-    return " ".join([*sentences, *study.warnings])
+    sentences += _limits(study)
+    if manifest and manifest.deviations:
+        changes = listed(map(in_words, manifest.deviations))
+        sentences.append(f"The run deviated from its protocol in that {changes}.")
+    return " ".join(sentences)
+
+
+def _limits(study: Study) -> Iterator[str]:
+    """The facts behind a study's warnings. The warnings themselves give advice."""
+    if study.unfinished:
+        yield "The run was unfinished when it was analysed."
+    if study.left_out and study.protocol:
+        yield f"We left out {counted(study.left_out, 'episode')} of the unfinished part."
+    if study.dropped:
+        dropped = counted(len(study.dropped), "item" if study.items else "block")
+        yield f"We dropped {dropped} from every condition, for want of a result under some."
+    if (invalid := study.rates.get("invalid_replies")) and invalid.count:
+        yield f"Of {invalid.of:,} replies, {invalid.count:,} could not be used."
+    if seen := [contrast.name for contrast in study.contrasts if contrast.seen_before]:
+        yield f"The units or looks were changed after a result had been seen for {listed(seen)}."
+    if study.repriced:
+        yield "Costs were worked out from the stored tokens, at prices chosen after the run."
 
 
 def _file_sentences(study: Study) -> Iterator[str]:
     yield (
-        f"We analysed the paired results in {study.source} with dcf {__version__}: "
-        f"{sample_size(study)}, under {', '.join(study.conditions)}."
+        f"We analysed the paired results in {listed(study.source.split(', '))} with dcf "
+        f"{__version__}: {sample_size(study, ' over ')}, under {listed(study.conditions)}."
     )
     if study.simulated:
         yield "The results are simulated."
@@ -48,25 +69,20 @@ def _file_sentences(study: Study) -> Iterator[str]:
 def _run_sentences(study: Study, manifest: Manifest) -> Iterator[str]:
     protocol, first = manifest.protocol, manifest.sittings[0]
     is_served = study.served_models and not study.simulated
-    served = f" (served as {', '.join(study.served_models)})" if is_served else ""
+    served = f" (served as {listed(dict.fromkeys(study.served_models))})" if is_served else ""
     yield (
         f"We ran the protocol {study.protocol}, version {study.version} (hash "
         f"{manifest.protocol_hash[:12]}, seed {protocol.seed}), with dcf {first.versions['dcf']} "
-        f"on {', '.join(manifest.routes)}{served}, starting on {first.started[:10]}."
+        f"on {listed(manifest.routes)}{served}, starting on {first.started[:10]}."
     )
     if study.simulated:
         yield "The results are simulated: they come from a scripted agent."
     yield from panels_of(manifest).design_sentences(study, manifest)
     yield from _sampling_sentences(protocol)
-    for group in protocol.fork_groups():
-        yield f"The conditions {' and '.join(group)} shared each first decision."
-    if protocol.share:
-        yield (
-            "Within a unit, conditions got the same replies for as long as they made the same "
-            "requests, and a shared call counts in the spend of each."
-        )
+    yield from sharing_sentences(protocol)
     yield from reuse_sentences(study)
-    yield f"Provider faults ({study.faults}) were retried and not scored."
+    if study.faults:
+        yield f"Calls that failed at the provider ({study.faults:,}) were retried and not scored."
 
 
 def _sampling_sentences(protocol: Protocol) -> Iterator[str]:
@@ -79,30 +95,45 @@ def _sampling_sentences(protocol: Protocol) -> Iterator[str]:
                 whose = f"{name}'s reviewer ({review.reviewer})"
                 groups.setdefault(_settings(review.reviewer_sampling), []).append(whose)
     for settings, names in groups.items():
-        under = f" for {', '.join(names)}" * (len(groups) > 1)
+        under = f" for {listed(names)}" * (len(groups) > 1)
         yield f"The sampling settings{under} were {settings}."
 
 
 def _settings(sampling: Sampling) -> str:
-    given = sampling.model_dump(exclude_none=True)
-    parts = [f"{name} {json.dumps(value)}" for name, value in given.items()]
-    return ", ".join(parts) + ", and the provider's own temperature" * ("temperature" not in given)
+    given = sampling.model_dump(exclude_none=True, exclude={"max_tokens"})
+    return listed(
+        [
+            f"a limit of {sampling.max_tokens:,} tokens a reply",
+            *(
+                f"{words(name)} {value if isinstance(value, str) else json.dumps(value)}"
+                for name, value in given.items()
+            ),
+            *["the provider's default temperature"] * ("temperature" not in given),
+        ]
+    )
 
 
 def _contrast_sentences(study: Study) -> Iterator[str]:
     for status in ("primary", "secondary", "exploratory"):
         if family := [c for c in study.contrasts if c.status == status]:
             role = status if status == "exploratory" else f"prespecified {status}"
-            listed = "; ".join(f"{c.name}, on the {words(c.metric)}" for c in family)
-            yield f"The {role} {'contrasts were' if family[1:] else 'contrast was'} {listed}."
+            names = listed(c.name + _metric_of(c) for c in family)
+            yield f"The {role} {'contrasts were' if family[1:] else 'contrast was'} {names}."
             if family[1:]:
-                yield "Their p-values got Holm's adjustment, and their intervals none."
+                yield "Their p-values had Holm's adjustment, and their intervals had none."
+
+
+def _metric_of(contrast: ContrastResult) -> str:
+    metric = SPEND_WORDS.get(contrast.metric, words(contrast.metric))
+    return "" if contrast.metric == "score" else f", measured in {metric}"
 
 
 def _test_sentences(study: Study, is_padded: bool) -> Iterator[str]:
     scored = [c for c in study.contrasts if c.metric not in SPENDS]
     if study.items is not None:
-        yield from ["Repeats were averaged within an item."] * (not study.reducer)
+        yield from ["Repeats were averaged within an item."] * (
+            study.blocks > 1 and not study.reducer
+        )
         yield "The estimate is the mean over items."
     if scored:
         is_of_blocks = study.items is None
@@ -129,7 +160,7 @@ def _over_blocks(study: Study, contrasts: Sequence[ContrastResult]) -> Iterator[
             "that margin."
         )
     elif study.margin:
-        yield f"Equivalence within ±{study.margin:g} needed {tests}."
+        yield f"Equivalence within ±{study.margin:g}{unit_after(study)} needed {tests}."
 
 
 def _over_items(
@@ -148,16 +179,17 @@ def _over_items(
         for c in contrasts
     ]
     yield from _by_test(
-        contrasts, tests, f"Better and worse also needed p < {alpha:.3g}, two-sided, by"
+        contrasts, tests, f"A verdict of better or worse also needed p < {alpha:.3g}, two-sided, by"
     )
     if study.margin:
-        yield f"Equivalence needed the interval within {units_of(study).margin(study.margin)}."
+        margin = units_of(study).margin(study.margin) + unit_after(study)
+        yield f"Equivalence needed the interval to lie within {margin}."
 
 
 def _by_test(contrasts: Sequence[ContrastResult], tests: list[str], opening: str) -> Iterator[str]:
     for test in dict.fromkeys(tests):
         names = [c.name for c, own in zip(contrasts, tests, strict=True) if own == test]
-        which = f" for {'; '.join(names)}" * (len(names) < len(contrasts))
+        which = f" for {listed(names)}" * (len(names) < len(contrasts))
         yield f"{opening} {test}{which}."
 
 

@@ -5,9 +5,39 @@ from collections.abc import Iterator, Sequence
 from dcf.analysis.parting import first_difference, split_of
 from dcf.analysis.results import ContrastResult, Study
 from dcf.episode.records import Trajectory
-from dcf.report.page_parts import Line
-from dcf.report.wording import bill, counted
+from dcf.protocol.schema import Protocol
+from dcf.report.page_parts import Line, Page, Table
+from dcf.report.pages.reuse import reuse_lines
+from dcf.report.wording import bill, counted, listed
 from dcf.store.folder import Run
+
+
+def sharing_sentences(protocol: Protocol) -> Iterator[str]:
+    for group in protocol.fork_groups():
+        yield f"The conditions {listed(group)} shared the draft of each unit's first decision."
+    if protocol.share:
+        yield (
+            "Within a unit, conditions got the same replies for as long as they made the same "
+            "requests, and a shared call counts in the spend of each."
+        )
+
+
+def sharing_page(study: Study, protocol: Protocol) -> Page:
+    """The calls that were not paid for twice, and where each contrast's conditions parted."""
+    page: Page = [*map(Line, sharing_sentences(protocol)), *saving_lines(study)]
+    rows = [
+        [
+            contrast.name,
+            f"{p.parted:,} of {p.units:,}",
+            f"{p.at_first_call:,}",
+            str(p.median_call or "n/a"),
+        ]
+        for contrast in study.contrasts
+        if (p := contrast.parting)
+    ]
+    header = ["contrast", "units that parted", "at the first call", "median call of parting"]
+    page += [Table("Where the conditions parted", header, rows)] if rows else []
+    return [*page, *reuse_lines(study)]
 
 
 def saving_lines(study: Study) -> Iterator[Line]:

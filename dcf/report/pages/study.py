@@ -22,6 +22,7 @@ from dcf.report.wording import (
     level_span,
     points,
     tokens,
+    unit_of,
     whole,
 )
 
@@ -39,7 +40,7 @@ def _study_page(study: Study, panels: Panels, details: bool) -> Page:
         page += [*score_table(study), *contrast_tables(study, panels), *traffic_table(study)]
         page += panels.tables(study, details)
     page += [Line("The run", "heading")] if study.spent else []
-    page += footing(study)
+    page += [*bill_lines(study), *reuse_lines(study), *saving_lines(study), *note_lines(study)]
     return [labelled(part, study) if isinstance(part, Table) else part for part in page]
 
 
@@ -80,7 +81,9 @@ def score_table(study: Study) -> Page:
         if usage := condition.usage:
             rows[-1] += [whole(usage.calls), tokens(usage)]
             rows[-1].append(bill(usage) + "*" * bool(condition.own_code))
-    page: Page = [Table("Scores", header, rows)]
+    page: Page = [
+        Table("Scores" if study.pass_fail else f"Scores, in {unit_of(study)}", header, rows)
+    ]
     if study.baselines:
         baselines = ", ".join(f"{name} {points(score)}" for name, score in study.baselines.items())
         page.append(Line(f"Baselines: {baselines}.", "note"))
@@ -100,7 +103,7 @@ def score_table(study: Study) -> Page:
     return page
 
 
-def footing(study: Study) -> Iterator[Line]:
+def bill_lines(study: Study) -> Iterator[Line]:
     if study.spent:
         names = ", ".join(dict.fromkeys(study.served_models))
         served = names and f" Served: {names}."
@@ -108,8 +111,9 @@ def footing(study: Study) -> Iterator[Line]:
             f"{study.source}: {whole(study.spent.calls)} calls, cost {bill(study.spent)}, "
             f"{study.faults} provider faults (never scored).{served}"
         )
-    yield from reuse_lines(study)
-    yield from saving_lines(study)
+
+
+def note_lines(study: Study) -> Iterator[Line]:
     if any(contrast.reported for contrast in study.contrasts):
         yield Line(
             "Reported figures are the original work's, from another model and environment: "

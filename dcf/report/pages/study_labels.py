@@ -18,12 +18,12 @@ def study_label(study: Study) -> str:
     return f"{study.source} {model_label(study)}".strip()
 
 
-def sample_size(study: Study) -> str:
+def sample_size(study: Study, joint: str = ", ") -> str:
     if study.items is None:
         return counted(study.blocks, "block")
     clusters = f" in {counted(study.clusters, 'cluster')}" if study.clusters else ""
     passes = counted(study.blocks, "pass") if study.blocks else "part of one pass"
-    return f"{counted(study.items, 'item')}{clusters}, {passes}"
+    return f"{counted(study.items, 'item')}{clusters}{joint}{passes}"
 
 
 def with_short_sources(studies: Sequence[Study], folders: Sequence[Path]) -> list[Study]:
@@ -54,14 +54,3 @@ def distinct_labels(studies: Sequence[Study]) -> list[str]:
         for study, label in zip(studies, plain, strict=True)
     ]
     return [f"{n}. {label}" for n, label in enumerate(labels, 1)] if len(labels) > 1 else labels
-
-
-def with_distinct_models(studies: Sequence[Study]) -> list[Study]:
-    """For a leaderboard, whose rows are named by model alone."""
-    models = [study.model for study in studies]
-    return [
-        study.model_copy(update={"model": f"{study.model}, in {study.source}"})
-        if models.count(study.model) > 1
-        else study
-        for study in studies
-    ]

@@ -8,7 +8,7 @@ from dcf.analysis.units import units_of
 from dcf.protocol.deviations import Deviation
 from dcf.report.page_parts import Line, Page
 from dcf.report.pages.cautions import deviation_lines, simulated_lines, warning_lines
-from dcf.report.pages.contrasts import contrast_title, verdict_lines
+from dcf.report.pages.contrasts import contrast_title, verdict_lines, verdict_sentence
 from dcf.report.pages.deviations import in_brief
 from dcf.report.pages.looks import confidence, look_lines
 from dcf.report.pages.reuse import reuse_lines
@@ -75,7 +75,7 @@ def _verdict(study: Study, contrast: ContrastResult) -> Iterator[Line]:
         estimate, interval = figures_of(contrast, units_of(study))
         yield Line(f"Estimate {estimate}, {confidence(study)} interval {interval}.")
     yield from look_lines(study)
-    yield from verdict_lines(contrast)
+    yield from verdict_lines(contrast, verdict_sentence(contrast))
     if contrast.verdict == "better":
         yield from (part for part in extra_spend_table(study, contrast) if isinstance(part, Line))
 

@@ -23,7 +23,12 @@ from dcf.tasks.items.task import case_of, items_of
 class ItemPanels(Panels):
     glossary: ClassVar = {
         "kept, mended, spoiled": "A stage left an answer's score as it was, raised it, or "
-        "lowered it."
+        "lowered it.",
+        "scorer, target": "The scorer is the rule that scores an answer, usually against the "
+        "target, which is the right answer.",
+        "stated, guessed, missing": "The reply gave its answer plainly, or the last possible "
+        "answer in it was taken, or it held none.",
+        "check": "The command that scores what an agent left in its folder.",
     }
     episode_words: ClassVar = EpisodeWords(forfeit_filter="No answer")
 
@@ -42,7 +47,8 @@ class ItemPanels(Panels):
         if task.cluster:
             yield f"They were clustered by {task.cluster}."
         yield from super().design_sentences(study, manifest)
-        yield f"The scorer was {task.scorer}, from {task.range[0]:g} to {task.range[1]:g}."
+        low, high = task.range
+        yield f"Answers were scored from {low:g} to {high:g} by the scorer “{task.scorer}”."
         if task.check:
             boxed = "in a sandbox" if task.sandbox else "with no sandbox"
             yield (
@@ -52,7 +58,7 @@ class ItemPanels(Panels):
         if study.judging:
             judge = manifest.model if task.judge in (None, "self") else task.judge
             yield f"The judge was {judge}. It saw no condition, and its spend is counted in none."
-        if missing := study.rates.get("no_answer"):
+        if (missing := study.rates.get("no_answer")) and missing.count:
             count = wording.fraction(missing)
             yield f"Episodes with no answer ({count}) got the lowest score, and were kept."
 

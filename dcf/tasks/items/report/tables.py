@@ -7,7 +7,7 @@ from dcf.analysis.units import units_of
 from dcf.report.page_parts import EpisodeFilter, Line, Page, Table
 from dcf.report.pages.activity import stage_table
 from dcf.report.pages.looks import confidence
-from dcf.report.wording import causes, fraction, whole
+from dcf.report.wording import causes, fraction, unit_of, whole
 
 OUTCOMES = ("kept", "mended", "spoiled")
 
@@ -63,6 +63,11 @@ def _subgroups(study: Study) -> Page:
                 ]
                 for value, group in groups.items()
             ]
-            header = [name, "items", "estimate", f"calibrated {confidence(study)}"]
+            header = [
+                name,
+                "items",
+                f"estimate, in {unit_of(study)}",
+                f"calibrated {confidence(study)}",
+            ]
             page.append(Table(f"By {name}, exploratory: {contrast.name}", header, rows))
     return page

@@ -95,7 +95,7 @@ def configuration_table(study: Study, with_depth: bool) -> Table:
         {c: lost / worst for c, lost in losses.items()},
     )
     header += study.conditions
-    return Table("Score by configuration", header, rows, links=links, shading=shading)
+    return Table("Score by configuration, in points", header, rows, links=links, shading=shading)
 
 
 def decisions_table(study: Study) -> list[Table]:

@@ -1,10 +1,10 @@
 """Benchmark runs side by side."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from dcf.analysis.results import Study
 from dcf.report.page_parts import Line, Page, Table
-from dcf.report.pages.cautions import cautions
+from dcf.report.pages.cautions import cautions_once
 from dcf.report.pages.study_labels import model_label
 from dcf.report.wording import bill, fraction, points
 
@@ -32,24 +32,13 @@ def leaderboard_page(studies: Sequence[Study], failures: Mapping[str, str]) -> P
     page: Page = []
     if studies:
         rows = [row for _, row in sorted(ranked, key=lambda entry: -round(entry[0], 9))]
-        title = (
-            f"Leaderboard: {studies[0].trajectories} episodes a model on {studies[0].environment}"
-        )
+        sizes = " or ".join(map(str, sorted({study.trajectories for study in studies})))
+        title = f"Leaderboard: {sizes} episodes a model on {studies[0].environment}"
         page.append(Table(title, ["model", "points", "calibrated 95%", "forfeits", "cost"], rows))
-        if studies[0].blocks == 1:
+        if any(study.blocks == 1 for study in studies):
             page.append(
                 Line("One block gives no interval, so ranks may be chance. Use --blocks.", "note")
             )
-    page += _cautions_once(studies)
+    page += cautions_once(studies)
     page += [Line(f"{model}: not ranked. {why}", "warning") for model, why in failures.items()]
     return page
-
-
-def _cautions_once(studies: Sequence[Study]) -> Iterator[Line]:
-    models: dict[Line, list[str]] = {}
-    for study in studies:
-        for line in cautions(study):
-            models.setdefault(line, []).append(model_label(study))
-    for line, names in models.items():
-        whose = "Every ranked model" if 1 < len(names) == len(studies) else ", ".join(names)
-        yield Line(f"{whose}: {line.text}", line.style)

@@ -10,7 +10,7 @@ from dcf.report.page_parts import EpisodeFilter, Line, Page, Sections
 from dcf.report.pages.activity import traffic_table
 from dcf.report.pages.looks import confidence
 from dcf.report.panels import Panels
-from dcf.report.wording import fraction, points, words
+from dcf.report.wording import fraction, listed, points, words
 from dcf.store.folder import Run
 from dcf.store.manifest import Manifest
 from dcf.tasks.machine.analysis.episodes import graded, in_complete_blocks
@@ -34,6 +34,23 @@ _GLOSSARY = {
     "forfeit": "An episode with no valid reply. It gets the lowest payoff, less its costs.",
     "adjusted score": "The optimal score less all regret.",
     "luck": "The score less the adjusted score.",
+    "points": "The units of payoffs and costs, and so of the score.",
+    "environment": "A machine, with its configurations.",
+    "prior": "The stated chance that a mechanism is the active one.",
+    "test, reading": "A test is a paid experiment on the machine, and the reading is its result.",
+    "optimal": "The best play that is possible without knowing the mechanism.",
+    "baseline": "The exact score of a fixed way of playing.",
+    "never-test": "The baseline that takes the best action for the prior, with no test.",
+    "robust": "The baseline that takes the action whose worst payoff is highest, with no test.",
+    "aid": "Information that a review shows, or a tool that the model may use.",
+    "invocation": "The episodes in which a tool was used (invoked), of those that offered it.",
+    "delivery": "The episodes in which a text that was meant for the model reached it.",
+    "information gain": "How much a test's reading tells of the mechanism, in bits.",
+    "decision value": "The expected points of a decision, if optimal play follows it.",
+    "hypothesis, falsified": "The hypothesis is the mechanism that the model thinks likeliest. "
+    "A reading that rules it out falsifies it.",
+    "plan left": "The model named an action when it tested, and another at its next decision.",
+    "reported": "A figure of the published study that this one follows.",
 }
 
 
@@ -64,16 +81,16 @@ class MachinePanels(Panels):
             else f"the {study.environment} environment"
         )
         yield (
-            f"It used {setting}, with {len(environment.mechanisms)} hidden mechanisms and "
+            f"The task used {setting}, with {len(environment.mechanisms)} hidden mechanisms and "
             f"{len(environment.configurations)} configurations."
         )
         yield (
             f"In each of {study.blocks} complete block{'s' * (study.blocks != 1)}, of "
             f"{protocol.blocks} planned, every configuration and mechanism was played in random "
-            f"order under {', '.join(protocol.conditions)}, for {study.trajectories} episodes."
+            f"order under {listed(protocol.conditions)}, for {study.trajectories:,} episodes."
         )
         yield "The score is net utility, weighted by the prior and averaged over configurations."
-        if study.conditions:
+        if study.conditions and study.rates["forfeits"].count:
             yield (
                 f"Episodes with no valid reply ({fraction(study.rates['forfeits'])}) got the "
                 "lowest payoff less their costs, and were kept."

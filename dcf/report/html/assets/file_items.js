@@ -1,0 +1,71 @@
+// The items of each file of results. Their text enters the page as text nodes only.
+const ROWS_AT_A_TIME = 50;
+const OUTCOMES = { 1: "won", "-1": "lost", 0: "tied" };
+const counted = (count) => count.toLocaleString("en");
+
+function cell(tag, text, isFigure) {
+  return Object.assign(document.createElement(tag), { textContent: text, className: isFigure ? "figure" : "" });
+}
+
+async function setUp(section) {
+  const packed = Uint8Array.from(atob(section.querySelector("script").textContent), (c) => c.charCodeAt(0));
+  const unpacked = new Blob([packed]).stream().pipeThrough(new DecompressionStream("gzip"));
+  const { labels, scores, contrasts } = await new Response(unpacked).json();
+  const [form, status, head, body, more] = ["form", "[role=status]", "thead tr", "tbody", "button"].map((each) => section.querySelector(each));
+  const { contrast: which, outcome: wanted, search } = form.elements;
+  const searched = labels[0].cells.map((_, n) => labels.map(({ cells }) => cells[n]).join("\n").toLowerCase());
+  let chosen, contrast;
+
+  function row(n) {
+    const line = document.createElement("tr");
+    line.append(...labels.map(({ cells }, place) => cell(place ? "td" : "th", cells[n])));
+    line.append(...scores.map(({ cells }) => cell("td", cells[n], true)));
+    if (contrast) {
+      const difference = contrast.differences[n];
+      line.append(cell("td", `${difference > 0 ? "+" : ""}${difference} ${OUTCOMES[contrast.outcomes[n]]}`, true));
+    }
+    [...line.cells].forEach((each, place) => (each.dataset.label = head.cells[place].textContent));
+    return line;
+  }
+
+  function showMore() {
+    body.append(...chosen.slice(body.rows.length, body.rows.length + ROWS_AT_A_TIME).map(row));
+    more.hidden = body.rows.length === chosen.length;
+  }
+
+  function select() {
+    contrast = contrasts[which.value];
+    const text = search.value.toLowerCase();
+    const found = [...searched.keys()].filter((n) => searched[n].includes(text));
+    const having = (outcome) => found.filter((n) => !outcome || OUTCOMES[contrast?.outcomes[n]] === outcome);
+    for (const option of wanted.options) option.textContent = `${option.value || "all"} (${counted(having(option.value).length)})`;
+    chosen = having(wanted.value);
+    // Losses come first, then wins, and the largest of each first.
+    const rank = (n) => [-1, 1, 0].indexOf(contrast.outcomes[n]);
+    if (contrast) chosen.sort((a, b) => rank(a) - rank(b) || Math.abs(contrast.differences[b]) - Math.abs(contrast.differences[a]));
+    head.replaceChildren(
+      ...labels.map(({ heading }) => cell("th", heading)),
+      ...[...scores, ...(contrast ? [contrast] : [])].map(({ heading }) => cell("th", heading, true)),
+    );
+    head.closest("table").classList.toggle("stacks", head.cells.length > 4);
+    status.textContent = `${counted(chosen.length)} of ${counted(searched.length)} ${labels[0].heading}s`;
+    body.replaceChildren();
+    showMore();
+  }
+
+  which.append(...contrasts.map(({ name }, n) => new Option(name, n)));
+  which.parentElement.hidden = wanted.parentElement.hidden = !contrasts.length;
+  form.addEventListener("input", select);
+  form.addEventListener("submit", (event) => event.preventDefault());
+  more.addEventListener("click", showMore);
+  for (const link of document.querySelectorAll(`a[href="#${section.id}"][data-outcome]`)) {
+    link.addEventListener("click", () => {
+      form.reset();
+      wanted.value = link.dataset.outcome;
+      select();
+    });
+  }
+  select();
+}
+
+document.querySelectorAll(".file-items").forEach(setUp);
