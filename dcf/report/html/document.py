@@ -19,7 +19,7 @@ from dcf.report.figures.study import score_against_spend, stacked_bars
 from dcf.report.figures.style import Drawing, inline_svg
 from dcf.report.html.item_data import item_data
 from dcf.report.html.viewer_data import viewer_data
-from dcf.report.page_parts import Bars, EpisodeFilter, Line, Table
+from dcf.report.page_parts import Bars, EpisodeFilter, Line, Table, UnitList
 from dcf.report.pages import captions, cautions, contrasts
 from dcf.report.pages.across_runs import (
     Effects,
@@ -75,6 +75,8 @@ class _Section:
     def __post_init__(self) -> None:
         self.panels, self.headline = panels_of(self.manifest), headline(self.study)
         self.pages = self.panels.sections(self.study) if self.study.conditions else {}
+        self.unit_lists: dict[UnitList, int] = {}
+        """Those that have been linked to so far, each with its number."""
         self.figures = dict(self._figures())
 
     def _figures(self) -> Iterator[tuple[str, Drawing]]:
