@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -100,14 +101,16 @@ def _runs_at(path: Path) -> list[Path]:
 
 def without_strays(paths: Sequence[Path], layout: Layout) -> list[Path]:
     """`DIR/*` names all that lies beside a folder's runs, such as logs, figures and reports."""
-    whole = {
-        folder
-        for folder in {path.parent for path in paths if _runs_at(path)}
-        if {*folder.glob("[!.]*")} <= {*paths}
+    homes = {path.parent for path in paths if _runs_at(path)}
+    globbed = {
+        path
+        for home, pattern in product(homes, ("[!.]*", "[!.]*/"))
+        if (matches := {*home.glob(pattern)}) <= {*paths}
+        for path in matches
     }
     kept = []
     for path in paths:
-        if path.parent in whole and path.exists() and (why := _why_stray(path, layout)):
+        if path in globbed and (why := _why_stray(path, layout)):
             tell(f"Left out {path}. {why}")
         else:
             kept.append(path)

@@ -41,8 +41,9 @@ class Panels:
     def design_sentences(self, study: Study, manifest: Manifest) -> Iterator[str]:
         """For the methods paragraph: what was played, and how it was scored."""
         protocol = manifest.protocol
+        planned = f" of {protocol.blocks} planned" * (study.items is None or study.unfinished)
         yield (
-            f"We played {sample_size(study, ' over ')} of {protocol.blocks} planned, in random "
+            f"We played {sample_size(study, ' over ')}{planned}, in random "
             f"order under {listed(protocol.conditions)}, "
             f"for {counted(study.trajectories, 'episode')}."
         )

@@ -85,6 +85,11 @@ def unit_after(study: Study, metric: str = "score") -> str:
     return "" if study.pass_fail and metric not in SPENDS else f" {unit_of(study, metric)}"
 
 
+def in_unit(study: Study) -> str:
+    """The same, to write after a heading."""
+    return unit_after(study) and f", in {unit_of(study)}"
+
+
 def level_span(interval: Interval, units: Units) -> str:
     return f"[{', '.join(map(units.level, interval))}]"
 

@@ -187,11 +187,11 @@ def test_the_methods_say_what_was_done():
     text = methods_paragraph(dcf.analyze(run), open_run(run).manifest)
     for part in (
         "the sign-flip test over items for b - a (net_score).",
-        "McNemar's exact test for b - a; c - a.",
+        "McNemar's exact test for b - a and c - a.",
         "Holm's adjustment",
         "temperature 0.7",
         "a random sample of 9 (seed 4) in items.jsonl",
-        "The scorer was number",
+        "by the scorer “number”",
     ):
         assert part in text
 

@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -16,7 +17,8 @@ from scipy import stats
 import dcf
 from dcf.protocol.loader import load_protocol
 from dcf.report.figures.comparison import comparison_figure
-from dcf.report.figures.study import forest
+from dcf.report.figures.effects import forest
+from dcf.report.figures.style import save
 from dcf.report.formats.latex import latex
 from dcf.report.page_parts import Line, Table
 from dcf.stats.anova import paired_anova, welch_anova
@@ -48,9 +50,9 @@ def differences(result):
     return [study["contrasts"][0]["differences"] for study in result["studies"]]
 
 
-def words_of(figure):
-    texts = figure.findobj(lambda each: hasattr(each, "get_text"))
-    return flat(" ".join(each.get_text() for each in texts))
+def words_of(drawing):
+    save(drawing, Path("figure.svg"))
+    return flat(" ".join(ElementTree.parse("figure.svg").getroot().itertext()))
 
 
 def test_seeds_are_each_runs_own_whatever_the_order():

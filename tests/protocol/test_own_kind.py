@@ -87,7 +87,7 @@ def test_it_has_a_plain_report(run):
     cli("report", run)
     html = Path("report.html").read_text(encoding="utf-8")
     assert "+0.29 [+0.11, +0.47]" in html
-    assert "We played 3 blocks of 3 planned, in random order under direct, careful" in html
+    assert "We played 3 blocks of 3 planned, in random order under direct and careful" in html
     (shown,) = viewer_data()["studies"]
     episodes = [episode for unit in shown["units"] for episode in unit["episodes"]]
     assert (len(episodes), sum("recheck changed" in each["tags"] for each in episodes)) == (24, 7)

@@ -26,7 +26,7 @@ from dcf.report.figures.style import (
 from dcf.report.page_parts import Bars, EpisodeFilter
 from dcf.report.pages.captions import resampling_line
 from dcf.report.pages.study_labels import study_label
-from dcf.report.wording import points, unit_of, words
+from dcf.report.wording import in_unit, points, words
 
 # Okabe and Ito's colours, with hatching for grey print.
 _BAR_STYLES = (
@@ -91,7 +91,7 @@ def score_against_spend(study: Study, spend: str) -> Drawing:
         axes.spines["left"].set_visible(True)
         axes.set(
             ylim=(0, 1),
-            ylabel="Score" if study.pass_fail else f"Score, in {unit_of(study)}",
+            ylabel="Score" + in_unit(study),
             autoscaley_on=True,
         )
         axes.yaxis.set_major_locator(MaxNLocator(6))

@@ -36,6 +36,7 @@ from dcf.report.pages.headline import caution_marks, headline
 from dcf.report.pages.looks import intervals_of, look_sentences, looks_page
 from dcf.report.pages.methods import methods_paragraph
 from dcf.report.pages.prompts import MADE_UP_NOTE, SamplePrompts
+from dcf.report.pages.reuse import reuse_lines
 from dcf.report.pages.sharing import parting_lines, sharing_page
 from dcf.report.pages.study import bill_lines, labelled, note_lines, score_table
 from dcf.report.pages.study_labels import (
@@ -56,7 +57,7 @@ _FOR_THE_TEMPLATE = (
     cautions.simulated_lines, cautions.warning_lines, contrasts.contrast_tables,
     contrasts.contrast_title, contrasts.verdict_with_units, condition_differences, SamplePrompts,
     bill_lines, note_lines, intervals_of, item_data, labelled, methods_paragraph, sample_size,
-    look_sentences, looks_page, parting_lines, score_table, sharing_page,
+    look_sentences, looks_page, parting_lines, reuse_lines, score_table, sharing_page,
 )  # fmt: skip
 
 

@@ -94,14 +94,14 @@ def effect_tables(shown: Effects, notes: Footnotes) -> Page:
         rows = [
             [
                 result.label,
-                " ".join(result.figures(group.units)) or "n/a",
+                *[*result.figures(group.units), "none", "none"][:2],
                 result.verdict(notes),
                 sample_size(result.study),
             ]
             for result in group.results
         ]
-        header = ["run", f"estimate and interval, in {shown.unit}", "verdict", "size"]
-        page.append(Table(f"{group.title[1]} ({group.subtitle})", header, rows, (0, 2, 3)))
+        header = ["run", f"estimate, in {shown.unit}", "calibrated interval", "verdict", "size"]
+        page.append(Table(f"{group.title[1]} ({group.subtitle})", header, rows, (0, 3)))
         if test := group.test:
             statement = "" if test.p_value is None else f" {test.statement}"
             page.append(Line(f"Test across runs: {group.across_runs(notes, ', ')}.{statement}"))

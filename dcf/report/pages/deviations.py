@@ -28,6 +28,8 @@ def in_brief(deviation: Deviation) -> str:
 
 
 def in_words(deviation: Deviation) -> str:
+    if deviation.setting == "seed" and not deviation.values:
+        return "the seed was derived from that of the sweep"
     if not (deviation.setting and deviation.values):
         return deviation.text
     path, (was, now) = deviation.setting, deviation.values

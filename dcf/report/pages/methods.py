@@ -31,8 +31,8 @@ def methods_paragraph(study: Study, manifest: Manifest | None) -> str:
     sentences += _spend_sentences(study)
     sentences += _limits(study)
     if manifest and manifest.deviations:
-        changes = listed(map(in_words, manifest.deviations))
-        sentences.append(f"The run deviated from its protocol in that {changes}.")
+        changes = "; ".join(map(in_words, manifest.deviations))
+        sentences.append(f"The run deviated from its protocol as follows: {changes}.")
     return " ".join(sentences)
 
 
@@ -125,7 +125,8 @@ def _contrast_sentences(study: Study) -> Iterator[str]:
 
 def _metric_of(contrast: ContrastResult) -> str:
     metric = SPEND_WORDS.get(contrast.metric, words(contrast.metric))
-    return "" if contrast.metric == "score" else f", measured in {metric}"
+    is_told = metric == "score" or all(word in words(contrast.name) for word in metric.split())
+    return "" if is_told else f" (measured in {metric})"
 
 
 def _test_sentences(study: Study, is_padded: bool) -> Iterator[str]:

@@ -7,7 +7,6 @@ from dcf.analysis.results import ContrastResult, Study
 from dcf.episode.records import Trajectory
 from dcf.protocol.schema import Protocol
 from dcf.report.page_parts import Line, Page, Table
-from dcf.report.pages.reuse import reuse_lines
 from dcf.report.wording import bill, counted, listed
 from dcf.store.folder import Run
 
@@ -23,7 +22,7 @@ def sharing_sentences(protocol: Protocol) -> Iterator[str]:
 
 
 def sharing_page(study: Study, protocol: Protocol) -> Page:
-    """The calls that were not paid for twice, and where each contrast's conditions parted."""
+    """What the conditions shared, and where each contrast's conditions parted."""
     page: Page = [*map(Line, sharing_sentences(protocol)), *saving_lines(study)]
     rows = [
         [
@@ -36,8 +35,7 @@ def sharing_page(study: Study, protocol: Protocol) -> Page:
         if (p := contrast.parting)
     ]
     header = ["contrast", "units that parted", "at the first call", "median call of parting"]
-    page += [Table("Where the conditions parted", header, rows)] if rows else []
-    return [*page, *reuse_lines(study)]
+    return [*page, Table("Where the conditions parted", header, rows)] if rows else page
 
 
 def saving_lines(study: Study) -> Iterator[Line]:

@@ -19,10 +19,10 @@ from dcf.report.wording import (
     bill,
     counted,
     figures_of,
+    in_unit,
     level_span,
     points,
     tokens,
-    unit_of,
     whole,
 )
 
@@ -81,9 +81,7 @@ def score_table(study: Study) -> Page:
         if usage := condition.usage:
             rows[-1] += [whole(usage.calls), tokens(usage)]
             rows[-1].append(bill(usage) + "*" * bool(condition.own_code))
-    page: Page = [
-        Table("Scores" if study.pass_fail else f"Scores, in {unit_of(study)}", header, rows)
-    ]
+    page: Page = [Table("Scores" + in_unit(study), header, rows)]
     if study.baselines:
         baselines = ", ".join(f"{name} {points(score)}" for name, score in study.baselines.items())
         page.append(Line(f"Baselines: {baselines}.", "note"))

@@ -1,5 +1,5 @@
 // The items of each file of results. Their text enters the page as text nodes only.
-const ROWS_AT_A_TIME = 50;
+const ROWS_AT_A_TIME = 25;
 const OUTCOMES = { 1: "won", "-1": "lost", 0: "tied" };
 const counted = (count) => count.toLocaleString("en");
 

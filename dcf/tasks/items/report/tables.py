@@ -7,7 +7,7 @@ from dcf.analysis.units import units_of
 from dcf.report.page_parts import EpisodeFilter, Line, Page, Table
 from dcf.report.pages.activity import stage_table
 from dcf.report.pages.looks import confidence
-from dcf.report.wording import causes, fraction, unit_of, whole
+from dcf.report.wording import causes, fraction, in_unit, whole
 
 OUTCOMES = ("kept", "mended", "spoiled")
 
@@ -63,11 +63,6 @@ def _subgroups(study: Study) -> Page:
                 ]
                 for value, group in groups.items()
             ]
-            header = [
-                name,
-                "items",
-                f"estimate, in {unit_of(study)}",
-                f"calibrated {confidence(study)}",
-            ]
+            header = [name, "items", "estimate" + in_unit(study), f"calibrated {confidence(study)}"]
             page.append(Table(f"By {name}, exploratory: {contrast.name}", header, rows))
     return page

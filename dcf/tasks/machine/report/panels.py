@@ -47,6 +47,7 @@ _GLOSSARY = {
     "delivery": "The episodes in which a text that was meant for the model reached it.",
     "information gain": "How much a test's reading tells of the mechanism, in bits.",
     "decision value": "The expected points of a decision, if optimal play follows it.",
+    "first review value": "The decision value of an episode's first decision, after its review.",
     "hypothesis, falsified": "The hypothesis is the mechanism that the model thinks likeliest. "
     "A reading that rules it out falsifies it.",
     "plan left": "The model named an action when it tested, and another at its next decision.",
