@@ -59,7 +59,7 @@ def test_several_runs_are_separate_tables_and_an_overview():
     assert list(together) == ["studies"]
     assert together["studies"] == [dcf.analyze(run).model_dump(mode="json") for run in runs]
     text = cli("analyze", *runs, "--by-configuration").stdout
-    assert text.count("Scores (simulated)") == 2 and "never pooled" in text
+    assert text.count("Scores, in points (simulated)") == 2 and "never pooled" in text
     assert "likely-world: evidence" in text
     assert "reported (not ours)" in flat(text) and "-2.71" in text and "170 of 180" in text
     assert max(map(len, text.splitlines())) <= 80 and "\x1b" not in text and "…" not in text

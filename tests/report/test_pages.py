@@ -65,6 +65,7 @@ def test_an_unmarked_difference_was_sent_to_that_condition_and_not_to_the_other(
     for name, lines in added.items():
         assert lines <= sent[name]
         assert not lines or lines - sent["direct"]
+        assert not {"900001", "900002"} & lines  # The answers of a rehearsal.
 
 
 def test_conditions_with_the_same_wording_differ_in_no_line():
@@ -75,12 +76,19 @@ def test_conditions_with_the_same_wording_differ_in_no_line():
         assert "The same prompts, sampled" in text and "Candidate" not in text
 
 
+@pytest.mark.parametrize("name", ["integrated-consequences", "evidence-ladder"])
+def test_what_both_reviews_say_is_no_difference(name):
+    shown = differences(cli("validate", name).stdout)
+    assert "PUMP would give under each mechanism: [made up]" in next(iter(shown.values()))
+    assert not re.search("provisional|Review it", " ".join(shown.values()))
+
+
 def test_what_a_users_code_sends_is_not_made_up():
     shutil.copy(ROOT / "examples/own-stage/escalate.py", ".")
     conditions = {"direct": {}, "cascade": {"stages": [{"escalate": {"calls": 4}}]}}
     file = protocol(conditions, extensions={"escalate": "escalate.py:escalate"})
     text = differences(cli("validate", file).stdout)["cascade"]
-    assert "(escalate) is not shown" in text and "sampled" not in text and "+" not in text
+    assert "escalate are not shown" in text and "sampled" not in text and "+" not in text
 
 
 def test_a_dry_run_shows_the_same_moves_for_every_condition_and_marks_them():
@@ -242,7 +250,8 @@ def with_agents_that_share_and_reuse(server):
 
 def in_workspaces(server):
     cli("init", "--workspace")
-    return [dcf.run_study("study.yaml", allow_code=True, overrides={"task.sample": 2})]
+    write("tasks.jsonl", "\n".join(Path("tasks.jsonl").read_text().splitlines()[:2]))
+    return [dcf.run_study("study.yaml", allow_code=True)]
 
 
 def of_files(server):

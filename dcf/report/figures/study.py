@@ -58,7 +58,8 @@ def stacked_bars(study: Study, bars: Bars, link: Callable[[EpisodeFilter], str])
                     bar.set_url(link(EpisodeFilter(name, tag=tag)))
                     total += amount
             widest = max(widest, total)
-        axes.set_xlim(0, 1.03 * widest)
+        axes.set_xlim(0, 1.05 * widest)
+        axes.xaxis.set(major_locator=MaxNLocator(5), major_formatter=StrMethodFormatter("{x:g}"))
         figure.legend(
             handles=[Patch(label=words(tag), **style) for tag, style in styles.items()],
             loc="lower left",
@@ -130,7 +131,7 @@ def _name_points(axes: Axes, study: Study, places: dict[str, tuple[float, float]
     frame = axes.get_window_extent().padded(8)
     taken = [Bbox([spot, spot]).padded(3) for spot in axes.transData.transform([*places.values()])]
     lines = [axes.transData.transform_path(line.get_path()) for line in axes.lines]
-    corners = [(x, y * rise) for rise in (4, 14) for y in (1, -1) for x in (4, -4)]
+    corners = [(x, y * rise) for rise in (4, 15, 26) for y in (1, -1) for x in (4, -4)]
 
     def clutter(box: Bbox) -> int:
         is_outside = not (frame.containsx(box.x0) and frame.containsx(box.x1))
@@ -142,7 +143,10 @@ def _name_points(axes: Axes, study: Study, places: dict[str, tuple[float, float]
         text += "*" * bool(study.conditions[name].own_code)
         label = axes.annotate(text, place, corners[0], textcoords="offset points")
         costs = [clutter(_move(label, *corner)) for corner in corners]
-        taken.append(_move(label, *corners[costs.index(min(costs))]))
+        corner = corners[costs.index(min(costs))]
+        taken.append(_move(label, *corner))
+        leader = {"arrowstyle": "-", "lw": 0.5, "color": THEMED["ink"], "shrinkA": 0}
+        axes.annotate("", place, corner, textcoords="offset points", arrowprops=leader)
 
 
 def _move(label: Text, x: float, y: float) -> Bbox:

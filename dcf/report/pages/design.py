@@ -81,7 +81,7 @@ def _prompts(
     changes = list(new.changes_from(old))
     agents = [protocol.conditions[name].agent for name in (first, second)]
     code = {*own_code(protocol, first)} ^ {*own_code(protocol, second)}
-    unseen = [*["an agent"] * any(agents), *sorted(code)]
+    unseen = [*["the agent"] * any(agents), *(f"the extension {name}" for name in sorted(code))]
     same = "The same prompts from dcf" if unseen else "The same prompts"
     if old.samples != new.samples:
         was, now = (_TIMES.get(each.samples, f"{each.samples} times") for each in (old, new))
@@ -91,7 +91,9 @@ def _prompts(
         yield Line(f"{same}.")
     yield from changes
     if unseen:
-        text = f"What your own code sends ({listed(unseen)}) is not shown, as it was not run here."
+        text = (
+            f"The calls made by {listed(unseen)} are not shown here, since only a run shows them."
+        )
         yield Line(text, "note")
 
 

@@ -1,10 +1,10 @@
 """What a condition is told in a sample episode, and how that differs between two conditions."""
 
-import difflib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from difflib import SequenceMatcher
+from typing import NamedTuple
 
 from dcf.episode.calls import SCORING, Call
 from dcf.episode.messages import PLACEHOLDER, Request
@@ -24,6 +24,14 @@ class _Turn(NamedTuple):
     heading: str
     lines: tuple[str, ...] = ()
 
+    def closest(self, turns: Sequence["_Turn"]) -> "_Turn":
+        """The one that shares most of its text, or an empty one if none shares any."""
+
+        def shared(other: _Turn) -> int:
+            return sum(map(len, {*self.lines} & {*other.lines})) * (other.heading == self.heading)
+
+        return max([_Turn(self.heading), *turns], key=shared)
+
 
 @dataclass(frozen=True)
 class SamplePrompts:
@@ -42,51 +50,56 @@ class SamplePrompts:
     @property
     def text(self) -> str:
         return "\n".join(
-            line
-            for turn in self.turns
-            for line in (f"[{turn.heading}]", *map(self._marked, turn.lines))
+            line for turn in self.turns for line in (f"[{turn.heading}]", *self._marked(turn))
         )
 
     def changes_from(self, baseline: "SamplePrompts") -> Iterator[Line]:
-        """Lines that are added or removed, apart from any that only other replies would change."""
-        was, now = baseline._lacking_in(self), self._lacking_in(baseline)
-        for heading in was | now:
-            old, new = was.get(heading, []), now.get(heading, [])
-            hunks = [
-                (*baseline._own(old[a:b], self, "removed"), *self._own(new[c:d], baseline, "added"))
-                for kind, a, b, c, d in difflib.SequenceMatcher(None, old, new, False).get_opcodes()
-                if kind != "equal"
-            ]
-            if any(hunks) and heading not in _ACTORS_ROLES:
-                yield Line(f"[{heading}]", "verbatim")
-            # A change to a turn that comes at every decision is shown once.
-            yield from (line for hunk in dict.fromkeys(hunks) for line in hunk)
+        was = [turn for turn in baseline.turns if turn not in self.turns]
+        now = [turn for turn in self.turns if turn not in baseline.turns]
+        pairs = [(turn.closest(was), turn) for turn in now]
+        paired = {old for old, _ in pairs}
+        pairs = [(turn, turn.closest(now)) for turn in was if turn not in paired] + pairs
+        # A change to a turn that comes at every decision is shown once.
+        changes = dict.fromkeys(tuple(self._changes(baseline, *pair)) for pair in pairs)
+        return (line for lines in changes for line in lines)
 
-    def _lacking_in(self, other: "SamplePrompts") -> dict[str, list[str]]:
-        """The lines of the turns that the other is not sent, by their heading."""
-        lines: dict[str, list[str]] = {}
-        for turn in dict.fromkeys(self.turns):
-            if turn not in other.turns:
-                lines.setdefault(turn.heading, []).extend(filter(str.strip, turn.lines))
-        return lines
+    def _changes(self, baseline: "SamplePrompts", old: _Turn, new: _Turn) -> list[Line]:
+        removed, added = baseline._telling(old, new, self), self._telling(new, old, baseline)
+        lines: list[Line] = []
+        for kind, a, b, c, d in SequenceMatcher(None, old.lines, new.lines, False).get_opcodes():
+            if kind != "equal":
+                lines += (Line(f"- {text}", "removed") for text in removed[a:b] if text.strip())
+                lines += (Line(f"+ {text}", "added") for text in added[c:d] if text.strip())
+        is_apart = bool(lines) and new.heading not in _ACTORS_ROLES
+        return [Line(f"[{new.heading}]", "verbatim")] * is_apart + lines
 
-    def _own(
-        self, lines: list[str], other: "SamplePrompts", style: Literal["added", "removed"]
-    ) -> list[Line]:
-        # A judge sees the same candidates in another order under each condition.
+    def _telling(self, turn: _Turn, counterpart: _Turn, other: "SamplePrompts") -> list[str]:
+        """The marked lines, with a blank for any that the other condition could be sent as well.
+
+        A judge, for one, sees the same candidates in another order under each condition.
+        """
+        turns = (*other.turns, *other.other_turns) if counterpart.lines else ()
+        theirs = {line for each in turns for line in each.lines}
         return [
-            Line(f"{'+' if style == 'added' else '-'} {self._marked(line)}", style)
-            for line in lines
-            if _has(self.other_turns, line) or not _has(other.other_turns, line)
+            "" if marked != line and line in theirs else marked
+            for line, marked in zip(turn.lines, self._marked(turn), strict=True)
         ]
 
-    def _marked(self, line: str) -> str:
-        is_fixed = PLACEHOLDER not in line and _has(self.other_turns, line)
-        return line if is_fixed else f"{line} {_MARK}"
+    def _marked(self, turn: _Turn) -> list[str]:
+        """A line is made up unless other replies leave it in its place."""
+        fixed = {place for each in self.other_turns for own in _places(each) for place in own}
+        return [
+            f"{line} {_MARK}" if line.strip() and (PLACEHOLDER in line or not own & fixed) else line
+            for line, own in zip(turn.lines, _places(turn), strict=True)
+        ]
 
 
-def _has(turns: list[_Turn], line: str) -> bool:
-    return any(line in turn.lines for turn in turns)
+def _places(turn: _Turn) -> list[set[tuple[str, int, str]]]:
+    """Each line with its number from either end, since a reply may change how many there are."""
+    return [
+        {(turn.heading, number - end, line) for end in (0, len(turn.lines))}
+        for number, line in enumerate(turn.lines)
+    ]
 
 
 def _requests(calls: list[Call]) -> Iterator[tuple[str, Request]]:

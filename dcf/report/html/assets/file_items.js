@@ -15,6 +15,12 @@ async function setUp(section) {
   const { contrast: which, outcome: wanted, search } = form.elements;
   const searched = labels[0].cells.map((_, n) => labels.map(({ cells }) => cells[n]).join("\n").toLowerCase());
   let chosen, contrast;
+  for (const each of contrasts) {
+    // Losses come first, then wins, and the largest of each first.
+    const ranks = each.outcomes.map((outcome) => [-1, 1, 0].indexOf(outcome));
+    const sizes = each.differences.map(Math.abs);
+    each.order = [...ranks.keys()].sort((a, b) => ranks[a] - ranks[b] || sizes[b] - sizes[a]);
+  }
 
   function row(n) {
     const line = document.createElement("tr");
@@ -36,13 +42,10 @@ async function setUp(section) {
   function select() {
     contrast = contrasts[which.value];
     const text = search.value.toLowerCase();
-    const found = [...searched.keys()].filter((n) => searched[n].includes(text));
+    const found = (contrast?.order ?? [...searched.keys()]).filter((n) => searched[n].includes(text));
     const having = (outcome) => found.filter((n) => !outcome || OUTCOMES[contrast?.outcomes[n]] === outcome);
     for (const option of wanted.options) option.textContent = `${option.value || "all"} (${counted(having(option.value).length)})`;
     chosen = having(wanted.value);
-    // Losses come first, then wins, and the largest of each first.
-    const rank = (n) => [-1, 1, 0].indexOf(contrast.outcomes[n]);
-    if (contrast) chosen.sort((a, b) => rank(a) - rank(b) || Math.abs(contrast.differences[b]) - Math.abs(contrast.differences[a]));
     head.replaceChildren(
       ...labels.map(({ heading }) => cell("th", heading)),
       ...[...scores, ...(contrast ? [contrast] : [])].map(({ heading }) => cell("th", heading, true)),
