@@ -10,7 +10,7 @@ from dcf.report.page_parts import EpisodeFilter, Line, Page, Sections
 from dcf.report.pages.activity import traffic_table
 from dcf.report.pages.looks import confidence
 from dcf.report.panels import Panels
-from dcf.report.wording import fraction, listed, points, words
+from dcf.report.wording import counted, fraction, listed, points, words
 from dcf.store.folder import Run
 from dcf.store.manifest import Manifest
 from dcf.tasks.machine.analysis.episodes import graded, in_complete_blocks
@@ -86,9 +86,9 @@ class MachinePanels(Panels):
             f"{len(environment.configurations)} configurations."
         )
         yield (
-            f"In each of {study.blocks} complete block{'s' * (study.blocks != 1)}, of "
-            f"{protocol.blocks} planned, every configuration and mechanism was played in random "
-            f"order under {listed(protocol.conditions)}, for {study.trajectories:,} episodes."
+            f"We played {counted(study.blocks, 'complete block')} of {protocol.blocks} planned. A "
+            "block held every configuration and mechanism, in random order, under "
+            f"{listed(protocol.conditions)}. That made {counted(study.trajectories, 'episode')}."
         )
         yield "The score is net utility, weighted by the prior and averaged over configurations."
         if study.conditions and study.rates["forfeits"].count:
