@@ -172,7 +172,7 @@ class RunFindings(Findings):
             trajectories=len(self.trajectories),
             left_out=len(run.trajectories) - len(self.trajectories),
             conditions=conditions,
-            rates=self.rates() | traffic_rates({n: c.traffic for n, c in conditions.items()}),
+            rates=self.rates() | traffic_rates(conditions, protocol),
             tool_chains=self._tool_chains(),
             reported_rates=protocol.reported.rates,
             spent=paid_in(run),

@@ -5,14 +5,14 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from dcf.agents.wire import APIS
-from dcf.analysis.results import Rate, Traffic
+from dcf.analysis.results import ConditionResult, Rate, Traffic
 from dcf.analysis.spend import usage_of
 from dcf.analysis.tool_use import ToolUse
 from dcf.episode.calls import AGENT
 from dcf.episode.messages import AgentReport
 from dcf.episode.records import Trajectory
 from dcf.episode.sharing import unit_sharing
-from dcf.protocol.schema import Condition
+from dcf.protocol.schema import Condition, Protocol
 from dcf.store.folder import Run
 from dcf.store.records import CallRecord
 
@@ -46,11 +46,15 @@ def traffic_of(
     )
 
 
-def traffic_rates(by_condition: Mapping[str, Traffic | None]) -> dict[str, Rate]:
+def traffic_rates(results: Mapping[str, ConditionResult], protocol: Protocol) -> dict[str, Rate]:
     """Over all conditions, under names such as `invocation:calculator`."""
     rates: dict[str, Rate] = {}
-    for traffic in filter(None, by_condition.values()):
-        own = {f"invocation:{name}": rate for name, rate in traffic.invocation.items()}
+    for condition, result in results.items():
+        if not (traffic := result.traffic):
+            continue
+        # A call that was required says nothing of how often the model chooses to make one.
+        forced = {e.tool for e in protocol.conditions[condition].intervene if e.require_tool}
+        own = {f"invocation:{n}": rate for n, rate in traffic.invocation.items() if n not in forced}
         own |= {f"delivery:{name}": rate for name, rate in traffic.delivery.items()}
         own |= {"agent_failures": traffic.failures} if traffic.failures else {}
         for name, rate in own.items():

@@ -16,16 +16,20 @@ def protocol_text(protocol: Protocol, task: Json, extensions: Mapping[str, str])
     """`task` is what its kind writes, and `extensions` gives each as `file.py:name`."""
     stated = {"format", "name", "blocks", "seed", "replies", "margin"}
     settings = protocol.model_dump(mode="json", include=stated)
-    others = Settings.model_fields.keys() - stated - {"prompts"}
-    settings |= protocol.model_dump(mode="json", include=others, exclude_defaults=True)
+    rest = Settings.model_fields.keys() - stated - {"prompts"}
+    settings |= protocol.model_dump(mode="json", include=rest, exclude_defaults=True)
     standard = protocol.kind.wording
+    has_fields = "fields" in protocol.kind.own_settings
+    conditions = {name: _condition(each, has_fields) for name, each in protocol.conditions.items()}
+    agent, *others = (each.get("agent") for each in conditions.values())
+    is_common = bool(agent and others) and all(other == agent for other in others)
+    for written in conditions.values() if is_common else ():
+        del written["agent"]
     parts = {
         protocol.kind.key: task,
         "extensions": dict(extensions),
-        "conditions": {
-            name: _condition(each, "fields" in protocol.kind.own_settings)
-            for name, each in protocol.conditions.items()
-        },
+        "defaults": {"agent": agent} if is_common else {},
+        "conditions": conditions,
         "contrasts": [_contrast(each, protocol.conditions) for each in protocol.contrasts],
         "prompts": {n: text for n, text in protocol.prompts.items() if text != standard.get(n)},
     }
@@ -54,13 +58,16 @@ def _intervention(entry: Json) -> Json:
     return {name: next(iter(settings.values()))} if name != "own" and len(settings) == 1 else entry
 
 
-def _contrast(contrast: Contrast, conditions: Collection[str]) -> Json:
+def _contrast(contrast: Contrast, conditions: Collection[str]) -> Json | str:
     written = contrast.model_dump(mode="json", exclude_defaults=True, exclude={"weights"})
     if contrast.at_equal:
         return written | {"compare": next(iter(contrast.weights))}
     with suppress(ValueError):
         if parse_weights(contrast.name, list(conditions)) == contrast.weights:
-            return written | {"compare": contrast.name}
+            is_plain = (
+                written.keys() == {"name"} and contrast.name.split(" ") == contrast.name.split()
+            )
+            return contrast.name if is_plain else written | {"compare": contrast.name}
     terms = (
         f"{'-' if weight < 0 else '+'} {_number(abs(weight), conditions)} * {name}"
         for name, weight in contrast.weights.items()

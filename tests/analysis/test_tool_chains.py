@@ -301,7 +301,7 @@ def test_the_ablation_runs_as_written_and_costs_what_it_said(server):
         ("clock", "forced-clock", 2),
         ("clock", "plain", 0),
     ]
-    assert not study.gate_blockers
+    assert not study.gate_blockers and study.rates["invocation:clock"].count == 0
     assert "exists already" in cli("init", "--ablate", "run", status=2).stderr
     assert "is a copy from the run" in cli("init", "--ablate", "run", "far/away").stderr
     cli("validate", "far/away.yaml", "--allow-code")

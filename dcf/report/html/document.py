@@ -44,6 +44,7 @@ from dcf.report.pages.study_labels import (
     sample_size,
     with_short_sources,
 )
+from dcf.report.pages.tool_chains import chain_headlines, chain_tables, intervention_table
 from dcf.report.panels import panels_of
 from dcf.report.wording import CODE
 from dcf.store.folder import Run
@@ -58,6 +59,7 @@ _FOR_THE_TEMPLATE = (
     contrasts.contrast_title, contrasts.verdict_with_units, condition_differences, SamplePrompts,
     bill_lines, note_lines, intervals_of, item_data, labelled, methods_paragraph, sample_size,
     look_sentences, looks_page, parting_lines, reuse_lines, score_table, sharing_page,
+    chain_headlines,
 )  # fmt: skip
 
 
@@ -76,6 +78,8 @@ class _Section:
     def __post_init__(self) -> None:
         self.panels, self.headline = panels_of(self.manifest), headline(self.study)
         self.pages = self.panels.sections(self.study) if self.study.conditions else {}
+        chains = [*intervention_table(self.study), *chain_tables(self.study)]
+        self.pages = {"From a tool to the score": chains, **self.pages}
         self.unit_lists: dict[UnitList, int] = {}
         """Those that have been linked to so far, each with its number."""
         self.figures = dict(self._figures())

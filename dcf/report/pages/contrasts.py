@@ -55,9 +55,9 @@ def verdict_with_units(contrast: ContrastResult, study: Study) -> str:
     return re.sub(rf"(?<= )({figures})(?=[.,]?( |$))", rf"\1{unit_after(study)}", sentence)
 
 
-def verdict_lines(contrast: ContrastResult, sentence: str) -> list[Line]:
+def verdict_lines(contrast: ContrastResult, sentence: str, study: Study) -> list[Line]:
     caveats = (Line(text, "warning") for text in contrast.caveats)
-    return [Line(sentence), *parting_lines(contrast), *caveats]
+    return [Line(sentence), *parting_lines(contrast, study), *caveats]
 
 
 def contrast_title(contrast: ContrastResult) -> str:
@@ -78,7 +78,7 @@ def contrast_tables(study: Study, panels: Panels) -> Page:
     for contrast in study.contrasts:
         page += [
             _contrast_table(contrast, study),
-            *verdict_lines(contrast, verdict_with_units(contrast, study)),
+            *verdict_lines(contrast, verdict_with_units(contrast, study), study),
         ]
         page += _contrast_notes(study, contrast)
         page += extra_spend_table(study, contrast)

@@ -9,6 +9,7 @@ from dcf.report.page_parts import Line, Page
 from dcf.report.pages.cautions import deviation_lines
 from dcf.report.pages.looks import planned_look_lines
 from dcf.report.pages.prompts import MADE_UP_NOTE, SamplePrompts
+from dcf.report.pages.tool_chains import interventions_of
 from dcf.report.panels import panels_of
 from dcf.report.wording import counted, listed
 from dcf.stages import StageEntry
@@ -34,6 +35,7 @@ def design_page(manifest: Manifest) -> Page:
     for group in protocol.fork_groups():
         page.append(Line(f"These share each first decision: {', '.join(group)}."))
     page += [Line("Conditions share each call until their requests differ.")] * protocol.share
+    page += [Line("Where two of them part, each side is probed once.")] * protocol.probe
     page += planned_look_lines(manifest)
     page += [Line(MADE_UP_NOTE, "note")] * (len(protocol.conditions) > 1)
     return page + condition_differences(manifest)
@@ -70,6 +72,9 @@ def _settings(manifest: Manifest, first: str, second: str) -> Iterator[Line]:
             f"stages: {was} -> {'the same, with another instruction' if was == now else now}",
             "verbatim",
         )
+    if before.pop("intervene") != after.pop("intervene"):
+        was, now = (interventions_of(manifest.protocol.conditions[n]) for n in (first, second))
+        yield Line(f"intervene: {was} -> {now}", "verbatim")
     for change in differences(before, after):
         yield Line(f"{change.path}: {shown(change.was)} -> {shown(change.now)}", "verbatim")
 

@@ -84,6 +84,18 @@ _OF_TRAFFIC = {
     "invocation": "The episodes in which a tool was used (invoked), of those that offered it.",
     "delivery": "The episodes in which a text that was meant for the model reached it.",
 }
+_OF_INTERVENTIONS = {
+    "intervention": "A change to an agent's requests on their way to the model. It applied in an "
+    "episode if it changed a request that the model answered.",
+    "chain, link": "The steps by which a tool can help: it is offered, it is invoked, its result "
+    "is delivered, the next action changes, and the score changes.",
+    "twin": "A condition that differs from another only in withholding one tool's results.",
+}
+_OF_PROBES = {
+    "probe": "One more sample of a request at which two conditions part. It is never executed, "
+    "and shows how much actions differ by chance.",
+    "next action": "The tools that the model calls where two conditions part, or else its answer.",
+}
 _OF_JUDGES = {"judge": "A model that scores answers, or picks among them."}
 _OF_LOOKS = {
     "look": "A planned test after a group of units, which may end the study. Its calibrated "
@@ -132,6 +144,8 @@ def _groups(study: Study) -> Iterator[Mapping[str, str]]:
         (_OF_NET_SCORES, study.points_per_usd),
         (_OF_STAGES, any(each.stages for each in conditions)),
         (_OF_TRAFFIC, any(each.traffic for each in conditions)),
+        (_OF_INTERVENTIONS, any(each.interventions for each in conditions)),
+        (_OF_PROBES, study.probing),
         (_OF_JUDGES, study.judging),
         (_OF_LOOKS, study.looks),
         (_OF_SHARING, study.saved),

@@ -15,6 +15,7 @@ from dcf.report.pages.looks import confidence, look_methods, percent
 from dcf.report.pages.reuse import reuse_sentences
 from dcf.report.pages.sharing import sharing_sentences
 from dcf.report.pages.study_labels import sample_size
+from dcf.report.pages.tool_chains import intervention_sentences
 from dcf.report.panels import panels_of
 from dcf.report.wording import counted, listed, unit_after, words
 from dcf.store.manifest import Manifest
@@ -80,6 +81,7 @@ def _run_sentences(study: Study, manifest: Manifest) -> Iterator[str]:
     yield from panels_of(manifest).design_sentences(study, manifest)
     yield from _sampling_sentences(protocol)
     yield from sharing_sentences(protocol)
+    yield from intervention_sentences(study, protocol)
     yield from reuse_sentences(study)
     if study.faults:
         yield f"Calls that failed at the provider ({study.faults:,}) were retried and not scored."

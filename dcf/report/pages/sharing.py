@@ -4,10 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from dcf.analysis.parting import first_difference
 from dcf.analysis.results import ContrastResult, Study
+from dcf.analysis.units import units_of
 from dcf.episode.records import Trajectory
 from dcf.protocol.schema import Protocol
 from dcf.report.page_parts import Line, Page, Table
-from dcf.report.wording import bill, counted, listed
+from dcf.report.pages.tool_chains import action_sentences
+from dcf.report.wording import bill, counted, listed, unit_after
 from dcf.store.folder import Run
 from dcf.store.split import split_of
 
@@ -44,7 +46,7 @@ def saving_lines(study: Study) -> Iterator[Line]:
         yield Line(f"Sharing saved {counted(saved.calls, 'call')} ({bill(saved)}).")
 
 
-def parting_lines(contrast: ContrastResult) -> Iterator[Line]:
+def parting_lines(contrast: ContrastResult, study: Study) -> Iterator[Line]:
     if not (parting := contrast.parting):
         return
     if not parting.parted:
@@ -57,6 +59,12 @@ def parting_lines(contrast: ContrastResult) -> Iterator[Line]:
     else:
         where = f"The median one parted at call {parting.median_call}."
     yield Line(f"The conditions parted in {parting.parted:,} of {parting.units:,} units. {where}")
+    if (effect := parting.effect) and parting.parted < parting.units:
+        units = units_of(study)
+        interval = f" {units.span(effect.calibrated)}" if effect.calibrated else ""
+        figure = f"{units.difference(effect.estimate)}{interval}{unit_after(study)}"
+        yield Line(f"Among those, the difference is {figure}.")
+    yield from map(Line, action_sentences(parting.next_action))
 
 
 def unit_parting_lines(run: Run, episodes: Sequence[Trajectory]) -> Iterator[Line]:

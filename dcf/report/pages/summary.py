@@ -15,6 +15,7 @@ from dcf.report.pages.reuse import reuse_lines
 from dcf.report.pages.sharing import saving_lines
 from dcf.report.pages.spend import extra_spend_table
 from dcf.report.pages.study_labels import sample_size
+from dcf.report.pages.tool_chains import chain_headlines
 from dcf.report.wording import (
     bill,
     counted,
@@ -36,7 +37,7 @@ def summary_page(study: Study, deviations: Sequence[Deviation]) -> Page:
     page += _scores(study)
     for contrast in study.contrasts[:1]:
         page += _verdict(study, contrast)
-    page += [*_cost(study), *saving_lines(study)]
+    page += [*chain_headlines(study), *_cost(study), *saving_lines(study)]
     others = max(0, len(study.contrasts) - 1)
     rest = (
         f"{counted(others, 'more contrast')} and the diagnostics" if others else "The diagnostics"
@@ -75,7 +76,7 @@ def _verdict(study: Study, contrast: ContrastResult) -> Iterator[Line]:
         estimate, interval = figures_of(contrast, units_of(study))
         yield Line(f"Estimate {estimate}, {confidence(study)} interval {interval}.")
     yield from look_lines(study)
-    yield from verdict_lines(contrast, verdict_sentence(contrast))
+    yield from verdict_lines(contrast, verdict_sentence(contrast), study)
     if contrast.verdict == "better":
         yield from (part for part in extra_spend_table(study, contrast) if isinstance(part, Line))
 
@@ -90,4 +91,6 @@ def _cost(study: Study) -> Iterator[Line]:
             f"Cost: {bill(spent)} for {counted(spent.calls, 'call')} and {size}{faults}.",
             "heading",
         )
+    if probing := study.probing:
+        yield Line(f"Of all the calls, {probing.calls:,} were probes ({bill(probing)}).")
     yield from reuse_lines(study)

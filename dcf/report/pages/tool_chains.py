@@ -1,17 +1,22 @@
 """What the interventions did, and each tool's chain from its offer to the score."""
 
+import json
 from collections.abc import Iterator
+from itertools import starmap
 
 from dcf.analysis.results import Disagreement, Link, NextAction, Study, ToolChain
 from dcf.analysis.units import Units, units_of
+from dcf.interventions import InterventionEntry
+from dcf.protocol.schema import Condition, Protocol
 from dcf.report.page_parts import Line, Page, Table, UnitList
 from dcf.report.pages.looks import confidence
-from dcf.report.wording import level_span
+from dcf.report.wording import counted, in_unit, level_span
 
+_HEADLINES = 4
 _HOW_TO_READ = (
     "Each of the first three links counts among the episodes that passed the one before. The last "
-    "two set a condition against its twin, which withholds the results. Actions also differ by "
-    "chance, so their estimate is what the probes show beyond that."
+    "two set a condition against its twin, which withholds the results. Their counts include "
+    "differences that arose by chance, and their estimates allow for that."
 )
 
 
@@ -28,9 +33,44 @@ def intervention_table(study: Study) -> Page:
 def chain_tables(study: Study) -> Page:
     page: Page = []
     for chain in study.tool_chains:
-        page += [_chain_table(chain, units_of(study), confidence(study)), Line(chain.statement)]
+        page += [_chain_table(chain, study), Line(chain.statement)]
         page += [Line(text, "note") for text in action_sentences(chain.probes)]
     return [*page, Line(_HOW_TO_READ, "note")] if page else []
+
+
+def chain_headlines(study: Study) -> list[Line]:
+    """For a first screen: the sentences on the tools whose results were withheld."""
+    tested = {chain.tool for chain in study.tool_chains if chain.withheld_in}
+    lines = [Line(chain.statement) for chain in study.tool_chains if chain.tool in tested]
+    more = len(lines) - _HEADLINES
+    return lines[:_HEADLINES] + [Line(f"The tables have {counted(more, 'more chain')}.")] * (
+        more > 0
+    )
+
+
+def intervention_sentences(study: Study, protocol: Protocol) -> Iterator[str]:
+    """For the methods."""
+    for name, condition in protocol.conditions.items():
+        if condition.intervene:
+            yield f"Under {name}, the agent's requests were changed by {interventions_of(condition)}."
+    if protocol.probe:
+        yield (
+            "Where two conditions parted, each side's request was sampled once more, and that "
+            "sample was not executed. The change in the next action is the share of pairs of "
+            "actions that disagreed across the conditions, less the share within one."
+        )
+    if any(chain.withheld_in for chain in study.tool_chains):
+        yield "A tool's effect on the score was also estimated among the units that parted."
+
+
+def interventions_of(condition: Condition) -> str:
+    def described(label: str, entry: InterventionEntry) -> str:
+        settings = entry.intervention.model_dump(exclude={"tool", "name"})
+        given = settings.get("settings", settings)
+        shown = ", ".join(f"{key} {json.dumps(given[key], ensure_ascii=False)}" for key in given)
+        return f"{label} ({shown})" if shown else label
+
+    return ", then ".join(starmap(described, condition.named_interventions.items())) or "none"
 
 
 def action_sentences(probes: NextAction | None) -> Iterator[str]:
@@ -50,11 +90,12 @@ def action_sentences(probes: NextAction | None) -> Iterator[str]:
             yield f"With arguments and free text counted, it differs in {figures(full)}"
 
 
-def _chain_table(chain: ToolChain, units: Units, level: str) -> Table:
+def _chain_table(chain: ToolChain, study: Study) -> Table:
+    units, level = units_of(study), confidence(study)
     sides = tuple(filter(None, (chain.condition, chain.withheld_in)))
     rows: list[list[str]] = []
     links = {}
-    for name, link, effect_in, sentences in _links(chain, units):
+    for name, link, effect_in, sentences in _links(chain, study):
         if link is None:
             rows.append([name, "not measured", "", "", ""])
             continue
@@ -69,11 +110,13 @@ def _chain_table(chain: ToolChain, units: Units, level: str) -> Table:
         figures = units.difference(overall.estimate), units.span(overall.calibrated)
         rows.append(["  effect in all episodes", "", "", *figures])
     title = f"The chain of {chain.tool}, under {' against '.join(sides)}"
-    return Table(title, ["link", "episodes", "others", "estimate", level], rows, links=links)
+    return Table(
+        title, ["link", "episodes", "others", "estimate", f"{level} interval"], rows, links=links
+    )
 
 
 def _links(
-    chain: ToolChain, units: Units
+    chain: ToolChain, study: Study
 ) -> Iterator[tuple[str, Link | None, Units | None, tuple[str, str]]]:
     """Each with the units of its effect, or None for a share, and what its two lists hold."""
     tool, score = chain.tool, chain.score
@@ -93,7 +136,7 @@ def _links(
     )
     yield "changed the next action", chain.next_action, Units.PERCENT, acted
     scored = f"the score differed {without}, if only by chance", f"the score was the same {without}"
-    yield "changed the score", score, units, scored
+    yield f"changed the score{in_unit(study)}", score, units_of(study), scored
 
 
 def _figures(link: Link, effect_in: Units | None) -> tuple[str, str]:
