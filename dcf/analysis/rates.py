@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from dcf.analysis.results import Rate
@@ -23,15 +24,16 @@ class Observation(NamedTuple):
 
 
 def rates_of(observations: Iterable[Observation], names: Iterable[str]) -> dict[str, Rate]:
-    cases: dict[str, list[Observation]] = defaultdict(list)
-    for observation in observations:
-        cases[observation.rate].append(observation)
+    counts: Counter[str] = Counter()
+    cases: Counter[str] = Counter()
+    reasons: dict[str, Counter[str]] = defaultdict(Counter)
+    for seen, times in Counter(observations).items():
+        counts[seen.rate] += times * seen.counts
+        cases[seen.rate] += times
+        if seen.reason:
+            reasons[seen.rate][seen.reason] += times
     return {
-        name: Rate(
-            count=sum(case.counts for case in cases[name]),
-            of=len(cases[name]),
-            reasons=dict(sorted(Counter(c.reason for c in cases[name] if c.reason).items())),
-        )
+        name: Rate(count=counts[name], of=cases[name], reasons=dict(sorted(reasons[name].items())))
         for name in names
     }
 
@@ -49,6 +51,13 @@ def reply_observations(trajectories: Iterable[Trajectory], run: Run) -> Iterator
             if number not in trajectory.free_text and place not in seen:
                 seen.add(place)
                 ending = run.journal.calls[place].reply.unknown_ending
-                yield Observation("invalid_replies", number in invalid, invalid.get(number))
-                yield Observation("repaired_replies", number in trajectory.repaired)
-                yield Observation("unknown_endings", bool(ending), ending)
+                yield from _of_reply(invalid.get(number), number in trajectory.repaired, ending)
+
+
+@lru_cache
+def _of_reply(cause: str | None, repaired: bool, ending: str | None) -> tuple[Observation, ...]:
+    return (
+        Observation("invalid_replies", bool(cause), cause),
+        Observation("repaired_replies", repaired),
+        Observation("unknown_endings", bool(ending), ending),
+    )

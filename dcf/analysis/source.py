@@ -88,6 +88,8 @@ def _run_folders(path: Path) -> list[Path]:
 
 def studies_of_files(paths: Sequence[Path], layout: Layout) -> list[Study]:
     """A study a file. Files that each hold one system are compared instead."""
+    if not paths:
+        return []  # Without waiting for pandas.
     from dcf.importers.formats import read_results
     from dcf.importers.rows import holds_one_system
 

@@ -188,6 +188,8 @@ def as_messages(given: str | Sequence[Mapping[str, Any]]) -> list[Message]:
 def message_text(message: Json) -> str:
     """A message in the chat format, which an agent may have written in parts."""
     content = message.get("content")
+    if isinstance(content, str) and not message.get("tool_calls"):
+        return content
     parts = content if isinstance(content, list) else [content]
     texts = [p.get("text") or f"({p.get('type')})" if isinstance(p, dict) else p for p in parts]
     calls = [call.get("function") for call in message.get("tool_calls") or ()]

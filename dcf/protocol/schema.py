@@ -83,7 +83,7 @@ class Condition(Spec):
 
     @property
     def reviews(self) -> list[Review]:
-        return [entry.review for entry in self.named_stages.values() if entry.review]
+        return list(filter(None, (*(entry.review for entry in self.stages), self.review)))
 
     @property
     def extension_names(self) -> set[str]:

@@ -31,7 +31,6 @@ def speakers(run: Run, trajectory: Trajectory) -> dict[str, Speaker]:
     return {
         place: speaker
         for stage in trajectory.stages
-        if stage.calls
         for answer, speaker in episode.named(stage)
         for place in answer
     }
@@ -47,6 +46,8 @@ class _Episode:
         self._invalid = {trajectory.calls[each.call - 1]: each.cause for each in trajectory.invalid}
 
     def named(self, stage: StageRun) -> Iterator[tuple[Answer, Speaker]]:
+        if [self._roles[place] for place in stage.calls] in ([], ["review"]):
+            return
         match self._condition.named_stages[stage.name].stage:
             case Vote(n=samples) | BestOf(n=samples):
                 for number, answer in enumerate(self._answers(stage, "sample"), 2):
@@ -54,9 +55,10 @@ class _Episode:
             case Debate(agents=agents):
                 yield from self._debaters(stage, agents)
             # With tools, a further round cannot be told from the answer to a tool.
-            case Review(rounds=rounds) if rounds > 1 and not self._condition.tools:
+            case Review() if not self._condition.tools:
                 for role in ("reviewer", "review"):
-                    for number, answer in enumerate(self._answers(stage, role), 1):
+                    answers = self._answers(stage, role)
+                    for number, answer in enumerate(answers if len(answers) > 1 else (), 1):
                         yield answer, Speaker(role, f"round {number}")
 
     def _debaters(self, stage: StageRun, agents: int) -> Iterator[tuple[Answer, Speaker]]:

@@ -88,14 +88,19 @@ def has_every_part(blobs: Mapping[str, Any]) -> bool:
     return all(isinstance(value, str) or is_whole(value) for value in blobs.values())
 
 
-def unpack(value: Any, blobs: Mapping[str, Any]) -> Any:
-    """The value with its references filled in. A missing one raises KeyError."""
-    if isinstance(value, str):
-        if not value.startswith(_MARK):
-            return value
-        value = blobs[value]
+def unpack(value: Any, blobs: Mapping[str, Any], known: dict[str, Any] | None = None) -> Any:
+    """The value with its references filled in. A missing one raises KeyError.
+
+    `known` keeps the parts that were filled in, and later values share them.
+    """
+    known = {} if known is None else known
+    if isinstance(value, str) and value.startswith(_MARK):
+        if value not in known:
+            part = blobs[value]
+            known[value] = part if isinstance(part, str) else unpack(part, blobs, known)
+        return known[value]
     if isinstance(value, dict):
-        return {key: unpack(item, blobs) for key, item in value.items()}
+        return {key: unpack(item, blobs, known) for key, item in value.items()}
     if isinstance(value, list):
-        return [unpack(item, blobs) for item in value]
+        return [unpack(item, blobs, known) for item in value]
     return value

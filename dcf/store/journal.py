@@ -20,15 +20,17 @@ class Journal:
     attempts: list[Attempt] = field(default_factory=list)
     failures: dict[int, Failure] = field(default_factory=dict)
     blobs: dict[str, Any] = field(default_factory=dict)
+    _unpacked: dict[str, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
+    """Requests have most of their parts in common, so no caller may change one."""
 
     def request(self, place: str) -> Json:
-        request: Json = unpack(self.calls[place].request, self.blobs)
+        request: Json = unpack(self.calls[place].request, self.blobs, self._unpacked)
         return request
 
     def sent(self, place: str) -> Json:
         """What went over the wire, or the request itself where there was no wire."""
         call = self.calls[place]
-        body: Json = unpack(call.sent or call.request, self.blobs)
+        body: Json = unpack(call.sent or call.request, self.blobs, self._unpacked)
         return body
 
     def unsettled(self) -> list[Attempt]:

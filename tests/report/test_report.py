@@ -2,18 +2,40 @@
 
 import re
 import shutil
+import time
+from contextlib import chdir
 from pathlib import Path
 
 import pytest
 from helpers import ROOT, cli, protocol, small_rig
-from loopback import decision
+from long_agents import HOSTILE, long_run
+from loopback import Server, decision
 
 import dcf
+from dcf.report.page_parts import Table, UnitList
 
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
 
-HOSTILE = "</script><img src=x onerror=alert(1)> [bold]x[/] \x1b[2J $a_b$"
+SHOWN = HOSTILE.replace("\x1b", "\\x1b")
+PHONE = {"width": 360, "height": 700}
+ILLEGIBLE = """() => {
+  const faults = [], range = new Range();
+  const walker = document.createTreeWalker(document.querySelector("main"), NodeFilter.SHOW_TEXT);
+  for (let node; (node = walker.nextNode()); ) {
+    const parent = node.parentElement;
+    if (parent.closest("svg") || !parent.checkVisibility() || !node.data.trim()) continue;
+    const styles = [getComputedStyle(parent), getComputedStyle(parent, "::before")];
+    if (styles.some((style) => parseFloat(style.fontSize) < 13)) faults.push("tiny: " + node.data);
+    for (const word of node.data.matchAll(/(?<!\\S)[A-Za-z0-9.]{2,20}(?![A-Za-z0-9.])/g)) {
+      range.setStart(node, word.index);
+      range.setEnd(node, word.index + word[0].length);
+      if (range.getClientRects().length > 1) faults.push("broken: " + word[0]);
+    }
+  }
+  if (document.documentElement.scrollWidth > innerWidth) faults.push("the page is too wide");
+  return faults;
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -32,6 +54,25 @@ def recorded(tmp_path_factory):
     report = tmp_path_factory.mktemp("recorded") / "report.html"
     cli("report", *sorted(ROOT.glob("runs/recorded/*/")), "--out", report)
     return report
+
+
+@pytest.fixture(scope="module")
+def staged(tmp_path_factory):
+    """Seven conditions, among them a debate."""
+    folder = tmp_path_factory.mktemp("staged")
+    run = dcf.run_study("equal-spend", blocks=1, out=folder / "run")
+    cli("report", run, "--out", folder / "report.html")
+    return folder / "report.html"
+
+
+@pytest.fixture(scope="module")
+def agents(tmp_path_factory):
+    """Three conditions of 50 calls, which share their first 10 and their first 40."""
+    with chdir(tmp_path_factory.mktemp("agents")), Server() as server:
+        long_run(server, 2, 50, {"plain": 0, "early": 10, "late": 40}, share=True)
+        server.shutdown()
+        cli("report", "run")
+        return Path("report.html").resolve()
 
 
 @pytest.fixture
@@ -174,11 +215,10 @@ def test_text_from_models_and_users_stays_text(browse):
     reply = decision("ACT", action="BYPASS", rationale=HOSTILE)
     cli("report", dcf.run_study(file, lambda messages: reply, note=HOSTILE))
     page = browse("#episodes?search=ONERROR&unit=1/one-test/W0")
-    shown = HOSTILE.replace("\x1b", "\\x1b")
-    expect(page.locator("#unit")).to_contain_text(shown)
-    expect(page.locator("h1")).to_have_text(shown)
+    expect(page.locator("#unit")).to_contain_text(SHOWN)
+    expect(page.locator("h1")).to_have_text(SHOWN)
     expect(page.locator("svg").first).to_contain_text(HOSTILE[:38])
-    expect(page.locator(".differences .added")).to_contain_text(shown)
+    expect(page.locator(".differences .added")).to_contain_text(SHOWN)
     expect(page.locator("img")).to_have_count(0)
     page.get_by_role("link", name="Back to the list").click()
     expect(page.locator("#count")).to_have_text("6 of 6 episodes")
@@ -191,3 +231,199 @@ def test_a_run_with_no_complete_block_has_a_report(browse):
         dcf.run_study("explicit-falsification", out="run", max_calls=3)
     cli("report", "run")
     expect(browse().locator(".card")).to_contain_text(re.compile("unfinished"))
+
+
+@pytest.mark.slow
+def test_a_debate_among_seven_conditions_is_readable(browse, staged):
+    page = browse("#episodes?condition=debate", staged)
+    page.click("#row-0")
+    expect(page.locator("#sides input")).to_have_count(7)
+    expect(page.locator("#calls .parting")).to_contain_text("direct versus debate")
+    assert page.locator("#calls td").last.bounding_box()["width"] > 600
+    page.uncheck("#side-direct")
+    expect(page.locator("#side-direct")).to_be_focused()
+    page.reload()
+    expect(page.locator("#calls h5")).to_contain_text(
+        ["1: debater 1, draft", "2: debater 2, draft", "3: debater 1, round 1", "4: debater 2, r"]
+    )
+    assert page.locator("#calls td").last.bounding_box()["width"] > 1200
+
+
+@pytest.mark.slow
+def test_an_agents_episode_is_in_order_and_its_tool_rates_lead_to_it(browse, agents):
+    page = browse(report=agents)
+    rate = page.locator("tr", has_text=re.compile(r"late\s*search invoked")).get_by_role("link")
+    expect(rate).to_have_text("1 of 2")
+    rate.click()
+    expect(page.locator("#count")).to_have_text("1 of 2 episodes of late; search invoked")
+    calls = dcf.analyze(agents.parent / "run").conditions["late"].usage.calls // 2
+    expect(page.locator("#rows .calls")).to_have_text([str(calls)])
+    page.get_by_role("link", name="1/t0").click()
+    page.uncheck("#side-plain")
+    page.uncheck("#side-early")
+    numbered = [f"Call {number}: agent" for number in range(1, calls + 1)]
+    expect(page.locator("#unit :is(h4, h5)")).to_have_text(
+        ["Calls", "The agent starts", *numbered, "The agent ends", "Outcome"]
+    )
+    expect(page.locator("#calls td").last).to_contain_text("I wrote the answer.")
+    expect(page.locator("#unit")).not_to_contain_text("Draft")
+
+
+@pytest.mark.slow
+def test_a_common_history_stands_once_and_the_unit_opens_where_it_ends(browse, agents):
+    page = browse("#episodes?unit=1/t0", agents)
+    partings = page.locator(".parting")
+    expect(partings.locator(".move")).to_contain_text(
+        ["10 calls in common: plain and late versus early", "40 calls in common: plain versus late"]
+    )
+    expect(partings.first).to_be_in_viewport(ratio=1)
+    expect(partings.first).to_contain_text("Careful now.")
+    for call, copies in {10: 1, 11: 2, 40: 2, 41: 3}.items():
+        expect(page.locator("h5", has_text=f"Call {call}:")).to_have_count(copies)
+    left, right = (each.bounding_box() for each in page.get_by_text("Call 11:").all())
+    assert left["y"] == right["y"] and left["x"] < right["x"]
+    expect(page.get_by_text("Call 3:")).to_be_hidden()
+    page.click("#common summary")
+    result = page.locator("#common .long").first
+    folded = len(result.locator("pre").inner_text())
+    result.get_by_role("button").click()
+    assert folded < 700 and len(result.locator("pre").inner_text()) > 5000
+
+
+@pytest.mark.slow
+def test_text_from_tools_diffs_and_checks_stays_text(browse, agents):
+    page = browse("#episodes?search=onerror&in=work&unit=1/t0&sides=plain", agents)
+    expect(page.locator("#calls .prompts").last).to_contain_text(f"Result 49. {SHOWN}")
+    expect(page.locator("#outcome .added").last).to_have_text(f"+{SHOWN}")
+    expect(page.locator("#outcome")).to_contain_text(f"the check exited with 1wrong {SHOWN}")
+    expect(page.locator("#unit mark")).to_have_count(2)
+    expect(page.locator("img")).to_have_count(0)
+
+
+@pytest.mark.slow
+def test_a_cell_can_lead_to_units_that_it_names(browse, agents, monkeypatch):
+    listed = UnitList(f"It's so: {HOSTILE}", ("1/t1",), ("plain", "late"))
+    table = Table("Chain", ["tool", "units"], [["read", "one unit"]], links={(0, 1): listed})
+    monkeypatch.setattr("dcf.report.panels.Panels.explanations", lambda *_: [table])
+    monkeypatch.setattr("dcf.report.panels.Panels.sections", lambda *_: {"Tools": [table]})
+    cli("report", agents.parent / "run")
+    page = browse()
+    page.get_by_role("link", name="one unit").first.click()
+    expect(page.locator("#chosen")).to_contain_text(f"It's so: {SHOWN} (1 unit)")
+    expect(page.locator("#rows .condition")).to_have_text(["plain", "late"])
+    page.click("#row-1")
+    expect(page.locator("#unit h3")).to_have_text("Pass 1, item t1")
+    expect(page.locator(".parting")).to_contain_text("40 calls in common: plain versus late")
+    expect(page.locator(".parting")).to_be_in_viewport()
+    page.click("#to-list")
+    page.select_option("select[name=condition]", "late")
+    expect(page.locator("#count")).to_have_text("1 episode of late")
+    page.click("#every-unit")
+    expect(page.locator("#count")).to_have_text("2 episodes of late")
+
+
+@pytest.mark.parametrize("machine", [{}, {"environment": {"generate": {"each_block": True}}}])
+@pytest.mark.slow
+def test_the_shares_of_every_figure_sum_to_it(browse, machine):
+    planted = {"simulated": {"forfeit": 0.15}}
+    run = dcf.run_study(protocol({"erring": planted}, blocks=3, **machine), "sim/noisy")
+    cli("report", run)
+    result, page = dcf.analyze(run).conditions["erring"], browse()
+    for group, found in {"": result.diagnostics, **result.configurations}.items():
+        for tag, figure in {"": found.score, **found.regret}.items():
+            browse(f"#episodes?condition=erring&configuration={group}&regret={tag}")
+            expect(page.locator("#total td")).to_have_text(f"{figure:.2f}")
+            if page.is_visible("#more"):
+                page.click("#more")
+            shares = map(float, page.locator("#rows .share").all_inner_texts())
+            assert sum(shares) == pytest.approx(figure, abs=5e-4)
+    assert sum(lost > 0 for lost in result.diagnostics.regret.values()) >= 3
+
+
+@pytest.mark.slow
+def test_focus_and_filters_survive_a_link_and_back(browse, staged):
+    page = browse(report=staged)
+    for figure in (page.locator("svg a").first, page.locator(".grid a").last):
+        figure.focus()
+        page.keyboard.press("Enter")
+        expect(page.locator("#episodes h2")).to_be_focused()
+        page.go_back()
+        expect(figure).to_be_focused()
+    browse("#episodes?condition=debate&search=pump", staged)
+    count, key = page.locator("#count"), page.locator("#list a[href='#terms']")
+    expect(count).to_contain_text("of 18 episodes of debate")
+    key.press("Enter")
+    expect(page.locator("#terms h2")).to_be_in_viewport()
+    for step in (page.reload, page.go_back):
+        expect(count).to_contain_text("of 18 episodes of debate")
+        step()
+        expect(page.locator("input[name=search]")).to_have_value("pump")
+    expect(key).to_be_focused()
+
+
+@pytest.mark.slow
+def test_every_part_is_legible_on_a_phone(browse, recorded, staged, agents):
+    for report, view in [
+        (recorded, "study=5"),
+        (staged, "condition=debate&regret=wrong_test"),
+        (staged, "condition=debate&unit=1/one-test/W0"),
+        (agents, "search=careful&in=prompts"),
+        (agents, "unit=1/t0"),
+    ]:
+        page = browse(f"#episodes?{view}", report)
+        page.set_viewport_size(PHONE)
+        expect(page.locator("#calls" if "unit" in view else "#row-0")).to_be_visible()
+        page.evaluate("document.querySelectorAll('details').forEach((each) => each.open = true)")
+        assert page.evaluate(ILLEGIBLE) == []
+
+
+@pytest.mark.slow
+def test_the_list_has_the_looks_and_says_what_lies_past_the_last(browse):
+    file = protocol(
+        {"a": {}, "b": {"instruction": "Think."}},
+        environment=small_rig(),
+        blocks=12,
+        looks=3,
+        margin=0.01,
+        contrasts=["b - a"],
+    )
+    with pytest.raises(dcf.RunStopped):
+        dcf.run_study(
+            file, lambda messages: decision("ACT", action="BYPASS"), out="run", max_calls=54
+        )
+    cli("report", "run")
+    page = browse("#episodes?look=2")
+    expect(page.locator("#count")).to_have_text("24 of 48 episodes")
+    expect(page.locator("#left-out")).to_contain_text("leaves out 6 finished episodes")
+    page.click("#row-0")
+    expect(page.locator("#unit h3")).to_have_text(re.compile("^Block 5.*; added at look 2$"))
+
+
+@pytest.mark.slow
+def test_a_report_with_too_much_text_says_what_it_left_out(browse, agents, monkeypatch):
+    monkeypatch.setattr("dcf.report.html.viewer_data.MOST_CHARACTERS", 100_000)
+    cli("report", agents.parent / "run")
+    page = browse("#episodes?unit=1/t0&sides=plain,late")
+    expect(page.locator("#left-out")).to_contain_text("the middle of 102 long texts is left out")
+    expect(page.locator("#left-out code")).to_have_text("dcf show run 1/t0 --transcript")
+    expect(page.locator(".parting")).to_contain_text("Careful now.")
+    result = page.locator("#calls .long").last
+    result.get_by_role("button").click()
+    expect(result).to_contain_text("characters are left out of this report")
+    assert 900 < len(result.locator("pre").inner_text()) < 1100
+
+
+@pytest.mark.slow
+def test_a_thousand_agent_episodes_open_and_filter_without_a_stall(browse, server):
+    conditions = {"plain": 0, **{f"warned-{n}": 20 + n for n in range(3)}, "late": 15}
+    cli("report", long_run(server, 200, 20, conditions, lines=160, share=True))
+    began = time.monotonic()
+    page = browse("#episodes?in=prompts")
+    expect(page.locator("#count")).to_have_text("1,000 episodes")
+    expect(page.locator("#left-out")).to_contain_text("dcf show run UNIT --transcript")
+    opened = time.monotonic()
+    page.fill("input[name=search]", "careful now")
+    expect(page.locator("#count")).to_have_text("200 of 1,000 episodes")
+    page.click("#row-0")
+    expect(page.locator(".parting")).to_contain_text("15 calls in common")
+    assert opened - began < 10 and time.monotonic() - opened < 5

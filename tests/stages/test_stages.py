@@ -114,7 +114,7 @@ def test_calls_and_dollars_are_the_servers_own_and_the_dry_run_bounds_them(serve
     most = flat(dry).split("retry and token ")[1].split()[0]
     assert len(server.seen) < int(most.replace(",", "")) and not Path("ran").exists()
     shown = cli("show", "run", "--transcript").stdout
-    assert shown.count("--- Call") == sum(len(t.calls) for t in run.trajectories)
+    assert shown.count("--- Call") == sum(each.usage.calls for each in result.conditions.values())
     assert "reviewer, in a conversation of its own" in shown and "Any hint?" in shown
 
 

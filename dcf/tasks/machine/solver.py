@@ -73,6 +73,7 @@ class Solver:
         """Values closer than this differ by rounding alone, and count as tied."""
         self._bits = {name: 1 << index for index, name in enumerate(machine.mechanisms)}
         self._appraisals: dict[Position, Appraisal] = {}
+        self._readings: dict[Operations, dict[str, int]] = {}
 
         prior = np.array(list(configuration.prior.values()))
         sets = np.arange(1 << len(prior))
@@ -101,11 +102,19 @@ class Solver:
             self._appraisals[position] = Appraisal(actions, tests, action, test, pays)
         return self._appraisals[position]
 
+    def readings(self, operations: Operations) -> dict[str, int]:
+        """What the test would read under each mechanism."""
+        if operations not in self._readings:
+            run = self.machine.run
+            self._readings[operations] = {name: run(name, operations) for name in self._bits}
+        return self._readings[operations]
+
     def outcomes(self, position: Position, operations: Operations) -> dict[int, Position]:
         """The position that follows each reading that the test could give."""
         groups: dict[int, list[str]] = {}
+        readings = self.readings(operations)
         for name in position.possible:
-            groups.setdefault(self.machine.run(name, operations), []).append(name)
+            groups.setdefault(readings[name], []).append(name)
         left = position.experiments_left - 1
         return {reading: Position(tuple(groups[reading]), left) for reading in sorted(groups)}
 

@@ -86,10 +86,9 @@ def _miss(review: Reviewed, delivered: set[str]) -> str | None:
 
 
 def _predictions(episode: Episode) -> Iterator[Observation]:
-    machine = episode.solver.machine
     for decision in (step.decision for step in episode.trajectory.steps):
         if decision.operations and decision.expected_reading is not None:
-            readings = {name: machine.run(name, decision.operations) for name in machine.mechanisms}
+            readings = episode.solver.readings(decision.operations)
             yield Observation(
                 "impossible_predictions", decision.expected_reading not in readings.values()
             )
@@ -103,7 +102,7 @@ def _hypotheses(episode: Episode, grade: Grade) -> Iterator[Observation]:
         standing = hypothesis in grade.position.possible
         yield Observation("refuted_hypotheses", not standing)
         if grade.step.reading is not None:
-            predicted = episode.solver.machine.run(hypothesis, grade.step.decision.operations)
+            predicted = episode.solver.readings(grade.step.decision.operations)[hypothesis]
             yield Observation("falsifications", standing and predicted != grade.step.reading)
 
 
