@@ -332,7 +332,8 @@ def test_the_shares_of_every_figure_sum_to_it(browse, machine):
     for group, found in {"": result.diagnostics, **result.configurations}.items():
         for tag, figure in {"": found.score, **found.regret}.items():
             browse(f"#episodes?condition=erring&configuration={group}&regret={tag}")
-            expect(page.locator("#total td")).to_have_text(f"{figure:.2f}")
+            expect(page.locator("#count")).to_contain_text(f"{figure:.2f}")
+            assert float(page.inner_text("#total td")) == pytest.approx(figure, abs=1e-4)
             if page.is_visible("#more"):
                 page.click("#more")
             shares = map(float, page.locator("#rows .share").all_inner_texts())
@@ -375,6 +376,7 @@ def test_every_part_is_legible_on_a_phone(browse, recorded, staged, agents):
         expect(page.locator("#calls" if "unit" in view else "#row-0")).to_be_visible()
         page.evaluate("document.querySelectorAll('details').forEach((each) => each.open = true)")
         assert page.evaluate(ILLEGIBLE) == []
+        expect(page.locator("article .stacks thead:visible")).to_have_count(0)
 
 
 @pytest.mark.slow
@@ -382,21 +384,21 @@ def test_the_list_has_the_looks_and_says_what_lies_past_the_last(browse):
     file = protocol(
         {"a": {}, "b": {"instruction": "Think."}},
         environment=small_rig(),
-        blocks=12,
+        blocks=30,
         looks=3,
         margin=0.01,
         contrasts=["b - a"],
     )
     with pytest.raises(dcf.RunStopped):
         dcf.run_study(
-            file, lambda messages: decision("ACT", action="BYPASS"), out="run", max_calls=54
+            file, lambda messages: decision("ACT", action="BYPASS"), out="run", max_calls=126
         )
     cli("report", "run")
     page = browse("#episodes?look=2")
-    expect(page.locator("#count")).to_have_text("24 of 48 episodes")
+    expect(page.locator("#count")).to_have_text("60 of 120 episodes")
     expect(page.locator("#left-out")).to_contain_text("leaves out 6 finished episodes")
     page.click("#row-0")
-    expect(page.locator("#unit h3")).to_have_text(re.compile("^Block 5.*; added at look 2$"))
+    expect(page.locator("#unit h3")).to_have_text(re.compile("^Block 11.*; added at look 2$"))
 
 
 @pytest.mark.slow
@@ -406,7 +408,7 @@ def test_a_report_with_too_much_text_says_what_it_left_out(browse, agents, monke
     page = browse("#episodes?unit=1/t0&sides=plain,late")
     expect(page.locator("#left-out")).to_contain_text("the middle of 102 long texts is left out")
     expect(page.locator("#left-out code")).to_have_text("dcf show run 1/t0 --transcript")
-    expect(page.locator(".parting")).to_contain_text("Careful now.")
+    expect(page.locator(".parting")).to_contain_text("in a text that this report has shortened")
     result = page.locator("#calls .long").last
     result.get_by_role("button").click()
     expect(result).to_contain_text("characters are left out of this report")

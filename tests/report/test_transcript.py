@@ -39,7 +39,7 @@ def test_retries_tools_and_debaters_that_sit_out_shift_no_name():
     """Without `share`, the calls of one answer have one branch in their places."""
     dice = random.Random(1)
     replies = [
-        "No JSON.",
+        *["No JSON."] * 2,
         decision("PREDICT", operations=["PUMP"], hypothesis="W0"),
         decision("ACT", action="BYPASS"),
         decision("ACT", action="PULSE"),

@@ -58,8 +58,8 @@ def viewer_data(runs: Sequence[Run], results: Sequence[Study]) -> str:
             out.writelines(_study(run, result, texts))
         limits = list(zip(texts, texts.limits(), strict=True))
         shown = [harmless(_shortened(text, limit)) for text, limit in limits]
-        shortened = sum(len(text) > limit for text, limit in limits)
-        out.write(f'],"shortened":{shortened},"texts":{compact_json(shown)}}}')
+        gaps = {texts[text]: limit // 2 for text, limit in limits if len(text) > limit}
+        out.write(f'],"gaps":{compact_json(gaps)},"texts":{compact_json(shown)}}}')
     return base64.b64encode(packed.getvalue()).decode()
 
 
@@ -67,7 +67,7 @@ def _shortened(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
     gap = f"\n[… {len(text) - limit:,} characters are left out of this report …]\n"
-    return text[: limit - limit // 2] + gap + text[-(limit // 2) :]
+    return text[: limit // 2] + gap + text[-(limit // 2) :]
 
 
 def _study(run: Run, result: Study, texts: _Texts) -> Iterator[str]:

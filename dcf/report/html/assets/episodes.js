@@ -13,7 +13,8 @@ const binary = atob(byId("data").textContent);
 const bytes = new Uint8Array(binary.length);
 for (let place = 0; place < bytes.length; place++) bytes[place] = binary.charCodeAt(place);
 const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
-const { studies, texts, shortened } = await new Response(stream).json();
+// `gaps` says, for each text that was shortened, where its missing middle begins.
+const { studies, texts, gaps } = await new Response(stream).json();
 
 for (const study of studies) {
   study.rows = study.units.flatMap((unit) => unit.episodes.map((episode) => ({ unit, episode })));

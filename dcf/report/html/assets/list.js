@@ -33,6 +33,7 @@ function showFilters(study, view) {
 }
 
 function showLeftOut({ source, leftOut }, unit) {
+  const shortened = Object.keys(gaps).length;
   const notice = (text, command) => element("p", { className: "warning" }, text, element("code", {}, command));
   byId("left-out").replaceChildren(...[
     shortened && notice(
@@ -92,7 +93,7 @@ function totalRow({ columns, found }) {
   if (place < 0) return "";
   return element("tr", {},
     element("th", { scope: "row", colSpan: place }, `Sum over ${counted(found.length, "row")}`),
-    element("td", { className: "figure" }, fixed(sum(found.map(columns[place].value)))));
+    element("td", { className: "figure" }, fixed(sum(found.map(columns[place].value)), columns[place].places)));
 }
 
 function showList(selection, shown) {

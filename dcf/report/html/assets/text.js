@@ -18,11 +18,10 @@ function excerpt(text, search) {
   return element("span", { className: "excerpt" }, highlighted(around(text, index, index + match.length), search));
 }
 
-// Each text, around the first place at which they are not all alike.
-function whereUnlike([first, ...others]) {
+function firstUnlike([first, ...others]) {
   let place = 0;
   while (place < first.length && others.every((other) => other[place] === first[place])) place++;
-  return [first, ...others].map((text) => around(text, place, place + 2 * AROUND));
+  return place;
 }
 
 function diffLines(text, marked) {

@@ -84,11 +84,13 @@ function firstDifference(groups, step) {
   const place = turns[0].findIndex(([, text], place) => turns.some((other) => other[place]?.[1] !== text));
   const unlike = turns.map((own) => own[place]);
   if (unlike.includes(undefined) || unlike.some(([, , isReply]) => isReply)) return [];
-  const quotes = whereUnlike(unlike.map(([, text]) => texts[text]));
-  if (distinct(quotes).length === 1) return [];
-  return quotes.flatMap((quote, side) => [
-    element("p", { className: "note" }, `${namesOf(groups[side])}, ${texts[unlike[side][0]]}`),
-    element("pre", {}, quote),
+  const at = firstUnlike(unlike.map(([, text]) => texts[text]));
+  if (unlike.some(([, text]) => at >= gaps[text])) {
+    return [element("p", {}, "The first difference is in a text that this report has shortened.")];
+  }
+  return unlike.flatMap(([label, text], side) => [
+    element("p", { className: "note" }, `${namesOf(groups[side])}, ${texts[label]}`),
+    element("pre", {}, around(texts[text], at, at + 2 * AROUND)),
   ]);
 }
 
