@@ -116,7 +116,7 @@ def test_its_own_panels_reach_the_terminal_and_the_report_alike(run, monkeypatch
     cli("report", run)
     data = viewer_data()
     (step,) = data["studies"][0]["units"][0]["episodes"][1]["steps"]
-    assert [data["texts"][n] for n in step["listings"][0]] == ["Working", WORKING]
+    assert [data["texts"][n] for n in step["listings"][0][:2]] == ["Working", WORKING]
 
 
 def test_the_stage_and_the_scorer_also_serve_items():

@@ -115,7 +115,7 @@ def test_calls_and_dollars_are_the_servers_own_and_the_dry_run_bounds_them(serve
     assert len(server.seen) < int(most.replace(",", "")) and not Path("ran").exists()
     shown = cli("show", "run", "--transcript").stdout
     assert shown.count("--- Call") == sum(each.usage.calls for each in result.conditions.values())
-    assert "reviewer, in a conversation of its own" in shown and "Any hint?" in shown
+    assert "reviewer, round 1, in a conversation of its own" in shown and "Any hint?" in shown
 
 
 @pytest.mark.slow
