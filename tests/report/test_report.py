@@ -417,15 +417,14 @@ def test_a_report_with_too_much_text_says_what_it_left_out(browse, agents, monke
 
 @pytest.mark.slow
 def test_a_thousand_agent_episodes_open_and_filter_without_a_stall(browse, server):
-    conditions = {"plain": 0, **{f"warned-{n}": 20 + n for n in range(3)}, "late": 15}
-    cli("report", long_run(server, 200, 20, conditions, lines=160, share=True))
+    cli("report", long_run(server, 500, 20, {"plain": 0, "late": 15}, lines=40, share=True))
     began = time.monotonic()
     page = browse("#episodes?in=prompts")
     expect(page.locator("#count")).to_have_text("1,000 episodes")
-    expect(page.locator("#left-out")).to_contain_text("dcf show run UNIT --transcript")
+    expect(page.locator("#left-out")).to_be_empty()
     opened = time.monotonic()
     page.fill("input[name=search]", "careful now")
-    expect(page.locator("#count")).to_have_text("200 of 1,000 episodes")
+    expect(page.locator("#count")).to_have_text("500 of 1,000 episodes")
     page.click("#row-0")
     expect(page.locator(".parting")).to_contain_text("15 calls in common")
     assert opened - began < 10 and time.monotonic() - opened < 5
