@@ -135,6 +135,8 @@ def _why_stray(path: Path, layout: Layout) -> str | None:
 
 def findings_by_study(paths: Sequence[Path], layout: Layout) -> list["FileFindings"]:
     """A study a file. Files that each hold one system are compared instead."""
+    if not paths:
+        return []  # Without waiting for pandas.
     from dcf.importers.formats import read_results
     from dcf.importers.rows import holds_one_system
 
