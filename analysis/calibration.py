@@ -4,12 +4,13 @@
 
 Every episode that a simulated agent can play is enumerated with its exact chance and graded by
 dcf. Studies are drawn from those chances, so the true effect is known, and judged by dcf's `infer`.
---write puts the tables into docs/calibration.md.
+--write saves to analysis/tables.
 """
 
 import argparse
+import csv
+import io
 import math
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -36,7 +37,7 @@ from dcf.tasks.machine.policies import Chances, Move, chances
 from dcf.tasks.machine.solver import Position, Solver, solve
 from dcf.tasks.machine.trajectory import Decision, MachineTrajectory, Step
 
-CALIBRATION_PAGE = Path(__file__).parent.parent / "docs/calibration.md"
+TABLES = Path(__file__).with_name("tables")
 MARGIN = 2.0
 METRICS = ("score", "adjusted_score")
 FIRST_CALL, EACH_STEP = 900, 120
@@ -235,8 +236,8 @@ def measure(pair: Pair, studies: int, seed: int) -> list[list[str]]:
         )
         rows.append(
             [
-                pair.name if blocks == 5 else "",
-                f"{round(truth, 2) + 0.0:.2f}" if blocks == 5 else "",
+                pair.name,
+                f"{round(truth, 2) + 0.0:.2f}",
                 str(blocks),
                 *(
                     percent([covers(getattr(result.intervals, name), truth) for result in plain])
@@ -372,11 +373,13 @@ def equal_spend_table(studies: int) -> str:
     spread = Parallel(n_jobs=-1, backend="multiprocessing")
     measured = spread(delayed(measure_equal_spend)(*cell, studies) for cell in cells)
     rows = [row for pair in measured for row in pair]
-    return markdown(header, sorted(rows, key=lambda row: row[0], reverse=True))
+    return as_csv(header, sorted(rows, key=lambda row: row[0], reverse=True))
 
 
-def markdown(header: list[str], rows: list[list[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
+def as_csv(header: list[str], rows: list[list[str]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([header, *rows])
+    return text.getvalue()
 
 
 def verdict_tables(studies: int) -> dict[str, str]:
@@ -395,8 +398,8 @@ def verdict_tables(studies: int) -> dict[str, str]:
         "Adjusted: guarded", "Variance ratio",
     ]  # fmt: skip
     return {
-        "coverage": markdown(header, [row for rows in cells for row in rows]),
-        "power": markdown(["Goal", "Planned from", "Blocks named (median)", "Reached, %"], powers),
+        "coverage": as_csv(header, [row for rows in cells for row in rows]),
+        "power": as_csv(["Goal", "Planned from", "Blocks named (median)", "Reached, %"], powers),
     }
 
 
@@ -408,16 +411,14 @@ def main() -> None:
     options = parser.parse_args()
     tables = {} if options.only_cost else verdict_tables(options.studies)
     tables["equal-spend"] = equal_spend_table(options.studies)
-    print(*tables.values(), sep="\n\n")
+    print(*tables.values(), sep="\n")
     if options.write:
-        write_tables(CALIBRATION_PAGE, tables)
+        write_tables(tables)
 
 
-def write_tables(page: Path, tables: dict[str, str]) -> None:
-    text = page.read_text(encoding="utf-8")
+def write_tables(tables: dict[str, str]) -> None:
     for name, table in tables.items():
-        text = re.sub(f"(?s)(<!-- {name} -->\n).*?(<!-- end -->)", rf"\g<1>{table}\n\g<2>", text)
-    page.write_text(text, encoding="utf-8")
+        (TABLES / f"{name}.csv").write_text(table, encoding="utf-8")
 
 
 if __name__ == "__main__":

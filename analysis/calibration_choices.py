@@ -3,7 +3,7 @@
     python analysis/calibration_choices.py [--studies 2000] [--write]
 
 The true effect of each simulated study is known, and dcf's own `contrast_result` judges it.
---write puts the tables into docs/calibration.md.
+--write saves to analysis/tables.
 """
 
 import argparse
@@ -13,7 +13,7 @@ from itertools import product
 from unittest.mock import patch
 
 import numpy as np
-from calibration import CALIBRATION_PAGE, best_affordable, covers, markdown, percent, write_tables
+from calibration import as_csv, best_affordable, covers, percent, write_tables
 from calibration_items import WEIGHTS, Cell
 
 from dcf.analysis.contrasts import Rules, contrast_result
@@ -109,21 +109,21 @@ def main() -> None:
     costs = {"constant": 0, "skewed": 1}
     shifts = [(0, 0, 0), (0.03, 0, 0), (0.06, 0, 0), (0, 0, 0.05), (0, 0, 0.1), (0, 0.05, 0.1)]
     tables = {
-        "net-score": markdown(
+        "net-score": as_csv(
             ["Items", "Cost", "20 items", "100 items"],
             [
                 [name, cost, *(net_score(name, costs[cost], n, studies) for n in (20, 100))]
                 for name, cost in product(("rare gains", "common gains"), costs)
             ],
         ),
-        "rivals": markdown(
+        "rivals": as_csv(
             ["Case", "True gain", *(f"{count} {unit}" for count, unit in sizes)],
             [
                 [case, f"{true_gain(case):g}", *(equal_spend(case, *n, studies) for n in sizes)]
                 for case in ACCURACIES
             ],
         ),
-        "whole-runs": markdown(
+        "whole-runs": as_csv(
             ["Own shift", "Shared shift", "True effect", "2 runs", "3 runs", "5 runs"],
             [
                 [*map(str, shift), *(whole_runs(*shift, runs, studies) for runs in (2, 3, 5))]
@@ -131,9 +131,9 @@ def main() -> None:
             ],
         ),
     }
-    print(*tables.values(), sep="\n\n")
+    print(*tables.values(), sep="\n")
     if options.write:
-        write_tables(CALIBRATION_PAGE, tables)
+        write_tables(tables)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
     python analysis/calibration_items.py [--studies 2000] [--write]
 
 Each item is of a random kind that fixes its chances to pass, so the true effect is known.
-Studies are judged by dcf's own code. --write puts the tables into docs/calibration.md.
+Studies are judged by dcf's own code. --write saves to analysis/tables.
 """
 
 import argparse
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
-from calibration import CALIBRATION_PAGE, covers, markdown, percent, write_tables
+from calibration import as_csv, covers, percent, write_tables
 from joblib import Parallel, delayed
 
 from dcf.analysis.power_plan import MOST_ITEMS
@@ -97,7 +97,7 @@ def table(
         + ["{:.1f} / {:.1f}".format(*(100 * x for x in next(figures))) for _ in sizes]
         for name, design in product(POPULATIONS, designs)
     ]
-    return markdown(["Items", "True effect", "Design", *(f"{n} {unit}" for n in sizes)], rows)
+    return as_csv(["Items", "True effect", "Design", *(f"{n} {unit}" for n in sizes)], rows)
 
 
 def check_power(population: str, margin: float | None, studies: int) -> list[str]:
@@ -134,11 +134,11 @@ def main() -> None:
     tables = {
         "items": table(repeats, (20, 50, 200), "items", options.studies),
         "clusters": table(clusters, (10, 20, 50), "clusters", options.studies),
-        "item-power": markdown(["Items", "Goal", "Items named", "Reached, %"], powers),
+        "item-power": as_csv(["Items", "Goal", "Items named", "Reached, %"], powers),
     }
-    print(*tables.values(), sep="\n\n")
+    print(*tables.values(), sep="\n")
     if options.write:
-        write_tables(CALIBRATION_PAGE, tables)
+        write_tables(tables)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
     python analysis/calibration_looks.py [--studies 2000] [--only TABLE] [--write]
 
 Studies are judged on arrays, at dcf's own error rates for each look. The first few of every cell
-are also judged by dcf's analysis, which must agree. --write fills docs/calibration.md.
+are also judged by dcf's analysis, which must agree. --write saves to analysis/tables.
 """
 
 import argparse
@@ -13,13 +13,12 @@ from functools import cache, partial
 
 import numpy as np
 from calibration import (
-    CALIBRATION_PAGE,
     MARGIN,
     RARE_LOSS,
     UNITS,
     agent,
+    as_csv,
     covers,
-    markdown,
     paths,
     percent,
     write_tables,
@@ -210,7 +209,7 @@ def design_table(studies: int) -> str:
             ]
         )
     header = ["True effect, pp", "Verdicts without looks, %", "With 5 looks, %", "Coverage, %"]
-    return markdown([*header, "Share played", "Mean estimate, pp", "`dcf power` says"], rows)
+    return as_csv([*header, "Share played", "Mean estimate, pp", "`dcf power` says"], rows)
 
 
 OF_PARTED = {
@@ -248,7 +247,7 @@ def sampled_table(studies: int, designs: list[tuple[int, int, tuple[int, ...]]])
         + f", {looks} looks" * (looks > 1)
         for size, looks, widths in designs
     ]
-    return markdown(["Part", "Among those", "True effect", *labels], rows)
+    return as_csv(["Part", "Among those", "True effect", *labels], rows)
 
 
 BLOCK_DESIGNS = [(20, 1), (20, 2), (30, 1), (30, 3), (25, 5), (50, 1), (50, 2), (50, 5), (100, 5)]
@@ -307,7 +306,7 @@ def is_warned(parted: int, blocks: int) -> bool:
 
 def machine_table(studies: int) -> str:
     labels = [f"{size} blocks" + f", {looks} looks" * (looks > 1) for size, looks in BLOCK_DESIGNS]
-    return markdown(["Part", "Among those", "True effect", *labels], list(machine_rows(studies)))
+    return as_csv(["Part", "Among those", "True effect", *labels], list(machine_rows(studies)))
 
 
 def other_contrasts_table(studies: int) -> str:
@@ -339,7 +338,7 @@ def other_contrasts_table(studies: int) -> str:
         covered = [covers(each.intervals.calibrated, 0) for each in results]
         rows.append([f"primary: {name}", percent(covered), percent(list(map(is_settled, results)))])
     rows.append(["any of two secondary ones, after Holm", "", percent(families)])
-    return markdown(["Contrast", "Coverage, %", "False verdicts, %"], rows)
+    return as_csv(["Contrast", "Coverage, %", "False verdicts, %"], rows)
 
 
 def secondaries(sample: Sample, rules: Rules) -> tuple[ContrastResult, ...]:
@@ -364,9 +363,9 @@ def main() -> None:
     parser.add_argument("--write", action="store_true")
     options = parser.parse_args()
     for name in options.only or makers:
-        print(table := makers[name](options.studies), end="\n\n", flush=True)
+        print(table := makers[name](options.studies), flush=True)
         if options.write:
-            write_tables(CALIBRATION_PAGE, {name: table})
+            write_tables({name: table})
 
 
 if __name__ == "__main__":

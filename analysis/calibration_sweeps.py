@@ -2,7 +2,7 @@
 
     python analysis/calibration_sweeps.py [--sweeps 2000] [--write]
 
---write puts the table into docs/calibration.md.
+--write saves to analysis/tables.
 """
 
 import argparse
@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
-from calibration import CALIBRATION_PAGE, markdown, write_tables
+from calibration import as_csv, write_tables
 
 import dcf
 from dcf.analysis.heterogeneity import LEVEL
@@ -89,10 +89,10 @@ def main() -> None:
         [name, *(rejected(draw, test, options.sweeps, extra) for extra in (0, 0.2))]
         for name, draw, test in designs
     ]
-    table = markdown(["Runs", "Equal effects: rejected, %", "One differs: rejected, %"], rows)
+    table = as_csv(["Runs", "Equal effects: rejected, %", "One differs: rejected, %"], rows)
     print(table)
     if options.write:
-        write_tables(CALIBRATION_PAGE, {"across-runs": table})
+        write_tables({"across-runs": table})
 
 
 if __name__ == "__main__":
