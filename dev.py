@@ -56,6 +56,9 @@ def main() -> None:
     install(target)
     for command in commands:
         run(*command, *sys.argv[2:])
+    if sys.argv[1] == "demo":
+        activate = BIN.relative_to(ROOT) / "activate"
+        print(f"To have `dcf` in this shell, first run: . {activate}", file=sys.stderr)
 
 
 if __name__ == "__main__":

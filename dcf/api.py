@@ -124,7 +124,7 @@ class _Job:
             caps = Caps(**self._pick(*Caps.__annotations__))
             await execute(plan, folder, caps, halt, rule=ends_the_study)
         except RunStopped as stop:
-            raise type(stop)(f"{stop}\nResume with out='{folder}'.") from None
+            raise stop.adding(f"Resume with out='{folder}'.") from None
         return folder
 
     def _pick(self, *names: str) -> dict[str, Any]:

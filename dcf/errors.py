@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Self
 
 
 class DcfError(Exception):
@@ -19,9 +20,22 @@ class InputError(DcfError):
 class RunStopped(DcfError):
     """The run stopped with work left. Running it again resumes it."""
 
+    def adding(self, advice: str) -> Self:
+        self.args = (f"{self}\n{advice}",)
+        return self
+
 
 class RunInterrupted(RunStopped):
     exit_status = 130
+
+
+class CapReached(RunStopped):
+    """`cap` names the option, and `higher` is a value under which the run can go on."""
+
+    def __init__(self, message: str, cap: str = "", needed: float = 0) -> None:
+        # The defaults let it be unpickled, as when a worker process raises it.
+        super().__init__(message)
+        self.cap, self.higher = cap, float(f"{2 * needed:.2g}")
 
 
 class Hangup(KeyboardInterrupt):

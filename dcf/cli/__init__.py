@@ -18,15 +18,18 @@ from dcf.version import __version__
 app = typer.Typer(
     cls=Group,
     help="Measure whether self-critique, tools and review steps improve an agent's decisions.",
+    epilog="To start, run `dcf init --task`. `dcf COMMAND --help` lists a command's flags.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for panel, names in {
-    "Run": "run_study sweep benchmark repair",
-    "Read": "analyze compare report show export unpack verify power",
-    "Design": "init validate solve generate schema",
+    "Design a study": "init validate power schema",
+    "Run it": "run_study sweep benchmark",
+    "Read the results": "analyze report show compare export",
+    "Check or repeat a run": "verify repair unpack",
+    "Work on the built-in task": "solve generate",
 }.items():
     for name in names.split():
         command = getattr(import_module(f"dcf.cli.{name}"), name)

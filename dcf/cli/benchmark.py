@@ -13,11 +13,13 @@ from dcf.errors import DcfError, InputError, RunInterrupted
 @launching
 def benchmark(
     launcher: Launcher,
+    context: typer.Context,
     model: Annotated[list[str] | None, o.option("A model to rank. Repeat it for several.")] = None,
     out: Annotated[Path, o.option("Holds one run folder a model: runs by default.")] = Path("runs"),
 ) -> None:
     """Rank models by their points on 18 episodes. Caps apply to each model's run."""
     from dcf.analysis.run_findings import analyze_run
+    from dcf.cli.next_steps import offer_report, offer_resuming
     from dcf.cli.output import emit_dry_runs, emit_studies, messages
     from dcf.notices import tell
     from dcf.run.verify import open_run
@@ -51,6 +53,8 @@ def benchmark(
         emit_studies(
             studies, launcher.output_format, lambda: leaderboard_page(studies, why), failures=why
         )
+        offer_report(*(study.source for study in studies))
+    offer_resuming(context, failures.values())
     statuses = {error.exit_status for error in failures.values()}
     if statuses:
         # Status 2 promises that nothing was spent.

@@ -36,6 +36,9 @@ class _PlainHelp:
         for title, rows in sections.items():
             with formatter.section(title):
                 formatter.write_dl(rows, col_max=_WIDEST_FLAG)
+        if self.epilog:
+            formatter.write_paragraph()
+            formatter.write_text(self.epilog)
 
 
 class Group(_PlainHelp, TyperGroup):

@@ -105,10 +105,7 @@ class Launcher:
                     lambda: tell("Waiting for the calls in flight. Ctrl-C again abandons them."),
                 )
         except RunStopped as stop:
-            raise type(stop)(
-                f"{stop}\nThe replies so far are kept in {folder}. "
-                "The same command resumes the run."
-            ) from None
+            raise stop.adding(f"The replies so far are kept in {folder}.") from None
         if not worked:
             tell(f"{folder} was finished already, so no call was made. For a new run, give --out.")
 

@@ -9,6 +9,7 @@ import typer
 
 from dcf.cli import options as o
 from dcf.cli.launch import Launcher, launching
+from dcf.errors import RunStopped
 
 _LOADED_WHILE_CALLS_ARE_OUT = ("dcf.analysis.run_findings", "dcf.cli.output")
 
@@ -16,6 +17,7 @@ _LOADED_WHILE_CALLS_ARE_OUT = ("dcf.analysis.run_findings", "dcf.cli.output")
 @launching
 def run_study(
     launcher: Launcher,
+    context: typer.Context,
     protocol: Annotated[str, typer.Argument(help="A protocol's path or bundled name.")],
     model: Annotated[
         str,
@@ -29,6 +31,9 @@ def run_study(
     require: o.Require = None,
 ) -> None:
     """Run a study, or resume it, and print its verdict and cost."""
+    from dcf.cli.next_steps import offer_power, offer_real_model, offer_report, offer_resuming
+    from dcf.notices import tell
+
     loaded = launcher.load(protocol)
     if require:
         from dcf.analysis.requirement import check_protocol
@@ -38,8 +43,13 @@ def run_study(
     folder = out or plan.default_folder
     with ThreadPoolExecutor(1) as pool:
         pool.map(import_module, _LOADED_WHILE_CALLS_ARE_OUT)
-        if not launcher.dry_run:
-            launcher.run(plan, folder)
+        try:
+            if not launcher.dry_run:
+                launcher.run(plan, folder)
+        except RunStopped as stop:
+            tell(str(stop))
+            offer_resuming(context, [stop])
+            raise typer.Exit(stop.exit_status) from None
 
     from dcf.analysis.requirement import enforce
     from dcf.analysis.run_findings import analyze_run
@@ -59,5 +69,9 @@ def run_study(
     else:
         panels = panels_of(run.manifest)
         emit_studies([study], launcher.output_format, lambda: studies_page([study], [panels]))
+        offer_report(folder)
+    offer_power(study)
+    if study.simulated:
+        offer_real_model(context)
     if require:
         enforce(require, [study])

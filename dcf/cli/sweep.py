@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 @launching
 def sweep(
     launcher: Launcher,
+    context: typer.Context,
     protocols: Annotated[
         list[str], typer.Argument(metavar="PROTOCOL...", help="Paths or bundled names.")
     ],
@@ -37,6 +38,7 @@ def sweep(
     --max-calls and --max-cost cover all the runs in the folder together.
     """
     from dcf.analysis.comparison import compare_runs
+    from dcf.cli.next_steps import offer, offer_report, offer_resuming
     from dcf.cli.output import emit, emit_comparison, messages
     from dcf.report.pages.sweep_price import price_json, price_page, price_rows
     from dcf.run.sweep import folders_of
@@ -68,7 +70,11 @@ def sweep(
         failures = _run_all(launcher, plans, out)
     if begun := [open_run(folder) for folder in plans if folder in runs_in(out)]:
         emit_comparison(compare_runs(begun), launcher.output_format, messages(failures))
-    if failures:
+    if not failures:
+        offer_report(out)
+        offer("One figure of all the runs", "compare", out, "--figure", out / "effects.svg")
+    else:
+        offer_resuming(context, failures.values())
         raise typer.Exit(130 if any(e.exit_status == 130 for e in failures.values()) else 1)
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from dcf.errors import InputError, RunStopped
+from dcf.errors import CapReached, InputError, RunStopped
 from dcf.models.base import Unbounded
 from dcf.store.journal import Journal
 from dcf.store.manifest import Manifest
@@ -92,18 +92,24 @@ class Ledger:
         max_calls, max_cost = self._caps.max_calls, self._caps.max_cost
         usd = self.usd + self._elsewhere.usd
         scope = " over all the sweep's runs" if self._elsewhere.attempts else ""
-        if max_calls is not None and self.attempts + self._elsewhere.attempts >= max_calls:
-            return RunStopped(f"--max-calls {max_calls} is reached{scope}. Raise it to go on.")
+        if (
+            max_calls is not None
+            and (sent := self.attempts + self._elsewhere.attempts) >= max_calls
+        ):
+            message = f"--max-calls {max_calls} is reached{scope}. Raise it to go on."
+            return CapReached(message, "max_calls", max(sent, 1))
         if max_cost is not None and isinstance(most_usd, Unbounded):
             return RunStopped(
                 f"--max-cost needs the most that a call can cost, but {most_usd.reason}. "
                 "You can use --max-calls instead."
             )
-        if max_cost is not None and usd + self._held + (hold or 0) > max_cost:
+        if max_cost is not None and (most := usd + self._held + (hold or 0)) > max_cost:
             unknown = f", up to ${self._held:.4f} more may be" if self._held > 1e-9 else ""
-            return RunStopped(
+            return CapReached(
                 f"The next call could cost up to ${hold or 0:.4f} and pass --max-cost "
-                f"{max_cost:g}: ${usd:.4f} is spent{scope}{unknown}. Raise it to go on."
+                f"{max_cost:g}: ${usd:.4f} is spent{scope}{unknown}. Raise it to go on.",
+                "max_cost",
+                most,
             )
         return None
 

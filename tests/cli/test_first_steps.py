@@ -1,4 +1,4 @@
-"""What a newcomer sees: the help, the dry run, and the end of a run."""
+"""What a newcomer sees: the help, the dry run, and the summary of a run."""
 
 import csv
 import io

@@ -5,6 +5,7 @@ import json
 import os
 import random
 import resource
+import shlex
 import signal
 import socket
 import subprocess
@@ -105,6 +106,7 @@ def test_ctrl_c_keeps_the_calls_in_flight_and_a_second_writer_is_refused(server,
     assert process.returncode == 130
     assert "same command resumes" in errors and "Traceback" not in errors
     server.latency = 0
+    cli(*shlex.split(errors.rpartition(": dcf ")[2]))
     assert figures(finish(server)) == undisturbed[0]
     assert len(server.seen) == undisturbed[1]
 

@@ -1,0 +1,75 @@
+"""What to do after a run, as commands to paste. They go to standard error, never into results."""
+
+import shlex
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+from dcf.errors import CapReached, DcfError, RunStopped
+from dcf.files.text import harmless
+from dcf.notices import tell
+from dcf.secrets import scrubbed_error
+
+if TYPE_CHECKING:
+    from dcf.analysis.results import Study
+
+_EXAMPLE_MODEL = "openai/gpt-5.4-nano"
+_DESIGN_FLAGS = ("protocol", "blocks", "seed", "settings", "allow_code")
+
+
+def offer(purpose: str, *words: str | Path) -> None:
+    command = shlex.join(["dcf", *map(str, words)])
+    # `tell` would hide a key or spell out a control character, and so break the command.
+    if harmless(scrubbed_error(command)) != command:
+        command = "(not shown, since it holds a key or a control character)"
+    tell(f"{purpose}: {command}")
+
+
+def offer_report(*sources: str | Path) -> None:
+    offer("Figures and transcripts", "report", *sources)
+
+
+def offer_resuming(context: typer.Context, errors: Iterable[DcfError]) -> None:
+    stops = [error for error in errors if isinstance(error, RunStopped)]
+    caps = sorted((stop.cap, stop.higher) for stop in stops if isinstance(stop, CapReached))
+    if raised := dict(caps):
+        flags = " and ".join(f"--{cap.replace('_', '-')}" for cap in raised)
+        offer(f"To resume with a higher {flags}", *_words(context, context.params | raised))
+    elif stops:
+        offer("The same command resumes", *_words(context, context.params))
+
+
+def offer_power(study: "Study") -> None:
+    """Only where the verdict is open, and the run can serve as a pilot."""
+    from dcf.analysis.spend import SPENDS
+
+    for contrast in study.contrasts[:1]:
+        is_open = contrast.verdict == "inconclusive" and contrast.intervals.calibrated
+        if not is_open or contrast.metric in SPENDS or len(contrast.differences) < 2:
+            return
+        if study.margin:
+            offer("To size a study that settles it", "power", study.source)
+        elif study.pass_fail:
+            offer("To size a study that detects 5 pp", "power", study.source, "--effect", "0.05")
+
+
+def offer_real_model(context: typer.Context) -> None:
+    values = {name: context.params[name] for name in _DESIGN_FLAGS}
+    values |= {"model": _EXAMPLE_MODEL, "dry_run": True}
+    offer("To price it on a real model", *_words(context, values))
+
+
+def _words(context: typer.Context, values: dict[str, Any]) -> list[str]:
+    """The command line that gives the current command these values."""
+    words = [str(context.info_name)]
+    for parameter in context.command.params:
+        given = values.get(str(parameter.name))
+        if given is None or given == parameter.default:
+            continue
+        flag = parameter.opts[:1] if parameter.param_type_name == "option" else []
+        for value in given if isinstance(given, list | tuple) else [given]:
+            text = str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+            words += flag if value is True else [*flag, text]
+    return words
