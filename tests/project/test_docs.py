@@ -1,60 +1,84 @@
-"""The manual's examples, run as written. `console` blocks need a provider or an install."""
+"""The manual's examples, run as written.
+
+A block that opens with `# NAME.yaml` or `# NAME.py` is saved under that name. A `text` block quotes
+the output of the block before it. `console` blocks need a provider or an install, so only those of
+the tutorials are tried, as dry runs.
+"""
 
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from helpers import COMMAND, ROOT, command
+from helpers import COMMAND, ROOT, cli, flat
 
 import dcf
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("studies/**/*.md"))]
+TUTORIALS = sorted(ROOT.glob("docs/tutorials/*.md"))
+PAGES = [
+    ROOT / "README.md",
+    *sorted(ROOT.glob("docs/**/*.md")),
+    *sorted(ROOT.glob("studies/**/*.md")),
+    ROOT / "runs/recorded/README.md",
+]
 
 
-def examples(page):
-    return re.findall(r"(?ms)^```(sh|yaml|python)\n(.*?)^```", page.read_text(encoding="utf-8"))
+def blocks(page, languages="sh|yaml|python|text"):
+    return re.findall(rf"(?ms)^```({languages})\n(.*?)^```", page.read_text(encoding="utf-8"))
 
 
 def label(page):
     return str(page.relative_to(ROOT))
 
 
+def links(page):
+    found = re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8"))
+    return [(page.parent / target if target else page, anchor) for target, anchor in found]
+
+
+def assert_quoted(quotation, printed):
+    """Each line is printed, in order. Spacing, wrapping and the text in between are free."""
+    rest = flat(printed)
+    for line in map(flat, quotation.splitlines()):
+        found = re.search(rf"{re.escape(line)}(?!\d)", rest)
+        assert found, f"{line!r} is not in:\n{printed}"
+        rest = rest[found.end() :]
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=label)
-def test_examples_run(page):
-    path = {"PATH": f"{Path(COMMAND).parent}{os.pathsep}{os.environ['PATH']}"}
-    for language, text in examples(page):
-        if named := re.match(r"# (\S+\.(?:yaml|py))\n", text):
+@pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=label)
+def test_examples_run_and_print_what_is_quoted(page, monkeypatch):
+    monkeypatch.setenv("PATH", str(Path(COMMAND).parent), prepend=os.pathsep)
+    printed = ""
+    for language, text in blocks(page):
+        if language == "text":
+            assert_quoted(text, printed)
+        elif named := re.match(r"# (\S+\.(?:yaml|py))\n", text):
             Path(named[1]).write_text(text, encoding="utf-8")
-            if language == "yaml":
+            if language == "yaml" and page not in TUTORIALS:
                 assert dcf.analyze(dcf.run_study(named[1], allow_code=True, blocks=2)).contrasts
-            continue
-        runner = ["bash", "-ec"] if language == "sh" else [sys.executable, "-c"]
-        done = subprocess.run(
-            [*runner, text], env=os.environ | path, capture_output=True, text=True
-        )
-        assert done.returncode == 0, f"{text}\n{done.stderr}"
+        else:
+            runner = ["bash", "-ec"] if language == "sh" else [sys.executable, "-c"]
+            done = subprocess.run([*runner, text], capture_output=True, encoding="utf-8")
+            assert done.returncode == 0, f"{text}\n{done.stderr}"
+            printed = done.stdout
+    for _, text in blocks(page, "console") if page in TUTORIALS else ():
+        for line in re.findall(r"(?m)^\$ dcf (.*)", text):
+            cli(*shlex.split(line), "--dry-run")
 
 
 def test_links_lead_somewhere():
     for page in PAGES:
-        for target, anchor in re.findall(
-            r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")
-        ):
-            linked = page.parent / target if target else page
-            assert linked.exists(), (page, target)
+        for linked, anchor in links(page):
+            assert linked.exists(), (page, linked)
             if anchor:
                 headings = re.findall(r"(?m)^#+ (.*)", linked.read_text(encoding="utf-8"))
-                assert anchor in [
-                    re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings
-                ]
+                anchors = [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+                assert anchor in anchors, (page, linked)
 
 
-@pytest.mark.slow
-def test_the_readmes_output_is_real():
-    (shown,) = re.findall(r"(?ms)^```text\n(.*?)^```", PAGES[0].read_text(encoding="utf-8"))
-    printed = command("run-study", "explicit-falsification").stdout
-    assert all(part.strip() in printed for part in shown.split("\n...\n"))
+def test_the_readme_leads_to_every_page_of_the_manual():
+    assert set(ROOT.glob("docs/**/*.md")) <= {linked for linked, _ in links(ROOT / "README.md")}
