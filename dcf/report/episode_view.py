@@ -35,6 +35,8 @@ class EpisodeView:
     tags: Sequence[str] = ()
     """What happened in it, such as its classes of regret."""
     forfeit: bool = False
+    question: str = ""
+    """What its unit asks, where the title does not say."""
     group: str | None = None
     """The part of the task that its unit belongs to."""
     loss: float | None = None

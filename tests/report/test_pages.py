@@ -7,18 +7,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import test_report
 from agent_studies import agents, echo
+from browsing import expect
 from helpers import ROOT, cli, cli_json, flat, protocol, small_rig, write
+from long_agents import HOSTILE
 from loopback import DIRECT
 from result_files import table
-from test_report import HOSTILE, expect
 
 import dcf
 from dcf.report.pages.design import condition_differences
 from dcf.run.verify import open_run
-
-browser, browse = test_report.browser, test_report.browse
 
 STAGES = {
     "direct": {},

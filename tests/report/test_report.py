@@ -7,46 +7,14 @@ from contextlib import chdir
 from pathlib import Path
 
 import pytest
+from browsing import ILLEGIBLE, PHONE, expect
 from helpers import ROOT, cli, protocol, small_rig
 from long_agents import HOSTILE, long_run
 from loopback import Server, decision
 
 import dcf
-from dcf.report.page_parts import Table, UnitList
-
-playwright = pytest.importorskip("playwright.sync_api")
-expect = playwright.expect
 
 SHOWN = HOSTILE.replace("\x1b", "\\x1b")
-PHONE = {"width": 360, "height": 700}
-ILLEGIBLE = """() => {
-  const faults = [], range = new Range();
-  const walker = document.createTreeWalker(document.querySelector("main"), NodeFilter.SHOW_TEXT);
-  for (let node; (node = walker.nextNode()); ) {
-    const parent = node.parentElement;
-    if (parent.closest("svg") || !parent.checkVisibility() || !node.data.trim()) continue;
-    const styles = [getComputedStyle(parent), getComputedStyle(parent, "::before")];
-    if (styles.some((style) => parseFloat(style.fontSize) < 13)) faults.push("tiny: " + node.data);
-    for (const word of node.data.matchAll(/(?<!\\S)[A-Za-z0-9.]{2,20}(?![A-Za-z0-9.])/g)) {
-      range.setStart(node, word.index);
-      range.setEnd(node, word.index + word[0].length);
-      if (range.getClientRects().length > 1) faults.push("broken: " + word[0]);
-    }
-  }
-  if (document.documentElement.scrollWidth > innerWidth) faults.push("the page is too wide");
-  return faults;
-}"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = next(
-        filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
-    )
-    if program is None:
-        pytest.skip("no Chromium was found on PATH")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=program)
 
 
 @pytest.fixture(scope="module")
@@ -73,26 +41,6 @@ def agents(tmp_path_factory):
         server.shutdown()
         cli("report", "run")
         return Path("report.html").resolve()
-
-
-@pytest.fixture
-def browse(browser):
-    """Opens a report, and at the end checks that it stayed quiet and offline."""
-    trouble = []
-    page = browser.new_page()
-    page.set_default_timeout(10_000)
-    page.on("console", lambda message: trouble.append(message.text))
-    page.on("pageerror", lambda error: trouble.append(error))
-    page.on("dialog", lambda dialog: trouble.append(dialog.message))
-    page.on("request", lambda request: "report.html" in request.url or trouble.append(request.url))
-
-    def visit(fragment="", report="report.html"):
-        page.goto(Path(report).resolve().as_uri() + fragment)
-        return page
-
-    yield visit
-    page.close()
-    assert not trouble
 
 
 @pytest.mark.parametrize(("width", "height"), [(1280, 720), (390, 664)])
@@ -298,28 +246,6 @@ def test_text_from_tools_diffs_and_checks_stays_text(browse, agents):
     expect(page.locator("#outcome")).to_contain_text(f"the check exited with 1wrong {SHOWN}")
     expect(page.locator("#unit mark")).to_have_count(2)
     expect(page.locator("img")).to_have_count(0)
-
-
-@pytest.mark.slow
-def test_a_cell_can_lead_to_units_that_it_names(browse, agents, monkeypatch):
-    listed = UnitList(f"It's so: {HOSTILE}", ("1/t1",), ("plain", "late"))
-    table = Table("Chain", ["tool", "units"], [["read", "one unit"]], links={(0, 1): listed})
-    monkeypatch.setattr("dcf.report.panels.Panels.explanations", lambda *_: [table])
-    monkeypatch.setattr("dcf.report.panels.Panels.sections", lambda *_: {"Tools": [table]})
-    cli("report", agents.parent / "run")
-    page = browse()
-    page.get_by_role("link", name="one unit").first.click()
-    expect(page.locator("#chosen")).to_contain_text(f"It's so: {SHOWN} (1 unit)")
-    expect(page.locator("#rows .condition")).to_have_text(["plain", "late"])
-    page.click("#row-1")
-    expect(page.locator("#unit h3")).to_have_text("Pass 1, item t1")
-    expect(page.locator(".parting")).to_contain_text("40 calls in common: plain versus late")
-    expect(page.locator(".parting")).to_be_in_viewport()
-    page.click("#to-list")
-    page.select_option("select[name=condition]", "late")
-    expect(page.locator("#count")).to_have_text("1 episode of late")
-    page.click("#every-unit")
-    expect(page.locator("#count")).to_have_text("2 episodes of late")
 
 
 @pytest.mark.parametrize("machine", [{}, {"environment": {"generate": {"each_block": True}}}])

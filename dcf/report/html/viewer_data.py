@@ -77,9 +77,11 @@ def _study(run: Run, result: Study, texts: _Texts) -> Iterator[str]:
     by_unit = groupby(panels.episodes(run, only_counted=True), lambda e: e.trajectory.slot.unit)
     for number, (unit, (first, *others)) in enumerate(by_unit):
         exchanges: dict[tuple[object, ...], int] = {}
+        texts.prompts.add(first.question)
         entry = {
             "id": unit,
             "title": texts[first.title],
+            "question": texts[first.question],
             "group": first.group,
             "look": next((n for n, g in enumerate(looks, 1) if first.trajectory.slot in g), None),
             "episodes": [_episode(each, run, texts, exchanges) for each in (first, *others)],

@@ -57,7 +57,9 @@ def unit_page(run: Run, episodes: Sequence[EpisodeView]) -> Page:
     header = ["", *(episode.trajectory.condition for episode in episodes)]
     table = Table(episodes[0].title, header, rows, tuple(range(len(header))))
     parted = unit_parting_lines(run, [episode.trajectory for episode in episodes])
-    return [*_labels(run), table, *parted, *(line for each in episodes for line in _listings(each))]
+    question = [Line(episodes[0].question, "verbatim")] * bool(episodes[0].question)
+    listings = (line for each in episodes for line in _listings(each))
+    return [*_labels(run), *question, table, *parted, *listings]
 
 
 def _listings(episode: EpisodeView) -> Iterator[Line]:

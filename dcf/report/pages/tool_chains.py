@@ -52,7 +52,8 @@ def intervention_sentences(study: Study, protocol: Protocol) -> Iterator[str]:
     """For the methods."""
     for name, condition in protocol.conditions.items():
         if condition.intervene:
-            yield f"Under {name}, the agent's requests were changed by {interventions_of(condition)}."
+            changes = interventions_of(condition)
+            yield f"Under {name}, the agent's requests were changed by {changes}."
     if protocol.probe:
         yield (
             "Where two conditions parted, each side's request was sampled once more, and that "

@@ -98,7 +98,7 @@ class ItemTask(Task):
 
     async def play(self, slot: Slot, player: Player) -> Trajectory:
         item, script = self._by_case[slot.case], self.script(slot)
-        view = self._view(item)
+        view = self.view_of(item)
         scored: list[tuple[Answer, float]] = []
 
         async def score(proposal: Proposal) -> None:
@@ -144,7 +144,7 @@ class ItemTask(Task):
         script = next(iter(self._scripts.values()))
 
         async def score(item: Item) -> tuple[CheckResult, float]:
-            variables = {"id": item.id} | script.variables(self._view(item), None)
+            variables = {"id": item.id} | script.variables(self.view_of(item), None)
             result = await scorer.run(folders, item, variables, FolderChange(), "")
             return result, scorer.score_of(result, item)
 
@@ -164,7 +164,7 @@ class ItemTask(Task):
         return self.script(slot).read(reply, ItemView(item.id, item.fields, "")).effect
 
     def questions(self) -> object:
-        prompts = {item.id: self._view(item).prompt for item in self.items}
+        prompts = {item.id: self.view_of(item).prompt for item in self.items}
         return sorted(prompts.items()), self.settings.workspaces_sha256
 
     def targets(self) -> object:
@@ -198,7 +198,7 @@ class ItemTask(Task):
     def simulated(self, name: str) -> Callable[[Request, int], Reply]:
         return SimulatedAgent(name, self._scorer, self.items).reply
 
-    def _view(self, item: Item) -> ItemView:
+    def view_of(self, item: Item) -> ItemView:
         prompt, turns = self._writer.prompt(self.settings.prompt, item.fields)
         return ItemView(item.id, item.fields, prompt, turns)
 

@@ -17,7 +17,7 @@ from dcf.tasks.items.task import ItemTrajectory
 _ENDING_SHOWN = 160
 
 
-def item_view(episode: ItemEpisode, target: object, run: Run) -> EpisodeView:
+def item_view(episode: ItemEpisode, question: str, target: object, run: Run) -> EpisodeView:
     trajectory = episode.trajectory
     aim = (
         "" if target is None or changes_in(trajectory, run) else f"; the target is {target!s:.200}"
@@ -29,6 +29,7 @@ def item_view(episode: ItemEpisode, target: object, run: Run) -> EpisodeView:
         list(_steps(episode, run)),
         f"score {plain_number(trajectory.utility)}" + ", by a guessed answer" * trajectory.guessed,
         [outcome_tag(*each) for each in outcomes.items()],
+        question=question,
         forfeit=trajectory.answer is None,
         filters={"--outcome": outcomes.values(), "--reading": [trajectory.reading]},
     )

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import groupby
 from typing import ClassVar
 
 from dcf.analysis.results import Readings, Study
@@ -67,9 +68,12 @@ class ItemPanels(Panels):
 
     def episodes(self, run: Run, only_counted: bool = False) -> Iterator[EpisodeView]:
         answered = item_episodes(run)
-        targets = {item.id: item.target for item in items_of(run.manifest).items}
+        task = items_of(run.manifest)
+        items = {item.id: item for item in task.items}
         chosen = counted(answered, run) if only_counted else answered
-        return (item_view(each, targets[each.trajectory.item], run) for each in chosen)
+        for name, episodes in groupby(chosen, lambda each: each.trajectory.item):
+            question, target = task.view_of(items[name]).prompt, items[name].target
+            yield from (item_view(each, question, target, run) for each in episodes)
 
     def tags(self, protocol: Protocol) -> list[str]:
         return [outcome_tag(name, each) for name in stage_names(protocol) for each in OUTCOMES]
