@@ -10,9 +10,6 @@ from dcf.cli import options as o
 from dcf.cli.columns import reading_files
 from dcf.errors import InputError
 from dcf.importers.layout import Layout
-from dcf.protocol.loader import load_protocol
-from dcf.protocol.schema import MAX_LOOKS
-from dcf.run.plan import draft_manifest
 
 _USUAL_DESIGN = "explicit-falsification"
 
@@ -62,7 +59,7 @@ def power(
     ] = None,
     looks: Annotated[
         int | None,
-        o.option("Plan for so many looks, if not those of the protocol.", min=1, max=MAX_LOOKS),
+        o.option("Plan for so many looks, if not those of the protocol.", min=1),
     ] = None,
     output_format: o.PlainFormatted = o.PlainFormat.table,
     price: o.Reprice = None,
@@ -73,8 +70,13 @@ def power(
     from dcf.analysis.source import findings_of, findings_of_files
     from dcf.cli.output import emit_json, emit_page
     from dcf.notices import tell
+    from dcf.protocol.loader import load_protocol
+    from dcf.protocol.schema import MAX_LOOKS
     from dcf.report.pages.power import power_page
+    from dcf.run.plan import draft_manifest
 
+    if looks and looks > MAX_LOOKS:
+        raise InputError(f"--looks {looks} is past the limit of {MAX_LOOKS}.")
     numbers = (sd, effect, layout.margin, target, max_cost, cost_per_block)
     if effect == 0 or not all(math.isfinite(n) for n in numbers if n is not None):
         raise InputError("Every number must be finite, and --effect must not be 0.")

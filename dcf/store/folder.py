@@ -21,7 +21,7 @@ TRAJECTORIES = "trajectories.jsonl"
 _LOCK = ".lock"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Run:
     folder: Path
     manifest: Manifest

@@ -3,6 +3,8 @@
 import csv
 import io
 import re
+import subprocess
+import sys
 
 import pytest
 import typer.main
@@ -71,3 +73,8 @@ def test_a_flag_that_does_nothing_is_named(arguments, named):
 
 def test_one_condition_is_counted_in_the_singular():
     assert "1 condition =" in flat(cli("validate", protocol()).stdout)
+
+
+def test_the_help_loads_no_heavy_library():
+    code = "import sys, dcf.cli; print({'numpy', 'pydantic', 'jinja2'} & sys.modules.keys())"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -5,13 +5,13 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import urlencode
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from dcf.analysis.comparison_results import Comparison
-from dcf.analysis.item_scores import ItemScores
 from dcf.analysis.results import Study
 from dcf.files.text import harmless
 from dcf.report.figures.effects import effects_figure, forest
@@ -50,6 +50,9 @@ from dcf.report.wording import CODE
 from dcf.store.folder import Run
 from dcf.store.manifest import Manifest
 
+if TYPE_CHECKING:  # It loads pandas, which a report on runs does not need.
+    from dcf.analysis.item_scores import ItemScores
+
 _ASSETS = Path(__file__).parent / "assets"
 _SCRIPTS = ("episodes.js", "list.js", "text.js", "unit.js", "navigation.js")
 """They are joined, in this order, into one module."""
@@ -73,7 +76,7 @@ class _Section:
     deviations: list[str]
     """Those that no other study shares."""
     manifest: Manifest | None
-    items: ItemScores | None
+    items: "ItemScores | None"
 
     def __post_init__(self) -> None:
         self.panels, self.headline = panels_of(self.manifest), headline(self.study)
@@ -123,7 +126,7 @@ class Report:
         self,
         runs: Sequence[Run],
         comparison: Comparison,
-        files: Sequence[tuple[Study, ItemScores]],
+        files: Sequence[tuple[Study, "ItemScores"]],
     ) -> None:
         """`comparison` holds the studies of the runs."""
         self._runs = runs

@@ -4,18 +4,20 @@ import base64
 import gzip
 from collections.abc import Iterable
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from dcf.analysis.item_scores import ItemScores
 from dcf.analysis.results import Study
 from dcf.files.digest import compact_json
 from dcf.files.text import harmless
 from dcf.report.wording import words
 
+if TYPE_CHECKING:  # It loads pandas, which a report on runs does not need.
+    from dcf.analysis.item_scores import ItemScores
+
 _LONGEST_QUESTION, _MOST_REPEATS = 300, 10
 
 
-def item_data(items: ItemScores, study: Study) -> str:
+def item_data(items: "ItemScores", study: Study) -> str:
     """Gzipped JSON in base64: small, and with no character that could end its element."""
     labels = {"item" if study.items else "block": items.ids, "cluster": items.pairs.clusters}
     if questions := items.questions():
@@ -44,7 +46,7 @@ def _column(heading: str, cells: Iterable[str]) -> dict[str, Any]:
     return {"heading": harmless(heading), "cells": list(map(harmless, cells))}
 
 
-def _scores(items: ItemScores, condition: str) -> list[str]:
+def _scores(items: "ItemScores", condition: str) -> list[str]:
     shown = cache(lambda score: f"{score + 0.0:.6g}")
     means = list(map(shown, items.sample.of("score", condition).tolist()))
     if items.pairs.passes == 1:

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
+from typing import TypeVar
+from weakref import WeakKeyDictionary
 
 from dcf.analysis.episodes import complete_blocks, in_order
 from dcf.store.folder import Run
@@ -12,20 +14,30 @@ from dcf.tasks.machine.solver import Solver, solve
 from dcf.tasks.machine.task import machine_of
 from dcf.tasks.machine.trajectory import MachineTrajectory
 
+T = TypeVar("T")
 Solutions = Callable[[int], dict[str, Solver]]
 """From a block to the solver of each configuration."""
 
 
-def solutions_of(manifest: Manifest) -> Solutions:
+def _once_a_run(work: Callable[[Run], T]) -> Callable[[Run], T]:
+    """A report needs the same solutions and grades as its analysis."""
+    known: WeakKeyDictionary[Run, T] = WeakKeyDictionary()
+    return lambda run: known[run] if run in known else known.setdefault(run, work(run))
+
+
+@_once_a_run
+def solutions_of(run: Run) -> Solutions:
     """Each environment is solved once."""
+    manifest = run.manifest
     task, is_fresh = machine_of(manifest), bool(setup_of(manifest.protocol).generator)
     solved = cache(lambda block: solve(task.environment(block)))
     return lambda block: solved(block if is_fresh else 1)
 
 
-def graded(run: Run, solutions: Solutions | None = None) -> list[Episode]:
+@_once_a_run
+def graded(run: Run) -> Sequence[Episode]:
     """Every finished episode, in the order of the protocol and not of play."""
-    solutions, episodes = solutions or solutions_of(run.manifest), []
+    solutions, episodes = solutions_of(run), []
     for trajectory in in_order(run):
         assert isinstance(trajectory, MachineTrajectory)
         solvers = solutions(trajectory.block)

@@ -40,11 +40,8 @@ _GRADED = ("adjusted_score", "first_review_value", *REGRET_CLASSES)
 
 class MachineFindings(RunFindings):
     def __init__(self, run: Run, prices: Prices) -> None:
-        solutions, environment = (
-            solutions_of(run.manifest),
-            setup_of(run.manifest.protocol).environment,
-        )
-        self._episodes = in_complete_blocks(graded(run, solutions), run.manifest)
+        solutions, environment = solutions_of(run), setup_of(run.manifest.protocol).environment
+        self._episodes = in_complete_blocks(graded(run), run.manifest)
         self._examined = [examine(episode, run) for episode in self._episodes]
         blocks = [] if environment else sorted({each.trajectory.block for each in self._episodes})
         solved = [solutions(block) for block in blocks or [1]]
