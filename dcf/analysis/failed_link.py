@@ -51,9 +51,9 @@ def diagnosis(chain: ToolChain, evidence: Evidence) -> tuple[LinkName | None, st
         is_alike = _is_mostly_alike(probes) and _is_mostly_alike(probes.with_arguments)
         if is_alike and not _hints_at_an_effect(chain):
             return "next_action", (
-                f"Most is lost at the next action: {tool}'s results {reach}, but the data rule "
-                "out a large change in what it does next, and show neither a small one nor an "
-                f"effect on the score ({_effect(chain, evidence.units)})."
+                f"Most is lost at the next action: {tool}'s results {reach}, but it acts much "
+                "the same without them. No effect on the score was detected, though a small one "
+                f"is possible ({_effect(chain, evidence.units)})."
             )
         if changes and evidence.margin and is_within(chain.score.calibrated, evidence.margin):
             return "score", (
@@ -94,7 +94,8 @@ def _early_loss(chain: ToolChain, name: LinkName) -> str:
     link, tool = getattr(chain, name), chain.tool
     count = f"{link.count:,} of {link.of:,} episodes"
     return {
-        "offered": f"Most is lost at the offer: {tool} was offered in {count}",
+        "offered": f"Most is lost at the offer: {tool} was offered in {count}"
+        + ", so check its name" * (not link.count),
         "invoked": f"Most is lost at invocation: the model called {tool} in {count} "
         "that offered it",
         "delivered": f"Most is lost at delivery: a result of {tool} reached the model in {count} "

@@ -58,7 +58,7 @@ def first_difference(split: Split, run: Run) -> str:
             start = max(0, len(list(alike)) - _AROUND)
             was, now = (text[start : start + 3 * _AROUND] for text in (one, other))
             return f"at {path}, {names[0]} has {was!r} and {names[1]} has {now!r}"
-    return "the requests are alike, but for their model, their sample or a setting like `store`"
+    return "the requests are alike, but for their model, their sample, `simulated` or `store`"
 
 
 def redrawn_warnings(run: Run) -> Iterator[str]:

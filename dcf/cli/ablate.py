@@ -54,7 +54,10 @@ def write_ablation(folder: Path, condition: str | None, file: Path, name: str) -
     lines += [f"{path} was not there, and is a copy from the run." for path in lacking]
     lines += _mismatches(file, protocol, run.manifest.protocol.agent_files[ablation.condition])
     servers = dict.fromkeys(route.server for route in run.manifest.routes.values() if route.server)
-    lines += [f"The run reached {each}, so add its --api-base and any --price." for each in servers]
+    lines += [
+        f"The run used {each}, so add the --api-base and any --price that it had."
+        for each in servers
+    ]
     tell(harmless("\n".join([*lines, f"Next: {shlex.join(_command(file, run))}"])))
 
 
@@ -99,6 +102,8 @@ def _mismatches(file: Path, protocol: Protocol, was: dict[str, str]) -> Iterator
 def _command(file: Path, run: Run) -> Iterator[str]:
     manifest = run.manifest
     yield from ("dcf", "run-study", str(file), "--allow-code")
-    yield from ("--model", manifest.model) if manifest.model in manifest.routes else ()
+    if manifest.model in manifest.routes:
+        # A simulated model calls no tool, so the user must name another.
+        yield from ("--model", "MODEL" if manifest.simulated else manifest.model)
     # A call that was not shared has another place, and would not be found.
     yield from ("--reuse", str(run.folder)) if manifest.protocol.share else ()

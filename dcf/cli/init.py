@@ -79,5 +79,5 @@ def init(
     for path, content in written.items():
         write_new(path, content)
     following = "solve" if kind == "environment" else "run-study"
-    flags = " --model MODEL" * task + " --allow-code" * workspace
+    flags = " --allow-code" * workspace
     tell(f"Wrote {file}. {remark}\nNext: dcf {following} {file}{flags}")

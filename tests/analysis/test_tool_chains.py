@@ -291,3 +291,12 @@ def test_the_reported_designs_run_on_both_sdks(server, agent, route):
     assert [each.estimate for each in study.contrasts] == [0, 1, 1]
     assert [each.parting.next_action.across for each in study.contrasts] == [0, 1, 1]
     assert not study.gate_blockers and open_run(Path("run")).manifest.protocol.probe
+
+
+def test_a_simulated_model_is_said_to_call_no_tool():
+    (warning, *_) = [
+        w
+        for w in dcf.analyze(dcf.run_study(twins(1), allow_code=True)).warnings
+        if "simulated" in w
+    ]
+    assert warning.startswith("A simulated model calls none of an agent's tools")

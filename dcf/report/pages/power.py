@@ -79,7 +79,7 @@ def _notes(plan: PowerPlan) -> Iterator[str]:
             "cost is the average if the true effect is that of the goal."
         )
     if plan.at_equal:
-        yield "The sd is the jackknife's. The plan assumes that the spend stays inside the bracket."
+        yield "The plan assumes that the condition's spend stays between that of the same controls."
     if plan.pilot_replicates:
         yield (
             f"The sd comes from {plan.pilot_replicates} {plan.replicate}s, so power is averaged "

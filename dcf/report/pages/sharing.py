@@ -53,8 +53,8 @@ def parting_lines(contrast: ContrastResult, study: Study) -> Iterator[Line]:
         where = "They made the same calls, so the change never reached the model."
     elif parting.at_first_call == parting.units:
         where = (
-            "All parted at the first call, as a change to the system prompt or the tools makes "
-            "them, so sharing saves nothing here, unless later calls are alike."
+            "All parted at the first call, as a change to the system prompt, the tools, the "
+            "model or its settings makes them. Sharing then saves only later calls that are alike."
         )
     else:
         where = f"The median one parted at call {parting.median_call}."

@@ -44,7 +44,8 @@ def extra_spend_table(study: Study, contrast: ContrastResult) -> Page:
     if contrast.break_even and (text := _break_even(study, contrast)):
         page.append(Line(text))
     if coded := [name for name in contrast.weights if study.conditions[name].own_code]:
-        page.append(Line(f"Unseen calls by code in {', '.join(coded)} are not in this.", "warning"))
+        text = f"This leaves out any model calls that code in {', '.join(coded)} made outside dcf."
+        page.append(Line(text, "warning"))
     return page
 
 

@@ -22,6 +22,7 @@ from dcf.analysis.sample import Sample, Weights, item_sample, score_interval
 from dcf.analysis.spend import usage_of, weighted_metrics
 from dcf.analysis.stage_effects import stage_effects
 from dcf.episode.calls import SCORING
+from dcf.episode.simulated import SIMULATED_PREFIX
 from dcf.protocol.schema import Contrast
 from dcf.scorers.base import Item
 from dcf.stats.intervals import Values
@@ -114,7 +115,15 @@ class ItemFindings(RunFindings):
     def task_warnings(
         self, contrasts: Sequence[ContrastResult], no_room: NoRoom | None
     ) -> Iterator[str]:
-        planned = self.run.manifest.units
+        planned, conditions = self.run.manifest.units, self.protocol.conditions.values()
+        models = (each.model or self.run.manifest.model for each in conditions if each.agent)
+        has_solutions = self._task.check and self._task.target
+        if not has_solutions and any(model.startswith(SIMULATED_PREFIX) for model in models):
+            yield (
+                "A simulated model calls none of an agent's tools, and knows an answer only in a "
+                "workspace with a `target`. This run shows only that the agent starts and ends. "
+                "For scores, give --model."
+            )
         if len(self._items) < planned and not self.looks:
             yield f"{len(self._items):,} of {planned:,} items have been played in every condition."
         doubts = (doubt_about_reading(each, self.trajectories, self.run) for each in contrasts)

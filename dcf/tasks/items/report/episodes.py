@@ -60,6 +60,7 @@ def _work(change: FolderChange | None, trajectory: ItemTrajectory, run: Run) -> 
         yield Listing("the change to the folder", change.diff.rstrip(), is_diff=True)
     if change and (check := checks_in(trajectory, run).get(change.summary)):
         ending = "ran out of time" if check.status is None else f"exited with {check.status}"
+        ending += "" if check.credit is None else f" and wrote the score {check.credit.strip():.20}"
         yield Listing(f"the check {ending}", check.output or "(no output)")
 
 
