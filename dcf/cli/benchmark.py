@@ -26,9 +26,10 @@ def benchmark(
     from dcf.cli.output import emit_dry_runs, emit_studies, messages
     from dcf.notices import tell
     from dcf.run.verify import open_run
+    from dcf.tasks.machine.environment_file import HARD_BENCHMARK
     from dcf.tasks.machine.report.leaderboard import leaderboard_page
 
-    loaded = launcher.load("hard-benchmark" if hard else "benchmark")
+    loaded = launcher.load(HARD_BENCHMARK if hard else "benchmark")
     if len(loaded.protocol.conditions) > 1:
         raise InputError("The benchmark has one condition. Compare several with `dcf run-study`.")
     models = list(dict.fromkeys(model or ["sim/noisy"]))

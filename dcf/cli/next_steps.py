@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from dcf.errors import CapReached, DcfError, RunStopped
+from dcf.errors import CapReached, DcfError, RunInterrupted, RunStopped
 from dcf.files.text import harmless
 from dcf.notices import tell
 from dcf.secrets import scrubbed_error
@@ -38,7 +38,9 @@ def offer_resuming(context: typer.Context, errors: Iterable[DcfError]) -> None:
         flags = " and ".join(f"--{cap.replace('_', '-')}" for cap in raised)
         offer(f"To resume with a higher {flags}", *_words(context, context.params | raised))
     elif stops:
-        offer("The same command resumes", *_words(context, context.params))
+        is_by_hand = all(isinstance(stop, RunInterrupted) for stop in stops)
+        opening = "The" if is_by_hand else "Once the cause is mended, the"
+        offer(f"{opening} same command resumes", *_words(context, context.params))
 
 
 def offer_power(study: "Study") -> None:

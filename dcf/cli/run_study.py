@@ -71,7 +71,7 @@ def run_study(
         emit_studies([study], launcher.output_format, lambda: studies_page([study], [panels]))
         offer_report(folder)
     offer_power(study)
-    if study.simulated:
+    if study.simulated and not all(each.model for each in loaded.protocol.conditions.values()):
         offer_real_model(context)
     if require:
         enforce(require, [study])

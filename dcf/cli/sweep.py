@@ -72,7 +72,8 @@ def sweep(
         emit_comparison(compare_runs(begun), launcher.output_format, messages(failures))
     if not failures:
         offer_report(out)
-        offer("One figure of all the runs", "compare", out, "--figure", out / "effects.svg")
+        if any(len(plan.manifest.protocol.conditions) > 1 for plan in planned):
+            offer("One figure of all the runs", "compare", out, "--figure", out / "effects.svg")
     else:
         offer_resuming(context, failures.values())
         raise typer.Exit(130 if any(e.exit_status == 130 for e in failures.values()) else 1)

@@ -93,11 +93,9 @@ def changes_between(before: Protocol, after: Protocol) -> list[Change]:
     for dump in (old, new):
         dump["prompts"] = {name: dump["prompts"][name] for name in sorted(shared)}
     changes = []
-    for key in type(before.setup).model_fields:
-        # Something of another name is another thing, however its parts compare.
-        titles = [getattr(getattr(each.setup, key, None), "name", None) for each in (before, after)]
-        if all(titles) and titles[0] != titles[1]:
-            changes.append(Change(key, *map(_Name, titles)))
+    if type(before.setup) is type(after.setup) and (titles := after.setup.replacing(before.setup)):
+        changes.append(Change(after.kind.key, *map(_Name, titles)))
+        for key in type(before.setup).model_fields:
             del old[key], new[key]
     if list(before.conditions) == list(after.conditions):
         old_conditions, new_conditions = old.pop("conditions"), new.pop("conditions")

@@ -36,6 +36,10 @@ class Setup(Spec):
     of_the_scorer: ClassVar[tuple[str, ...]] = ()
     """The paths of the settings that may be mended in mid-run, as a scorer's code may."""
 
+    def replacing(self, other: Self) -> tuple[str, str] | None:
+        """What to call the other and this one, if they are too unlike to compare part by part."""
+        return None
+
     def unseeded(self) -> Self:
         """Without what follows from a seed."""
         return self
@@ -140,6 +144,10 @@ class TaskKind(ABC):
         """Every standard template."""
         texts = STAGE_WORDING | read_document(self.base).data["prompts"]
         return {name: text.strip() for name, text in texts.items()}
+
+    def spelt_out(self, settings: Any) -> Any:
+        """What is written under its key, with any name replaced by the settings that it means."""
+        return settings
 
     def misplaced(self, data: Json) -> str | None:
         """What to do, if a file given as a protocol is another of this kind's files."""

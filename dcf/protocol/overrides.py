@@ -57,6 +57,10 @@ def overridden(document: Document, overrides: Mapping[str, Any]) -> Document:
         # Free text has no schema to tighten.
         overrides = {k: v for k, v in overrides.items() if not k.startswith("reply_limits.")}
     for path, value in overrides.items():
+        if (kind := kind_of(document.data)).key in document.data:
+            # Or a setting would replace the name, and the other settings that it stands for.
+            spelt = {kind.key: kind.spelt_out(document.data[kind.key])}
+            document = Document(document.data | spelt, document.source, document.places)
         keys = _keys(path, document.data)
         _check_target(path, keys, document.data)
         for target in _targets(keys, document.data):

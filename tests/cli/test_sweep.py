@@ -235,3 +235,8 @@ def test_latex_compiles_within_the_page():
     done = subprocess.run(arguments, capture_output=True, text=True, errors="replace")
     assert done.returncode == 0, done.stdout[-2000:]
     assert not re.findall(r"Overfull.*|Float too large.*", done.stdout)
+
+
+def test_a_sweep_of_one_condition_gives_its_scores():
+    done = cli("sweep", "benchmark", "--model", "sim/optimal", "--out", "sweep")
+    assert "score 48.94" in done.stdout and "--figure" not in done.stderr

@@ -306,3 +306,19 @@ def test_a_stranger_can_read_and_quote_it(browse, server, sources, unit, in_meth
     assert page.evaluate(SMALLEST_TEXT) >= 12
     assert not page.evaluate(CUT_OFF_TEXT)
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def test_the_dry_runs_json_holds_the_prompts_as_they_are_sent():
+    assert "[made up]" in cli("run-study", "benchmark", "--dry-run").stdout
+    assert "[made up]" not in json.dumps(cli_json("run-study", "benchmark", "--dry-run"))
+
+
+@pytest.mark.slow
+def test_back_keeps_the_focus_in_a_report_on_files(browse):
+    rows = "".join(f"{n},a,{n % 2}\n{n},b,{n % 3 // 2}\n" for n in range(12))
+    cli("report", write("scores.csv", f"item,condition,score\n{rows}"))
+    page = browse()
+    lost = page.locator("a[data-outcome=lost]").first
+    lost.press("Enter")
+    page.go_back()
+    expect(lost).to_be_focused()

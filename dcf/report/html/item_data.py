@@ -47,7 +47,7 @@ def _column(heading: str, cells: Iterable[str]) -> dict[str, Any]:
 
 
 def _scores(items: "ItemScores", condition: str) -> list[str]:
-    shown = cache(lambda score: f"{score + 0.0:.6g}")
+    shown = cache(lambda score: f"{score + 0.0:.{6 if abs(score) < 1000 else 15}g}")
     means = list(map(shown, items.sample.of("score", condition).tolist()))
     if items.pairs.passes == 1:
         return means

@@ -4,13 +4,14 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from dcf.analysis.comparison_results import Comparison
+from dcf.analysis.units import units_of
 from dcf.report.page_parts import Line, Page, Rows, Table
 from dcf.report.pages.cautions import Footnotes
 from dcf.report.pages.comparison_groups import ContrastGroup, RunResult, groups_of
 from dcf.report.pages.looks import intervals_of
 from dcf.report.pages.study_labels import model_label
 from dcf.report.pages.study_rows import ends
-from dcf.report.wording import counted
+from dcf.report.wording import counted, level_span
 
 _COLUMNS = (
     "source", "protocol", "design", "model", "simulated", "seed", "varied", "blocks", "items",
@@ -51,9 +52,12 @@ def _cell(result: RunResult, group: ContrastGroup, notes: Footnotes) -> str:
     study = result.study
     size = counted(study.blocks, "block") if study.items is None else counted(study.items, "item")
     clusters = [f"in {counted(study.clusters, 'cluster')}"] if study.clusters else []
-    return "\n".join(
-        [*result.figures(group.units), result.verdict(notes), f"n = {size}", *clusters]
-    )
+    figures = [*result.figures(group.units), result.verdict(notes)]
+    if len(study.conditions) == 1:
+        (only,), units = study.conditions.values(), units_of(study)
+        interval = [level_span(only.interval, units)] if only.interval else []
+        figures = [f"score {units.level(only.score)}{notes.marks(result.caveats)}", *interval]
+    return "\n".join([*figures, f"n = {size}", *clusters])
 
 
 def comparison_rows(comparison: Comparison) -> Rows:

@@ -39,7 +39,7 @@ def dry_run_page(run: DryRun, caps: Caps) -> Page:
     page: Page = [Line(MADE_UP_NOTE, "note")]
     for name in manifest.protocol.conditions:
         page += [Line(f"Prompts of {name}, in a sample episode", "heading")]
-        page += [Line(SamplePrompts.of(manifest, name).text, "verbatim")]
+        page += [Line(SamplePrompts.of(manifest, name).text(marked=True), "verbatim")]
     page += design_page(manifest)
     page.append(_table(f"The whole run on {manifest.model}", run.whole, manifest))
     if run.left:
@@ -79,7 +79,10 @@ def dry_run_json(run: DryRun, caps: Caps) -> dict[str, Any]:
         "forecasts": {length: asdict(each) for length, each in run.whole.items()},
         **(left_json(run.left) if run.left else {}),
         "looks": planned_looks_json(manifest),
-        "prompts": {name: SamplePrompts.of(manifest, name).text for name in protocol.conditions},
+        "prompts": {
+            name: SamplePrompts.of(manifest, name).text(marked=False)
+            for name in protocol.conditions
+        },
         "deviations": [deviation.text for deviation in manifest.deviations],
         "warnings": [*_tight_caps(run, caps), *(run.left.warnings if run.left else ())],
         "notes": list(forecast_notes(manifest)),

@@ -47,10 +47,11 @@ class SamplePrompts:
         sent = Counter(tuple(_turns_of(request)) for request in _decisions(calls))
         return cls(_turns(calls), _turns(others), max(sent.values()))
 
-    @property
-    def text(self) -> str:
+    def text(self, marked: bool) -> str:
         return "\n".join(
-            line for turn in self.turns for line in (f"[{turn.heading}]", *self._marked(turn))
+            line
+            for turn in self.turns
+            for line in (f"[{turn.heading}]", *(self._marked(turn) if marked else turn.lines))
         )
 
     def changes_from(self, baseline: "SamplePrompts") -> Iterator[Line]:

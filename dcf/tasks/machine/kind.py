@@ -1,7 +1,7 @@
 """The machine as a kind of task."""
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Annotated, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from dcf.episode.aids import Tool, ToolCard
 from dcf.episode.messages import Json
@@ -60,6 +60,11 @@ class MachineKind(MachineAnalysis, ReportedKind, TaskKind):
     metrics = ("adjusted_score", "first_review_value")
     aids = tuple(AID_VARIABLES)
 
+    def spelt_out(self, settings: Any) -> Any:
+        if settings not in (HARD_BENCHMARK, {"file": HARD_BENCHMARK}):
+            return settings
+        return read_document(locate(HARD_BENCHMARK, "protocol")).data[self.key]
+
     def misplaced(self, data: Json) -> str | None:
         is_one = "mechanisms" in data and "conditions" not in data
         return "is an environment. Name it in a protocol, as `environment:`." if is_one else None
@@ -116,8 +121,7 @@ MACHINE = MachineKind()
 
 def _setup(source: EnvironmentSource, seed: int, document: Document) -> MachineSetup:
     if source.file == HARD_BENCHMARK:
-        bundled = read_document(locate(HARD_BENCHMARK, "protocol"))
-        source = EnvironmentSource.model_validate(bundled.data["environment"])
+        source = EnvironmentSource.model_validate(MACHINE.spelt_out(HARD_BENCHMARK))
     if source.generate:
         generator = source.generate.sized()
         if generator.each_block:

@@ -93,6 +93,20 @@ class MachineSetup(Setup):
     def drawn_by(self, seed: int) -> Self:
         return self._with_seed(seed) if self.generator and self.generator.seed is None else self
 
+    def replacing(self, other: Self) -> tuple[str, str] | None:
+        is_alike = (self.generator and other.generator) or self._title == other._title
+        return None if is_alike else (other._title, self._title)
+
+    @property
+    def _title(self) -> str:
+        if self.environment:
+            return self.environment.name
+        assert self.generator
+        stated = self.generator.model_dump(exclude={"each_block"}, exclude_none=True)
+        return (
+            f"drawn afresh for each block, with {', '.join(f'{k} {v}' for k, v in stated.items())}"
+        )
+
     def seed_of_block(self, block: int, seed: int) -> int:
         assert self.generator
         seed = seed if self.generator.seed is None else self.generator.seed

@@ -9,6 +9,7 @@ from loopback import DIRECT, Say, decision
 
 import dcf
 from dcf.files.digest import text_digest
+from dcf.protocol.loader import load_protocol
 from dcf.store.folder import read_run, write_manifest
 from dcf.tasks.machine import lead_generator, settings
 
@@ -125,3 +126,18 @@ def test_any_study_can_take_the_hard_benchmarks_machines():
     assert own == bundled
     assert cli_json("analyze", "own")["studies"][0]["depths"] == {"depth-9": 9}
     assert "dcf generate --depth 9" in flat(cli("solve", "hard-benchmark", status=2).stderr)
+
+
+def test_a_setting_changes_the_named_machines_and_the_deviation_says_which_they_are():
+    overrides = {"environment": "hard-benchmark", "environment.generate.seed": 3}
+    loaded = load_protocol("benchmark", overrides)
+    generator = loaded.protocol.setup.generator
+    assert (generator.depth, generator.lead, generator.seed, generator.each_block) == (
+        9,
+        7,
+        3,
+        True,
+    )
+    (deviation,) = loaded.deviations
+    assert deviation.text.startswith("environment is drawn afresh for each block, with")
+    assert deviation.text.endswith("depth 9, lead 7; in the protocol it is pressure-rig")

@@ -72,3 +72,10 @@ async function setUp(section) {
 }
 
 document.querySelectorAll(".file-items").forEach(setUp);
+
+// The episode viewer keeps the focus across Back. Without one, it is kept here.
+if (!document.getElementById("episodes")) {
+  const links = [...document.querySelectorAll("a[href^='#']")];
+  links.forEach((link, place) => link.addEventListener("click", () => history.replaceState({ place }, "")));
+  addEventListener("popstate", ({ state }) => setTimeout(() => links[state?.place]?.focus({ preventScroll: true })));
+}

@@ -18,6 +18,7 @@ from dcf.tasks.machine.grading import REGRET_CLASSES
 from dcf.tasks.machine.report import diagnostics
 from dcf.tasks.machine.report.episodes import machine_view
 from dcf.tasks.machine.report.leaderboard import leaderboard_page
+from dcf.tasks.machine.settings import setup_of
 from dcf.tasks.machine.task import machine_of
 
 _GLOSSARY = {
@@ -42,6 +43,8 @@ _GLOSSARY = {
     "baseline": "The exact score of a fixed way of playing.",
     "never-test": "The baseline that takes the best action for the prior, with no test.",
     "robust": "The baseline that takes the action whose worst payoff is highest, with no test.",
+    "depth, lead": "The depth is the length of the optimal experiment. The lead is how many "
+    "points better it is than all shorter play.",
     "aid": "Information that a review shows, or a tool that the model may use.",
     "invocation": "The episodes in which a tool was used (invoked), of those that offered it.",
     "delivery": "The episodes in which a text that was meant for the model reached it.",
@@ -86,8 +89,15 @@ class MachinePanels(Panels):
         )
         yield (
             f"The task used {setting}, with {len(environment.mechanisms)} hidden mechanisms and "
-            f"{len(environment.configurations)} configurations."
+            f"{counted(len(environment.configurations), 'configuration')}."
         )
+        if (generator := setup_of(protocol).generator) and generator.lead:
+            yield (
+                f"In each, the optimal experiment had {generator.depth} operations, and beat all "
+                f"shorter play by at least {counted(generator.lead, 'point')}."
+            )
+        elif generator and generator.depth:
+            yield f"The environments were generated for a depth of {generator.depth}."
         yield (
             f"We played {counted(study.blocks, 'complete block')} of {protocol.blocks} planned. A "
             "block held every configuration and mechanism, in random order, under "
