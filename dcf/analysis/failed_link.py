@@ -33,9 +33,8 @@ def diagnosis(chain: ToolChain, evidence: Evidence) -> tuple[LinkName | None, st
         effect = _effect(chain, evidence.units)
         return "score", f"Most is lost at the score: {tool}'s results {acts}lower it ({effect})."
     helps = f"raise the score ({_effect(chain, evidence.units)})" if evidence.sign else ""
-    if largest == _EARLY_LINKS.index("delivered") and 2 * evidence.unseen > len(
-        chain.delivered.lost
-    ):
+    is_hidden = 2 * evidence.unseen > len(chain.delivered.lost)
+    if largest == _EARLY_LINKS.index("delivered") and is_hidden:
         return None, (
             f"{_CANNOT_TELL}: no result of {tool} was seen in {len(chain.delivered.lost):,} of "
             f"{chain.delivered.of:,} episodes that called it, but dcf cannot see one that the "
@@ -117,7 +116,7 @@ def _doubt(chain: ToolChain, evidence: Evidence, changes: bool, most_arrive: boo
     if not chain.withheld_in:
         return "but no condition differs from this one only in withholding them"
     if not evidence.has_probe:
-        return "but no effect on the score was found, and the next action needs `probe: true`"
+        return "but the effect on the score is open, and the next action needs `probe: true`"
     if not chain.probes:
         return "but no probe could be taken at the call that first held one"
     if changes:

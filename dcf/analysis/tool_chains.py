@@ -21,10 +21,8 @@ _SHARE = (0.0, 1.0)
 
 def tool_chains(units: PairedUnits, uses: Uses, written_in: Units) -> Iterator[ToolChain]:
     """One for each twin. Under the least changed condition, every tool has one even without."""
-    conditions, twins = (
-        units.run.manifest.protocol.conditions,
-        list(withholdings(units.run.manifest.protocol)),
-    )
+    protocol = units.run.manifest.protocol
+    conditions, twins = protocol.conditions, list(withholdings(protocol))
     ways = sum(any(t.tool in use.delivered for use in uses[t.delivering].values()) for t in twins)
     plainest: dict[str, str] = {}
     for name in sorted(uses, key=lambda name: len(conditions[name].intervene)):
