@@ -277,7 +277,12 @@ CUT_OFF_TEXT = """() => [...document.querySelectorAll("svg text")].filter((text)
     ("sources", "unit", "in_methods", "on_page"),
     [
         (at_equal_spend, "points", "vote-4, vote-5 and vote-6 shared", "Shared calls"),
-        (with_an_aid, "points", "the number of blocks was 2", "Try --set environment=deep-rig."),
+        (
+            with_an_aid,
+            "points",
+            "the number of blocks was 2",
+            "with --set environment=hard-benchmark.",
+        ),
         (with_looks_and_clusters, "pp]", "played in 2 groups", "the study ended"),
         (with_agents_that_share_and_reuse, "pp]", "from earlier runs", "units that parted"),
         (in_workspaces, "pp]", "the check was: python check.py", "Sharing saved"),

@@ -97,7 +97,7 @@ def test_groups_hold_whole_clusters_with_all_their_passes_and_wait_for_their_loo
     assert sum(map(len, topics)) == study.clusters and np.ptp(list(map(len, topics))) <= 1
     assert max(topics[0]) > min(topics[2])
     assert groups_asked() == sorted(groups_asked()) and len(groups_asked()) == 280
-    assert re.findall(r"\d+", done.stderr) == ["1", "3", "2", "3"]
+    assert re.findall(r"Look (\d) of (\d)", done.stderr) == [("1", "3"), ("2", "3")]
     assert EARLY not in flat(done.stdout)
     write("out.csv", cli("export", "run").stdout)
     read, own = (each.contrasts[0].intervals for each in (dcf.analyze("out.csv"), study))
