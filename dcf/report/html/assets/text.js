@@ -1,6 +1,6 @@
 // How a text from a run is displayed: highlighted, as an excerpt, or folded if it is long.
 const AROUND = 40;
-const PREVIEW = { prompts: { lines: 8, characters: 600 }, question: { lines: 12, characters: 1200 }, other: { lines: 40, characters: 3000 } };
+const PREVIEW = { prompts: { lines: 8, characters: 600 }, task: { lines: 12, characters: 1200 }, other: { lines: 40, characters: 3000 } };
 
 function highlighted(text, { pattern }) {
   const parts = document.createDocumentFragment();

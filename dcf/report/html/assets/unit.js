@@ -149,7 +149,7 @@ function showUnit(unit, selection) {
   byId("unit").replaceChildren(
     element("p", { className: "pager" }, ...pager(unit, selection), ...targets.map(([name, target]) => jump(name, target))),
     element("h3", {}, texts[unit.title] + (unit.look ? `; added at look ${unit.look}` : "")),
-    element("div", { id: "question" }, texts[unit.question] ? textBlock(unit.question, "question", null) : ""),
+    element("div", { id: "question" }, texts[unit.question] ? textBlock(unit.question, "task", null) : ""),
     element("p", {}, list?.sentence ?? ""),
     chooser(unit, sides, selection),
     body);
