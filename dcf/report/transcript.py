@@ -155,7 +155,7 @@ def _output(reply: Reply, agent: AgentReport) -> Iterator[Turn]:
         yield Turn("output", reply.text, is_reply=True)
     if agent.failure or agent.stderr:
         failed = f"failed: {words(agent.failure)}; " if agent.failure else ""
-        yield Turn(f"{failed}standard error", agent.stderr)
+        yield Turn(f"{failed}standard error", agent.stderr, is_reply=True)
 
 
 def _link(messages: list[Turn], speaker: Speaker, earlier: Sequence[_Asked]) -> tuple[str, int]:

@@ -3,10 +3,11 @@
 import json
 
 import pytest
+from agent_studies import agents, echo
 from browsing import ILLEGIBLE, PHONE, expect
-from helpers import cli, write
+from helpers import cli, protocol, write
 from long_agents import HOSTILE
-from tool_studies import model, studied, twins
+from tool_studies import COMMAND, TASK, model, studied, twins
 
 pytestmark = pytest.mark.slow
 
@@ -40,3 +41,15 @@ def test_each_count_leads_to_its_units_from_where_they_part(browse, server):
     expect(page.locator("main")).to_contain_text("were changed by withhold_result:search (text")
     page.set_viewport_size(PHONE)
     assert page.evaluate(ILLEGIBLE) == []
+
+
+def test_what_an_agent_says_as_it_fails_is_not_quoted_as_a_prompt(browse, server):
+    code = "post({'messages': [{'role': 'user', 'content': question}]})\n"
+    agents(code + "sys.exit(sys.argv[1]) if 'Item 0' in question else print(1)", 2)
+    conditions = {name: {"agent": {"command": [*COMMAND, name]}} for name in ("one", "other")}
+    studied(server, echo, protocol(conditions, task=TASK, share=True))
+    cli("report", "run")
+    page = browse("#episodes?unit=1/1")
+    expect(page.locator(".parting")).to_have_text(
+        "The transcripts part here, with 1 call in common: one versus other"
+    )

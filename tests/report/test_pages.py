@@ -94,8 +94,10 @@ def test_a_dry_run_shows_the_same_moves_for_every_condition_and_marks_them():
     assert prompts["vote-3"] == prompts["vote-6"] == prompts["direct"]
     for text in prompts.values():
         (reading,) = re.findall("You ran .*", text)
-        assert reading == "You ran PUMP. Reading: pressure = 1. Spent so far: 3. [made up]"
-        assert "Make your first decision.\n" in text
+        assert reading == "You ran PUMP. Reading: pressure = 1. Spent so far: 3."
+    shown = cli("run-study", "equal-spend", "--dry-run").stdout
+    assert shown.count(f"{reading} [made up]") == len(prompts)
+    assert "Make your first decision.\n" in shown
 
 
 @pytest.mark.slow
