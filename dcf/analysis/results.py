@@ -253,6 +253,10 @@ class ToolChain(Frozen):
     failed_link: LinkName | None = None
     statement: str = ""
 
+    @property
+    def sides(self) -> tuple[str, ...]:
+        return tuple(filter(None, (self.condition, self.withheld_in)))
+
 
 class Tests(Frozen):
     count: int

@@ -1,12 +1,15 @@
 """dcf show"""
 
-from collections.abc import Iterable
-from typing import Annotated
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Annotated, get_args
 
 import typer
 
 from dcf.cli import options as o
 from dcf.errors import InputError, suggestion
+
+if TYPE_CHECKING:
+    from dcf.analysis.results import Link, ToolChain
 
 
 def show(
@@ -34,8 +37,13 @@ def show(
     transcript: Annotated[
         bool, o.option("Print the conversations in full.", None, "--transcript")
     ] = False,
+    passed: Annotated[
+        str | None, o.option("Only units that passed a link of a chain, such as search:invoked.")
+    ] = None,
+    failed: Annotated[str | None, o.option("Only units that got to a link and failed it.")] = None,
 ) -> None:
     """List episodes, or read one unit's conditions side by side."""
+    from dcf.analysis.run_findings import analyze_run
     from dcf.cli.output import emit_page
     from dcf.report.pages.episodes import list_page, transcript_page, unit_page
     from dcf.report.panels import panels_of
@@ -62,6 +70,13 @@ def show(
     if unit is not None:
         units = dict.fromkeys(episode.trajectory.slot.unit for episode in episodes)
         (unit,) = _chosen("UNIT", [panels.unit_named(manifest, unit, block or 1)], units)
+    named = set(conditions if condition else ())
+    for flag, name in {"--passed": passed, "--failed": failed}.items():
+        if name is not None:
+            chain, link = _link(flag, name, analyze_run(stored).tool_chains, named)
+            listed = set(link.passed if flag == "--passed" else link.lost)
+            episodes = [each for each in episodes if each.trajectory.slot.unit in listed]
+            conditions &= {*chain.sides}
     episodes = [
         episode
         for episode in episodes
@@ -79,6 +94,27 @@ def show(
             if unit and episodes
             else list_page(stored, episodes, chosen)
         )
+
+
+def _link(
+    flag: str, name: str, chains: Sequence["ToolChain"], conditions: set[str]
+) -> tuple["ToolChain", "Link"]:
+    """Of a tool's several chains, it takes the one that has these conditions."""
+    from dcf.analysis.results import LinkName
+
+    links: dict[str, list[tuple[ToolChain, Link]]] = {}
+    for chain in (each for each in chains if conditions <= {*each.sides}):
+        for key in get_args(LinkName):
+            if link := getattr(chain, key):
+                links.setdefault(f"{chain.tool}:{key}", []).append((chain, link))
+    if not links:
+        under = " under that --condition" * bool(conditions)
+        raise InputError(f"{flag}: this run has no tool's chain{under}.")
+    (name,) = _chosen(flag, [name], links)
+    if len(links[name]) > 1:
+        choices = "; ".join(" and ".join(chain.sides) for chain, _ in links[name])
+        raise InputError(f"{flag}: several chains have {name}. Choose with --condition: {choices}.")
+    return links[name][0]
 
 
 def _chosen(flag: str, given: list[str] | None, known: Iterable[str]) -> set[str]:

@@ -1,6 +1,7 @@
 """Probes, each tool's chain, and the study that `dcf init --ablate` writes."""
 
 import json
+import re
 import shlex
 import sys
 from itertools import product
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 from agent_studies import LIGHT_AGENT, agents, echo, number_in
 from helpers import ROOT, cli, flat, protocol, run_on, small_rig, write
 from loopback import DIRECT, MODELS, Say, decision
@@ -38,6 +40,31 @@ def test_the_chain_its_probes_and_their_cost_are_counted_exactly(server):
     assert verify_run(Path("run")).episodes == 20
     text = flat(cli("analyze", "run").stdout)
     assert chain.statement in text and "The probes, in no condition's spend: 16 calls" in text
+
+
+def test_a_links_episodes_are_listed(server):
+    def listed(*flags):
+        text = cli("show", "run", *flags).stdout
+        return sorted(re.findall(r"^1/(\d) +(\S+)", text, re.MULTILINE))
+
+    withhold, instruct = {"withhold_result": "search"}, {"instruct": "Think."}
+    told = {"told": {"intervene": instruct}, "told-blind": {"intervene": [instruct, withhold]}}
+    file = Path(twins(3))
+    data = yaml.safe_load(file.read_text())
+    file.write_text(yaml.safe_dump(data | {"conditions": data["conditions"] | told}))
+    usual = model(1, 0, lambda item: item < 2)
+    studied(server, lambda seen: Say("No.") if "Think." in str(seen.body) else usual(seen), file)
+    both = ["--condition", "plain", "--condition", "blind"]
+    assert listed("--failed", "search:invoked", *both) == [("3", "blind"), ("3", "plain")]
+    assert listed("--passed", "search:next-action", *both[:2]) == [("1", "plain"), ("2", "plain")]
+    assert listed("--passed", "search:invoked", "--condition", "told") == []
+    assert listed("--failed", "clock:invoked") == [(unit, "plain") for unit in "123"]
+    for flags, message in {
+        "search:invoked": "Choose with --condition: plain and blind; told and told-blind",
+        "search:invokd": "search:invoked",
+        "search:score --condition plain --condition told": "no tool's chain under that",
+    }.items():
+        assert message in flat(cli("show", "run", "--failed", *flags.split(), status=2).stderr)
 
 
 @pytest.mark.slow
@@ -118,9 +145,14 @@ turns = {n: [{"role": "user", "content": f"{question} {n} at {os.getpid()}"}] fo
 for name in turns:
     said = post({"messages": turns[name], "tools": tools})[1]["choices"][0]["message"]
     turns[name] += [said, {"role": "tool", "tool_call_id": "call_0", "content": "Found."}]
-# The two conditions of an item go on in opposite orders.
-is_second = os.path.exists(question) and not os.remove(question) or not open(question, "w")
-for name in "YX" if is_second else "XY":
+order = "XY"
+try:
+    os.mkdir(f"opposite/{question}")
+except FileExistsError:  # The item's other condition came first.
+    order = "YX"
+except FileNotFoundError:
+    pass
+for name in order:
     post({"messages": turns[name], "tools": tools})
 print(1)
 """,
@@ -129,9 +161,13 @@ print(1)
     def by_name(seen):
         return SEARCH if len(seen.turns) == 1 else Say(f"It is {int(' X ' in str(seen.turns))}.")
 
-    actions = studied(server, by_name, file, concurrency=1).tool_chains[0].probes
-    assert (actions.units, actions.across, len(server.seen)) == (2, 0, 16)
+    assert studied(server, by_name, file).spent.calls == 16
     assert studied(server, by_name, file, out="again", reuse="run").spent.calls == 0
+    Path("opposite").mkdir()
+    study = studied(server, by_name, file, out="opposed")
+    actions = study.tool_chains[0].probes
+    assert (actions.units, actions.across, study.spent.calls) == (2, 0, 16)
+    assert len(list(Path("opposite").iterdir())) == 2
 
 
 def test_a_forced_chain_says_so_and_the_unchanged_agent_has_its_own(server):

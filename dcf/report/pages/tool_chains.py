@@ -92,8 +92,7 @@ def action_sentences(probes: NextAction | None) -> Iterator[str]:
 
 
 def _chain_table(chain: ToolChain, study: Study) -> Table:
-    units, level = units_of(study), confidence(study)
-    sides = tuple(filter(None, (chain.condition, chain.withheld_in)))
+    units, level, sides = units_of(study), confidence(study), chain.sides
     rows: list[list[str]] = []
     links = {}
     for name, link, effect_in, sentences in _links(chain, study):
