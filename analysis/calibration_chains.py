@@ -48,7 +48,6 @@ PLANTED: dict[str, tuple[float, Accuracy, int]] = {
     "never-calls": (0, lambda ease, _: ease, 3),
     "ignores": (0.9, lambda ease, _: ease, 3),
     "acts-for-the-worse": (0.9, lambda ease, read: ease * (0.5 if read else 1), 3),
-    "ignores-and-tosses": (1, lambda *_: 0.5, 1),
     "tosses-with-the-result": (1, lambda _, read: 0.5 if read else 1, 1),
 }
 
