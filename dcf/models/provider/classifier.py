@@ -71,7 +71,7 @@ class Classifier:
         )
 
     def answer(self, parsed: Parsed, trip: RoundTrip, request: Request) -> Reply | Fault:
-        outcome = outcomes.of_ending(parsed.endings)
+        outcome = outcomes.of_ending(*parsed.endings)
         if request.relayed and {"pause_turn", "compaction"} & set(parsed.endings):
             outcome = "reply"  # The agent goes on from there.
         said = ", ".join(dict.fromkeys(parsed.endings))[:80] or "none given"
@@ -106,14 +106,14 @@ class Classifier:
             if not request.finds_usable(reply):
                 reason = f"HTTP 200 with no usable text (finish reason: {said}): {parsed.text}"
                 return Fault(one_line(reason).rstrip(": "), maybe_billed=True)
-            if not all(outcomes.of_ending([word]) for word in parsed.endings or [""]):
+            if not all(outcomes.of_ending(word) for word in parsed.endings or [""]):
                 reply = reply.model_copy(update={"unknown_ending": said})
         self._counts_tokens |= bool(parsed.tokens.input_tokens)
         return reply
 
     def _is_doubtful(self, parsed: Parsed) -> bool:
         """A gateway says `stop` for whatever it does not know, even for its own notices."""
-        relayed = any(outcomes.of_ending([word]) is None for word in parsed.endings)
+        relayed = any(outcomes.of_ending(word) is None for word in parsed.endings)
         nothing_read = parsed.tokens.input_tokens == 0 and (parsed.is_blank or self._counts_tokens)
         return relayed or nothing_read
 

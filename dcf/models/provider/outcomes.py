@@ -12,6 +12,7 @@ An outcome is one of:
 import re
 from collections.abc import Container
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 Outcome = Literal[
@@ -140,7 +141,8 @@ ERRORS = (
 # fmt: on
 
 
-def of_ending(words: Container[str]) -> Outcome | None:
+@lru_cache
+def of_ending(*words: str) -> Outcome | None:
     """None if no row knows any of the words."""
     return next(
         (row.outcome for row in ENDINGS if any(w in words for w in row.words.split())), None

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from dcf.episode.conversation import Conversation, Proposal
-from dcf.episode.messages import PLACEHOLDER, Reply, Request
+from dcf.episode.messages import PLACEHOLDER, Message, Reply, Request
 from dcf.episode.records import Case, Effect, Slot, Trajectory
 from dcf.episode.task import Length, Player, Task
 from dcf.protocol.schema import Protocol
@@ -30,6 +30,7 @@ class MachineTask(Task):
         self._protocol = protocol
         self._reading_rules = reading_rules
         self._scripts: dict[tuple[int, str], MachineScript] = {}
+        self._openings: dict[tuple[MachineScript, str], tuple[Message, ...]] = {}
 
     def environment(self, block: int) -> Environment:
         return self.setup.environment or self.materials.environments[block - 1]
@@ -54,7 +55,9 @@ class MachineTask(Task):
         script, (name, world) = self.script(slot), slot.case
         configuration = self.environment(slot.block).configurations[name]
         view = View(script.machine, configuration)
-        conversation, action = Conversation(script.opening(view), view), None
+        if (script, name) not in self._openings:
+            self._openings[script, name] = script.opening(view)
+        conversation, action = Conversation(self._openings[script, name], view), None
         while True:
             proposal, given = await player.decide(conversation)
             view, decision = proposal.conversation.view, proposal.decision
