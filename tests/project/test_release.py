@@ -12,7 +12,7 @@ import pytest
 import typer.main
 from helpers import ROOT, cli, cli_json, lines
 from loopback import Say, any_machine_player, player
-from loopback_items import item_player
+from stored_models import item_player
 
 import dcf
 from dcf.cli import app

@@ -1,0 +1,2 @@
+def score(reply, target):
+    return reply == f"It is {target}."
