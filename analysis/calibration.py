@@ -21,19 +21,19 @@ import numpy as np
 from joblib import Parallel, delayed
 from scipy.optimize import brentq
 
-from dcf.analysis.contrasts import Rules, contrast_result
+from dcf.analysis.inference.contrasts import Rules, contrast_result
+from dcf.analysis.inference.sample import Sample
+from dcf.analysis.inference.verdicts import Criteria, infer
 from dcf.analysis.results import ContrastResult
-from dcf.analysis.sample import Sample
 from dcf.analysis.spend import SPENDS
-from dcf.analysis.verdicts import Criteria, infer
 from dcf.episode.simulated import Simulated
 from dcf.protocol.schema import MAX_BLOCKS, Contrast
 from dcf.stats.intervals import Values, equivalence_bounds, is_within
 from dcf.stats.power import Design, Goal
 from dcf.tasks.machine.baselines import baseline_scores, rare_loss
-from dcf.tasks.machine.environment_file import load_environment
+from dcf.tasks.machine.environment import load_environment
 from dcf.tasks.machine.grading import Episode, grade_episode
-from dcf.tasks.machine.policies import Chances, Move, chances
+from dcf.tasks.machine.simulated import Chances, Move, chances
 from dcf.tasks.machine.solver import Position, Solver, solve
 from dcf.tasks.machine.trajectory import Decision, MachineTrajectory, Step
 
@@ -162,7 +162,8 @@ def unit_paths(
             payoff = case.payoffs[move][world] if move else case.lowest_payoff
             cost = sum(step.cost for step in steps)
             trajectory = MachineTrajectory(
-                steps=(*steps, *last), action=move, payoff=payoff, cost=cost, utility=payoff - cost,
+                steps=(*steps, *last), action=move, payoff=payoff, cost=cost,
+                scores={"score": payoff - cost},
                 block=1, configuration=configuration, world=world, condition="", calls=(),
             )  # fmt: skip
             episode = Episode(trajectory, solver, grade_episode(solver, trajectory), len(SOLVERS))

@@ -16,9 +16,9 @@ import numpy as np
 from calibration import as_csv, best_affordable, covers, percent, write_tables
 from calibration_items import WEIGHTS, Cell
 
-from dcf.analysis.contrasts import Rules, contrast_result
+from dcf.analysis.inference.contrasts import Rules, contrast_result
+from dcf.analysis.inference.sample import Sample, item_sample
 from dcf.analysis.results import ContrastResult
-from dcf.analysis.sample import Sample, item_sample
 from dcf.analysis.spend import SPENDS
 from dcf.protocol.schema import Contrast
 from dcf.stats.repeats import RunScores

@@ -14,11 +14,11 @@ import numpy as np
 from calibration import as_csv, covers, percent, write_tables
 from joblib import Parallel, delayed
 
-from dcf.analysis.power_plan import MOST_ITEMS
+from dcf.analysis.inference.sample import item_sample
+from dcf.analysis.inference.uncertainty import item_uncertainty
+from dcf.analysis.inference.verdicts import Criteria, conclude
+from dcf.analysis.power import MOST_ITEMS
 from dcf.analysis.results import Inference
-from dcf.analysis.sample import item_sample
-from dcf.analysis.uncertainty import item_uncertainty
-from dcf.analysis.verdicts import Criteria, conclude
 from dcf.stats.intervals import Values
 from dcf.stats.power import PaddedDesign
 

@@ -25,13 +25,13 @@ from calibration import (
 )
 from scipy.special import stdtrit
 
-from dcf.analysis import verdicts
-from dcf.analysis.contrasts import Rules, contrast_result
-from dcf.analysis.look_rule import is_settled
+from dcf.analysis.inference import verdicts
+from dcf.analysis.inference.contrasts import Rules, contrast_result
+from dcf.analysis.inference.sample import Sample, item_sample
+from dcf.analysis.inference.uncertainty import parting_caveats
+from dcf.analysis.inference.verdicts import with_holm
 from dcf.analysis.results import ContrastResult, Parting
-from dcf.analysis.sample import Sample, item_sample
-from dcf.analysis.uncertainty import parting_caveats
-from dcf.analysis.verdicts import with_holm
+from dcf.analysis.source import is_settled
 from dcf.episode.simulated import Simulated
 from dcf.protocol.schema import Contrast
 from dcf.stats import resampling

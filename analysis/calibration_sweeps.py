@@ -14,8 +14,8 @@ import numpy as np
 from calibration import as_csv, write_tables
 
 import dcf
-from dcf.analysis.heterogeneity import LEVEL
-from dcf.analysis.sample import item_sample
+from dcf.analysis.comparison import LEVEL
+from dcf.analysis.inference.sample import item_sample
 from dcf.stats.anova import FTest, paired_anova, welch_anova
 from dcf.stats.intervals import Values
 

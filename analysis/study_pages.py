@@ -14,8 +14,8 @@ from dcf.report.page_parts import Table
 from dcf.report.pages.contrasts import verdict_cell
 from dcf.report.wording import dollars, fraction, span, words
 from dcf.run.event_loop import drive
-from dcf.run.forecast import forecasts
-from dcf.run.plan import make_plan
+from dcf.run.planning.forecast import forecasts
+from dcf.run.planning.plan import make_plan
 from dcf.tasks.machine.report.leaderboard import leaderboard_page
 
 ROOT = Path(__file__).resolve().parent.parent

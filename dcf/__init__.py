@@ -8,14 +8,12 @@ from dcf.version import __version__
 
 if TYPE_CHECKING:
     from dcf.api import analyze, compare, decisions, episodes, run_study, run_study_async
-    from dcf.episode.aids import Aid, Tool
-    from dcf.episode.context import Context, side_by_side
     from dcf.episode.conversation import Proposal
     from dcf.episode.intervention import AgentRequest
-    from dcf.episode.stage import Stage
+    from dcf.episode.stage import Context, Stage, side_by_side
+    from dcf.episode.user_code import Aid, Tool
     from dcf.scorers.function import Submission
-    from dcf.tasks.machine.trajectory import Decision
-    from dcf.tasks.machine.view import View
+    from dcf.tasks.machine.trajectory import Decision, View
 
 __all__ = [
     "AgentRequest",
@@ -42,15 +40,15 @@ __all__ = [
 
 _HOMES = {
     "AgentRequest": "dcf.episode.intervention",
-    "Context": "dcf.episode.context",
-    "side_by_side": "dcf.episode.context",
+    "Context": "dcf.episode.stage",
+    "side_by_side": "dcf.episode.stage",
     "Stage": "dcf.episode.stage",
     "Proposal": "dcf.episode.conversation",
     "Submission": "dcf.scorers.function",
-    "Aid": "dcf.episode.aids",
-    "Tool": "dcf.episode.aids",
+    "Aid": "dcf.episode.user_code",
+    "Tool": "dcf.episode.user_code",
     "Decision": "dcf.tasks.machine.trajectory",
-    "View": "dcf.tasks.machine.view",
+    "View": "dcf.tasks.machine.trajectory",
 }
 
 

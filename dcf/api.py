@@ -8,10 +8,8 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
-from dcf.analysis.comparison_results import Comparison
-from dcf.analysis.look_rule import ends_the_study
-from dcf.analysis.results import Study
-from dcf.analysis.source import analyze_sources, compare_sources
+from dcf.analysis.results import Comparison, Study
+from dcf.analysis.source import analyze_sources, compare_sources, ends_the_study
 from dcf.errors import RunStopped
 from dcf.importers.layout import Layout
 from dcf.models.connection import Connection
@@ -22,9 +20,9 @@ from dcf.protocol.overrides import flag_overrides
 from dcf.run.caps import Caps
 from dcf.run.event_loop import drive
 from dcf.run.gate import Halt
-from dcf.run.plan import make_plan
-from dcf.run.runner import execute
-from dcf.run.verify import open_run
+from dcf.run.live.runner import execute
+from dcf.run.planning.plan import make_plan
+from dcf.store.folder import read_run
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -186,11 +184,11 @@ def episodes(run: Location) -> "pd.DataFrame":
     """One row for each episode of the run's complete blocks."""
     from dcf.analysis.export import frame
 
-    return frame(open_run(Path(run)), "episodes")
+    return frame(read_run(Path(run)), "episodes")
 
 
 def decisions(run: Location) -> "pd.DataFrame":
     """One row for each executed decision of the run's complete blocks."""
     from dcf.analysis.export import frame
 
-    return frame(open_run(Path(run)), "decisions")
+    return frame(read_run(Path(run)), "decisions")

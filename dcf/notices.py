@@ -1,13 +1,35 @@
-"""Progress, warnings and errors, on standard error."""
+"""Remarks for the user: notices on a result, and lines on standard error."""
 
 import os
 import sys
+from dataclasses import dataclass
+from typing import Literal
 
 from dcf.files.text import harmless
 from dcf.secrets import scrubbed_error
 
+Level = Literal["note", "warning", "caveat", "blocker"]
+"""A note needs no action. A warning may bend a result, and a caveat qualifies one verdict. A
+blocker is a warning under which no `--require` is met."""
+
+
+@dataclass(frozen=True)
+class Notice:
+    """One remark on a result. Programs go by its code, and never by its text."""
+
+    code: str
+    level: Level
+    text: str
+    scope: str | None = None
+    """The name of the contrast that it concerns, or None for the whole result."""
+
+
+def warn(text: str) -> None:
+    tell(f"Warning: {text}")
+
 
 def tell(message: str) -> None:
+    """Write a line to standard error, without keys or control characters."""
     try:
         print(harmless(scrubbed_error(message)), file=sys.stderr, flush=True)
     except OSError:

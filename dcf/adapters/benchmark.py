@@ -7,9 +7,8 @@ from dcf.episode.calls import Call, Source
 from dcf.episode.messages import Reply, Request
 from dcf.episode.records import Slot
 from dcf.protocol.loader import load_protocol
-from dcf.run.driver import Driver
-from dcf.run.plan import draft_manifest
-from dcf.run.schedule import schedule
+from dcf.run.driver import Driver, schedule
+from dcf.run.planning.plan import draft_manifest
 from dcf.tasks.machine.task import machine_of
 
 Answerer = Callable[[Request, int], Awaitable[Reply]]

@@ -9,16 +9,16 @@ from typing import Any
 
 from dcf.agents.editing import EDITABLE
 from dcf.agents.editing.base import Editable
-from dcf.agents.forwarding import Outgoing
-from dcf.agents.wire import APIS
-from dcf.agents.wire.api import Api, request_problem
+from dcf.agents.matching import Outgoing
+from dcf.apis import APIS
+from dcf.apis.base import Api, request_problem
 from dcf.episode.intervention import Intervention, OwnIntervention
 from dcf.episode.messages import Edit, Json
 from dcf.episode.user_code import MEND, CodeFailed, call_user_code
 from dcf.errors import RunStopped
 from dcf.files.digest import compact_json
 from dcf.models.provider.outcomes import of_error
-from dcf.store.records import CallRecord
+from dcf.store.journal import CallRecord
 
 _SETS_THE_CHOICE = {"tool_choice", "function_call"}
 

@@ -10,10 +10,9 @@ from typing import Protocol
 
 from aiohttp import web
 
-from dcf.agents.wire import APIS
-from dcf.agents.wire.api import Api, request_problem
-from dcf.episode.messages import Json
-from dcf.episode.relayed import CHAT
+from dcf.apis import APIS
+from dcf.apis.base import Api, request_problem
+from dcf.episode.messages import CHAT, Json
 from dcf.files.digest import compact_json
 
 MAX_REQUEST_BYTES = 32 * 1024 * 1024

@@ -1,17 +1,17 @@
-"""Which of an agent's requests count as the same one."""
+"""An agent's request as a call of dcf's own, and which of its requests count as the same."""
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-from dcf.agents.wire import APIS
-from dcf.episode.calls import AGENT
-from dcf.episode.messages import Json
-from dcf.episode.relayed import CHAT
+from dcf.apis import APIS
+from dcf.apis.base import Api
+from dcf.episode.calls import AGENT, AgentRun
+from dcf.episode.messages import CHAT, Json, Request
 from dcf.files.digest import digest
-from dcf.store.journal import Journal
-from dcf.store.records import CallRecord
+from dcf.store.journal import CallRecord, Journal
 
 _CANNOT_CHANGE_A_REPLY = {
     "user", "metadata", "safety_identifier", "store", "stream", "stream_options",
@@ -76,3 +76,33 @@ def former_places(journal: Journal) -> dict[str, list[str]]:
             holder = call.place.rpartition(":")[0]
             places[stem(holder, call.api, journal.request(call.place))].append(call.place)
     return dict(places)
+
+
+@dataclass(frozen=True)
+class Outgoing:
+    stem: str
+    """Its place, but for the number of the copy. Requests that count as the same have one stem."""
+    volatile: tuple[str, ...]
+    request: Request
+
+
+@dataclass(frozen=True)
+class Forwarding:
+    """For the requests of one run of an agent."""
+
+    place: str
+    run: AgentRun
+    cleaned: Callable[[Json], Json]
+
+    def outgoing(self, api: Api, body: Json, headers: Mapping[str, str], model: str) -> Outgoing:
+        run, settings = self.run, self.run.settings
+        stored = self.cleaned(essence(api.comparable(body)) | dict(headers))
+        compared, volatile = masked(stored, settings.volatile)
+        asked = [api.path, compared, settings.max_tokens, api.is_kept(body)]
+        key = (
+            run.sharing.stem(model, asked, run.request.cue)
+            if run.sharing
+            else stem(self.place, api.path, compared)
+        )
+        relayed = api.relayed(body, headers, stored, settings.max_tokens)
+        return Outgoing(key, volatile, run.relayed(replace(relayed, volatile=volatile)))

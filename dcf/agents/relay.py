@@ -9,16 +9,14 @@ from functools import partial
 from typing import TypeVar
 
 from dcf.agents.editor import Editor
-from dcf.agents.forwarding import Forwarding, Outgoing
-from dcf.agents.matching import is_for_another
-from dcf.agents.wire.api import Api
+from dcf.agents.matching import Forwarding, Outgoing, is_for_another
+from dcf.apis.base import Api
 from dcf.episode.calls import AGENT, AgentRun, Call
-from dcf.episode.messages import Json, Response
-from dcf.episode.relayed import Declined
+from dcf.episode.messages import Declined, Json, Response
 from dcf.episode.simulated import SIMULATED_PREFIX
 from dcf.files.digest import compact_json, derived_seed
 from dcf.models.provider.outcomes import of_error
-from dcf.store.records import CallRecord
+from dcf.store.journal import CallRecord
 
 T = TypeVar("T")
 

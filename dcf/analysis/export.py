@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from dcf.analysis.episodes import of_complete_blocks
+from dcf.analysis.inference.sample import of_complete_blocks
 from dcf.analysis.kind import TableName, analysed_kind
 from dcf.analysis.run_findings import RunFindings, findings_of_run
 from dcf.analysis.spend import spent_calls, uncounted_notes, usage_of

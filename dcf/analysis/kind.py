@@ -1,12 +1,13 @@
 """What the analysis asks of a kind of task. Every command imports this, so it imports little."""
 
 from dataclasses import dataclass
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
     from dcf.analysis.export import Export
-    from dcf.analysis.repricing import Prices
     from dcf.analysis.run_findings import RunFindings
+    from dcf.analysis.spend import Prices
     from dcf.protocol.schema import Protocol
     from dcf.store.folder import Run
     from dcf.store.manifest import Manifest
@@ -44,5 +45,5 @@ class AnalysedKind:
 
 
 def analysed_kind(protocol: "Protocol") -> AnalysedKind:
-    kind = protocol.kind
-    return kind if isinstance(kind, AnalysedKind) else AnalysedKind()
+    analysis: AnalysedKind = resolve_name(protocol.kind.analysis)()
+    return analysis

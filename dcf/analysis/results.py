@@ -1,4 +1,4 @@
-"""The results of an analysis. Their JSON form is what `dcf analyze --format json` prints."""
+"""The results of an analysis or a comparison. `--format json` prints these values."""
 
 from typing import Literal, Self
 
@@ -416,3 +416,43 @@ class Study(Frozen):
         """Those that do not stand beside the first verdict already."""
         caveats = self.contrasts[0].caveats if self.contrasts else ()
         return [text for text in self.warnings if text not in caveats]
+
+
+class ComparedRun(Frozen):
+    source: str
+    design: str
+    """Shared by the runs that differ only in model, seed, blocks or a varied setting."""
+    seed: int
+    varied: dict[str, str]
+    deviations: tuple[str, ...]
+    """All but those that the seed and `varied` already tell."""
+
+
+class Heterogeneity(Frozen):
+    """Whether one contrast's effect differs between the runs of one design."""
+
+    design: str
+    contrast: str
+    metric: str
+    simulated: bool
+    sources: tuple[str, ...]
+    """The runs that are in the test."""
+    left_out: dict[str, str]
+    """The others, each with the reason."""
+    method: Literal["welch", "paired"]
+    replicate: str
+    statistic: float | None
+    degrees_of_freedom: tuple[float, float] | None
+    p_value: float | None
+    """None where the data allow no test. It is not adjusted for the number of contrasts."""
+    statement: str
+    warnings: tuple[str, ...]
+
+
+class Comparison(Frozen):
+    """It holds no pooled effect."""
+
+    studies: tuple[Study, ...]
+    runs: tuple[ComparedRun, ...]
+    """One for each study, in the same order."""
+    heterogeneity: tuple[Heterogeneity, ...]

@@ -7,23 +7,20 @@ from typing import get_args
 
 import numpy as np
 
-from dcf.analysis.call_notes import (
+from dcf.analysis.call_notices import (
     has_many_invalid,
     invalid_reply_warnings,
     notes_about,
     served_models,
     warnings_about,
 )
-from dcf.analysis.contrasts import Rules, asked_contrast, spend_behind
-from dcf.analysis.episodes import complete_blocks, of_complete_blocks
-from dcf.analysis.hindsight import hindsight_of
-from dcf.analysis.interventions import applied_in, idle_interventions, intervention_warnings
+from dcf.analysis.counts import reply_rates, stage_effects
+from dcf.analysis.inference.contrasts import Rules, asked_contrast, spend_behind
+from dcf.analysis.inference.equal_spend import idle_votes, resamplers, vote_sizes
+from dcf.analysis.inference.looks import looks_of, rates_of, unfinished_sentence
+from dcf.analysis.inference.sample import Sample, complete_blocks, of_complete_blocks
+from dcf.analysis.inference.uncertainty import margin_caveats, parting_caveats
 from dcf.analysis.kind import analysed_kind
-from dcf.analysis.looks import looks_of, rates_of, unfinished_sentence
-from dcf.analysis.paired_units import PairedUnits
-from dcf.analysis.parting import parting_of, redrawn_warnings, saved_by_sharing
-from dcf.analysis.rates import reply_rates
-from dcf.analysis.repricing import GivenPrices, Prices, prices_for, repriced, repricing_warnings
 from dcf.analysis.results import (
     ConditionResult,
     ContrastResult,
@@ -33,24 +30,34 @@ from dcf.analysis.results import (
     Study,
     ToolChain,
 )
-from dcf.analysis.sample import Sample
+from dcf.analysis.reuse import hindsight_of
 from dcf.analysis.spend import (
+    GivenPrices,
+    Prices,
     own_code,
     paid_in,
+    prices_for,
+    repriced,
+    repricing_warnings,
     uncounted_notes,
     unseen_calls,
     usage_by_model,
     usage_of,
     weighted_metrics,
 )
-from dcf.analysis.stage_effects import stage_effects
 from dcf.analysis.study import Findings, study_of
-from dcf.analysis.tool_chains import Uses, tool_chains
-from dcf.analysis.tool_use import tool_use
-from dcf.analysis.traffic import agent_warnings, gate_blockers, traffic_of, traffic_rates
-from dcf.analysis.uncertainty import margin_caveats, parting_caveats
+from dcf.analysis.traffic.chains import Uses, tool_chains
+from dcf.analysis.traffic.interventions import applied_in, idle_interventions, intervention_warnings
+from dcf.analysis.traffic.next_action import PairedUnits
+from dcf.analysis.traffic.parting import parting_of, redrawn_warnings, saved_by_sharing
+from dcf.analysis.traffic.tools import (
+    agent_warnings,
+    gate_blockers,
+    tool_use,
+    traffic_of,
+    traffic_rates,
+)
 from dcf.analysis.units import Units
-from dcf.analysis.votes import idle_votes, resamplers, vote_sizes
 from dcf.episode.calls import PROBE
 from dcf.episode.records import Trajectory
 from dcf.errors import InputError, suggestion

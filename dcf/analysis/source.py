@@ -7,19 +7,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dcf.analysis.comparison import compare_runs
-from dcf.analysis.comparison_results import Comparison
-from dcf.analysis.repricing import read_prices
-from dcf.analysis.results import Study
+from dcf.analysis.results import Comparison, Study
 from dcf.analysis.run_findings import findings_of_run
+from dcf.analysis.spend import read_prices
 from dcf.analysis.study import Findings, study_of
 from dcf.errors import InputError
 from dcf.importers.layout import Layout
 from dcf.notices import tell
-from dcf.run.verify import open_run
-from dcf.store.folder import MANIFEST, Run, runs_in
+from dcf.store.folder import MANIFEST, Run, read_run, runs_in
 
 if TYPE_CHECKING:
     from dcf.analysis.file_findings import FileFindings
+    from dcf.analysis.results import Inference
 
 _FILE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".json", ".eval")
 
@@ -39,10 +38,10 @@ def findings_of(
         for name, value in asdict(layout).items():
             if value and name != "margin":
                 tell(f"Warning: --{name.replace('_', '-')} is for files, and does nothing to runs.")
-    prices = read_prices(price, (open_run(folder).manifest for folder in folders))
+    prices = read_prices(price, (read_run(folder).manifest for folder in folders))
     for path in paths:
         yield (
-            findings_of_run(open_run(path), prices)
+            findings_of_run(read_run(path), prices)
             if path in folders
             else findings_of_files([path], layout)
         )
@@ -86,13 +85,13 @@ def compare_sources(
     check_unused(layout, margin_too=True)
     if layout != Layout():
         raise InputError("The flags for files of results do nothing to runs. Leave them out.")
-    return compare_runs(open_runs(paths), contrasts)
+    return compare_runs(read_runs(paths), contrasts)
 
 
-def open_runs(paths: Sequence[Path]) -> list[Run]:
+def read_runs(paths: Sequence[Path]) -> list[Run]:
     """Each path is a run or a folder of runs. A run that is named twice is opened once."""
     folders = {folder.resolve(): folder for path in paths for folder in _runs_at(path) or [path]}
-    return list(map(open_run, folders.values()))
+    return list(map(read_run, folders.values()))
 
 
 def _runs_at(path: Path) -> list[Path]:
@@ -151,3 +150,16 @@ def findings_of_files(paths: Sequence[Path], layout: Layout) -> "FileFindings":
     from dcf.analysis.file_findings import FileFindings
 
     return FileFindings(paths, layout)
+
+
+def ends_the_study(run: Run) -> bool:
+    from dcf.analysis.inference.contrasts import contrast_result
+    from dcf.analysis.run_findings import findings_of_run
+
+    findings, primary = findings_of_run(run), run.manifest.protocol.contrasts[0]
+    return is_settled(contrast_result(findings.sample, primary, "primary", findings.rules))
+
+
+def is_settled(primary: "Inference") -> bool:
+    """A fragile verdict is just what rare losses give by chance, so it ends no study by itself."""
+    return primary.within_margin or (primary.verdict != "inconclusive" and not primary.fragile)

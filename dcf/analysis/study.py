@@ -3,17 +3,21 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 
-from dcf.analysis.contrasts import Rules, asked_contrast, contrast_result
-from dcf.analysis.headroom import no_room_on_items
-from dcf.analysis.hindsight import with_hindsight
-from dcf.analysis.looks import early_end_caveats
+from dcf.analysis.inference.contrasts import (
+    Rules,
+    asked_contrast,
+    contrast_result,
+    no_room_on_items,
+)
+from dcf.analysis.inference.looks import early_end_caveats
+from dcf.analysis.inference.sample import Sample, Weights, score_interval
+from dcf.analysis.inference.verdicts import with_holm
 from dcf.analysis.results import ConditionResult, ContrastResult, Looks, NoRoom, Status, Study
-from dcf.analysis.sample import Sample, Weights, score_interval
+from dcf.analysis.reuse import with_hindsight
 from dcf.analysis.spend import SPENDS, known_mean
-from dcf.analysis.verdicts import with_holm
 from dcf.protocol.schema import Contrast
 from dcf.stats.intervals import Values
-from dcf.store.seen import Hindsight
+from dcf.store.manifest import Hindsight
 
 _NEED_ROOM = ("score", "adjusted_score", "first_review_value")
 """A contrast that counts spend has room whatever the scores are."""

@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 
-from dcf.analysis.ablation import Ablation, ablation_of
+from dcf.analysis.traffic.ablation import Ablation, ablation_of
 from dcf.cli.output import write_new
 from dcf.errors import InputError
 from dcf.files.text import harmless
@@ -14,10 +14,9 @@ from dcf.notices import tell
 from dcf.protocol.loader import load_protocol
 from dcf.protocol.schema import Protocol
 from dcf.report.wording import dollars, one_line
-from dcf.run.unpacking import write_files, written_protocol
-from dcf.run.verify import open_run
+from dcf.run.stored.unpacking import write_files, written_protocol
 from dcf.store.code import read_code
-from dcf.store.folder import Run
+from dcf.store.folder import Run, read_run
 from dcf.store.manifest import Manifest
 
 _CONDITIONS = (
@@ -28,7 +27,7 @@ _CONDITIONS = (
 
 def write_ablation(folder: Path, condition: str | None, file: Path, name: str) -> None:
     """The agent runs beside `file`. Its files are taken from the run if they are not there."""
-    run, data = open_run(folder), file.with_name(f"{file.stem}-data")
+    run, data = read_run(folder), file.with_name(f"{file.stem}-data")
     for path in filter(Path.exists, (file, data)):
         raise InputError(f"{path} exists already. Give another name, or remove it.")
     ablation = ablation_of(run, condition)

@@ -20,7 +20,7 @@ def analyze(
     require: o.Require = None,
 ) -> None:
     """Print scores, contrasts and diagnostics: one set of tables a study, never pooled."""
-    from dcf.analysis.requirement import enforce
+    from dcf.analysis.inference.requirement import enforce
     from dcf.analysis.source import analyze_sources, check_unused, is_run
     from dcf.cli.output import emit_studies
     from dcf.notices import tell

@@ -25,8 +25,8 @@ def benchmark(
     from dcf.cli.next_steps import offer_report, offer_resuming
     from dcf.cli.output import emit_dry_runs, emit_studies, messages
     from dcf.notices import tell
-    from dcf.run.verify import open_run
-    from dcf.tasks.machine.environment_file import HARD_BENCHMARK
+    from dcf.store.folder import read_run
+    from dcf.tasks.machine.environment import HARD_BENCHMARK
     from dcf.tasks.machine.report.leaderboard import leaderboard_page
 
     loaded = launcher.load(HARD_BENCHMARK if hard else "benchmark")
@@ -44,7 +44,7 @@ def benchmark(
                 unplayed.append(launcher.rehearse(plan, folder))
                 continue
             launcher.run(plan, folder)
-            studies.append(analyze_run(open_run(folder)))
+            studies.append(analyze_run(read_run(folder)))
         except DcfError as error:
             tell(f"{name} did not finish. {error}")
             failures[name] = error

@@ -11,8 +11,7 @@ from dcf.errors import InputError
 from dcf.importers.layout import Layout
 
 if TYPE_CHECKING:
-    from dcf.analysis.comparison_results import Comparison
-    from dcf.analysis.results import Study
+    from dcf.analysis.results import Comparison, Study
 
 
 @reading_files
@@ -34,7 +33,7 @@ def compare(
     figure: Annotated[Path | None, o.option("One .svg, .png or .pdf file for it.")] = None,
 ) -> None:
     """Set runs side by side, or pair files of results by item against the first."""
-    from dcf.analysis.requirement import enforce
+    from dcf.analysis.inference.requirement import enforce
     from dcf.analysis.results import Study
     from dcf.analysis.source import compare_sources
     from dcf.cli.output import emit_comparison, emit_studies

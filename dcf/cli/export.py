@@ -24,9 +24,9 @@ def export(
     from dcf.report.formats.csv import csv_text
     from dcf.report.page_parts import Rows
     from dcf.report.pages.cautions import deviation_sentence
-    from dcf.run.verify import open_run
+    from dcf.store.folder import read_run
 
-    stored = open_run(run)
+    stored = read_run(run)
     rows = frame(stored, "episodes" if table is TableName.episodes else "decisions")
     for deviation in stored.manifest.deviations:
         tell(deviation_sentence(deviation.text))

@@ -41,7 +41,7 @@ def generate(
     from dcf.files.spec import validated
     from dcf.notices import tell
     from dcf.tasks.machine.checks import generator_problems
-    from dcf.tasks.machine.environment_file import environment_text
+    from dcf.tasks.machine.environment import environment_text
     from dcf.tasks.machine.settings import Generator
 
     sizes = {

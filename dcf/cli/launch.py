@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from dcf.protocol.loader import LoadedProtocol
     from dcf.report.pages.dry_run import DryRun
     from dcf.run.caps import Caps, Spent
-    from dcf.run.plan import Plan
+    from dcf.run.planning.plan import Plan
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,7 +65,7 @@ class Launcher:
     def plan(self, loaded: "LoadedProtocol", model: str, peers: Sequence[str] = ()) -> "Plan":
         from dcf.models.connection import Connection
         from dcf.run.event_loop import drive
-        from dcf.run.plan import make_plan
+        from dcf.run.planning.plan import make_plan
 
         reach = (self.api_base or (), self.api_key_env or (), self.price or ())
         connection = Connection(*reach, self.timeout, self.allow_code, self.dry_run)
@@ -85,16 +85,16 @@ class Launcher:
 
     def rehearse(self, plan: "Plan", folder: Path) -> "DryRun":
         from dcf.report.pages.dry_run import DryRun
-        from dcf.run.left_to_pay import left_to_pay
+        from dcf.run.stored.left_to_pay import left_to_pay
 
         return DryRun(plan.manifest, left_to_pay(plan, folder))
 
     def run(self, plan: "Plan", folder: Path, elsewhere: "Spent | None" = None) -> None:
-        from dcf.analysis.look_rule import ends_the_study
+        from dcf.analysis.source import ends_the_study
         from dcf.cli.progress import watching
         from dcf.notices import tell
         from dcf.run.event_loop import drive
-        from dcf.run.runner import execute
+        from dcf.run.live.runner import execute
 
         try:
             with watching() as watcher:

@@ -8,8 +8,7 @@ from typing import Any
 
 from rich.console import Console
 
-from dcf.analysis.comparison_results import Comparison
-from dcf.analysis.results import Study
+from dcf.analysis.results import Comparison, Study
 from dcf.errors import DcfError, InputError
 from dcf.report.formats.csv import csv_text
 from dcf.report.formats.latex import latex

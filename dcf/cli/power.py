@@ -65,15 +65,14 @@ def power(
     price: o.Reprice = None,
 ) -> None:
     """Work out the blocks or items, calls and cost that a study needs, or what a budget detects."""
-    from dcf.analysis.power_basis import basis_of_pilot, basis_of_sd
-    from dcf.analysis.power_plan import PowerQuestion, plan_power
+    from dcf.analysis.power import PowerQuestion, basis_of_pilot, basis_of_sd, plan_power
     from dcf.analysis.source import findings_of, findings_of_files
     from dcf.cli.output import emit_json, emit_page
     from dcf.notices import tell
     from dcf.protocol.loader import load_protocol
     from dcf.protocol.schema import MAX_LOOKS
     from dcf.report.pages.power import power_page
-    from dcf.run.plan import draft_manifest
+    from dcf.run.planning.plan import draft_manifest
 
     if looks and looks > MAX_LOOKS:
         raise InputError(f"--looks {looks} is past the limit of {MAX_LOOKS}.")

@@ -14,7 +14,7 @@ from rich.text import Text
 
 from dcf.notices import tell
 from dcf.report.wording import dollars
-from dcf.run.runner import Progress, Watcher
+from dcf.run.live.runner import Progress, Watcher
 
 _SECONDS_BETWEEN_LINES = 30
 _SECONDS_BETWEEN_FAULTS = 10

@@ -6,7 +6,7 @@ from dcf.cli import options as o
 def repair(run: o.RunFolder) -> None:
     """Set a damaged journal's bad lines aside, so that the run can be read and resumed."""
     from dcf.notices import tell
-    from dcf.run.repair import SET_ASIDE, repair_run
+    from dcf.run.stored.repair import SET_ASIDE, repair_run
 
     done = repair_run(run)
     tell(f"{done.kept:,} replies are kept, and the episodes were rebuilt from them.")

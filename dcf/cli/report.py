@@ -29,14 +29,14 @@ def report(
 ) -> None:
     """Write one HTML file with the verdicts, the figures and every transcript."""
     from dcf.analysis.comparison import compare_runs
-    from dcf.analysis.repricing import read_prices
     from dcf.analysis.source import (
         check_unused,
         findings_by_study,
         is_run,
-        open_runs,
+        read_runs,
         without_strays,
     )
+    from dcf.analysis.spend import read_prices
     from dcf.analysis.study import study_of
     from dcf.notices import tell
     from dcf.report.figures.style import save
@@ -49,7 +49,7 @@ def report(
     if folders == sources:
         check_unused(layout, margin_too=True)
     files = findings_by_study([path for path in sources if path not in folders], layout)
-    runs = open_runs(folders)
+    runs = read_runs(folders)
     prices = read_prices(price or (), (run.manifest for run in runs))
     comparison = compare_runs(runs, prices=prices)
     document = Report(runs, comparison, [(study_of(each), each.item_scores()) for each in files])

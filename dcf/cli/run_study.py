@@ -36,7 +36,7 @@ def run_study(
 
     loaded = launcher.load(protocol)
     if require:
-        from dcf.analysis.requirement import check_protocol
+        from dcf.analysis.inference.requirement import check_protocol
 
         check_protocol(require, loaded.protocol)
     plan = launcher.plan(loaded, model)
@@ -51,18 +51,18 @@ def run_study(
             offer_resuming(context, [stop])
             raise typer.Exit(stop.exit_status) from None
 
-    from dcf.analysis.requirement import enforce
+    from dcf.analysis.inference.requirement import enforce
     from dcf.analysis.run_findings import analyze_run
     from dcf.cli.output import emit_dry_runs, emit_page, emit_studies
     from dcf.report.pages.study import studies_page
     from dcf.report.pages.summary import summary_page
     from dcf.report.panels import panels_of
-    from dcf.run.verify import open_run
+    from dcf.store.folder import read_run
 
     if launcher.dry_run:
         emit_dry_runs([launcher.rehearse(plan, folder)], launcher.output_format, launcher.caps)
         return
-    run = open_run(folder)
+    run = read_run(folder)
     study = analyze_run(run)
     if launcher.output_format is o.Format.table:
         emit_page(summary_page(study, run.manifest.deviations))

@@ -47,9 +47,9 @@ def show(
     from dcf.cli.output import emit_page
     from dcf.report.pages.episodes import list_page, transcript_page, unit_page
     from dcf.report.panels import panels_of
-    from dcf.run.verify import open_run
+    from dcf.store.folder import read_run
 
-    stored = open_run(run)
+    stored = read_run(run)
     manifest, panels = stored.manifest, panels_of(stored.manifest)
     flags = {
         "--configuration": configuration,
@@ -65,7 +65,6 @@ def show(
         )
     conditions = _chosen("--condition", condition, manifest.protocol.conditions)
     chosen = {flag: _chosen(flag, names, known[flag]) for flag, names in given.items()}
-    panels.check_filters(manifest, chosen)
     episodes = list(panels.episodes(stored))
     if unit is not None:
         units = dict.fromkeys(episode.trajectory.slot.unit for episode in episodes)

@@ -13,7 +13,7 @@ def solve(
 ) -> None:
     """Print each configuration's exact values and optimal play."""
     from dcf.cli.output import emit_json, emit_page
-    from dcf.tasks.machine.environment_file import load_environment
+    from dcf.tasks.machine.environment import load_environment
     from dcf.tasks.machine.report.solution import solution_json, solution_page
     from dcf.tasks.machine.solver import solve as solved
 

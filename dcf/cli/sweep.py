@@ -13,7 +13,7 @@ from dcf.errors import DcfError, InputError, RunInterrupted
 
 if TYPE_CHECKING:
     from dcf.protocol.loader import LoadedProtocol
-    from dcf.run.plan import Plan
+    from dcf.run.planning.plan import Plan
 
 
 @launching
@@ -40,11 +40,9 @@ def sweep(
     from dcf.analysis.comparison import compare_runs
     from dcf.cli.next_steps import offer, offer_report, offer_resuming
     from dcf.cli.output import emit, emit_comparison, messages
-    from dcf.report.pages.sweep_price import price_json, price_page, price_rows
-    from dcf.run.sweep import folders_of
-    from dcf.run.sweep_folder import Account, check_resumable, held_for_sweep
-    from dcf.run.verify import open_run
-    from dcf.store.folder import runs_in
+    from dcf.report.pages.dry_run import price_json, price_page, price_rows
+    from dcf.run.sweep import Account, check_resumable, folders_of, held_for_sweep
+    from dcf.store.folder import read_run, runs_in
 
     models = list(dict.fromkeys(model or ["sim/noisy"]))
     launcher = launcher.for_models(models)
@@ -68,7 +66,7 @@ def sweep(
         return
     with held_for_sweep(out):
         failures = _run_all(launcher, plans, out)
-    if begun := [open_run(folder) for folder in plans if folder in runs_in(out)]:
+    if begun := [read_run(folder) for folder in plans if folder in runs_in(out)]:
         emit_comparison(compare_runs(begun), launcher.output_format, messages(failures))
     if not failures:
         offer_report(out)
@@ -111,7 +109,7 @@ def _varied(launcher: Launcher, protocol: str, values: Mapping[str, Any]) -> "Lo
 
 def _run_all(launcher: Launcher, plans: Mapping[Path, "Plan"], out: Path) -> dict[str, DcfError]:
     from dcf.notices import tell
-    from dcf.run.sweep_folder import Account
+    from dcf.run.sweep import Account
 
     account = Account(out, launcher.caps)
     failures: dict[str, DcfError] = {}

@@ -17,7 +17,7 @@ def unpack(
     """Write out a run's protocol, items and code, to play it again. No code is run."""
     from dcf.files.text import harmless
     from dcf.notices import tell
-    from dcf.run.unpacking import unpack_run
+    from dcf.run.stored.unpacking import unpack_run
 
     done = unpack_run(run, folder)
     manifest = done.manifest

@@ -21,16 +21,14 @@ def validate(
     from dcf.report.page_parts import Line
     from dcf.report.pages.design import design_page
     from dcf.run.looks import check_looks
-    from dcf.run.plan import draft_manifest
-    from dcf.run.rehearsal import sample_requests
-    from dcf.run.uncounted import check_uncounted
+    from dcf.run.planning.plan import check_uncounted, draft_manifest
+    from dcf.run.planning.rehearsal import sample_requests
 
     for kind in kinds():
         if sentence := kind.check_own_file(file):
             emit_page([Line(sentence)])
             return
     loaded = load_protocol(file)
-    loaded.check_may_start()
     extensions = load_extensions(loaded.protocol, loaded.sources, True) if allow_code else {}
     manifest = draft_manifest(loaded, "", extensions, 1)
     check_looks(manifest)

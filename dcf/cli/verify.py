@@ -15,10 +15,10 @@ def verify(
     ] = False,
 ) -> None:
     """Replay a run's stored replies, and check every hash, request, reading and score."""
-    from dcf.analysis.look_rule import ends_the_study
+    from dcf.analysis.source import ends_the_study
     from dcf.cli.output import emit_page
     from dcf.report.page_parts import Line
-    from dcf.run.verify import verify_run
+    from dcf.run.stored.verify import verify_run
 
     for run in runs:
         checked = verify_run(run, allow_code, ends_the_study)

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from dcf.episode.arguments import Command
 from dcf.files.spec import Count, Integer, Number, OneOrMany, Pattern, Spec
+from dcf.process.command import Command
 
 
 class AgentSettings(Spec):

@@ -6,8 +6,7 @@ from typing import Any, Protocol, TypeVar
 
 from dcf.episode.agent import AgentSettings
 from dcf.episode.intervention import Intervention, OwnIntervention
-from dcf.episode.messages import Json, Message, Reply, Request, message_text
-from dcf.episode.relayed import Relayed
+from dcf.episode.messages import Json, Message, Relayed, Reply, Request, message_text
 from dcf.episode.sampling import Sampling
 from dcf.episode.sharing import Sharing, unit_sharing
 

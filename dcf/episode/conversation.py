@@ -6,7 +6,7 @@ from typing import Any
 
 from dcf.episode.messages import Cause, Message
 from dcf.episode.records import Effect
-from dcf.episode.workspace import FolderChange
+from dcf.workspace.values import FolderChange
 
 
 @dataclass(frozen=True)

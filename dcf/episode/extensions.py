@@ -10,7 +10,6 @@ from typing import Annotated, Any
 
 from pydantic import Field, JsonValue
 
-from dcf.episode.aids import DEFAULT_BUDGET
 from dcf.episode.calls import Work
 from dcf.episode.conversation import Conversation, Proposal
 from dcf.episode.lane import Lane
@@ -18,7 +17,7 @@ from dcf.episode.messages import Json, Reply, Trace, text_of
 from dcf.episode.stage import Models, Stage
 from dcf.episode.templates import TemplateFailed
 from dcf.episode.trace import Recorder, replay
-from dcf.episode.user_code import MEND, CodeFailed, call_user_code
+from dcf.episode.user_code import DEFAULT_BUDGET, MEND, CodeFailed, call_user_code
 from dcf.files.spec import Integer, Name
 
 

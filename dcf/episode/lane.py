@@ -65,7 +65,6 @@ class Surroundings:
     model: str
     """The run's own."""
     actor: Actor
-    reading_rules: int
     budgets: Mapping[str, int]
     """The model calls allowed to each of the user's aids and tools."""
     consult: Callable[["Lane", str, Any, Any], Awaitable[str]]

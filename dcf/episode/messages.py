@@ -2,18 +2,84 @@
 
 import json
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, Literal
 
-from pydantic import AliasChoices, Field, model_validator
+from pydantic import Field
 
-from dcf.episode.relayed import Relayed
 from dcf.episode.sampling import Sampling
 from dcf.episode.simulated import Simulated
-from dcf.episode.workspace import CheckResult, FolderChange
 from dcf.files.spec import Frozen, Record
+from dcf.workspace.values import CheckResult, FolderChange
+
+CHAT = "chat/completions"
+Purpose = Literal["reply", "embedding", "count"]
+
+
+class Declined(Exception):
+    """dcf does not send an agent's request, for the reason given. Nothing is paid."""
+
+
+@dataclass
+class Translation:
+    """A request as chat completions, with an account of what that format cannot hold."""
+
+    body: dict[str, Any]
+    left_out: list[str] = field(default_factory=list)
+    """The request can go without these, and a warning names them."""
+    obstacles: list[str] = field(default_factory=list)
+    """It cannot go without these."""
+    built_in: list[str] = field(default_factory=list)
+    """The tools that are the provider's own."""
+    is_partial: bool = False
+    """The provider holds a part of the prompt, so the request's length is no bound."""
+
+    def leave_out_the_rest(
+        self, source: Mapping[str, Any], handled: Container[str], prefix: str = ""
+    ) -> None:
+        self.left_out += [prefix + name for name in source if source[name] and name not in handled]
+
+
+@dataclass(frozen=True)
+class Relayed:
+    api: str
+    """Its path under /v1."""
+    purpose: Purpose
+    body: dict[str, Any]
+    headers: Mapping[str, str]
+    stored: dict[str, Any]
+    """The body and headers, without keys and without the fields that cannot change a reply."""
+    length_limit: int | None
+    chat: Translation
+    is_translated: bool = False
+    left_out: tuple[str, ...] = ()
+    volatile: tuple[str, ...] = ()
+    """The values that were left out when it was compared with other requests."""
+
+    def translated(self) -> "Relayed":
+        """The request for a model that does not speak its API."""
+        if self.api == CHAT:
+            return self
+        if self.purpose != "reply":
+            return replace(self, is_translated=True, left_out=tuple(self.chat.left_out))
+        if obstacles := ", ".join(dict.fromkeys(self.chat.obstacles)):
+            raise Declined(
+                f"it has to be translated to chat completions, which have no {obstacles}. Take "
+                "that out of the agent, or use a model whose server speaks this API: "
+                "anthropic/NAME for Messages, and openai/responses/NAME for Responses."
+            )
+        headers = [f"the header {name}" for name in self.headers]
+        return replace(
+            self,
+            api=CHAT,
+            body=self.chat.body,
+            headers={},
+            is_translated=True,
+            left_out=(*self.chat.left_out, *headers),
+        )
+
 
 Json = dict[str, Any]
 
@@ -40,7 +106,7 @@ class ToolCall(Frozen):
     id: str
     name: str
     arguments: str
-    signatures: Json = Field(default={}, validation_alias=AliasChoices("signatures", "carried"))
+    signatures: Json = {}
 
 
 class Edit(Frozen):
@@ -68,15 +134,6 @@ class AgentReport(Frozen):
     declined: tuple[str, ...] = ()
     """Why dcf did not send some of its requests."""
     edits: tuple[Edit, ...] = ()
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_older_runs(cls, data: Any) -> Any:
-        """They kept those routes only as dcf's own lines at the end of `stderr`."""
-        if not isinstance(data, dict) or "unserved" in data:
-            return data
-        line = r"^\(dcf: dcf records OpenAI's chat completions alone, and (.*?) is another API\."
-        return data | {"unserved": re.findall(line, str(data.get("stderr")), re.M)}
 
 
 class Trace(Frozen):
@@ -118,18 +175,6 @@ class Reply(Record):
     """What a scorer's code gave."""
     timed_out: bool = False
     """The scorer ran out of time."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_older_runs(cls, data: Any) -> Any:
-        """They kept the signatures, the response, the trace or the score under `carried`."""
-        if not isinstance(data, dict) or not isinstance(carried := data.get("carried"), dict):
-            return data
-        if "response" in carried:
-            return data | {"response": {"status": carried["status"], "body": carried["response"]}}
-        if carried.keys() & {"steps", "result"}:
-            return data | {"trace": carried}
-        return data | (carried if "score" in carried else {"signatures": carried})
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 
-from pydantic import Field
+from pydantic import computed_field
 
 from dcf.episode.messages import Cause
-from dcf.files.digest import text_digest
 from dcf.files.spec import Frozen, Record, Repeated
 
+SCORE = "score"
+"""The name of an episode's main score."""
 Case = tuple[str, ...]
 """What a unit is within its block, such as a configuration and a world."""
 
@@ -61,7 +62,8 @@ class StageRun(Record):
 class Trajectory(Record):
     block: int
     condition: Repeated
-    utility: float
+    scores: dict[Repeated, float]
+    """By name. Every episode has one named "score"."""
     calls: tuple[Repeated, ...]
     """The journal's name for each call, in the order of the program. Others number them from 1."""
     roles: tuple[Repeated, ...] = ()
@@ -74,8 +76,12 @@ class Trajectory(Record):
     stages: tuple[StageRun, ...] = ()
     scoring: tuple[str, ...] = ()
     """The calls that scored it. They are no part of its spend."""
-    check: str = Field("", exclude=True)
-    """The digest that its line was stored with."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def utility(self) -> float:
+        """The main score."""
+        return self.scores[SCORE]
 
     @property
     def case(self) -> Case:
@@ -88,6 +94,3 @@ class Trajectory(Record):
     @property
     def slot(self) -> Slot:
         return Slot(self.block, self.case, self.condition)
-
-    def digest(self) -> str:
-        return text_digest(self.model_dump_json(exclude_defaults=True))[:12]

@@ -11,11 +11,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from dcf.episode.context import Context, Messages
 from dcf.episode.conversation import Proposal
 from dcf.episode.lane import Budget, Lane, OutOfCalls
 from dcf.episode.messages import Json, Trace, as_messages
 from dcf.episode.sampling import Sampling
+from dcf.episode.stage import Context, Messages
 
 _SIDE_BY_SIDE = (
     "one context makes one call at a time. For calls side by side, give each its own: "

@@ -7,7 +7,7 @@ from pydantic import AliasChoices, Field, NonNegativeInt, PositiveInt, model_val
 
 from dcf.files.spec import Frozen
 from dcf.protocol.schema import MAX_LOOKS, Contrast
-from dcf.store.seen import Hindsight
+from dcf.store.manifest import Hindsight
 
 COLUMN = "analysis"
 

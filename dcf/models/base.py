@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from dcf.episode.messages import Json, Reply, Request, Response
-from dcf.episode.relayed import Relayed
+from dcf.episode.messages import Json, Relayed, Reply, Request, Response
 from dcf.files.spec import Frozen, Record
 from dcf.protocol.code import Code
 

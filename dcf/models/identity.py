@@ -31,11 +31,6 @@ def code_of(agent: Any) -> Code:
     return Code(reference=target.__qualname__, sha256=sha256)
 
 
-def format_1_digests(agent: Any) -> set[str]:
-    """What the first release stored: the source and held text, with keys hidden or not."""
-    return {digest(_source_and_text(agent, hide)) for hide in (scrubbed, str)}
-
-
 def _parts(agent: Any) -> tuple[Any, Any]:
     function = inspect.unwrap(getattr(agent, "func", agent))
     return function, function if inspect.isroutine(function) else type(function).__call__

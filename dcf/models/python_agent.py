@@ -7,8 +7,7 @@ from dataclasses import replace
 from numbers import Real
 from typing import Any
 
-from dcf.episode.messages import Json, Reply, Request, text_of
-from dcf.episode.relayed import Relayed
+from dcf.episode.messages import Json, Relayed, Reply, Request, text_of
 from dcf.episode.sampling import Sampling
 from dcf.episode.user_code import MEND, CodeFailed, call_user_code
 from dcf.errors import InputError

@@ -4,8 +4,7 @@ import math
 import random
 from collections.abc import Callable, Sequence
 
-from dcf.episode.messages import Reply, Request
-from dcf.episode.relayed import Relayed
+from dcf.episode.messages import Relayed, Reply, Request
 from dcf.models.base import FREE, Completion, Price, Route, Tokens, embedded
 
 DEFAULT_MODEL = "sim/noisy"

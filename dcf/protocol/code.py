@@ -2,9 +2,6 @@
 
 import pkgutil
 import sys
-from contextlib import suppress
-from importlib.machinery import PathFinder
-from modulefinder import ModuleFinder
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -14,6 +11,7 @@ from dcf.errors import InputError, suggestion
 from dcf.files.digest import text_digest
 from dcf.files.spec import Spec
 from dcf.files.text import read_text
+from dcf.process.command import neighbours_imported
 
 MAX_SOURCE_BYTES = 2 * 1024 * 1024
 PYTHON_PREFIX = "python:"
@@ -70,34 +68,6 @@ class SourceFile:
             hint = suggestion(self._attribute, public)
             raise InputError(f"{self.path} defines no '{self._attribute}'. {hint}")
         return public[self._attribute]
-
-
-class _Finder(ModuleFinder):
-    """The library's fails on a folder with no __init__.py, and on `from . import` in a script."""
-
-    def import_module(self, partname: str, fqname: str, parent: Any) -> Any:
-        folders = (parent.__path__ or []) if parent else self.path
-        spec = PathFinder.find_spec(partname, folders)
-        if not spec or spec.loader:
-            return super().import_module(partname, fqname, parent)
-        module = self.add_module(fqname)
-        vars(module)["__path__"] = [str(Path(folder, partname)) for folder in folders]
-        return module
-
-    def determine_parent(self, caller: Any, level: int = -1) -> Any:
-        with suppress(ImportError):
-            return super().determine_parent(caller, level)
-        return caller
-
-
-def neighbours_imported(script: Path) -> dict[str, Path]:
-    finder = _Finder([str(script.parent)])
-    with suppress(SyntaxError, ValueError):  # Running the file reports those.
-        finder.run_script(str(script))
-    files = {name: vars(module)["__file__"] for name, module in sorted(finder.modules.items())}
-    return {
-        n: Path(file) for n, file in files.items() if n != "__main__" and str(file).endswith(".py")
-    }
 
 
 def _admit_neighbours(folder: Path) -> None:

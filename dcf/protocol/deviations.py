@@ -1,21 +1,12 @@
 """How two protocols differ, and the ways in which a run departs from its own."""
 
 import json
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from pydantic import model_validator
-
 from dcf.files.spec import Frozen
 from dcf.protocol.schema import Protocol
-
-SCORER_SOURCE = "extensions.scorer.sha256"
-"""The setting that a change to a user's scorer concerns."""
-
-_OVERRIDE = re.compile(r"(\S+) is (.+); in the protocol it is (.+)", re.S)
-_SWEEP_SEED = re.compile(r"seed is \d+, derived for this run")
 
 
 @dataclass(frozen=True)
@@ -39,18 +30,6 @@ class Deviation(Frozen):
         was, now = shown(change.was), shown(change.now)
         text = f"{change.path} is {now}; in the protocol it is {was}"
         return cls(kind="override", text=text, setting=change.path, values=(was, now))
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_its_text(cls, data: Any) -> Any:
-        """Earlier releases stored the text alone."""
-        if not isinstance(data, dict) or "setting" in data:
-            return data
-        if found := _OVERRIDE.fullmatch(text := data.get("text", "")):
-            return data | {"setting": found[1], "values": (found[3], found[2])}
-        if text.startswith("the source of scorer "):
-            return data | {"setting": SCORER_SOURCE}
-        return data | {"setting": "seed"} if _SWEEP_SEED.match(text) else data
 
 
 def differences(before: Any, after: Any, path: str = "") -> Iterator[Change]:

@@ -7,11 +7,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from dcf.episode.aids import Aid, Tool
 from dcf.episode.extensions import OwnStage, takes_context
 from dcf.episode.intervention import OwnIntervention
 from dcf.episode.stage import Stage
-from dcf.episode.user_code import describe
+from dcf.episode.user_code import Aid, Tool, describe
 from dcf.errors import InputError, suggestion
 from dcf.files.document import Document
 from dcf.files.spec import validated

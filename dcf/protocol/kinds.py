@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from dcf.episode.messages import Json
 from dcf.episode.task import Task
-from dcf.episode.workspace import Folders, Sites
 from dcf.files.bundled import ROOT
 from dcf.files.document import Document, read_document
 from dcf.files.spec import Frozen, Problem, Spec
 from dcf.protocol.code import SourceFile
 from dcf.stages import STAGE_WORDING
+from dcf.workspace.values import Folders, Sites
 
 if TYPE_CHECKING:
     from dcf.protocol.file import ProtocolFile
@@ -87,8 +87,6 @@ class Resolved:
     templates: Collection[str] = ()
     """Those in use beside the stages' own. No others enter the hash."""
     sources: Mapping[str, SourceFile] = field(default_factory=dict)
-    objections: tuple[str, ...] = ()
-    """What stops a new run. A run that began under older reading rules may still go on."""
     warnings: tuple[str, ...] = ()
     sites: Sites | None = None
     """Where agents work in folders."""
@@ -129,6 +127,9 @@ class TaskKind(ABC):
     """Whether its settings merge with those of the file that a protocol extends."""
     margin: ClassVar[float | None] = None
     """For a protocol that gives none."""
+    analysis: ClassVar[str]
+    panels: ClassVar[str]
+    """These two name its classes for analysis and reports, which load only when they are used."""
     noun: ClassVar[str]
     """As in "a setting of the machine"."""
     own_settings: ClassVar[Collection[str]] = ()
@@ -178,7 +179,7 @@ class TaskKind(ABC):
         return []
 
     @abstractmethod
-    def task(self, protocol: "Protocol", materials: Any, reading_rules: int) -> Task: ...
+    def task(self, protocol: "Protocol", materials: Any) -> Task: ...
 
 
 def kinds() -> list[TaskKind]:

@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from dcf.episode.extensions import OwnStage
-from dcf.episode.workspace import Sites
 from dcf.errors import InputError
 from dcf.files.bundled import bundled, locate
 from dcf.files.document import Document, Location, read_document
 from dcf.files.spec import Problem, located, refusal, validated
 from dcf.notices import tell
-from dcf.protocol.agent_files import code_files, digests_of, unhashed_scripts
+from dcf.process.command import code_files, digests_of, unhashed_scripts
 from dcf.protocol.checks import idle_settings, protocol_problems
 from dcf.protocol.code import PYTHON_PREFIX, SourceFile
 from dcf.protocol.deviations import Deviation, changes_between
@@ -21,6 +20,7 @@ from dcf.protocol.kinds import Materials, kind_of, kinds
 from dcf.protocol.overrides import check_review_settings, overridden
 from dcf.protocol.schema import Protocol, Settings
 from dcf.stages import STAGE_WORDING
+from dcf.workspace.values import Sites
 
 MAX_EXTENDS = 8
 _NAMES_A_MODEL = ("model", "models", "reviewer", "judge")
@@ -37,13 +37,8 @@ class LoadedProtocol:
     materials: Materials
     folders: Mapping[str, Path]
     """Where each agent's command runs, by its label."""
-    objections: tuple[str, ...]
     warnings: tuple[str, ...]
     sites: Sites | None
-
-    def check_may_start(self) -> None:
-        if self.objections:
-            raise InputError("\n".join(self.objections))
 
 
 def load_protocol(reference: str, overrides: Mapping[str, Any] | None = None) -> LoadedProtocol:
@@ -143,7 +138,6 @@ def _resolved(document: Document) -> LoadedProtocol:
         {},
         resolved.materials,
         folders,
-        resolved.objections,
         (*warnings, *resolved.warnings),
         resolved.sites,
     )
@@ -164,13 +158,6 @@ def _agents(document: Document) -> dict[str, SourceFile]:
     agents: dict[str, SourceFile] = {}
     for location, model in _python_models(document.data, ()):
         reference, folder = model.removeprefix(PYTHON_PREFIX), document.folder(location)
-        file = reference.rpartition(":")[0].replace("\\", "/")
-        if not (folder / file).exists() and Path(file).exists():
-            tell(
-                f"Warning: {document.place(location)}: {file} is in the working folder, and not "
-                "beside the protocol. It is used; to run from anywhere, move it or mend the path."
-            )
-            folder = Path()
         source = SourceFile(reference, folder)
         if agents.setdefault(model, source).path.resolve() != source.path.resolve():
             message = f"{model} means {agents[model].path} elsewhere. Rename one of the files."

@@ -3,18 +3,54 @@
 import itertools
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from dcf.episode.sampling import Sampling
 from dcf.episode.simulated import Simulated
+from dcf.episode.stage import Stage
 from dcf.errors import InputError, suggestion
 from dcf.files.document import Bare, Document, Location, merged, parse_value
 from dcf.files.text import check_typed
 from dcf.notices import tell
 from dcf.protocol.kinds import kind_of
 from dcf.protocol.schema import MAX_CONDITIONS, Condition, Protocol
-from dcf.protocol.stage_paths import nested, stage_names, with_stage_setting
+from dcf.stages import STAGES, numbered
+
+
+def nested(keys: Location, value: Any) -> Any:
+    return {keys[0]: nested(keys[1:], value)} if keys else value
+
+
+def stage_names(stages: Any) -> list[str]:
+    return numbered(name for name, _ in _entries(stages))
+
+
+def with_stage_setting(stages: Any, keys: Sequence[str], value: Any, path: str) -> list[Any]:
+    """The list with one stage changed. `keys` are those after `stages`."""
+    entries, names = _entries(stages), stage_names(stages)
+    name, *rest = keys
+    if name.isdecimal() and int(name) < len(names):
+        index = int(name)
+        rest = rest[1:] if rest[:1] == [entries[index][0]] else rest
+    elif name in names:
+        index = names.index(name)
+    else:
+        raise InputError(f"--set {path}: there is no stage '{name}'. {suggestion(name, names)}")
+    kind, settings = entries[index]
+    in_full = STAGES.get(kind, Stage).in_full
+    change = nested(tuple(rest), value)
+    entries[index] = kind, merged(in_full(settings), in_full(change))
+    return [{kind: settings} for kind, settings in entries]
+
+
+def _entries(stages: Any) -> list[tuple[str, Any]]:
+    listed = stages if isinstance(stages, list) else [stages] if stages else []
+    return [
+        next(iter(entry.items())) if isinstance(entry, dict) and entry else (str(entry), None)
+        for entry in listed
+    ]
+
 
 SMALL_MODEL: Mapping[str, Any] = {
     "reply_limits.rationale_length": 120,

@@ -1,11 +1,7 @@
-"""A protocol, resolved: everything that could change a result.
+"""A protocol, resolved: everything that could change a result."""
 
-A default in this module is part of format 1. The hash leaves defaults out so that new settings do
-not move it, which is sound only while no default changes.
-"""
-
-from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from collections.abc import Callable, Iterator
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import AfterValidator, Field, SerializeAsAny, model_serializer, model_validator
 
@@ -35,6 +31,8 @@ from dcf.protocol.kinds import Setup, TaskKind, kinds
 from dcf.stages import MAX_STAGES, StageEntry, Switch, numbered
 from dcf.stages.review import Review
 
+# A default in this module is part of format 1. The hash leaves defaults out so that new settings do
+# not move it, which is sound only while no default changes.
 MAX_BLOCKS = 10_000
 MAX_CONDITIONS = 64
 MAX_LOOKS = 10
@@ -235,3 +233,39 @@ class Protocol(Settings):
                 )
                 groups.setdefault(opening, []).append(name)
         return [group for group in groups.values() if len(group) > 1]
+
+
+Pair = frozenset[str]
+
+
+class Withholding(NamedTuple):
+    """Two conditions that differ only in whether one tool's results reach the model."""
+
+    tool: str
+    delivering: str
+    withholding: str
+    label: str
+    """That of the intervention."""
+
+
+def withholdings(protocol: Protocol) -> Iterator[Withholding]:
+    # A `watch` only counts, so it makes no difference to the play.
+    plain = {n: each.model_copy(update={"watch": {}}) for n, each in protocol.conditions.items()}
+    for name, condition in plain.items():
+        for label, entry in condition.named_interventions.items():
+            if entry.withhold_result:
+                others = tuple(each for each in condition.intervene if each is not entry)
+                twin = condition.model_copy(update={"intervene": others})
+                if delivering := next((n for n, each in plain.items() if each == twin), None):
+                    yield Withholding(entry.withhold_result.tool, delivering, name, label)
+
+
+def probed_pairs(protocol: Protocol) -> set[Pair]:
+    """Those of the contrasts, and those that a tool's chain needs."""
+    if not protocol.probe:
+        return set()
+    first, *others = protocol.conditions
+    compared = [Pair(each.weights) for each in protocol.contrasts]
+    pairs = {*(compared or (Pair((first, other)) for other in others))}
+    pairs |= {Pair((each.delivering, each.withholding)) for each in withholdings(protocol)}
+    return {pair for pair in pairs if len(pair) == 2}

@@ -8,7 +8,7 @@ from itertools import count
 import yaml
 
 from dcf.episode.messages import Json
-from dcf.protocol.linear import parse_weights
+from dcf.protocol.file import parse_weights
 from dcf.protocol.schema import Condition, Contrast, Protocol, Settings
 
 

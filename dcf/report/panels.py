@@ -1,18 +1,28 @@
 """All that a report says of a run because of its kind of task."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from pkgutil import resolve_name
 from typing import ClassVar
 
-from dcf.analysis.episodes import in_order, of_complete_blocks
+from dcf.analysis.inference.sample import in_order, of_complete_blocks
 from dcf.analysis.results import Study
 from dcf.analysis.units import Units
 from dcf.episode.records import StageRun, Trajectory
 from dcf.episode.task import Length
 from dcf.files.numbers import plain_number
 from dcf.protocol.schema import Protocol
-from dcf.report.episode_view import EpisodeView, EpisodeWords, StepView, idle, stage_names
-from dcf.report.kind import ReportedKind
-from dcf.report.page_parts import EpisodeFilter, Line, Page, Sections, Table
+from dcf.report.page_parts import (
+    EpisodeFilter,
+    EpisodeView,
+    EpisodeWords,
+    Line,
+    Page,
+    Sections,
+    StepView,
+    Table,
+    idle,
+    stage_names,
+)
 from dcf.report.pages.activity import stage_table, traffic_table
 from dcf.report.pages.cautions import cautions_once
 from dcf.report.pages.study_labels import model_label, sample_size
@@ -102,9 +112,6 @@ class Panels:
         """The unit that a user means by a name."""
         return name
 
-    def check_filters(self, manifest: Manifest, chosen: Mapping[str, set[str]]) -> None:
-        """Raise InputError for values that this run cannot tell apart."""
-
     def episode_list(
         self, run: Run, episodes: Sequence[EpisodeView], flags: Collection[str]
     ) -> Table | None:
@@ -114,8 +121,7 @@ class Panels:
 
 def panels_of(manifest: Manifest | None) -> Panels:
     """Results from a file have no manifest."""
-    kind = manifest.protocol.kind if manifest else None
-    return kind.panels() if isinstance(kind, ReportedKind) else Panels()
+    return resolve_name(manifest.protocol.kind.panels)() if manifest else Panels()
 
 
 def _plain_view(trajectory: Trajectory) -> EpisodeView:

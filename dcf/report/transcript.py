@@ -3,22 +3,54 @@
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 from typing import NamedTuple
 
-from dcf.agents.tools import tools_in
-from dcf.agents.wire import APIS
-from dcf.analysis.tool_use import chat_request
+from dcf.analysis.traffic.tools import chat_request
+from dcf.apis import APIS
+from dcf.apis.base import name_of, tools_in
 from dcf.episode.calls import DRAFT, SCORING
-from dcf.episode.messages import AgentReport, Json, Reply, message_text
+from dcf.episode.messages import CHAT, AgentReport, Edit, Json, Reply, message_text
 from dcf.episode.records import Trajectory
-from dcf.episode.relayed import CHAT
 from dcf.episode.thinking import separate
-from dcf.report.edit_marks import edit_marks
+from dcf.files.digest import compact_json
 from dcf.report.speakers import Speaker, speakers
 from dcf.report.wording import words
+from dcf.store.blobs import unpack
 from dcf.store.folder import Run
-from dcf.store.records import CallRecord
+from dcf.store.journal import CallRecord
 from dcf.store.split import edits_in
+
+_CONVERSATION = ("messages", "input", "system", "instructions", "tools")
+
+
+def edit_marks(run: Run, edit: Edit) -> Iterator[tuple[int, str, str]]:
+    """Each difference: its position, the lines that only the agent sent, and those only seen."""
+    api, journal = run.journal.calls[edit.call].api, run.journal
+    sent = list(_lines(api, unpack(edit.original, journal.blobs)))
+    seen = list(_lines(api, journal.request(edit.call)))
+    for kind, start, end, new_start, new_end in SequenceMatcher(None, sent, seen).get_opcodes():
+        if kind != "equal":
+            yield start, _text(sent[start:end]), _text(seen[new_start:new_end])
+
+
+def _lines(api: str, request: Json) -> Iterator[tuple[str, str]]:
+    """Each line, with the part of the request that it belongs to."""
+    chat = APIS[api].as_chat(request).body
+    for tool in chat.get("tools") or ():
+        yield f"offered {name_of(tool)}", compact_json(tool)
+    for name in sorted(request.keys() - {*_CONVERSATION}):
+        yield name, compact_json(request[name])
+    for message in chat["messages"]:
+        yield from ((message["role"], line) for line in message_text(message).split("\n"))
+
+
+def _text(lines: list[tuple[str, str]]) -> str:
+    parts = [None, *(part for part, _ in lines)]
+    return "\n".join(
+        line if part == before else f"[{part}] {line}"
+        for before, (part, line) in zip(parts, lines, strict=False)
+    )
 
 
 class Turn(NamedTuple):

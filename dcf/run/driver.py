@@ -1,10 +1,10 @@
-"""The one driver: it plays an episode of any task against any source of replies."""
+"""The order of play, and the driver that plays an episode against any source of replies."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from dcf.episode.calls import DRAFT, SCORING, Source, Work
-from dcf.episode.context import Context, StageNotes
 from dcf.episode.conversation import Conversation, Proposal, Question
 from dcf.episode.extensions import OwnStage, consult, own_stage
 from dcf.episode.lane import Actor, CallNote, Lane, Surroundings
@@ -12,8 +12,31 @@ from dcf.episode.messages import Json, Reply, Request
 from dcf.episode.records import InvalidReply, Slot, StageRun, Trajectory
 from dcf.episode.sharing import Sharing
 from dcf.episode.simulated import SIMULATED_PREFIX
-from dcf.episode.stage import Stage
+from dcf.episode.stage import Context, Stage, StageNotes
+from dcf.files.digest import digest
+from dcf.store.groups import Group
 from dcf.store.manifest import Manifest
+
+T = TypeVar("T")
+
+
+def schedule(manifest: Manifest) -> Iterator[Slot]:
+    """Every planned episode, whether or not a look ends the run before it."""
+    for group in manifest.groups():
+        yield from slots_of(group, manifest)
+
+
+def slots_of(group: Group, manifest: Manifest) -> Iterator[Slot]:
+    protocol = manifest.protocol
+    for block in group.blocks:
+        for case in _shuffled(group.cases, protocol.seed, block):
+            for condition in _shuffled(protocol.conditions, protocol.seed, block, *case):
+                yield Slot(block, case, condition)
+
+
+def _shuffled(items: Iterable[T], *place: str | int) -> list[T]:
+    """Sorting by a hash gives the same order under every version of Python and NumPy."""
+    return sorted(items, key=lambda item: digest(["order", *place, item]))
 
 
 class Driver:
@@ -41,7 +64,6 @@ class Driver:
             protocol.seed,
             manifest.model,
             Actor(condition.model, condition.agent, interventions),
-            manifest.reading_rules,
             manifest.budgets,
             consult,
         )
@@ -84,8 +106,7 @@ class _Player:
         proposal = Proposal.pending(conversation) if plans else await self._draft(conversation)
         given, dead_end = [], None
         for name, stage in self._stages.items():
-            is_old = isinstance(stage, OwnStage) and self._manifest.reading_rules <= 2
-            if proposal.decision is not None or not (stage.needs_a_decision or is_old):
+            if proposal.decision is not None or not stage.needs_a_decision:
                 if before_stage:
                     await before_stage(proposal)
                 given.append(proposal)

@@ -4,12 +4,12 @@ import os
 from contextlib import closing
 from pathlib import Path
 
-from dcf.agents.scratch import Scratch
-from dcf.agents.workspaces import Workspaces
-from dcf.episode.workspace import Sites
+from dcf.process.running import Scratch
 from dcf.protocol.loader import LoadedProtocol
 from dcf.run.event_loop import drive
 from dcf.run.gate import Halt
+from dcf.workspace.folders import Workspaces
+from dcf.workspace.values import Sites
 
 
 def try_checks(loaded: LoadedProtocol, sites: Sites) -> list[str]:

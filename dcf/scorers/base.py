@@ -7,14 +7,14 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
-from dcf.episode.arguments import Command
 from dcf.episode.calls import Work
 from dcf.episode.messages import Json, Reply, Request
 from dcf.episode.sampling import Sampling
-from dcf.episode.workspace import FolderChange
 from dcf.files.spec import Frozen, Number, OneOrMany, Spec
+from dcf.process.command import Command
 from dcf.scorers.reading.spelling import plain
 from dcf.scorers.reading.statements import Found
+from dcf.workspace.values import FolderChange
 
 
 class Item(Frozen):

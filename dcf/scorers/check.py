@@ -2,14 +2,14 @@
 
 from contextlib import suppress
 
-from dcf.episode.arguments import filled
 from dcf.episode.calls import Work
 from dcf.episode.messages import Json, Reply
 from dcf.episode.templates import render
 from dcf.episode.user_code import MEND, CodeFailed
-from dcf.episode.workspace import WORKSPACES, CheckResult, FolderChange, Folders
 from dcf.files.numbers import parse_number, plain_number
+from dcf.process.command import filled
 from dcf.scorers.base import Item, Scorer, Scoring
+from dcf.workspace.values import WORKSPACES, CheckResult, FolderChange, Folders
 
 
 class CheckScorer(Scorer):

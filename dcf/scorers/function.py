@@ -67,14 +67,9 @@ class FunctionScorer(Scorer):
                 raise CodeFailed(f"{failure}\nIt was scoring item '{item.id}'. {MEND}") from None
             return Reply(score=score)
 
-        reply, _ = await scoring.call(
-            self._key(scoring), Work(SCORER, {"reply": scoring.reply}, run)
-        )
+        # The function may look at files or services, so equal replies share no result.
+        reply, _ = await scoring.call(scoring.occasion, Work(SCORER, {"reply": scoring.reply}, run))
         return settings.range[0] if reply.score is None else reply.score
-
-    def _key(self, scoring: Scoring) -> str:
-        """The function may look at files or services, so equal replies share no result."""
-        return scoring.occasion
 
 
 def check_function(function: Any, reference: str) -> None:

@@ -3,9 +3,8 @@
 import re
 from typing import ClassVar
 
-from dcf.episode.context import Context
 from dcf.episode.conversation import Proposal
-from dcf.episode.stage import Models, Samples, Stage
+from dcf.episode.stage import Context, Models, Samples, Stage
 from dcf.stages.vote import samples
 
 _PICKS = (
@@ -67,7 +66,6 @@ class BestOf(Stage):
         verdict = await context.ask_as(
             "judge", variables=variables, model=self.judge, about=candidates, whole=True
         )
-        patterns = _PICKS if context.reading_rules > 2 else _PICKS[:2]
-        found = next(filter(None, (pattern.findall(verdict) for pattern in patterns)), [])
+        found = next(filter(None, (pattern.findall(verdict) for pattern in _PICKS)), [])
         picks = list(map(int, found))
         return candidates[picks[-1] - 1] if picks and 1 <= picks[-1] <= len(candidates) else None

@@ -4,9 +4,8 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
-from dcf.episode.context import Context, side_by_side
 from dcf.episode.conversation import Proposal
-from dcf.episode.stage import Models, Rounds, Stage
+from dcf.episode.stage import Context, Models, Rounds, Stage, side_by_side
 from dcf.files.spec import Integer
 from dcf.stages.vote import model_of, plurality, samples
 

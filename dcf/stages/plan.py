@@ -3,9 +3,8 @@
 from typing import ClassVar
 
 from dcf.episode.calls import DRAFT
-from dcf.episode.context import Context
 from dcf.episode.conversation import Proposal
-from dcf.episode.stage import Stage
+from dcf.episode.stage import Context, Stage
 
 _PLANNER_SYSTEM = "You plan how to do a task. Someone else will do it."
 _PLANNER_REQUEST = """\

@@ -2,10 +2,9 @@
 
 from typing import ClassVar
 
-from dcf.episode.context import Context
 from dcf.episode.conversation import Proposal
 from dcf.episode.sampling import Sampling
-from dcf.episode.stage import Rounds, Stage
+from dcf.episode.stage import Context, Rounds, Stage
 from dcf.files.spec import Names
 
 _REVIEW = """\

@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import ClassVar
 
-from dcf.episode.context import Context, side_by_side
 from dcf.episode.conversation import Proposal
-from dcf.episode.stage import Models, Samples, Stage
+from dcf.episode.stage import Context, Models, Samples, Stage, side_by_side
 
 
 class Vote(Stage):

@@ -1,18 +1,21 @@
 """A run folder: reading one, and holding one for writing."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from pydantic import ValidationError
+from pydantic_core import to_json
 
 from dcf.episode.messages import READING_RULES
-from dcf.episode.records import Trajectory
+from dcf.episode.records import Slot, Trajectory
 from dcf.errors import InputError
+from dcf.files.digest import text_digest
+from dcf.store import migrate
 from dcf.store.journal import Journal, read_journal
-from dcf.store.lines import Damaged, read_lines, replace_file
+from dcf.store.lines import Damaged, replace_file, whole_lines
 from dcf.store.manifest import RUN_FORMAT, Manifest
 
 MANIFEST = "manifest.json"
@@ -61,35 +64,34 @@ def check_journal_is_there(folder: Path) -> None:
 
 
 def read_run(folder: Path) -> Run:
+    """A run as it is stored. Its digests are checked, and nothing is replayed."""
     check_is_run(folder)
     try:
         # In this order, a run that is still being written always reads as consistent.
         text, manifest = (folder / MANIFEST).read_bytes(), read_manifest(folder / MANIFEST)
-        trajectories = _read_trajectories(folder / TRAJECTORIES, manifest.task().trajectory_type)
+        lines = list(whole_lines(folder / TRAJECTORIES))
         journal = read_journal(folder / JOURNAL)
         if (folder / MANIFEST).read_bytes() != text:
             manifest = read_manifest(folder / MANIFEST)
     except OSError as error:
         raise InputError(f"{error.filename} cannot be read ({error.strerror}).") from None
-    whole = [all(place in journal.calls for place in t.places) for t in trajectories]
-    return Run(
-        folder,
-        manifest,
-        journal,
-        tuple(t for t, kept in zip(trajectories, whole, strict=True) if kept),
-        tuple(t for t, kept in zip(trajectories, whole, strict=True) if not kept),
-    )
+    whole: list[Trajectory] = []
+    orphans: list[Trajectory] = []
+    for trajectory in _trajectories(lines, folder / TRAJECTORIES, manifest, journal):
+        is_whole = all(place in journal.calls for place in trajectory.places)
+        (whole if is_whole else orphans).append(trajectory)
+    return Run(folder, manifest, journal, tuple(whole), tuple(orphans))
 
 
 def read_manifest(path: Path) -> Manifest:
     try:
         data = json.loads(path.read_bytes())
-        if data["format"] != RUN_FORMAT:
+        if data["format"] > RUN_FORMAT:
             raise InputError(
-                f"{path} has run format {data['format']}, and this release reads format "
+                f"{path} has run format {data['format']}, and this release reads formats up to "
                 f"{RUN_FORMAT}. Upgrade dcf."
             )
-        manifest = Manifest.model_validate(data)
+        manifest = Manifest.model_validate(migrate.manifest(data))
         if manifest.reading_rules > READING_RULES:
             raise InputError(
                 f"{path} has reading rules that are newer than this release. Upgrade dcf."
@@ -106,17 +108,30 @@ def read_manifest(path: Path) -> Manifest:
     return manifest
 
 
-def _read_trajectories(path: Path, kind: type[Trajectory]) -> list[Trajectory]:
-    trajectories = {}
-    for number, line in read_lines(path):
+def _trajectories(
+    lines: Iterable[tuple[int, bytes]], path: Path, manifest: Manifest, journal: Journal
+) -> list[Trajectory]:
+    kind, rules = manifest.task().trajectory_type, manifest.reading_rules
+    trajectories: dict[Slot, Trajectory] = {}
+    for number, text in lines:
         try:
-            trajectory = kind.model_validate(line)
-        except ValidationError:
+            line = json.loads(text)
+            is_sound = migrate.has_no_digest(rules, line) or line.pop("check") == _digest(line)
+            trajectory = kind.model_validate(migrate.trajectory(line, rules, journal.calls))
+        except (ValueError, LookupError, TypeError, AttributeError):
             raise Damaged(f"{path}:{number}: this is no trajectory. {REBUILD}") from None
+        if not is_sound:
+            raise Damaged(
+                f"{path}:{number}: episode {trajectory.slot} is not as it was played. {REBUILD}"
+            )
         if trajectory.slot in trajectories:
             raise Damaged(f"{path}:{number}: episode {trajectory.slot} is there twice. {REBUILD}")
         trajectories[trajectory.slot] = trajectory
     return list(trajectories.values())
+
+
+def _digest(line: Any) -> str:
+    return text_digest(to_json(line).decode())[:12]
 
 
 REBUILD = f"Delete {TRAJECTORIES} and resume the run, which rebuilds it from the journal."
@@ -128,7 +143,7 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
 
 def trajectory_line(trajectory: Trajectory) -> str:
     fields = trajectory.model_dump_json(exclude_defaults=True)
-    return f'{fields[:-1]},"check":"{trajectory.digest()}"}}\n'
+    return f'{fields[:-1]},"check":"{text_digest(fields)[:12]}"}}\n'
 
 
 @contextmanager

@@ -23,19 +23,32 @@ def repair_advice(folder: Path) -> str:
     )
 
 
-def read_lines(path: Path) -> Iterator[tuple[int, Any]]:
-    """Each line's number and value. A torn last line was never used, and is passed over."""
+def whole_lines(path: Path) -> Iterator[tuple[int, bytes]]:
+    """Each line with its number. A torn last line was never used, and is passed over."""
     if not path.exists():
         return
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
-            try:
-                yield number, json.loads(line)
-            except ValueError:
-                if line.endswith(b"\n") and line.strip():
-                    raise Damaged(
-                        f"{path}:{number}: this line is damaged. {repair_advice(path.parent)}"
-                    ) from None
+            if line.strip() and (line.endswith(b"\n") or _is_json(line)):
+                yield number, line
+
+
+def read_lines(path: Path) -> Iterator[tuple[int, Any]]:
+    for number, line in whole_lines(path):
+        try:
+            yield number, json.loads(line)
+        except ValueError:
+            raise Damaged(
+                f"{path}:{number}: this line is damaged. {repair_advice(path.parent)}"
+            ) from None
+
+
+def _is_json(line: bytes) -> bool:
+    try:
+        json.loads(line)
+    except ValueError:
+        return False
+    return True
 
 
 def replace_file(path: Path, text: str) -> None:
@@ -98,9 +111,7 @@ class Appender:
             return
         self._file.seek(0)
         tail = self._file.readall().rpartition(b"\n")[2]
-        try:
-            json.loads(tail)
-        except ValueError:
-            self._size = self._file.truncate(self._size - len(tail))
-        else:
+        if _is_json(tail):
             self.append("\n")
+        else:
+            self._size = self._file.truncate(self._size - len(tail))

@@ -1,11 +1,11 @@
-"""What was run. This is format 1; docs/run-format.md describes it."""
+"""What was run. docs/run-format.md describes the stored form."""
 
 from collections.abc import Callable
 from typing import Any
 
 from pydantic import SerializeAsAny, model_serializer, model_validator
 
-from dcf.episode.messages import Json
+from dcf.episode.messages import READING_RULES, Json
 from dcf.episode.simulated import SIMULATED_PREFIX
 from dcf.episode.task import Task
 from dcf.files.digest import digest
@@ -13,11 +13,49 @@ from dcf.files.spec import Frozen, gathered, inlined
 from dcf.models.base import Route
 from dcf.protocol.deviations import Deviation
 from dcf.protocol.kinds import Materials, kinds
-from dcf.protocol.schema import Protocol
+from dcf.protocol.schema import Contrast, Protocol
 from dcf.store.groups import Group, groups_of
-from dcf.store.seen import SeenRun
 
-RUN_FORMAT = 1
+
+class Design(Frozen):
+    """The parts of a study that could be changed to suit a result. Most are digests."""
+
+    conditions: dict[str, str]
+    units: str
+    scorer: dict[str, str]
+    """By the words for each part."""
+    targets: str
+    margin: float | None
+    primary: Contrast | None
+
+
+class SeenRun(Frozen):
+    """A run that was given to --reuse, here or in a run that this one reuses."""
+
+    design: Design
+    """With only the conditions that had finished an episode."""
+    was_extended: bool
+    was_rescored: bool
+
+
+class Hindsight(Frozen):
+    """What was known of a run's results before it began. An export carries it too."""
+
+    reused: tuple[str, ...] = ()
+    """The conditions that hold reused replies."""
+    seen_on_other_units: tuple[str, ...] = ()
+    """Those that an earlier run had played on other units than this run's."""
+    changes: tuple[str, ...] = ()
+    """A sentence for each change since then in how results are scored or judged."""
+    has_new_primary: bool = False
+    origins: dict[str, str] = {}
+    """By condition, a digest of which runs made its calls in each unit."""
+    histories: dict[str, str] = {}
+    """The same in words."""
+    warnings: tuple[str, ...] = ()
+
+
+RUN_FORMAT = 2
 
 
 class Sitting(Frozen):
@@ -49,8 +87,8 @@ class Manifest(Frozen):
     protocol: Protocol
     """Resolved, with the flags' overrides applied."""
     materials: SerializeAsAny[Materials]
-    reading_rules: int = 1
-    """How replies are read. A run keeps the rules that it began under."""
+    reading_rules: int = READING_RULES
+    """The version of the rules by which its replies were read."""
     scorer_revision: int = 0
     """How often the scorer was changed. Each time, every episode was scored again."""
     ended_at_look: int | None = None
@@ -76,7 +114,7 @@ class Manifest(Frozen):
         return inlined(dump(self), "materials")
 
     def task(self) -> Task:
-        return self.protocol.kind.task(self.protocol, self.materials, self.reading_rules)
+        return self.protocol.kind.task(self.protocol, self.materials)
 
     @property
     def varied(self) -> dict[str, str]:

@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from dcf.episode.messages import Edit
 from dcf.episode.records import Trajectory
-from dcf.store.records import CallRecord
+from dcf.store.journal import CallRecord
 
 Calls = Mapping[str, CallRecord]
 

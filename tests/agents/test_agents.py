@@ -23,7 +23,7 @@ from helpers import (
 from loopback import DIRECT, MODELS, Say, decision, error
 
 import dcf
-from dcf.run.verify import verify_run
+from dcf.run.stored.verify import verify_run
 from dcf.store.folder import read_run
 
 ON_OPENAI = """

@@ -12,9 +12,10 @@ from loopback import DIRECT, MODELS, Say, error
 
 import dcf
 from dcf.agents.editing import EDITABLE
-from dcf.interventions.withhold_result import WithholdResult
+from dcf.interventions import WithholdResult
 from dcf.protocol.loader import load_protocol
-from dcf.run.verify import open_run, verify_run
+from dcf.run.stored.verify import verify_run
+from dcf.store.folder import read_run
 
 NEUTRAL = WithholdResult(tool="search").text
 RESPONSES = "openai/responses/scripted"
@@ -103,7 +104,7 @@ def test_each_intervention_reaches_the_provider_in_each_api(server, api, model, 
         "blind": {"withhold_result": "clock"},
     }
     file = searchers({"plain": [], **changes}, api, *streams, count=1)
-    run = open_run(folder := run_on(server, model, file, allow_code=True))
+    run = read_run(folder := run_on(server, model, file, allow_code=True))
     wire = {
         each.condition: [run.journal.sent(place) for place in each.calls[1:]]
         for each in run.trajectories
@@ -264,7 +265,7 @@ def test_a_required_call_counts_only_if_it_is_made_and_a_refusal_stops_the_run(s
     server.script = lambda seen: error(400, "Not so.") if "tool_choice" in seen.body else echo(seen)
     with pytest.raises(dcf.RunStopped, match="refused a request under require_tool:search"):
         run_on(server, file=file, allow_code=True)
-    assert not open_run(Path("run")).trajectories
+    assert not read_run(Path("run")).trajectories
     server.script = lambda seen: echo(seen) if "Item 0" in str(seen.body) else obedient(seen)
     study = dcf.analyze(run_on(server, file=file, allow_code=True))
     count = study.conditions["forced"].interventions["require_tool:search"]

@@ -10,7 +10,7 @@ from helpers import cli, run_on
 from loopback import DIRECT, MODELS, SIGNATURE, VECTOR, Raw, Say, error
 
 import dcf
-from dcf.run.verify import verify_run
+from dcf.run.stored.verify import verify_run
 
 pytestmark = pytest.mark.slow
 

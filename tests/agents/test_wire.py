@@ -9,8 +9,7 @@ from helpers import cli, run_on, write
 from loopback import DIRECT, ENCODERS, MODELS, Raw, Say, error
 
 import dcf
-from dcf.episode.messages import Reply, Response, Trace
-from dcf.run.verify import verify_run
+from dcf.run.stored.verify import verify_run
 from dcf.store.folder import read_run
 
 CLAUDE, RESPONSES = MODELS["anthropic"], "openai/responses/gpt-5.4-nano"
@@ -264,16 +263,3 @@ def test_python_models_answer_through_every_api(send):
     message, response, vectors = (body for _, body in answers)
     assert message["content"][0]["text"] == response["output"][0]["content"][0]["text"] == "Go.Go."
     assert [each["embedding"] for each in vectors["data"]] == ["AACAPwAAAD8="] * 2
-
-
-@pytest.mark.parametrize(
-    ("carried", "fields"),
-    [
-        ({"status": 400, "response": {}}, {"response": Response(status=400, body={})}),
-        ({"result": 1}, {"trace": Trace(result=1)}),
-        ({"score": 0, "timed_out": True}, {"score": 0, "timed_out": True}),
-        ({"thinking_blocks": [1]}, {"signatures": {"thinking_blocks": [1]}}),
-    ],
-)
-def test_replies_of_earlier_releases_are_read(carried, fields):
-    assert Reply.model_validate({"carried": carried}) == Reply(**fields)

@@ -14,7 +14,7 @@ from helpers import COMMAND, cli, figures, flat, protocol, write
 from loopback import DIRECT, Say
 
 import dcf
-from dcf.run.verify import verify_run
+from dcf.run.stored.verify import verify_run
 from dcf.store.folder import read_run
 
 PASSES = ["sh", "test.sh"]

@@ -10,8 +10,6 @@ import pytest
 from helpers import cli, flat, protocol, small_rig, write
 
 import dcf
-from dcf.analysis.kind import AnalysedKind
-from dcf.tasks.items.kind import ItemKind
 
 AWKWARD = [
     "a",
@@ -124,25 +122,6 @@ def test_what_blocks_a_gate_is_exported(monkeypatch):
     assert "row 2: analysis is not as dcf wrote it" in flat(
         cli("analyze", damaged, status=2).stderr
     )
-
-
-def test_a_task_without_an_analysis_of_its_own_gets_the_plain_one(monkeypatch):
-    write("items.jsonl", "\n".join(json.dumps({"q": f"Item {n}.", "a": n}) for n in range(5)))
-    task = {"items": "items.jsonl", "prompt": "{{ q }}", "target": "a", "scorer": "number"}
-    run = dcf.run_study(protocol({"a": {}, "b": {"review": True}}, task=task, blocks=3, margin=0.1))
-    own = dcf.analyze(run)
-    for name in ("findings", "export", "scale"):
-        monkeypatch.setattr(ItemKind, name, getattr(AnalysedKind, name))
-    plain, exported = dcf.analyze(run), dcf.analyze(write("run.csv", cli("export", run).stdout))
-    for found in (plain, exported):
-        assert (found.items, found.blocks, len(found.contrasts[0].differences)) == (None, 3, 3)
-        for name, condition in found.conditions.items():
-            assert condition.score == pytest.approx(own.conditions[name].score)
-            assert condition.spend["calls"].estimate == pytest.approx({"a": 1, "b": 2}[name])
-    assert exported.contrasts[0].statement == plain.contrasts[0].statement
-    review = plain.conditions["b"].stages["review"]
-    assert (review.due, review.calls, review.better) == (15, 15, None)
-    assert len(dcf.decisions(run)) == 15
 
 
 def test_an_export_that_lost_rows_says_so():

@@ -15,10 +15,10 @@ from loopback import Say, decision
 from scipy import stats
 
 import dcf
-from dcf.analysis.contrasts import Rules, contrast_result
-from dcf.analysis.sample import Sample
-from dcf.analysis.verdicts import with_holm
-from dcf.analysis.votes import resamplers
+from dcf.analysis.inference.contrasts import Rules, contrast_result
+from dcf.analysis.inference.equal_spend import resamplers
+from dcf.analysis.inference.sample import Sample
+from dcf.analysis.inference.verdicts import with_holm
 from dcf.protocol.schema import Condition, Contrast
 from dcf.report.pages.contrasts import verdict_cell, verdict_sentence
 

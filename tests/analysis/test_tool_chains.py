@@ -16,11 +16,12 @@ from loopback import DIRECT, MODELS, Say, decision
 from tool_studies import AGENT, COMMAND, SEARCH, TASK, model, studied, twins
 
 import dcf
-from dcf.analysis.failed_link import Evidence, diagnosis
 from dcf.analysis.results import Estimate
+from dcf.analysis.traffic.chains import Evidence, diagnosis
 from dcf.analysis.units import Units
-from dcf.run.verify import open_run, verify_run
+from dcf.run.stored.verify import verify_run
 from dcf.stats.jackknife import cluster_values
+from dcf.store.folder import read_run
 
 
 def test_the_chain_its_probes_and_their_cost_are_counted_exactly(server):
@@ -326,7 +327,7 @@ def test_the_reported_designs_run_on_both_sdks(server, agent, route):
     study = dcf.analyze(run_on(server, route, file, allow_code=True, concurrency=2))
     assert [each.estimate for each in study.contrasts] == [0, 1, 1]
     assert [each.parting.next_action.across for each in study.contrasts] == [0, 1, 1]
-    assert not study.gate_blockers and open_run(Path("run")).manifest.protocol.probe
+    assert not study.gate_blockers and read_run(Path("run")).manifest.protocol.probe
 
 
 def test_a_simulated_model_is_said_to_call_no_tool():

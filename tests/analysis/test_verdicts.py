@@ -12,7 +12,7 @@ from result_files import counted, long_rows, table
 
 import dcf
 from dcf.report.pages.methods import methods_paragraph
-from dcf.run.verify import open_run
+from dcf.store.folder import read_run
 
 VOTE = {"stages": [{"vote": 3}]}
 MATCHED = {"compare": "critique", "at_equal": "calls", "against": ["direct", "vote-3"]}
@@ -184,7 +184,7 @@ def test_the_methods_say_what_was_done():
     run = dcf.run_study(
         items_protocol(accurate(a=0.5, b=1, c=0), task=task, contrasts=contrasts, **settings)
     )
-    text = methods_paragraph(dcf.analyze(run), open_run(run).manifest)
+    text = methods_paragraph(dcf.analyze(run), read_run(run).manifest)
     for part in (
         "the sign-flip test over items for b - a (net_score).",
         "McNemar's exact test for b - a and c - a.",

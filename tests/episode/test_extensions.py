@@ -11,7 +11,7 @@ from helpers import ROOT, cli, figures, protocol, run_on, small_rig, study, writ
 from loopback import MODELS, Say, decision, player
 
 import dcf
-from dcf.run.verify import verify_run
+from dcf.run.stored.verify import verify_run
 from dcf.store.folder import read_run
 
 ACT = decision("ACT", action="BYPASS")

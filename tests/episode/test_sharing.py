@@ -20,9 +20,8 @@ from loopback import DIRECT, Raw, Say, decision, error
 import dcf
 from dcf.episode.calls import Source
 from dcf.episode.messages import Reply
-from dcf.run.driver import Driver
-from dcf.run.schedule import schedule
-from dcf.run.verify import verify_run
+from dcf.run.driver import Driver, schedule
+from dcf.run.stored.verify import verify_run
 from dcf.store.folder import read_manifest, read_run
 
 IN_TURN = """

@@ -10,7 +10,7 @@ from helpers import ROOT, cli, cli_json, flat, protocol, run_on
 from loopback import BEDROCK, DIRECT, ENCODERS, Raw, Say
 
 import dcf
-from dcf.run.verify import verify_run
+from dcf.run.stored.verify import verify_run
 from dcf.store.folder import read_run
 
 CHAT = {"prompt_tokens": 1000, "completion_tokens": 100}

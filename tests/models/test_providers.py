@@ -9,7 +9,7 @@ from helpers import lines, protocol, run_on, small_rig
 from loopback import MODELS, SIGNATURE, Raw, Say, decision, error, player
 
 import dcf
-from dcf.run.verify import verify_run
+from dcf.run.stored.verify import verify_run
 from dcf.store.folder import read_run
 
 every_dialect = pytest.mark.parametrize("dialect", MODELS)

@@ -8,7 +8,7 @@ from helpers import ROOT
 
 from dcf.protocol.loader import load_protocol
 from dcf.protocol.overrides import SMALL_MODEL
-from dcf.run.verify import verify_run
+from dcf.run.stored.verify import verify_run
 from dcf.store.folder import read_run
 
 RUNS = sorted(ROOT.glob("runs/recorded/*/"))

@@ -13,7 +13,7 @@ from dcf.cli.schema import FileKind, schema_of
 from dcf.files.bundled import bundled
 from dcf.protocol.loader import load_protocol
 from dcf.protocol.overrides import parse_overrides
-from dcf.tasks.machine.environment_file import load_environment
+from dcf.tasks.machine.environment import load_environment
 
 SAME = {
     "byte-order mark": RIG.encode("utf-8-sig"),

@@ -16,7 +16,7 @@ from result_files import table
 
 import dcf
 from dcf.report.pages.design import condition_differences
-from dcf.run.verify import open_run
+from dcf.store.folder import read_run
 
 STAGES = {
     "direct": {},
@@ -46,7 +46,7 @@ def differences(text):
 def test_an_unmarked_difference_was_sent_to_that_condition_and_not_to_the_other(is_machine):
     file = protocol(STAGES, environment=small_rig()) if is_machine else on_items(STAGES, 4)
     noise = {"simulated.noise": 30} if is_machine else {"simulated.accuracy": 0.3}
-    run = open_run(dcf.run_study(file, overrides=noise))
+    run = read_run(dcf.run_study(file, overrides=noise))
     sent = {name: set() for name in STAGES}
     for episode in run.trajectories:
         for place in episode.calls:

@@ -14,10 +14,10 @@ from loopback import DIRECT, Say
 from scipy import stats
 
 import dcf
-from dcf.analysis.contrasts import Rules, contrast_result
-from dcf.analysis.look_rule import is_settled
-from dcf.analysis.sample import Sample, item_sample
-from dcf.analysis.verdicts import with_holm
+from dcf.analysis.inference.contrasts import Rules, contrast_result
+from dcf.analysis.inference.sample import Sample, item_sample
+from dcf.analysis.inference.verdicts import with_holm
+from dcf.analysis.source import is_settled
 from dcf.protocol.schema import Contrast
 from dcf.stats.intervals import ErrorRates
 from dcf.stats.looks import boundaries, rates_at_looks

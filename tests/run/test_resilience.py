@@ -18,7 +18,7 @@ from helpers import COMMAND, cli, command, figures, flat, lines, protocol, run_o
 from loopback import DIRECT, MODELS, Raw, Say, decision, error, player
 
 import dcf
-from dcf.run.verify import verify_run
+from dcf.run.stored.verify import verify_run
 from dcf.store.folder import read_run
 
 BLOCKS, KILLS = (10, 20) if os.environ.get("DCF_FULL") else (1, 3)

@@ -6,7 +6,7 @@ import pytest
 from helpers import ROOT, cli, lines
 
 import dcf
-from dcf.run.verify import verify_run
+from dcf.run.stored.verify import verify_run
 from dcf.tasks.machine.script import MachineScript
 
 

@@ -9,7 +9,7 @@ from helpers import cli, flat, protocol, run_on, small_rig, study, write
 from loopback import DIRECT, Say
 
 import dcf
-from dcf.run.verify import verify_run
+from dcf.run.stored.verify import verify_run
 from dcf.scorers import math_worker
 
 TASK = {"items": "items.jsonl", "prompt": "{{ question }}", "target": "answer", "scorer": "number"}

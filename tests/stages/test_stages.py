@@ -11,7 +11,7 @@ from helpers import ROOT, cli, figures, flat, protocol, run_on, small_rig, study
 from loopback import DIRECT, Raw, Say, error, player
 
 import dcf
-from dcf.run.verify import verify_run
+from dcf.run.stored.verify import verify_run
 from dcf.store.folder import read_run
 
 STRONG = "openai/strong"

@@ -7,8 +7,8 @@ import pytest
 from helpers import ROOT
 from scipy import stats
 
-from dcf.analysis.contrasts import Rules, contrast_result
-from dcf.analysis.sample import item_sample
+from dcf.analysis.inference.contrasts import Rules, contrast_result
+from dcf.analysis.inference.sample import item_sample
 from dcf.protocol.schema import Contrast
 from dcf.stats.resampling import grouped_sign_flip_p, percentile_interval, sign_flip_p
 

@@ -4,7 +4,7 @@ from helpers import command, command_json, flat, protocol
 from scipy import stats
 
 import dcf
-from dcf.analysis.verdicts import Criteria, infer
+from dcf.analysis.inference.verdicts import Criteria, infer
 from dcf.stats.intervals import holm
 from dcf.stats.power import Design
 

@@ -4,9 +4,9 @@ from dcf.agents.editing.base import Editable
 from dcf.agents.editing.chat import ChatRequest
 from dcf.agents.editing.messages import MessagesRequest
 from dcf.agents.editing.responses import ResponsesRequest
-from dcf.agents.wire.chat import Chat
-from dcf.agents.wire.messages import Messages
-from dcf.agents.wire.responses import Responses
+from dcf.apis.chat import Chat
+from dcf.apis.messages import Messages
+from dcf.apis.responses import Responses
 
 EDITABLE: dict[str, type[Editable]] = {
     Chat.path: ChatRequest,

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from dcf.agents.tools import results_in, tools_in
-from dcf.agents.wire import APIS
-from dcf.agents.wire.translating import text_part
+from dcf.apis import APIS
+from dcf.apis.base import results_in, tools_in
+from dcf.apis.translating import text_part
 from dcf.episode.intervention import AgentRequest
 from dcf.episode.messages import Json, message_text
 

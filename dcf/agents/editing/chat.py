@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from dcf.agents.editing.base import Editable, extended
-from dcf.agents.tools import RESULT_ROLES, name_of
+from dcf.apis.base import RESULT_ROLES, name_of
 from dcf.episode.messages import Json
 from dcf.models.provider.parsing import at, objects
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from dcf.agents.editing.base import Editable, extended
-from dcf.agents.wire.translating import stated
+from dcf.apis.translating import stated
 from dcf.episode.messages import Json
 from dcf.models.provider.parsing import at, objects
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from dcf.agents.editing.base import Editable, extended
-from dcf.agents.wire.responses import tool_name, tools_by_name
+from dcf.apis.responses import tool_name, tools_by_name
 from dcf.episode.messages import Json
 from dcf.models.provider.parsing import objects
 

@@ -8,8 +8,7 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 
-from dcf.episode.messages import Json
-from dcf.episode.relayed import CHAT, Declined, Relayed
+from dcf.episode.messages import CHAT, Declined, Json, Relayed
 from dcf.errors import InputError
 from dcf.files.digest import compact_json
 from dcf.models.provider.access import Access

@@ -7,8 +7,7 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
-from dcf.episode.messages import Json
-from dcf.episode.relayed import CHAT, Relayed
+from dcf.episode.messages import CHAT, Json, Relayed
 from dcf.files.digest import compact_json
 from dcf.models.base import Fault
 from dcf.models.provider.access import Access

@@ -10,8 +10,7 @@ from contextvars import ContextVar
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from dcf.episode.messages import Json
-from dcf.episode.relayed import Relayed
+from dcf.episode.messages import Json, Relayed
 from dcf.errors import InputError
 from dcf.files.digest import compact_json
 from dcf.models.base import Fault

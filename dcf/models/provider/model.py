@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from urllib.parse import urlsplit
 
-from dcf.episode.messages import Json, Reply, Request, Response
-from dcf.episode.relayed import CHAT, Relayed, Translation
+from dcf.episode.messages import CHAT, Json, Relayed, Reply, Request, Response, Translation
 from dcf.files.digest import compact_json
 from dcf.models.base import Completion, Fault, Price, Route, Tokens, Unbounded
 from dcf.models.provider.access import Access

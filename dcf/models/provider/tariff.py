@@ -5,8 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from dcf.episode.messages import Json
-from dcf.episode.relayed import Translation
+from dcf.episode.messages import Json, Translation
 from dcf.files.digest import compact_json
 from dcf.models.base import Price, Tokens, Unbounded
 from dcf.models.provider.library import listed_cost

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
-from dcf.episode.messages import Json
-from dcf.episode.relayed import Relayed
+from dcf.episode.messages import Json, Relayed
 from dcf.models.base import Fault
 
 

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from dcf.analysis.comparison_results import Comparison
+from dcf.analysis.results import Comparison
 from dcf.files.text import harmless
 from dcf.report.figures.style import (
     THEMED,
@@ -18,7 +18,7 @@ from dcf.report.figures.style import (
     figure_style,
 )
 from dcf.report.pages.cautions import Footnotes
-from dcf.report.pages.comparison_groups import ContrastGroup, RunResult, groups_of
+from dcf.report.pages.comparison import ContrastGroup, RunResult, groups_of
 from dcf.report.pages.looks import shared_confidence
 from dcf.report.pages.study_labels import model_label
 

@@ -11,14 +11,12 @@ from urllib.parse import urlencode
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from dcf.analysis.comparison_results import Comparison
-from dcf.analysis.results import Study
+from dcf.analysis.results import Comparison, Study
 from dcf.files.text import harmless
 from dcf.report.figures.effects import effects_figure, forest
 from dcf.report.figures.study import score_against_spend, stacked_bars
 from dcf.report.figures.style import Drawing, inline_svg
-from dcf.report.html.item_data import item_data
-from dcf.report.html.viewer_data import viewer_data
+from dcf.report.html.data import item_data, viewer_data
 from dcf.report.page_parts import Bars, EpisodeFilter, Line, Table, UnitList
 from dcf.report.pages import captions, cautions, contrasts
 from dcf.report.pages.across_runs import (
@@ -36,8 +34,7 @@ from dcf.report.pages.headline import caution_marks, headline
 from dcf.report.pages.looks import intervals_of, look_sentences, looks_page
 from dcf.report.pages.methods import methods_paragraph
 from dcf.report.pages.prompts import MADE_UP_NOTE, SamplePrompts
-from dcf.report.pages.reuse import reuse_lines
-from dcf.report.pages.sharing import parting_lines, sharing_page
+from dcf.report.pages.savings import parting_lines, reuse_lines, sharing_page
 from dcf.report.pages.study import bill_lines, labelled, note_lines, score_table
 from dcf.report.pages.study_labels import (
     distinct_labels,
@@ -51,7 +48,7 @@ from dcf.store.folder import Run
 from dcf.store.manifest import Manifest
 
 if TYPE_CHECKING:  # It loads pandas, which a report on runs does not need.
-    from dcf.analysis.item_scores import ItemScores
+    from dcf.analysis.file_findings import ItemScores
 
 _ASSETS = Path(__file__).parent / "assets"
 _SCRIPTS = ("episodes.js", "list.js", "text.js", "unit.js", "navigation.js")

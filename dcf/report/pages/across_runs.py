@@ -4,13 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from dcf.analysis.comparison_results import Comparison
-from dcf.analysis.results import Study
+from dcf.analysis.results import Comparison, Study
 from dcf.analysis.spend import SPENDS
 from dcf.files.digest import digest
 from dcf.report.page_parts import Line, Page, Table
 from dcf.report.pages.cautions import Footnotes
-from dcf.report.pages.comparison_groups import ContrastGroup, groups_of, setting_of
+from dcf.report.pages.comparison import ContrastGroup, groups_of, setting_of
 from dcf.report.pages.study_labels import model_label, sample_size
 from dcf.report.panels import panels_of
 from dcf.report.wording import unit_of

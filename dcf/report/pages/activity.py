@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from dcf.analysis.results import Rate, Study, Traffic
-from dcf.analysis.tool_use import tool_use
-from dcf.analysis.traffic import traffic_of
+from dcf.analysis.traffic.tools import tool_use, traffic_of
 from dcf.episode.records import Trajectory
 from dcf.report.page_parts import Cell, EpisodeFilter, Page, Table
 from dcf.report.wording import dollars, fraction, whole, words

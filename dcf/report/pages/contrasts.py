@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterator
 
+from dcf.analysis.inference.verdicts import opening
 from dcf.analysis.results import ContrastResult, Inference, Study
 from dcf.analysis.spend import SPEND_WORDS, SPENDS
 from dcf.analysis.units import units_of
-from dcf.analysis.verdicts import opening
 from dcf.files.numbers import signed
 from dcf.report.page_parts import Line, Page, Plot, Table
 from dcf.report.pages.looks import confidence
-from dcf.report.pages.sharing import parting_lines
+from dcf.report.pages.savings import parting_lines
 from dcf.report.pages.spend import extra_spend_table
 from dcf.report.panels import Panels
 from dcf.report.wording import difference_span, figures_of, span, unit_after, unit_of, words

@@ -3,10 +3,9 @@
 from collections.abc import Collection, Iterator, Sequence
 from itertools import zip_longest
 
-from dcf.report.episode_view import EpisodeView
-from dcf.report.page_parts import Line, Page, Table
+from dcf.report.page_parts import EpisodeView, Line, Page, Table
 from dcf.report.pages.cautions import deviation_lines, simulated_lines
-from dcf.report.pages.sharing import unit_parting_lines
+from dcf.report.pages.savings import unit_parting_lines
 from dcf.report.panels import panels_of
 from dcf.report.transcript import transcript
 from dcf.report.wording import points, words

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from typing import Any
 
-from dcf.analysis.looks import looks_at, rates_of
+from dcf.analysis.inference.looks import looks_at, rates_of
 from dcf.analysis.results import Looks, Study
 from dcf.report.page_parts import Line, Page, Table
 from dcf.report.wording import listed

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 
-from dcf.analysis.looks import rates_of
+from dcf.analysis.inference.looks import rates_of
 from dcf.analysis.results import ContrastResult, Study
 from dcf.analysis.spend import SPEND_WORDS, SPENDS
 from dcf.analysis.units import units_of
@@ -12,8 +12,7 @@ from dcf.protocol.schema import Protocol
 from dcf.report.pages.contrasts import net_score_sentence
 from dcf.report.pages.deviations import in_words
 from dcf.report.pages.looks import confidence, look_methods, percent
-from dcf.report.pages.reuse import reuse_sentences
-from dcf.report.pages.sharing import sharing_sentences
+from dcf.report.pages.savings import reuse_sentences, sharing_sentences
 from dcf.report.pages.study_labels import sample_size
 from dcf.report.pages.tool_chains import intervention_sentences
 from dcf.report.panels import panels_of

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from dcf.analysis.power_plan import MOST_ITEMS, Need, PowerPlan, Reach
+from dcf.analysis.power import MOST_ITEMS, Need, PowerPlan, Reach
 from dcf.analysis.spend import SPENDS, amount
 from dcf.protocol.schema import MAX_BLOCKS
 from dcf.report.page_parts import Line, Page, Table

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from dcf.episode.calls import SCORING, Call
 from dcf.episode.messages import PLACEHOLDER, Request
 from dcf.report.page_parts import Line
-from dcf.run.rehearsal import sample_episode
+from dcf.run.planning.rehearsal import sample_episode
 from dcf.store.manifest import Manifest
 
 _MARK = "[made up]"

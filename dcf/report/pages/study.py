@@ -10,8 +10,7 @@ from dcf.report.pages.activity import traffic_table
 from dcf.report.pages.cautions import cautions, simulated_lines
 from dcf.report.pages.contrasts import contrast_tables, verdict_cell
 from dcf.report.pages.looks import confidence, look_lines, shared_confidence
-from dcf.report.pages.reuse import reuse_lines
-from dcf.report.pages.sharing import saving_lines
+from dcf.report.pages.savings import reuse_lines, saving_lines
 from dcf.report.pages.spend import model_spend_table, spend_table
 from dcf.report.pages.study_labels import model_label, sample_size
 from dcf.report.pages.tool_chains import chain_tables, intervention_table

@@ -11,8 +11,7 @@ from dcf.report.pages.cautions import deviation_lines, simulated_lines, warning_
 from dcf.report.pages.contrasts import contrast_title, verdict_lines, verdict_sentence
 from dcf.report.pages.deviations import in_brief
 from dcf.report.pages.looks import confidence, look_lines
-from dcf.report.pages.reuse import reuse_lines
-from dcf.report.pages.sharing import saving_lines
+from dcf.report.pages.savings import reuse_lines, saving_lines
 from dcf.report.pages.spend import extra_spend_table
 from dcf.report.pages.study_labels import sample_size
 from dcf.report.pages.tool_chains import chain_headlines

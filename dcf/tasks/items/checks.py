@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from dcf.episode.arguments import fields_named
 from dcf.episode.templates import keys_read, syntax_problem, variables_in
 from dcf.errors import suggestion
 from dcf.files.document import Location
 from dcf.files.spec import Problem, unknown_names
+from dcf.process.command import fields_named
 from dcf.protocol.file import ProtocolFile
 from dcf.scorers import SCORERS, scorer_of
 from dcf.scorers.base import Item

@@ -36,16 +36,12 @@ def field_variables(names: Iterable[str], fields: Mapping[str, Any]) -> dict[str
 class FieldText:
     """A conversation is written as its turns, an image as a mark, and other values as JSON."""
 
-    def __init__(self, names: Iterable[str], as_python: bool = False) -> None:
-        """`as_python` is for a run under the older reading rules, which must replay."""
+    def __init__(self, names: Iterable[str]) -> None:
         self.images: dict[str, str] = {}
         """The address of each image so far, by its mark."""
         self._names = names
-        self._as_python = as_python
 
     def variables(self, fields: Mapping[str, Any]) -> dict[str, Any]:
-        if self._as_python:
-            return field_variables(self._names, fields)
         return field_variables(self._names, self._printable(fields)) | {AS_TEXT: self.text}
 
     def prompt(self, source: str, fields: Mapping[str, Any]) -> tuple[str, tuple[Message, ...]]:
@@ -56,7 +52,7 @@ class FieldText:
             printed.append(value)
             return self.text(value)
 
-        variables = self.variables(fields) | ({} if self._as_python else {AS_TEXT: noting})
+        variables = self.variables(fields) | {AS_TEXT: noting}
         text = render(source, "task.prompt", variables)
         turns = self._turns(printed[0]) if printed else []
         if not (turns and text.startswith(opening := transcript_of(turns).strip())):

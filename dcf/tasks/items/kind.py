@@ -3,12 +3,11 @@
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
-from dcf.episode.messages import READING_RULES, Json
+from dcf.episode.messages import Json
 from dcf.episode.task import Task
 from dcf.episode.templates import variables_in
-from dcf.episode.workspace import Folders
 from dcf.errors import InputError
 from dcf.files.document import Document
 from dcf.files.spec import Problem, located, refusal
@@ -17,10 +16,8 @@ from dcf.protocol.file import ProtocolFile
 from dcf.protocol.kinds import Materials, Resolved, TaskKind, WrittenTask
 from dcf.protocol.loader import LoadedProtocol
 from dcf.protocol.schema import Protocol
-from dcf.report.kind import ReportedKind
 from dcf.scorers import SCORERS, scorer_of
 from dcf.scorers.function import SCORER, check_function
-from dcf.tasks.items.analysis.kind import ItemAnalysis
 from dcf.tasks.items.checks import (
     command_problems,
     item_problems,
@@ -40,18 +37,18 @@ from dcf.tasks.items.sites import with_sites
 from dcf.tasks.items.starter import items_starter, workspace_starter
 from dcf.tasks.items.task import ItemTask
 from dcf.tasks.items.writing import written_items
-
-if TYPE_CHECKING:
-    from dcf.report.panels import Panels
+from dcf.workspace.values import Folders
 
 
-class ItemKind(ItemAnalysis, ReportedKind, TaskKind):
+class ItemKind(TaskKind):
     """Your own items, in place of the machine."""
 
     key = "task"
     settings = ItemSettings
     setup = ItemSetup
     materials = ItemMaterials
+    analysis = "dcf.tasks.items.analysis.kind:ItemAnalysis"
+    panels = "dcf.tasks.items.report.panels:ItemPanels"
     noun = "items"
     starters: ClassVar = {"task": items_starter, "workspace": workspace_starter}
     own_settings = ("simulated.accuracy", "simulated.mend", "simulated.spoil")
@@ -102,6 +99,12 @@ class ItemKind(ItemAnalysis, ReportedKind, TaskKind):
             task, sites = with_sites(
                 task, document.folder(("task", "workspace")).absolute(), path, items
             )
+        if mistakes := [
+            *located(document, unreachable),
+            *target_problems(task, path, items),
+            *prompt_problems(task, path, items, has_agents),
+        ]:
+            raise InputError("\n".join(mistakes))
         return Resolved(
             ItemSetup(task=task),
             ItemMaterials(
@@ -110,11 +113,6 @@ class ItemKind(ItemAnalysis, ReportedKind, TaskKind):
             ),
             ("empty_reply", *scorer_of(task).wording),
             {SCORER: function} if function else {},
-            (
-                *located(document, unreachable),
-                *target_problems(task, path, items),
-                *prompt_problems(task, path, items, has_agents),
-            ),
             () if has_agents else tuple(unsent_images(task, items[0][1])),
             sites,
         )
@@ -133,15 +131,10 @@ class ItemKind(ItemAnalysis, ReportedKind, TaskKind):
 
     async def trial(self, loaded: LoadedProtocol, folders: Folders) -> list[str]:
         assert isinstance(loaded.materials, ItemMaterials)
-        return await ItemTask(loaded.protocol, loaded.materials.items, READING_RULES).trial(folders)
+        return await ItemTask(loaded.protocol, loaded.materials.items).trial(folders)
 
-    def task(self, protocol: Protocol, materials: ItemMaterials, reading_rules: int) -> Task:
-        return ItemTask(protocol, materials.items, reading_rules)
-
-    def panels(self) -> "Panels":
-        from dcf.tasks.items.report.panels import ItemPanels
-
-        return ItemPanels()
+    def task(self, protocol: Protocol, materials: ItemMaterials) -> Task:
+        return ItemTask(protocol, materials.items)
 
 
 ITEMS = ItemKind()

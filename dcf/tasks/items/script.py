@@ -14,15 +14,15 @@ from dcf.episode.messages import Cause, Json, Message, Reply
 from dcf.episode.task import Script
 from dcf.episode.templates import render
 from dcf.episode.thinking import separate
-from dcf.episode.workspace import FolderChange
 from dcf.files.spec import Frozen
 from dcf.protocol.schema import Condition
 from dcf.scorers import scorer_of
 from dcf.scorers.base import Item
-from dcf.scorers.reading.rules_2 import plain
+from dcf.scorers.reading.spelling import plain
 from dcf.scorers.reading.statements import Found
 from dcf.tasks.items.field_text import FieldText, field_variables
 from dcf.tasks.items.settings import ItemSet
+from dcf.workspace.values import FolderChange
 
 _LONGEST_DIFF_SHOWN, _LONGEST_REPLY_SHOWN = 20_000, 4000
 
@@ -69,7 +69,6 @@ class ItemScript(Script):
         condition: Condition,
         templates: Mapping[str, str],
         items: Mapping[str, Item],
-        reading_rules: int,
         writer: FieldText,
     ) -> None:
         super().__init__(templates, condition.sampling)
@@ -79,8 +78,7 @@ class ItemScript(Script):
         self._writer = writer
         self._task = task
         self._items = items
-        self._reading_rules = reading_rules
-        self._scorer = scorer_of(task, reading_rules)
+        self._scorer = scorer_of(task)
 
     def opening(self, view: ItemView) -> tuple[Message, ...]:
         variables, sources = self.variables(view, None), (self._task.system, self._instruction)
@@ -142,8 +140,6 @@ class ItemScript(Script):
 
     def facts(self, view: ItemView, decision: Answer) -> Json:
         facts = self.variables(view, decision) | decision.model_dump()
-        if self._reading_rules <= 2:
-            return facts | {n: loose(facts[n]) for n in (*view.fields, "answer") if n != "reply"}
         agrees = partial(self._scorer.agrees, decision.answer or "", item=self._items[view.id])
         answer = {"answer": loose(decision.answer, agrees)}
         stated = decision.model_dump() | answer

@@ -7,14 +7,14 @@ from functools import cache
 from pathlib import Path
 
 from dcf.episode.templates import TemplateFailed, render
-from dcf.episode.workspace import Site, Sites, Tree
 from dcf.errors import InputError
 from dcf.files.digest import digest
 from dcf.files.tree import listing, tree_digest
-from dcf.protocol.agent_files import code_files, digests_of
+from dcf.process.command import code_files, digests_of
 from dcf.scorers.base import Item
 from dcf.tasks.items.field_text import field_variables
 from dcf.tasks.items.settings import ItemSet
+from dcf.workspace.values import Site, Sites, Tree
 
 MAX_ENTRIES = 200_000
 

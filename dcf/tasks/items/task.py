@@ -5,14 +5,13 @@ from functools import cached_property, partial
 from statistics import fmean
 from urllib.parse import quote
 
-from dcf.episode.context import side_by_side
 from dcf.episode.conversation import Conversation, Proposal
 from dcf.episode.messages import PLACEHOLDER, AgentReport, Reply, Request
-from dcf.episode.records import Case, Effect, Slot, Trajectory
+from dcf.episode.records import SCORE, Case, Effect, Slot, Trajectory
 from dcf.episode.sampling import Sampling
 from dcf.episode.simulated import SIMULATED_PREFIX
+from dcf.episode.stage import side_by_side
 from dcf.episode.task import Length, Player, Task
-from dcf.episode.workspace import CheckResult, FileState, FolderChange, Folders
 from dcf.errors import InputError
 from dcf.files.digest import digest
 from dcf.protocol.schema import Protocol
@@ -24,20 +23,23 @@ from dcf.tasks.items.field_text import FieldText
 from dcf.tasks.items.script import Answer, ItemScript, ItemView
 from dcf.tasks.items.settings import settings_of
 from dcf.tasks.items.simulated import SimulatedAgent, stating
+from dcf.workspace.values import CheckResult, FileState, FolderChange, Folders
 
 
 class ItemTrajectory(Trajectory):
     item: str
     answer: str | None = None
     """None where the reply held none."""
-    guessed: bool = False
-    """The reply stated no answer, and the last possible one was taken."""
-    scores: tuple[float, ...] = ()
+    guessed: bool | None = False
+    """Whether the last possible answer was taken for want of a stated one. None if unknown."""
+    stage_scores: tuple[float, ...] = ()
     """Of the proposal that each stage was given."""
 
     @property
     def reading(self) -> str:
-        return "missing" if self.answer is None else "guessed" if self.guessed else "stated"
+        if self.answer is None:
+            return "missing"
+        return {True: "guessed", False: "stated", None: "unknown"}[self.guessed]
 
     @property
     def case(self) -> Case:
@@ -52,17 +54,15 @@ def case_of(item: str) -> Case:
 class ItemTask(Task):
     trajectory_type = ItemTrajectory
 
-    def __init__(self, protocol: Protocol, items: Sequence[Item], reading_rules: int) -> None:
+    def __init__(self, protocol: Protocol, items: Sequence[Item]) -> None:
         self.settings = settings = settings_of(protocol)
         self.items = items
         self._protocol = protocol
         self._by_id = {item.id: item for item in items}
-        self._scorer = scorer_of(settings, reading_rules)
-        self._writer = FieldText(settings.field_names, as_python=reading_rules <= 2)
+        self._scorer = scorer_of(settings)
+        self._writer = FieldText(settings.field_names)
         self._scripts = {
-            name: ItemScript(
-                settings, condition, protocol.templates, self._by_id, reading_rules, self._writer
-            )
+            name: ItemScript(settings, condition, protocol.templates, self._by_id, self._writer)
             for name, condition in protocol.conditions.items()
         }
 
@@ -124,8 +124,8 @@ class ItemTask(Task):
             item=item.id,
             answer=final.decision.answer,
             guessed=final.decision.guessed,
-            utility=scores[-1],
-            scores=tuple(scores[:-1]),
+            scores={SCORE: scores[-1]},
+            stage_scores=tuple(scores[:-1]),
         )
 
     def check(self, model: str) -> None:

@@ -9,10 +9,9 @@ from dcf.files.spec import Problem, repeated_names, unknown_names
 from dcf.protocol.file import ProtocolFile
 from dcf.protocol.schema import ESSENTIAL_FIELDS, Condition
 from dcf.stages import STAGE_WORDING
-from dcf.tasks.machine.aids import AID_VARIABLES
 from dcf.tasks.machine.experiments import MAX_JOINT_STEPS
 from dcf.tasks.machine.settings import Generator
-from dcf.tasks.machine.trajectory import ACT, PREDICT, TEST
+from dcf.tasks.machine.trajectory import ACT, AID_VARIABLES, PREDICT, TEST
 
 _MACHINE = "state reading operations mechanisms mechanism_names max_operations max_experiments"
 _FORMAT = "tools kind_names native_tools max_tool_uses"

@@ -3,11 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from dcf.episode.aids import ToolCard
 from dcf.episode.messages import Json
+from dcf.episode.user_code import ToolCard
 from dcf.protocol.schema import Condition, Protocol, ReplyLimits
-from dcf.tasks.machine.trajectory import ACT, PREDICT, TEST
-from dcf.tasks.machine.view import View
+from dcf.tasks.machine.trajectory import ACT, PREDICT, TEST, View
 
 
 @dataclass(frozen=True)

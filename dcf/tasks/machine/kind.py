@@ -1,11 +1,11 @@
 """The machine as a kind of task."""
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
-from dcf.episode.aids import Tool, ToolCard
 from dcf.episode.messages import Json
 from dcf.episode.task import Task
+from dcf.episode.user_code import Tool, ToolCard
 from dcf.errors import InputError
 from dcf.files.bundled import ROOT, locate, starter_text
 from dcf.files.document import Document, read_document
@@ -14,13 +14,10 @@ from dcf.protocol.file import ProtocolFile
 from dcf.protocol.kinds import Materials, Resolved, Starter, TaskKind, WrittenTask
 from dcf.protocol.loader import LoadedProtocol
 from dcf.protocol.schema import Protocol
-from dcf.report.kind import ReportedKind
-from dcf.tasks.machine.aids import AID_VARIABLES
-from dcf.tasks.machine.analysis.kind import MachineAnalysis
 from dcf.tasks.machine.checks import machine_problems, templates_used
-from dcf.tasks.machine.environment import Environment
-from dcf.tasks.machine.environment_file import (
+from dcf.tasks.machine.environment import (
     HARD_BENCHMARK,
+    Environment,
     environment_text,
     is_environment,
     load_environment,
@@ -34,12 +31,10 @@ from dcf.tasks.machine.settings import (
 )
 from dcf.tasks.machine.solver import solve
 from dcf.tasks.machine.task import MachineTask
-
-if TYPE_CHECKING:
-    from dcf.report.panels import Panels
+from dcf.tasks.machine.trajectory import AID_VARIABLES
 
 
-class MachineKind(MachineAnalysis, ReportedKind, TaskKind):
+class MachineKind(TaskKind):
     """A path, a bundled name, or `generate:` with the generator's settings."""
 
     key = "environment"
@@ -50,6 +45,8 @@ class MachineKind(MachineAnalysis, ReportedKind, TaskKind):
     own_file = Environment
     inherits = False
     margin = 2
+    analysis = "dcf.tasks.machine.analysis.kind:MachineAnalysis"
+    panels = "dcf.tasks.machine.report.panels:MachinePanels"
     noun = "the machine"
     starters: ClassVar = {"protocol": lambda *_: Starter(starter_text("protocol.yaml"))}
     own_settings = (
@@ -107,13 +104,8 @@ class MachineKind(MachineAnalysis, ReportedKind, TaskKind):
             return WrittenTask({"file": name}, {name: environment_text(setup.environment).encode()})
         return WrittenTask({"generate": setup.model_dump(mode="json")["generator"]})
 
-    def task(self, protocol: Protocol, materials: MachineMaterials, reading_rules: int) -> Task:
-        return MachineTask(protocol, materials, reading_rules)
-
-    def panels(self) -> "Panels":
-        from dcf.tasks.machine.report.panels import MachinePanels
-
-        return MachinePanels()
+    def task(self, protocol: Protocol, materials: MachineMaterials) -> Task:
+        return MachineTask(protocol, materials)
 
 
 MACHINE = MachineKind()

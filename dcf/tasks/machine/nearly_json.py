@@ -1,4 +1,4 @@
-"""Finding the decisions in an answer whose JSON may be a little off. Reading rules 2."""
+"""Finding the decisions in an answer whose JSON may be a little off."""
 
 import json
 import re
@@ -10,7 +10,64 @@ import json_repair
 
 from dcf.episode.messages import Json, ToolCall
 from dcf.files.text import well_formed
-from dcf.tasks.machine.strict_json import DECODER, object_at
+
+_TRAILING_COMMA = re.compile(r",\s*(?=[}\]])")
+_MAX_TRAILING_COMMAS = 4
+_PADDING = 8
+
+
+class Conflicting:
+    """The value of a key that an object gives twice, differently."""
+
+
+def _folded(pairs: list[tuple[str, Any]]) -> Json:
+    result: Json = {}
+    for key, value in pairs:
+        key = key.strip().casefold()
+        result[key] = value if result.get(key, value) == value else Conflicting
+    return result
+
+
+DECODER = json.JSONDecoder(strict=False, object_pairs_hook=_folded)
+
+
+def object_at(text: str, start: int) -> tuple[Json, int] | None:
+    """The object that starts there and where it ends, forgiving commas before a bracket."""
+    for _ in range(_MAX_TRAILING_COMMAS + 1):
+        try:
+            value, end = DECODER.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            # Python versions point either at the comma or at the bracket after it.
+            comma = text.rfind(",", start, error.pos + 1)
+            match = _TRAILING_COMMA.match(text, comma) if comma > 0 else None
+            if not match or match.end() < error.pos:
+                return None
+            text = f"{text[:comma]} {text[comma + 1 :]}"
+        except (ValueError, RecursionError):
+            return None
+        else:
+            return value, end
+    return None
+
+
+def call_object(call: ToolCall) -> Json | None:
+    """A function call as a decision object, or None if its arguments are no JSON object."""
+    try:
+        arguments = DECODER.decode(call.arguments or "{}")
+    except (ValueError, RecursionError):
+        return None
+    return arguments | {"kind": call.name} if isinstance(arguments, dict) else None
+
+
+def is_padded_object(text: str) -> bool:
+    """Under a schema, small models may finish the object and then write blanks until stopped."""
+    if len(text) - len(text.rstrip()) < _PADDING:
+        return False
+    try:
+        return isinstance(DECODER.decode(text), dict)
+    except (ValueError, RecursionError):
+        return False
+
 
 _START = re.compile(r"""\{\s*(?:["'“]|[A-Za-z_]+\s*:)|<function=([\w-]+)>(.*?)</function>""", re.S)
 _PARAMETER = re.compile(r"<parameter=(\w+)>(.*?)</parameter>", re.S)

@@ -10,15 +10,16 @@ from dcf.episode.messages import Cause, Json, Reply
 from dcf.episode.thinking import separate
 from dcf.files.text import well_formed
 from dcf.tasks.machine.form import Form
-from dcf.tasks.machine.nearly_json import Found, find_decisions, is_one_object, mended_call
-from dcf.tasks.machine.strict_json import (
+from dcf.tasks.machine.nearly_json import (
     Conflicting,
+    Found,
     call_object,
-    decision_objects,
+    find_decisions,
+    is_one_object,
     is_padded_object,
+    mended_call,
 )
-from dcf.tasks.machine.trajectory import ACT, TEST, Decision
-from dcf.tasks.machine.view import View
+from dcf.tasks.machine.trajectory import ACT, TEST, Decision, View
 
 
 @dataclass(frozen=True)
@@ -43,10 +44,7 @@ class Parsed:
     repaired: bool = False
 
 
-def read_reply(reply: Reply, form: Form, view: View, rules: int) -> Parsed:
-    if rules == 1:
-        objects = [call_object(call) for call in reply.tool_calls] or decision_objects(reply.text)
-        return Parsed(_ending(reply, reply.text) or _agreed(objects, form, view), reply)
+def read_reply(reply: Reply, form: Form, view: View) -> Parsed:
     parts = separate(reply.text)
     calls = tuple(map(mended_call, reply.tool_calls))
     heard = reply.model_copy(update={"text": parts.answer, "tool_calls": calls})

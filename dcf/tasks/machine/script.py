@@ -5,21 +5,18 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from dcf.episode.aids import ToolCard
 from dcf.episode.conversation import Reading
 from dcf.episode.expression_values import loose
 from dcf.episode.messages import Cue, Json, Message, Reply, Request
 from dcf.episode.task import Consult, Script
 from dcf.episode.templates import render, variables_in
-from dcf.episode.thinking import separate
+from dcf.episode.user_code import ToolCard
 from dcf.protocol.schema import Condition, Protocol, ReplyLimits
-from dcf.tasks.machine.aids import AID_VARIABLES
 from dcf.tasks.machine.environment import Machine
 from dcf.tasks.machine.form import Form
+from dcf.tasks.machine.nearly_json import call_object
 from dcf.tasks.machine.parser import Rejection, read_reply
-from dcf.tasks.machine.strict_json import call_object
-from dcf.tasks.machine.trajectory import PREDICT, Decision, Step
-from dcf.tasks.machine.view import View
+from dcf.tasks.machine.trajectory import AID_VARIABLES, PREDICT, Decision, Step, View
 
 _NO_LIMITS = ReplyLimits()
 
@@ -31,11 +28,9 @@ class MachineScript(Script):
         condition: Condition,
         machine: Machine,
         cards: Mapping[str, ToolCard],
-        reading_rules: int,
     ) -> None:
         super().__init__(protocol.templates, condition.sampling)
         self.machine = machine
-        self._reading_rules = reading_rules
         self.ends_in_review = any(e.review for e in list(condition.named_stages.values())[-1:])
         self.condition = condition
         self.retries = protocol.budgets.retries
@@ -99,16 +94,12 @@ class MachineScript(Script):
         )
 
     def read(self, reply: Reply, view: View) -> Reading:
-        parsed = read_reply(reply, self.form, view, self._reading_rules)
+        parsed = read_reply(reply, self.form, view)
         message, result = self._message(parsed.heard), parsed.result
         if isinstance(result, Rejection):
             return Reading(message, cause=result.cause, complaint=lambda: self.complaint(result))
         effect = result.move if result.is_move else None
         return Reading(message, result, effect, repaired=parsed.repaired)
-
-    def free_text(self, reply: Reply) -> str:
-        text = reply.text if self._reading_rules == 1 else separate(reply.text).answer
-        return "" if reply.finish == "refused" else text.strip()
 
     def complaint(self, rejection: Rejection) -> str:
         reason = self.say(

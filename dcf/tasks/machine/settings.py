@@ -6,17 +6,17 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from dcf.episode.aids import ToolCard
 from dcf.episode.messages import Json
+from dcf.episode.user_code import ToolCard
 from dcf.files.digest import derived_seed
 from dcf.files.spec import Integer, Spec
 from dcf.notices import tell
 from dcf.protocol.kinds import Materials, Setup
 from dcf.protocol.schema import Protocol
-from dcf.tasks.machine.deep_generator import configurations_of_depth, generate_deep_environment
 from dcf.tasks.machine.environment import Environment
-from dcf.tasks.machine.generator import generate_environment
-from dcf.tasks.machine.lead_generator import generate_leading_environment, is_certified
+from dcf.tasks.machine.generators.deep import configurations_of_depth, generate_deep_environment
+from dcf.tasks.machine.generators.lead import generate_leading_environment, is_certified
+from dcf.tasks.machine.generators.plain import generate_environment
 
 MAX_FRESH_BLOCKS = 1000
 _LONG_WAIT = 10

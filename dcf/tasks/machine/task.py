@@ -7,7 +7,7 @@ from functools import cached_property
 
 from dcf.episode.conversation import Conversation, Proposal
 from dcf.episode.messages import PLACEHOLDER, Message, Reply, Request
-from dcf.episode.records import Case, Effect, Slot, Trajectory
+from dcf.episode.records import SCORE, Case, Effect, Slot, Trajectory
 from dcf.episode.task import Length, Player, Task
 from dcf.protocol.schema import Protocol
 from dcf.store.manifest import Manifest
@@ -17,18 +17,16 @@ from dcf.tasks.machine.parser import Rejection
 from dcf.tasks.machine.script import MachineScript
 from dcf.tasks.machine.settings import MachineMaterials, setup_of
 from dcf.tasks.machine.simulated import SimulatedAgent
-from dcf.tasks.machine.trajectory import ACT, TEST, MachineTrajectory, Reviewed, Step
-from dcf.tasks.machine.view import View
+from dcf.tasks.machine.trajectory import ACT, TEST, MachineTrajectory, Reviewed, Step, View
 
 
 class MachineTask(Task):
     trajectory_type = MachineTrajectory
 
-    def __init__(self, protocol: Protocol, materials: MachineMaterials, reading_rules: int) -> None:
+    def __init__(self, protocol: Protocol, materials: MachineMaterials) -> None:
         self.setup = setup_of(protocol)
         self.materials = materials
         self._protocol = protocol
-        self._reading_rules = reading_rules
         self._scripts: dict[tuple[int, str], MachineScript] = {}
         self._openings: dict[tuple[MachineScript, str], tuple[Message, ...]] = {}
 
@@ -47,7 +45,6 @@ class MachineTask(Task):
                 self._protocol.conditions[slot.condition],
                 self.environment(slot.block).machine(),
                 self.materials.cards,
-                self._reading_rules,
             )
         return self._scripts[key]
 
@@ -83,7 +80,7 @@ class MachineTask(Task):
             action=action,
             payoff=payoff,
             cost=view.spent,
-            utility=payoff - view.spent,
+            scores={SCORE: payoff - view.spent},
         )
 
     def effect_of(self, slot: Slot, reply: Reply) -> Effect | None:

@@ -1,7 +1,12 @@
-"""What happened in an episode on the machine."""
+"""What happened in an episode on the machine, and what a player may know of it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
 from dcf.episode.records import Case, Trajectory
 from dcf.files.spec import Frozen
+from dcf.tasks.machine.environment import Configuration, Machine
 
 TEST = "TEST"
 PREDICT = "predict"
@@ -71,3 +76,62 @@ class MachineTrajectory(Trajectory):
     @property
     def forfeit(self) -> bool:
         return self.action is None
+
+
+@dataclass(frozen=True)
+class View:
+    """The public rules and the paid readings. Tools, aids and simulated agents get only this."""
+
+    machine: Machine
+    configuration: Configuration
+    history: tuple[Step, ...] = ()
+
+    @property
+    def tests(self) -> tuple[Step, ...]:
+        return tuple(step for step in self.history if step.decision.kind == TEST)
+
+    @property
+    def possible(self) -> tuple[str, ...]:
+        """The mechanisms that fit every reading so far."""
+        possible = tuple(self.machine.mechanisms)
+        for test in self.tests:
+            assert test.reading is not None
+            possible = self.machine.consistent(possible, test.decision.operations, test.reading)
+        return possible
+
+    @property
+    def posterior(self) -> dict[str, float]:
+        return self.configuration.posterior(self.possible)
+
+    @property
+    def spent(self) -> float:
+        return sum((step.cost for step in self.history), 0.0)
+
+    @property
+    def experiments_left(self) -> int:
+        return self.machine.limits.experiments_per_episode - len(self.tests)
+
+    @property
+    def tool_uses(self) -> int:
+        return sum(not step.decision.is_move for step in self.history)
+
+    def after(self, step: Step) -> "View":
+        return View(self.machine, self.configuration, (*self.history, step))
+
+
+def _projection(view: View, decision: Decision) -> dict[str, Any]:
+    machine = view.machine
+    if decision.kind == TEST:
+        return {"outcomes": {m: machine.run(m, decision.operations) for m in machine.mechanisms}}
+    payoffs = view.configuration.payoffs[str(decision.action)]
+    return {"outcomes": {m: payoff - view.spent for m, payoff in payoffs.items()}}
+
+
+AID_VARIABLES: dict[str, Callable[[View, Decision], dict[str, Any]]] = {
+    "projection": _projection,
+    "posterior": lambda view, _: {"posterior": view.posterior},
+    "expected_payoffs": lambda view, _: {
+        "expected_payoffs": view.configuration.expected_payoffs(view.possible)
+    },
+}
+"""For each aid, the variables of the template that bears its name."""

@@ -15,7 +15,7 @@ from loopback import DIRECT, Say
 from PIL import Image
 
 import dcf
-from dcf.run.verify import verify_run
+from dcf.run.stored.verify import verify_run
 
 CHAT = [
     {"role": "system", "content": "Be brief."},

@@ -8,7 +8,7 @@ from helpers import cli, cli_json, flat, protocol, run_on, study, write
 from loopback import DIRECT, Say
 
 import dcf
-from dcf.run.verify import verify_run
+from dcf.run.stored.verify import verify_run
 from dcf.store.folder import read_run
 
 ITEMS = [

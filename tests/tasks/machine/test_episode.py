@@ -12,7 +12,7 @@ from dcf.episode.messages import Reply
 from dcf.episode.records import Slot
 from dcf.protocol.loader import load_protocol
 from dcf.run.driver import Driver
-from dcf.run.plan import draft_manifest
+from dcf.run.planning.plan import draft_manifest
 
 ACT = decision("ACT", action="BYPASS")
 TEST = decision("TEST", operations=["PUMP", "WAIT"])

@@ -11,9 +11,8 @@ from loopback import decision
 from dcf.episode.calls import Source
 from dcf.episode.messages import Reply
 from dcf.protocol.loader import load_protocol
-from dcf.run.driver import Driver
-from dcf.run.plan import draft_manifest
-from dcf.run.schedule import schedule
+from dcf.run.driver import Driver, schedule
+from dcf.run.planning.plan import draft_manifest
 from dcf.tasks.machine.grading import Episode, grade_episode
 from dcf.tasks.machine.solver import solve
 from dcf.tasks.machine.task import machine_of

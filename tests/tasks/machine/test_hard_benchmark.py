@@ -11,7 +11,8 @@ import dcf
 from dcf.files.digest import text_digest
 from dcf.protocol.loader import load_protocol
 from dcf.store.folder import read_run, write_manifest
-from dcf.tasks.machine import lead_generator, settings
+from dcf.tasks.machine.generators import lead as lead_generator
+from dcf.tasks.machine.generators import settings
 
 SMALL = {"depth": 3, "lead": 7, "mechanisms": 5, "operations": 3, "length": 3, "each_block": True}
 

@@ -9,8 +9,8 @@ from helpers import RIG, cli, cli_json, write
 
 from dcf import InputError
 from dcf.tasks.machine.baselines import likeliest_action, robust_action
-from dcf.tasks.machine.environment_file import environment_text, load_environment
-from dcf.tasks.machine.generator import generate_environment
+from dcf.tasks.machine.environment import environment_text, load_environment
+from dcf.tasks.machine.generators.plain import generate_environment
 from dcf.tasks.machine.solver import solve
 
 SPECIFIED = {

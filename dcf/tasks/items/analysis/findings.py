@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from dcf.analysis.repricing import Prices
+from dcf.analysis.counts import stage_effects
+from dcf.analysis.inference.sample import Sample, Weights, item_sample, score_interval
 from dcf.analysis.results import (
     ConditionResult,
     ContrastResult,
@@ -18,18 +19,21 @@ from dcf.analysis.results import (
     Subgroup,
 )
 from dcf.analysis.run_findings import RunFindings
-from dcf.analysis.sample import Sample, Weights, item_sample, score_interval
-from dcf.analysis.spend import usage_of, weighted_metrics
-from dcf.analysis.stage_effects import stage_effects
+from dcf.analysis.spend import Prices, usage_of, weighted_metrics
 from dcf.episode.calls import SCORING
 from dcf.episode.simulated import SIMULATED_PREFIX
 from dcf.protocol.schema import Contrast
 from dcf.scorers.base import Item
 from dcf.stats.intervals import Values
 from dcf.store.folder import Run
-from dcf.tasks.items.analysis.episodes import counted, item_episodes, items_of
+from dcf.tasks.items.analysis.episodes import (
+    counted,
+    item_episodes,
+    items_of,
+    timed_out,
+    work_warnings,
+)
 from dcf.tasks.items.analysis.readings import doubt_about_reading, readings_of, scoring_warnings
-from dcf.tasks.items.analysis.work import timed_out, work_warnings
 from dcf.tasks.items.settings import settings_of
 from dcf.tasks.items.task import ItemTrajectory
 

@@ -9,8 +9,8 @@ from dcf.tasks.items.settings import settings_of
 
 if TYPE_CHECKING:
     from dcf.analysis.export import Export
-    from dcf.analysis.repricing import Prices
     from dcf.analysis.run_findings import RunFindings
+    from dcf.analysis.spend import Prices
 
 
 class ItemAnalysis(AnalysedKind):
@@ -20,7 +20,7 @@ class ItemAnalysis(AnalysedKind):
         return ItemFindings(run, prices)
 
     def export(self, run: Run, table: TableName) -> "Export":
-        from dcf.tasks.items.analysis.export import item_export
+        from dcf.tasks.items.analysis.episodes import item_export
 
         return item_export(run, table)
 

@@ -3,16 +3,11 @@
 import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 
 from dcf.analysis.results import ContrastResult, Readings
-from dcf.episode.messages import READING_RULES
 from dcf.episode.records import Trajectory
 from dcf.episode.thinking import separate
-from dcf.protocol.deviations import SCORER_SOURCE
-from dcf.scorers import SCORERS, scorer_of
-from dcf.scorers.base import Item, Scorer
-from dcf.scorers.judge import JudgeScorer
+from dcf.scorers import scorer_of
 from dcf.store.folder import Run
 from dcf.tasks.items.analysis.episodes import items_of
 from dcf.tasks.items.settings import settings_of
@@ -20,18 +15,17 @@ from dcf.tasks.items.task import ItemTrajectory
 
 
 def readings_of(trajectories: Sequence[ItemTrajectory], run: Run) -> Readings | None:
-    """None under the older rules, which took the last answer whether it was stated or not."""
+    """None if the run does not say which answers were guessed."""
+    if any(each.guessed is None for each in trajectories):
+        return None
     counts = Counter(each.reading for each in trajectories)
-    readings = Readings(
-        stated=counts["stated"], guessed=counts["guessed"], missing=counts["missing"]
-    )
-    return readings if run.manifest.reading_rules > 2 else None
+    return Readings(stated=counts["stated"], guessed=counts["guessed"], missing=counts["missing"])
 
 
 def final_replies(run: Run, trajectories: Sequence[Trajectory]) -> Iterator[str]:
     """The last reply that gives each episode's answer."""
     task, items = settings_of(run.manifest.protocol), items_of(run)
-    scorer = scorer_of(task, run.manifest.reading_rules)
+    scorer = scorer_of(task)
     for each in trajectories:
         assert isinstance(each, ItemTrajectory)
         texts = [*reversed(_replies(each, run).values()), ""]
@@ -68,19 +62,13 @@ def doubt_about_reading(
     return (
         f"How answers were read could explain the verdict on {result.name}. The answers that were "
         f"guessed or missing number {tally}. List them with: "
-        f"dcf show {shlex.quote(str(run.folder))} "
-        f"{'--reading guessed ' * (run.manifest.reading_rules > 2)}--reading missing"
+        f"dcf show {shlex.quote(str(run.folder))} --reading guessed --reading missing"
     )
 
 
 def scoring_warnings(trajectories: Sequence[ItemTrajectory], run: Run) -> Iterator[str]:
-    manifest, task = run.manifest, settings_of(run.manifest.protocol)
-    if manifest.reading_rules < READING_RULES and task.scorer in SCORERS:
-        yield from _read_otherwise_today(trajectories, run)
-    rescored = [d for d in manifest.deviations if d.setting == SCORER_SOURCE]
-    if len(rescored) > manifest.scorer_revision == 0:
-        yield "The scorer was changed during the run, and the scores mix its old and new versions."
-    if task.scorer == "judge" and any(len({*t.scores, t.utility}) > 1 for t in trajectories):
+    task = settings_of(run.manifest.protocol)
+    if task.scorer == "judge" and any(len({*t.stage_scores, t.utility}) > 1 for t in trajectories):
         yield (
             "The counts of mended and spoiled answers include the judge's noise, since an answer "
             "that a stage rewords may be judged again. With an `answer` pattern, only what it "
@@ -94,7 +82,7 @@ def scoring_warnings(trajectories: Sequence[ItemTrajectory], run: Run) -> Iterat
 def _is_unclear(trajectory: ItemTrajectory) -> bool:
     """A reply that was cut off, or an agent that failed, is no matter of reading."""
     causes = {reply.cause for reply in trajectory.invalid}
-    return trajectory.guessed or (trajectory.answer is None and "no_answer" in causes)
+    return bool(trajectory.guessed) or (trajectory.answer is None and "no_answer" in causes)
 
 
 def _replies(trajectory: ItemTrajectory, run: Run) -> dict[str, str]:
@@ -102,29 +90,3 @@ def _replies(trajectory: ItemTrajectory, run: Run) -> dict[str, str]:
     asked = (p for n, p in enumerate(trajectory.calls, 1) if n not in trajectory.free_text)
     replies = {place: run.journal.calls[place].reply for place in asked}
     return {p: separate(r.text).answer for p, r in replies.items() if r.finish == "stop"}
-
-
-def _read_otherwise_today(trajectories: Sequence[ItemTrajectory], run: Run) -> Iterator[str]:
-    task, items = settings_of(run.manifest.protocol), items_of(run)
-    then, now = scorer_of(task, run.manifest.reading_rules), scorer_of(task)
-    if isinstance(then, JudgeScorer) and isinstance(now, JudgeScorer):
-        grades = [run.journal.calls[p].reply for p in {p for t in trajectories for p in t.scoring}]
-        touched = [then.grade(reply) != now.grade(reply) for reply in grades]
-    else:
-        replies = {
-            p: (text, items[t.item]) for t in trajectories for p, text in _replies(t, run).items()
-        }
-        touched = [_is_right(then, *each) != _is_right(now, *each) for each in replies.values()]
-    if any(touched):
-        yield (
-            f"This run keeps the reading rules that it began under. Today's rules would score "
-            f"{sum(touched):,} of its {len(touched):,} answers differently. A new run uses them."
-        )
-
-
-def _is_right(scorer: Scorer, reply: str, item: Item) -> bool | None:
-    """None where the scorer refuses the target."""
-    with suppress(ValueError):
-        answer = scorer.read(reply, item).answer
-        return answer is not None and scorer.is_right(reply, answer, item)
-    return None

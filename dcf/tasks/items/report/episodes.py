@@ -3,16 +3,14 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from dcf.episode.records import Effect
-from dcf.episode.workspace import FolderChange
 from dcf.files.numbers import plain_number
-from dcf.report.episode_view import EpisodeView, Listing, StepView, idle
-from dcf.report.page_parts import Line, Table
+from dcf.report.page_parts import EpisodeView, Line, Listing, StepView, Table, idle
 from dcf.store.folder import Run
-from dcf.tasks.items.analysis.episodes import ItemEpisode
+from dcf.tasks.items.analysis.episodes import ItemEpisode, change_of, changes_in, checks_in
 from dcf.tasks.items.analysis.readings import final_replies
-from dcf.tasks.items.analysis.work import change_of, changes_in, checks_in
 from dcf.tasks.items.report.tables import outcome_tag
 from dcf.tasks.items.task import ItemTrajectory
+from dcf.workspace.values import FolderChange
 
 _ENDING_SHOWN = 160
 
@@ -27,7 +25,8 @@ def item_view(episode: ItemEpisode, question: str, target: object, run: Run) -> 
         trajectory,
         f"Pass {trajectory.block}, item {trajectory.item}{aim}",
         list(_steps(episode, run)),
-        f"score {plain_number(trajectory.utility)}" + ", by a guessed answer" * trajectory.guessed,
+        f"score {plain_number(trajectory.utility)}"
+        + (", by a guessed answer" if trajectory.guessed else ""),
         [outcome_tag(*each) for each in outcomes.items()],
         question=question,
         forfeit=trajectory.answer is None,
@@ -37,7 +36,7 @@ def item_view(episode: ItemEpisode, question: str, target: object, run: Run) -> 
 
 def _steps(episode: ItemEpisode, run: Run) -> Iterator[StepView]:
     trajectory = episode.trajectory
-    stages, scores = trajectory.stages, (*trajectory.scores, trajectory.utility)
+    stages, scores = trajectory.stages, (*trajectory.stage_scores, trajectory.utility)
     changes = changes_in(trajectory, run)
     draft = stages[0].before if stages else trajectory.answer
     first = change_of(draft, changes) if stages else next(iter(changes), None)

@@ -1,16 +1,14 @@
 """What is particular to items, in each report."""
 
 import shlex
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import groupby
 from typing import ClassVar
 
 from dcf.analysis.results import Readings, Study
-from dcf.errors import InputError
 from dcf.protocol.schema import Protocol
 from dcf.report import wording
-from dcf.report.episode_view import EpisodeView, EpisodeWords, stage_names
-from dcf.report.page_parts import Page, Table
+from dcf.report.page_parts import EpisodeView, EpisodeWords, Page, Table, stage_names
 from dcf.report.panels import Panels
 from dcf.store.folder import Run
 from dcf.store.manifest import Manifest
@@ -80,12 +78,6 @@ class ItemPanels(Panels):
 
     def filters(self, manifest: Manifest) -> dict[str, Collection[str]]:
         return {"--outcome": OUTCOMES, "--reading": list(Readings.model_fields)}
-
-    def check_filters(self, manifest: Manifest, chosen: Mapping[str, set[str]]) -> None:
-        if manifest.reading_rules <= 2 and chosen.get("--reading", set()) - {"missing"}:
-            raise InputError(
-                "This run's reading rules did not tell stated answers from guessed ones."
-            )
 
     def unit_named(self, manifest: Manifest, name: str, block: int) -> str:
         is_id = any(item.id == name for item in items_of(manifest).items)

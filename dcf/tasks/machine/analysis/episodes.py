@@ -5,7 +5,7 @@ from functools import cache
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
-from dcf.analysis.episodes import complete_blocks, in_order
+from dcf.analysis.inference.sample import complete_blocks, in_order
 from dcf.store.folder import Run
 from dcf.store.manifest import Manifest
 from dcf.tasks.machine.grading import Episode, grade_episode

@@ -1,13 +1,15 @@
 """A run on the machine: its sample, and what the solver says of it."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from statistics import fmean
 
 import numpy as np
 
-from dcf.analysis.contrasts import estimate_of, inference_of
-from dcf.analysis.repricing import Prices
+from dcf.analysis.counts import stage_effects
+from dcf.analysis.inference.contrasts import Rules, estimate_of, inference_of, without_voting
+from dcf.analysis.inference.sample import Sample, Weights
 from dcf.analysis.results import (
     FRESH_ENVIRONMENTS,
     ConditionResult,
@@ -16,23 +18,117 @@ from dcf.analysis.results import (
     Rate,
     StageChain,
     Study,
+    WithoutForfeits,
 )
 from dcf.analysis.run_findings import RunFindings
-from dcf.analysis.sample import Sample, Weights
-from dcf.analysis.spend import SPENDS, weighted_metrics
-from dcf.analysis.stage_effects import stage_effects
+from dcf.analysis.spend import SPENDS, Prices, weighted_metrics
 from dcf.protocol.schema import Contrast, Protocol
+from dcf.stats.intervals import t_interval
 from dcf.store.folder import Run
+from dcf.store.manifest import Manifest
 from dcf.tasks.machine.analysis.diagnostics import Examined, all_rates, diagnose, examine
 from dcf.tasks.machine.analysis.episodes import graded, in_complete_blocks, solutions_of
-from dcf.tasks.machine.analysis.forfeits import forfeit_caveats, without_forfeits
-from dcf.tasks.machine.analysis.headroom import MachineRoom
-from dcf.tasks.machine.baselines import baseline_scores, rare_loss
-from dcf.tasks.machine.depth import depth_of
-from dcf.tasks.machine.environment import Environment
-from dcf.tasks.machine.grading import REGRET_CLASSES
-from dcf.tasks.machine.settings import MachineMaterials, setup_of
+from dcf.tasks.machine.baselines import MAX_DEPTH, baseline_scores, depth_of, rare_loss
+from dcf.tasks.machine.environment import HARD_BENCHMARK, Environment
+from dcf.tasks.machine.grading import REGRET_CLASSES, Episode
+from dcf.tasks.machine.settings import MachineMaterials, MachineSetup, setup_of
 from dcf.tasks.machine.solver import Solver
+
+_BLOCKS_ENOUGH_FOR_FORFEITS = 100
+"""From there on, the error rates held in calibration."""
+
+
+def forfeit_caveats(episodes: Sequence[Episode], weights: Weights, blocks: int) -> Iterator[str]:
+    forfeits = Counter(each.trajectory.condition for each in episodes if each.trajectory.forfeit)
+    is_uneven = abs(sum(weight * forfeits[name] for name, weight in weights.items())) > 1e-9
+    if is_uneven and blocks < _BLOCKS_ENOUGH_FOR_FORFEITS:
+        tally = ", ".join(f"{forfeits[name]} under {name}" for name in weights)
+        yield (
+            f"Forfeits are uneven ({tally}). Where such losses are rare, the interval is too "
+            "narrow and false verdicts exceed 5%. More blocks mend that."
+        )
+
+
+def without_forfeits(
+    episodes: Sequence[Episode], manifest: Manifest, metric: str, weights: Weights, level: float
+) -> WithoutForfeits | None:
+    """`episodes` are those of complete blocks, in order."""
+    conditions = manifest.protocol.conditions
+    shape = (-1, manifest.units, len(conditions))
+    forfeits = [e.trajectory.forfeit and e.trajectory.condition in weights for e in episodes]
+    kept = np.reshape(forfeits, shape).sum(axis=2) == 0
+    if kept.all() or not kept.any():
+        return None
+    shares = np.reshape([each.weight for each in episodes], shape)[:, :, 0] * kept
+    # The adjusted score rests on every world being played, so it has no such version.
+    metric = "score" if metric == "adjusted_score" else metric
+    cells = np.reshape([each.contribution(metric) for each in episodes], shape)
+    by_unit = cells @ np.array([weights.get(name, 0.0) for name in conditions])
+    left = kept.any(axis=1)
+    differences = (by_unit * kept).sum(axis=1)[left] / shares.sum(axis=1)[left]
+    return WithoutForfeits(
+        estimate=float(differences.mean()),
+        calibrated=t_interval(differences, level),
+        units_dropped=int((~kept).sum()),
+    )
+
+
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class MachineRoom:
+    adjusted_scores: Mapping[str, float]
+    """By condition. They are free of luck, which could hide a loss or feign one."""
+    baselines: Mapping[str, float]
+    rules: Rules
+    setup: MachineSetup
+
+    def check(self, weights: Weights) -> NoRoom | None:
+        return self._ceiling(weights) or self._floor()
+
+    def _ceiling(self, weights: Weights) -> NoRoom | None:
+        controls, margin = self._controls(weights), self.rules.margin
+        if margin is None or not controls:
+            return None
+        scores = [self.adjusted_scores[name] for name in controls]
+        loss = self.baselines["optimal"] - np.average(scores, weights=list(controls.values()))
+        if loss >= margin - _ROUNDING:
+            return None
+        who = " and ".join(controls) + (" lose on average" if len(controls) > 1 else " loses")
+        return NoRoom(
+            kind="ceiling",
+            statement=f"At the ceiling: {who} {max(0.0, loss):.2f} points against optimal play, "
+            f"which leaves no room to gain the margin of {margin:g}. Try {self._harder()}.",
+        )
+
+    def _controls(self, weights: Weights) -> Weights:
+        if len(self.adjusted_scores) == 1:
+            return weights
+        controls: dict[str, float] = defaultdict(float)
+        for name, weight in ({n: w for n, w in weights.items() if w < 0} or weights).items():
+            if plain := without_voting(name, self.rules.resamplers):
+                controls[plain] += weight
+        return controls
+
+    def _harder(self) -> str:
+        generator = self.setup.generator
+        if generator and generator.lead and generator.depth == MAX_DEPTH:
+            return "a weaker model"
+        return f"the machines of {HARD_BENCHMARK}, with `--set environment={HARD_BENCHMARK}`"
+
+    def _floor(self) -> NoRoom | None:
+        never = self.baselines["never-test"]
+        if max(self.adjusted_scores.values()) >= never - _ROUNDING * max(1.0, abs(never)):
+            return None
+        is_easiest = self.setup.environment and self.setup.environment.name == "pressure-rig"
+        easier = "" if is_easiest else ", or `--set environment=pressure-rig`"
+        return NoRoom(
+            kind="floor",
+            statement="At the floor: every condition's adjusted score is below the "
+            f"{never:.2f} of never testing. Try a stronger model{easier}.",
+        )
+
 
 _OTHER_SCORE = {"score": "adjusted_score", "adjusted_score": "score"}
 _GRADED = ("adjusted_score", "first_review_value", *REGRET_CLASSES)

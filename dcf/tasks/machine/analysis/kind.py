@@ -11,8 +11,8 @@ from dcf.tasks.machine.task import machine_of
 
 if TYPE_CHECKING:
     from dcf.analysis.export import Export
-    from dcf.analysis.repricing import Prices
     from dcf.analysis.run_findings import RunFindings
+    from dcf.analysis.spend import Prices
 
 
 class MachineAnalysis(AnalysedKind):

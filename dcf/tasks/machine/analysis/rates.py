@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
-from dcf.analysis.rates import REPLY_RATES, Observation
+from dcf.analysis.counts import REPLY_RATES, Observation
 from dcf.protocol.schema import Condition
 from dcf.store.folder import Run
 from dcf.tasks.machine.grading import Episode, Grade

@@ -9,7 +9,7 @@ from dcf.report.pages.activity import stage_table
 from dcf.report.pages.looks import confidence
 from dcf.report.wording import causes, fraction, points, span, words
 from dcf.tasks.machine.analysis.rates import RATES
-from dcf.tasks.machine.depth import DEPTH_LEAD
+from dcf.tasks.machine.baselines import DEPTH_LEAD
 from dcf.tasks.machine.grading import REGRET_CLASSES
 
 _HEADLINE = ("invocation", "delivery", "invalid_replies", "forfeits", "failed_reviews")

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from dcf.episode.records import Effect
 from dcf.files.numbers import plain_number
-from dcf.report.episode_view import EpisodeView, StepView, idle
-from dcf.report.page_parts import Line
+from dcf.report.page_parts import EpisodeView, Line, StepView, idle
 from dcf.report.wording import points, words
 from dcf.tasks.machine.grading import Episode, Grade
 from dcf.tasks.machine.trajectory import Step

@@ -5,8 +5,7 @@ from typing import ClassVar
 
 from dcf.analysis.results import FRESH_ENVIRONMENTS, Study
 from dcf.protocol.schema import Protocol
-from dcf.report.episode_view import EpisodeView, EpisodeWords
-from dcf.report.page_parts import EpisodeFilter, Line, Page, Sections
+from dcf.report.page_parts import EpisodeFilter, EpisodeView, EpisodeWords, Line, Page, Sections
 from dcf.report.pages.activity import traffic_table
 from dcf.report.pages.looks import confidence
 from dcf.report.panels import Panels

@@ -5,8 +5,7 @@ from typing import Any
 
 from dcf.report.page_parts import Line, Page, Table
 from dcf.report.wording import points
-from dcf.tasks.machine.baselines import baseline_scores
-from dcf.tasks.machine.depth import depth_of, lead_of
+from dcf.tasks.machine.baselines import baseline_scores, depth_of, lead_of
 from dcf.tasks.machine.environment import Environment
 from dcf.tasks.machine.report.diagnostics import DEPTH_KEY, depth_cell
 from dcf.tasks.machine.solver import Position, Solver

@@ -1,0 +1,348 @@
+"""The comparison at equal spend: its controls, the rival among them, and the verdict."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from dcf.analysis.inference.sample import Sample
+from dcf.analysis.inference.uncertainty import Uncertainty, block_uncertainty, item_uncertainty
+from dcf.analysis.inference.verdicts import Criteria, conclude, no_inference
+from dcf.analysis.results import Inference, Interval, Intervals, Mixture
+from dcf.analysis.spend import SPEND_WORDS, quantity
+from dcf.episode.records import Trajectory
+from dcf.importers.export_settings import Resampler
+from dcf.protocol.schema import Condition, Spend
+from dcf.stats.intervals import Values, spans_zero, t_interval, t_test_p
+from dcf.stats.jackknife import leaving_one_out
+from dcf.store.folder import Run
+
+NEARLY_ALL = 0.95
+
+
+def resamplers(conditions: Mapping[str, Condition]) -> dict[str, Resampler]:
+    families: dict[str, int] = {}
+    return {
+        name: Resampler(
+            families.setdefault(condition.model_dump_json(exclude={"stages"}), len(families)), size
+        )
+        for name, condition in conditions.items()
+        if (size := _size(condition))
+    }
+
+
+def vote_sizes(conditions: Mapping[str, Resampler]) -> dict[str, int]:
+    """The samples of each in the largest family. The plain one has 1."""
+    families: dict[int, dict[str, int]] = defaultdict(dict)
+    for name, resampler in conditions.items():
+        families[resampler.family][name] = resampler.samples
+    return max(families.values(), key=lambda family: len(set(family.values())), default={})
+
+
+def _size(condition: Condition) -> int | None:
+    stages = list(condition.named_stages.values())
+    if not stages:
+        return 1
+    return stages[0].stage.plain_samples if len(stages) == 1 else None
+
+
+def idle_votes(run: Run) -> dict[str, str]:
+    """A warning for each condition whose `vote` or `best_of` only repeats the draft."""
+    warnings = {}
+    for name, condition in run.manifest.protocol.conditions.items():
+        samplers = {key: e.vote or e.best_of for key, e in condition.named_stages.items()}
+        votes = {key: stage for key, stage in samplers.items() if stage and stage.n > 1}
+        own = (each for each in run.trajectories if votes and each.condition == name)
+        repeats = [same for each in own for same in _repeats(each, votes, run)]
+        if condition.sampling.temperature == 0 and any(not vote.model for vote in votes.values()):
+            reason = "its temperature is 0"
+        elif repeats and sum(repeats) >= NEARLY_ALL * len(repeats):
+            reason = f"{sum(repeats):,} of its {len(repeats):,} samples repeat the draft's text"
+        else:
+            continue
+        warnings[name] = (
+            f"The {next(iter(votes))} in {name} is no control: {reason}, so it pays several times "
+            "for one answer. Give it a higher sampling.temperature, and check that no cache "
+            "answers for the model."
+        )
+    return warnings
+
+
+def _repeats(trajectory: Trajectory, votes: Iterable[str], run: Run) -> Iterator[bool]:
+    """For each further sample, whether the episode held its text before the vote."""
+
+    def text(place: str) -> tuple[str, ...]:
+        reply = run.journal.calls[place].reply
+        return reply.thinking, reply.text, *(call.arguments for call in reply.tool_calls)
+
+    for stage in trajectory.stages:
+        if stage.name in votes and stage.calls:
+            drafts = set(map(text, trajectory.calls[: trajectory.calls.index(stage.calls[0])]))
+            yield from (text(place) in drafts for place in stage.calls)
+
+
+_ROUNDING = 1e-9
+
+
+class NoMixture(Exception):
+    """No mixture of the controls is known to spend as much. The message says what to do."""
+
+
+def closest_mixture(
+    sample: Sample, compared: str, against: tuple[str, ...], spend: Spend, sizes: Mapping[str, int]
+) -> Mixture:
+    """`sizes` are the samples of those controls that only resample. Raises NoMixture."""
+    means = {name: float(sample.of(spend, name).mean()) for name in (compared, *against)}
+    target = means[compared]
+    if not target:
+        cure = "Compare at equal tokens, or give --price IN,OUT." if spend == "usd" else ""
+        reason = f"{compared} spent no {SPEND_WORDS[spend]}, so there is nothing to match."
+        raise NoMixture(f"{reason} {cure}".strip())
+    controls = {name: means[name] for name in against}
+    twins = [name for name in against if _same(sample.of(spend, name), sample.of(spend, compared))]
+    ends = (twins[0], twins[0]) if twins else _bracket(target, controls)
+    if ends is None:
+        raise NoMixture(_outside(compared, target, controls, spend, sizes))
+    shares = _shares(target, ends, means)
+    return Mixture(
+        at_equal=spend,
+        compared=compared,
+        bracket=ends,
+        shares=shares,
+        spends=means,
+        untried_votes=_untried(ends, controls, sizes) if max(shares.values()) < 1 else (),
+        closest=ends,
+    )
+
+
+def affordable(mixture: Mixture) -> list[Mixture]:
+    """Every rival that the same spend buys: the closest mixture, lone controls, other mixtures."""
+    controls = dict(mixture.spends)
+    target = controls.pop(mixture.compared)
+    level = [name for name, mean in controls.items() if _same(mean, target)]
+    below = [name for name, mean in controls.items() if mean < target and name not in level]
+    above = [name for name, mean in controls.items() if mean > target and name not in level]
+    pairs = [mixture.closest, *((name, name) for name in level + below), *product(below, above)]
+    return [
+        mixture.model_copy(update={"bracket": ends, "shares": _shares(target, ends, controls)})
+        for ends in dict.fromkeys(pairs)
+    ]
+
+
+def best_rival(sample: Sample, metric: str, closest: Mixture, lower_is_better: bool) -> Mixture:
+    """Of rivals that tie, the earliest is kept."""
+    rivals = affordable(closest)
+    gains = np.array([sample.differences(metric, each.weights).mean() for each in rivals])
+    gains *= -1 if lower_is_better else 1
+    rounding = _ROUNDING * np.abs(sample.metrics[metric]).max()
+    return rivals[int(np.argmax(gains <= gains.min() + rounding))]
+
+
+def _same(first: Values | float, second: Values | float) -> bool:
+    return bool(np.all(np.abs(first - second) <= _ROUNDING * np.abs(second)))
+
+
+def _bracket(target: float, controls: Mapping[str, float]) -> tuple[str, str] | None:
+    """Of controls that spend the same, the first listed is taken. Scores play no part."""
+    level = [name for name, mean in controls.items() if _same(mean, target)]
+    others = {name: mean for name, mean in controls.items() if name not in level}
+    below = max((n for n in others if others[n] < target), key=others.__getitem__, default=None)
+    above = min((n for n in others if others[n] > target), key=others.__getitem__, default=None)
+    if level:
+        # Level only on average, so the share is still uncertain, and needs a neighbour.
+        return (level[0], above) if above else (below or level[0], level[0])
+    return (below, above) if below and above else None
+
+
+def _shares(target: float, ends: tuple[str, str], spends: Mapping[str, float]) -> dict[str, float]:
+    cheaper, dearer = ends
+    if cheaper == dearer:
+        return {cheaper: 1.0}
+    low, high = spends[cheaper], spends[dearer]
+    is_level = _same(low, target) or _same(high, target)
+    share = float(not _same(low, target)) if is_level else (target - low) / (high - low)
+    return {cheaper: 1 - share, dearer: share}
+
+
+def pseudo_values(sample: Sample, metric: str, mixture: Mixture) -> Values:
+    """The jackknife's values, one a replicate, centred on the estimate.
+
+    Student's interval for their mean is the jackknife interval. Each leaves one replicate out and
+    works out the share again, between the same two controls.
+    """
+    names = (mixture.compared, *mixture.bracket)
+    differences = sample.differences(metric, mixture.weights)
+    if len(differences) < 2 or len(mixture.shares) == 1:
+        return differences
+    if not is_steady(sample, mixture):
+        return np.full_like(differences, differences.mean())
+    own, low, high = (leaving_one_out(sample.of(metric, name)) for name in names)
+    x, a, b = (leaving_one_out(sample.of(mixture.at_equal, name)) for name in names)
+    estimates = own - low - (x - a) / (b - a) * (high - low)
+    values: Values = differences.mean() + (len(estimates) - 1) * (estimates.mean() - estimates)
+    return values
+
+
+def is_steady(sample: Sample, mixture: Mixture) -> bool:
+    """Whether the dearer control stays the dearer, whichever replicate is left out."""
+    a, b = (sample.of(mixture.at_equal, name) for name in mixture.bracket)
+    if len(a) < 2 or len(mixture.shares) == 1:
+        return True
+    return bool(np.all(leaving_one_out(b - a) > _ROUNDING * b.mean()))
+
+
+def _as_samples(
+    spent: float, controls: Mapping[str, float], sizes: Mapping[str, int]
+) -> float | None:
+    """The size of vote that would spend so much, going by the vote that comes nearest."""
+    votes = [name for name in sizes if controls[name]]
+    nearest = min(votes, key=lambda name: abs(controls[name] - spent), default=None)
+    return spent * sizes[nearest] / controls[nearest] if nearest else None
+
+
+def _untried(
+    ends: tuple[str, str], controls: Mapping[str, float], sizes: Mapping[str, int]
+) -> tuple[int, ...]:
+    low, high = (sizes.get(name) or _as_samples(controls[name], controls, sizes) for name in ends)
+    if low is None or high is None:
+        return ()
+    tried = {2, *sizes.values()}  # A vote of 2 plays as no vote does.
+    return tuple(n for n in range(math.floor(low) + 1, math.ceil(high)) if n not in tried)
+
+
+def _outside(
+    compared: str,
+    target: float,
+    controls: Mapping[str, float],
+    spend: Spend,
+    sizes: Mapping[str, int],
+) -> str:
+    is_above = target > max(controls.values())
+    nearest = min(controls, key=lambda name: abs(controls[name] - target))
+    samples = _as_samples(target, controls, sizes)
+    if samples is None:
+        example = "a larger vote" if is_above else "a condition with no stages"
+    elif is_above or samples >= 2:
+        size = math.ceil(samples - _ROUNDING) if is_above else math.floor(samples)
+        example = f"{{stages: [{{vote: {size}}}]}}"
+    else:
+        example = "a condition with no stages" if samples >= 1 else "a cheaper model"
+    return (
+        f"{compared} spends {quantity(target, spend)} an episode, {'more' if is_above else 'less'} "
+        f"than any control: the nearest is {nearest}, at {quantity(controls[nearest], spend)}. "
+        f"Add to `against` a control that spends {'at least' if is_above else 'at most'} as much, "
+        f"such as {example}."
+    )
+
+
+def mixture_sentences(mixture: Mixture) -> str:
+    spend = mixture.at_equal
+    parts = " and ".join(
+        f"{share:.1%} {name} ({quantity(mixture.spends[name], spend)})"
+        for name, share in mixture.shares.items()
+    )
+    compared, spent = mixture.compared, quantity(mixture.spends[mixture.compared], spend)
+    if mixture.is_cheaper:
+        cheaper = quantity(mixture.spends[mixture.name], spend)
+        text = (
+            f"The rival is {mixture.name} alone, at {cheaper} an episode to {compared}'s {spent}."
+        )
+    else:
+        text = f"The mixture is {parts}. Like {compared}, it spends {spent} an episode."
+    if mixture.bracket == mixture.closest:
+        text += " Nothing else that this spend buys among the controls scored better."
+    else:
+        closest = " mixed with ".join(dict.fromkeys(mixture.closest))
+        text += (
+            " It scored best of all that this spend buys among the controls, and better than the "
+            f"closest match in spend, which is {closest}."
+        )
+    if untried := mixture.untried_votes:
+        listed = ", ".join(map(str, untried))
+        listed = f"{untried[0]} to {untried[-1]}" if len(untried) > 8 else listed
+        text += (
+            f" Untried inside the bracket: a vote of {listed}. "
+            "Voting has diminishing returns, so such a vote may beat this rival too."
+        )
+    return text
+
+
+_CLEARLY_BEHIND = 0.99
+
+
+def infer_at_equal_spend(
+    sample: Sample, metric: str, chosen: Mixture, criteria: Criteria, rare_loss: float | None
+) -> Inference:
+    rivals = affordable(chosen)
+    if unsteady := [each for each in rivals if not is_steady(sample, each)]:
+        reason = (
+            f"{' and '.join(unsteady[0].bracket)} spend so nearly the same that one "
+            f"{sample.replicate} decides which is dearer. Take one of them out of `against`."
+        )
+        estimate = float(sample.differences(metric, chosen.weights).mean())
+        inference = no_inference(metric, reason, sample.rates).model_copy(
+            update={"estimate": estimate}
+        )
+    else:
+        each = [_uncertainty(sample, metric, rival, rare_loss) for rival in rivals]
+        values = pseudo_values(sample, metric, chosen)
+        ways = 1 + sum(_could_be_best(other.values, values) for other in each)
+        own = _uncertainty(sample, metric, chosen, rare_loss, ways)
+        against_all = _against_all(own, each, ways, criteria.lower_is_better)
+        inference = conclude(against_all, metric, replace(criteria, rival=chosen.name))
+    statement = f"{inference.statement} {mixture_sentences(chosen)}"
+    return inference.model_copy(update={"statement": statement})
+
+
+def _uncertainty(
+    sample: Sample, metric: str, rival: Mixture, rare_loss: float | None, ways: int = 1
+) -> Uncertainty:
+    values = pseudo_values(sample, metric, rival)
+    if sample.items:
+        return item_uncertainty(sample.items, values, metric, rival.weights, ways, sample.rates)
+    # Pseudo-values are not independent, so none is resampled or flipped.
+    return replace(
+        block_uncertainty(values, rare_loss, ways, sample.rates), p_value=t_test_p(values)
+    )
+
+
+def _could_be_best(other: Values, chosen: Values) -> bool:
+    """A rival that plays just as the chosen one does is no second chance to look good."""
+    interval = t_interval(other - chosen, _CLEARLY_BEHIND)
+    return interval is not None and spans_zero(interval) and not np.allclose(other, chosen, atol=0)
+
+
+def _against_all(
+    own: Uncertainty, each: Sequence[Uncertainty], ways: int, lower_is_better: bool
+) -> Uncertainty:
+    """A gain must hold against every rival, so that end of the interval is the worst of them all.
+
+    The other end is from `own`, which is wide enough for the luckiest of `ways` rivals.
+    """
+    sign = -1 if lower_is_better else 1
+
+    def joined(ends: Interval | None, others: Sequence[Interval | None]) -> Interval | None:
+        known = [other for other in others if other]
+        if not (ends and known):
+            return ends
+        lows, highs = zip(*known, strict=True)
+        return (ends[0], max(highs)) if lower_is_better else (min(lows), ends[1])
+
+    p_value, padding = own.p_value, own.padding
+    if p_value is not None and sign * own.values.mean() > 0:
+        p_value = max(e.p_value or 0 if sign * e.values.mean() > 0 else 1 for e in each)
+    elif p_value is not None:
+        p_value = min(1, ways * p_value)
+    if padding:
+        paddings = [e.padding for e in each if e.padding]
+        unpadded = joined(padding.unpadded, [other.unpadded for other in paddings])
+        padding = replace(padding, unpadded=unpadded or padding.unpadded)
+    intervals = Intervals(
+        calibrated=joined(own.intervals.calibrated, [e.intervals.calibrated for e in each]),
+        guarded=joined(own.intervals.guarded, [e.intervals.guarded for e in each]),
+    )
+    bounds = joined(own.bounds, [e.bounds for e in each])
+    return Uncertainty(own.values, intervals, bounds, p_value, padding)

@@ -1,0 +1,132 @@
+"""The episodes that count, and the sample that a contrast is worked out from."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dcf.analysis.results import Interval
+from dcf.episode.records import Trajectory
+from dcf.stats.intervals import ONE_LOOK, ErrorRates, Values, padded_interval, t_interval
+from dcf.stats.jackknife import cluster_values
+from dcf.stats.repeats import RunScores
+from dcf.store.folder import Run
+from dcf.store.groups import played_groups, within
+from dcf.store.manifest import Manifest
+
+
+def in_order(run: Run) -> list[Trajectory]:
+    """Every finished episode, by block, case and condition as the protocol lists them."""
+    cases = {case: number for number, case in enumerate(run.manifest.task().cases)}
+    conditions = {name: number for number, name in enumerate(run.manifest.protocol.conditions)}
+    return sorted(run.trajectories, key=lambda t: (t.block, cases[t.case], conditions[t.condition]))
+
+
+def looked_at(trajectories: Sequence[Trajectory], manifest: Manifest) -> Sequence[Trajectory]:
+    """Those up to the last look. No error rate is set aside for a result between two looks."""
+    return within(played_groups(manifest.due_groups(), trajectories), trajectories)
+
+
+def complete_blocks(trajectories: Iterable[Trajectory], manifest: Manifest) -> set[int]:
+    if manifest.protocol.looks > 1:
+        return {each.block for each in looked_at(list(trajectories), manifest)}
+    full = manifest.units * len(manifest.protocol.conditions)
+    return {block for block, size in Counter(t.block for t in trajectories).items() if size == full}
+
+
+def of_complete_blocks(run: Run) -> list[Trajectory]:
+    blocks = complete_blocks(run.trajectories, run.manifest)
+    return [each for each in in_order(run) if each.block in blocks]
+
+
+Weights = Mapping[str, float]
+"""By condition."""
+Replicate = Literal["block", "item", "cluster"]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Independent replicates, such as blocks, each played under every condition."""
+
+    conditions: tuple[str, ...]
+    metrics: Mapping[str, Values]
+    """Each is replicate × condition, as a mean for an episode. NaN is unknown."""
+    replicate: Replicate = "block"
+    """What a row is."""
+    items: "Items | None" = None
+    """Set where the replicates are items, or clusters of them."""
+    runs: Mapping[str, RunScores] = field(default_factory=dict)
+    """The scores of each condition that was played in several whole runs."""
+    rates: ErrorRates = ONE_LOOK
+    """At which it is judged. They are smaller where a look may have decided its size."""
+
+    def of(self, metric: str, condition: str) -> Values:
+        return self.metrics[metric][:, self.conditions.index(condition)]
+
+    def differences(self, metric: str, weights: Weights) -> Values:
+        terms = [weight * self.of(metric, name) for name, weight in weights.items() if weight]
+        sums = np.sum(terms, axis=0)
+        # What is left when equal terms cancel is rounding, and must not count as a win.
+        return np.where(np.abs(sums) <= 1e-13 * np.abs(terms).sum(axis=0), 0.0, sums)
+
+    def unknown(self, metric: str, conditions: tuple[str, ...]) -> list[str]:
+        return [name for name in conditions if np.isnan(self.of(metric, name)).any()]
+
+
+@dataclass(frozen=True)
+class Items:
+    each: Sample
+    """A row for each item, whatever the clusters."""
+    score_range: Interval | None
+    clusters: NDArray[np.intp] | None
+    """The number of each item's cluster."""
+    pass_fail: bool
+
+    @property
+    def count(self) -> int:
+        return len(self.each.metrics["score"])
+
+    def extremes(self, weights: Weights) -> Interval | None:
+        """The least and the most that a contrast in score can be on one item."""
+        if self.score_range is None:
+            return None
+        ends = np.sort(np.outer(list(weights.values()), self.score_range)).sum(axis=0)
+        return float(ends[0]), float(ends[1])
+
+    def totals(self, metric: str, weights: Weights) -> Values:
+        """The contrast, summed within each cluster."""
+        values = self.each.differences(metric, weights)
+        return values if self.clusters is None else np.bincount(self.clusters, values).astype(float)
+
+
+def item_sample(
+    conditions: Sequence[str],
+    metrics: Mapping[str, Values],
+    score_range: tuple[float, float] | None,
+    clusters: Sequence[str] | None = None,
+    pass_fail: bool | None = None,
+) -> Sample:
+    """Each metric is item × condition, with the passes averaged.
+
+    Give `pass_fail` where averaged passes would hide it.
+    """
+    each = Sample(tuple(conditions), metrics, "item")
+    if pass_fail is None:
+        pass_fail = score_range == (0, 1) and bool(np.isin(metrics["score"], (0, 1)).all())
+    if clusters is None:
+        return Sample(each.conditions, metrics, "item", Items(each, score_range, None, pass_fail))
+    index = np.unique(np.asarray(clusters), return_inverse=True)[1]
+    by_cluster = {name: cluster_values(values, index) for name, values in metrics.items()}
+    items = Items(each, score_range, index, pass_fail)
+    return Sample(each.conditions, by_cluster, "cluster", items)
+
+
+def score_interval(sample: Sample, weights: Weights) -> Interval | None:
+    """Of a weighted sum of conditions. It is padded where the score has a range."""
+    values = sample.differences("score", weights)
+    extremes = sample.items.extremes(weights) if sample.items else None
+    level = sample.rates.level
+    return padded_interval(values, extremes, level=level) if extremes else t_interval(values, level)

@@ -1,0 +1,395 @@
+"""Power for a user's question, from a pilot or from a standard deviation."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dcf.analysis.inference.contrasts import weighted_loss
+from dcf.analysis.inference.sample import Items
+from dcf.analysis.kind import analysed_kind
+from dcf.analysis.results import ContrastResult, Study
+from dcf.analysis.spend import SPENDS
+from dcf.analysis.study import Findings, study_of
+from dcf.errors import InputError
+from dcf.files.spec import Frozen
+from dcf.protocol.schema import MAX_BLOCKS
+from dcf.run.looks import FEWEST_IN_A_GROUP
+from dcf.run.planning.forecast import forecasts
+from dcf.stats.intervals import varies
+from dcf.stats.power import Design, Goal, PaddedDesign
+from dcf.store.manifest import Manifest
+
+
+@dataclass(frozen=True)
+class ItemShape:
+    """How a sample of items is made up."""
+
+    passes: int
+    noise: float | None = None
+    """The contrast's variance between passes of one item, if the pilot shows it."""
+    cluster_size: float | None = None
+
+
+@dataclass(frozen=True)
+class Basis:
+    description: str
+    designs: Mapping[str, Design]
+    """By metric."""
+    calls: float | None
+    usd: float | None
+    """Both are for a block, or for one pass over one item, under every condition."""
+    items: ItemShape | None = None
+    """None where the sample is blocks."""
+    simulated: bool = False
+    at_equal: str | None = None
+    warnings: tuple[str, ...] = ()
+    looks: int = 1
+    """Those of the pilot or the protocol."""
+
+
+def basis_of_pilot(findings: Findings, name: str | None, margin: float | None) -> Basis:
+    """`name` is that of a contrast, or an expression. By default the primary one is planned for."""
+    study = study_of(findings)
+    contrast = next((each for each in study.contrasts if not name or each.name == name), None)
+    if name and not contrast:
+        contrast = study_of(findings, [name]).contrasts[-1]
+    items, count = findings.sample.items, len(contrast.differences) if contrast else 0
+    if items and count < 2:
+        raise InputError("A pilot needs a contrast with a result on two items or more.")
+    if not contrast or (not items and study.blocks < 2):
+        raise InputError(
+            "A pilot needs two conditions and at least two complete blocks. Or give --sd."
+        )
+    if not items and study.margin is None and margin is None:
+        source = "The protocol" if study.protocol else "A file"
+        raise InputError(f"{source} states no equivalence margin. Give one with --margin.")
+    if not count:
+        raise InputError(f"The pilot gives no sd for {contrast.name}. {contrast.statement}")
+    margin, shape = _margin(contrast.metric, margin, study.margin), None
+    if items:
+        shape = _shape(findings, study, contrast)
+        designs = _over_items(items, contrast, margin, shape.passes)
+    else:
+        designs = _over_blocks(study, contrast, margin)
+    warnings = [contrast.no_room.statement] if contrast.no_room else []
+    if study.looks and study.looks.ended_early:
+        warnings.append("The pilot ended early, so do not take its estimate for the --effect.")
+    if contrast.runs:
+        warnings.append("This plan assumes that whole runs do not differ. If they do, add runs.")
+    if study.uncounted_models and not study.spent:
+        warnings.append("An export leaves out its uncounted models, and so does this plan's cost.")
+    return Basis(
+        f"{contrast.name}, in the pilot {study.source}",
+        designs,
+        calls=_for_a_unit(study.as_if_paid.calls, study) if study.as_if_paid else None,
+        usd=_unit_price(study),
+        items=shape,
+        simulated=study.simulated,
+        at_equal=contrast.at_equal,
+        warnings=tuple(warnings),
+        looks=study.looks.planned if study.looks else 1,
+    )
+
+
+def basis_of_sd(sd: float, size: int | None, manifest: Manifest, margin: float | None) -> Basis:
+    """`size` is how many replicates the sd came from."""
+    protocol = manifest.protocol
+    scale, primary = analysed_kind(protocol).scale(manifest), next(iter(protocol.contrasts), None)
+    if scale.is_clustered:
+        raise InputError("With clusters, power needs a pilot run in place of --sd.")
+    metric: str = primary.metric if primary else "score"
+    is_spend, calls = metric in SPENDS, forecasts(manifest)["typical"].calls / protocol.blocks
+    description = f"a given standard deviation, on {protocol.name} {scale.assumption}".strip()
+    if scale.item_range:
+        low, high = scale.item_range
+        scored = PaddedDesign(sd, size, margin or protocol.margin, reach=high - low)
+        designs = {metric: PaddedDesign(sd, size, None) if is_spend else scored}
+        shape = ItemShape(protocol.blocks)
+        return Basis(
+            description, designs, calls / manifest.units, None, shape, looks=protocol.looks
+        )
+    loss = weighted_loss(scale.rare_loss, primary.weights) if primary else scale.rare_loss
+    design = Design(sd, size, _margin(metric, margin, protocol.margin), loss)
+    name = metric if is_spend else "given"
+    return Basis(description, {name: design}, calls, None, looks=protocol.looks)
+
+
+def _margin(metric: str, given: float | None, own: float | None) -> float | None:
+    if metric in SPENDS and given:
+        raise InputError("A spend takes no margin. Give --effect in place of --margin.")
+    return None if metric in SPENDS else given or own
+
+
+def _over_blocks(study: Study, contrast: ContrastResult, margin: float | None) -> dict[str, Design]:
+    loss = weighted_loss(study.rare_loss, contrast.weights)
+    designs = {
+        each.metric: Design(float(np.std(each.differences, ddof=1)), study.blocks, margin, loss)
+        for each in (contrast, contrast.other_score)
+        if each and varies(np.array(each.differences))
+    }
+    if not designs:
+        advice = contrast.no_room.statement if contrast.no_room else "Give --sd."
+        raise InputError(f"The pilot's blocks do not vary, so they give no sd. {advice}")
+    return designs
+
+
+def _over_items(
+    items: Items, contrast: ContrastResult, margin: float | None, passes: int
+) -> dict[str, Design]:
+    low, high = (contrast.metric not in SPENDS and items.score_range) or (0, 0)
+    reach = (high - low) * sum(map(abs, contrast.weights.values())) / 2
+    count = len(contrast.differences)
+    # Half an imagined item, so that a pilot in which nothing differed does not promise too much.
+    sd = math.sqrt(np.var(contrast.differences, ddof=1) + reach**2 / (2 * count * passes))
+    if not sd:
+        raise InputError("The pilot's items do not vary, so they give no sd. Run more items.")
+    step = reach / passes / (items.count / count) if items.pass_fail else 0
+    return {contrast.metric: PaddedDesign(sd, count, margin, reach=reach, step=step)}
+
+
+def _shape(findings: Findings, study: Study, contrast: ContrastResult) -> ItemShape:
+    passes = study.blocks or 1
+    if study.items and study.clusters:
+        return ItemShape(passes, cluster_size=study.items / study.clusters)
+    is_plain = contrast.metric == "score" and not contrast.at_equal
+    if not (is_plain and passes > 1 and (scores := findings.scores_by_pass())):
+        return ItemShape(passes)
+    differences = np.sum([w * scores[name] for name, w in contrast.weights.items()], axis=0)
+    if differences.shape[1] < 2 or np.isnan(differences).any():
+        return ItemShape(passes)
+    return ItemShape(passes, noise=float(differences.var(axis=1, ddof=1).mean()))
+
+
+def _for_a_unit(total: float, study: Study) -> float:
+    """The part of a run's total that falls to a block, or to one pass over one item."""
+    played = study.trajectories + study.left_out
+    if study.items:
+        return total / (played / len(study.conditions))
+    return total * (study.trajectories / played / study.blocks)
+
+
+def _unit_price(study: Study) -> float | None:
+    if study.as_if_paid:
+        return None if study.as_if_paid.usd is None else _for_a_unit(study.as_if_paid.usd, study)
+    # A file holds the mean for an episode, which does not tell what a whole block costs.
+    means = [condition.spend.get("usd") for condition in study.conditions.values()]
+    return sum(mean.estimate for mean in means if mean) if study.items and all(means) else None
+
+
+MOST_ITEMS = 100_000
+
+
+@dataclass(frozen=True)
+class PowerQuestion:
+    """The flags of `dcf power`, by the same names."""
+
+    effect: float | None
+    power: float
+    blocks: int | None
+    """A budget in blocks. On items, where a block is a pass, the passes to plan for."""
+    items: int | None
+    max_calls: int | None
+    max_cost: float | None
+    cost_per_block: float | None
+    looks: int | None = None
+
+
+class Need(Frozen):
+    metric: str
+    goal: Goal
+    effect: float
+    blocks: int | None
+    """None where more than the limit on blocks would be needed."""
+    power: float | None
+    blocks_if_sd_is_exact: int | None
+    calls: int | None
+    usd: float | None
+    items: int | None = None
+    clusters: int | None = None
+    passes: int | None = None
+    """Set on items, where a block is a pass, and `items` is None past their limit."""
+    expected_share: float | None = None
+    expected_calls: int | None = None
+    expected_usd: float | None = None
+    """With looks, what is played on average at this effect. The figures above are the largest."""
+
+
+class Reach(Frozen):
+    metric: str
+    blocks: int
+    smallest_effect: float
+    chance_of_equivalence: float | None
+    items: int | None = None
+    passes: int | None = None
+
+
+class PowerPlan(Frozen):
+    basis: str
+    simulated: bool
+    power: float
+    margin: float | None
+    sd: dict[str, float]
+    pilot_blocks: int | None
+    needs: tuple[Need, ...]
+    reaches: tuple[Reach, ...]
+    at_equal: str | None = None
+    replicate: str = "block"
+    """What the sd is of: a block, an item or a cluster."""
+    pilot_replicates: int | None = None
+    looks: int = 1
+    warnings: tuple[str, ...] = ()
+
+
+def plan_power(basis: Basis, asked: PowerQuestion) -> PowerPlan:
+    shape, first = basis.items, next(iter(basis.designs.values()))
+    if shape and asked.cost_per_block is not None:
+        raise InputError("On items the cost is the pilot's. Give --price, or --cost-column.")
+    if not shape and (asked.items or asked.blocks == 1):
+        raise InputError("This study's sample is its blocks. Give --blocks, of 2 or more.")
+    if asked.cost_per_block is not None:
+        basis = replace(basis, usd=asked.cost_per_block)
+    if (looks := asked.looks or basis.looks) > 1:
+        fewest = looks * FEWEST_IN_A_GROUP
+        designs = {m: replace(d, looks=looks, fewest=fewest) for m, d in basis.designs.items()}
+        basis = replace(basis, designs=designs)
+    tried = _passes_to_try(shape, asked.blocks)
+    budget = _budget(basis, asked, tried[0])
+    _check_effect(basis, asked.effect, budget)
+    effects: dict[Goal, float | None] = {
+        "detect": asked.effect or first.margin,
+        "equivalence": 0.0 if first.margin else None,
+    }
+    return PowerPlan(
+        basis=basis.description,
+        simulated=basis.simulated,
+        power=asked.power,
+        margin=first.margin,
+        sd={metric: design.sd for metric, design in basis.designs.items()},
+        pilot_blocks=first.pilot_size and (shape.passes if shape else first.pilot_size),
+        needs=tuple(
+            _need(basis, metric, goal, effect, asked.power, passes)
+            for goal, effect in effects.items()
+            if effect is not None
+            for metric in basis.designs
+            for passes in tried
+        ),
+        reaches=tuple(
+            _reach(basis, metric, budget, asked.power, tried[0])
+            for metric in basis.designs
+            if budget is not None
+        ),
+        at_equal=basis.at_equal,
+        replicate="block" if not shape else "cluster" if shape.cluster_size else "item",
+        looks=looks,
+        pilot_replicates=first.pilot_size,
+        warnings=basis.warnings,
+    )
+
+
+def _passes_to_try(shape: ItemShape | None, asked: int | None) -> list[int]:
+    """The pilot's own come first. A block is played once."""
+    if not shape:
+        return [1]
+    if asked or shape.noise is None:
+        return [asked or shape.passes]
+    return [shape.passes, *sorted({1, 2, 4, 8} - {shape.passes})]
+
+
+def _budget(basis: Basis, asked: PowerQuestion, passes: int) -> int | None:
+    """The most blocks or items that every limit allows."""
+    given = asked.items if basis.items else asked.blocks
+    most, counts = MOST_ITEMS if basis.items else MAX_BLOCKS, [given] if given else []
+    for flag, limit, each in (
+        ("--max-calls", asked.max_calls, basis.calls),
+        ("--max-cost", asked.max_cost, basis.usd),
+    ):
+        if limit is None:
+            continue
+        if not each:
+            whose = "an item's" if basis.items else "a block's"
+            cure = "--items" if basis.items else "--cost-per-block, or --blocks"
+            raise InputError(f"{flag} needs {whose} cost, which is unknown or 0. Give {cure}.")
+        counts.append(math.floor(min(most, limit / each / passes + 1e-9)))
+    if not basis.items and min(counts, default=2) < 2:
+        raise InputError("That budget does not buy two blocks, the fewest that give an interval.")
+    return min(counts, default=None)
+
+
+def _check_effect(basis: Basis, effect: float | None, budget: int | None) -> None:
+    metric, design = next(iter(basis.designs.items()))
+    if effect is None and design.margin is None:
+        if metric in SPENDS and not basis.items:
+            raise InputError(
+                "A spend has no margin to plan for. Give --effect, in tokens or dollars an episode."
+            )
+        if budget is None:
+            raise InputError(
+                "There is no margin to plan for. Give --effect, in the contrast's own units: in a "
+                "pass/fail score, 0.05 is five percentage points."
+            )
+    reach = design.reach if isinstance(design, PaddedDesign) and metric == "score" else 0
+    if reach and max(abs(effect or 0), design.margin or 0) >= reach:
+        raise InputError(
+            "--effect and --margin must be less than the score's range. They are in its own "
+            "units: 0.05 is five percentage points."
+        )
+
+
+def _design(basis: Basis, metric: str, passes: int) -> Design:
+    design, shape = basis.designs[metric], basis.items
+    if not shape or passes == shape.passes:
+        return design
+    if shape.noise is None:
+        raise InputError(
+            f"This pilot cannot show what {passes} passes would give. That takes two passes "
+            "or more, no clusters, and a plain contrast in score. Leave out --blocks."
+        )
+    return design.with_passes(passes, shape.passes, shape.noise)
+
+
+def _need(basis: Basis, metric: str, goal: Goal, effect: float, power: float, passes: int) -> Need:
+    design, shape = _design(basis, metric, passes), basis.items
+    cluster_size = shape and shape.cluster_size
+    count = design.size_for(goal, effect, power, MOST_ITEMS if shape else MAX_BLOCKS)
+    units = count and math.ceil(count * (cluster_size or 1))
+    exact = replace(design, pilot_size=None)
+    calls = units * passes * basis.calls if units and basis.calls else None
+    usd = units * passes * basis.usd if units and basis.usd is not None else None
+    share = design.share_played(goal, effect, count) if count and design.looks > 1 else None
+    return Need(
+        metric=metric,
+        goal=goal,
+        effect=effect,
+        blocks=passes if shape else count,
+        power=design.power(goal, effect, count) if count else None,
+        blocks_if_sd_is_exact=None if shape else exact.size_for(goal, effect, power, MAX_BLOCKS),
+        calls=math.ceil(calls) if calls else None,
+        usd=usd,
+        expected_share=share,
+        expected_calls=math.ceil(share * calls) if share and calls else None,
+        expected_usd=share * usd if share and usd is not None else None,
+        items=units if shape else None,
+        clusters=count if cluster_size else None,
+        passes=passes if shape else None,
+    )
+
+
+def _reach(basis: Basis, metric: str, units: int, power: float, passes: int) -> Reach:
+    design, shape = _design(basis, metric, passes), basis.items
+    count = int(units / ((shape and shape.cluster_size) or 1))
+    if design.looks > 1 and count < design.fewest:
+        raise InputError(
+            f"That budget is too small for {design.looks} looks. Raise it, or give --looks 1."
+        )
+    if shape and (count < 6 or design.power("detect", design.largest_effect, count) < power):
+        raise InputError(f"{units} items are too few to detect any effect. Raise the budget.")
+    return Reach(
+        metric=metric,
+        blocks=passes if shape else count,
+        smallest_effect=design.smallest_effect(count, power),
+        chance_of_equivalence=design.power("equivalence", 0, count) if design.margin else None,
+        items=units if shape else None,
+        passes=passes if shape else None,
+    )

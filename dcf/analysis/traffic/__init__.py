@@ -1,0 +1,1 @@
+"""What an agent's calls show: its tools, the interventions, and where conditions part."""

@@ -1,0 +1,146 @@
+"""From a run of an agent, the study that tests each of its tools, and what that would cost."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from dcf.analysis.results import Usage
+from dcf.analysis.spend import usage_of
+from dcf.analysis.traffic.tools import ToolUse, tool_use
+from dcf.episode.records import Trajectory
+from dcf.errors import InputError, suggestion
+from dcf.interventions import InterventionEntry
+from dcf.protocol.schema import MAX_CONDITIONS, Condition, Contrast, Protocol, Reported
+from dcf.store.folder import Run
+
+_MOST_TOOLS = (MAX_CONDITIONS - 1) // 4
+_BASE = "plain"
+
+Episodes = Sequence[tuple[Trajectory, ToolUse]]
+
+
+@dataclass(frozen=True)
+class SeenTool:
+    """Counted in episodes."""
+
+    name: str
+    offered: int
+    invoked: int
+    delivered: int
+
+
+@dataclass(frozen=True)
+class Ablation:
+    protocol: Protocol
+    condition: str
+    """That of the run, which the study starts from."""
+    tools: Sequence[SeenTool]
+    left_out: Sequence[str]
+    """The tools for which there is no room."""
+    sampled: Usage
+    """What the study would have taken on the episodes that were played."""
+    scale: float
+    """How many times as many the whole study has."""
+
+
+def ablation_of(run: Run, condition: str | None) -> Ablation:
+    old = run.manifest.protocol
+    name, episodes = _episodes_with_tools(run, condition)
+    uses = [use for _, use in episodes]
+    tools = [
+        SeenTool(
+            tool,
+            sum(tool in use.offered for use in uses),
+            sum(tool in use.invoked for use in uses),
+            sum(tool in use.delivered for use in uses),
+        )
+        for tool in {tool for use in uses for tool in use.offered}
+    ]
+    tools.sort(key=lambda tool: (-tool.delivered, -tool.invoked, tool.name))
+    base, kept = old.conditions[name], tools[:_MOST_TOOLS]
+    conditions, contrasts = {_BASE: base}, []
+    for tool in kept:
+        for twin, added, (first, second) in _twins(tool, conditions):
+            entries = (InterventionEntry.model_validate({kind: tool.name}) for kind in added)
+            conditions[twin] = base.model_copy(update={"intervene": (*base.intervene, *entries)})
+            contrasts.append(Contrast(name=f"{first} - {second}", weights={first: 1, second: -1}))
+    unused = {n for each in old.conditions.values() for n in each.extension_names}
+    changes = {
+        "question": "Do this agent's tools change what it does, and its score?",
+        "version": "1",
+        "conditions": conditions,
+        "contrasts": tuple(contrasts),
+        "extensions": {
+            key: code
+            for key, code in old.extensions.items()
+            if key not in unused - base.extension_names
+        },
+        "share": True,
+        "probe": True,
+        "fork": False,
+        "looks": 1,
+        "reported": Reported(),
+    }
+    places = (place for each in episodes for place in _paid_for(*each, kept))
+    return Ablation(
+        old.model_copy(update=changes),
+        name,
+        kept,
+        [tool.name for tool in tools[_MOST_TOOLS:]],
+        usage_of(run.journal.calls[place] for place in places),
+        old.blocks * run.manifest.units / len(episodes),
+    )
+
+
+def _episodes_with_tools(run: Run, wanted: str | None) -> tuple[str, Episodes]:
+    agents = [name for name, each in run.manifest.protocol.conditions.items() if each.agent]
+    if not agents:
+        raise InputError(f"--ablate needs a run of an agent, and {run.folder} has no `agent`.")
+    if wanted is not None and wanted not in agents:
+        raise InputError(
+            f"No condition with an agent is named '{wanted}'. {suggestion(wanted, agents)}"
+        )
+    for name in [wanted] if wanted else agents:
+        episodes = [(t, tool_use(t, run)) for t in run.trajectories if t.condition == name]
+        if any(use.offered for _, use in episodes):
+            return name, episodes
+    raise InputError(
+        f"No finished episode of {wanted or run.folder} offered the model a tool. dcf sees only "
+        "the tools that an agent lists in its requests."
+    )
+
+
+def _is_rare(tool: SeenTool) -> bool:
+    """Its results can then be tested only by making the model call it."""
+    return 2 * tool.invoked < tool.offered and bool(tool.delivered or not tool.invoked)
+
+
+def _twins(
+    tool: SeenTool, taken: dict[str, Condition]
+) -> Iterator[tuple[str, tuple[str, ...], tuple[str, str]]]:
+    """Each condition's name and interventions, and the two sides of its contrast."""
+    stem = re.sub(r"\W", "_", tool.name)[:60]
+    while f"forced-{stem}".casefold() in map(str.casefold, taken):
+        stem += "_"
+    blind, without, forced = (f"{word}-{stem}" for word in ("blind", "without", "forced"))
+    if tool.delivered:
+        yield blind, ("withhold_result",), (_BASE, blind)
+    yield without, ("remove_tool",), (_BASE, without)
+    yield forced, ("require_tool",), (forced, _BASE)
+    if _is_rare(tool):
+        both = f"forced-{blind}"
+        yield both, ("require_tool", "withhold_result"), (forced, both)
+
+
+def _paid_for(episode: Trajectory, use: ToolUse, tools: Sequence[SeenTool]) -> Iterator[str]:
+    """This episode's calls, once for each condition that would make one like it."""
+    yield from episode.places
+    probed = set()
+    for tool in tools:
+        # Removing and requiring part at the offer, and withholding at the result.
+        offer, result = use.offered.get(tool.name), use.delivered.get(tool.name)
+        for place in filter(None, [offer, offer, result, offer if _is_rare(tool) else None]):
+            yield from episode.places[episode.places.index(place) :]
+            yield place  # That side's probe.
+            probed.add(place)
+    yield from probed

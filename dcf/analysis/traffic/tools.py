@@ -1,0 +1,192 @@
+"""What the stored traffic shows: an agent's tools and failures, and what reached the model."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from dcf.analysis.results import ConditionResult, Rate, Traffic
+from dcf.analysis.spend import usage_of
+from dcf.apis import APIS
+from dcf.apis.base import results_in, tools_in
+from dcf.episode.calls import AGENT
+from dcf.episode.messages import AgentReport, Json, message_text
+from dcf.episode.records import Trajectory
+from dcf.episode.sharing import unit_sharing
+from dcf.protocol.schema import Condition, Protocol
+from dcf.store.folder import Run
+from dcf.store.journal import CallRecord
+
+
+@dataclass
+class ToolUse:
+    """By each tool's name, the place of the first call that got so far."""
+
+    offered: dict[str, str] = field(default_factory=dict)
+    invoked: dict[str, str] = field(default_factory=dict)
+    delivered: dict[str, str] = field(default_factory=dict)
+    """A result of it was in a request that the model answered."""
+    may_follow: set[str] = field(default_factory=set)
+    """The tools whose result could have reached the model in a form that dcf cannot see."""
+    watched: set[str] = field(default_factory=set)
+    """The names under `watch` whose text reached the model."""
+
+
+def tool_use(episode: Trajectory, run: Run) -> ToolUse:
+    use, called, texts = ToolUse(), dict[str, str](), set[str]()
+    watch = run.manifest.protocol.conditions[episode.condition].watch
+    for call in (run.journal.calls[place] for place in episode.calls):
+        api = APIS[call.api]
+        if call.refusal or not (call.is_a_models and api.purpose == "reply"):
+            continue
+        chat, made = api.as_chat(run.journal.request(call.place)), api.calls(call)
+        texts.update(map(message_text, chat.body["messages"]) if watch else ())
+        if call.model in run.manifest.protocol.uncounted_models:
+            continue  # Its tools are not the agent's.
+        results = (tool for tool, _ in results_in(chat.body, called) if tool in use.invoked)
+        use.may_follow |= {*use.invoked, *chat.built_in}
+        use.offered = dict.fromkeys(tools_in(chat.body), call.place) | use.offered
+        use.delivered = dict.fromkeys(map(str, results), call.place) | use.delivered
+        use.invoked = {c.name: call.place for c in made if c.name in use.offered} | use.invoked
+        called |= {each.id: each.name for each in made}
+    use.watched = {n for n, pattern in watch.items() if any(re.search(pattern, t) for t in texts)}
+    return use
+
+
+def chat_request(run: Run, call: CallRecord) -> Json:
+    """A call's request in the chat format, whichever API it was written in."""
+    return APIS[call.api].as_chat(run.journal.request(call.place)).body
+
+
+_HARMLESS = re.compile(
+    r"(HEAD|OPTIONS) .*|GET (/v1)?/?|POST /api/show"
+    r"|GET .*/(models(/.*)?|model/info|tags|version|props|status|ping)/?"
+    r"|.*/(health\w*|ready\w*|livez?|metrics|traces|logs|telemetry)(/.*)?"
+)
+"""Probes and telemetry, on which no answer depends."""
+
+
+def traffic_of(
+    trajectories: Sequence[Trajectory], uses: Collection[ToolUse], condition: Condition, run: Run
+) -> Traffic:
+    """For one condition's episodes."""
+    offered = Counter(name for use in uses for name in use.offered)
+    invoked = Counter(name for use in uses for name in use.invoked)
+    delivered = Counter(name for use in uses for name in use.watched)
+    failures: Counter[str] = Counter()
+    for trajectory in trajectories:
+        reports = filter(None, (run.journal.calls[place].reply.agent for place in trajectory.calls))
+        failures.update([report.failure for report in reports if report.failure][:1])
+    episodes = len(trajectories)
+    return Traffic(
+        episodes=episodes,
+        invocation={name: Rate(count=invoked[name], of=offered[name]) for name in sorted(offered)},
+        delivery={name: Rate(count=delivered[name], of=episodes) for name in condition.watch},
+        failures=Rate(count=failures.total(), of=episodes, reasons=dict(sorted(failures.items())))
+        if condition.agent
+        else None,
+    )
+
+
+def traffic_rates(results: Mapping[str, ConditionResult], protocol: Protocol) -> dict[str, Rate]:
+    """Over all conditions, under names such as `invocation:calculator`."""
+    rates: dict[str, Rate] = {}
+    for condition, result in results.items():
+        if not (traffic := result.traffic):
+            continue
+        # A call that was required says nothing of how often the model chooses to make one.
+        forced = {e.tool for e in protocol.conditions[condition].intervene if e.require_tool}
+        own = {f"invocation:{n}": rate for n, rate in traffic.invocation.items() if n not in forced}
+        own |= {f"delivery:{name}": rate for name, rate in traffic.delivery.items()}
+        own |= {"agent_failures": traffic.failures} if traffic.failures else {}
+        for name, rate in own.items():
+            sum_ = rates.get(name, Rate(count=0, of=0))
+            reasons = dict(Counter(sum_.reasons) + Counter(rate.reasons))
+            rates[name] = Rate(count=sum_.count + rate.count, of=sum_.of + rate.of, reasons=reasons)
+    return rates
+
+
+def agent_warnings(run: Run) -> Iterator[str]:
+    runs = [call for call in run.journal.calls.values() if call.reply.agent]
+    totals = Counter(call.model for call in runs)
+    for name, count in Counter(call.model for call in runs if call.is_unmetered).items():
+        yield (
+            f"{name} made no call through dcf in {count} of {totals[name]} runs, so its cost is "
+            "unknown. Check that it takes its address from OPENAI_BASE_URL or "
+            "ANTHROPIC_BASE_URL."
+        )
+    for name, count in Counter(
+        c.model for c in runs if c.reply.agent and c.reply.agent.failure
+    ).items():
+        yield f"{name} failed in {count} of {totals[name]} runs, which count against it."
+    made = [run.journal.calls[p] for c in runs if c.reply.agent for p in c.reply.agent.calls]
+    if refused := [call.refusal for call in made if call.refusal]:
+        yield (
+            f"The provider refused {len(refused)} of the agents' {len(made)} requests, and the "
+            f"scores include that. The first: {str(refused[0].body)[:200]}"
+        )
+    yield from _left_out(made)
+    yield from _paid_again(run)
+
+
+def _left_out(calls: Sequence[CallRecord]) -> Iterator[str]:
+    for model in sorted({call.model for call in calls}):
+        own = [call for call in calls if call.model == model]
+        if counts := Counter(name for call in own for name in call.left_out):
+            names = ", ".join(f"{name} ({count})" for name, count in sorted(counts.items()))
+            yield (
+                f"The route to {model} cannot carry all that the agents sent. Their "
+                f"{len(own)} requests went without these, as often as shown: {names}."
+            )
+        responses = [c.reply.response for c in own if APIS[c.api].purpose == "count"]
+        if None in responses:
+            yield f"{model} cannot count tokens in the agents' API, so they got rough estimates."
+
+
+def _paid_again(run: Run) -> Iterator[str]:
+    """Calls of an agent's interrupted run that its finished run did not make."""
+    calls = run.journal.calls
+    used = {p: set(call.reply.agent.calls) for p, call in calls.items() if call.reply.agent}
+    # A shared call is its unit's, once every condition there has ended.
+    ended = Counter(each.slot.unit for each in run.trajectories)
+    for each in run.trajectories:
+        if ended[each.slot.unit] == len(run.manifest.protocol.conditions):
+            used.setdefault(each.slot.unit, set()).update(each.calls)
+    unused = [
+        call
+        for place, call in calls.items()
+        if (holder := unit_sharing(place) or place.rpartition(":")[0]) in used
+        if place not in used[holder]
+        if call.role == AGENT and call.attempt and not call.refusal
+    ]
+    if unused:
+        usd = usage_of(unused).usd
+        amount = "at an unknown price" if usd is None else f"${usd:.4f}"
+        yield (
+            f"{len(unused)} calls ({amount}) were paid for again, because an agent's requests "
+            "differed when it was started anew. The run's cost includes them, and no condition's "
+            "does. Keep times and random ids out of its messages, or list them under `volatile`."
+        )
+
+
+def gate_blockers(run: Run) -> Iterator[str]:
+    episodes: dict[str, Counter[str]] = defaultdict(Counter)
+    for trajectory in run.trajectories:
+        reports = (run.journal.calls[place].reply.agent for place in trajectory.calls)
+        for cause in {cause for report in reports if report for cause in _unanswered(report)}:
+            episodes[cause][trajectory.condition] += 1
+    for cause in sorted(episodes, key=lambda cause: (-episodes[cause].total(), cause))[:5]:
+        where = ", ".join(
+            f"{count} under {name}" for name, count in sorted(episodes[cause].items())
+        )
+        yield (
+            f"{cause} The call failed (episodes: {where}), so the scores do not measure the "
+            "agent as it is meant to work."
+        )
+
+
+def _unanswered(report: AgentReport) -> Iterator[str]:
+    yield from report.declined
+    for route in report.unserved:
+        if not _HARMLESS.fullmatch(route):
+            yield f"An agent called {route}, which dcf did not serve. Send it to another address."

@@ -1,0 +1,108 @@
+"""What the translations to chat completions share.
+
+litellm's own translations are not part of its public interface, and drop fields without a word.
+"""
+
+import base64
+import json
+from contextlib import suppress
+from typing import Any
+
+from dcf.episode.messages import Json, Reply, ToolCall, Translation, message_text
+from dcf.files.digest import compact_json
+
+_SEAL = "dcf."
+_BYTES_A_TOKEN = 4
+_TOKENS_AN_IMAGE = 1500
+
+
+class Transcription:
+    """Chat messages, written one part of another API's conversation at a time."""
+
+    def __init__(self, translation: Translation) -> None:
+        self._translation = translation
+        self._messages: list[Json] = []
+        self._call_signatures: Json = {}
+        self._attachments: list[Json] = []
+
+    def say(self, role: str, parts: list[Json]) -> None:
+        # Many chat templates take one system message, and need a turn's calls in one message.
+        if role in ("system", "assistant"):
+            self._current(role)["content"] += parts
+        else:
+            self._add({"role": role, "content": parts})
+
+    def call(self, call: ToolCall) -> None:
+        function = {"name": call.name, "arguments": call.arguments}
+        signatures = self._call_signatures.get(call.id, {})
+        entry = {"id": call.id, "type": "function", "function": function, **signatures}
+        self._current("assistant").setdefault("tool_calls", []).append(entry)
+
+    def result(self, call_id: str, parts: list[Json]) -> None:
+        """A tool's message holds text alone, so its images follow the results, from the user."""
+        texts = [part for part in parts if part["type"] == "text"]
+        self._attachments += [part for part in parts if part["type"] != "text"]
+        self._messages.append({"role": "tool", "tool_call_id": call_id, "content": texts})
+
+    def think(self, signature: Any) -> None:
+        """Takes back what `sealed` gave out."""
+        with suppress(ValueError, KeyError, TypeError):
+            if isinstance(signature, str) and signature.startswith(_SEAL):
+                kept = json.loads(base64.b64decode(signature.removeprefix(_SEAL)))
+                self._call_signatures = dict(kept["calls"])
+                message = self._current("assistant")
+                message |= kept["message"] | message
+                return
+        self._translation.left_out.append("reasoning that another provider wrote")
+
+    def messages(self) -> list[Json]:
+        self._add_attachments()
+        for message in self._messages:
+            if all(part.keys() == {"type", "text"} for part in message["content"]):
+                text = "\n".join(part["text"] for part in message["content"])
+                message["content"] = text or (None if "tool_calls" in message else "")
+        return self._messages
+
+    def _current(self, role: str) -> Json:
+        if not self._messages or self._messages[-1]["role"] != role:
+            self._add({"role": role, "content": []})
+        return self._messages[-1]
+
+    def _add(self, message: Json) -> None:
+        self._add_attachments()
+        self._messages.append(message)
+
+    def _add_attachments(self) -> None:
+        if self._attachments:
+            self._messages.append({"role": "user", "content": self._attachments})
+            self._attachments = []
+
+
+def sealed(reply: Reply) -> str | None:
+    """What the model's provider must get back, as one text that any client returns unread."""
+    calls = {call.id: call.signatures for call in reply.tool_calls if call.signatures}
+    if not (reply.thinking or reply.signatures or calls):
+        return None
+    kept = compact_json({"message": reply.signatures, "calls": calls})
+    return _SEAL + base64.b64encode(kept.encode()).decode()
+
+
+def text_part(text: str) -> Json:
+    return {"type": "text", "text": text}
+
+
+def function_tool(name: str, **fields: Any) -> Json:
+    return {"type": "function", "function": stated({"name": name, **fields})}
+
+
+def stated(fields: Json) -> Json:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def estimated_tokens(chat: Json) -> int:
+    """A rough count, for a model whose provider cannot be asked."""
+    texts = [*map(message_text, chat["messages"]), *map(compact_json, chat.get("tools", ()))]
+    contents = (m["content"] for m in chat["messages"] if isinstance(m["content"], list))
+    images = sum(part["type"] != "text" for content in contents for part in content)
+    size = sum(len(text.encode(errors="replace")) for text in texts)
+    return 1 + size // _BYTES_A_TOKEN + images * _TOKENS_AN_IMAGE

@@ -1,0 +1,271 @@
+"""Getting one call answered: within the caps, retried on faults, journalled before it is used."""
+
+import asyncio
+import random
+import time
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from dcf.episode.calls import Call, Work
+from dcf.episode.messages import CHAT, Json, Reply, Request
+from dcf.errors import DcfError, RunStopped, suggestion
+from dcf.files.text import well_formed
+from dcf.models.base import Completion, Fault, Model
+from dcf.notices import tell
+from dcf.run.caps import Caps, Ledger
+from dcf.run.gate import Gate, Halt
+from dcf.run.planning.plan import Plan
+from dcf.run.stored.reuse import Reuse
+from dcf.secrets import false_secrets, scrubbed_json
+from dcf.store.blobs import pack
+from dcf.store.journal import Attempt, CallRecord, Failure, JournalWriter
+
+FIRST_REPLIES = 10
+
+
+class InvalidReplyAlarm:
+    def __init__(self) -> None:
+        self._invalid: Counter[str] = Counter()
+        self._settled: set[str] = set()
+
+    def note(self, model: str, request: Request, reply: Reply) -> None:
+        if model in self._settled or not request.invalidity:
+            return
+        cause = request.invalidity(reply)
+        self._invalid[model] += 1
+        if not cause or self._invalid[model] == FIRST_REPLIES:
+            self._settled.add(model)
+        if cause and model in self._settled:
+            calls = " ".join(f"{call.name} {call.arguments}" for call in reply.tool_calls)
+            sample = reply.text or calls or reply.thinking
+            tell(
+                f"Warning: the first {FIRST_REPLIES} replies of {model} were all invalid, so this "
+                "run measures the reply format and not the decisions. Ctrl-C stops it. "
+                f"The latest ({cause.replace('_', ' ')}): {sample[:300]!r}"
+            )
+
+
+T = TypeVar("T")
+
+_FIRST_PAUSE = 0.25
+_LONGEST_PAUSE = 30
+_TRIES_BEFORE_GIVING_UP = 4
+
+
+@dataclass
+class _Outage:
+    began: float
+    noticed: float
+    tries: int = 0
+
+
+def _gave_up(tries: int, seconds: float) -> str:
+    return f"{tries} tries in {seconds:.0f} s all failed. Try later, or raise --patience."
+
+
+class Caller:
+    def __init__(
+        self,
+        plan: Plan,
+        caps: Caps,
+        journal: JournalWriter,
+        ledger: Ledger,
+        halt: Halt,
+        reuse: Reuse,
+    ) -> None:
+        self._plan = plan
+        self._patience = caps.patience
+        self._journal = journal
+        self._halt = halt
+        self.ledger = ledger
+        self.reuse = reuse
+        self.gate = Gate(caps.calls_at_once(plan.manifest), caps.requests_per_minute, halt)
+        self.faults = 0
+        self.last_fault = ""
+        self._answering: set[str] = set()
+        self._outages: dict[str, _Outage] = {}
+        self._alarm = InvalidReplyAlarm()
+        self._spared = false_secrets(plan.manifest.model_dump_json(exclude={"notes", "sittings"}))
+
+    async def answer(self, call: Call) -> CallRecord:
+        """The reply as it was stored, which is what a replay will read."""
+        try:
+            if isinstance(call.content, Work):
+                return await self._run_code(call, call.content)
+            assert isinstance(call.content, Request)
+            model = await self._plan.routes.model_for(call.model, call.content)
+            record = await self._reused(call) or await self._with_retries(call, call.content, model)
+        except DcfError as error:
+            # At once, since the episode may first wait for calls made side by side with this one.
+            self._halt.request(error if isinstance(error, RunStopped) else RunStopped(str(error)))
+            raise
+        self._alarm.note(call.model, call.content, record.reply)
+        return record
+
+    def keep(self, call: Call, reply: Reply, started: float) -> CallRecord:
+        """Journal a reply that is no model's."""
+        return self._record(call, Completion(reply), None, started)
+
+    def keep_request(self, request: Json) -> str:
+        """Journal a request that is sent to no model, and give its reference."""
+        blobs: dict[str, str] = {}
+        reference = pack(request, blobs)
+        self._journal.parts(blobs)
+        return reference
+
+    def cleaned(self, value: T) -> T:
+        clean: T = scrubbed_json(value, self._spared)
+        return clean
+
+    async def _reused(self, call: Call) -> CallRecord | None:
+        if not (copy := self.reuse.copy(call, len(self._plan.manifest.sittings), self.cleaned)):
+            return None
+        self._journal.call(*copy)
+        await asyncio.sleep(0)  # Or a run that pays for nothing would never hear Ctrl-C.
+        return copy[0]
+
+    async def _with_retries(self, call: Call, request: Request, model: Model) -> CallRecord:
+        if request.relayed:
+            request = replace(request, relayed=await model.adapted(request.relayed))
+        is_free = request.relayed and request.relayed.purpose == "count"
+        failing_since, tries = None, 0
+        while True:
+            tries += 1
+            try:
+                return await (self._count if is_free else self._attempt)(call, request, model)
+            except Fault as fault:
+                self._halt.check()
+                failing_since = failing_since or time.monotonic()
+                waited = time.monotonic() - failing_since
+                if tries >= _TRIES_BEFORE_GIVING_UP and waited >= self._patience:
+                    raise self._stop(f"{call.model}: {fault}\n{_gave_up(tries, waited)}") from None
+                ceiling = min(
+                    _LONGEST_PAUSE, self._patience, _FIRST_PAUSE * 2 ** min(tries - 1, 16)
+                )
+                pause = (fault.retry_after or 0) + random.uniform(ceiling / 4, ceiling)
+            await self._halt.sleep(pause)
+
+    def _hopeless(self, model: str, fault: Fault, started: float) -> str | None:
+        """Judged over all of a model's calls, or each would sit out an outage in its turn."""
+        now = time.monotonic()
+        outage = self._outages.setdefault(model, _Outage(began=started, noticed=now))
+        outage.tries += 1
+        if (fault.retry_after or 0) > self._patience:
+            return f"The provider asks for a wait of {fault.retry_after:.0f} s, past --patience."
+        never_answered = fault.unreachable and model not in self._answering
+        if never_answered and outage.tries >= _TRIES_BEFORE_GIVING_UP:
+            return "Check that the server is running and reachable, and --api-base if given."
+        # However long a call may take, one more try follows the first failure.
+        if started >= outage.noticed and now - outage.began >= self._patience:
+            return _gave_up(outage.tries, now - outage.began)
+        return None
+
+    async def _count(self, call: Call, request: Request, model: Model) -> CallRecord:
+        """Counting tokens is free and is no model call, so it is journalled but not capped."""
+        self._halt.check()
+        started = time.monotonic()
+        try:
+            counted = await model.complete(request, call.seed)
+        except Fault as fault:
+            if fault.cure:
+                raise self._stop(f"{call.model}: {fault}\n{fault.cure}") from None
+            raise
+        return self._record(call, Completion(counted.reply, sent=counted.sent), None, started)
+
+    async def _attempt(self, call: Call, request: Request, model: Model) -> CallRecord:
+        ledger, most_usd = self.ledger, model.most_usd(request)
+        await self.gate.enter(
+            refusal=lambda: ledger.refusal(most_usd),
+            # Until a model has answered, a wrong name or key should cost one request only.
+            alone=lambda: call.model not in self._answering,
+        )
+        started = time.monotonic()
+        try:
+            hold = ledger.hold_for(most_usd)
+            number = ledger.open(hold)
+            self._journal.attempt(Attempt(attempt=number, place=call.place, most_usd=hold))
+            try:
+                completion = await model.complete(request, call.seed)
+            except Fault as fault:
+                self._note_fault(fault, number, hold, started)
+                if cure := fault.cure or self._hopeless(call.model, fault, started):
+                    self._stop(f"{call.model}: {fault}\n{cure}")
+                raise
+            left_out = request.relayed.left_out if request.relayed else ()
+            record = self._record(call, completion, number, started, left_out)
+            self._outages.pop(call.model, None)
+            ledger.settle(hold, completion.usd)
+            self.gate.answered()
+            self._answering.add(call.model)
+            return record
+        except RunStopped as reason:
+            self._halt.request(reason)
+            raise
+        finally:
+            self.gate.leave()
+
+    def _note_fault(self, fault: Fault, number: int, hold: float | None, started: float) -> None:
+        self.faults, self.last_fault = self.faults + 1, str(fault)
+        receipt = fault.receipt or Completion(Reply())
+        self._journal.failure(
+            Failure(
+                attempt=number,
+                reason=well_formed(str(fault)),
+                maybe_billed=fault.maybe_billed,
+                usd=receipt.usd,
+                reply=self._clean(receipt.reply) if receipt.reply != Reply() else None,
+            )
+        )
+        if receipt.usd is not None or not fault.maybe_billed:
+            self.ledger.settle(hold, receipt.usd or 0.0)
+        if fault.throttled:
+            self.gate.throttled(started, fault.retry_after)
+
+    async def _run_code(self, call: Call, work: Work) -> CallRecord:
+        self._halt.check()
+        started = time.monotonic()
+        if work.extension and work.extension not in self._plan.extensions:
+            hint = suggestion(work.extension, self._plan.extensions)
+            raise RunStopped(f"No extension is named '{work.extension}'. {hint}")
+        reply = await work.run(self._plan.extensions.get(work.extension or ""), self._plan.timeout)
+        return self.keep(call, reply, started)
+
+    def _clean(self, reply: Reply) -> Reply:
+        return Reply.model_validate(self.cleaned(reply.model_dump()))
+
+    def _record(
+        self,
+        call: Call,
+        completion: Completion,
+        attempt: int | None,
+        started: float,
+        left_out: tuple[str, ...] = (),
+    ) -> CallRecord:
+        relayed = call.content.relayed if isinstance(call.content, Request) else None
+        blobs: dict[str, str] = {}
+        record = CallRecord(
+            attempt=attempt,
+            place=call.place,
+            model=call.model,
+            role=call.role,
+            seed=call.seed,
+            request=pack(call.content.as_json(), blobs),
+            api=relayed.api if relayed else CHAT,
+            left_out=tuple(self.cleaned(left_out)),
+            volatile=relayed.volatile if relayed else (),
+            sent=pack(self.cleaned(completion.sent), blobs) if completion.sent else None,
+            reply=self._clean(completion.reply),
+            served_model=scrubbed_json(completion.served_model),
+            **completion.tokens.model_dump(),
+            usd=completion.usd,
+            fee_usd=completion.fee_usd,
+            seconds=round(time.monotonic() - started, 3),
+            time=round(time.time(), 1),
+        )
+        self._journal.call(record, blobs)
+        return record
+
+    def _stop(self, message: str) -> RunStopped:
+        self._halt.request(reason := RunStopped(message))
+        return reason

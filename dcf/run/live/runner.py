@@ -1,0 +1,250 @@
+"""Playing what is left of a run's schedule."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from dcf.episode.records import Slot
+from dcf.episode.templates import TemplateFailed
+from dcf.errors import DcfError, RunStopped
+from dcf.notices import tell
+from dcf.run.caps import Caps, Ledger, Spent
+from dcf.run.driver import Driver, slots_of
+from dcf.run.gate import Halt
+from dcf.run.live.caller import Caller
+from dcf.run.live.probes import Prober
+from dcf.run.live.source import Live
+from dcf.run.looks import LookRule, ends_at, record_end
+from dcf.run.planning.plan import Plan
+from dcf.run.planning.routes import Routes
+from dcf.run.stored.replay import Deferred
+from dcf.run.stored.resumption import resumed_manifest
+from dcf.run.stored.reuse import Reuse
+from dcf.store.code import write_code
+from dcf.store.folder import (
+    JOURNAL,
+    MANIFEST,
+    TRAJECTORIES,
+    Run,
+    held,
+    read_run,
+    trajectory_line,
+    write_manifest,
+)
+from dcf.store.groups import Group
+from dcf.store.journal import Journal, JournalWriter
+from dcf.store.lines import Appender, Damaged, repair_advice, replace_file
+from dcf.store.manifest import Manifest
+from dcf.workspace.values import WORKSPACES
+
+
+@dataclass(frozen=True)
+class Progress:
+    done: int
+    total: int
+    calls: int
+    usd: float | None
+    faults: int
+    last_fault: str
+
+
+Watcher = Callable[[Callable[[], Progress]], None]
+"""Called once, with a function that gives the progress at any moment."""
+
+
+async def execute(
+    plan: Plan,
+    folder: Path,
+    caps: Caps,
+    halt: Halt,
+    watcher: Watcher | None = None,
+    elsewhere: Spent | None = None,
+    *,
+    rule: LookRule,
+) -> bool:
+    """Start or resume a run, and say whether any was left to do. Raises RunStopped on a stop.
+
+    `elsewhere` is what the other runs under the same caps have spent.
+    """
+    caps.check(plan.manifest)
+    reuse = Reuse(plan.reuse, folder, plan.manifest, plan.routes)
+    with held(folder):
+        run = Run(folder, plan.manifest, Journal(), ())
+        if (folder / MANIFEST).exists():
+            run = read_run(folder)
+            _check_no_gap(run)
+            plan = replace(plan, manifest=resumed_manifest(run, plan))
+        if len(run.trajectories) == plan.manifest.episodes:
+            if plan.manifest.notes != run.manifest.notes:
+                write_manifest(
+                    folder, run.manifest.model_copy(update={"notes": plan.manifest.notes})
+                )
+            return False
+        plan = plan.for_every_block(halt.check)
+        if plan.manifest.ended_at_look:
+            # It has lost episodes since it ended, so its looks are taken again.
+            reopened = plan.manifest.model_copy(update={"ended_at_look": None})
+            plan = replace(plan, manifest=reopened.sealed())
+        ledger = Ledger(run.journal, caps, elsewhere or Spent())
+        reuse.announce(plan.manifest)
+        manifest = reuse.recorded_in(plan.manifest).with_sitting(
+            first_attempt=ledger.attempts + 1, code_paths=plan.code_paths(folder)
+        )
+        if manifest.scorer_revision != run.manifest.scorer_revision:
+            tell("The scorer has changed, so every episode is scored again from its replies.")
+            run = replace(run, trajectories=(), orphans=())
+            replace_file(folder / TRAJECTORIES, "")
+        write_manifest(folder, manifest)
+        write_code(folder, plan.code)
+        plan.routes.on_change = lambda: _record_routes(manifest, plan.routes, caps, folder)
+        if run.orphans:
+            tell(f"The journal lacks calls of {len(run.orphans)} episodes, which are asked again.")
+            replace_file(folder / TRAJECTORIES, "".join(map(trajectory_line, run.trajectories)))
+        with (
+            closing(JournalWriter(folder / JOURNAL, run.journal.blobs)) as journal,
+            closing(Appender(folder / TRAJECTORIES)) as trajectories,
+        ):
+            caller = Caller(plan, caps, journal, ledger, halt, reuse)
+            runner = _Runner(plan.manifest, run, caller, trajectories, halt, rule)
+            if watcher:
+                watcher(runner.progress)
+            try:
+                await runner.finish(caps.calls_at_once(plan.manifest), plan, folder)
+            finally:
+                for model in plan.routes.models.values():
+                    await model.close()
+    return True
+
+
+def _check_no_gap(run: Run) -> None:
+    """A result that has lost one of its calls would be replayed as a failure."""
+    for call in run.journal.calls.values():
+        for lost in call.inner_calls.difference(run.journal.calls):
+            raise Damaged(f"The journal lacks call {lost}. {repair_advice(run.folder)}")
+
+
+def _record_routes(manifest: Manifest, routes: Routes, caps: Caps, folder: Path) -> None:
+    deviations = tuple(dict.fromkeys([*manifest.deviations, *routes.deviations]))
+    manifest = manifest.with_sitting(routes=manifest.routes | routes.found)
+    caps.check(manifest)
+    write_manifest(folder, manifest.model_copy(update={"deviations": deviations}).sealed())
+
+
+class _Runner:
+    def __init__(
+        self,
+        manifest: Manifest,
+        run: Run,
+        caller: Caller,
+        trajectories: Appender,
+        halt: Halt,
+        rule: LookRule,
+    ) -> None:
+        finished = {trajectory.slot for trajectory in run.trajectories}
+        self._manifest, self._rule, self._played_earlier = manifest, rule, finished
+        self._slots: Iterator[Slot] = iter(())
+        self._left_in_group = 0
+        self._done, self._total = len(finished), manifest.episodes
+        self._prices_known = all(route.price for route in manifest.routes.values())
+        self._driver = Driver(manifest)
+        self._source = Live(run.journal, caller, manifest.protocol.probe)
+        self._prober = Prober(manifest.protocol, self._driver, self._source)
+        self._conditions = len(manifest.protocol.conditions)
+        self._finished = Counter(slot.unit for slot in finished)
+        self._deferred: list[Slot] = []
+        self._caller = caller
+        self._trajectories = trajectories
+        self._halt = halt
+
+    def progress(self) -> Progress:
+        caller, ledger = self._caller, self._caller.ledger
+        usd = ledger.usd if ledger.all_priced and self._prices_known else None
+        return Progress(
+            self._done, self._total, ledger.attempts, usd, caller.faults, caller.last_fault
+        )
+
+    async def finish(self, concurrency: int, plan: Plan, folder: Path) -> None:
+        if not plan.folders:
+            return await self._play_groups(concurrency, folder)
+        from dcf.run.live.agents import Agents  # It loads a web server.
+
+        agents = Agents(plan, folder, concurrency, self._source, self._halt)
+        plan.extensions[WORKSPACES] = agents.workspaces
+        self._source.agents = agents
+        await agents.start()
+        try:
+            await self._play_groups(concurrency, folder)
+        finally:
+            await agents.close()
+
+    async def _play_groups(self, concurrency: int, folder: Path) -> None:
+        *looked_at, last = groups = self._manifest.groups()
+        run = None
+        for look, group in enumerate(looked_at, 1):
+            had_work = await self._play_group(group, concurrency)
+            if had_work or run is None:
+                run = await asyncio.to_thread(read_run, folder)
+            if await asyncio.to_thread(ends_at, look, run, self._rule):
+                tell(
+                    f"Look {look} of {len(groups)} settles the primary contrast, and ends the run."
+                )
+                return record_end(look, run)
+            if had_work:
+                tell(f"Look {look} of {len(groups)} does not end the study, so the run goes on.")
+        await self._play_group(last, concurrency)
+
+    async def _play_group(self, group: Group, concurrency: int) -> bool:
+        """Every episode of it, deferred ones too. Says whether any was left to play."""
+        earlier = self._played_earlier
+        self._left_in_group = group.episodes - sum(slot in group for slot in earlier)
+        if not self._left_in_group:
+            return False
+        self._slots = (slot for slot in slots_of(group, self._manifest) if slot not in earlier)
+        await self._play_all(concurrency)
+        while self._deferred and self._source.agents:
+            self._source.agents.conclude()
+            self._slots, self._deferred = iter(self._deferred), []
+            await self._play_all(concurrency)
+        return True
+
+    async def _play_all(self, concurrency: int) -> None:
+        # More episodes than calls, so that no turn is idle at a fork or in the last wave.
+        workers = 2 * concurrency - 1
+        for result in await asyncio.gather(
+            *(self._work() for _ in range(workers)), return_exceptions=True
+        ):
+            if result is not None:
+                raise result
+        if self._left_in_group:
+            self._halt.check()
+
+    async def _work(self) -> None:
+        try:
+            for slot in self._slots:
+                self._halt.check()
+                try:
+                    trajectory = await self._driver.play(slot, self._source)
+                except Deferred:
+                    self._deferred.append(slot)
+                    continue
+                self._finished[slot.unit] += 1
+                if ends_its_unit := self._finished[slot.unit] == self._conditions:
+                    # Before the episode is stored, so that a stop leaves the probes to a resume.
+                    await self._prober.probe(slot)
+                self._trajectories.append(trajectory_line(trajectory))
+                self._done += 1
+                self._left_in_group -= 1
+                if ends_its_unit:
+                    await self._source.release(slot.unit)
+        except TemplateFailed as error:
+            cure = "Mend it for this case alone, and resume with --allow-deviations."
+            self._halt.request(RunStopped(f"{error} {cure}"))
+        except DcfError as error:
+            self._halt.request(error if isinstance(error, RunStopped) else RunStopped(str(error)))
+        except Exception:
+            # Even on a bug, the calls in flight are paid for and must reach the journal.
+            self._halt.request(RunStopped("An unexpected error stopped the run."))
+            raise

@@ -1,0 +1,1 @@
+"""What is settled, checked and forecast before the first call."""

@@ -1,0 +1,239 @@
+"""Everything that is settled, and checked, before the first call."""
+
+import os
+import platform
+import re
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from importlib import metadata
+from pathlib import Path
+from typing import Any, get_args
+
+from dcf.episode.calls import SCORING
+from dcf.episode.messages import Request
+from dcf.episode.sampling import Sampling
+from dcf.episode.simulated import SIMULATED_PREFIX
+from dcf.episode.task import Length
+from dcf.errors import InputError, suggestion
+from dcf.files.text import check_typed
+from dcf.models.base import Route
+from dcf.models.connection import Connection, is_provider_model
+from dcf.models.identity import code_of
+from dcf.models.python_agent import Agent, PythonAgent
+from dcf.models.simulated import DEFAULT_MODEL
+from dcf.notices import tell
+from dcf.process.command import located
+from dcf.protocol.code import PYTHON_PREFIX, SourceFile
+from dcf.protocol.deviations import Deviation
+from dcf.protocol.extensions import call_budgets, load_extensions
+from dcf.protocol.loader import LoadedProtocol
+from dcf.protocol.schema import ReplyLimits
+from dcf.run.looks import check_looks
+from dcf.run.planning.rehearsal import rehearse, sample_requests
+from dcf.run.planning.routes import Routes
+from dcf.run.planning.sources import own_code
+from dcf.secrets import remember_environment, scrubbed
+from dcf.store.code import StoredCode
+from dcf.store.manifest import Manifest, Sitting
+from dcf.version import __version__
+from dcf.workspace.sandbox import bubblewrap
+from dcf.workspace.values import Sites
+
+
+def check_uncounted(manifest: Manifest) -> None:
+    """Raises InputError for a name that would leave out nothing, or the model under study."""
+    protocol = manifest.protocol
+    if not protocol.uncounted_models:
+        return
+    conditions = protocol.conditions.values()
+    own = manifest.model if any(not condition.model for condition in conditions) else None
+    aliases = {k: v for each in conditions if each.agent for k, v in each.agent.models.items()}
+    called = sorted(_called_models(manifest) - {own})
+    for name in protocol.uncounted_models:
+        if name == own:
+            raise InputError(
+                f"uncounted_models: {name} is also the run's own model, so the spend under study "
+                "would be left out too. Choose another --model, or give the uncounted part to "
+                "another model."
+            )
+        if name in called:
+            continue
+        if name in aliases:
+            raise InputError(
+                f"uncounted_models: '{name}' is an agent's name for {aliases[name]}. "
+                f"Write {aliases[name]}."
+            )
+        hint = suggestion(name, called) if called else "They call only the run's own model."
+        if not any(each.extension_names & protocol.extensions.keys() for each in conditions):
+            raise InputError(f"uncounted_models: no condition can call '{name}'. {hint}")
+        # A user's code may call any model.
+        tell(f"Warning: uncounted_models: only your own code could call '{name}'. {hint}")
+
+
+def _called_models(manifest: Manifest) -> set[str]:
+    """A judge is not among them, since scoring is no part of a condition's spend."""
+    return {
+        call.model
+        for name in manifest.protocol.conditions
+        for length in get_args(Length)
+        for call in rehearse(manifest, name, length)
+        if isinstance(call.content, Request) and call.role != SCORING
+    }
+
+
+@dataclass(frozen=True)
+class Plan:
+    manifest: Manifest
+    routes: Routes
+    extensions: dict[str, Any]
+    """What journalled work may run, by name."""
+    sources: Mapping[str, SourceFile]
+    folders: Mapping[str, Path]
+    """Where each agent's command runs."""
+    allow_deviations: bool
+    timeout: float
+    sites: Sites | None = None
+    code: StoredCode = field(default_factory=StoredCode)
+    reuse: Sequence[Path] = ()
+    """Runs, or folders of runs, whose replies it may take."""
+
+    @property
+    def default_folder(self) -> Path:
+        model = re.sub(r"[^\w.-]+", "-", self.manifest.model).strip("-.")
+        protocol = self.manifest.protocol
+        version = "" if protocol.version == "1" else "-v" + re.sub(r"[^\w.]", "-", protocol.version)
+        return Path("runs") / f"{protocol.name}{version}_{model}"
+
+    def for_every_block(self, check: Callable[[], None] = lambda: None) -> "Plan":
+        """A plan starts with one block's materials, since a stored run may hold the others."""
+        protocol = self.manifest.protocol
+        materials = self.manifest.materials.covering(protocol, protocol.blocks, check)
+        manifest = self.manifest.model_copy(update={"materials": materials})
+        return replace(self, manifest=manifest.sealed())
+
+    def code_paths(self, folder: Path) -> dict[str, str]:
+        """From the run's folder, so that the two can move together and no home folder is named."""
+        return {
+            name: Path(os.path.relpath(source.path.resolve(), folder.resolve())).as_posix()
+            for name, source in self.sources.items()
+            if source.path.resolve().anchor == folder.resolve().anchor
+        }
+
+
+async def make_plan(
+    loaded: LoadedProtocol,
+    model: str | Agent,
+    connection: Connection,
+    *,
+    allow_deviations: bool = False,
+    notes: Sequence[str] = (),
+    peers: Sequence[str] = (),
+    reuse: Sequence[Path] = (),
+) -> Plan:
+    """`peers` are the command's models, where it runs several studies with one set of flags."""
+    remember_environment()
+    for note in notes:
+        check_typed(note, "--note")
+    extensions = load_extensions(loaded.protocol, loaded.sources, connection.allow_code)
+    unapplied = _check_agents(loaded, str(model), connection.allow_code, allow_deviations)
+    code = None if isinstance(model, str) else code_of(model)
+    name = PYTHON_PREFIX + code.reference if code else str(model)
+    check_typed(name, "--model")
+    draft = draft_manifest(loaded, name, extensions, 1)
+    samples = sample_requests(draft)
+    if name != DEFAULT_MODEL and name not in samples:
+        raise InputError(f"Every condition names its own model, so {name} would never be called.")
+    check_uncounted(draft)
+    planted = [d.setting for d in loaded.deviations if "simulated" in str(d.setting).split(".")]
+    if planted and not any(each.startswith(SIMULATED_PREFIX) for each in samples):
+        tell(f"Warning: {planted[0]} is for simulated agents, and does nothing to {name}.")
+    names = sorted(samples, key=lambda each: each != name)
+    # A user's code may call a model that only a flag names.
+    known = [*peers, *names, *(connection.named_models if extensions else ())]
+    routes = Routes(draft, connection, known, loaded.agents, allow_deviations)
+    if code and callable(model):
+        routes.models[name] = PythonAgent(model, code, connection.timeout)
+    for each in names:
+        await routes.prepare(each, samples[each])
+    changes = {
+        "model": name if name in samples else " + ".join(names),
+        "deviations": (*loaded.deviations, *unapplied, *routes.deviations),
+        "notes": tuple(map(scrubbed, notes)),
+        "sittings": (_sitting(routes.found),),
+    }
+    manifest = draft.model_copy(update=changes).sealed()
+    check_looks(manifest)
+    return Plan(
+        manifest,
+        routes,
+        extensions,
+        loaded.sources,
+        {label: folder.absolute() for label, folder in loaded.folders.items()},
+        allow_deviations,
+        connection.timeout,
+        loaded.sites,
+        own_code(loaded, name),
+        reuse,
+    )
+
+
+def draft_manifest(
+    loaded: LoadedProtocol, model: str, extensions: Mapping[str, Any], blocks: int
+) -> Manifest:
+    """Enough of a manifest to play from."""
+    return Manifest(
+        model=model,
+        protocol=loaded.protocol,
+        budgets=call_budgets(extensions),
+        materials=loaded.protocol.kind.prepare(loaded, dict(extensions), blocks),
+    )
+
+
+def _check_agents(
+    loaded: LoadedProtocol, model: str, allowed: bool, allow_deviations: bool
+) -> list[Deviation]:
+    unapplied = []
+    sites, conditions = loaded.sites, loaded.protocol.conditions
+    commands = [each.agent.command for each in conditions.values() if each.agent]
+    commands += [tuple(sites.check)] if sites and sites.check else []
+    if commands and not allowed:
+        listed = " and ".join(f"`{shlex.join(each)}`" for each in dict.fromkeys(commands))
+        raise InputError(
+            f"This run would execute {listed}. Read it, and pass --allow-code if you trust it."
+        )
+    if sites and sites.sandbox:
+        bubblewrap()
+    if sites and sites.check:
+        _check_program(sites.check, sites.study, sites, is_check=True)
+    for name, condition in conditions.items():
+        if agent := condition.agent:
+            _check_program(agent.command, loaded.folders[agent.label], loaded.sites)
+            sampling = condition.sampling
+            if (condition.model or model).startswith("ollama"):
+                sampling = sampling.model_copy(update={"num_ctx": None})
+            if sampling != Sampling() or condition.reply_limits != ReplyLimits():
+                unapplied.append(f"{name}: sampling and reply_limits do not reach an agent's calls")
+    if unapplied and not allow_deviations:
+        cure = "Set them in the agent, or pass --allow-deviations to run anyway and record it."
+        raise InputError("\n".join([*unapplied, cure]))
+    return [Deviation(kind="route", text=text) for text in unapplied]
+
+
+def _check_program(
+    command: Sequence[str], folder: Path, sites: Sites | None, is_check: bool = False
+) -> None:
+    if "{{" not in command[0]:
+        site = next(iter(sites.by_item.values())) if sites else None
+        located(command[:1], folder.absolute(), site.trees(is_check) if site else ())
+
+
+def _sitting(routes: Mapping[str, Route]) -> Sitting:
+    libraries = ["jinja2", "json-repair", "numpy", "pydantic", "scipy"]
+    if any(map(is_provider_model, routes)):
+        libraries += ["aiohttp", "litellm", "openai"]
+    versions = {"dcf": __version__, "python": platform.python_version()}
+    versions |= {name: metadata.version(name) for name in libraries}
+    started = datetime.now(UTC).isoformat(timespec="seconds")
+    return Sitting(started=started, versions=versions, routes=dict(routes))

@@ -1,0 +1,1 @@
+"""Stored runs at work: replaying, reusing, resuming, verifying and repairing them."""

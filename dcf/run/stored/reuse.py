@@ -1,0 +1,254 @@
+"""Taking replies from earlier runs, in place of paying for them again."""
+
+import json
+import math
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from dcf.agents.matching import former_places
+from dcf.episode.calls import AGENT, Call
+from dcf.episode.messages import Request
+from dcf.episode.sharing import unit_sharing
+from dcf.errors import InputError
+from dcf.files.digest import compact_json
+from dcf.models.base import Price, Route
+from dcf.models.connection import is_provider_model
+from dcf.notices import tell
+from dcf.protocol.schema import Protocol
+from dcf.run.planning.routes import Routes
+from dcf.run.stored.design import design_of, played_on_other_units, run_id, seen_in
+from dcf.store.blobs import has_every_part, pack, unpack
+from dcf.store.folder import JOURNAL, MANIFEST, check_is_run, read_manifest, read_run, runs_in
+from dcf.store.journal import CallRecord, Journal, Origin
+from dcf.store.lines import Damaged, repair_advice
+from dcf.store.manifest import Manifest
+
+
+class OldRun:
+    def __init__(self, folder: Path, new: Protocol) -> None:
+        run = read_run(folder)
+        if run.orphans or not has_every_part(run.journal.blobs):
+            raise Damaged(f"{folder / JOURNAL} has lost some lines. {repair_advice(folder)}")
+        self.manifest, self.blobs, self.seen = run.manifest, run.journal.blobs, seen_in(run)
+        self._id = run_id(run.manifest)
+        self._first_attempts = [sitting.first_attempt for sitting in run.manifest.sittings]
+        journal = run.journal
+        del run  # Its episodes make room for the records as text, which take far less memory.
+        self._calls = {
+            place: compact_json(record.model_dump(mode="json", exclude_defaults=True))
+            for place, record in _by_todays_place(journal)
+        }
+        self._limits = _length_limits(self.manifest.protocol), _length_limits(new)
+        self._heard = {
+            place
+            for call in journal.calls.values()
+            if call.reply.agent
+            for place in call.reply.agent.calls
+        }
+
+    def record_at(self, place: str) -> CallRecord | None:
+        text = self._calls.get(place)
+        return CallRecord.model_validate(json.loads(text)) if text else None
+
+    def reply_to(self, call: Call, route: Route) -> CallRecord | None:
+        """The record of the same request, at the same place, under the same seed."""
+        record, request = self.record_at(call.place), call.content
+        if not (record and isinstance(request, Request)):
+            return None
+        # A seed follows from its place, so it changed with the way of writing places.
+        has_same_seed = record.seed == call.seed or record.place != call.place
+        if not (has_same_seed and record.model == call.model and self.may_serve(record, route)):
+            return None
+        if self._context(record) not in (None, request.sampling.context):
+            return None
+        # The place of an agent's call, and of its probe, holds the digest of its request.
+        is_same = request.relayed or record.request == pack(request.as_json(), {})
+        return record if is_same else None
+
+    def may_serve(self, record: CallRecord, route: Route) -> bool:
+        """Whether it is a provider's reply, such as `route` would give."""
+        if not (record.is_a_models and is_same_source(record.model, self._route(record), route)):
+            return False
+        # A refusal that ended no agent's run may have had a cause that is mended by now.
+        if record.refusal and record.place not in self._heard:
+            return False
+        if record.role != AGENT or unit_sharing(record.place):
+            return True
+        # An agent's `max_tokens` is sent, and only a shared place holds it.
+        player, (was, now) = record.place.split("/")[-2], self._limits
+        return was.get(player) == now.get(player)
+
+    def copy(self, record: CallRecord, call: Call, route: Route, sitting: int) -> CallRecord:
+        """The record as the new run holds it, but for the parts that it refers to."""
+        paid_by = record.reused.paid_by if record.reused else self._id
+        old_route = self._route(record)
+        changes = {
+            "attempt": None,
+            "reused": Origin(paid_by=paid_by, sitting=sitting),
+            "place": call.place,
+            "seed": call.seed,
+            "role": call.role,
+            "usd": _at_todays_price(record, old_route.price if old_route else None, route.price),
+        }
+        return record.model_copy(update=changes)
+
+    def _route(self, record: CallRecord) -> Route | None:
+        """A run may have been resumed on another server, or at another price."""
+        began = max(1, bisect_right(self._first_attempts, record.attempt or 0))
+        number = record.reused.sitting if record.reused else began
+        return self.manifest.sittings[number - 1].routes.get(record.model)
+
+    def _context(self, record: CallRecord) -> Any:
+        """Ollama's context length can cut a reply short, and is no part of a stored request."""
+        blobs = self.blobs
+        options = blobs[record.sent].get("options") if record.sent else None
+        options = blobs.get(options) if isinstance(options, str) else options
+        return options.get("num_ctx") if isinstance(options, dict) else None
+
+
+def is_same_source(model: str, was: Route | None, now: Route) -> bool:
+    if was is None or was.stand_in or now.stand_in:
+        return False
+    return is_provider_model(model) and was.server == now.server
+
+
+def obstacle(old: Manifest, new: Manifest) -> str | None:
+    """Why the old run can give the new one nothing, if their manifests show that."""
+    if (seed := old.protocol.seed) != new.protocol.seed:
+        return f"its seed is {seed}, and this run's is {new.protocol.seed}"
+    routes = [(name, route) for each in old.sittings for name, route in each.routes.items()]
+    routes = [(n, route) for n, route in routes if is_provider_model(n) and not route.stand_in]
+    shared = [(name, route) for name, route in routes if name in new.routes]
+    if not routes:
+        return "only providers' replies are reused, and it holds none"
+    if not shared:
+        return f"it was played on {', '.join(dict(routes))}"
+    if any(is_same_source(name, route, new.routes[name]) for name, route in shared):
+        return None
+    name, route = shared[0]
+    if stand_in := new.routes[name].stand_in:
+        return f"in this run {stand_in} plays the part of {name}"
+    was, now = (each.server or "the provider's own server" for each in (route, new.routes[name]))
+    return f"it reached {name} at {was}, and this run uses {now}"
+
+
+def _by_todays_place(journal: Journal) -> Iterator[tuple[str, CallRecord]]:
+    """An older release placed some of an agent's calls otherwise. They are the first copies."""
+    former = former_places(journal)
+    moved = {p: f"{stem}-{n}" for stem, own in former.items() for n, p in enumerate(own, 1)}
+    for place, record in journal.calls.items():
+        stem, _, copy = place.rpartition("-")
+        if place not in moved and stem in former:
+            yield f"{stem}-{int(copy) + len(former[stem])}", record
+        else:
+            yield moved.get(place, place), record
+
+
+def _length_limits(protocol: Protocol) -> dict[str, int | None]:
+    """By the name that a place holds: a condition's, or a fork's."""
+    limits = {n: c.agent.max_tokens if c.agent else None for n, c in protocol.conditions.items()}
+    forks = enumerate(protocol.fork_groups(), 1)
+    return limits | {f"fork:{number}": limits[group[0]] for number, group in forks}
+
+
+def _at_todays_price(record: CallRecord, was: Price | None, now: Price | None) -> float | None:
+    """Or a contrast in dollars would measure the change of price. A provider's own bill is kept."""
+
+    def cost(price: Price | None) -> float | None:
+        for_tokens = price.of_tokens(record) if price else None
+        return None if for_tokens is None or record.fee_usd is None else for_tokens + record.fee_usd
+
+    then = cost(was)
+    is_by_price = record.usd is None or (then is not None and math.isclose(record.usd, then))
+    return cost(now) if now and now != was and is_by_price else record.usd
+
+
+class Reuse:
+    """Where several old runs hold a reply, the one that was named first gives it."""
+
+    def __init__(
+        self, paths: Sequence[Path], folder: Path, manifest: Manifest, routes: Routes
+    ) -> None:
+        """`manifest` and `routes` are those of the new run, which is played in `folder`."""
+        self.runs: list[OldRun] = []
+        self.warnings: list[str] = []
+        self._routes = routes
+        for path in dict.fromkeys(paths):
+            try:
+                self._open(path, folder, manifest)
+            except InputError as error:
+                raise type(error)(f"--reuse {path}: {error}") from None
+        self._seen = [each for run in self.runs for each in run.seen]
+        names = played_on_other_units(self._seen, design_of(manifest)) if self._seen else ()
+        if len(names) > 1:
+            self.warnings.append(
+                f"these conditions were already played on other units or with other looks: "
+                f"{', '.join(names)}. A contrast among them that reuses replies meets no --require."
+            )
+
+    def find(self, call: Call) -> tuple[OldRun, CallRecord] | None:
+        route = self._routes.found.get(call.model)
+        found = ((run, run.reply_to(call, route)) for run in self.runs if route)
+        return next(((run, record) for run, record in found if record), None)
+
+    def copy(
+        self, call: Call, sitting: int, cleaned: Callable[[Any], Any]
+    ) -> tuple[CallRecord, dict[str, str]] | None:
+        """A record for the new run's journal, and the parts that it refers to."""
+        if not (found := self.find(call)):
+            return None
+        (run, old), blobs = found, dict[str, str]()
+        is_moved = old.place != call.place
+        request = call.content.as_json() if is_moved else unpack(old.request, run.blobs)
+        changes = {
+            "request": pack(request, blobs),
+            # The old run may have been made before a key was known to be one.
+            "sent": old.sent and pack(cleaned(unpack(old.sent, run.blobs)), blobs),
+            "reply": old.reply.model_validate(cleaned(old.reply.model_dump())),
+        }
+        record = run.copy(old, call, self._routes.found[call.model], sitting)
+        return record.model_copy(update=changes), blobs
+
+    def recorded_in(self, manifest: Manifest) -> Manifest:
+        """What was seen stays on record, whatever a later sitting is given."""
+        seen = list(manifest.seen_runs)
+        for each in self._seen:
+            seen += [each] * (each not in seen)
+        return manifest.model_copy(update={"seen_runs": tuple(seen)}).sealed()
+
+    def announce(self, manifest: Manifest) -> None:
+        """Before the first call, since a user who expects to pay little may want to stop."""
+        for warning in self.warnings:
+            tell(f"Warning: {warning}")
+        if manifest.seen_runs and not (self.runs or self.warnings):
+            tell(
+                "Warning: this run began with --reuse. Without it, every call that is left is "
+                "paid for."
+            )
+
+    def _open(self, path: Path, folder: Path, manifest: Manifest) -> None:
+        obstacles = {
+            old: obstacle(read_manifest(old / MANIFEST), manifest)
+            for old in _folders(path, folder.resolve())
+        }
+        usable = [old for old, why in obstacles.items() if not why]
+        self.runs += [OldRun(old, manifest.protocol) for old in usable]
+        if not usable:
+            alone = next(iter(obstacles.values())) if len(obstacles) == 1 else None
+            why = alone or "none of its runs has this run's seed, model and server"
+            self.warnings.append(f"{folder} takes nothing from {path}, since {why}.")
+
+
+def _folders(path: Path, new: Path) -> Iterator[Path]:
+    """A run's own folder, or those of a sweep's runs."""
+    within = [] if (path / MANIFEST).exists() else runs_in(path)
+    for old in [each for each in within if each.resolve() != new] if within else [path]:
+        check_is_run(old)
+        if new.is_relative_to(old.resolve()):
+            raise InputError(
+                f"a run that is reused is never changed, and this run would be written to {old}. "
+                "Give another --out."
+            )
+        yield old

@@ -1,0 +1,1 @@
+"""The folder in which an agent works, and the check that scores what it left there."""

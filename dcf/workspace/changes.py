@@ -1,0 +1,233 @@
+"""Copying a folder, finding what an agent changed in it, and laying that change on a copy."""
+
+import base64
+import difflib
+import filecmp
+import os
+import shutil
+import stat
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from dcf.errors import RunStopped
+from dcf.files.digest import digest
+from dcf.files.text import well_formed
+from dcf.files.tree import Listing, listing, stamp
+from dcf.secrets import scrubbed, scrubbed_json
+from dcf.workspace.values import GIT_INDEX, FileState, FolderChange, Tree
+
+MAX_FILE_BYTES = 1024 * 1024
+MAX_CHANGE_BYTES = 2 * MAX_FILE_BYTES
+_BYTES_AN_ENTRY = 200
+_LONGEST_DIFF = 100_000
+_MOST_LINES_COMPARED = 20_000
+_INSTALLED = {".venv", "venv", "node_modules", "site-packages"}
+
+
+def lay(tree: Tree, folder: Path, is_empty: bool = False) -> None:
+    """Copy the tree into the folder, over whatever stands in its way.
+
+    What is laid over other files gets a new time, so that nothing built before looks up to date.
+    """
+    top = tree.path if tree.path.is_dir() else tree.path.parent
+    for name, status in tree.entries.items():
+        source, target = f"{top}/{name}", f"{folder}/{name}"
+        try:
+            is_same = name.startswith(".git/") or stamp(os.lstat(source)) == stamp(status)
+        except FileNotFoundError:
+            is_same = False
+        if not is_same:
+            raise RunStopped(f"{source} has changed during the run. Restore it, and resume.")
+        if not is_empty:
+            _clear(folder, name, keep_folder=stat.S_ISDIR(status.st_mode))
+        if stat.S_ISREG(status.st_mode):
+            shutil.copyfile(source, target)
+            os.chmod(target, status.st_mode | stat.S_IWUSR)  # noqa: PTH101
+            if is_empty:
+                os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))
+        elif stat.S_ISDIR(status.st_mode):
+            Path(target).mkdir(exist_ok=True)
+        else:
+            # A link into the original would let one episode change where the others start.
+            Path(target).symlink_to(_inner_link(top, name) or Path(source).readlink())
+
+
+def put(folder: Path, name: str, state: FileState | Path) -> None:
+    """`state` may be a file that the run does not store whole."""
+    if isinstance(state, Path):
+        if not state.is_file() or state.is_symlink():
+            return put(folder, name, _state(state.parents[name.count("/")], name))
+        shutil.copy2(state, _clear(folder, name))
+        return None
+    target = _clear(
+        folder, name, keep_folder=state.kind == "folder", add_parents=state.kind != "deleted"
+    )
+    if state.kind == "folder":
+        target.mkdir(exist_ok=True)
+    elif state.kind == "link":
+        target.symlink_to(state.content)
+    elif state.kind != "deleted":
+        data = state.content.encode() if state.kind == "text" else base64.b64decode(state.content)
+        target.write_bytes(data)
+        target.chmod(state.mode)
+        os.utime(target, ns=(state.modified_ns,) * 2)
+
+
+def change_in(
+    folder: Path, seen_as: Path, start: Tree, copied: Listing
+) -> tuple[FolderChange, list[str]]:
+    """The change as it is stored, and the names of the files that it does not hold whole."""
+    now = listing(folder)
+    touched = (
+        n for n, status in now.items() if n not in copied or stamp(copied[n]) != stamp(status)
+    )
+    changed = [name for name in touched if not _is_as_it_was(folder, name, start)]
+    links = [name for name in changed if stat.S_ISLNK(now[name].st_mode)]
+    for name in links:
+        if (end := (folder / name).readlink()).is_relative_to(seen_as):
+            _clear(folder, name).symlink_to(folder / end.relative_to(seen_as))
+    dropped = {name for name in links if not _inner_link(folder, name)}
+    names = [*(n for n in start.entries if n not in now), *(n for n in changed if n not in dropped)]
+    sizes = {
+        n: _BYTES_AN_ENTRY + (now[n].st_size if n in now and stamp(now[n]) else 0) for n in names
+    }
+    files = {name: _state(folder, name) for name in sorted(_what_fits(sizes, start))}
+    files = {name: state for name, state in files.items() if not _is_binary_with_a_key(state)}
+    left_out = sorted(set(names) - files.keys())
+    # The journal hides keys in what it stores, and the check must get the file as it is.
+    unstored = left_out + [n for n, s in files.items() if scrubbed_json(s.content) != s.content]
+    versions = [
+        [well_formed(n), *((now[n].st_size, now[n].st_mtime_ns) if _is_file(now.get(n)) else ())]
+        for n in unstored
+        if n != GIT_INDEX
+    ]
+    notes = [f"Not stored: {well_formed(name)}\n" for name in left_out[:10]]
+    notes += [
+        f"Dropped, as it links out of the folder: {well_formed(n)}\n" for n in sorted(dropped)[:10]
+    ]
+    change = FolderChange(
+        files=files,
+        diff="".join([*notes, _diff(files, start)]),
+        left_out=len(left_out),
+        unstored=digest(versions) if versions else "",
+        dropped_links=tuple(map(well_formed, sorted(dropped)[:10])),
+    )
+    return change, unstored
+
+
+def _is_file(status: os.stat_result | None) -> bool:
+    return status is not None and stat.S_ISREG(status.st_mode)
+
+
+def _is_binary_with_a_key(state: FileState) -> bool:
+    text = base64.b64decode(state.content).decode("latin-1") if state.kind == "binary" else ""
+    return scrubbed(text) != text
+
+
+def _is_made_by_a_tool(name: str, start: Tree) -> bool:
+    parts = name.split("/")
+    return ".git" in parts or not (name in start.entries or _INSTALLED.isdisjoint(parts))
+
+
+def _clear(folder: Path, name: str, keep_folder: bool = False, add_parents: bool = True) -> Path:
+    """Make room at the path. No link that an agent left is ever written through."""
+    *parents, last = name.split("/")
+    for part in parents:
+        folder = folder / part
+        if folder.is_symlink() or not folder.is_dir():
+            if not add_parents:
+                return folder
+            folder.unlink(missing_ok=True)
+            folder.mkdir()
+    target = folder / last
+    if target.is_symlink() or not target.is_dir():
+        target.unlink(missing_ok=True)
+    elif not keep_folder:
+        shutil.rmtree(target)
+    return target
+
+
+def _inner_link(top: Path, name: str) -> str | None:
+    """Where the link ends up, from its own folder, or None if that is outside `top`."""
+    top, end = top.resolve(), Path(os.path.realpath(top / name))
+    return os.path.relpath(end, (top / name).parent) if end.is_relative_to(top) else None
+
+
+def _is_as_it_was(folder: Path, name: str, start: Tree) -> bool:
+    if (was := start.entries.get(name)) is None:
+        return False
+    path, original = folder / name, start.path / name
+    status = path.lstat()
+    if stat.S_IFMT(status.st_mode) != stat.S_IFMT(was.st_mode):
+        return False
+    if not stat.S_ISREG(status.st_mode):
+        return not path.is_symlink() or path.readlink() == original.readlink()
+    filecmp.clear_cache()
+    has_its_mode = status.st_mode == was.st_mode | stat.S_IWUSR
+    return has_its_mode and filecmp.cmp(path, original, shallow=False)
+
+
+def _what_fits(sizes: dict[str, int], start: Tree) -> set[str]:
+    """The task's own files go first, then small new folders, and installed packages last."""
+    weights: Counter[str] = Counter()
+    for name, size in sizes.items():
+        weights[name.partition("/")[0]] += size
+
+    def rank(name: str) -> tuple[bool, bool, int, int]:
+        weight = weights[name.partition("/")[0]]
+        return _is_made_by_a_tool(name, start), name not in start.entries, weight, sizes[name]
+
+    room, stored = MAX_CHANGE_BYTES, set()
+    for name in sorted(sizes, key=rank):
+        if sizes[name] <= min(room, MAX_FILE_BYTES) and well_formed(name) == name:
+            room -= sizes[name]
+            stored.add(name)
+    return stored
+
+
+def _state(folder: Path, name: str) -> FileState:
+    path = folder / name
+    # Under a folder that became a link, nothing is the folder's own any more.
+    if path.parent.resolve() != folder.resolve().joinpath(*name.split("/")[:-1]):
+        return FileState(kind="deleted")
+    if path.is_symlink():
+        link = _inner_link(folder, name)
+        return FileState(kind="link", content=link) if link else FileState(kind="deleted")
+    if not path.is_file():
+        return FileState(kind="folder" if path.is_dir() else "deleted")
+    data, status = path.read_bytes(), path.stat()
+    text = data.decode(errors="replace")
+    is_text = text.encode() == data and "\0" not in text
+    return FileState(
+        kind="text" if is_text else "binary",
+        content=text if is_text else base64.b64encode(data).decode(),
+        mode=status.st_mode & 0o777 | stat.S_IRUSR,
+        modified_ns=status.st_mtime_ns,
+    )
+
+
+def _diff(files: dict[str, FileState], start: Tree) -> str:
+    """The shortest go first, so that a lock file does not push the work past the cut."""
+    shown = (name for name in files if not _is_made_by_a_tool(name, start))
+    diffs = ("".join(f"{line}\n" for line in _file_diff(n, files[n], start)) for n in shown)
+    text = "".join(sorted(diffs, key=len))
+    return text if len(text) <= _LONGEST_DIFF else f"{text[:_LONGEST_DIFF]}\n(cut short)\n"
+
+
+def _file_diff(name: str, now: FileState, start: Tree) -> Iterator[str]:
+    size = start.entries[name].st_size if name in start.entries else 0
+    was = _state(start.path, name) if size <= MAX_FILE_BYTES else FileState(kind="binary")
+    kinds = {was.kind, now.kind} - {"deleted", "folder"}
+    lines = [each.content.splitlines() for each in (was, now)]
+    if kinds == {"text"} and lines[0] != lines[1] and sum(map(len, lines)) < _MOST_LINES_COMPARED:
+        old, new = (
+            "/dev/null" if s.kind == "deleted" else f"{side}/{name}"
+            for s, side in ((was, "a"), (now, "b"))
+        )
+        yield from difflib.unified_diff(lines[0], lines[1], old, new, lineterm="")
+    elif kinds:
+        verb = (
+            "Deleted" if now.kind == "deleted" else "Added" if was.kind == "deleted" else "Changed"
+        )
+        yield f"{verb}: {name}" + (f" -> {now.content}" if now.kind == "link" else "")

@@ -1,0 +1,101 @@
+"""The sandbox: bubblewrap's arguments for one process that works in a folder."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from pathlib import Path
+
+from dcf.errors import InputError
+from dcf.workspace.values import Sites
+
+WORKSPACE, TEMPORARY = Path("/workspace"), Path("/tmp")
+_OF_ITS_OWN = ("dev", "proc", "run", "tmp", "workspace")
+_APART = ("--unshare-all", "--share-net", "--die-with-parent", "--cap-drop", "ALL")
+_MOST_HIDDEN_SINGLY = 100
+"""Each hidden path is a mount, so past this many tasks the folder above them is hidden."""
+_TOOL_FOLDERS = (".venv", "venv", "node_modules")
+
+
+@cache
+def bubblewrap() -> str:
+    """Raises InputError unless it works here."""
+    if not (program := shutil.which("bwrap")):
+        raise InputError(
+            "`sandbox: true` needs bubblewrap, which is for Linux, and `bwrap` was not found. "
+            "Install it, as with `apt-get install bubblewrap` or `dnf install bubblewrap`."
+        )
+    trial = [program, *_APART, "--ro-bind", "/", "/", "--proc", "/proc", "true"]
+    if (done := subprocess.run(trial, capture_output=True, text=True)).returncode:
+        raise InputError(
+            f"bubblewrap cannot make a sandbox here: {done.stderr.strip()[:300]}\n"
+            "Allow unprivileged user namespaces, or take out `sandbox: true`."
+        )
+    return program
+
+
+class Sandbox:
+    """Everything is read-only, but for the workspace and /tmp. The study's own files are hidden."""
+
+    def __init__(self, sites: Sites, run_folder: Path, scratch: Path) -> None:
+        study, run = sites.study.resolve(), run_folder.resolve()
+        trees = [tree for site in sites.by_item.values() for tree in (site.start, site.check_files)]
+        self._secret = {tree.path for tree in trees if tree} | {sites.items_file.resolve(), scratch}
+        # Other runs, and the history of the study's repository, hold the same items.
+        self._secret |= {
+            *filter(Path.exists, [run]),
+            *(each.parent for each in run.parent.glob("*/manifest.json")),
+        }
+        self._secret |= {git for top in study.parents if (git := top / ".git").exists()}
+        self._holders = {parent for path in self._secret for parent in path.parents}
+        tasks = (
+            {tree.path.parent.parent for tree in trees if tree}
+            if len(sites.by_item) > _MOST_HIDDEN_SINGLY
+            else ()
+        )
+        self._hidden = _outermost(p for p in {study, *tasks, *self._secret} if len(p.parts) > 1)
+        self._study = study
+
+    def around(self, room: Path, program: Path, code: Sequence[Path]) -> list[str]:
+        """`code` are the files that the command needs from beside the protocol."""
+        arguments = [bubblewrap(), *_APART, "--dev", "/dev", "--proc", "/proc"]
+        for top in Path("/").iterdir():
+            if top.is_symlink():
+                arguments += ["--symlink", str(top.readlink()), str(top)]
+            elif top.name not in _OF_ITS_OWN:
+                arguments += ["--ro-bind", str(top), str(top)]
+        arguments += ["--bind", str(room / "work"), str(WORKSPACE)]
+        arguments += ["--bind", str(room / "tmp"), str(TEMPORARY)]
+        covered = [path for path in self._hidden if path.parts[1] not in _OF_ITS_OWN]
+        for path in covered:
+            arguments += (
+                ["--tmpfs", str(path)] if path.is_dir() else ["--ro-bind", os.devnull, str(path)]
+            )
+        for path in _outermost(filter(self._is_to_be_shown, self._tools(program, code))):
+            arguments += ["--ro-bind", str(path), str(path)]
+        for path in (*filter(Path.is_dir, covered), Path("/")):
+            arguments += ["--remount-ro", str(path)]
+        return [*arguments, "--chdir", str(WORKSPACE), "--"]
+
+    def _tools(self, program: Path, code: Sequence[Path]) -> Iterator[Path]:
+        yield from (*code, program, Path(sys.prefix), Path(sys.base_prefix))
+        yield from (self._study / name for name in _TOOL_FOLDERS)
+        yield Path("/etc/resolv.conf").resolve()  # It often leads into /run.
+        on_path = (Path(each) for each in os.get_exec_path() if Path(each).is_absolute())
+        for folder in (*on_path, program.parent, program.resolve().parent):
+            yield from (folder, folder.parent) if folder.name in ("bin", ".bin") else ()
+
+    def _is_to_be_shown(self, path: Path) -> bool:
+        real = path.resolve()
+        is_covered = path.parts[1:2] in (("tmp",), ("run",)) or any(
+            map(path.is_relative_to, self._hidden)
+        )
+        is_secret = real in self._holders or not self._secret.isdisjoint([real, *real.parents])
+        return is_covered and path.exists() and len(path.parts) > 2 and not is_secret
+
+
+def _outermost(paths: Iterable[Path]) -> list[Path]:
+    given = set(paths)
+    return sorted(path for path in given if given.isdisjoint(path.parents))
