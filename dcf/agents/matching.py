@@ -1,30 +1,20 @@
 """An agent's request as a call of dcf's own, and which of its requests count as the same."""
 
 import re
-from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from dcf.apis import APIS
 from dcf.apis.base import Api
-from dcf.episode.calls import AGENT, AgentRun
-from dcf.episode.messages import CHAT, Json, Request
-from dcf.files.digest import digest
-from dcf.store.journal import CallRecord, Journal
+from dcf.episode.calls import AgentRun
+from dcf.episode.messages import CHAT, Json, Request, essence
+from dcf.episode.place import Place, Samples
+from dcf.store.records import CallRecord
 
-_CANNOT_CHANGE_A_REPLY = {
-    "user", "metadata", "safety_identifier", "store", "stream", "stream_options",
-    "prompt_cache_key", "prompt_cache_retention", "request_id", "session_id", "trace",
-    "client_metadata",
-}  # fmt: skip
 _LONG = 6
 _VALUES = (r"[\w.:/-]*\w", rf"\w{{{_LONG},}}", r"\d[\d.:/-]+\d")
 """The parts of a match that a reply may repeat: a whole value, a long word, or its figures."""
-
-
-def essence(body: Json) -> Json:
-    return {name: value for name, value in body.items() if name not in _CANNOT_CHANGE_A_REPLY}
 
 
 def masked(body: Json, patterns: Sequence[str]) -> tuple[Json, tuple[str, ...]]:
@@ -33,15 +23,16 @@ def masked(body: Json, patterns: Sequence[str]) -> tuple[Json, tuple[str, ...]]:
 
     def mask(match: re.Match[str]) -> str:
         found.extend(part for shape in _VALUES for part in re.findall(shape, match[0]))
-        return "\0" * bool(match[0])
+        return "\0" if match[0] else ""
 
     def walk(value: Any) -> Any:
         if isinstance(value, dict):
             return {name: walk(each) for name, each in value.items()}
         if isinstance(value, list):
             return list(map(walk, value))
-        for pattern in patterns if isinstance(value, str) else ():
-            value = re.sub(pattern, mask, value)
+        if isinstance(value, str):
+            for pattern in patterns:
+                value = re.sub(pattern, mask, value)
         return value
 
     return walk(body) if patterns else body, tuple(dict.fromkeys(found))
@@ -57,40 +48,24 @@ def is_for_another(record: CallRecord, volatile: Collection[str]) -> bool:
 
 
 def _repeated(value: str) -> str:
-    """A long value counts inside a word too, as a time does in 2026-01-01T12:00:00Z."""
+    """A pattern for the value. A long one counts inside a word too, as in 2026-01-01T12:00:00Z."""
     text = re.escape(value)
     return text if len(value) >= _LONG else rf"(?:(?<!\w)|(?<=\\[nt])){text}(?!\w)"
 
 
-def stem(holder: str, api: str, body: Json) -> str:
-    """A call's place, but for the number of the copy. `holder` is the place of the agent's run."""
-    request = essence(body) if api == CHAT else [api, essence(body)]
-    return f"{holder}:{AGENT}.{digest(request)[:12]}"
-
-
-def former_places(journal: Journal) -> dict[str, list[str]]:
-    """By stem, the calls that an older release placed by their whole request."""
-    places = defaultdict(list)
-    for call in sorted(journal.calls.values(), key=lambda call: call.attempt or 0):
-        if call.role == AGENT and journal.blobs[call.request].keys() & _CANNOT_CHANGE_A_REPLY:
-            holder = call.place.rpartition(":")[0]
-            places[stem(holder, call.api, journal.request(call.place))].append(call.place)
-    return dict(places)
-
-
 @dataclass(frozen=True)
 class Outgoing:
-    stem: str
-    """Its place, but for the number of the copy. Requests that count as the same have one stem."""
+    stem: Samples
+    """Requests that count as the same are samples of one stem."""
     volatile: tuple[str, ...]
     request: Request
 
 
 @dataclass(frozen=True)
 class Forwarding:
-    """For the requests of one run of an agent."""
+    """Makes the requests of one run of an agent ready to be calls of dcf's own."""
 
-    place: str
+    place: Place
     run: AgentRun
     cleaned: Callable[[Json], Json]
 
@@ -98,11 +73,12 @@ class Forwarding:
         run, settings = self.run, self.run.settings
         stored = self.cleaned(essence(api.comparable(body)) | dict(headers))
         compared, volatile = masked(stored, settings.volatile)
-        asked = [api.path, compared, settings.max_tokens, api.is_kept(body)]
-        key = (
-            run.sharing.stem(model, asked, run.request.cue)
-            if run.sharing
-            else stem(self.place, api.path, compared)
-        )
+        if run.sharing:
+            asked = [api.path, compared, settings.max_tokens, api.is_kept(body)]
+            stem = run.sharing.samples(model, asked, run.request.cue)
+        else:
+            stem = Samples.of_agent(
+                self.place, compared if api.path == CHAT else [api.path, compared]
+            )
         relayed = api.relayed(body, headers, stored, settings.max_tokens)
-        return Outgoing(key, volatile, run.relayed(replace(relayed, volatile=volatile)))
+        return Outgoing(stem, volatile, run.relayed(replace(relayed, volatile=volatile)))

@@ -13,10 +13,11 @@ from dcf.agents.matching import Forwarding, Outgoing, is_for_another
 from dcf.apis.base import Api
 from dcf.episode.calls import AGENT, AgentRun, Call
 from dcf.episode.messages import Declined, Json, Response
+from dcf.episode.place import Place, Samples
 from dcf.episode.simulated import SIMULATED_PREFIX
 from dcf.files.digest import compact_json, derived_seed
 from dcf.models.provider.outcomes import of_error
-from dcf.store.journal import CallRecord
+from dcf.store.records import CallRecord
 
 T = TypeVar("T")
 
@@ -28,7 +29,7 @@ _COUNTS_A_CALL = 20
 
 @dataclass
 class _Forwarded:
-    key: str
+    key: Samples
     volatile: tuple[str, ...]
     task: "asyncio.Task[tuple[CallRecord, float]]"
     is_count: bool
@@ -40,14 +41,13 @@ class Relay:
         self,
         call: Call,
         run: AgentRun,
-        earlier: Mapping[str, CallRecord],
-        former_places: Mapping[str, Sequence[str]],
+        earlier: Mapping[Place, CallRecord],
         ask: Callable[[Call], Awaitable[CallRecord]],
         cleaned: Callable[[Json], Json],
         editor: Editor,
         is_rerun: bool,
     ) -> None:
-        """`earlier` holds the calls of the run's earlier sittings."""
+        """`earlier` holds the calls from before the run was resumed."""
         self.must_end = asyncio.Event()
         self.is_over_budget = False
         self.refusals: list[str] = []
@@ -58,12 +58,11 @@ class Relay:
         self._call = call
         self._run = run
         self._earlier = earlier
-        self._former_places = former_places
         self._ask = ask
         self._forwarding = Forwarding(call.place, run, cleaned)
         self._editor = editor
         self._forwarded: list[_Forwarded] = []
-        self._copies: Counter[str] = Counter()
+        self._copies: Counter[Samples] = Counter()
 
     @property
     def model_names(self) -> Sequence[str]:
@@ -80,7 +79,7 @@ class Relay:
         self.unserved.append(route)
 
     def missed_a_status(self) -> None:
-        """Agents handle an error in a stream differently, so a rerun gets it with its status."""
+        """End the run, so that a rerun gets the error with its status and not within a stream."""
         if not self._is_rerun:
             self._missed_a_status = True
             self.must_end.set()
@@ -114,8 +113,8 @@ class Relay:
             return refusal.status, _error(api, refusal)
         return 200, api.response(body, record)
 
-    async def settle(self) -> tuple[str, ...]:
-        """Calls in flight are paid for, so they are awaited. A cap or an outage is raised here."""
+    async def settle(self) -> tuple[Place, ...]:
+        """Await the calls in flight, which are paid for. A cap or an outage is raised here."""
         await asyncio.gather(*(each.task for each in self._forwarded), return_exceptions=True)
         return tuple(each.task.result()[0].place for each in self._forwarded)
 
@@ -178,23 +177,19 @@ class Relay:
         self._forwarded.append(_Forwarded(key, volatile, task, is_count))
         return self._forwarded[-1]
 
-    def _next_place(self, key: str) -> str:
-        """A refusal that cost nothing is asked again on resume, as its cause may be mended."""
-        former = self._former_places.get(key, ())
+    def _next_place(self, samples: Samples) -> Place:
         while True:
-            self._copies[key] += 1
-            copy = self._copies[key]
-            place = former[copy - 1] if copy <= len(former) else f"{key}-{copy - len(former)}"
+            self._copies[samples] += 1
+            place = samples.at(self._copies[samples])
             if self._run.sharing and place in self._run.sharing.taken:
                 continue
+            # A refusal that cost nothing is asked again on resume, as its cause may be mended.
             earlier = self._earlier.get(place)
             if not (earlier and earlier.refusal and (earlier.usd == 0 or not earlier.is_a_models)):
                 return place
 
     async def _record(self, outgoing: Outgoing, model: str) -> CallRecord:
         place, sharing = self._next_place(outgoing.stem), self._run.sharing
-        if place in self._former_places.get(outgoing.stem, ()):
-            return self._earlier[place]
         seed = sharing.seed_of(place) if sharing else derived_seed(self._call.seed, place)
         return await self._ask(Call(place, seed, model, AGENT, outgoing.request))
 
@@ -212,8 +207,9 @@ class Relay:
     async def _timed(self, outgoing: Outgoing, model: str) -> tuple[CallRecord, float]:
         """The record, and how much longer it took than the request that was answered."""
         started = time.monotonic()
-        while is_for_another(record := await self._record(outgoing, model), outgoing.volatile):
-            pass
+        record = await self._record(outgoing, model)
+        while is_for_another(record, outgoing.volatile):
+            record = await self._record(outgoing, model)
         delay = time.monotonic() - started - record.seconds
         # A stored reply takes as long as it first did, or a rerun would beat the agent's time-outs.
         await asyncio.sleep(0 if record.refusal else -delay)

@@ -1,14 +1,17 @@
 """A call with its place, and where its reply comes from."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 from dcf.episode.agent import AgentSettings
 from dcf.episode.intervention import Intervention, OwnIntervention
 from dcf.episode.messages import Json, Message, Relayed, Reply, Request, message_text
+from dcf.episode.place import Place
 from dcf.episode.sampling import Sampling
-from dcf.episode.sharing import Sharing, unit_sharing
+from dcf.episode.sharing import Sharing
+from dcf.workspace.folders import Workspaces
 
 T = TypeVar("T")
 
@@ -23,10 +26,10 @@ class Work:
     """A run of a user's code. Its result is journalled like a reply, so readers need no code."""
 
     extension: str | None
-    """None for slow code of dcf's own."""
+    """The name of the code, or None for dcf's own, such as running a check."""
     given: Json
     run: Callable[[Any, float | None], Awaitable[Reply]]
-    """Takes the loaded extension and its time limit."""
+    """It takes the loaded extension and its time limit."""
     budget: int = 0
     models: tuple[str, ...] = ()
     decides: bool = False
@@ -53,38 +56,34 @@ class AgentRun:
         return {"messages": self.request.as_json()["messages"]}
 
     def relayed(self, relayed: Relayed) -> Request:
-        """One of the agent's own requests."""
+        """A request that the agent made, as one of dcf's own."""
         own = self.request.sampling
-        limits = {"max_tokens": relayed.length_limit or own.max_tokens, "num_ctx": own.context}
         turns = relayed.chat.body["messages"]
         messages = tuple(Message(each["role"], message_text(each)) for each in turns)
-        sampling = Sampling().model_copy(update=limits)
+        sampling = Sampling(max_tokens=relayed.length_limit or own.max_tokens, num_ctx=own.context)
         return Request(messages, sampling, cue=self.request.cue, relayed=relayed)
 
 
 @dataclass(frozen=True)
 class Call:
-    place: str
-    """It comes from the call's position in the program, never from the order in which calls end."""
+    place: Place
     seed: int
     model: str
     role: str
     content: Request | Work | AgentRun
 
 
-def unit_of(place: str) -> str:
-    """A scorer's call may serve several units, and gives none of them."""
-    return unit_sharing(place) or place.rsplit("/", 2)[0]
+def probe_place(place: str) -> Place:
+    return Place(place).probe
 
 
-def probe_place(place: str) -> str:
-    """That of the further sample of a call's request."""
-    return f"{place}:{PROBE}"
+class Source(ABC):
+    """Where replies come from. Running, verifying and a dry run differ only in their source."""
 
+    workspaces: Workspaces | None = None
+    """Where agents work and checks run. Only a live run has any."""
 
-class Source(Protocol):
-    """Live, stored or rehearsed. Running, resuming, verifying and dry runs differ only in this."""
-
+    @abstractmethod
     async def answer(self, call: Call) -> Reply: ...
 
     def has(self, call: Call) -> bool:

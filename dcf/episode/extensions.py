@@ -12,8 +12,8 @@ from pydantic import Field, JsonValue
 
 from dcf.episode.calls import Work
 from dcf.episode.conversation import Conversation, Proposal
-from dcf.episode.lane import Lane
 from dcf.episode.messages import Json, Reply, Trace, text_of
+from dcf.episode.sequence import CallSequence
 from dcf.episode.stage import Models, Stage
 from dcf.episode.templates import TemplateFailed
 from dcf.episode.trace import Recorder, replay
@@ -44,9 +44,9 @@ def takes_context(method: Callable[..., Any]) -> bool:
     return "context" in inspect.signature(method).parameters
 
 
-async def consult(lane: Lane, name: str, view: Any, decision: Any) -> str:
+async def consult(sequence: CallSequence, name: str, view: Any, decision: Any) -> str:
     """An aid's text, or a tool's answer."""
-    inner, budget = lane.within(name), lane.around.budgets.get(name, 0)
+    inner, budget = sequence.within(name), sequence.setup.budgets.get(name, 0)
     draft = Proposal.pending(Conversation((), view))
     kind, verb = ("aid", "show") if decision.is_move else ("tool", "use")
 
@@ -60,13 +60,13 @@ async def consult(lane: Lane, name: str, view: Any, decision: Any) -> str:
         text, trace = await _result(recorder, code, text_of, name, decision)
         return Reply(text=text or "", trace=trace)
 
-    reply, _ = await lane.call(Work(name, _given(decision), run, budget), kind)
+    reply, _ = await sequence.call(Work(name, _given(decision), run, budget), kind)
     await replay(reply.trace, inner, draft, budget)
     return reply.text
 
 
-async def own_stage(settings: OwnStage, lane: Lane, draft: Proposal) -> Proposal | None:
-    name, inner = settings.name, lane.within(settings.name)
+async def own_stage(settings: OwnStage, sequence: CallSequence, draft: Proposal) -> Proposal | None:
+    name, inner = settings.name, sequence.within(settings.name)
 
     async def run(code: Any, seconds: float | None) -> Reply:
         stage = settings.configured(code)
@@ -77,17 +77,18 @@ async def own_stage(settings: OwnStage, lane: Lane, draft: Proposal) -> Proposal
         guarded = stage if draft.decision else partial(_on_no_decision, stage)
         call = call_user_code(f"extension:{name}", recorder.clock, guarded, recorder.context, draft)
         result, trace = await _result(recorder, call, recorder.index, name, draft.decision)
-        return Reply(trace=trace.model_copy(update={"result": result}))
+        return Reply(trace=Trace(steps=trace.steps, calls=trace.calls, result=result))
 
-    work = Work(name, _given(draft.decision), run, settings.calls, settings.models, decides=True)
-    reply, _ = await lane.call(work, "stage")
+    given = _given(draft.decision)
+    work = Work(name, given, run, budget=settings.calls, models=settings.models, decides=True)
+    reply, _ = await sequence.call(work, "stage")
     made = await replay(reply.trace, inner, draft, settings.calls)
     proposal: Proposal | None = None if reply.trace.result is None else made[reply.trace.result]
     return proposal
 
 
 async def _on_no_decision(stage: Any, context: Any, draft: Proposal) -> Any:
-    """A stage that reads `draft.decision` has failed on an invalid draft, and the run goes on."""
+    """Run a stage on an invalid draft. If it trips over that, it fails and the run goes on."""
     with suppress(AttributeError, TypeError, TemplateFailed):
         return await stage(context, draft)
 

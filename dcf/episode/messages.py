@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from dcf.episode.place import Place
 from dcf.episode.sampling import Sampling
 from dcf.episode.simulated import Simulated
 from dcf.files.spec import Frozen, Record
@@ -28,9 +29,9 @@ class Translation:
 
     body: dict[str, Any]
     left_out: list[str] = field(default_factory=list)
-    """The request can go without these, and a warning names them."""
+    """The parts that the request can go without. A warning names them."""
     obstacles: list[str] = field(default_factory=list)
-    """It cannot go without these."""
+    """The parts that it cannot go without."""
     built_in: list[str] = field(default_factory=list)
     """The tools that are the provider's own."""
     is_partial: bool = False
@@ -45,7 +46,7 @@ class Translation:
 @dataclass(frozen=True)
 class Relayed:
     api: str
-    """Its path under /v1."""
+    """The API's path under /v1."""
     purpose: Purpose
     body: dict[str, Any]
     headers: Mapping[str, str]
@@ -97,7 +98,12 @@ Cause = Literal[
 AgentFailure = Literal["exit", "no_output", "time_limit", "call_budget", "too_much_output"]
 
 READING_RULES = 3
-"""What new runs use. Replay reads replies again, so a change in what is read needs a new number."""
+"""The version of the rules by which replies are read. Raise it with any change in what is read."""
+_CANNOT_CHANGE_A_REPLY = {
+    "user", "metadata", "safety_identifier", "store", "stream", "stream_options",
+    "prompt_cache_key", "prompt_cache_retention", "request_id", "session_id", "trace",
+    "client_metadata",
+}  # fmt: skip
 PLACEHOLDER = "(a model's words)"
 """What a model says in a rehearsal."""
 
@@ -112,20 +118,21 @@ class ToolCall(Frozen):
 class Edit(Frozen):
     """Interventions changed one of an agent's requests. The call holds what the model saw."""
 
-    call: str
+    call: Place
     original: str
     """The journal's reference to what the agent sent."""
     stem: str
-    """The place that this would have had, but for its number."""
+    """The `Samples` that the request would have been among, had it not been changed."""
     by: tuple[str, ...]
+    """The labels of the interventions that changed it."""
     unheeded: tuple[str, ...] = ()
-    """Those of them that required a call in vain."""
+    """The interventions that required a call of a tool, and did not get one."""
 
 
 class AgentReport(Frozen):
     """What lies behind the reply of a user's agent."""
 
-    calls: tuple[str, ...]
+    calls: tuple[Place, ...]
     failure: AgentFailure | None = None
     stderr: str = ""
     change: FolderChange | None = None
@@ -140,7 +147,7 @@ class Trace(Frozen):
     """What a user's code did, as steps that can be taken again without it."""
 
     steps: tuple[Json, ...] = ()
-    calls: tuple[str, ...] | None = None
+    calls: tuple[Place, ...] | None = None
     """The places of the calls that fitted in its budget."""
     result: int | None = None
     """For a stage, the step that made the proposal it returned."""
@@ -186,7 +193,7 @@ class Message:
     """The id of the tool call that this message answers."""
     signatures: Mapping[str, Any] | None = None
     author: str | None = None
-    """The model that wrote it; None for the run's own."""
+    """The model that wrote the message, or None for the run's own."""
     images: Mapping[str, str] | None = None
     """The address of each image, by the mark that stands for it in the content."""
 
@@ -195,7 +202,7 @@ class Message:
         return replace(self, images={mark: images[mark] for mark in marks if mark in images})
 
     def for_model(self, model: str | None) -> "Message":
-        """One model's reasoning signatures mean nothing to another, which may refuse them."""
+        """The message without another model's reasoning signatures, which may be refused."""
         is_foreign = self.signatures and self.author != model
         return replace(self, signatures=None) if is_foreign else self
 
@@ -245,15 +252,25 @@ def as_messages(given: str | Sequence[Mapping[str, Any]]) -> list[Message]:
 
 
 def message_text(message: Json) -> str:
-    """A message in the chat format, which an agent may have written in parts."""
+    """The text of a message in the chat format, which an agent may have written in parts."""
     content = message.get("content")
     if isinstance(content, str) and not message.get("tool_calls"):
         return content
-    parts = content if isinstance(content, list) else [content]
-    texts = [p.get("text") or f"({p.get('type')})" if isinstance(p, dict) else p for p in parts]
-    calls = [call.get("function") for call in message.get("tool_calls") or ()]
-    texts += [f"{c.get('name')} {c.get('arguments')}" for c in calls if isinstance(c, dict)]
-    return "\n".join(map(str, filter(None, texts)))
+    texts = []
+    for part in content if isinstance(content, list) else [content]:
+        if isinstance(part, dict):
+            texts.append(part.get("text") or f"({part.get('type')})")
+        elif part:
+            texts.append(part)
+    for call in message.get("tool_calls") or ():
+        if isinstance(function := call.get("function"), dict):
+            texts.append(f"{function.get('name')} {function.get('arguments')}")
+    return "\n".join(map(str, texts))
+
+
+def essence(body: Json) -> Json:
+    """An agent's request without the fields that cannot change a reply."""
+    return {name: value for name, value in body.items() if name not in _CANNOT_CHANGE_A_REPLY}
 
 
 def text_of(result: Any) -> str:
@@ -289,7 +306,7 @@ class Request:
     messages: tuple[Message, ...]
     sampling: Sampling
     model: str | None = None
-    """None for the run's own model."""
+    """None stands for the run's own model."""
     schema: Json | None = None
     functions: tuple[Json, ...] = ()
     limited: bool = False

@@ -1,10 +1,12 @@
 """What is kept of an episode, whatever its task."""
 
 from dataclasses import dataclass
+from typing import Self
 
 from pydantic import computed_field
 
 from dcf.episode.messages import Cause
+from dcf.episode.place import Place
 from dcf.files.spec import Frozen, Record, Repeated
 
 SCORE = "score"
@@ -18,7 +20,7 @@ Effect = str | tuple[str, ...]
 
 @dataclass(frozen=True)
 class Slot:
-    """One episode's place in a study. Blocks count from 1."""
+    """Which episode of a study this is. Blocks count from 1."""
 
     block: int
     case: Case
@@ -43,16 +45,16 @@ class StageRun(Record):
 
     name: str
     decision: int
-    """Which of the episode's decisions, from 1."""
+    """The number of the episode's decision, from 1."""
     before: Effect | None = None
     after: Effect | None = None
     ran: bool = True
     failed: bool = False
-    calls: tuple[Repeated, ...] = ()
+    calls: tuple[Place, ...] = ()
     shown: dict[str, str] = {}
-    """What it first meant the model to see, by name."""
-    shown_in: str | None = None
-    """The call that put that to the model."""
+    """The texts that the stage first meant the model to see, by name."""
+    shown_in: Place | None = None
+    """The call that put those texts to the model."""
 
     @property
     def changed(self) -> bool:
@@ -62,10 +64,12 @@ class StageRun(Record):
 class Trajectory(Record):
     block: int
     condition: Repeated
-    scores: dict[Repeated, float]
-    """By name. Every episode has one named "score"."""
-    calls: tuple[Repeated, ...]
-    """The journal's name for each call, in the order of the program. Others number them from 1."""
+    scores: dict[Repeated, float] = {}
+    """The episode's scores by name, once it has been scored."""
+    stage_scores: tuple[float, ...] = ()
+    """The main score of the proposal that each stage was given, where the task measures that."""
+    calls: tuple[Place, ...]
+    """Its calls, in the order of the program. The fields below number them from 1."""
     roles: tuple[Repeated, ...] = ()
     """Each call's role."""
     free_text: tuple[int, ...] = ()
@@ -74,8 +78,14 @@ class Trajectory(Record):
     repaired: tuple[int, ...] = ()
     """The calls whose replies were read only after repair."""
     stages: tuple[StageRun, ...] = ()
-    scoring: tuple[str, ...] = ()
+    scoring: tuple[Place, ...] = ()
     """The calls that scored it. They are no part of its spend."""
+
+    def scored(
+        self, scores: dict[str, float], stage_scores: tuple[float, ...], calls: tuple[Place, ...]
+    ) -> Self:
+        scored = {"scores": scores, "stage_scores": stage_scores, "scoring": calls}
+        return self.model_copy(update=scored)
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -88,7 +98,7 @@ class Trajectory(Record):
         raise NotImplementedError
 
     @property
-    def places(self) -> tuple[str, ...]:
+    def places(self) -> tuple[Place, ...]:
         return *self.calls, *self.scoring
 
     @property

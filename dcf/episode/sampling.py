@@ -27,7 +27,7 @@ _REDIRECTS = re.compile(
 def server_options(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
-    for problem in _problems(value, top=True):
+    if problem := next(_problems(value, top=True), None):
         raise ValueError(problem)
     return _typed(value) or None
 
@@ -49,7 +49,7 @@ def _problems(value: Any, top: bool = False) -> Iterator[str]:
 
 
 def _typed(value: Any) -> Any:
-    """With no schema to go by, `false` and `20` are what they seem, unless they are quoted."""
+    """The value with an unquoted `false` or `20` as what it seems, since no schema says."""
     if isinstance(value, dict):
         return {str(key): _typed(value[key]) for key in sorted(value, key=str)}
     if isinstance(value, list | tuple):
@@ -84,5 +84,5 @@ class Sampling(Spec):
 
     @property
     def context(self) -> int:
-        """By default there is room for the longest reply, so that a runaway one is cut off."""
+        """The context length. By default the longest reply fits, so a runaway one is cut off."""
         return self.num_ctx or self.max_tokens + 8192

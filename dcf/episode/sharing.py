@@ -9,30 +9,26 @@ from itertools import count
 from typing import Any
 
 from dcf.episode.messages import Cue
+from dcf.episode.place import Place, Samples
 from dcf.episode.simulated import SIMULATED_PREFIX
-from dcf.files.digest import derived_seed, digest
+from dcf.files.digest import derived_seed
 
-_SHARED = "/shared:"
 Position = tuple[int, ...]
 
 
 def unit_sharing(place: str) -> str | None:
-    """The unit whose episodes may share this call, if they may."""
-    unit, is_shared, _ = place.partition(_SHARED)
-    return unit if is_shared else None
+    return Place(place).unit if Place(place).is_shared else None
 
 
-def place_before(place: str) -> str | None:
-    """That of the same request's previous sample."""
-    stem, _, number = place.rpartition("-")
-    return f"{stem}-{int(number) - 1}" if int(number) > 1 else None
+def place_before(place: str) -> Place | None:
+    return Place(place).previous_sample
 
 
 @dataclass(frozen=True)
 class Sharing:
-    """How one lane of an episode counts its requests.
+    """How one sequence of an episode's calls counts its requests.
 
-    Lanes that run side by side start in the program's order, but go on as their replies arrive.
+    Sequences that run side by side start in the program's order, but go on as their replies arrive.
     So only their first calls are counted together, and each counts its later ones by itself.
     """
 
@@ -40,24 +36,26 @@ class Sharing:
     seed: int
     is_trial: bool
     """The actor is simulated, so it may stand in for a stage's real model."""
-    taken: set[str] = field(default_factory=set)
-    """By the whole episode."""
+    taken: set[Place] = field(default_factory=set)
+    """The places that the whole episode has used."""
     counted_in: Position = ()
+    """The branch among whose requests the next one is counted."""
     then_in: Position = ()
+    """The branch that counts those after it."""
 
-    def stem(self, model: str, request: Any, cue: Cue | None) -> str:
-        """A place, but for its number."""
-        # What is planted in a simulated model changes its reply as a setting would.
-        is_planted = self.is_trial or model.startswith(SIMULATED_PREFIX)
-        planted = cue.planted.model_dump(exclude_defaults=True) if cue and is_planted else {}
-        return f"{self.unit}{_SHARED}{digest([model, request, planted, self.counted_in])[:16]}"
+    def samples(self, model: str, request: Any, cue: Cue | None) -> Samples:
+        planted = {}
+        if cue and (self.is_trial or model.startswith(SIMULATED_PREFIX)):
+            # What is planted in a simulated model changes its reply as a setting would.
+            planted = cue.planted.model_dump(exclude_defaults=True)
+        return Samples.shared(self.unit, [model, request, planted, self.counted_in])
 
-    def take(self, stem: str) -> str:
-        place = next(each for n in count(1) if (each := f"{stem}-{n}") not in self.taken)
+    def take(self, samples: Samples) -> Place:
+        place = next(each for each in map(samples.at, count(1)) if each not in self.taken)
         self.taken.add(place)
         return place
 
-    def seed_of(self, place: str) -> int:
+    def seed_of(self, place: Place) -> int:
         return derived_seed(self.seed, "call", place)
 
     def for_branch(self, position: Position) -> "Sharing":
@@ -67,5 +65,5 @@ class Sharing:
         return replace(self, counted_in=self.then_in)
 
     def apart(self) -> "Sharing":
-        """For calls that the episode takes in afterwards: an agent's, or those of a user's code."""
+        """A copy for an agent or a user's code, whose calls the episode takes in afterwards."""
         return replace(self.after_a_wait(), taken=set(self.taken))

@@ -1,4 +1,4 @@
-"""What simulated agents are told. A default here is part of format 1."""
+"""What simulated agents are told. The defaults here are part of the protocol's format."""
 
 from typing import Annotated
 

@@ -10,9 +10,10 @@ from typing import Annotated, Any, ClassVar, TypeVar
 from pydantic import Field, model_validator
 
 from dcf.episode.conversation import Proposal, Question
-from dcf.episode.lane import Lane
 from dcf.episode.messages import Cue, Json, as_messages
+from dcf.episode.place import Place
 from dcf.episode.sampling import Sampling
+from dcf.episode.sequence import CallSequence
 from dcf.episode.templates import holds, render
 from dcf.files.spec import Integer, OneOrMany, Spec
 
@@ -27,24 +28,26 @@ class StageNotes:
     """What the driver needs to know of a stage's turn, beside its result."""
 
     shown: dict[str, str] = field(default_factory=dict)
-    shown_in: str | None = None
+    shown_in: Place | None = None
     dead_end: Proposal | None = None
-    """Where the draft's own conversation was taken further, and no valid reply came."""
+    """The end of the draft's conversation, if the stage went on with it and got no valid reply."""
 
 
 class Context:
-    """Every call made through it is journalled, retried, capped, priced and resumed.
+    """A stage's way to the models. Its calls are stored, retried, capped, priced and resumed.
 
     async def second_opinion(context, draft):
         other = await context.decide(role="sample")
         return draft if other == draft else await context.decide(role="expert", model=STRONG)
     """
 
-    def __init__(self, lane: Lane, draft: Proposal, notes: StageNotes | None = None) -> None:
-        self._lane = lane
+    def __init__(
+        self, sequence: CallSequence, draft: Proposal, notes: StageNotes | None = None
+    ) -> None:
+        self._sequence = sequence
         self._draft = draft
         self._notes = notes or StageNotes()
-        self._seed = lane.next_seed
+        self._seed = sequence.next_seed
 
     @property
     def view(self) -> Any:
@@ -53,12 +56,12 @@ class Context:
 
     @cached_property
     def random(self) -> Random:
-        """Seeded for this decision, so that a resumed run draws the same."""
+        """A generator that is seeded for this decision, so that a resumed run draws the same."""
         return Random(self._seed)
 
     def branch(self, name: str) -> "Context":
         """A context for calls made side by side with others. One context makes one at a time."""
-        return Context(self._lane.branch(name), self._draft)
+        return Context(self._sequence.branch(name), self._draft)
 
     async def ask(
         self,
@@ -80,8 +83,8 @@ class Context:
             about: The proposals that the messages number. Only simulated agents look at it.
             whole: Give "" for a reply that was cut off.
         """
-        cue = Cue(self.view, self._lane.planted, about=tuple(each.decision for each in about))
-        return await self._lane.ask(as_messages(messages), role, model, sampling, cue, whole)
+        cue = Cue(self.view, self._sequence.planted, about=tuple(each.decision for each in about))
+        return await self._sequence.ask(as_messages(messages), role, model, sampling, cue, whole)
 
     async def ask_as(
         self,
@@ -121,10 +124,10 @@ class Context:
         if note is not None:
             aided, others = any((shown or {}).values()), tuple(each.decision for each in about)
             question = Question(base.conversation.told(note), base.decision, aided, others)
-        position = self._lane.next_position
-        proposal = await self._lane.decide(question, role, model, sampling)
+        position = self._sequence.next_position
+        proposal = await self._sequence.decide(question, role, model, sampling)
         if shown is not None and not notes.shown_in:
-            notes.shown, notes.shown_in = dict(shown), self._lane.entries[position].place
+            notes.shown, notes.shown_in = dict(shown), self._sequence.entries[position].place
         if proposal.effect is not None:
             return proposal
         if note is not None and base is self._draft:
@@ -135,30 +138,28 @@ class Context:
         """The text of a built-in review aid, or of one named under `extensions`."""
         if proposal.decision is None:
             return ""
-        around, view = self._lane.around, proposal.conversation.view
-        text = around.script.aid(name, view, proposal.decision)
-        return (
-            await around.consult(self._lane, name, view, proposal.decision)
-            if text is None
-            else text
-        )
+        setup, view = self._sequence.setup, proposal.conversation.view
+        text = setup.script.aid(name, view, proposal.decision)
+        if text is None:
+            text = await setup.consult(self._sequence, name, view, proposal.decision)
+        return text
 
     def say(self, template: str, proposal: Proposal | None = None, **variables: Any) -> str:
         """A template of the protocol's or the stage's, about the proposal or else the draft."""
-        script, subject = self._lane.around.script, self._subject(proposal)
-        if template not in script.templates and template in self._lane.wording:
-            return script.fill(self._lane.wording[template], template, *subject, variables)
+        script, subject = self._sequence.setup.script, self._subject(proposal)
+        if template not in script.templates and template in self._sequence.wording:
+            return script.fill(self._sequence.wording[template], template, *subject, variables)
         return script.say(template, *subject, **variables)
 
     def fill(self, text: str, proposal: Proposal | None = None) -> str:
         """A template of the stage's own, such as its instruction."""
-        variables = self._lane.around.script.variables(*self._subject(proposal))
+        variables = self._sequence.setup.script.variables(*self._subject(proposal))
         return render(text, "instruction", variables)
 
     def holds(self, expression: str, proposal: Proposal | None = None) -> bool:
         """Whether the expression holds. It does if the reply lacks a field that it needs."""
-        value = holds(expression, self._lane.around.script.facts(*self._subject(proposal)))
-        return self._lane.around.source.settled(value is not False)
+        value = holds(expression, self._sequence.setup.script.facts(*self._subject(proposal)))
+        return self._sequence.setup.source.settled(value is not False)
 
     def _subject(self, proposal: Proposal | None) -> tuple[Any, Any]:
         subject = proposal or self._draft
@@ -207,7 +208,9 @@ class Stage(Spec):
 
     @classmethod
     def in_full(cls, data: Any) -> Any:
-        return {cls.shorthand: data} if cls.shorthand and isinstance(data, str | int) else data
+        if cls.shorthand and isinstance(data, str | int):
+            return {cls.shorthand: data}
+        return data
 
     async def __call__(self, context: Context, draft: Proposal) -> Proposal | None:
         """The proposal to go on with. None is a failure, which leaves the draft."""
@@ -215,7 +218,7 @@ class Stage(Spec):
 
     @property
     def templates(self) -> set[str]:
-        """Those that it uses with these settings, and that the protocol's hash covers."""
+        """The templates that the stage uses with these settings. The protocol's hash covers them."""
         return set(self.wording)
 
     @property

@@ -4,20 +4,20 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, ClassVar, Literal, Protocol
 
-from dcf.episode.calls import Work
 from dcf.episode.conversation import Conversation, Proposal, Reading
 from dcf.episode.messages import Cue, Json, Message, Reply, Request
+from dcf.episode.place import Place
 from dcf.episode.records import Case, Effect, Slot, StageRun, Trajectory
 from dcf.episode.sampling import Sampling
+from dcf.episode.scoring import EpisodeScoring, Scores
 from dcf.episode.templates import TemplateFailed, render
-from dcf.episode.thinking import separate
 from dcf.errors import suggestion
 
 Length = Literal["shortest", "typical", "longest"]
-"""Of a rehearsal: the fewest calls; the usual ones; every budget and every retry used up."""
+"""A rehearsal makes the fewest calls, or the usual ones, or uses up every budget and retry."""
 
 Consult = Callable[[str, Any, Any], Awaitable[str]]
-"""A user's tool by name, given the view and the decision."""
+"""Runs a user's tool, given its name, the view and the decision."""
 
 
 class Script(ABC):
@@ -45,9 +45,6 @@ class Script(ABC):
         return Request(
             messages, self.sampling, cue=cue, invalidity=lambda r: self.read(r, cue.view).cause
         )
-
-    def free_text(self, reply: Reply) -> str:
-        return "" if reply.finish == "refused" else separate(reply.text).answer.strip()
 
     def say(self, name: str, view: Any = None, decision: Any = None, **own: Any) -> str:
         """One of the protocol's templates."""
@@ -82,25 +79,18 @@ class Player(Protocol):
 
     stages: list[StageRun]
 
-    async def decide(
-        self,
-        conversation: Conversation,
-        before_stage: Callable[[Proposal], Awaitable[None]] | None = None,
-    ) -> tuple[Proposal, list[Proposal]]:
+    async def decide(self, conversation: Conversation) -> tuple[Proposal, list[Proposal]]:
         """The proposal to execute, and the one that each of the last `stages` was given."""
 
-    async def score(self, place: str, content: Request | Work) -> tuple[Reply, bool]:
-        """A call for scoring, shared by all that name its place, and whether it is newly made."""
-
     def record(self) -> Json:
-        """The fields that every trajectory has, but for its utility."""
+        """The fields that every trajectory has, but for its scores."""
 
-    def number(self, place: str) -> int:
+    def number(self, place: Place) -> int:
         """A call's number among the episode's calls."""
 
 
 class Task(ABC):
-    """The units of a block, the play of one, and its score."""
+    """The units of a block, how an episode is played, and how it is scored."""
 
     trajectory_type: ClassVar[type[Trajectory]]
 
@@ -112,7 +102,16 @@ class Task(ABC):
     def script(self, slot: Slot) -> Script: ...
 
     @abstractmethod
-    async def play(self, slot: Slot, player: Player) -> Trajectory: ...
+    async def play(self, slot: Slot, player: Player) -> Trajectory:
+        """The finished episode, not yet scored."""
+
+    async def score(self, episode: Trajectory, final: Proposal, scoring: EpisodeScoring) -> Scores:
+        """Score a finished episode, whose last proposal was `final`."""
+        return Scores(episode.scores)
+
+    async def before_stage(self, proposal: Proposal, scoring: EpisodeScoring) -> None:
+        """Score a proposal that a stage is about to work on, if the task measures stages so."""
+        return None
 
     @abstractmethod
     def rehearsed(self, request: Request, length: Length, variant: int) -> Reply:
@@ -126,20 +125,20 @@ class Task(ABC):
     def units(self) -> int:
         return len(self.cases)
 
+    @abstractmethod
     def effect_of(self, slot: Slot, reply: Reply) -> Effect | None:
         """What a reply would do, taken by itself. None if no decision can be read in it."""
-        return None
 
+    @abstractmethod
     def questions(self) -> object:
-        """As JSON, what a block asks. It differs if a unit is added, dropped or replaced."""
-        return sorted(self.cases)
+        """What a block asks, as JSON. It differs if a unit is added, dropped or replaced."""
 
     def targets(self) -> object:
-        """As JSON, the right answers."""
+        """The right answers, as JSON."""
         return None
 
     def scoring_rules(self) -> object:
-        """As JSON, the settings that turn an answer into a score."""
+        """The settings that turn an answer into a score, as JSON."""
         return None
 
     @property
@@ -154,6 +153,6 @@ class Task(ABC):
     def rehearsal_case(self, length: Length) -> Case:
         return self.cases[0]
 
+    @abstractmethod
     def check(self, model: str) -> None:
         """Raise InputError for what a rehearsal would not meet. `model` is the run's own."""
-        return None

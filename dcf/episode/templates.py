@@ -53,13 +53,13 @@ def _compiled(source: str) -> Template:
 
 @lru_cache(maxsize=512)
 def variables_in(source: str) -> set[str]:
-    """Raises TemplateSyntaxError or RecursionError."""
+    """The names that a template reads. Raises TemplateSyntaxError or RecursionError."""
     return meta.find_undeclared_variables(_SANDBOX.parse(source)) if "{" in source else set()
 
 
 def keys_read(source: str, variable: str) -> Iterator[str]:
-    """Those that the template spells out, as in `item.level`, `item["level"]` or `item.get`."""
-    for node in _SANDBOX.parse(source).find_all(nodes.Expr) if "{" in source else ():
+    """The keys that a template spells out, as in `item.level`, `item["level"]` or `item.get`."""
+    for node in _SANDBOX.parse(source).find_all(nodes.Expr):
         match node:
             case (
                 nodes.Getattr(node=nodes.Name(name=name), attr=key)
@@ -90,7 +90,7 @@ def _expression(source: str) -> TemplateExpression:
 
 
 def holds(source: str, variables: Mapping[str, Any]) -> bool | None:
-    """None where the values do not settle it, as when a model left out a number."""
+    """Whether an expression is true, or None if a value that it needs is missing or unfit."""
     try:
         return bool(_expression(source)(variables))
     except SecurityError as error:

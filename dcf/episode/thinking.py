@@ -50,7 +50,7 @@ class Parts:
 
 
 def separate(text: str) -> Parts:
-    """A text with no thinking comes back unchanged."""
+    """Split a text into answer and thinking. One with no thinking comes back unchanged."""
     if granite := _GRANITE.match(text):
         return Parts(text[granite.end() :].strip(), granite[1].strip())
     answer: list[str] = []
@@ -81,7 +81,7 @@ def separate(text: str) -> Parts:
 
 
 def _markers(text: str) -> Iterator[re.Match[str]]:
-    """Those outside JSON objects, whose strings may speak of anything."""
+    """The markers outside JSON objects, whose strings may speak of anything."""
     index = false_starts = 0
     while match := _MARKER.search(text, index):
         index = match.end()

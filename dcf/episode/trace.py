@@ -1,7 +1,7 @@
 """A user's code that makes calls, written down as steps that can be taken again without it.
 
-The code runs once, on a lane of its own. Its steps are journalled with its result. The episode is
-then played from those steps, live as in any replay, so the two cannot differ.
+The code runs once, on a sequence of its own. Its steps are journalled with its result. The episode
+is then played from those steps, live as in any replay, so the two cannot differ.
 """
 
 import asyncio
@@ -12,9 +12,9 @@ from dataclasses import replace
 from typing import Any
 
 from dcf.episode.conversation import Proposal
-from dcf.episode.lane import Budget, Lane, OutOfCalls
 from dcf.episode.messages import Json, Trace, as_messages
 from dcf.episode.sampling import Sampling
+from dcf.episode.sequence import Budget, CallSequence, OutOfCalls
 from dcf.episode.stage import Context, Messages
 
 _SIDE_BY_SIDE = (
@@ -28,10 +28,10 @@ class _Stopping(BaseException):
     """Carries a cap or an outage through the user's code, which must not take it for a result."""
 
 
-async def replay(trace: Trace, lane: Lane, draft: Proposal, limit: int) -> list[Any]:
+async def replay(trace: Trace, sequence: CallSequence, draft: Proposal, limit: int) -> list[Any]:
     """What each step gave. The context and the draft count as steps 0 and 1."""
-    lane.budget = Budget(limit, trace.calls)
-    made: list[Any] = [Context(lane, draft), draft]
+    sequence.budget = Budget(limit, trace.calls)
+    made: list[Any] = [Context(sequence, draft), draft]
     for step in trace.steps:
         made.append(None)
         with contextlib.suppress(OutOfCalls):
@@ -44,27 +44,35 @@ async def _take(step: Json, made: Sequence[Any]) -> Any:
     if step["do"] == "branch":
         return context.branch(**given)
     given |= {name: made[given[name]] for name in ("after", "proposal") if name in given}
-    given |= {"about": [made[index] for index in given["about"]]} if "about" in given else {}
+    if "about" in given:
+        given["about"] = [made[index] for index in given["about"]]
     method = {"ask": context.ask, "decide": context.decide, "aid": context.aid}[step["do"]]
     return await method(**given)
 
 
 class Recorder:
+    """Runs a user's code once, within its budget and time limit, and notes each step."""
+
     def __init__(
-        self, lane: Lane, draft: Proposal, limit: int, seconds: float | None, decides: bool
+        self,
+        sequence: CallSequence,
+        draft: Proposal,
+        limit: int,
+        seconds: float | None,
+        decides: bool,
     ) -> None:
         self.clock = asyncio.timeout(seconds)
         self.decides = decides
         self._seconds = seconds
         self._budget = Budget(limit)
-        sharing = lane.sharing and lane.sharing.apart()
-        self._lane = replace(lane, entries={}, budget=self._budget, sharing=sharing)
-        self._made: list[Any] = [Context(self._lane, draft), draft]
+        sharing = sequence.sharing and sequence.sharing.apart()
+        self._sequence = replace(sequence, entries={}, budget=self._budget, sharing=sharing)
+        self._made: list[Any] = [Context(self._sequence, draft), draft]
         self._steps: list[Json] = []
         self._in_flight: dict[int, asyncio.Task[Any]] = {}
         self._stop: Exception | None = None
         self._ended = False
-        self.context = _Recording(self, 0, self._lane, draft)
+        self.context = _Recording(self, 0, self._sequence, draft)
 
     async def run(self, code: Any) -> tuple[Any, Trace]:
         """The code's result and its trace. Past its budget, the result is None."""
@@ -96,7 +104,7 @@ class Recorder:
     def branch(self, on: int, name: str) -> "_Recording":
         index = self._note(on, "branch", {"name": name})
         self._made[index] = branch = self._made[on].branch(name)
-        return _Recording(self, index, branch._lane, self._made[DRAFT_STEP])
+        return _Recording(self, index, branch._sequence, self._made[DRAFT_STEP])
 
     async def call(self, on: int, verb: str, given: Json) -> Any:
         index = self._note(on, verb, given)
@@ -123,20 +131,24 @@ class Recorder:
             raise RuntimeError(_SIDE_BY_SIDE)
         stated = {name: value for name, value in given.items() if value is not None}
         self._steps.append(
-            {"do": verb, "on": on, "given": self._lane.around.source.cleaned(stated)}
+            {"do": verb, "on": on, "given": self._sequence.setup.source.cleaned(stated)}
         )
         self._made.append(None)
         return len(self._made) - 1
 
     def _set_clock(self, deadline: float | None) -> None:
-        """Time spent waiting for a model is not the code's own."""
+        """Stop or restart the time limit, since waiting for a model is not the code's own time."""
         if not self._ended and not self.clock.expired():
             self.clock.reschedule(deadline)
 
 
 class _Recording(Context):
-    def __init__(self, recorder: Recorder, index: int, lane: Lane, draft: Proposal) -> None:
-        super().__init__(lane, draft)
+    """The context that a user's code is given."""
+
+    def __init__(
+        self, recorder: Recorder, index: int, sequence: CallSequence, draft: Proposal
+    ) -> None:
+        super().__init__(sequence, draft)
         self._recorder = recorder
         self._index = index
 
@@ -166,7 +178,7 @@ class _Recording(Context):
         return text
 
     async def _call(self, verb: str, given: Json) -> Any:
-        """Mistakes are raised here, where the message can name the user's line."""
+        """Check a call here, where an error can still name the user's line, and then make it."""
         index = self._recorder.index
         known = {"role", "model", "sampling", "about"}
         known |= {"messages", "whole"} if verb == "ask" else {"note", "after", "shown"}

@@ -57,7 +57,7 @@ MEND = "If you mend the code, resume with --allow-deviations, which records the 
 
 
 class CodeFailed(RunStopped):
-    """An exception is no decision of the model's, so it stops the run and is never scored."""
+    """A user's code failed. That is no decision of the model's, so the run stops unscored."""
 
 
 async def call_user_code(
@@ -79,7 +79,7 @@ async def call_user_code(
 
 
 async def _in_thread(function: Callable[[], Any]) -> Any:
-    """A daemon thread, unlike a pool's, cannot keep the process alive after Ctrl-C."""
+    """Run on a daemon thread, which unlike a pool's cannot keep the process alive after Ctrl-C."""
     outcome: Future[Any] = Future()
     outcome.set_running_or_notify_cancel()
 
@@ -100,5 +100,7 @@ def describe(error: BaseException) -> str:
     frame = error.__traceback__
     while frame and frame.tb_next:
         frame = frame.tb_next
-    place = f" ({Path(frame.tb_frame.f_code.co_filename).name}:{frame.tb_lineno})" if frame else ""
-    return f"{type(error).__name__}: {error}{'' if isinstance(error, SyntaxError) else place}"
+    text = f"{type(error).__name__}: {error}"
+    if frame is None or isinstance(error, SyntaxError):
+        return text
+    return f"{text} ({Path(frame.tb_frame.f_code.co_filename).name}:{frame.tb_lineno})"

@@ -18,8 +18,8 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from dcf.errors import InputError
+from dcf.files.tree import Listing
 from dcf.secrets import scrubbed, scrubbed_error
-from dcf.workspace.values import Tree
 
 _TEMPLATE = re.compile(r"\{\{ *(?:prompt|item\.([^{}]+?)) *\}\}")
 _VARIABLE = re.compile(r"\$\{?[A-Z_][A-Z0-9_]*\}?")
@@ -63,14 +63,14 @@ Command = Annotated[
 ]
 
 
-def located(words: Sequence[str], study: Path, trees: Sequence[Tree] = ()) -> list[str]:
-    """With the program's full path, and that of each file which none of the `trees` has.
+def located(words: Sequence[str], study: Path, trees: Sequence[Listing] = ()) -> list[str]:
+    """The command with the full path of its program, and of each file that no tree holds.
 
     With no trees the command runs in the protocol's folder, where its arguments need no change.
     """
 
     def is_in_a_tree(name: str) -> bool:
-        return any(os.path.normpath(name) in tree.entries for tree in trees)
+        return any(os.path.normpath(name) in tree for tree in trees)
 
     def argument(word: str) -> str:
         flag, equals, name = word.rpartition("=")
@@ -83,7 +83,7 @@ def located(words: Sequence[str], study: Path, trees: Sequence[Tree] = ()) -> li
 
 
 def _program(name: str, study: Path) -> str:
-    """On PATH, or else beside dcf's own Python, so that `python` is always found."""
+    """Find a program on PATH, or else beside dcf's own Python, so that `python` is always found."""
     path = os.pathsep.join([os.environ.get("PATH", ""), str(Path(sys.executable).parent)])
     found = shutil.which(str(study.absolute() / name) if "/" in name else name, path=path)
     if found is None:
@@ -96,7 +96,7 @@ _PASSED_OVER = {"__pycache__", "node_modules"}
 
 
 def code_files(command: Sequence[str], patterns: Sequence[str], folder: Path) -> list[Path]:
-    """Those that the command names beside the protocol, and those that are listed."""
+    """The files that the command names beside the protocol, and those that are listed."""
     paths = [*_named(command, folder), *islice(_listed(patterns, folder), MAX_FILES + 1)]
     if len(set(paths)) > MAX_FILES:
         raise InputError(f"The agent's files are past the limit of {MAX_FILES:,}. List fewer.")
@@ -104,7 +104,7 @@ def code_files(command: Sequence[str], patterns: Sequence[str], folder: Path) ->
 
 
 def digests_of(paths: Iterable[Path], folder: Path) -> dict[str, str]:
-    """By each file's path from the folder."""
+    """The SHA-256 of each file, by its path from the folder."""
     digests = {}
     for path in paths:
         name = path.relative_to(folder).as_posix() if path.is_relative_to(folder) else path.name
@@ -159,7 +159,7 @@ def _listed(patterns: Sequence[str], folder: Path) -> Iterator[Path]:
 
 
 class _Finder(ModuleFinder):
-    """The library's fails on a folder with no __init__.py, and on `from . import` in a script."""
+    """A ModuleFinder that also takes a folder with no __init__.py, and `from . import` anywhere."""
 
     def import_module(self, partname: str, fqname: str, parent: Any) -> Any:
         folders = (parent.__path__ or []) if parent else self.path

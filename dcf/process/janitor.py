@@ -13,7 +13,7 @@ from pathlib import Path
 
 
 def open_up(top: Path) -> None:
-    """An agent may have taken away the rights that reading or removing its files needs."""
+    """Restore the rights to read and remove files, which an agent may have taken away."""
     top.chmod(stat.S_IRWXU)
     for folder, folders, files in os.walk(top):
         for name in (*folders, *files):

@@ -15,8 +15,6 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
 
-from dcf.episode.agent import AgentSettings
-from dcf.episode.messages import Message, transcript_of
 from dcf.errors import RunStopped
 from dcf.files.digest import digest
 from dcf.process import janitor
@@ -27,6 +25,8 @@ ROOM = r"dcf-[0-9a-f]{16}/[0-9a-f]{16}"
 
 
 class Scratch:
+    """A run's temporary folder, which is removed however the run ends."""
+
     def __init__(self, run_folder: Path) -> None:
         # The same on every resumption, since an agent may put its folder's path into requests.
         name = f"dcf-{digest(str(run_folder.resolve()))[:16]}"
@@ -48,7 +48,7 @@ class Scratch:
         )
 
     def note_group(self, group: int) -> None:
-        """Once as a process group starts, and once as it ends."""
+        """Tell the janitor of a process group, once as it starts and once as it ends."""
         assert self._janitor.stdin
         with suppress(OSError):
             self._janitor.stdin.write(b"%d\n" % group)
@@ -72,7 +72,7 @@ class Scratch:
 
 MAX_OUTPUT_BYTES = 4 * 1024 * 1024
 _STDERR_KEPT = 8000
-_REPLACED_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY")
+REPLACED_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY")
 _PLAIN_SETTING = re.compile(r"[\d.]{0,7}|true|false", re.I)
 _REACHES_A_PROVIDER = re.compile(
     r".*_(API_BASE|BASE_URL|CREDENTIALS)|AWS_PROFILE|AZURE_OPENAI_ENDPOINT"
@@ -83,45 +83,24 @@ class NotStarted(RunStopped):
     pass
 
 
-def standard_input(messages: Sequence[Message]) -> str:
-    if all(message.role != "assistant" for message in messages):
-        return "\n\n".join(message.content for message in messages)
-    return transcript_of(messages)
-
-
 def withheld(allowed: Sequence[str]) -> list[str]:
-    """Variables that look like keys, beside those that dcf sends or replaces."""
+    """The names of the variables that look like keys, apart from those allowed or replaced."""
     return sorted(
         name
         for name, value in os.environ.items()
-        if is_secret_name(name) and name not in (*allowed, *_REPLACED_KEYS)
+        if is_secret_name(name) and name not in (*allowed, *REPLACED_KEYS)
         if not (_PLAIN_SETTING.fullmatch(value) or holds_a_credential(value))
     )
 
 
 def without_keys(allowed: Sequence[str]) -> dict[str, str]:
-    """With no key of a provider's, a call that goes round dcf fails."""
+    """The environment without keys, so that a call which goes round dcf fails."""
     keys = withheld(allowed)
     return {
         name: value
         for name, value in os.environ.items()
         if name in allowed or not (name in keys or _REACHES_A_PROVIDER.fullmatch(name))
         if not holds_a_credential(value)
-    }
-
-
-def environment(settings: AgentSettings, url: str, token: str) -> dict[str, str]:
-    kept = without_keys(settings.env)
-    unproxied = ",".join(filter(None, [kept.get("no_proxy") or kept.get("NO_PROXY"), "127.0.0.1"]))
-    return kept | {
-        "OPENAI_BASE_URL": url,
-        "OPENAI_API_BASE": url,
-        "ANTHROPIC_BASE_URL": url.removesuffix("/v1"),
-        **dict.fromkeys(_REPLACED_KEYS, token),
-        "OPENAI_AGENTS_DISABLE_TRACING": "1",
-        "PYTHONIOENCODING": "utf-8",
-        "NO_PROXY": unproxied,
-        "no_proxy": unproxied,
     }
 
 
@@ -132,7 +111,7 @@ class Launch:
     folder: Path
     variables: dict[str, str]
     text: str
-    """For its standard input."""
+    """What the process gets on its standard input."""
 
 
 @dataclass(frozen=True)
@@ -152,7 +131,7 @@ class Process:
         return self.handle.returncode is not None
 
     async def end(self) -> None:
-        """With every process that it started."""
+        """Kill the process, and every process that it started."""
         with contextlib.suppress(ProcessLookupError, PermissionError):
             if sys.platform == "win32":
                 self.handle.kill()
@@ -166,7 +145,8 @@ class Process:
         start = self.stderr.seek(max(0, self.stderr.seek(0, os.SEEK_END) - _STDERR_KEPT))
         said, errors = self.stdout.read(MAX_OUTPUT_BYTES), self.stderr.read()
         # Half a key would get past scrubbing.
-        errors = re.sub(rb"\A\S*", b"", errors) if start else errors
+        if start:
+            errors = re.sub(rb"\A\S*", b"", errors)
         return said.decode(errors="replace").strip(), errors.decode(errors="replace").strip()
 
 

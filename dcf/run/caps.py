@@ -6,6 +6,7 @@ from dcf.errors import CapReached, InputError, RunStopped
 from dcf.models.base import Unbounded
 from dcf.store.journal import Journal
 from dcf.store.manifest import Manifest
+from dcf.store.records import Attempt, CallRecord
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,8 @@ class Caps:
 
     def check(self, manifest: Manifest) -> None:
         for name, value in vars(self).items():
-            if value is not None and not (value > 0 or (value == 0 and name[:3] in ("max", "pat"))):
+            may_be_zero = name in ("max_calls", "max_cost", "patience")
+            if value is not None and not (value > 0 or (value == 0 and may_be_zero)):
                 raise InputError(f"--{name.replace('_', '-')} must be above 0, not {value}.")
         unpriced = [name for name, route in manifest.routes.items() if route.price is None]
         if unpriced and self.max_cost is not None:
@@ -41,16 +43,18 @@ class Spent:
     held: float = 0
     """The most that the attempts of unknown cost could have cost."""
     unbounded: bool = False
-    """Some had no price, and so no such bound."""
+    """Whether some of those had no price, and so no such bound."""
 
     @classmethod
     def of(cls, journal: Journal) -> "Spent":
         unsettled = [attempt.most_usd for attempt in journal.unsettled()]
+        numbered: list[Attempt | CallRecord] = [*journal.attempts, *journal.all_calls()]
         return cls(
-            max((attempt.attempt for attempt in journal.attempts), default=0),
-            sum(usd for usd in _costs(journal) if usd),
-            sum(usd for usd in unsettled if usd),
-            bool(journal.calls) and None in unsettled,
+            # A call counts too, since damage may have taken the line of its attempt.
+            attempts=max((each.attempt or 0 for each in numbered), default=0),
+            usd=sum(usd for usd in _costs(journal) if usd),
+            held=sum(usd for usd in unsettled if usd),
+            unbounded=bool(journal.calls) and None in unsettled,
         )
 
     def __add__(self, other: "Spent") -> "Spent":
@@ -63,7 +67,7 @@ class Spent:
 
 
 def _costs(journal: Journal) -> list[float | None]:
-    costs = [call.usd for call in journal.calls.values() if call.attempt]
+    costs = [call.usd for call in journal.all_calls() if call.attempt]
     return costs + [failure.usd for failure in journal.failures.values() if failure.usd]
 
 
@@ -92,10 +96,8 @@ class Ledger:
         max_calls, max_cost = self._caps.max_calls, self._caps.max_cost
         usd = self.usd + self._elsewhere.usd
         scope = " over all the sweep's runs" if self._elsewhere.attempts else ""
-        if (
-            max_calls is not None
-            and (sent := self.attempts + self._elsewhere.attempts) >= max_calls
-        ):
+        sent = self.attempts + self._elsewhere.attempts
+        if max_calls is not None and sent >= max_calls:
             message = f"--max-calls {max_calls} is reached{scope}. Raise it to go on."
             return CapReached(message, "max_calls", max(sent, 1))
         if max_cost is not None and isinstance(most_usd, Unbounded):

@@ -1,15 +1,17 @@
 """The order of play, and the driver that plays an episode against any source of replies."""
 
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from dcf.episode.calls import DRAFT, SCORING, Source, Work
+from dcf.episode.calls import DRAFT, Source
 from dcf.episode.conversation import Conversation, Proposal, Question
 from dcf.episode.extensions import OwnStage, consult, own_stage
-from dcf.episode.lane import Actor, CallNote, Lane, Surroundings
-from dcf.episode.messages import Json, Reply, Request
+from dcf.episode.messages import Json
+from dcf.episode.place import Place, Series, fork_name
 from dcf.episode.records import InvalidReply, Slot, StageRun, Trajectory
+from dcf.episode.scoring import EpisodeScoring
+from dcf.episode.sequence import Actor, CallNote, CallSequence, EpisodeSetup
 from dcf.episode.sharing import Sharing
 from dcf.episode.simulated import SIMULATED_PREFIX
 from dcf.episode.stage import Context, Stage, StageNotes
@@ -35,7 +37,7 @@ def slots_of(group: Group, manifest: Manifest) -> Iterator[Slot]:
 
 
 def _shuffled(items: Iterable[T], *place: str | int) -> list[T]:
-    """Sorting by a hash gives the same order under every version of Python and NumPy."""
+    """The items in the order of their hashes, which every version of Python and NumPy agrees on."""
     return sorted(items, key=lambda item: digest(["order", *place, item]))
 
 
@@ -43,39 +45,54 @@ class Driver:
     def __init__(self, manifest: Manifest) -> None:
         self.task = manifest.task()
         self._manifest = manifest
-        protocol = manifest.protocol
         self._forks = {
-            name: _Fork(f"fork:{number}", group[0])
-            for number, group in enumerate(protocol.fork_groups(), 1)
+            name: _Fork(fork_name(number), group[0])
+            for number, group in enumerate(manifest.protocol.fork_groups(), 1)
             for name in group
         }
 
-    def first_place(self, slot: Slot) -> str:
+    def first_place(self, slot: Slot) -> Place:
         fork = self._forks.get(slot.condition)
-        return f"{slot.unit}/{fork.name if fork else slot.condition}/1"
+        return Series.of_episode(slot.unit, fork.name if fork else slot.condition).at(1)
 
     async def play(self, slot: Slot, source: Source) -> Trajectory:
-        manifest, protocol = self._manifest, self._manifest.protocol
-        condition = protocol.conditions[slot.condition]
-        interventions = {n: e.intervention for n, e in condition.named_interventions.items()}
-        around = Surroundings(
-            self.task.script(slot),
-            source,
-            protocol.seed,
-            manifest.model,
-            Actor(condition.model, condition.agent, interventions),
-            manifest.budgets,
-            consult,
-        )
-        is_trial = (condition.model or manifest.model).startswith(SIMULATED_PREFIX)
-        sharing = Sharing(slot.unit, protocol.seed, is_trial) if protocol.share else None
-        own = Lane(around, f"{slot}/", condition.simulated, sharing=sharing)
-        opening = own
+        """Play one episode to its end, and then score it."""
+        protocol = self._manifest.protocol
+        own = opening = self._sequence(slot, source)
         if fork := self._forks.get(slot.condition):
             # Whichever episode asks, a simulated agent plays as in the fork's first condition.
             planted = protocol.conditions[fork.first].simulated
-            opening = replace(own, prefix=f"{slot.unit}/{fork.name}/", planted=planted)
-        return await self.task.play(slot, _Player(slot, own, opening, manifest))
+            opening = replace(own, series=Series.of_episode(slot.unit, fork.name), planted=planted)
+        scoring = EpisodeScoring(slot, source, own.placed, self._manifest.scorer_revision)
+        named = protocol.conditions[slot.condition].named_stages
+        player = _Player(
+            slot,
+            own,
+            opening,
+            stages={name: entry.stage for name, entry in named.items()},
+            before_stage=lambda proposal: self.task.before_stage(proposal, scoring),
+        )
+        episode = await self.task.play(slot, player)
+        scores = await self.task.score(episode, player.latest, scoring)
+        return episode.scored(scores.by_name, scores.before_stages, tuple(scoring.places))
+
+    def _sequence(self, slot: Slot, source: Source) -> CallSequence:
+        manifest, protocol = self._manifest, self._manifest.protocol
+        condition = protocol.conditions[slot.condition]
+        interventions = {n: e.intervention for n, e in condition.named_interventions.items()}
+        setup = EpisodeSetup(
+            script=self.task.script(slot),
+            source=source,
+            seed=protocol.seed,
+            model=manifest.model,
+            actor=Actor(condition.model, condition.agent, interventions),
+            budgets=manifest.budgets,
+            consult=consult,
+        )
+        is_trial = (condition.model or manifest.model).startswith(SIMULATED_PREFIX)
+        sharing = Sharing(slot.unit, protocol.seed, is_trial) if protocol.share else None
+        series = Series.of_episode(slot.unit, slot.condition)
+        return CallSequence(setup, series, condition.simulated, sharing=sharing)
 
 
 @dataclass(frozen=True)
@@ -85,44 +102,42 @@ class _Fork:
 
 
 class _Player:
-    def __init__(self, slot: Slot, lane: Lane, opening: Lane, manifest: Manifest) -> None:
+    """Reaches each decision of one episode: a draft, and then the condition's stages."""
+
+    latest: Proposal
+
+    def __init__(
+        self,
+        slot: Slot,
+        sequence: CallSequence,
+        opening: CallSequence,
+        stages: Mapping[str, Stage],
+        before_stage: Callable[[Proposal], Awaitable[None]],
+    ) -> None:
+        """`opening` makes the first draft, which a fork shares."""
         self.stages: list[StageRun] = []
         self._slot = slot
-        self._lane = lane
+        self._sequence = sequence
         self._opening = opening
-        self._manifest = manifest
-        named = manifest.protocol.conditions[slot.condition].named_stages
-        self._stages = {name: entry.stage for name, entry in named.items()}
+        self._stages = stages
+        self._before_stage = before_stage
         self._decisions = 0
-        self._scoring: dict[str, None] = {}
 
-    async def decide(
-        self,
-        conversation: Conversation,
-        before_stage: Callable[[Proposal], Awaitable[None]] | None = None,
-    ) -> tuple[Proposal, list[Proposal]]:
+    async def decide(self, conversation: Conversation) -> tuple[Proposal, list[Proposal]]:
         self._decisions += 1
         plans = any(stage.replaces_draft for stage in self._stages.values())
         proposal = Proposal.pending(conversation) if plans else await self._draft(conversation)
         given, dead_end = [], None
         for name, stage in self._stages.items():
             if proposal.decision is not None or not stage.needs_a_decision:
-                if before_stage:
-                    await before_stage(proposal)
+                await self._before_stage(proposal)
                 given.append(proposal)
                 proposal, dead_end = await self._run(name, stage, proposal)
         if dead_end:
             # The model is not made to forget that it was asked.
             proposal = replace(proposal, conversation=dead_end.conversation)
+        self.latest = proposal
         return proposal, given
-
-    async def score(self, place: str, content: Request | Work) -> tuple[Reply, bool]:
-        if revision := self._manifest.scorer_revision:
-            place = f"{place}~{revision}"
-        source, call = self._lane.around.source, self._lane.placed(place, content, SCORING)
-        is_new = not source.has(call)
-        self._scoring[place] = None
-        return await source.answer(call), is_new
 
     def record(self) -> Json:
         numbered = list(enumerate(self._entries(), 1))
@@ -138,28 +153,27 @@ class _Player:
                 if entry.cause
             ),
             "repaired": tuple(number for number, entry in numbered if entry.repaired),
-            "scoring": tuple(self._scoring),
             "stages": tuple(self.stages),
         }
 
-    def number(self, place: str) -> int:
+    def number(self, place: Place) -> int:
         return [entry.place for entry in self._entries()].index(place) + 1
 
     async def _draft(self, conversation: Conversation) -> Proposal:
-        lane = self._opening if self._decisions == 1 else self._lane
-        draft = await lane.decide(Question(conversation), DRAFT)
-        self._lane.count = lane.count
+        sequence = self._opening if self._decisions == 1 else self._sequence
+        draft = await sequence.decide(Question(conversation), DRAFT)
+        self._sequence.count = sequence.count
         return draft
 
     async def _run(
         self, name: str, stage: Stage, given: Proposal
     ) -> tuple[Proposal, Proposal | None]:
         """The proposal to go on with, and any dead end that a failed stage reached."""
-        lane, notes, earlier = self._lane, StageNotes(), len(self._lane.entries)
+        sequence, notes, earlier = self._sequence, StageNotes(), len(self._sequence.entries)
         if isinstance(stage, OwnStage):
-            result = await own_stage(stage, lane, given)
+            result = await own_stage(stage, sequence, given)
         else:
-            result = await stage(Context(lane, given, notes), given)
+            result = await stage(Context(sequence, given, notes), given)
         entries = [entry for entry in self._entries()[earlier:] if entry.role != DRAFT]
         proposal, before = result or given, given.effect
         dead_end = None if result else notes.dead_end
@@ -182,4 +196,4 @@ class _Player:
         return proposal, dead_end
 
     def _entries(self) -> list[CallNote]:
-        return [entry for _, entry in sorted(self._lane.entries.items())]
+        return [entry for _, entry in sorted(self._sequence.entries.items())]

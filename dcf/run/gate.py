@@ -17,7 +17,7 @@ class Halt:
         self._event = asyncio.Event()
 
     def request(self, reason: DcfError) -> None:
-        """Safe to call from any thread."""
+        """Ask the run to stop. Any thread may do so."""
         self.reason = self.reason or reason
         self._loop.call_soon_threadsafe(self._event.set)
 
@@ -31,7 +31,7 @@ class Halt:
         self.check()
 
 
-class Gate:
+class Throttle:
     def __init__(self, concurrency: int, requests_per_minute: float | None, halt: Halt) -> None:
         self.width = float(concurrency)
         self.in_flight = 0

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from dcf.episode.calls import unit_of
+from dcf.episode.place import Place
 from dcf.episode.records import Slot, Trajectory
 from dcf.errors import InputError
-from dcf.store.folder import TRAJECTORIES, Run, trajectory_line, write_manifest
+from dcf.store.folder import Run, write_manifest, write_trajectories
 from dcf.store.groups import Group, played_groups, within
-from dcf.store.lines import Damaged, replace_file
+from dcf.store.lines import Damaged
 from dcf.store.manifest import Manifest
 
 LookRule = Callable[[Run], bool]
@@ -20,7 +20,7 @@ of items or clusters are not measured, and could hardly end a study at the first
 
 
 def check_looks(manifest: Manifest) -> None:
-    """Refuses looks whose error rates would be untrue, or that could never end the run."""
+    """Refuse looks whose error rates would be untrue, or that could never end the run."""
     protocol = manifest.protocol
     if protocol.looks == 1:
         return
@@ -47,7 +47,7 @@ def check_looks(manifest: Manifest) -> None:
 
 
 def ends_at(look: int, run: Run, rule: LookRule) -> bool:
-    """The rule sees nothing of later groups, so a look comes out alike whenever it is taken."""
+    """Whether a look ends the run. It sees no later group, so it always comes out alike."""
     manifest = run.manifest.model_copy(update={"ended_at_look": None})
     seen = within(manifest.groups()[:look], run.trajectories)
     return rule(replace(run, manifest=manifest, trajectories=seen))
@@ -58,20 +58,12 @@ def record_end(look: int, run: Run) -> None:
     due = within(manifest.due_groups(), run.trajectories)
     if len(due) < len(run.trajectories):
         # After a repair, a look that is taken again may end the run sooner than it did.
-        replace_file(run.folder / TRAJECTORIES, "".join(map(trajectory_line, due)))
+        write_trajectories(run.folder, due)
     write_manifest(run.folder, manifest)
 
 
-def calls_after_the_end(manifest: Manifest, places: Iterable[str]) -> set[str]:
-    """Those that were paid for before a mended scorer or a repair ended the run sooner."""
-    if not (manifest.ended_at_look and (manifest.scorer_revision or manifest.was_repaired)):
-        return set()
-    numbered = _numbered(places, manifest.groups())
-    return {place for place, number in numbered if number > manifest.ended_at_look}
-
-
 def verify_looks(run: Run, replayed: Sequence[Trajectory], rule: LookRule) -> None:
-    """`replayed` are the episodes that the journal's replies end."""
+    """Check that the run ended where its looks say. `replayed` are the episodes that it ends."""
     manifest, groups = run.manifest, run.manifest.groups()
     ended, played = manifest.ended_at_look, len(played_groups(groups, replayed))
     looks, again = range(1, min(played + 1, len(groups))), replace(run, trajectories=(*replayed,))
@@ -83,19 +75,19 @@ def verify_looks(run: Run, replayed: Sequence[Trajectory], rule: LookRule) -> No
     is_finished = len(run.trajectories) >= manifest.episodes
     if due and is_finished and (not ended or len(run.trajectories) > manifest.episodes):
         raise Damaged(f"Look {due} ends the study, but the run holds later episodes.")
-    if manifest.was_repaired:
+    if manifest.was_replayed:
         return
     reached, allowed = 1, due or played + 1
     for place, number in _numbered((each.place for each in run.journal.attempts), groups):
         if number < reached:
             raise Damaged(f"Call {place} of group {number} was sent after look {number}.")
-        if number > allowed and not manifest.scorer_revision:
+        if number > allowed:
             when = f"look {due} had ended the study" if due else f"look {allowed} was not taken"
             raise Damaged(f"Call {place} of group {number} was sent though {when}.")
         reached = number
 
 
-def _numbered(places: Iterable[str], groups: Sequence[Group]) -> Iterator[tuple[str, int]]:
+def _numbered(places: Iterable[Place], groups: Sequence[Group]) -> Iterator[tuple[Place, int]]:
     """Each call with the number of its group. A scorer's calls are no one unit's."""
     numbers = {
         Slot(block, case, "").unit: number
@@ -104,5 +96,5 @@ def _numbered(places: Iterable[str], groups: Sequence[Group]) -> Iterator[tuple[
         for case in group.cases
     }
     for place in places:
-        if number := numbers.get(unit_of(place)):
+        if number := numbers.get(place.unit):
             yield place, number

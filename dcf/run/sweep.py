@@ -19,7 +19,7 @@ from dcf.protocol.deviations import Deviation
 from dcf.protocol.loader import LoadedProtocol
 from dcf.run.caps import Caps, Spent
 from dcf.run.planning.plan import Plan
-from dcf.run.stored.resumption import resumed_manifest
+from dcf.run.stored.resumption import resumption
 from dcf.run.stored.reuse import Reuse
 from dcf.store.folder import MANIFEST, read_run, runs_in
 from dcf.store.manifest import Variation
@@ -61,17 +61,13 @@ def variation_of(
 
 
 def reseeded(loaded: LoadedProtocol, model: str, varied: Mapping[str, str]) -> LoadedProtocol:
-    """A seed for this run alone. Items and environments stay those of the protocol's seed."""
+    """The protocol with a seed for this run alone. Its items and environments stay the same."""
     protocol, shared = loaded.protocol, loaded.protocol.seed
     place = itertools.chain(*varied.items())
     seed = derived_seed(shared, "sweep", protocol.name, protocol.version, model, *place)
     deviations = [
-        each.model_copy(
-            update={"text": f"the sweep's {each.text}", "setting": None, "values": None}
-        )
-        if each.setting == "seed"
-        else each
-        for each in loaded.deviations
+        Deviation(kind="override", text=f"the sweep's {d.text}") if d.setting == "seed" else d
+        for d in loaded.deviations
     ]
     text = f"seed is {seed}, derived for this run from the sweep's {shared}"
     return replace(
@@ -110,7 +106,7 @@ def check_resumable(out: Path, plans: Mapping[Path, Plan]) -> None:
     for folder, plan in plans.items():
         Reuse(plan.reuse, folder, plan.manifest, plan.routes)  # It refuses a damaged run.
         if (folder / MANIFEST).exists():
-            resumed_manifest(read_run(folder), plan)
+            resumption(read_run(folder), plan)
 
 
 class Account:
@@ -138,7 +134,7 @@ class Account:
 
 @contextmanager
 def held_for_sweep(out: Path) -> Iterator[None]:
-    """Two sweeps at once would each spend the whole cap."""
+    """Keep a second sweep out of the folder, since each would spend the whole cap."""
     out.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(out / ".lock").acquire(blocking=False)

@@ -9,7 +9,7 @@ from dcf.protocol.loader import LoadedProtocol
 from dcf.run.event_loop import drive
 from dcf.run.gate import Halt
 from dcf.workspace.folders import Workspaces
-from dcf.workspace.values import Sites
+from dcf.workspace.sites import Sites
 
 
 def try_checks(loaded: LoadedProtocol, sites: Sites) -> list[str]:

@@ -14,13 +14,14 @@ from dcf.files.spec import Frozen, Number, OneOrMany, Spec
 from dcf.process.command import Command
 from dcf.scorers.reading.spelling import plain
 from dcf.scorers.reading.statements import Found
+from dcf.workspace.folders import Workspaces
 from dcf.workspace.values import FolderChange
 
 
 class Item(Frozen):
     id: str
     fields: dict[str, Any]
-    """All but the target."""
+    """Every field but the target."""
     target: Any = None
     cluster: str | None = None
 
@@ -58,20 +59,21 @@ class Scoring:
     reply: str
     answer: str
     occasion: str
-    """It names this answer of this episode, and no other."""
+    """A key for this answer of this episode, and no other."""
     call: Callable[[str, Request | Work], Awaitable[tuple[Reply, bool]]]
     """A journalled call, made once for each key and item, and whether it is newly made."""
     variables: Json
     say: Callable[..., str]
     """One of the protocol's templates, about the item."""
     sampling: Sampling
-    """The same for all conditions, so that none is judged otherwise."""
+    """A judge's settings, which are the same for all conditions."""
     change: FolderChange | None
-    """In a workspace."""
+    """What the agent changed, in a workspace."""
+    workspaces: Workspaces | None
 
 
 class Scorer:
-    """It finds the answer in a reply, and scores it. Here the answer is the whole text."""
+    """Finds the answer in a reply, and scores it. By default the answer is the whole text."""
 
     is_comparable: ClassVar[bool] = False
     """Whether two replies can share an answer, as a vote needs."""
@@ -91,18 +93,19 @@ class Scorer:
         return Found(text.strip() or None)
 
     def find_in_capture(self, text: str, item: Item) -> str | None:
-        """The same in what the protocol's `answer` pattern captured."""
+        """The answer in what the protocol's `answer` pattern captured."""
         return self.find(f"Answer: {text}" if self.is_comparable else text, item).answer
 
     def read_target(self, target: Any, item: Item) -> str:
-        """Raises ValueError, with the cause and the cure, unless it can be read whole."""
+        """The target as an answer. Raises ValueError, with the cure, unless it is read whole."""
         return str(target).strip()
 
     def matches(self, answer: str, target: str) -> bool:
         return answer == target
 
     async def score(self, scoring: Scoring) -> float:
-        return self.settings.range[self.is_right(scoring.reply, scoring.answer, scoring.item)]
+        low, high = self.settings.range
+        return high if self.is_right(scoring.reply, scoring.answer, scoring.item) else low
 
     def keeps_score(self, before: str, after: str) -> bool:
         """Whether an answer that a stage has reworded needs no new score."""
@@ -113,7 +116,7 @@ class Scorer:
         return plain(answer) if self.settings.answer and not self.is_comparable else answer
 
     def made_up_answer(self, item: Item, number: int) -> str:
-        """For rehearsals and simulated agents. Different numbers give different answers."""
+        """An answer for a rehearsal or a simulated agent. Each number gives another."""
         return str(900_001 + number)
 
     def read(self, text: str, item: Item) -> Found:

@@ -9,7 +9,8 @@ from dcf.episode.user_code import MEND, CodeFailed
 from dcf.files.numbers import parse_number, plain_number
 from dcf.process.command import filled
 from dcf.scorers.base import Item, Scorer, Scoring
-from dcf.workspace.values import WORKSPACES, CheckResult, FolderChange, Folders
+from dcf.workspace.folders import Workspaces
+from dcf.workspace.values import CheckResult, FolderChange
 
 
 class CheckScorer(Scorer):
@@ -25,17 +26,19 @@ class CheckScorer(Scorer):
     async def score(self, scoring: Scoring) -> float:
         change = scoring.change or FolderChange()
 
-        async def run(folders: Folders, _: float | None) -> Reply:
+        async def run(*_: object) -> Reply:
+            folders = scoring.workspaces
+            assert folders
             result = await self.run(folders, scoring.item, scoring.variables, change, scoring.reply)
             self.score_of(result, scoring.item)  # One that gives no score is not journalled.
             return Reply(check=result)
 
-        work = Work(WORKSPACES, {"change": change.summary}, run)
+        work = Work(None, {"change": change.summary}, run)
         reply, _ = await scoring.call(scoring.occasion, work)
         return self.score_of(reply.check, scoring.item) if reply.check else self.settings.range[0]
 
     async def run(
-        self, folders: Folders, item: Item, variables: Json, change: FolderChange, reply: str
+        self, folders: Workspaces, item: Item, variables: Json, change: FolderChange, reply: str
     ) -> CheckResult:
         check, target = self.settings.check, self.settings.target
         assert check

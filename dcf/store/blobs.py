@@ -12,6 +12,7 @@ _SEQUENCES = (list, tuple)
 _CONTAINERS = (dict, *_SEQUENCES)
 _LONGEST_INLINE = 48
 _LONGEST_INLINE_TEXT = 40
+_SHORTEST_CONTINUED = 6
 
 
 def blob_id(value: Any) -> str:
@@ -57,7 +58,7 @@ def _packed_part(value: Any, blobs: dict[str, str]) -> Any:
 
 @lru_cache(maxsize=64)
 def _packed_schema(text: str) -> tuple[Any, dict[str, str]]:
-    """Cached, because it has many parts, and is the same in every request."""
+    """A schema is packed once, since it has many parts and is the same in every request."""
     parts: dict[str, str] = {}
     return _packed_container(json.loads(text), parts), parts
 
@@ -73,7 +74,7 @@ def _packed_container(value: Any, blobs: dict[str, str]) -> Any:
 
 @lru_cache(maxsize=1024)
 def _stored_text(value: str) -> tuple[str, str]:
-    """Cached, because every request repeats the messages of the one before."""
+    """A text is hashed once, since every request repeats the messages of the one before."""
     text = compact_json(value)
     return _id_of(text), text
 
@@ -104,3 +105,36 @@ def unpack(value: Any, blobs: Mapping[str, Any], known: dict[str, Any] | None = 
     if isinstance(value, list):
         return [unpack(item, blobs, known) for item in value]
     return value
+
+
+class ListPrefixes:
+    """The long lists that are stored, so that a new one can be written as the sequel of another.
+
+    Each request of a conversation repeats the one before. Written out whole, their lists of
+    messages would take room as the square of its length.
+    """
+
+    def __init__(self) -> None:
+        # A trie. Each item leads to a list that begins so, and to the items that may follow.
+        self._root: dict[str, tuple[str, Any]] = {}
+
+    def add(self, reference: str, text: str) -> None:
+        node = self._root
+        for item in _items_if_long(text):
+            _, node = node.setdefault(repr(item), (reference, {}))
+
+    def continued(self, text: str) -> tuple[tuple[str, int], list[Any]] | None:
+        """A stored list and how many of its items this one begins with, and then the rest."""
+        items, node, reference, length = _items_if_long(text), self._root, "", 0
+        while length < len(items) and repr(items[length]) in node:
+            reference, node = node[repr(items[length])]
+            length += 1
+        return ((reference, length), items[length:]) if length > 2 else None
+
+
+def _items_if_long(text: str) -> list[Any]:
+    """The items of a long list of references, such as a conversation. Other JSON gives none."""
+    if not text.startswith("[") or text.count(f'"{_MARK}') < _SHORTEST_CONTINUED:
+        return []
+    items: list[Any] = json.loads(text)
+    return items

@@ -21,6 +21,7 @@ from dcf.store.manifest import RUN_FORMAT, Manifest
 MANIFEST = "manifest.json"
 JOURNAL = "journal.jsonl"
 TRAJECTORIES = "trajectories.jsonl"
+REBUILD = f"Delete {TRAJECTORIES} and resume the run, which rebuilds it from the journal."
 _LOCK = ".lock"
 
 
@@ -49,7 +50,7 @@ def check_is_run(folder: Path) -> None:
 
 
 def check_journal_is_there(folder: Path) -> None:
-    """Without it every reply would be paid for again."""
+    """Refuse a run whose journal is missing, since every reply would be paid for again."""
 
     def holds_any(path: Path) -> bool:
         return path.is_file() and path.stat().st_size > 0
@@ -116,8 +117,11 @@ def _trajectories(
     for number, text in lines:
         try:
             line = json.loads(text)
-            is_sound = migrate.has_no_digest(rules, line) or line.pop("check") == _digest(line)
-            trajectory = kind.model_validate(migrate.trajectory(line, rules, journal.calls))
+            is_sound = migrate.has_no_digest(rules, line) or line.pop("check", None) == _digest(
+                line
+            )
+            line = migrate.trajectory(line, rules, journal.calls, journal.moved)
+            trajectory = kind.model_validate(line)
         except (ValueError, LookupError, TypeError, AttributeError):
             raise Damaged(f"{path}:{number}: this is no trajectory. {REBUILD}") from None
         if not is_sound:
@@ -134,11 +138,12 @@ def _digest(line: Any) -> str:
     return text_digest(to_json(line).decode())[:12]
 
 
-REBUILD = f"Delete {TRAJECTORIES} and resume the run, which rebuilds it from the journal."
-
-
 def write_manifest(folder: Path, manifest: Manifest) -> None:
     replace_file(folder / MANIFEST, manifest.model_dump_json(indent=1) + "\n")
+
+
+def write_trajectories(folder: Path, trajectories: Iterable[Trajectory]) -> None:
+    replace_file(folder / TRAJECTORIES, "".join(map(trajectory_line, trajectories)))
 
 
 def trajectory_line(trajectory: Trajectory) -> str:

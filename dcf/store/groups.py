@@ -1,5 +1,6 @@
 """The groups in which a run is played, with a look after each. Without `looks` there is one."""
 
+import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise, takewhile
@@ -45,7 +46,7 @@ def sizes_at_looks(groups: Iterable[Group]) -> tuple[int, ...]:
 
 
 def played_groups(groups: Sequence[Group], trajectories: Iterable[Trajectory]) -> list[Group]:
-    """Those before the first that lacks an episode."""
+    """The groups before the first that lacks an episode."""
     slots = [each.slot for each in trajectories]
     return list(takewhile(lambda g: sum(slot in g for slot in slots) == g.episodes, groups))
 
@@ -56,5 +57,5 @@ def within(groups: Sequence[Group], trajectories: Iterable[Trajectory]) -> tuple
 
 
 def _cuts(count: int, parts: int) -> Iterable[tuple[int, int]]:
-    """The parts differ in size by one at most, and none is larger than the first."""
-    return pairwise(-(-count * part // parts) for part in range(parts + 1))
+    """Where each part starts and ends. Sizes differ by one at most, and the first is largest."""
+    return pairwise(math.ceil(count * part / parts) for part in range(parts + 1))

@@ -1,189 +1,177 @@
-"""The journal: every attempt, fault and reply of a run, in the order in which they happened."""
+"""The journal: every attempt, fault and reply of a run, in the order in which they happened.
 
-from collections.abc import Container, Iterable
+It only grows. A reply that no episode rests on any more stays in it, and can be taken again.
+"""
+
+import hashlib
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
-from dcf.episode.messages import CHAT, Json, Reply, Response
+from dcf.episode.messages import Json
+from dcf.episode.place import Place
 from dcf.files.digest import compact_json, digest
-from dcf.files.spec import Frozen, Record, Repeated
-from dcf.models.base import Tokens
 from dcf.store import migrate
-from dcf.store.blobs import blob_id, pack, unpack
-from dcf.store.lines import Appender, Damaged, read_lines, repair_advice
-
-
-class Origin(Record):
-    """Where a reused reply came from."""
-
-    paid_by: Repeated
-    """The id of the run that made the call."""
-    sitting: int
-    """The sitting of this run that took it, from 1. Its server and price hold for the reply."""
-
-
-class CallRecord(Tokens):
-    """A reply, with its request by reference."""
-
-    attempt: int | None
-    """None unless this run paid for it. A count of tokens and a user's code have none either."""
-    reused: Origin | None = None
-    place: Repeated
-    model: Repeated
-    role: Repeated = ""
-    seed: int
-    request: Repeated
-    api: str = CHAT
-    """The API in which the request is written."""
-    sent: str | None = None
-    left_out: tuple[str, ...] = ()
-    """What the route could not carry of an agent's request."""
-    volatile: tuple[str, ...] = ()
-    """The values in an agent's request that its `volatile` patterns matched."""
-    reply: Reply
-    served_model: Repeated | None = None
-    usd: float | None = None
-    fee_usd: float | None = 0
-    """The part of `usd` that is for searches or the request itself, and not for tokens."""
-    seconds: float
-    time: float
-
-    @property
-    def is_a_models(self) -> bool:
-        """It counts in a condition's spend, whichever run paid for it."""
-        return bool(self.attempt or self.reused)
-
-    @property
-    def refusal(self) -> Response | None:
-        """The provider's answer, if it refused an agent's request."""
-        response = self.reply.response
-        return response if response and response.status != 200 else None
-
-    @property
-    def inner_calls(self) -> set[str]:
-        """Those that an agent or a user's code made on the way to this result."""
-        return set(self.reply.agent.calls if self.reply.agent else self.reply.trace.calls or ())
-
-    @property
-    def originals(self) -> list[str]:
-        """References to what an agent sent, where interventions changed that."""
-        return [edit.original for edit in self.reply.agent.edits] if self.reply.agent else []
-
-    @property
-    def is_unmetered(self) -> bool:
-        """An agent answered with no call through dcf, so what that cost is unknown."""
-        agent = self.reply.agent
-        return bool(agent and not (agent.calls or agent.failure))
-
-
-class Attempt(Record):
-    """Written before a request leaves, so that caps hold even if the process is killed."""
-
-    attempt: int
-    place: Repeated
-    most_usd: float | None = None
-
-
-class Failure(Frozen):
-    attempt: int
-    reason: str
-    maybe_billed: bool
-    usd: float | None = None
-    """Set where the provider reported the usage of what it broke off."""
-    reply: Reply | None = None
-    """Whatever text did come."""
-
-
-@dataclass
-class Journal:
-    calls: dict[str, CallRecord] = field(default_factory=dict)
-    attempts: list[Attempt] = field(default_factory=list)
-    failures: dict[int, Failure] = field(default_factory=dict)
-    blobs: dict[str, Any] = field(default_factory=dict)
-    _unpacked: dict[str, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
-    """Requests have most of their parts in common, so no caller may change one."""
-
-    def request(self, place: str) -> Json:
-        request: Json = unpack(self.calls[place].request, self.blobs, self._unpacked)
-        return request
-
-    def sent(self, place: str) -> Json:
-        """What went over the wire, or the request itself where there was no wire."""
-        call = self.calls[place]
-        body: Json = unpack(call.sent or call.request, self.blobs, self._unpacked)
-        return body
-
-    def all_calls(self) -> list[CallRecord]:
-        """Every call that counts in the run's own spend, whether or not an episode uses it."""
-        return list(self.calls.values())
-
-    def unsettled(self) -> list[Attempt]:
-        """Attempts that may have been billed, for an amount that is not known."""
-        settled = {call.attempt for call in self.calls.values() if call.usd is not None}
-        settled |= {n for n, f in self.failures.items() if f.usd is not None or not f.maybe_billed}
-        return [attempt for attempt in self.attempts if attempt.attempt not in settled]
-
-    def add(self, line: Any) -> CallRecord | None:
-        """Take in one line, checked against its digest. Returns it if it is a call."""
-        try:
-            match line.pop("type"):
-                case "blob":
-                    if blob_id(line["value"]) != line["id"]:
-                        raise _AlteredText(line["id"])
-                    self.blobs[line["id"]] = line["value"]
-                case "attempt":
-                    self.attempts.append(Attempt.model_validate(line))
-                case "fault":
-                    self.failures[line["attempt"]] = Failure.model_validate(line)
-                case "call":
-                    return self._add_call(line)
-                case _:
-                    raise KeyError
-        except (KeyError, TypeError, AttributeError, ValidationError):
-            raise Damaged(_INCOMPLETE) from None
-        return None
-
-    def _add_call(self, line: Json) -> CallRecord:
-        place = line["place"]
-        if line.pop("check") != digest(line)[:12]:
-            raise Damaged(f"the record of call {place} does not match its digest.")
-        if place in self.calls:
-            raise Damaged(f"call {place} is recorded twice.")
-        reply = migrate.reply(unpack(line["reply"], self.blobs))
-        self.calls[place] = CallRecord.model_validate(line | {"reply": reply})
-        return self.calls[place]
-
+from dcf.store.blobs import ListPrefixes, blob_id, pack, unpack
+from dcf.store.lines import Appender, Damaged, repair_advice, whole_lines
+from dcf.store.records import Attempt, CallRecord, Failure, Replay
 
 _INCOMPLETE = "this record is incomplete, or refers to a line that is missing."
 
 
+@dataclass
+class Journal:
+    calls: dict[Place, CallRecord] = field(default_factory=dict)
+    """The record that now holds each place."""
+    superseded: dict[Place, list[CallRecord]] = field(default_factory=lambda: defaultdict(list))
+    """The records that held a place before it was outdated, or given to another request."""
+    replaceable: set[Place] = field(default_factory=set)
+    """The places that were filled before the latest replay, and may give way to other requests."""
+    attempts: list[Attempt] = field(default_factory=list)
+    failures: dict[int, Failure] = field(default_factory=dict)
+    blobs: dict[str, Any] = field(default_factory=dict)
+    set_aside: set[str] = field(default_factory=set)
+    moved: dict[str, Place] = field(default_factory=dict)
+    """The places that the migration changed, as they are stored and as they are now."""
+    _unpacked: dict[str, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
+    """Requests have most of their parts in common, so no caller may change one."""
+
+    def request(self, place: Place) -> Json:
+        request: Json = unpack(self.calls[place].request, self.blobs, self._unpacked)
+        return request
+
+    def sent(self, place: Place) -> Json:
+        """What went over the wire, or the request itself if there was no wire or that is lost."""
+        call = self.calls[place]
+        reference = call.sent if call.sent and self.holds(call.sent) else call.request
+        body: Json = unpack(reference, self.blobs, self._unpacked)
+        return body
+
+    def holds(self, reference: str) -> bool:
+        """Whether the value is there with all its parts, which damage may have taken."""
+        try:
+            unpack(reference, self.blobs, self._unpacked)
+        except KeyError:
+            return False
+        return True
+
+    def all_calls(self) -> list[CallRecord]:
+        """Every call that counts in the run's own spend, whether or not an episode uses it."""
+        earlier = (call for calls in self.superseded.values() for call in calls)
+        return [*self.calls.values(), *earlier]
+
+    def unsettled(self) -> list[Attempt]:
+        """Attempts that may have been billed, for an amount that is not known."""
+        settled = {call.attempt for call in self.all_calls() if call.usd is not None}
+        settled |= {n for n, f in self.failures.items() if f.usd is not None or not f.maybe_billed}
+        return [attempt for attempt in self.attempts if attempt.attempt not in settled]
+
+    def begin_replay(self, replay: Replay) -> None:
+        for place in replay.outdated:
+            if place in self.calls:
+                self.superseded[place].append(self.calls.pop(place))
+        self.replaceable = set(self.calls)
+        self.set_aside.update(replay.set_aside)
+
+    def add(self, line: Json) -> None:
+        """Take in one line, checked against its digest."""
+        match line.pop("type"):
+            case "blob":
+                self._add_blob(line)
+            case "attempt":
+                self.attempts.append(Attempt.model_validate(line))
+            case "fault":
+                self.failures[line["attempt"]] = Failure.model_validate(line)
+            case "call":
+                self._add_call(line)
+            case "replay":
+                self.begin_replay(Replay.model_validate(line))
+            case other:
+                raise KeyError(other)
+
+    def _add_blob(self, line: Json) -> None:
+        value = line["value"]
+        if "after" in line:
+            reference, length = line["after"]
+            value = self.blobs[reference][:length] + value
+        if blob_id(value) != line["id"]:
+            raise _AlteredText(line["id"])
+        self.blobs[line["id"]] = value
+
+    def _add_call(self, line: Json) -> None:
+        place = line["place"]
+        if line.pop("check") != digest(line)[:12]:
+            raise Damaged(f"the record of call {place} does not match its digest.")
+        call = CallRecord.model_validate(migrate.call(line, unpack(line["reply"], self.blobs)))
+        if place in self.replaceable:
+            self.replaceable.remove(place)
+            self.superseded[place].append(self.calls.pop(place))
+        elif place in self.calls:
+            raise Damaged(f"call {place} is recorded twice.")
+        if earlier := self.superseded.get(place):
+            # A reply that is taken again was paid for once.
+            earlier[:] = [e for e in earlier if (e.attempt, e.time) != (call.attempt, call.time)]
+        self.calls[call.place] = call
+
+
 class _AlteredText(Damaged):
-    """Its argument is the blob's id."""
+    """A blob does not match its id, which is the argument."""
+
+
+@dataclass(frozen=True)
+class DamagedLine:
+    number: int
+    text: bytes
+    error: Damaged
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.text.strip()).hexdigest()[:12]
+
+
+def salvage_journal(path: Path) -> tuple[Journal, list[DamagedLine]]:
+    """All that can be read, and the damaged lines that no repair has set aside."""
+    journal, damaged = Journal(), []
+    for number, text in whole_lines(path):
+        try:
+            journal.add(json.loads(text))
+        except (json.JSONDecodeError, UnicodeDecodeError):
+            damaged.append(DamagedLine(number, text, Damaged("this line is damaged.")))
+        except (LookupError, TypeError, AttributeError, ValueError):
+            damaged.append(DamagedLine(number, text, Damaged(_INCOMPLETE)))
+        except Damaged as error:
+            damaged.append(DamagedLine(number, text, error))
+    journal.moved = migrate.move_agents_calls(journal.calls, journal.attempts, journal.blobs)
+    return journal, [line for line in damaged if line.digest not in journal.set_aside]
 
 
 def read_journal(path: Path) -> Journal:
-    journal, lines = Journal(), read_lines(path)
-    for number, line in lines:
-        try:
-            call = journal.add(line)
-            if call and not journal.blobs.keys() >= {
-                call.request,
-                call.sent or call.request,
-                *call.originals,
-            }:
-                raise Damaged(_INCOMPLETE)
-        except Damaged as error:
-            altered = isinstance(error, _AlteredText)
-            what = _whose_text(str(error), (line for _, line in lines)) if altered else error
-            raise Damaged(f"{path}:{number}: {what} {repair_advice(path.parent)}") from None
+    journal, damaged = salvage_journal(path)
+    advice = repair_advice(path.parent)
+    if damaged:
+        first, what = damaged[0], str(damaged[0].error)
+        if isinstance(first.error, _AlteredText):
+            what = _whose_text(what, _lines_after(first.number, path))
+        raise Damaged(f"{path}:{first.number}: {what} {advice}")
+    for call in journal.calls.values():
+        if not journal.blobs.keys() >= {call.request, *call.originals}:
+            raise Damaged(f"{path}: the request of call {call.place} is missing. {advice}")
     return journal
 
 
+def _lines_after(start: int, path: Path) -> Iterator[Any]:
+    for number, text in whole_lines(path):
+        if number > start:
+            with suppress(ValueError):
+                yield json.loads(text)
+
+
 def _whose_text(reference: str, following: Iterable[Any]) -> str:
-    """A blob is written just before the first call that needs it."""
+    """Name the call that an altered blob belongs to, which is the first to follow it."""
     holders = {reference}
     for line in following:
         if isinstance(line, dict) and line.get("type") == "call":
@@ -198,40 +186,44 @@ class JournalWriter:
     def __init__(self, path: Path, stored_blobs: Iterable[str]) -> None:
         self._file = Appender(path)
         self._stored = set(stored_blobs)
+        self._lists = ListPrefixes()
 
     def attempt(self, attempt: Attempt) -> None:
-        self._file.append(record_line("attempt", attempt))
+        self._record("attempt", attempt)
 
     def failure(self, failure: Failure) -> None:
-        self._file.append(record_line("fault", failure))
+        self._record("fault", failure)
+
+    def replay(self, replay: Replay) -> None:
+        self._record("replay", replay)
 
     def call(self, call: CallRecord, blobs: dict[str, str]) -> None:
         """`blobs` holds the parts that the record's `request` and `sent` refer to."""
-        self._file.append(call_lines(call, blobs, self._stored), durable=True)
-        self._stored.update(blobs)
+        record = call.model_dump(mode="json", exclude_defaults=True)
+        record["reply"] = pack(record["reply"], blobs)
+        record["check"] = digest(record)[:12]
+        self.parts(blobs, compact_json({"type": "call", **record}) + "\n")
 
-    def parts(self, blobs: dict[str, str]) -> None:
-        """For a later call to refer to."""
-        new = [blob_line(key, text) for key, text in blobs.items() if key not in self._stored]
-        self._file.append("".join(new))
-        self._stored.update(blobs)
+    def parts(self, blobs: dict[str, str], call_line: str = "") -> None:
+        """Write the blobs that are new, in one go with the line of any call that needs them."""
+        new = {key: text for key, text in blobs.items() if key not in self._stored}
+        lines = [self._blob_line(key, text) for key, text in new.items()]
+        self._file.append("".join([*lines, call_line]), durable=bool(call_line))
+        # Only now, since a write that fails leaves nothing for a later line to refer to.
+        self._stored.update(new)
+        for key, text in new.items():
+            self._lists.add(key, text)
 
     def close(self) -> None:
         self._file.close()
 
+    def _record(self, line_type: str, record: Attempt | Failure | Replay) -> None:
+        fields = record.model_dump(mode="json", exclude_defaults=True)
+        self._file.append(compact_json({"type": line_type, **fields}) + "\n")
 
-def record_line(record_type: str, record: Attempt | Failure) -> str:
-    fields = record.model_dump(mode="json", exclude_defaults=True)
-    return compact_json({"type": record_type, **fields}) + "\n"
-
-
-def blob_line(reference: str, text: str) -> str:
-    return f'{{"type":"blob","id":"{reference}","value":{text}}}\n'
-
-
-def call_lines(call: CallRecord, blobs: dict[str, str], stored: Container[str]) -> str:
-    record = call.model_dump(mode="json", exclude_defaults=True)
-    record["reply"] = pack(record["reply"], blobs)
-    record["check"] = digest(record)[:12]
-    new = [blob_line(key, text) for key, text in blobs.items() if key not in stored]
-    return "".join([*new, compact_json({"type": "call", **record}), "\n"])
+    def _blob_line(self, reference: str, text: str) -> str:
+        if continued := self._lists.continued(text):
+            after, rest = continued
+            line = {"type": "blob", "id": reference, "after": after, "value": rest}
+            return compact_json(line) + "\n"
+        return f'{{"type":"blob","id":"{reference}","value":{text}}}\n'

@@ -7,7 +7,6 @@ import shlex
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from dcf.errors import InputError, RunStopped
 
@@ -31,16 +30,6 @@ def whole_lines(path: Path) -> Iterator[tuple[int, bytes]]:
         for number, line in enumerate(file, 1):
             if line.strip() and (line.endswith(b"\n") or _is_json(line)):
                 yield number, line
-
-
-def read_lines(path: Path) -> Iterator[tuple[int, Any]]:
-    for number, line in whole_lines(path):
-        try:
-            yield number, json.loads(line)
-        except ValueError:
-            raise Damaged(
-                f"{path}:{number}: this line is damaged. {repair_advice(path.parent)}"
-            ) from None
 
 
 def _is_json(line: bytes) -> bool:

@@ -23,7 +23,7 @@ class Design(Frozen):
     conditions: dict[str, str]
     units: str
     scorer: dict[str, str]
-    """By the words for each part."""
+    """A digest for each part of the scorer, under the words that name the part."""
     targets: str
     margin: float | None
     primary: Contrast | None
@@ -33,7 +33,7 @@ class SeenRun(Frozen):
     """A run that was given to --reuse, here or in a run that this one reuses."""
 
     design: Design
-    """With only the conditions that had finished an episode."""
+    """Its design, with only the conditions that had finished an episode."""
     was_extended: bool
     was_rescored: bool
 
@@ -44,14 +44,14 @@ class Hindsight(Frozen):
     reused: tuple[str, ...] = ()
     """The conditions that hold reused replies."""
     seen_on_other_units: tuple[str, ...] = ()
-    """Those that an earlier run had played on other units than this run's."""
+    """The conditions that an earlier run had played on other units than this run's."""
     changes: tuple[str, ...] = ()
     """A sentence for each change since then in how results are scored or judged."""
     has_new_primary: bool = False
     origins: dict[str, str] = {}
     """By condition, a digest of which runs made its calls in each unit."""
     histories: dict[str, str] = {}
-    """The same in words."""
+    """By condition, when its calls were made, in words."""
     warnings: tuple[str, ...] = ()
 
 
@@ -76,7 +76,7 @@ class Variation(Frozen):
     design: str
     """The design's hash before that, which the runs of other values share."""
     deviations: tuple[str, ...]
-    """Those of the run's that the values caused."""
+    """The run's deviations that the values caused."""
 
 
 class Manifest(Frozen):
@@ -85,14 +85,14 @@ class Manifest(Frozen):
     run_hash: str = ""
     model: str
     protocol: Protocol
-    """Resolved, with the flags' overrides applied."""
+    """The resolved protocol, with the flags' overrides applied."""
     materials: SerializeAsAny[Materials]
     reading_rules: int = READING_RULES
     """The version of the rules by which its replies were read."""
     scorer_revision: int = 0
     """How often the scorer was changed. Each time, every episode was scored again."""
     ended_at_look: int | None = None
-    """Set once a look before the last has ended the run."""
+    """The look that ended the run, if that was before the last."""
     budgets: dict[str, int] = {}
     """The most calls that each of the user's aids and tools may make at a time."""
     deviations: tuple[Deviation, ...] = ()
@@ -130,19 +130,19 @@ class Manifest(Frozen):
 
     @property
     def units(self) -> int:
-        """Units in a block."""
+        """The number of units in a block."""
         return self.task().units
 
     def groups(self) -> list[Group]:
         return groups_of(self.protocol, self.task())
 
     def due_groups(self) -> list[Group]:
-        """Without those that an early end has made needless."""
+        """The groups that are to be played, without those that an early end has made needless."""
         return self.groups()[: self.ended_at_look]
 
     @property
     def episodes(self) -> int:
-        """How many the run has when it is finished."""
+        """How many episodes the run has when it is finished."""
         if self.ended_at_look:
             return sum(group.episodes for group in self.due_groups())
         return self.protocol.blocks * self.units * len(self.protocol.conditions)
@@ -150,6 +150,11 @@ class Manifest(Frozen):
     @property
     def was_repaired(self) -> bool:
         return any(deviation.kind == "repair" for deviation in self.deviations)
+
+    @property
+    def was_replayed(self) -> bool:
+        """Whether its episodes were played again, which leaves calls over and out of order."""
+        return any(deviation.kind in ("repair", "code") for deviation in self.deviations)
 
     @property
     def was_extended(self) -> bool:
@@ -161,18 +166,21 @@ class Manifest(Frozen):
 
     def sealed(self) -> "Manifest":
         """The manifest with both hashes worked out."""
-        of_protocol = self.protocol.hash
-        seen = [each.model_dump(mode="json", exclude_defaults=True) for each in self.seen_runs]
-        of_run = digest(
-            {
-                "protocol": of_protocol,
-                "model": self.model,
-                "agents": {name: r.code.sha256 for name, r in self.routes.items() if r.code},
-                **self.materials.hashed(),
-                "deviations": [deviation.text for deviation in self.deviations],
-            }
-            | ({} if self.reading_rules == 1 else {"reading_rules": self.reading_rules})
-            | ({"seen_runs": seen} if seen else {})
-            | ({"ended_at_look": self.ended_at_look} if self.ended_at_look else {})
-        )
-        return self.model_copy(update={"protocol_hash": of_protocol, "run_hash": of_run})
+        hashed = {
+            "protocol": self.protocol.hash,
+            "model": self.model,
+            "agents": {name: r.code.sha256 for name, r in self.routes.items() if r.code},
+            **self.materials.hashed(),
+            "deviations": [deviation.text for deviation in self.deviations],
+        }
+        # A field at its first value is left out, so that adding a field changes no stored hash.
+        if self.reading_rules > 1:
+            hashed["reading_rules"] = self.reading_rules
+        if self.seen_runs:
+            hashed["seen_runs"] = [
+                each.model_dump(mode="json", exclude_defaults=True) for each in self.seen_runs
+            ]
+        if self.ended_at_look:
+            hashed["ended_at_look"] = self.ended_at_look
+        hashes = {"protocol_hash": hashed["protocol"], "run_hash": digest(hashed)}
+        return self.model_copy(update=hashes)

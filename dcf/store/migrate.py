@@ -5,10 +5,14 @@ data. It leaves today's data as it is, which lets one file hold the lines of sev
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import count
 from typing import Any
 
-Json = dict[str, Any]
+from dcf.episode.messages import Json, essence
+from dcf.episode.place import Place, Samples
+from dcf.store.blobs import unpack
+from dcf.store.records import Attempt, CallRecord
 
 _OVERRIDE = re.compile(r"(\S+) is (.+); in the protocol it is (.+)", re.S)
 _SWEEP_SEED = re.compile(r"seed is \d+, derived for this run")
@@ -18,6 +22,7 @@ _UNSERVED = re.compile(
 
 
 def manifest(data: Json) -> Json:
+    """The first release named no reading rules."""
     deviations = list(map(_deviation, data.get("deviations", ())))
     return {"reading_rules": 1} | data | {"deviations": deviations}
 
@@ -33,7 +38,13 @@ def _deviation(data: Json) -> Json:
     return data
 
 
-def reply(data: Json) -> Json:
+def call(line: Json, reply: Json) -> Json:
+    """A call's line, with its reply. A check was once stored as if it were a user's code."""
+    model = "dcf" if line["model"] == "extension:dcf:workspaces" else line["model"]
+    return line | {"model": model, "reply": _reply(reply)}
+
+
+def _reply(data: Json) -> Json:
     """Several of a reply's fields were once kept under `carried`, or within an agent's `stderr`."""
     if calls := data.get("tool_calls"):
         data = data | {"tool_calls": [{"signatures": c.get("carried", {})} | c for c in calls]}
@@ -50,16 +61,55 @@ def reply(data: Json) -> Json:
     return data | {"signatures": carried}
 
 
+def move_agents_calls(
+    calls: dict[Place, CallRecord], attempts: list[Attempt], blobs: Json
+) -> dict[str, Place]:
+    """An agent's call was once placed by its whole request, with fields such as `user`.
+
+    Each such call moves to the place that the same request has today. Returns the moves.
+    """
+    moved: dict[str, Place] = {}
+    for record in list(calls.values()):
+        fields = blobs.get(record.request, {})
+        if record.role != "agent" or essence(fields) == fields:
+            continue
+        try:
+            request = essence(unpack(record.request, blobs))
+        except KeyError:
+            continue  # The request is damaged, which `dcf repair` deals with.
+        samples = Samples.of_agent(record.place.holders[-1], request)
+        place = next(each for each in map(samples.at, count(1)) if each not in calls)
+        moved[record.place] = place
+        calls[place] = calls.pop(record.place).model_copy(update={"place": place})
+    if not moved:
+        return moved
+    for place, record in calls.items():
+        if agent := record.reply.agent:
+            agent = agent.model_copy(update={"calls": tuple(_now(agent.calls, moved))})
+            reply = record.reply.model_copy(update={"agent": agent})
+            calls[place] = record.model_copy(update={"reply": reply})
+    attempts[:] = [a.model_copy(update={"place": moved.get(a.place, a.place)}) for a in attempts]
+    return moved
+
+
+def _now(places: Iterable[str], moved: Mapping[str, Place]) -> list[str]:
+    return [moved.get(place, place) for place in places]
+
+
 def has_no_digest(reading_rules: int, line: Json) -> bool:
     """Whether an episode's line is from a release that stored it without a digest."""
     return reading_rules < 3 and "check" not in line
 
 
-def trajectory(line: Json, reading_rules: int, calls: Mapping[Any, Any]) -> Json:
-    """An episode once had a single score. `calls` holds the journal's records, by place."""
+def trajectory(
+    line: Json, reading_rules: int, calls: Mapping[Place, CallRecord], moved: Mapping[str, Place]
+) -> Json:
+    """An episode once had a single score, and `scores` held those before its stages."""
     if isinstance(line.get("scores"), dict):
         return line
     line = line | {"scores": {"score": line["utility"]}, "stage_scores": line.get("scores", ())}
+    for part in (line, *line.get("stages", ())):
+        part["calls"] = _now(part.get("calls", ()), moved)
     if reading_rules < 3:
         line["guessed"] = None  # Those rules did not tell a stated answer from a guess.
     if "roles" in line:

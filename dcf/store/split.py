@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from dcf.episode.messages import Edit
+from dcf.episode.place import Place
 from dcf.episode.records import Trajectory
-from dcf.store.journal import CallRecord
+from dcf.store.records import CallRecord
 
-Calls = Mapping[str, CallRecord]
+Calls = Mapping[Place, CallRecord]
 
 
 @dataclass(frozen=True)
@@ -16,19 +17,19 @@ class Split:
     """Two episodes of one unit, and the first call of each that the other did not make."""
 
     episodes: tuple[Trajectory, Trajectory]
-    places: tuple[str | None, str | None]
+    places: tuple[Place | None, Place | None]
     in_common: int
-    """The calls before that. Later ones may be shared again."""
+    """How many calls came before that. Later ones may be shared again."""
 
 
 def split_of(episodes: Sequence[Trajectory], calls: Calls) -> Split | None:
-    """The earliest among one unit's episodes, or None if all made the same calls."""
+    """The earliest split among one unit's episodes, or None if all made the same calls."""
     splits = filter(None, (_split((episodes[0], other), calls) for other in episodes[1:]))
     return min(splits, key=lambda split: split.in_common, default=None)
 
 
-def edits_in(episode: Trajectory, calls: Calls) -> dict[str, Edit]:
-    """What interventions did to its calls, by place."""
+def edits_in(episode: Trajectory, calls: Calls) -> dict[Place, Edit]:
+    """What interventions did to the episode's calls, by place."""
     reports = filter(None, (calls[place].reply.agent for place in episode.calls))
     return {edit.call: edit for report in reports for edit in report.edits}
 
@@ -44,8 +45,8 @@ def _split(pair: tuple[Trajectory, Trajectory], calls: Calls) -> Split | None:
         # Calls made side by side arrive in any order, so the agent's same request is sought.
         sent = [edits_in(each, calls) for each in pair]
 
-        def original(side: int, place: str) -> str:
-            return sent[side][place].stem if place in sent[side] else place.rpartition("-")[0]
+        def original(side: int, place: Place) -> str:
+            return sent[side][place].stem if place in sent[side] else place.samples
 
         second = next((p for p in own[1] if original(1, p) == original(0, first)), second)
     before = min(len(list(takewhile(both.__contains__, places))) for places in made)

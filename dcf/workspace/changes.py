@@ -15,7 +15,8 @@ from dcf.files.digest import digest
 from dcf.files.text import well_formed
 from dcf.files.tree import Listing, listing, stamp
 from dcf.secrets import scrubbed, scrubbed_json
-from dcf.workspace.values import GIT_INDEX, FileState, FolderChange, Tree
+from dcf.workspace.sites import Tree
+from dcf.workspace.values import GIT_INDEX, FileState, FolderChange
 
 MAX_FILE_BYTES = 1024 * 1024
 MAX_CHANGE_BYTES = 2 * MAX_FILE_BYTES
@@ -54,7 +55,7 @@ def lay(tree: Tree, folder: Path, is_empty: bool = False) -> None:
 
 
 def put(folder: Path, name: str, state: FileState | Path) -> None:
-    """`state` may be a file that the run does not store whole."""
+    """Give a file its state, or copy it from a path if the run does not store it whole."""
     if isinstance(state, Path):
         if not state.is_file() or state.is_symlink():
             return put(folder, name, _state(state.parents[name.count("/")], name))
@@ -97,11 +98,7 @@ def change_in(
     left_out = sorted(set(names) - files.keys())
     # The journal hides keys in what it stores, and the check must get the file as it is.
     unstored = left_out + [n for n, s in files.items() if scrubbed_json(s.content) != s.content]
-    versions = [
-        [well_formed(n), *((now[n].st_size, now[n].st_mtime_ns) if _is_file(now.get(n)) else ())]
-        for n in unstored
-        if n != GIT_INDEX
-    ]
+    versions = [_version(name, now.get(name)) for name in unstored if name != GIT_INDEX]
     notes = [f"Not stored: {well_formed(name)}\n" for name in left_out[:10]]
     notes += [
         f"Dropped, as it links out of the folder: {well_formed(n)}\n" for n in sorted(dropped)[:10]
@@ -116,8 +113,11 @@ def change_in(
     return change, unstored
 
 
-def _is_file(status: os.stat_result | None) -> bool:
-    return status is not None and stat.S_ISREG(status.st_mode)
+def _version(name: str, status: os.stat_result | None) -> list[str | int]:
+    """What tells one state of a file from another, without its content."""
+    if status is None or not stat.S_ISREG(status.st_mode):
+        return [well_formed(name)]
+    return [well_formed(name), status.st_size, status.st_mtime_ns]
 
 
 def _is_binary_with_a_key(state: FileState) -> bool:
@@ -169,7 +169,7 @@ def _is_as_it_was(folder: Path, name: str, start: Tree) -> bool:
 
 
 def _what_fits(sizes: dict[str, int], start: Tree) -> set[str]:
-    """The task's own files go first, then small new folders, and installed packages last."""
+    """The files to store: the task's own first, then small new folders, and packages last."""
     weights: Counter[str] = Counter()
     for name, size in sizes.items():
         weights[name.partition("/")[0]] += size
@@ -208,7 +208,7 @@ def _state(folder: Path, name: str) -> FileState:
 
 
 def _diff(files: dict[str, FileState], start: Tree) -> str:
-    """The shortest go first, so that a lock file does not push the work past the cut."""
+    """The files' diffs, shortest first, so that a lock file does not push the work past the cut."""
     shown = (name for name in files if not _is_made_by_a_tool(name, start))
     diffs = ("".join(f"{line}\n" for line in _file_diff(n, files[n], start)) for n in shown)
     text = "".join(sorted(diffs, key=len))
@@ -226,8 +226,8 @@ def _file_diff(name: str, now: FileState, start: Tree) -> Iterator[str]:
             for s, side in ((was, "a"), (now, "b"))
         )
         yield from difflib.unified_diff(lines[0], lines[1], old, new, lineterm="")
+    elif kinds and now.kind == "deleted":
+        yield f"Deleted: {name}"
     elif kinds:
-        verb = (
-            "Deleted" if now.kind == "deleted" else "Added" if was.kind == "deleted" else "Changed"
-        )
+        verb = "Added" if was.kind == "deleted" else "Changed"
         yield f"{verb}: {name}" + (f" -> {now.content}" if now.kind == "link" else "")

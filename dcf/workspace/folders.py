@@ -5,6 +5,7 @@ import os
 import re
 import site as site_module
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -21,7 +22,8 @@ from dcf.process.running import Launch, NotStarted, Scratch, not_started, runnin
 from dcf.secrets import scrubbed_error
 from dcf.workspace import sandbox
 from dcf.workspace.changes import change_in, lay, put
-from dcf.workspace.values import CheckResult, FileState, FolderChange, Sites
+from dcf.workspace.sites import Sites
+from dcf.workspace.values import CheckResult, FileState, FolderChange
 
 _TICK = 0.1
 _CANNOT_RUN = 126  # As a shell has it.
@@ -38,6 +40,8 @@ class Workspace:
 
 
 class Workspaces:
+    """A run's workspaces. An agent's run and a check each get a fresh one."""
+
     def __init__(
         self, sites: Sites, run_folder: Path, scratch: Scratch, check_halt: Callable[[], None]
     ) -> None:
@@ -48,6 +52,7 @@ class Workspaces:
         self._check_halt = check_halt
         self._sandbox = sandbox.Sandbox(sites, run_folder, scratch.root) if sites.sandbox else None
         self._left_out: dict[str, tuple[Path, list[str]]] = {}
+        self._origins: dict[str, set[str]] = defaultdict(set)
         # More checks than cores would run out of time through no fault of the agent's.
         self._checking = asyncio.Semaphore(max(2, os.cpu_count() or 1))
         self._numbers = count()
@@ -56,11 +61,13 @@ class Workspaces:
     async def fresh(
         self, key: str, item: str, change: FolderChange | None, keep: Sequence[str] = ()
     ) -> AsyncIterator[Workspace]:
-        """With the change laid on it, or with the part of it that `keep` names."""
+        """A copy of the item's folder with the change, or with the part of it that `keep` names."""
         async with self._scratch.room(key) as room:
             yield await asyncio.to_thread(self._filled, room, item, change or FolderChange(), keep)
 
-    async def change(self, workspace: Workspace, place: str) -> FolderChange:
+    async def change(self, workspace: Workspace, unit: str, origin: str) -> FolderChange:
+        """What the agent changed. `origin` names its call, under which large files are kept."""
+
         def find() -> tuple[FolderChange, list[str]]:
             if folder.is_symlink() or not folder.is_dir():  # The agent removed it.
                 folder.unlink(missing_ok=True)
@@ -74,45 +81,43 @@ class Workspaces:
         folder, start = workspace.room / "work", self._sites.by_item[workspace.item].start
         seen_as = sandbox.WORKSPACE if self._sandbox else folder
         change, left_out = await asyncio.to_thread(find)
-        change = change.model_copy(update={"lacked_files": workspace.lacks_files})
-        if not left_out:
-            return change
-        kept = self._scratch.root / digest([place, next(self._numbers)])[:16]
-        self._left_out[place] = folder.rename(kept), left_out
-        return change.model_copy(update={"origin": place})
+        if left_out:
+            kept = self._scratch.root / digest([origin, next(self._numbers)])[:16]
+            self._left_out[origin] = folder.rename(kept), left_out
+            self._origins[unit].add(origin)
+        found = {"lacked_files": workspace.lacks_files, "origin": origin if left_out else ""}
+        return change.model_copy(update=found)
 
     def has_lost(self, change: FolderChange | None) -> bool:
-        """Whether files of it that no run stores went with an earlier sitting."""
+        """Whether the change had files that were not stored, and were lost when the run stopped."""
         return bool(change and change.origin and change.origin not in self._left_out)
 
     async def release(self, unit: str) -> None:
-        """No episode of the unit needs its large files any more."""
-        for place in [place for place in self._left_out if place.startswith(f"{unit}/")]:
-            await asyncio.to_thread(janitor.remove, self._left_out.pop(place)[0])
+        """Remove the unstored files of a unit whose episodes have all ended."""
+        for origin in self._origins.pop(unit, ()):
+            await asyncio.to_thread(janitor.remove, self._left_out.pop(origin)[0])
 
     def launch(
         self, workspace: Workspace, launch: Launch, code: Sequence[Path], is_check: bool = False
     ) -> Launch:
-        """The same, in the workspace. It needs `code`, which is beside the protocol."""
+        """The launch, moved into the workspace. It needs `code`, which is beside the protocol."""
         site, room = self._sites.by_item[workspace.item], workspace.room
         # Against the untouched files, or an agent could put its own in place of the check.
-        words = located(launch.words, launch.folder, site.trees(is_check))
-        seen = (
-            (sandbox.WORKSPACE, sandbox.TEMPORARY)
-            if self._sandbox
-            else (room / "work", room / "tmp")
-        )
+        words = located(launch.words, launch.folder, site.listings(is_check))
+        work = sandbox.WORKSPACE if self._sandbox else room / "work"
+        temporary = sandbox.TEMPORARY if self._sandbox else room / "tmp"
         variables = launch.variables | {
-            "DCF_WORKSPACE": str(seen[0]),
-            "PWD": str(seen[0]),
-            "TMPDIR": str(seen[1]),
+            "DCF_WORKSPACE": str(work),
+            "PWD": str(work),
+            "TMPDIR": str(temporary),
         }
-        variables |= {"DCF_SCORE": str(seen[1] / "score")} if is_check else {}
+        if is_check:
+            variables["DCF_SCORE"] = str(temporary / "score")
         if "-m" in words and module_files(words[words.index("-m") + 1 :][:1], launch.folder):
             paths = (str(launch.folder), variables.get("PYTHONPATH"))
             variables["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
         if self._sandbox:
-            variables |= {"HOME": str(seen[1]), "PYTHONUSERBASE": site_module.getuserbase()}
+            variables |= {"HOME": str(temporary), "PYTHONUSERBASE": site_module.getuserbase()}
             words = [
                 *self._sandbox.around(room, Path(words[0]), _with_imports(tuple(code))),
                 *words,
@@ -164,7 +169,7 @@ class Workspaces:
         return status, output
 
     def check_started(self, launch: Launch, status: int | None, errors: str) -> None:
-        """In the sandbox, a program that cannot start looks like one that failed."""
+        """Raise NotStarted if the program did not start. In the sandbox that looks like a fail."""
         if self._sandbox and status == 1 and re.fullmatch(r"bwrap: .*", errors):
             raise not_started(launch, errors)
 
@@ -181,7 +186,7 @@ class Workspaces:
         for name in changed:
             put(folder, name, states[name])
         lacks_files = change.lacked_files or bool(change.origin and not names)
-        return Workspace(item, room, copied, changed, lacks_files)
+        return Workspace(item, room, copied=copied, changed=changed, lacks_files=lacks_files)
 
 
 @cache
@@ -191,7 +196,7 @@ def _with_imports(code: tuple[Path, ...]) -> list[Path]:
 
 
 def _as_pattern(glob: str) -> str:
-    """A folder stands for all that it holds, and * stays within one name."""
+    """A glob as a regular expression. A folder stands for all that it holds."""
     parts = re.split(r"(\*\*/|\*\*|\*|\?)", glob.removeprefix("./").rstrip("/"))
     marks = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
     return "".join(marks.get(part) or re.escape(part) for part in parts) + "(?:/.*)?"

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from dcf.errors import InputError
-from dcf.workspace.values import Sites
+from dcf.workspace.sites import Sites
 
 WORKSPACE, TEMPORARY = Path("/workspace"), Path("/tmp")
 _OF_ITS_OWN = ("dev", "proc", "run", "tmp", "workspace")
@@ -21,7 +21,7 @@ _TOOL_FOLDERS = (".venv", "venv", "node_modules")
 
 @cache
 def bubblewrap() -> str:
-    """Raises InputError unless it works here."""
+    """The path of bubblewrap. Raises InputError unless it works here."""
     if not (program := shutil.which("bwrap")):
         raise InputError(
             "`sandbox: true` needs bubblewrap, which is for Linux, and `bwrap` was not found. "
@@ -50,16 +50,14 @@ class Sandbox:
         }
         self._secret |= {git for top in study.parents if (git := top / ".git").exists()}
         self._holders = {parent for path in self._secret for parent in path.parents}
-        tasks = (
-            {tree.path.parent.parent for tree in trees if tree}
-            if len(sites.by_item) > _MOST_HIDDEN_SINGLY
-            else ()
-        )
-        self._hidden = _outermost(p for p in {study, *tasks, *self._secret} if len(p.parts) > 1)
+        hidden = {study, *self._secret}
+        if len(sites.by_item) > _MOST_HIDDEN_SINGLY:
+            hidden |= {tree.path.parent.parent for tree in trees if tree}
+        self._hidden = _outermost(path for path in hidden if len(path.parts) > 1)
         self._study = study
 
     def around(self, room: Path, program: Path, code: Sequence[Path]) -> list[str]:
-        """`code` are the files that the command needs from beside the protocol."""
+        """The words that go before a command. It needs `code`, which is beside the protocol."""
         arguments = [bubblewrap(), *_APART, "--dev", "/dev", "--proc", "/proc"]
         for top in Path("/").iterdir():
             if top.is_symlink():
@@ -70,9 +68,10 @@ class Sandbox:
         arguments += ["--bind", str(room / "tmp"), str(TEMPORARY)]
         covered = [path for path in self._hidden if path.parts[1] not in _OF_ITS_OWN]
         for path in covered:
-            arguments += (
-                ["--tmpfs", str(path)] if path.is_dir() else ["--ro-bind", os.devnull, str(path)]
-            )
+            if path.is_dir():
+                arguments += ["--tmpfs", str(path)]
+            else:
+                arguments += ["--ro-bind", os.devnull, str(path)]
         for path in _outermost(filter(self._is_to_be_shown, self._tools(program, code))):
             arguments += ["--ro-bind", str(path), str(path)]
         for path in (*filter(Path.is_dir, covered), Path("/")):
@@ -85,7 +84,8 @@ class Sandbox:
         yield Path("/etc/resolv.conf").resolve()  # It often leads into /run.
         on_path = (Path(each) for each in os.get_exec_path() if Path(each).is_absolute())
         for folder in (*on_path, program.parent, program.resolve().parent):
-            yield from (folder, folder.parent) if folder.name in ("bin", ".bin") else ()
+            if folder.name in ("bin", ".bin"):
+                yield from (folder, folder.parent)
 
     def _is_to_be_shown(self, path: Path) -> bool:
         real = path.resolve()

@@ -255,10 +255,10 @@ def test_a_conditions_agent_is_found_beside_its_protocol():
     Path("study").mkdir()
     file = Path(protocol({"only": {"model": "python:mine.py:agent"}})).rename("study/trial.yaml")
     write("mine.py", CODE)
-    assert "working folder" in cli("run-study", file, "--allow-code", "--out", "here").stderr
+    assert "study/mine.py" in cli("run-study", file, "--allow-code", status=2).stderr
     write("study/mine.py", CODE.replace('"action": "BYPASS"', '"action": "PULSE"'))
     assert not cli("run-study", file, "--allow-code", "--out", "beside").stderr
-    assert [set(dcf.episodes(run).action) for run in ("here", "beside")] == [{"BYPASS"}, {"PULSE"}]
+    assert set(dcf.episodes("beside").action) == {"PULSE"}
 
 
 def closure(n):

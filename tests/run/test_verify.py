@@ -6,6 +6,7 @@ import pytest
 from helpers import ROOT, cli, lines
 
 import dcf
+from dcf.files.digest import text_digest
 from dcf.run.stored.verify import verify_run
 from dcf.tasks.machine.script import MachineScript
 
@@ -19,6 +20,12 @@ def edit(path, pattern, replacement):
     text, count = re.subn(pattern, replacement, path.read_text(), count=1)
     assert count
     path.write_text(text)
+
+
+def sign(path):
+    """Give each episode's line the digest that it now has, as a careful forger would."""
+    bare = (re.sub(r',"check":"\w+"', "", line) for line in path.read_text().splitlines())
+    path.write_text("".join(f'{b[:-1]},"check":"{text_digest(b)[:12]}"}}\n' for b in bare))
 
 
 def test_an_untouched_run_verifies_whatever_its_line_ends(run):
@@ -36,14 +43,14 @@ def test_a_changed_reply_is_named_even_if_the_decision_is_the_same(run):
 
 def test_a_changed_score_is_named(run):
     first = lines(run / "trajectories.jsonl")[0]
-    edit(run / "trajectories.jsonl", r'"utility":-?[\d.]+', '"utility":99')
+    edit(run / "trajectories.jsonl", r'"score":-?[\d.]+', '"score":99.0')
     with pytest.raises(dcf.InputError, match="not as it was played"):
         dcf.analyze(run)
+    assert "not as it was played" in cli("verify", run, status=1).stderr
+    sign(run / "trajectories.jsonl")
     message = cli("verify", run, status=1).stderr
-    assert (
-        f"1/{first['configuration']}/{first['world']}/{first['condition']}: utility is stored as 99"
-        in message
-    )
+    slot = f"1/{first['configuration']}/{first['world']}/{first['condition']}"
+    assert f"{slot}: scores.score is stored as 99" in message
 
 
 @pytest.mark.parametrize(
@@ -79,6 +86,7 @@ def test_a_changed_score_is_named(run):
 @pytest.mark.slow
 def test_any_other_change_is_named(run, name, pattern, replacement, message):
     edit(run / name, pattern, replacement)
+    sign(run / "trajectories.jsonl")
     with pytest.raises(dcf.DcfError, match=message):
         verify_run(run)
 
@@ -90,7 +98,7 @@ def test_a_request_that_the_protocol_no_longer_gives_is_named(run, monkeypatch):
 
 
 def test_a_newer_run_format_is_refused(run):
-    edit(run / "manifest.json", '"format": 1', '"format": 2')
+    edit(run / "manifest.json", '"format": 2', '"format": 3')
     assert "Upgrade dcf" in cli("analyze", run, status=2).stderr
 
 

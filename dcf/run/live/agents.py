@@ -3,33 +3,36 @@
 import asyncio
 import json
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from dcf.agents.editor import Editor, EditorSettings
 from dcf.agents.endpoint import Endpoint
-from dcf.agents.matching import former_places
 from dcf.agents.relay import Relay
+from dcf.episode.agent import AgentSettings
 from dcf.episode.calls import AgentRun, Call
-from dcf.episode.messages import AgentFailure, AgentReport, Reply
+from dcf.episode.messages import AgentFailure, AgentReport, Message, Reply, transcript_of
+from dcf.episode.place import Place
 from dcf.errors import RunStopped
 from dcf.models.provider.outcomes import of_error
 from dcf.notices import tell
 from dcf.process.command import code_files, filled, located
 from dcf.process.running import (
+    REPLACED_KEYS,
     Launch,
     Process,
     Scratch,
-    environment,
     running,
-    standard_input,
     withheld,
+    without_keys,
 )
 from dcf.run.gate import Halt
-from dcf.run.live.source import Live
+from dcf.run.live.caller import Caller
+from dcf.run.live.source import Deferred, Live
 from dcf.run.planning.plan import Plan
-from dcf.run.stored.replay import Deferred
 from dcf.secrets import HIDDEN, scrubbed_error
+from dcf.store.records import CallRecord
 from dcf.workspace.folders import Workspace, Workspaces
 
 IN_A_ROW = 5
@@ -52,22 +55,22 @@ class FinishedRun:
 
 
 @dataclass
-class Standing:
-    """Of one agent on one model. A bad run is in doubt until a good one clears it."""
+class FailureStreak:
+    """The latest bad runs of one agent on one model. Each is in doubt until a good one follows."""
 
     name: str
     has_worked: bool
     first_failures: int
     running: int = 0
-    cleared: dict[str, Reply] = field(default_factory=dict)
-    _doubtful: dict[str, FinishedRun] = field(default_factory=dict)
+    cleared: dict[Place, Reply] = field(default_factory=dict)
+    _doubtful: dict[Place, FinishedRun] = field(default_factory=dict)
 
     @property
     def looks_broken(self) -> bool:
         return not self.has_worked and len(self._doubtful) >= self.first_failures
 
-    def counts(self, place: str, outcome: FinishedRun) -> bool:
-        """Notes a run, and says whether it can be scored now."""
+    def counts(self, place: Place, outcome: FinishedRun) -> bool:
+        """Note a run, and say whether it can be scored now."""
         assert outcome.reply.agent
         if not (outcome.reply.agent.failure or outcome.refusal):
             self.has_worked = True
@@ -77,19 +80,18 @@ class Standing:
         return place not in self._doubtful
 
     def conclude(self) -> None:
-        """No more runs will come to clear those in doubt."""
+        """With no more runs to come, either score those in doubt or stop the study."""
         count = len(self._doubtful)
         if not count or (self.has_worked and count < IN_A_ROW):
             return self._clear()
         first = next(iter(self._doubtful.values()))
         report = first.reply.agent
         assert report
-        what = (
-            f"The provider refused its last call: {first.refusal}"
-            if first.refusal
-            else f"The first {_ENDINGS[report.failure]}. Its standard error:\n"
-            f"{report.stderr[-1500:] or '(nothing)'}"
-        )
+        if first.refusal:
+            what = f"The provider refused its last call: {first.refusal}"
+        else:
+            errors = report.stderr[-1500:] or "(nothing)"
+            what = f"The first {_ENDINGS[report.failure]}. Its standard error:\n{errors}"
         raise RunStopped(
             f"{self.name} failed in all of its {'last' if self.has_worked else 'first'} {count} "
             f"runs, so none was scored. {what}\n"
@@ -106,36 +108,37 @@ _TICK = 0.1
 
 
 class Agents:
-    def __init__(self, plan: Plan, folder: Path, at_once: int, source: Live, halt: Halt) -> None:
+    """Runs each agent's process, and decides whether its run can be scored."""
+
+    def __init__(
+        self, plan: Plan, folder: Path, at_once: int, source: Live, caller: Caller, halt: Halt
+    ) -> None:
+        protocol = plan.manifest.protocol
+        agents = [each.agent for each in protocol.conditions.values() if each.agent]
         self._folders = plan.folders
         self._code = {
-            each.agent.label: code_files(
-                each.agent.command, each.agent.files, plan.folders[each.agent.label]
-            )
-            for each in plan.manifest.protocol.conditions.values()
-            if each.agent
+            a.label: code_files(a.command, a.files, plan.folders[a.label]) for a in agents
         }
         self._scratch = Scratch(folder)
-        self.workspaces = (
-            Workspaces(plan.sites, folder, self._scratch, halt.check) if plan.sites else None
-        )
+        self.workspaces = None
+        if plan.sites:
+            self.workspaces = Workspaces(plan.sites, folder, self._scratch, halt.check)
         self._room = asyncio.Semaphore(at_once)
         self._source = source
-        protocol = plan.manifest.protocol
+        self._caller = caller
         self._editing = EditorSettings(
             plan.extensions,
             plan.timeout,
             protocol.uncounted_models,  # One that plays the user is no part of the agent.
             protocol.share or any(each.intervene for each in protocol.conditions.values()),
-            source.keep_request,
+            caller.keep_request,
         )
         self._halt = halt
         self._endpoint = Endpoint()
-        self._standings: dict[tuple[str, str], Standing] = {}
+        self._streaks: dict[tuple[str, str], FailureStreak] = {}
         self._run_ended = asyncio.Condition()
         # Each resume looks further, or an unlucky order of episodes would strand the run.
         self._first_failures = IN_A_ROW * len(plan.manifest.sittings)
-        self._former_places = former_places(source.earlier)
         known = source.known
         self._worked_earlier = {
             (call.model, frozenset(known[p].model for p in report.calls if p in known))
@@ -150,48 +153,54 @@ class Agents:
         await self._endpoint.close()
         await asyncio.to_thread(self._scratch.close)
 
-    async def answer(self, call: Call, run: AgentRun) -> Reply:
-        standing = self._standing(run)
+    async def record(self, call: Call, run: AgentRun, stored: CallRecord | None) -> CallRecord:
+        """The agent's result, from the journal if that has it."""
+        if not stored:
+            started = time.monotonic()
+            return self._caller.keep(call, await self._answer(call, run), started)
+        report = stored.reply.agent
+        if self.workspaces and report and self.workspaces.has_lost(report.change):
+            # A run on the stored replies makes again the files that were too large to store.
+            await self._undisturbed(call, run)
+        return stored
+
+    async def _answer(self, call: Call, run: AgentRun) -> Reply:
+        streak = self._streak(run)
         async with self._run_ended:
             # Failures tend to come first, so slower runs are waited for.
-            await self._run_ended.wait_for(lambda: not (standing.looks_broken and standing.running))
-        if standing.looks_broken:
-            standing.conclude()
-        if call.place in standing.cleared:
-            return standing.cleared[call.place]
-        standing.running += 1
+            await self._run_ended.wait_for(lambda: not (streak.looks_broken and streak.running))
+        if streak.looks_broken:
+            streak.conclude()
+        if call.place in streak.cleared:
+            return streak.cleared[call.place]
+        streak.running += 1
         try:
             outcome = await self._undisturbed(call, run)
-            if not standing.counts(call.place, outcome):
+            if not streak.counts(call.place, outcome):
                 raise Deferred
             return outcome.reply
         finally:
-            standing.running -= 1
+            streak.running -= 1
             async with self._run_ended:
                 self._run_ended.notify_all()
 
-    async def restore(self, call: Call, run: AgentRun, stored: Reply) -> None:
-        """Get back files that were too large to store, by a run on the stored replies."""
-        if self.workspaces and stored.agent and self.workspaces.has_lost(stored.agent.change):
-            await self._undisturbed(call, run)
-
     def conclude(self) -> None:
-        for standing in self._standings.values():
-            standing.conclude()
+        for streak in self._streaks.values():
+            streak.conclude()
 
-    def _standing(self, run: AgentRun) -> Standing:
+    def _streak(self, run: AgentRun) -> FailureStreak:
         label, models = run.settings.label, {run.model, *run.settings.models.values()}
-        if (label, run.model) not in self._standings:
+        if (label, run.model) not in self._streaks:
             worked = any(name == label and used <= models for name, used in self._worked_earlier)
-            self._standings[label, run.model] = Standing(
+            self._streaks[label, run.model] = FailureStreak(
                 f"{label} on {run.model}", worked, self._first_failures
             )
             if names := ", ".join(withheld(run.settings.env)):
                 tell(f"{label} runs without {names}. List any that it needs under its `env`.")
-        return self._standings[label, run.model]
+        return self._streaks[label, run.model]
 
     async def _undisturbed(self, call: Call, run: AgentRun) -> FinishedRun:
-        """An agent that gave up during a delay is run again, with its replies but not the delay."""
+        """Run the agent. If it gave up during a delay, run it again on the same replies."""
         async with self._room:
             for tries in range(_RERUNS):
                 self._halt.check()
@@ -220,10 +229,11 @@ class Agents:
             return await self._once(call, run, own, is_rerun)
 
     def _launch(self, run: AgentRun, token: str, workspace: Workspace | None) -> Launch:
-        settings, text = run.settings, standard_input(run.request.messages)
+        settings, text = run.settings, _standard_input(run.request.messages)
         folder, words = self._folders[settings.label], filled(settings.command, text, run.item)
-        variables = environment(settings, self._endpoint.url, token) | {"DCF_STUDY": str(folder)}
-        variables |= {"DCF_ITEM": run.item_id} if run.item_id else {}
+        variables = _environment(settings, self._endpoint.url, token) | {"DCF_STUDY": str(folder)}
+        if run.item_id:
+            variables["DCF_ITEM"] = run.item_id
         launch = Launch(settings.label, words, folder, variables, text)
         if self.workspaces and workspace:
             return self.workspaces.launch(workspace, launch, self._code[settings.label])
@@ -237,12 +247,11 @@ class Agents:
         relay = Relay(
             call,
             run,
-            source.earlier.calls,
-            self._former_places,
-            source.record,
-            source.cleaned,
-            editor,
-            is_rerun,
+            earlier=source.earlier.calls,
+            ask=source.record,
+            cleaned=source.cleaned,
+            editor=editor,
+            is_rerun=is_rerun,
         )
         try:
             with self._endpoint.admitting(relay) as token:
@@ -261,10 +270,11 @@ class Agents:
         change = None
         if self.workspaces and workspace:
             self.workspaces.check_started(launch, process.handle.returncode, errors)
-            change = await self.workspaces.change(workspace, call.place)
+            change = await self.workspaces.change(workspace, call.place.unit, call.place)
         if not failure and (status := process.handle.returncode):
             failure, errors = "exit", f"{errors}\n(exit status {status})".strip()
-        failure = failure or (None if said or workspace else "no_output")
+        if not (failure or said or workspace):
+            failure = "no_output"
         errors = "\n".join([errors, *(f"(dcf: {text})" for text in dict.fromkeys(relay.refusals))])
         report = AgentReport(
             calls=places,
@@ -278,7 +288,7 @@ class Agents:
         return Reply(text=said, agent=report), relay.was_held_back(bool(failure))
 
     async def _watch(self, process: Process, relay: Relay, limit: float) -> AgentFailure | None:
-        """Until it ends, or must. Time spent waiting for the model is not the agent's own."""
+        """Wait until the agent ends, or must. Waiting for the model does not use up its time."""
         ends = [
             asyncio.ensure_future(each) for each in (process.handle.wait(), relay.must_end.wait())
         ]
@@ -295,4 +305,27 @@ class Agents:
                 each.cancel()
         if relay.is_over_budget:
             return "call_budget"
-        return "too_much_output" if process.is_flooding else "time_limit" if limit <= 0 else None
+        if process.is_flooding:
+            return "too_much_output"
+        return "time_limit" if limit <= 0 else None
+
+
+def _standard_input(messages: Sequence[Message]) -> str:
+    if all(message.role != "assistant" for message in messages):
+        return "\n\n".join(message.content for message in messages)
+    return transcript_of(messages)
+
+
+def _environment(settings: AgentSettings, url: str, token: str) -> dict[str, str]:
+    kept = without_keys(settings.env)
+    unproxied = ",".join(filter(None, [kept.get("no_proxy") or kept.get("NO_PROXY"), "127.0.0.1"]))
+    return kept | {
+        "OPENAI_BASE_URL": url,
+        "OPENAI_API_BASE": url,
+        "ANTHROPIC_BASE_URL": url.removesuffix("/v1"),
+        **dict.fromkeys(REPLACED_KEYS, token),
+        "OPENAI_AGENTS_DISABLE_TRACING": "1",
+        "PYTHONIOENCODING": "utf-8",
+        "NO_PROXY": unproxied,
+        "no_proxy": unproxied,
+    }

@@ -12,19 +12,23 @@ from dcf.episode.messages import CHAT, Json, Reply, Request
 from dcf.errors import DcfError, RunStopped, suggestion
 from dcf.files.text import well_formed
 from dcf.models.base import Completion, Fault, Model
-from dcf.notices import tell
+from dcf.notices import warn
 from dcf.run.caps import Caps, Ledger
-from dcf.run.gate import Gate, Halt
+from dcf.run.gate import Halt, Throttle
 from dcf.run.planning.plan import Plan
+from dcf.run.stored.replay import same_request
 from dcf.run.stored.reuse import Reuse
 from dcf.secrets import false_secrets, scrubbed_json
 from dcf.store.blobs import pack
-from dcf.store.journal import Attempt, CallRecord, Failure, JournalWriter
+from dcf.store.journal import Journal, JournalWriter
+from dcf.store.records import Attempt, CallRecord, Failure
 
 FIRST_REPLIES = 10
 
 
 class InvalidReplyAlarm:
+    """Warns early that every reply is invalid, before the run has cost much."""
+
     def __init__(self) -> None:
         self._invalid: Counter[str] = Counter()
         self._settled: set[str] = set()
@@ -39,8 +43,8 @@ class InvalidReplyAlarm:
         if cause and model in self._settled:
             calls = " ".join(f"{call.name} {call.arguments}" for call in reply.tool_calls)
             sample = reply.text or calls or reply.thinking
-            tell(
-                f"Warning: the first {FIRST_REPLIES} replies of {model} were all invalid, so this "
+            warn(
+                f"the first {FIRST_REPLIES} replies of {model} were all invalid, so this "
                 "run measures the reply format and not the decisions. Ctrl-C stops it. "
                 f"The latest ({cause.replace('_', ' ')}): {sample[:300]!r}"
             )
@@ -69,6 +73,7 @@ class Caller:
         self,
         plan: Plan,
         caps: Caps,
+        earlier: Journal,
         journal: JournalWriter,
         ledger: Ledger,
         halt: Halt,
@@ -76,11 +81,12 @@ class Caller:
     ) -> None:
         self._plan = plan
         self._patience = caps.patience
+        self._earlier = earlier
         self._journal = journal
         self._halt = halt
         self.ledger = ledger
-        self.reuse = reuse
-        self.gate = Gate(caps.calls_at_once(plan.manifest), caps.requests_per_minute, halt)
+        self._reuse = reuse
+        self._throttle = Throttle(caps.calls_at_once(plan.manifest), caps.requests_per_minute, halt)
         self.faults = 0
         self.last_fault = ""
         self._answering: set[str] = set()
@@ -103,6 +109,10 @@ class Caller:
         self._alarm.note(call.model, call.content, record.reply)
         return record
 
+    def has(self, call: Call) -> bool:
+        """Whether a stored reply would answer the call."""
+        return bool(self._superseded(call) or self._reuse.find(call))
+
     def keep(self, call: Call, reply: Reply, started: float) -> CallRecord:
         """Journal a reply that is no model's."""
         return self._record(call, Completion(reply), None, started)
@@ -118,22 +128,37 @@ class Caller:
         clean: T = scrubbed_json(value, self._spared)
         return clean
 
+    def _superseded(self, call: Call) -> CallRecord | None:
+        """A model's reply that the run's own journal holds, though another took its place."""
+        for record in self._earlier.superseded.get(call.place, ()):
+            if (record.is_a_models or record.reply.response) and same_request(record, call):
+                return record
+        return None
+
     async def _reused(self, call: Call) -> CallRecord | None:
-        if not (copy := self.reuse.copy(call, len(self._plan.manifest.sittings), self.cleaned)):
+        """A stored reply, from the run's own journal or else from a run given to --reuse."""
+        blobs: dict[str, str] = {}
+        if own := self._superseded(call):
+            # Damage may have taken the text of its request, which the call gives again.
+            record = own.model_copy(update={"request": pack(call.content.as_json(), blobs)})
+        elif copy := self._reuse.copy(call, len(self._plan.manifest.sittings), self.cleaned):
+            record, blobs = copy
+        else:
             return None
-        self._journal.call(*copy)
-        await asyncio.sleep(0)  # Or a run that pays for nothing would never hear Ctrl-C.
-        return copy[0]
+        self._journal.call(record, blobs)
+        await asyncio.sleep(0)  # A run that pays for nothing must still hear Ctrl-C.
+        return record
 
     async def _with_retries(self, call: Call, request: Request, model: Model) -> CallRecord:
         if request.relayed:
             request = replace(request, relayed=await model.adapted(request.relayed))
         is_free = request.relayed and request.relayed.purpose == "count"
+        send = self._count if is_free else self._attempt
         failing_since, tries = None, 0
         while True:
             tries += 1
             try:
-                return await (self._count if is_free else self._attempt)(call, request, model)
+                return await send(call, request, model)
             except Fault as fault:
                 self._halt.check()
                 failing_since = failing_since or time.monotonic()
@@ -147,7 +172,7 @@ class Caller:
             await self._halt.sleep(pause)
 
     def _hopeless(self, model: str, fault: Fault, started: float) -> str | None:
-        """Judged over all of a model's calls, or each would sit out an outage in its turn."""
+        """Why retrying is of no use. All of a model's calls count, so an outage is sat out once."""
         now = time.monotonic()
         outage = self._outages.setdefault(model, _Outage(began=started, noticed=now))
         outage.tries += 1
@@ -162,7 +187,7 @@ class Caller:
         return None
 
     async def _count(self, call: Call, request: Request, model: Model) -> CallRecord:
-        """Counting tokens is free and is no model call, so it is journalled but not capped."""
+        """Count tokens. That is free and is no model call, so it is journalled but not capped."""
         self._halt.check()
         started = time.monotonic()
         try:
@@ -175,7 +200,7 @@ class Caller:
 
     async def _attempt(self, call: Call, request: Request, model: Model) -> CallRecord:
         ledger, most_usd = self.ledger, model.most_usd(request)
-        await self.gate.enter(
+        await self._throttle.enter(
             refusal=lambda: ledger.refusal(most_usd),
             # Until a model has answered, a wrong name or key should cost one request only.
             alone=lambda: call.model not in self._answering,
@@ -196,14 +221,14 @@ class Caller:
             record = self._record(call, completion, number, started, left_out)
             self._outages.pop(call.model, None)
             ledger.settle(hold, completion.usd)
-            self.gate.answered()
+            self._throttle.answered()
             self._answering.add(call.model)
             return record
         except RunStopped as reason:
             self._halt.request(reason)
             raise
         finally:
-            self.gate.leave()
+            self._throttle.leave()
 
     def _note_fault(self, fault: Fault, number: int, hold: float | None, started: float) -> None:
         self.faults, self.last_fault = self.faults + 1, str(fault)
@@ -220,7 +245,7 @@ class Caller:
         if receipt.usd is not None or not fault.maybe_billed:
             self.ledger.settle(hold, receipt.usd or 0.0)
         if fault.throttled:
-            self.gate.throttled(started, fault.retry_after)
+            self._throttle.throttled(started, fault.retry_after)
 
     async def _run_code(self, call: Call, work: Work) -> CallRecord:
         self._halt.check()

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dcf.episode.records import Slot
+from dcf.episode.stage import side_by_side
 from dcf.episode.templates import TemplateFailed
 from dcf.errors import DcfError, RunStopped
 from dcf.notices import tell
@@ -16,12 +17,11 @@ from dcf.run.driver import Driver, slots_of
 from dcf.run.gate import Halt
 from dcf.run.live.caller import Caller
 from dcf.run.live.probes import Prober
-from dcf.run.live.source import Live
+from dcf.run.live.source import Deferred, Live
 from dcf.run.looks import LookRule, ends_at, record_end
 from dcf.run.planning.plan import Plan
 from dcf.run.planning.routes import Routes
-from dcf.run.stored.replay import Deferred
-from dcf.run.stored.resumption import resumed_manifest
+from dcf.run.stored.resumption import Resumption, resumption
 from dcf.run.stored.reuse import Reuse
 from dcf.store.code import write_code
 from dcf.store.folder import (
@@ -33,12 +33,13 @@ from dcf.store.folder import (
     read_run,
     trajectory_line,
     write_manifest,
+    write_trajectories,
 )
 from dcf.store.groups import Group
 from dcf.store.journal import Journal, JournalWriter
-from dcf.store.lines import Appender, Damaged, repair_advice, replace_file
+from dcf.store.lines import Appender, Damaged, repair_advice
 from dcf.store.manifest import Manifest
-from dcf.workspace.values import WORKSPACES
+from dcf.store.records import Replay
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class Progress:
 
 
 Watcher = Callable[[Callable[[], Progress]], None]
-"""Called once, with a function that gives the progress at any moment."""
+"""A watcher is called once, with a function that gives the progress at any moment."""
 
 
 async def execute(
@@ -72,42 +73,32 @@ async def execute(
     caps.check(plan.manifest)
     reuse = Reuse(plan.reuse, folder, plan.manifest, plan.routes)
     with held(folder):
-        run = Run(folder, plan.manifest, Journal(), ())
+        run, resumed = Run(folder, plan.manifest, Journal(), ()), Resumption(plan.manifest)
         if (folder / MANIFEST).exists():
             run = read_run(folder)
             _check_no_gap(run)
-            plan = replace(plan, manifest=resumed_manifest(run, plan))
-        if len(run.trajectories) == plan.manifest.episodes:
-            if plan.manifest.notes != run.manifest.notes:
-                write_manifest(
-                    folder, run.manifest.model_copy(update={"notes": plan.manifest.notes})
-                )
+            resumed = resumption(run, plan)
+        if len(run.trajectories) == resumed.manifest.episodes:
+            _add_notes(run, resumed.manifest.notes)
             return False
-        plan = plan.for_every_block(halt.check)
-        if plan.manifest.ended_at_look:
-            # It has lost episodes since it ended, so its looks are taken again.
-            reopened = plan.manifest.model_copy(update={"ended_at_look": None})
-            plan = replace(plan, manifest=reopened.sealed())
+        # If it has lost episodes since a look ended it, its looks are taken again.
+        reopened = resumed.manifest.model_copy(update={"ended_at_look": None})
+        plan = replace(plan, manifest=reopened).for_every_block(halt.check)
         ledger = Ledger(run.journal, caps, elsewhere or Spent())
         reuse.announce(plan.manifest)
         manifest = reuse.recorded_in(plan.manifest).with_sitting(
             first_attempt=ledger.attempts + 1, code_paths=plan.code_paths(folder)
         )
-        if manifest.scorer_revision != run.manifest.scorer_revision:
-            tell("The scorer has changed, so every episode is scored again from its replies.")
-            run = replace(run, trajectories=(), orphans=())
-            replace_file(folder / TRAJECTORIES, "")
+        # Before the manifest changes, so that a stop in between leaves nothing half old.
+        run = _to_be_replayed(run, resumed.replay) if resumed.replay else _without_orphans(run)
         write_manifest(folder, manifest)
         write_code(folder, plan.code)
         plan.routes.on_change = lambda: _record_routes(manifest, plan.routes, caps, folder)
-        if run.orphans:
-            tell(f"The journal lacks calls of {len(run.orphans)} episodes, which are asked again.")
-            replace_file(folder / TRAJECTORIES, "".join(map(trajectory_line, run.trajectories)))
         with (
             closing(JournalWriter(folder / JOURNAL, run.journal.blobs)) as journal,
             closing(Appender(folder / TRAJECTORIES)) as trajectories,
         ):
-            caller = Caller(plan, caps, journal, ledger, halt, reuse)
+            caller = Caller(plan, caps, run.journal, journal, ledger, halt, reuse)
             runner = _Runner(plan.manifest, run, caller, trajectories, halt, rule)
             if watcher:
                 watcher(runner.progress)
@@ -119,11 +110,32 @@ async def execute(
     return True
 
 
+def _add_notes(run: Run, notes: tuple[str, ...]) -> None:
+    if notes != run.manifest.notes:
+        write_manifest(run.folder, run.manifest.model_copy(update={"notes": notes}))
+
+
+def _to_be_replayed(run: Run, replay: Replay) -> Run:
+    tell("Code or reading rules have changed, so every episode is played again from its replies.")
+    write_trajectories(run.folder, ())
+    with closing(JournalWriter(run.folder / JOURNAL, ())) as journal:
+        journal.replay(replay)
+    run.journal.begin_replay(replay)
+    return replace(run, trajectories=(), orphans=())
+
+
+def _without_orphans(run: Run) -> Run:
+    if run.orphans:
+        tell(f"The journal lacks calls of {len(run.orphans)} episodes, which are asked again.")
+        write_trajectories(run.folder, run.trajectories)
+    return replace(run, orphans=())
+
+
 def _check_no_gap(run: Run) -> None:
-    """A result that has lost one of its calls would be replayed as a failure."""
+    """Refuse a result that has lost one of its calls, since it would replay as a failure."""
     for call in run.journal.calls.values():
-        for lost in call.inner_calls.difference(run.journal.calls):
-            raise Damaged(f"The journal lacks call {lost}. {repair_advice(run.folder)}")
+        if lost := call.inner_calls.difference(run.journal.calls):
+            raise Damaged(f"The journal lacks call {min(lost)}. {repair_advice(run.folder)}")
 
 
 def _record_routes(manifest: Manifest, routes: Routes, caps: Caps, folder: Path) -> None:
@@ -171,9 +183,9 @@ class _Runner:
             return await self._play_groups(concurrency, folder)
         from dcf.run.live.agents import Agents  # It loads a web server.
 
-        agents = Agents(plan, folder, concurrency, self._source, self._halt)
-        plan.extensions[WORKSPACES] = agents.workspaces
+        agents = Agents(plan, folder, concurrency, self._source, self._caller, self._halt)
         self._source.agents = agents
+        self._source.workspaces = agents.workspaces
         await agents.start()
         try:
             await self._play_groups(concurrency, folder)
@@ -197,7 +209,7 @@ class _Runner:
         await self._play_group(last, concurrency)
 
     async def _play_group(self, group: Group, concurrency: int) -> bool:
-        """Every episode of it, deferred ones too. Says whether any was left to play."""
+        """Play the group's episodes, deferred ones too, and say whether any was left to play."""
         earlier = self._played_earlier
         self._left_in_group = group.episodes - sum(slot in group for slot in earlier)
         if not self._left_in_group:
@@ -213,11 +225,7 @@ class _Runner:
     async def _play_all(self, concurrency: int) -> None:
         # More episodes than calls, so that no turn is idle at a fork or in the last wave.
         workers = 2 * concurrency - 1
-        for result in await asyncio.gather(
-            *(self._work() for _ in range(workers)), return_exceptions=True
-        ):
-            if result is not None:
-                raise result
+        await side_by_side(self._work() for _ in range(workers))
         if self._left_in_group:
             self._halt.check()
 

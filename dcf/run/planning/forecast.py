@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import get_args
 
-from dcf.episode.calls import SCORING, Call, probe_place
-from dcf.episode.messages import PLACEHOLDER, Request
-from dcf.episode.sharing import unit_sharing
+from dcf.episode.calls import SCORING, Call
+from dcf.episode.messages import PLACEHOLDER, Message, Request
+from dcf.episode.place import Place, Series
 from dcf.episode.task import Length
 from dcf.files.digest import compact_json
 from dcf.protocol.schema import probed_pairs
@@ -49,29 +49,32 @@ def _forecast(manifest: Manifest, length: Length) -> Forecast:
 def probes_of(
     episodes: Mapping[str, Sequence[Call]], manifest: Manifest, length: Length
 ) -> Iterator[list[Call]]:
-    """At the least no pair parts. Otherwise each does, at a call as long as its last."""
-    for number, pair in enumerate(probed_pairs(manifest.protocol) if length != "shortest" else ()):
+    """A unit's probes. At the least no pair parts, and otherwise each does at its last call."""
+    if length == "shortest":
+        return
+    for number, pair in enumerate(probed_pairs(manifest.protocol)):
         for name in pair:
             asked = [call for call in episodes.get(name, ()) if call.role != SCORING]
             requests = [call for call in asked if isinstance(call.content, Request)]
             yield [
-                replace(c, place=f"{probe_place(c.place)}.{number}.{name}") for c in requests[-1:]
+                replace(call, place=Series.within(call.place.probe, name).at(number))
+                for call in requests[-1:]
             ]
 
 
 def forecast_of(
     episodes: Iterable[Iterable[Call]], manifest: Manifest, length: Length, units: int = 1
 ) -> Forecast:
-    """The calls of one unit's episodes, made in so many units."""
+    """What it takes to make the calls of one unit's episodes in so many units."""
     calls: dict[object, tuple[str, Request]] = {}
     for episode in episodes:
-        asked: tuple[str, ...] = ()
+        asked: tuple[Place, ...] = ()
         for call in episode:
             if isinstance(call.content, Request):
                 # A call that conditions share counts once. Rehearsed replies are all alike, so
                 # equal requests are surely one only if all before them were equal too.
                 asked += (call.place,)
-                is_doubtful = unit_sharing(call.place) and length != "shortest"
+                is_doubtful = call.place.is_shared and length != "shortest"
                 calls[asked if is_doubtful else call.place] = call.model, call.content
     routes = manifest.routes if manifest.sittings else {}
     read = written = 0.0
@@ -79,17 +82,19 @@ def forecast_of(
     for model, request in calls.values():
         limit = request.sampling.max_tokens
         reply = min(limit, REPLY_TOKENS.get(length, limit))
-        prompt = len(compact_json(request.functions or request.schema)) / CHARACTERS_A_TOKEN + sum(
-            reply
-            if message.role == "assistant"
-            else len(message.content) / CHARACTERS_A_TOKEN
-            + reply * message.content.count(PLACEHOLDER)
-            + _TOKENS_AN_IMAGE * len(message.images or ())
-            for message in request.messages
-        )
+        prompt = len(compact_json(request.functions or request.schema)) / CHARACTERS_A_TOKEN
+        prompt += sum(_tokens_in(message, reply) for message in request.messages)
         read, written = read + prompt, written + reply
         price = routes[model].price if model in routes else None
         usd = usd + price.of(prompt, reply) if price and usd is not None else None
     return Forecast(
         len(calls) * units, round(read * units), round(written * units), usd and usd * units
     )
+
+
+def _tokens_in(message: Message, tokens_a_reply: int) -> float:
+    if message.role == "assistant":
+        return tokens_a_reply
+    quoted = tokens_a_reply * message.content.count(PLACEHOLDER)
+    images = _TOKENS_AN_IMAGE * len(message.images or ())
+    return len(message.content) / CHARACTERS_A_TOKEN + quoted + images

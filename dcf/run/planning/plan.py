@@ -23,7 +23,7 @@ from dcf.models.connection import Connection, is_provider_model
 from dcf.models.identity import code_of
 from dcf.models.python_agent import Agent, PythonAgent
 from dcf.models.simulated import DEFAULT_MODEL
-from dcf.notices import tell
+from dcf.notices import warn
 from dcf.process.command import located
 from dcf.protocol.code import PYTHON_PREFIX, SourceFile
 from dcf.protocol.deviations import Deviation
@@ -39,7 +39,7 @@ from dcf.store.code import StoredCode
 from dcf.store.manifest import Manifest, Sitting
 from dcf.version import __version__
 from dcf.workspace.sandbox import bubblewrap
-from dcf.workspace.values import Sites
+from dcf.workspace.sites import Sites
 
 
 def check_uncounted(manifest: Manifest) -> None:
@@ -69,11 +69,11 @@ def check_uncounted(manifest: Manifest) -> None:
         if not any(each.extension_names & protocol.extensions.keys() for each in conditions):
             raise InputError(f"uncounted_models: no condition can call '{name}'. {hint}")
         # A user's code may call any model.
-        tell(f"Warning: uncounted_models: only your own code could call '{name}'. {hint}")
+        warn(f"uncounted_models: only your own code could call '{name}'. {hint}")
 
 
 def _called_models(manifest: Manifest) -> set[str]:
-    """A judge is not among them, since scoring is no part of a condition's spend."""
+    """The models that the conditions can call. A judge is no part of a condition's spend."""
     return {
         call.model
         for name in manifest.protocol.conditions
@@ -88,7 +88,7 @@ class Plan:
     manifest: Manifest
     routes: Routes
     extensions: dict[str, Any]
-    """What journalled work may run, by name."""
+    """The user's loaded code, by name."""
     sources: Mapping[str, SourceFile]
     folders: Mapping[str, Path]
     """Where each agent's command runs."""
@@ -107,14 +107,14 @@ class Plan:
         return Path("runs") / f"{protocol.name}{version}_{model}"
 
     def for_every_block(self, check: Callable[[], None] = lambda: None) -> "Plan":
-        """A plan starts with one block's materials, since a stored run may hold the others."""
+        """The plan with every block's materials, which are put off in case a run has them."""
         protocol = self.manifest.protocol
         materials = self.manifest.materials.covering(protocol, protocol.blocks, check)
         manifest = self.manifest.model_copy(update={"materials": materials})
         return replace(self, manifest=manifest.sealed())
 
     def code_paths(self, folder: Path) -> dict[str, str]:
-        """From the run's folder, so that the two can move together and no home folder is named."""
+        """Where the code is, seen from the run's folder, so that no home folder is named."""
         return {
             name: Path(os.path.relpath(source.path.resolve(), folder.resolve())).as_posix()
             for name, source in self.sources.items()
@@ -148,7 +148,7 @@ async def make_plan(
     check_uncounted(draft)
     planted = [d.setting for d in loaded.deviations if "simulated" in str(d.setting).split(".")]
     if planted and not any(each.startswith(SIMULATED_PREFIX) for each in samples):
-        tell(f"Warning: {planted[0]} is for simulated agents, and does nothing to {name}.")
+        warn(f"{planted[0]} is for simulated agents, and does nothing to {name}.")
     names = sorted(samples, key=lambda each: each != name)
     # A user's code may call a model that only a flag names.
     known = [*peers, *names, *(connection.named_models if extensions else ())]
@@ -166,16 +166,16 @@ async def make_plan(
     manifest = draft.model_copy(update=changes).sealed()
     check_looks(manifest)
     return Plan(
-        manifest,
-        routes,
-        extensions,
-        loaded.sources,
-        {label: folder.absolute() for label, folder in loaded.folders.items()},
-        allow_deviations,
-        connection.timeout,
-        loaded.sites,
-        own_code(loaded, name),
-        reuse,
+        manifest=manifest,
+        routes=routes,
+        extensions=extensions,
+        sources=loaded.sources,
+        folders={label: folder.absolute() for label, folder in loaded.folders.items()},
+        allow_deviations=allow_deviations,
+        timeout=connection.timeout,
+        sites=loaded.sites,
+        code=own_code(loaded, name),
+        reuse=reuse,
     )
 
 
@@ -197,7 +197,8 @@ def _check_agents(
     unapplied = []
     sites, conditions = loaded.sites, loaded.protocol.conditions
     commands = [each.agent.command for each in conditions.values() if each.agent]
-    commands += [tuple(sites.check)] if sites and sites.check else []
+    if sites and sites.check:
+        commands.append(tuple(sites.check))
     if commands and not allowed:
         listed = " and ".join(f"`{shlex.join(each)}`" for each in dict.fromkeys(commands))
         raise InputError(
@@ -226,7 +227,7 @@ def _check_program(
 ) -> None:
     if "{{" not in command[0]:
         site = next(iter(sites.by_item.values())) if sites else None
-        located(command[:1], folder.absolute(), site.trees(is_check) if site else ())
+        located(command[:1], folder.absolute(), site.listings(is_check) if site else ())
 
 
 def _sitting(routes: Mapping[str, Route]) -> Sitting:

@@ -10,14 +10,18 @@ from typing import Any, get_args
 from dcf.apis.chat import Chat
 from dcf.episode.calls import AGENT, SCORING, AgentRun, Call, Source, Work
 from dcf.episode.messages import PLACEHOLDER, Reply, Request, Trace
+from dcf.episode.place import Series
 from dcf.episode.records import Slot
 from dcf.episode.task import Length
+from dcf.episode.trace import DRAFT_STEP
 from dcf.run.driver import Driver
 from dcf.run.event_loop import run_apart
 from dcf.store.manifest import Manifest
 
 
 class Rehearsed(Source):
+    """Makes up a reply to each call, and keeps the calls."""
+
     def __init__(self, manifest: Manifest, driver: Driver, slot: Slot, length: Length) -> None:
         self.calls: list[Call] = []
         self.driver = driver
@@ -46,21 +50,22 @@ class Rehearsed(Source):
             return Reply()
         # The first two samples agree, so that a vote changes the decision too.
         self._samples = self._samples + 1 if call.role == "sample" else 0
-        self._variant += self._samples != 2
+        if self._samples != 2:
+            self._variant += 1
         return self.driver.task.rehearsed(request, self._length, self._variant)
 
     def settled(self, condition: bool) -> bool:
         return self._length != "shortest"
 
     def _relayed(self, call: Call, run: AgentRun) -> Iterator[Call]:
-        """Nothing is known of an agent's calls but their models and their budget."""
+        """Made-up calls of an agent, of which nothing is known but their models and budget."""
         settings, body = run.settings, run.as_json()
         models = list(dict.fromkeys([run.model, *settings.models.values()]))
         longest = [max(models, key=self._price)] * settings.calls
         request = run.relayed(Chat().relayed(body, {}, body, settings.max_tokens))
         chosen = {"shortest": models[:1], "typical": models, "longest": longest}[self._length]
         for number, model in enumerate(chosen):
-            yield Call(f"{call.place}:{AGENT}.{number}", 0, model, AGENT, request)
+            yield Call(Series.within(call.place, AGENT).at(number), 0, model, AGENT, request)
 
     def _trace(self, work: Work) -> Trace:
         actor = self._condition.model or self._manifest.model
@@ -74,7 +79,9 @@ class Rehearsed(Source):
             {"do": verb, "on": 0, "given": {"role": str(work.extension), "model": model, **given}}
             for model in models
         ]
-        return Trace(steps=tuple(steps), result=1 + len(steps) * work.decides)
+        return Trace(
+            steps=tuple(steps), result=DRAFT_STEP + len(steps) if work.decides else DRAFT_STEP
+        )
 
     def _price(self, model: str) -> float:
         route = self._manifest.routes.get(model) if self._manifest.sittings else None

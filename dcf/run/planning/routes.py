@@ -25,7 +25,7 @@ class Routes:
         self.models: dict[str, Model] = {}
         self.found: dict[str, Route] = {}
         self.on_change: Callable[[], None] = lambda: None
-        """Called when a user's code names a model, or a setting, that was not foreseen."""
+        """This is called when a user's code names a model, or a setting, that was not foreseen."""
         self._draft = draft
         conditions = draft.protocol.conditions.values()
         self._actors = [condition.model or draft.model for condition in conditions]
@@ -78,7 +78,7 @@ class Routes:
         return self.models[name]
 
     def _stand_in(self, name: str) -> str | None:
-        """A design is tried for free, unless the flags say how to reach a stage's real model."""
+        """The simulated actor that plays a stage's real model, unless flags say how to reach it."""
         conditions = self._draft.protocol.conditions.values()
         reviewers = {condition.review.reviewer for condition in conditions if condition.review}
         is_trial = all(actor.startswith(SIMULATED_PREFIX) for actor in self._actors)

@@ -8,12 +8,12 @@ from dcf.store.manifest import Design, Manifest, SeenRun
 
 
 def run_id(manifest: Manifest) -> str:
-    """Two runs of one protocol differ in it."""
+    """An id that tells two runs of one protocol apart."""
     return digest([manifest.run_hash, manifest.sittings[0].started])[:12]
 
 
 def condition_digests(manifest: Manifest) -> dict[str, str]:
-    """Two conditions with one digest play alike, whatever their names."""
+    """A digest of each condition. Two with one digest play alike, whatever their names."""
     protocol = manifest.protocol
     return {
         name: digest(
@@ -45,7 +45,8 @@ def design_of(manifest: Manifest) -> Design:
     }
     # Under looks their order decides which units are played. Otherwise it is just the file's.
     sampled = [sorted(cases) for cases in task.sampled_cases()]
-    sampled = sampled if protocol.looks > 1 else sorted(sampled)
+    if protocol.looks == 1:
+        sampled.sort()
     return Design(
         conditions=condition_digests(manifest),
         units=digest([protocol.blocks, task.questions(), protocol.looks, sampled])[:16],
@@ -70,7 +71,7 @@ def seen_in(run: Run) -> tuple[SeenRun, ...]:
 
 
 def played_in(runs: Sequence[SeenRun], now: Design) -> tuple[str, ...]:
-    """A condition is known by its name, or under another name by its settings."""
+    """The conditions that the runs played, under the same name or with the same settings."""
     known = {key for each in runs for pair in each.design.conditions.items() for key in pair}
     return tuple(name for name, settings in now.conditions.items() if {name, settings} & known)
 

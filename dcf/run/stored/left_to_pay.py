@@ -3,7 +3,6 @@
 Every episode is played on the old replies as far as they reach, and as a rehearsal from there.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import get_args
 
 from dcf.episode.calls import SCORING, AgentRun, Call
 from dcf.episode.messages import Reply, Request
+from dcf.episode.place import Place
 from dcf.episode.records import Slot
 from dcf.episode.task import Length
 from dcf.run.driver import Driver, schedule
@@ -19,15 +19,15 @@ from dcf.run.planning.forecast import Forecast, forecast_of, forecasts, probes_o
 from dcf.run.planning.plan import Plan
 from dcf.run.planning.rehearsal import Rehearsed
 from dcf.run.stored.design import condition_digests
+from dcf.run.stored.replay import same_request
 from dcf.run.stored.reuse import Reuse
-from dcf.store.blobs import pack
 from dcf.store.manifest import Manifest
 
 
 @dataclass(frozen=True)
 class LeftToPay:
     reused_calls: int
-    """Those that an unchanged agent or stage made before are expected again."""
+    """This includes the calls that an unchanged agent or stage made before."""
     forecasts: dict[Length, Forecast]
     warnings: tuple[str, ...]
 
@@ -48,16 +48,17 @@ class _Estimate:
         self._old_conditions = [condition_digests(run.manifest) for run in reuse.runs]
 
     async def of_the_run(self) -> LeftToPay:
-        reused: set[str] = set()
+        reused: set[Place] = set()
         parts: dict[Length, list[Forecast]] = {length: [] for length in get_args(Length)}
-        counted: dict[Length, set[str]] = {length: set() for length in parts}
+        counted: dict[Length, set[Place]] = {length: set() for length in parts}
         for _, unit in groupby(schedule(self.manifest), lambda slot: slot.unit):
             slots = list(unit)
             for length in reversed(parts):
                 sources = [_Mixed(self, slot, length) for slot in slots]
                 for slot, source in zip(slots, sources, strict=True):
                     await self.driver.play(slot, source)
-                    reused |= source.reused if length == "longest" else set()
+                    if length == "longest":
+                        reused |= source.reused
                 new = [
                     [c for c in each.calls if c.place not in counted[length]] for each in sources
                 ]
@@ -73,29 +74,30 @@ class _Estimate:
         totals = {length: total_of(each) for length, each in parts.items()}
         return LeftToPay(len(reused), totals, tuple(self.reuse.warnings))
 
-    def expected(self, call: Call, condition: str, if_edited_too: bool) -> Iterator[Reply]:
+    def expected(self, call: Call, condition: str, if_edited_too: bool) -> Reply | None:
         """What a user's agent, stage or aid did before. No code runs here to find out."""
         routes = self.manifest.routes
         for run, conditions in zip(self.reuse.runs, self._old_conditions, strict=True):
             record = run.record_at(call.place)
             is_unchanged = self._conditions[condition] in conditions.values()
-            if not (record and record.model == call.model and (is_unchanged or if_edited_too)):
+            if not (record and same_request(record, call) and (is_unchanged or if_edited_too)):
                 continue
             relayed = map(run.record_at, record.reply.agent.calls if record.reply.agent else ())
-            if record.request == pack(call.content.as_json(), {}) and all(
+            if all(
                 each.model in routes and run.may_serve(each, routes[each.model])
                 for each in relayed
                 if each and each.is_a_models
             ):
-                yield record.reply
+                return record.reply
+        return None
 
 
 class _Mixed(Rehearsed):
-    """Its `calls` are those that no old run answers."""
+    """Answers from the old runs where it can. Its `calls` are those that it had to make up."""
 
     def __init__(self, estimate: _Estimate, slot: Slot, length: Length) -> None:
         super().__init__(estimate.manifest, estimate.driver, slot, length)
-        self.reused: set[str] = set()
+        self.reused: set[Place] = set()
         self._estimate, self._name = estimate, slot.condition
         self._is_hopeful = length == "shortest"
 
@@ -110,7 +112,7 @@ class _Mixed(Rehearsed):
             return found[1].reply
         if call.role != SCORING and not isinstance(call.content, Request):
             hopeful = self._is_hopeful and isinstance(call.content, AgentRun)
-            for reply in self._estimate.expected(call, self._name, hopeful):
+            if reply := self._estimate.expected(call, self._name, hopeful):
                 self.reused.update(reply.agent.calls if reply.agent else ())
                 return reply
         return await super().answer(call)

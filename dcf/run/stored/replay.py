@@ -1,98 +1,72 @@
-"""The journal as a source of replies."""
+"""The journal as a source of replies, and playing episodes from it with no model."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
 
-from dcf.episode.calls import AGENT, Call, Source, Work, probe_place, unit_of
+from dcf.episode.calls import Call, Source
 from dcf.episode.messages import Reply, Request
-from dcf.episode.sharing import unit_sharing
+from dcf.episode.place import Place
+from dcf.episode.records import Slot, Trajectory
+from dcf.run.driver import Driver
+from dcf.run.event_loop import run_apart
 from dcf.store.blobs import pack
-from dcf.store.journal import CallRecord
 from dcf.store.lines import Damaged
-from dcf.workspace.values import WORKSPACES
+from dcf.store.records import CallRecord
 
 
 class Unanswered(Exception):
     """The journal ends here for this episode."""
 
 
-class Deferred(Exception):
-    """The episode is to be played again, after the others."""
+def same_request(record: CallRecord, call: Call) -> bool:
+    """Whether a record from the call's place answers it.
+
+    Resuming, reusing, verifying and forecasting all go by this.
+    """
+    if record.model != call.model:
+        return False
+    if isinstance(call.content, Request) and call.content.relayed:
+        # An agent's request may differ in noise, and its place holds the digest of all the rest.
+        return True
+    return record.request == pack(call.content.as_json(), {})
 
 
 class Stored(Source):
-    def __init__(self, calls: Mapping[str, CallRecord]) -> None:
-        self.reached: set[str] = set()
+    """Answers from stored calls alone. A `replaceable` one may have answered another request."""
+
+    def __init__(self, calls: Mapping[Place, CallRecord], replaceable: set[Place]) -> None:
         self._calls = calls
-        self._holders: set[str] = set()
-        self._units_with_holders: set[str | None] = set()
+        self._replaceable = replaceable
 
     async def answer(self, call: Call) -> Reply:
-        self.reached.add(call.place)
-        if not isinstance(call.content, Request):
-            self._holders.add(call.place)
-            self._units_with_holders.add(unit_of(call.place))
-        if call.place not in self._calls:
+        if not (record := self.stored(call)):
             raise Unanswered
-        return self._recalled(call)
+        return record.reply
+
+    def stored(self, call: Call) -> CallRecord | None:
+        record = self._calls.get(call.place)
+        if record is None or same_request(record, call):
+            return record
+        if call.place in self._replaceable:
+            return None
+        raise Damaged(f"Call {call.place}: the stored request is not what the protocol gives.")
 
     def has(self, call: Call) -> bool:
-        return call.place in self._calls
+        return call.place in self._calls and same_request(self._calls[call.place], call)
 
     def is_taken(self, call: Call) -> bool:
-        return call.place in self._calls and self._mismatch(call) is not None
-
-    def accounts_for(self, place: str) -> bool:
-        """A call was reached, or was made by a user's code or agent that was, or is its probe."""
-        holders = (place[:end] for end, character in enumerate(place) if character == ":")
-        return (
-            place.removesuffix(probe_place("")) in self.reached
-            or any(holder in self._holders for holder in holders)
-            or unit_sharing(place) in self._units_with_holders
-        )
-
-    def _recalled(self, call: Call) -> Reply:
-        if what := self._mismatch(call):
-            raise Damaged(f"Call {call.place}: the stored {what} is not what the protocol gives.")
-        return self._calls[call.place].reply
-
-    def _mismatch(self, call: Call) -> str | None:
-        record = self._calls[call.place]
-        # An agent's request is compared by its place, which holds the digest of what counts.
-        if call.role != AGENT and record.request != pack(call.content.as_json(), {}):
-            return "request"
-        return (
-            "seed" if record.seed != call.seed else "model" if record.model != call.model else None
-        )
+        return call.place in self._calls and not same_request(self._calls[call.place], call)
 
 
-class StoredWithCode(Stored):
-    """It runs the user's code again, against the stored replies."""
+def replay(driver: Driver, slots: Iterable[Slot], source: Stored) -> dict[Slot, Trajectory | None]:
+    """Each episode as the stored replies give it, or None if they do not end it."""
 
-    def __init__(self, calls: Mapping[str, CallRecord], extensions: Mapping[str, Any]) -> None:
-        super().__init__(calls)
-        self._extensions = extensions
+    async def play(slot: Slot) -> Trajectory | None:
+        try:
+            return await driver.play(slot, source)
+        except Unanswered:
+            return None
 
-    async def answer(self, call: Call) -> Reply:
-        stored = await super().answer(call)
-        if isinstance(work := call.content, Work) and work.extension != WORKSPACES:
-            try:
-                again = await work.run(self._extensions.get(work.extension or ""), None)
-            except Unanswered:
-                again = None
-            if again is None or _substance(again) != _substance(stored):
-                raise Damaged(f"Call {call.place}: {work.extension} now does something else.")
-        return stored
+    async def play_all() -> dict[Slot, Trajectory | None]:
+        return {slot: await play(slot) for slot in slots}
 
-
-def _substance(reply: Reply) -> object:
-    """Steps taken side by side may come in another order, which renumbers them."""
-    steps, result = reply.trace.steps, reply.trace.result
-
-    def name(index: int) -> object:
-        if index < 2:
-            return index
-        on = steps[index - 2]["on"]
-        return name(on), sum(step["on"] == on for step in steps[: index - 2])
-
-    return reply.text, reply.score, reply.trace.calls, result and name(result)
+    return run_apart(play_all())

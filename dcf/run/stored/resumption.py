@@ -1,155 +1,224 @@
-"""Whether a command may go on with a stored run, and what that changes in its manifest."""
+"""Whether a command may go on with a stored run, and what that changes in the run.
+
+Resuming reuses the run's own journal. If its code or the reading rules have changed, every episode
+is played again from the stored replies, so that no result mixes the old with the new.
+"""
 
 import shlex
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
+from dcf.episode.messages import READING_RULES
 from dcf.episode.templates import TemplateFailed
 from dcf.errors import InputError
 from dcf.protocol.deviations import Change, Deviation, changes_between, differences, shown
+from dcf.run.driver import Driver, schedule
 from dcf.run.planning.plan import Plan
+from dcf.run.stored.replay import Stored, replay
 from dcf.run.stored.reuse import obstacle
-from dcf.run.stored.verify import replay_whole
 from dcf.store.folder import Run
 from dcf.store.lines import Damaged
 from dcf.store.manifest import Manifest
+from dcf.store.records import CallRecord, Replay
 
 
-def resumed_manifest(run: Run, plan: Plan) -> Manifest:
-    stored, asked = run.manifest, plan.manifest
-    if not run.journal.calls:
+@dataclass(frozen=True)
+class Resumption:
+    manifest: Manifest
+    replay: Replay | None = None
+    """Set if every episode is to be played again."""
+
+
+@dataclass
+class _Changes:
+    """How a command differs from the run that it would resume, by what may be done about it."""
+
+    deviations: list[Deviation]
+    """The run's deviations, with those that need no permission."""
+    refused: list[Change] = field(default_factory=list)
+    code: list[Change] = field(default_factory=list)
+    """These need --allow-deviations, and so do `templates`."""
+    templates: list[Change] = field(default_factory=list)
+
+
+def resumption(run: Run, plan: Plan) -> Resumption:
+    """Raises InputError if the plan is for another run than the stored one."""
+    if not run.journal.all_calls():
         # Nothing was answered yet, as after a misspelt model, so nothing can mix.
-        return plan.manifest
-    asked = asked.model_copy(update={"ended_at_look": stored.ended_at_look})
-    deviations = list(stored.deviations)
-    refused: list[Change] = []
-    new_code: list[Change] = []
-    new_templates: list[Change] = []
-    for change in changes_between(stored.protocol, asked.protocol):
-        path, was, now = change.path, shown(change.was), shown(change.now)
-        if path == "blocks" and stored.protocol.looks > 1:
-            refused.append(Change("blocks, which a run with looks cannot change", was, now))
-        elif path == "blocks" and change.now > change.was:
-            deviations = [each for each in deviations if each.setting != path]
-            deviations += [each for each in asked.deviations if each.setting == path]
-            text = f"the run was extended from {was} to {now} blocks after it had begun"
-            deviations.append(Deviation(kind="extended", text=text))
-        elif path.endswith("sampling.num_ctx") and _context_only_grew(stored, asked):
-            text = f"{path} was raised from {was} to {now} during the run"
-            deviations.append(Deviation(kind="override", text=text))
-        elif path.startswith("extensions.") and path.endswith(".sha256"):
-            new_code.append(replace(change, path=f"the source of {path.split('.')[1]}"))
-        elif path.startswith(stored.protocol.setup.of_the_scorer):
-            continue  # The scorer's code is compared below.
-        elif path.startswith("agent_files."):
-            new_code.append(replace(change, path=f"the agent's file {path.partition('.')[2]}"))
-        elif path.startswith("prompts.") or path.endswith("instruction"):
-            new_templates.append(Change(path, was, now))
-        else:
-            refused.append(Change(path, was, now))
-    if new_templates and not refused and _stopped_by_a_template(run):
-        _check_same_requests(run, asked)
-        hashes = stored.protocol_hash, asked.protocol_hash
-        new_code += [
-            Change(f"the protocol hash (a mended {c.path})", *hashes) for c in new_templates
-        ]
-    else:
-        refused += new_templates
-    if stored.model != asked.model:
-        refused.append(Change("model", stored.model, asked.model))
-    for name in stored.routes.keys() & asked.routes.keys():
-        before, after = stored.routes[name].code, asked.routes[name].code
-        if before and after and before != after:
-            new_code.append(Change(f"the source of {name}", before.sha256, after.sha256))
-        if stored.routes[name].stand_in != asked.routes[name].stand_in:
-            was, now = (m.routes[name].stand_in or "itself" for m in (stored, asked))
-            refused.append(Change(f"who plays {name}", was, now))
-        servers = [manifest.routes[name].server or "the provider's" for manifest in (stored, asked)]
-        # An unfinished run may follow its server to a new port. A finished one has nothing to send.
-        if servers[0] != servers[1] and len(run.trajectories) == asked.episodes:
-            refused.append(Change(f"the server of {name}", servers[0], servers[1]))
-    was_scorer, now_scorer = _scorer_code(stored), _scorer_code(asked)
-    rescored = [c for c in differences(was_scorer, now_scorer) if c.was and c.now]
-    new_code += [c for c in rescored if all(c.now != other.now for other in new_code)]
-    if not refused and stored.protocol.fork_groups() != asked.protocol.fork_groups():
-        refused.append(Change("num_ctx", "the same throughout a fork", "different within it"))
+        return Resumption(plan.manifest)
+    stored = run.manifest
+    asked = plan.manifest.model_copy(update={"ended_at_look": stored.ended_at_look})
+    changes = _Changes(list(stored.deviations))
+    _compare_protocols(stored, asked, changes)
+    _compare_templates(run, asked, changes)
+    _compare_models(run, asked, changes)
+    rescored = [
+        c for c in differences(_scorer_code(stored), _scorer_code(asked)) if c.was and c.now
+    ]
+    changes.code += [c for c in rescored if all(c.now != other.now for other in changes.code)]
     materials = asked.materials
-    try:
-        materials = materials if refused else materials.continuing(stored.materials)
-    except ValueError as what:
-        refused.append(Change(str(what), "one thing", "another"))
-    new_code = [Change(c.path, *(str(v or "unset")[:12] for v in (c.was, c.now))) for c in new_code]
+    if not changes.refused:
+        try:
+            materials = materials.continuing(stored.materials)
+        except ValueError as what:
+            changes.refused.append(Change(str(what), "one thing", "another"))
+    mended = [
+        Change(c.path, str(c.was or "unset")[:12], str(c.now or "unset")[:12])
+        for c in (*changes.templates, *changes.code)
+    ]
     # Mending code that crashed must not strand the replies that were paid for.
-    mendable = not refused and len(run.trajectories) < stored.episodes
-    if mendable and plan.allow_deviations:
-        done = f"after {len(run.trajectories)} episodes"
-        deviations += [
-            Deviation(
-                kind="code", text=f"{c.path} changed from {c.was} to {c.now} {done}", setting=None
-            )
-            for c in new_code
-        ]
-    elif refused := refused + new_code:
-        lines = [f"  {c.path}: {c.was} in the run, {c.now} now" for c in refused]
-        raise InputError(
-            "\n".join(
-                [
-                    f"{run.folder} holds a different run:",
-                    *lines,
-                    "Resume it with its own settings, or start a new run with another --out.",
-                    *_offer_of_reuse(run, asked),
-                    *(["To go on with mended code, pass --allow-deviations."] if mendable else []),
-                ]
-            )
-        )
+    is_mendable = not changes.refused and len(run.trajectories) < stored.episodes
+    if changes.refused or (mended and not (is_mendable and plan.allow_deviations)):
+        raise _refusal(run, asked, [*changes.refused, *mended], is_mendable)
+
+    has_new_rules = stored.reading_rules != READING_RULES
+    if has_new_rules:
+        mended.append(Change("the reading rules", stored.reading_rules, READING_RULES))
+    deviations, done = changes.deviations, f"after {len(run.trajectories)} episodes"
+    for change in mended:
+        text = f"{change.path} changed from {change.was} to {change.now} {done}"
+        deviations.append(Deviation(kind="code", text=text))
     deviations += [d for d in asked.deviations if d.kind == "route" and d not in deviations]
-    changes = {
+    # A model that only a user's code names is not known until that code calls it again.
+    latest = asked.with_sitting(routes=stored.routes | asked.routes).sittings
+    kept = {
         "materials": materials,
         "seen_runs": stored.seen_runs,
-        "reading_rules": stored.reading_rules,
         "scorer_revision": stored.scorer_revision + bool(rescored),
         "deviations": tuple(deviations),
         "notes": tuple(dict.fromkeys((*stored.notes, *asked.notes))),
-        # A model that only a user's code names is not known until that code calls it again.
-        "sittings": (
-            *stored.sittings,
-            *asked.with_sitting(routes=stored.routes | asked.routes).sittings,
-        ),
+        "sittings": (*stored.sittings, *latest),
     }
-    return asked.model_copy(update=changes).sealed()
+    manifest = asked.model_copy(update=kept).sealed()
+    if not (changes.code or has_new_rules):
+        return Resumption(manifest)
+    scorers_code = {change.now for change in rescored}
+    if not has_new_rules and all(change.now in scorers_code for change in changes.code):
+        return Resumption(manifest, Replay())  # A changed scorer has places of its own.
+    outdated = (p for p, call in run.journal.calls.items() if _is_outdated(call, stored, asked))
+    return Resumption(manifest, Replay(outdated=tuple(outdated)))
 
 
-def _offer_of_reuse(run: Run, asked: Manifest) -> list[str]:
-    flag = f"--reuse {shlex.quote(str(run.folder))}"
-    offer = f"Add {flag} to the new run, and it pays only for the calls that differ."
-    return [] if obstacle(run.manifest, asked) else [offer]
+def _compare_protocols(stored: Manifest, asked: Manifest, changes: _Changes) -> None:
+    for change in changes_between(stored.protocol, asked.protocol):
+        path, was, now = change.path, shown(change.was), shown(change.now)
+        if path == "blocks" and stored.protocol.looks > 1:
+            changes.refused.append(Change("blocks, which a run with looks cannot change", was, now))
+        elif path == "blocks" and change.now > change.was:
+            text = f"the run was extended from {was} to {now} blocks after it had begun"
+            changes.deviations = [
+                *(each for each in changes.deviations if each.setting != path),
+                *(each for each in asked.deviations if each.setting == path),
+                Deviation(kind="extended", text=text),
+            ]
+        elif path.endswith("sampling.num_ctx") and _context_only_grew(stored, asked):
+            text = f"{path} was raised from {was} to {now} during the run"
+            changes.deviations.append(Deviation(kind="override", text=text))
+        elif path.startswith("extensions.") and path.endswith(".sha256"):
+            changes.code.append(replace(change, path=f"the source of {path.split('.')[1]}"))
+        elif path.startswith(stored.protocol.setup.of_the_scorer):
+            continue  # The scorer's code is compared as a whole.
+        elif path.startswith("agent_files."):
+            changes.code.append(replace(change, path=f"the agent's file {path.partition('.')[2]}"))
+        elif path.startswith("prompts.") or path.endswith("instruction"):
+            changes.templates.append(Change(path, was, now))
+        else:
+            changes.refused.append(Change(path, was, now))
+    if not changes.refused and stored.protocol.fork_groups() != asked.protocol.fork_groups():
+        changes.refused.append(
+            Change("num_ctx", "the same throughout a fork", "different within it")
+        )
 
 
-def _scorer_code(manifest: Manifest) -> dict[str, str]:
-    route = manifest.routes.get(manifest.materials.scoring_model(manifest.protocol) or "")
-    judge = {"the judge": route.code.sha256} if route and route.code else {}
-    return manifest.materials.scorer_code(manifest.protocol) | judge
-
-
-def _stopped_by_a_template(run: Run) -> bool:
-    try:
-        replay_whole(replace(run, orphans=()))
-    except TemplateFailed:
-        return True
-    return False
-
-
-def _check_same_requests(run: Run, asked: Manifest) -> None:
-    """With every request so far unchanged, the run is one of the mended protocol throughout."""
+def _compare_templates(run: Run, asked: Manifest, changes: _Changes) -> None:
+    """A template may be mended if it stopped the run, and if every request so far is unchanged."""
+    if not changes.templates:
+        return
+    if changes.refused or not _stopped_by_a_template(run):
+        changes.refused += changes.templates
+        changes.templates = []
+        return
     protocol = asked.protocol.model_copy(update={"blocks": run.manifest.protocol.blocks})
-    mended = run.manifest.model_copy(update={"protocol": protocol})
     try:
-        replay_whole(replace(run, manifest=mended, orphans=()))
+        _replay(run, run.manifest.model_copy(update={"protocol": protocol}))
     except Damaged as mismatch:
         raise InputError(
             f"The mended template changes a prompt that was already answered. {mismatch} "
             "Mend only the case that failed, or start a new run with another --out."
         ) from None
+    hashes = run.manifest.protocol_hash, asked.protocol_hash
+    changes.templates = [
+        Change(f"the protocol hash (a mended {each.path})", *hashes) for each in changes.templates
+    ]
+
+
+def _compare_models(run: Run, asked: Manifest, changes: _Changes) -> None:
+    stored = run.manifest
+    if stored.model != asked.model:
+        changes.refused.append(Change("model", stored.model, asked.model))
+    for name in stored.routes.keys() & asked.routes.keys():
+        was, now = stored.routes[name], asked.routes[name]
+        if was.code and now.code and was.code != now.code:
+            changes.code.append(Change(f"the source of {name}", was.code.sha256, now.code.sha256))
+        if was.stand_in != now.stand_in:
+            players = was.stand_in or "itself", now.stand_in or "itself"
+            changes.refused.append(Change(f"who plays {name}", *players))
+        # An unfinished run may follow its server to a new port. A finished one has nothing to send.
+        if was.server != now.server and len(run.trajectories) == asked.episodes:
+            servers = was.server or "the provider's", now.server or "the provider's"
+            changes.refused.append(Change(f"the server of {name}", *servers))
+
+
+def _is_outdated(call: CallRecord, stored: Manifest, asked: Manifest) -> bool:
+    """Whether the result is that of code which must run again. A model's reply never is."""
+    if call.is_a_models or call.reply.response:
+        return False
+    if not call.reply.agent:
+        return True
+    # An agent is slow, and may not ask the same twice, so it runs again only if it has changed.
+    was, now = stored.protocol, asked.protocol
+    for name, condition in was.conditions.items():
+        if not (condition.agent and condition.agent.label == call.model):
+            continue
+        own = [each.name for each in condition.intervene if each.name in was.extensions]
+        if was.agent_files.get(name) != now.agent_files.get(name) or any(
+            was.extensions[each] != now.extensions[each] for each in own
+        ):
+            return True
+    return False
+
+
+def _refusal(run: Run, asked: Manifest, changes: list[Change], is_mendable: bool) -> InputError:
+    lines = [
+        f"{run.folder} holds a different run:",
+        *(f"  {c.path}: {c.was} in the run, {c.now} now" for c in changes),
+        "Resume it with its own settings, or start a new run with another --out.",
+    ]
+    if not obstacle(run.manifest, asked):
+        flag = f"--reuse {shlex.quote(str(run.folder))}"
+        lines.append(f"Add {flag} to the new run, and it pays only for the calls that differ.")
+    if is_mendable:
+        lines.append("To go on with mended code, pass --allow-deviations.")
+    return InputError("\n".join(lines))
+
+
+def _scorer_code(manifest: Manifest) -> dict[str, str]:
+    code = manifest.materials.scorer_code(manifest.protocol)
+    route = manifest.routes.get(manifest.materials.scoring_model(manifest.protocol) or "")
+    return code | {"the judge": route.code.sha256} if route and route.code else code
+
+
+def _replay(run: Run, manifest: Manifest) -> None:
+    source = Stored(run.journal.calls, run.journal.replaceable)
+    replay(Driver(manifest), schedule(manifest), source)
+
+
+def _stopped_by_a_template(run: Run) -> bool:
+    try:
+        _replay(run, run.manifest)
+    except (TemplateFailed, Damaged) as error:
+        return isinstance(error, TemplateFailed)
+    return False
 
 
 def _context_only_grew(stored: Manifest, asked: Manifest) -> bool:

@@ -7,104 +7,112 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from dcf.agents.matching import former_places
 from dcf.episode.calls import AGENT, Call
-from dcf.episode.messages import Request
-from dcf.episode.sharing import unit_sharing
+from dcf.episode.messages import Json, Reply, Request, essence
+from dcf.episode.place import Place, fork_name
 from dcf.errors import InputError
 from dcf.files.digest import compact_json
 from dcf.models.base import Price, Route
 from dcf.models.connection import is_provider_model
-from dcf.notices import tell
+from dcf.notices import warn
 from dcf.protocol.schema import Protocol
 from dcf.run.planning.routes import Routes
 from dcf.run.stored.design import design_of, played_on_other_units, run_id, seen_in
+from dcf.run.stored.replay import same_request
 from dcf.store.blobs import has_every_part, pack, unpack
 from dcf.store.folder import JOURNAL, MANIFEST, check_is_run, read_manifest, read_run, runs_in
-from dcf.store.journal import CallRecord, Journal, Origin
 from dcf.store.lines import Damaged, repair_advice
 from dcf.store.manifest import Manifest
+from dcf.store.records import CallRecord, Origin
+
+Cleaner = Callable[[Any], Any]
+"""Takes keys out of a value."""
 
 
 class OldRun:
+    """A run that is given to --reuse, and which of its replies a call may take. It is only read."""
+
     def __init__(self, folder: Path, new: Protocol) -> None:
         run = read_run(folder)
-        if run.orphans or not has_every_part(run.journal.blobs):
+        manifest, journal = run.manifest, run.journal
+        if run.orphans or not (manifest.was_repaired or has_every_part(journal.blobs)):
             raise Damaged(f"{folder / JOURNAL} has lost some lines. {repair_advice(folder)}")
-        self.manifest, self.blobs, self.seen = run.manifest, run.journal.blobs, seen_in(run)
-        self._id = run_id(run.manifest)
-        self._first_attempts = [sitting.first_attempt for sitting in run.manifest.sittings]
-        journal = run.journal
+        self.manifest, self.seen = manifest, seen_in(run)
+        self._id = run_id(manifest)
+        self._blobs = journal.blobs
+        self._first_attempts = [sitting.first_attempt for sitting in manifest.sittings]
+        self._old_limits, self._new_limits = _length_limits(manifest.protocol), _length_limits(new)
         del run  # Its episodes make room for the records as text, which take far less memory.
         self._calls = {
             place: compact_json(record.model_dump(mode="json", exclude_defaults=True))
-            for place, record in _by_todays_place(journal)
+            for place, record in journal.calls.items()
         }
-        self._limits = _length_limits(self.manifest.protocol), _length_limits(new)
-        self._heard = {
-            place
-            for call in journal.calls.values()
-            if call.reply.agent
-            for place in call.reply.agent.calls
-        }
+        reports = filter(None, (call.reply.agent for call in journal.calls.values()))
+        self._heard_by_agents = {place for report in reports for place in report.calls}
 
-    def record_at(self, place: str) -> CallRecord | None:
+    def record_at(self, place: Place) -> CallRecord | None:
         text = self._calls.get(place)
         return CallRecord.model_validate(json.loads(text)) if text else None
 
     def reply_to(self, call: Call, route: Route) -> CallRecord | None:
-        """The record of the same request, at the same place, under the same seed."""
         record, request = self.record_at(call.place), call.content
-        if not (record and isinstance(request, Request)):
-            return None
-        # A seed follows from its place, so it changed with the way of writing places.
-        has_same_seed = record.seed == call.seed or record.place != call.place
-        if not (has_same_seed and record.model == call.model and self.may_serve(record, route)):
+        if not (record and isinstance(request, Request) and self.may_serve(record, route)):
             return None
         if self._context(record) not in (None, request.sampling.context):
             return None
-        # The place of an agent's call, and of its probe, holds the digest of its request.
-        is_same = request.relayed or record.request == pack(request.as_json(), {})
-        return record if is_same else None
+        return record if same_request(record, call) else None
 
     def may_serve(self, record: CallRecord, route: Route) -> bool:
-        """Whether it is a provider's reply, such as `route` would give."""
+        """Whether the record is a provider's reply, such as `route` would give."""
         if not (record.is_a_models and is_same_source(record.model, self._route(record), route)):
             return False
         # A refusal that ended no agent's run may have had a cause that is mended by now.
-        if record.refusal and record.place not in self._heard:
+        if record.refusal and record.place not in self._heard_by_agents:
             return False
-        if record.role != AGENT or unit_sharing(record.place):
+        if record.role != AGENT or record.place.is_shared:
             return True
         # An agent's `max_tokens` is sent, and only a shared place holds it.
-        player, (was, now) = record.place.split("/")[-2], self._limits
-        return was.get(player) == now.get(player)
+        player = record.place.player
+        return self._old_limits.get(player) == self._new_limits.get(player)
 
-    def copy(self, record: CallRecord, call: Call, route: Route, sitting: int) -> CallRecord:
-        """The record as the new run holds it, but for the parts that it refers to."""
-        paid_by = record.reused.paid_by if record.reused else self._id
-        old_route = self._route(record)
+    def copy(
+        self, record: CallRecord, call: Call, route: Route, sitting: int, cleaned: Cleaner
+    ) -> tuple[CallRecord, dict[str, str]]:
+        """The record as the new run holds it, and the parts that it refers to."""
+        blobs: dict[str, str] = {}
+        old_route, sent = self._route(record), self._sent(record)
         changes = {
             "attempt": None,
-            "reused": Origin(paid_by=paid_by, sitting=sitting),
-            "place": call.place,
-            "seed": call.seed,
+            "reused": Origin(
+                paid_by=record.reused.paid_by if record.reused else self._id, sitting=sitting
+            ),
             "role": call.role,
-            "usd": _at_todays_price(record, old_route.price if old_route else None, route.price),
+            "usd": _repriced(record, old_route.price if old_route else None, route.price),
+            "request": pack(essence(unpack(record.request, self._blobs)), blobs),
+            # The old run may have been made before a key was known to be one.
+            "sent": pack(cleaned(sent), blobs) if sent else None,
+            "reply": Reply.model_validate(cleaned(record.reply.model_dump())),
         }
-        return record.model_copy(update=changes)
+        return record.model_copy(update=changes), blobs
 
     def _route(self, record: CallRecord) -> Route | None:
-        """A run may have been resumed on another server, or at another price."""
+        """The route of the start that made the call, since a resume may change server or price."""
         began = max(1, bisect_right(self._first_attempts, record.attempt or 0))
         number = record.reused.sitting if record.reused else began
         return self.manifest.sittings[number - 1].routes.get(record.model)
 
+    def _sent(self, record: CallRecord) -> Json:
+        """The body that went over the wire. It is empty if a repair could not restore it."""
+        try:
+            return unpack(record.sent, self._blobs) or {}
+        except KeyError:
+            return {}
+
     def _context(self, record: CallRecord) -> Any:
-        """Ollama's context length can cut a reply short, and is no part of a stored request."""
-        blobs = self.blobs
-        options = blobs[record.sent].get("options") if record.sent else None
-        options = blobs.get(options) if isinstance(options, str) else options
+        """Ollama's context length, which can cut a reply short and is not in a stored request."""
+        options = self._blobs.get(record.sent or "", {}).get("options")
+        if isinstance(options, str):
+            options = self._blobs.get(options)
         return options.get("num_ctx") if isinstance(options, dict) else None
 
 
@@ -134,27 +142,18 @@ def obstacle(old: Manifest, new: Manifest) -> str | None:
     return f"it reached {name} at {was}, and this run uses {now}"
 
 
-def _by_todays_place(journal: Journal) -> Iterator[tuple[str, CallRecord]]:
-    """An older release placed some of an agent's calls otherwise. They are the first copies."""
-    former = former_places(journal)
-    moved = {p: f"{stem}-{n}" for stem, own in former.items() for n, p in enumerate(own, 1)}
-    for place, record in journal.calls.items():
-        stem, _, copy = place.rpartition("-")
-        if place not in moved and stem in former:
-            yield f"{stem}-{int(copy) + len(former[stem])}", record
-        else:
-            yield moved.get(place, place), record
-
-
 def _length_limits(protocol: Protocol) -> dict[str, int | None]:
-    """By the name that a place holds: a condition's, or a fork's."""
+    """Each agent's `max_tokens`, by the name that a place holds: a condition's, or a fork's."""
     limits = {n: c.agent.max_tokens if c.agent else None for n, c in protocol.conditions.items()}
     forks = enumerate(protocol.fork_groups(), 1)
-    return limits | {f"fork:{number}": limits[group[0]] for number, group in forks}
+    return limits | {fork_name(number): limits[group[0]] for number, group in forks}
 
 
-def _at_todays_price(record: CallRecord, was: Price | None, now: Price | None) -> float | None:
-    """Or a contrast in dollars would measure the change of price. A provider's own bill is kept."""
+def _repriced(record: CallRecord, was: Price | None, now: Price | None) -> float | None:
+    """A reused call's cost at today's price, so that no contrast measures a change of price.
+
+    An amount that the provider itself stated is kept.
+    """
 
     def cost(price: Price | None) -> float | None:
         for_tokens = price.of_tokens(record) if price else None
@@ -166,7 +165,7 @@ def _at_todays_price(record: CallRecord, was: Price | None, now: Price | None) -
 
 
 class Reuse:
-    """Where several old runs hold a reply, the one that was named first gives it."""
+    """The runs given to --reuse. Where several hold a reply, the first one named gives it."""
 
     def __init__(
         self, paths: Sequence[Path], folder: Path, manifest: Manifest, routes: Routes
@@ -189,44 +188,35 @@ class Reuse:
             )
 
     def find(self, call: Call) -> tuple[OldRun, CallRecord] | None:
-        route = self._routes.found.get(call.model)
-        found = ((run, run.reply_to(call, route)) for run in self.runs if route)
-        return next(((run, record) for run, record in found if record), None)
+        if route := self._routes.found.get(call.model):
+            for run in self.runs:
+                if record := run.reply_to(call, route):
+                    return run, record
+        return None
 
     def copy(
-        self, call: Call, sitting: int, cleaned: Callable[[Any], Any]
+        self, call: Call, sitting: int, cleaned: Cleaner
     ) -> tuple[CallRecord, dict[str, str]] | None:
         """A record for the new run's journal, and the parts that it refers to."""
         if not (found := self.find(call)):
             return None
-        (run, old), blobs = found, dict[str, str]()
-        is_moved = old.place != call.place
-        request = call.content.as_json() if is_moved else unpack(old.request, run.blobs)
-        changes = {
-            "request": pack(request, blobs),
-            # The old run may have been made before a key was known to be one.
-            "sent": old.sent and pack(cleaned(unpack(old.sent, run.blobs)), blobs),
-            "reply": old.reply.model_validate(cleaned(old.reply.model_dump())),
-        }
-        record = run.copy(old, call, self._routes.found[call.model], sitting)
-        return record.model_copy(update=changes), blobs
+        run, record = found
+        return run.copy(record, call, self._routes.found[call.model], sitting, cleaned)
 
     def recorded_in(self, manifest: Manifest) -> Manifest:
-        """What was seen stays on record, whatever a later sitting is given."""
+        """The manifest with the runs that were seen. They stay on record when it is resumed."""
         seen = list(manifest.seen_runs)
         for each in self._seen:
-            seen += [each] * (each not in seen)
+            if each not in seen:
+                seen.append(each)
         return manifest.model_copy(update={"seen_runs": tuple(seen)}).sealed()
 
     def announce(self, manifest: Manifest) -> None:
-        """Before the first call, since a user who expects to pay little may want to stop."""
+        """Warn before the first call, since a user who expects to pay little may want to stop."""
         for warning in self.warnings:
-            tell(f"Warning: {warning}")
+            warn(warning)
         if manifest.seen_runs and not (self.runs or self.warnings):
-            tell(
-                "Warning: this run began with --reuse. Without it, every call that is left is "
-                "paid for."
-            )
+            warn("this run began with --reuse. Without it, every call that is left is paid for.")
 
     def _open(self, path: Path, folder: Path, manifest: Manifest) -> None:
         obstacles = {

@@ -1,22 +1,22 @@
 """Checking a run folder by replaying its stored replies, with no model."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from dcf.episode.calls import SCORING
+from dcf.episode.calls import Call, Work
+from dcf.episode.messages import READING_RULES, Reply, Request
+from dcf.episode.place import Place
 from dcf.episode.records import Slot, Trajectory
-from dcf.episode.sharing import unit_sharing
 from dcf.errors import DcfError, InputError
 from dcf.protocol.code import SourceFile
 from dcf.protocol.deviations import differences, shown
 from dcf.protocol.extensions import load_extensions
 from dcf.run.driver import Driver, schedule
-from dcf.run.event_loop import run_apart
-from dcf.run.looks import LookRule, calls_after_the_end, verify_looks
-from dcf.run.stored.replay import Stored, StoredWithCode, Unanswered
+from dcf.run.looks import LookRule, verify_looks
+from dcf.run.stored.replay import Stored, Unanswered, replay
 from dcf.store.folder import Run, read_run
 from dcf.store.lines import Damaged
 
@@ -29,8 +29,47 @@ class Verified:
     planned: int
     calls: int
     code: tuple[str, ...]
-    """The user's extensions."""
+    """The names of the user's extensions."""
     ended_at_look: int | None
+    read_differently: tuple[Slot, ...]
+    """In a run under other reading rules, the episodes that today's rules would not repeat."""
+
+
+class _Checking(Stored):
+    """Notes which calls are reached, checks their seeds, and runs any given code again."""
+
+    def __init__(self, run: Run, extensions: Mapping[str, Any]) -> None:
+        # Under other rules, a request that differs is no damage.
+        replaceable = set(run.journal.calls) if _has_other_rules(run) else run.journal.replaceable
+        super().__init__(run.journal.calls, replaceable)
+        self._extensions = extensions
+        self._reached: set[Place] = set()
+        self._holders: set[Place] = set()
+        self._units_with_holders: set[str] = set()
+
+    async def answer(self, call: Call) -> Reply:
+        self._reached.add(call.place)
+        if not isinstance(call.content, Request):
+            self._holders.add(call.place)
+            self._units_with_holders.add(call.place.unit)
+        stored = await super().answer(call)
+        if self._calls[call.place].seed != call.seed:
+            raise Damaged(f"Call {call.place}: the stored seed is not what the protocol gives.")
+        work = call.content
+        if isinstance(work, Work) and work.extension and work.extension in self._extensions:
+            try:
+                again = await work.run(self._extensions[work.extension], None)
+            except Unanswered:
+                again = None
+            if again is None or _substance(again) != _substance(stored):
+                raise Damaged(f"Call {call.place}: {work.extension} now does something else.")
+        return stored
+
+    def accounts_for(self, place: Place) -> bool:
+        """Whether the call was reached, or probes one that was, or is made within one."""
+        if place.probed in self._reached or not self._holders.isdisjoint(place.holders):
+            return True
+        return place.is_shared and place.unit in self._units_with_holders
 
 
 def verify_run(folder: Path, allow_code: bool = False, rule: LookRule | None = None) -> Verified:
@@ -38,108 +77,123 @@ def verify_run(folder: Path, allow_code: bool = False, rule: LookRule | None = N
     try:
         run = read_run(folder)
         assert rule or run.manifest.protocol.looks == 1
-        return replay_whole(run, _extensions(run) if allow_code else None, rule)
+        return replay_whole(run, _extensions(run) if allow_code else {}, rule)
     except Damaged as mismatch:
         raise DcfError(f"Verification failed. {mismatch}") from None
 
 
-def replay(driver: Driver, slots: Iterable[Slot], source: Stored) -> dict[Slot, Trajectory | None]:
-    """None for an episode that the stored replies do not end."""
-
-    async def play(slot: Slot) -> Trajectory | None:
-        try:
-            return await driver.play(slot, source)
-        except Unanswered:
-            return None
-
-    async def play_all() -> dict[Slot, Trajectory | None]:
-        return {slot: await play(slot) for slot in slots}
-
-    return run_apart(play_all())
-
-
-def replay_whole(
-    run: Run, extensions: dict[str, Any] | None = None, rule: LookRule | None = None
-) -> Verified:
+def replay_whole(run: Run, extensions: Mapping[str, Any], rule: LookRule | None = None) -> Verified:
     manifest, calls = run.manifest, run.journal.calls
-    for orphan in run.orphans:
-        lost = next(place for place in orphan.places if place not in calls)
-        raise Damaged(f"Episode {orphan.slot}: call {lost} is not in the journal.")
+    if run.orphans:
+        lost = next(place for place in run.orphans[0].places if place not in calls)
+        raise Damaged(f"Episode {run.orphans[0].slot}: call {lost} is not in the journal.")
     if damage := manifest.materials.damage(manifest.protocol, thorough=True):
         raise Damaged(damage)
-    driver = Driver(manifest)
-    source = StoredWithCode(calls, extensions) if extensions else Stored(calls)
+    driver, source = Driver(manifest), _Checking(run, extensions)
     unseen, slots = {stored.slot: stored for stored in run.trajectories}, schedule(manifest)
     unstored: list[Trajectory] = []
+    read_differently: list[Slot] = []
     while batch := list(islice(slots, _REPLAYED_AT_A_TIME)):
-        replayed = replay(driver, batch, source)
-        unstored += [again for slot, again in replayed.items() if again and slot not in unseen]
-        for slot in filter(unseen.__contains__, batch):
-            _compare(unseen.pop(slot), replayed)
-    for stored in unseen.values():
-        _compare(stored, {})
-    surplus = calls_after_the_end(manifest, calls)
-    for place, call in calls.items():
-        is_superseded = call.role == SCORING and manifest.scorer_revision
-        if not (source.accounts_for(place) or is_superseded or place in surplus):
-            raise Damaged(f"Call {place} belongs to no episode of the schedule.")
-    _check_order(run, schedule(manifest))
+        for slot, again in replay(driver, batch, source).items():
+            stored = unseen.pop(slot, None)
+            if stored is None:
+                if again:
+                    unstored.append(again)
+            elif not _has_other_rules(run):
+                _compare(stored, again)
+            elif again is None or _outcome(again) != _outcome(stored):
+                read_differently.append(slot)
+    if unseen:
+        raise Damaged(f"Episode {next(iter(unseen))} is not in the schedule.")
+    if not manifest.was_replayed:
+        stray = next((place for place in calls if not source.accounts_for(place)), None)
+        if stray and not _has_other_rules(run):
+            raise Damaged(f"Call {stray} belongs to no episode of the schedule.")
+        _check_order(run)
     if rule and manifest.protocol.looks > 1:
         verify_looks(run, [*run.trajectories, *unstored], rule)
-    code = tuple(manifest.protocol.extensions)
     return Verified(
-        len(run.trajectories), manifest.episodes, len(calls), code, manifest.ended_at_look
+        episodes=len(run.trajectories),
+        planned=manifest.episodes,
+        calls=len(calls),
+        code=tuple(manifest.protocol.extensions),
+        ended_at_look=manifest.ended_at_look,
+        read_differently=tuple(read_differently),
     )
 
 
-def _compare(stored: Trajectory, replayed: dict[Slot, Trajectory | None]) -> None:
-    if stored.slot not in replayed:
-        raise Damaged(f"Episode {stored.slot} is not in the schedule.")
-    if (again := replayed[stored.slot]) is None:
+def _has_other_rules(run: Run) -> bool:
+    return run.manifest.reading_rules != READING_RULES
+
+
+def _outcome(episode: Trajectory) -> object:
+    """What any reading rules decide of an episode."""
+    return episode.scores, episode.stage_scores, episode.calls, episode.invalid
+
+
+def _compare(stored: Trajectory, again: Trajectory | None) -> None:
+    if again is None:
         raise Damaged(
             f"Episode {stored.slot} is stored as finished, but its replies do not end it."
         )
     if stored == again:
         return
-    first, second = (t.model_dump(mode="json") for t in (stored, again))
+    first, second = stored.model_dump(mode="json"), again.model_dump(mode="json")
     for dump in (first, second):
         for key in dump.keys() & {"steps", "stages"}:
             dump[key] = {str(number): part for number, part in enumerate(dump[key], 1)}
-    for change in differences(first, second):
+    if change := next(differences(first, second), None):
         raise Damaged(
             f"Episode {stored.slot}: {change.path} is stored as {shown(change.was)}, "
             f"but the replies give {shown(change.now)}."
         )
 
 
-def _check_order(run: Run, slots: Iterable[Slot]) -> None:
-    """Episodes must have begun in the schedule's order, whatever the concurrency."""
-    since = run.manifest.sittings[0].first_attempt
+def _substance(reply: Reply) -> object:
+    """What a run of code gave, apart from the order of the steps that it took side by side."""
+    steps, result = reply.trace.steps, reply.trace.result
+
+    def name(index: int) -> object:
+        if index < 2:
+            return index
+        on = steps[index - 2]["on"]
+        return name(on), sum(step["on"] == on for step in steps[: index - 2])
+
+    return reply.text, reply.score, reply.trace.calls, result and name(result)
+
+
+def _check_order(run: Run) -> None:
+    """Check that the episodes began in the schedule's order, whatever the concurrency."""
+    manifest, conditions = run.manifest, run.manifest.protocol.conditions
     attempts = {attempt.attempt: attempt.place for attempt in run.journal.attempts}
     for place, call in run.journal.calls.items():
         if call.attempt and attempts.get(call.attempt) != place:
             raise Damaged(f"Call {place}: the journal has no matching attempt.")
-    if run.manifest.was_repaired:
-        return  # A lost line leaves no trace of when its episode began.
-    protocol, sent = run.manifest.protocol, [p for n, p in attempts.items() if n >= since]
+
+    def beginning(place: Place) -> str:
+        # A shared call is no one episode's, so the order of the units is checked.
+        return place.unit if place.is_shared else place
+
     # An agent's first call comes whenever its process is ready.
-    timely = [slot for slot in slots if not protocol.conditions[slot.condition].agent]
-    scheduled = dict.fromkeys(map(Driver(run.manifest).first_place, timely))
-    if protocol.share:  # A shared call is no one episode's, so the units' order is checked.
-        has_agents = any(condition.agent for condition in protocol.conditions.values())
-        scheduled = dict.fromkeys(slot.unit for slot in timely if not has_agents)
-        sent = [unit_sharing(place) or place for place in sent]
-    reused = [place for place, call in run.journal.calls.items() if call.reused]
-    for place in reused:  # It was never sent, so it shows no order.
-        scheduled.pop(unit_sharing(place) or place, None)
-    begun = dict.fromkeys(place for place in sent if place in scheduled)
-    for place, expected in zip(begun, scheduled, strict=False):
-        if place != expected:
-            raise Damaged(f"Call {place} was sent where the schedule has {expected}.")
+    timely = [slot for slot in schedule(manifest) if not conditions[slot.condition].agent]
+    scheduled: dict[str, None] = {}
+    if not manifest.protocol.share:
+        scheduled = dict.fromkeys(map(Driver(manifest).first_place, timely))
+    elif not any(condition.agent for condition in conditions.values()):
+        scheduled = dict.fromkeys(slot.unit for slot in timely)
+    for place, call in run.journal.calls.items():
+        if call.reused:  # It was never sent, so it shows no order.
+            scheduled.pop(beginning(place), None)
+    since = manifest.sittings[0].first_attempt
+    sent = (beginning(place) for number, place in attempts.items() if number >= since)
+    begun = dict.fromkeys(each for each in sent if each in scheduled)
+    for found, expected in zip(begun, scheduled, strict=False):
+        if found != expected:
+            raise Damaged(f"Call {found} was sent where the schedule has {expected}.")
 
 
 def _extensions(run: Run) -> dict[str, Any]:
-    """The code is sought where it was, seen from the run's folder, and then in the working one."""
+    """Load the run's code from where it was, seen from its folder, or from the working one."""
     sources = {}
     for name, code in run.manifest.protocol.extensions.items():
         file, _, attribute = code.reference.rpartition(":")

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
 
@@ -10,7 +10,7 @@ from pydantic import Field
 
 from dcf.episode.conversation import Reading
 from dcf.episode.expression_values import loose, loose_field
-from dcf.episode.messages import Cause, Json, Message, Reply
+from dcf.episode.messages import Json, Message, Reply
 from dcf.episode.task import Script
 from dcf.episode.templates import render
 from dcf.episode.thinking import separate
@@ -56,10 +56,13 @@ def with_diff(reply: str, change: FolderChange) -> str:
 
 
 def _own(view: ItemView, decision: Answer | None) -> Json:
-    stated = decision.model_dump() if decision else {}
-    if decision and decision.change:
+    """The variables that dcf gives a template, beside the item's fields."""
+    if not decision:
+        return {"prompt": view.prompt}
+    stated = decision.model_dump()
+    if decision.change:
         stated["reply"] = with_diff(decision.reply, decision.change)
-    return {"prompt": view.prompt, **stated, **({"decision": stated} if decision else {})}
+    return {"prompt": view.prompt, **stated, "decision": stated}
 
 
 class ItemScript(Script):
@@ -86,50 +89,53 @@ class ItemScript(Script):
         texts += [render(source, "instruction", variables) for source in sources]
         system = "\n\n".join(filter(None, texts))
         turns = (turn for turn in view.turns if turn.role != "system")
-        return *([Message("system", system)] if system else []), *turns
+        return (Message("system", system), *turns) if system else tuple(turns)
 
     def read(self, reply: Reply, view: ItemView) -> Reading:
         text = separate(reply.text).answer if reply.text.strip() else self._misfiled(reply)
-        said = Message(
-            "assistant",
-            text if text.strip() else self.say("empty_reply"),
-            signatures=reply.signatures,
-        )
-        change = reply.agent and reply.agent.change
-        summary = change.summary if change else ""  # It hashes every changed file.
+        content = text if text.strip() else self.say("empty_reply")
+        item, change = self._items[view.id], reply.agent and reply.agent.change
         if change:
             # An agent may print a whole log, which its review is not to be sent as an argument.
-            said = replace(said, content=said.content[-_LONGEST_REPLY_SHOWN:])
-        if change and self._task.check:
-            found = Found(summary)
-        elif change and self._task.scorer == "judge":
-            found = Found(with_diff(text, change))
+            content = content[-_LONGEST_REPLY_SHOWN:]
+            found = self._found_in_workspace(text, change, item)
         else:
-            found = self._scorer.read(text, self._items[view.id])
-        if change and not (found.answer or self._scorer.needs_target):
-            found = Found(summary)  # Such a scorer may need no words at all.
-        if found.answer is None or reply.finish != "stop" or (reply.agent and reply.agent.failure):
-            cause: Cause = "no_answer" if text.strip() else "empty"
-            cause = cause if reply.finish == "stop" else reply.finish
-            return Reading(said, Answer(reply=text, answer=None, change=change), cause=cause)
+            found = self._scorer.read(text, item)
+        said = Message("assistant", content, signatures=reply.signatures)
+        unanswered = Answer(reply=text, answer=None, change=change)
+        if reply.finish != "stop":
+            return Reading(said, unanswered, cause=reply.finish)
+        if found.answer is None or (reply.agent and reply.agent.failure):
+            return Reading(said, unanswered, cause="no_answer" if text.strip() else "empty")
         answer = Answer(reply=text, answer=found.answer, guessed=found.guessed, change=change)
         effect = self._scorer.effect(found.answer)
-        is_apart = change and summary != effect
-        return Reading(said, answer, f"{effect}; {summary}" if is_apart else effect)
+        if change and effect != (summary := change.summary):
+            effect = f"{effect}; {summary}"
+        return Reading(said, answer, effect)
+
+    def _found_in_workspace(self, text: str, change: FolderChange, item: Item) -> Found:
+        """The answer of an agent that worked in a folder, which may be its change alone."""
+        if self._task.check:
+            return Found(change.summary)
+        if self._task.scorer == "judge":
+            return Found(with_diff(text, change))
+        found = self._scorer.read(text, item)
+        return found if found.answer or self._scorer.needs_target else Found(change.summary)
 
     def _misfiled(self, reply: Reply) -> str:
-        """Some servers file the whole answer as reasoning. Only a bare answer is taken for one."""
+        """A bare answer that the server filed as reasoning, as some do, or else no text."""
         text, pattern = reply.thinking.strip(), self._task.answer
         is_bare = re.fullmatch(pattern, text) if pattern else len(plain(text).split()) == 1
         return text if is_bare and "\n" not in text else ""
 
     def fill(self, source: str, name: str, view: Any, decision: Any, own: Json) -> str:
-        variables = self.variables(view, decision) if view else {}
-        if view and name.endswith(("_request", "_system")):
+        if not view:
+            return render(source, name, own)
+        variables = self.variables(view, decision)
+        if name.endswith(("_request", "_system")):
             variables["system"] = render(self._task.system, "task.system", variables)
-        if view:
-            # An item may have a field named `prompt` or `reply`, which must not displace ours.
-            variables["task"] = _own(view, decision)
+        # An item may have a field named `prompt` or `reply`, which must not displace ours.
+        variables["task"] = _own(view, decision)
         return render(source, name, variables | own)
 
     def item(self, view: ItemView) -> tuple[str, Mapping[str, Any]]:

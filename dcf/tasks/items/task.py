@@ -9,6 +9,7 @@ from dcf.episode.conversation import Conversation, Proposal
 from dcf.episode.messages import PLACEHOLDER, AgentReport, Reply, Request
 from dcf.episode.records import SCORE, Case, Effect, Slot, Trajectory
 from dcf.episode.sampling import Sampling
+from dcf.episode.scoring import EpisodeScoring, Scores
 from dcf.episode.simulated import SIMULATED_PREFIX
 from dcf.episode.stage import side_by_side
 from dcf.episode.task import Length, Player, Task
@@ -23,17 +24,16 @@ from dcf.tasks.items.field_text import FieldText
 from dcf.tasks.items.script import Answer, ItemScript, ItemView
 from dcf.tasks.items.settings import settings_of
 from dcf.tasks.items.simulated import SimulatedAgent, stating
-from dcf.workspace.values import CheckResult, FileState, FolderChange, Folders
+from dcf.workspace.folders import Workspaces
+from dcf.workspace.values import CheckResult, FileState, FolderChange
 
 
 class ItemTrajectory(Trajectory):
     item: str
     answer: str | None = None
-    """None where the reply held none."""
+    """The final answer, or None if the reply held none."""
     guessed: bool | None = False
     """Whether the last possible answer was taken for want of a stated one. None if unknown."""
-    stage_scores: tuple[float, ...] = ()
-    """Of the proposal that each stage was given."""
 
     @property
     def reading(self) -> str:
@@ -47,7 +47,7 @@ class ItemTrajectory(Trajectory):
 
 
 def case_of(item: str) -> Case:
-    """Places are split at / and :, so an id is quoted in them."""
+    """An item's id, quoted so that it can stand in a place."""
     return (quote(item, safe=""),)
 
 
@@ -97,36 +97,25 @@ class ItemTask(Task):
         return self._scripts[slot.condition]
 
     async def play(self, slot: Slot, player: Player) -> Trajectory:
-        item, script = self._by_case[slot.case], self.script(slot)
-        view = self.view_of(item)
-        scored: list[tuple[Answer, float]] = []
-
-        async def score(proposal: Proposal) -> None:
-            """At once, since a user's scorer may look at what the next stage changes."""
-            if answer := proposal.decision:
-                kept = scored and self._keeps_score(scored[-1][0], answer)
-                occasion = f"{slot.block}.{slot.condition}.{len(scored) + 1}"
-                scored.append(
-                    (
-                        answer,
-                        scored[-1][1]
-                        if kept
-                        else await self._score(view, answer, occasion, script, player),
-                    )
-                )
-
-        final, given = await player.decide(Conversation(script.opening(view), view), score)
-        await score(final)
-        # A plan comes before any draft, so it is given the draft that it leads to.
-        scores = [scored[0][1]] * (len(given) + 1 - len(scored)) + [each for _, each in scored]
+        view = self.view_of(self._by_case[slot.case])
+        final, _ = await player.decide(Conversation(self.script(slot).opening(view), view))
+        answer: Answer = final.decision
         return ItemTrajectory(
-            **player.record(),
-            item=item.id,
-            answer=final.decision.answer,
-            guessed=final.decision.guessed,
-            scores={SCORE: scores[-1]},
-            stage_scores=tuple(scores[:-1]),
+            **player.record(), item=view.id, answer=answer.answer, guessed=answer.guessed
         )
+
+    async def before_stage(self, proposal: Proposal, scoring: EpisodeScoring) -> None:
+        # It cannot wait for the episode's end: a user's scorer may look at what the stage changes.
+        if proposal.decision:
+            scoring.scored.append((proposal.decision, await self._score(proposal, scoring)))
+
+    async def score(self, episode: Trajectory, final: Proposal, scoring: EpisodeScoring) -> Scores:
+        score = await self._score(final, scoring)
+        before = [each for _, each in scoring.scored]
+        if len(before) < len(episode.stages):
+            # A plan comes before any draft, so it is given the draft that it leads to.
+            before.insert(0, before[0] if before else score)
+        return Scores({SCORE: score}, tuple(before))
 
     def check(self, model: str) -> None:
         if self.settings.scorer == "judge":
@@ -138,7 +127,7 @@ class ItemTask(Task):
                     f"{judge} cannot judge real answers. Name a model as `task.judge`."
                 )
 
-    async def trial(self, folders: Folders) -> list[str]:
+    async def trial(self, folders: Workspaces) -> list[str]:
         if not isinstance(scorer := self._scorer, CheckScorer):
             return []
         script = next(iter(self._scripts.values()))
@@ -152,12 +141,14 @@ class ItemTask(Task):
         passing = [name for name, (_, each) in results.items() if each > self.settings.range[0]]
         late = [name for name, (result, _) in results.items() if result.status is None]
         name, (first, _) = next(iter(results.items()))
-        return [
+        named = f": {', '.join(passing)}" if passing else ""
+        lines = [
             f"On the untouched folders, {len(passing):,} of {len(results):,} checks already pass, "
-            f"in whole or in part{': ' * bool(passing)}{', '.join(passing)}.",
-            *([f"These ran out of time: {', '.join(late)}."] if late else []),
-            f"The output for '{name}' ends: {first.output[-300:] or '(nothing)'}",
+            f"in whole or in part{named}."
         ]
+        if late:
+            lines.append(f"These ran out of time: {', '.join(late)}.")
+        return [*lines, f"The output for '{name}' ends: {first.output[-300:] or '(nothing)'}"]
 
     def effect_of(self, slot: Slot, reply: Reply) -> Effect | None:
         item = self._by_case[slot.case]
@@ -203,35 +194,35 @@ class ItemTask(Task):
         return ItemView(item.id, item.fields, prompt, turns)
 
     def _keeps_score(self, before: Answer, after: Answer) -> bool:
-        if before.answer is None or after.answer is None:
+        if before.answer is None or after.answer is None or before.change != after.change:
             return False
-        is_same = before.change == after.change
-        return before is after or (
-            is_same and self._scorer.keeps_score(before.answer, after.answer)
-        )
+        return before is after or self._scorer.keeps_score(before.answer, after.answer)
 
-    async def _score(
-        self, view: ItemView, given: Answer, occasion: str, script: ItemScript, player: Player
-    ) -> float:
+    async def _score(self, proposal: Proposal, scoring: EpisodeScoring) -> float:
+        given, view, slot = proposal.decision, proposal.conversation.view, scoring.slot
         if given.answer is None:
             return self.settings.range[0]
-        place = f"score:{case_of(view.id)[0]}/"
-        scoring = Scoring(
-            self._by_id[view.id],
-            given.reply,
-            given.answer,
-            occasion,
-            lambda key, content: player.score(place + key, content),
-            {"id": view.id} | script.variables(view, None),
-            partial(script.say, view=view),
-            self._judge_sampling,
-            given.change,
+        if scoring.scored and self._keeps_score(scoring.scored[-1][0], given):
+            return scoring.scored[-1][1]
+        script = self.script(slot)
+        return await self._scorer.score(
+            Scoring(
+                item=self._by_id[view.id],
+                reply=given.reply,
+                answer=given.answer,
+                occasion=f"{slot.block}.{slot.condition}.{len(scoring.scored) + 1}",
+                call=partial(scoring.call, slot.case[0]),
+                variables={"id": view.id} | script.variables(view, None),
+                say=partial(script.say, view=view),
+                sampling=self._judge_sampling,
+                change=given.change,
+                workspaces=scoring.source.workspaces,
+            )
         )
-        return await self._scorer.score(scoring)
 
     @cached_property
     def _judge_sampling(self) -> Sampling:
-        """One for all conditions, so that none is judged otherwise."""
+        """The judge's settings, which are the same for every condition."""
         return Sampling(
             max_tokens=max(c.sampling.max_tokens for c in self._protocol.conditions.values())
         )
