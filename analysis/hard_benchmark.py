@@ -8,7 +8,7 @@ from collections import defaultdict
 from statistics import fmean, median
 
 from dcf.tasks.machine.baselines import lead_of
-from dcf.tasks.machine.generators.plain import Dice
+from dcf.tasks.machine.generator import Dice
 from dcf.tasks.machine.settings import Generator
 from dcf.tasks.machine.solver import Solver, solve
 

@@ -1,4 +1,4 @@
-"""dcf init --ablate"""
+"""`dcf init --ablate`, which writes the study that tests each tool of a run's agent."""
 
 import os
 import shlex
@@ -9,13 +9,11 @@ from pathlib import Path
 from dcf.analysis.traffic.ablation import Ablation, ablation_of
 from dcf.cli.output import write_new
 from dcf.errors import InputError
-from dcf.files.text import harmless
-from dcf.notices import tell
+from dcf.notices import tell, warn
 from dcf.protocol.loader import load_protocol
-from dcf.protocol.schema import Protocol
 from dcf.report.wording import dollars, one_line
 from dcf.run.stored.unpacking import write_files, written_protocol
-from dcf.store.code import read_code
+from dcf.store.code import CodeFile, StoredCode, read_code
 from dcf.store.folder import Run, read_run
 from dcf.store.manifest import Manifest
 
@@ -26,48 +24,51 @@ _CONDITIONS = (
 
 
 def write_ablation(folder: Path, condition: str | None, file: Path, name: str) -> None:
-    """The agent runs beside `file`. Its files are taken from the run if they are not there."""
+    """Write the study to `file`, and beside it the run's task and any code that is not there."""
     run, data = read_run(folder), file.with_name(f"{file.stem}-data")
-    for path in filter(Path.exists, (file, data)):
-        raise InputError(f"{path} exists already. Give another name, or remove it.")
-    ablation = ablation_of(run, condition)
-    protocol = ablation.protocol.model_copy(update={"name": name})
-    code = read_code(folder)
-    extensions = code.extensions | dict(_still_in_place(run, file.parent))
-    text, task = written_protocol(protocol, run.manifest, extensions, f"{data.name}/")
-    summary = list(_summary(ablation, run.manifest))
-    comment = (
-        f"# {line}\n" for each in (*summary, _CONDITIONS) for line in textwrap.wrap(each, 98)
+    for path in (file, data):
+        if path.exists():
+            raise InputError(f"{path} exists already. Give another name, or remove it.")
+    ablation, code = ablation_of(run, condition, name), read_code(folder)
+    extensions = code.extensions | _still_in_place(run, file.parent)
+    text, task = written_protocol(
+        ablation.protocol, run.manifest.materials, extensions, f"{data.name}/"
     )
-    write_new(file, "".join(comment) + text)
-    write_files({data / path: content for path, content in task.files.items()})
-    unused = {Path(path).parts[0] for n, path in code.extensions.items() if extensions[n] != path}
-    lacking = {
-        file.parent / path: each
-        for path, each in code.files.items()
-        if (file.parent / path).resolve().is_relative_to(file.parent.resolve())
-        if not ((file.parent / path).exists() or Path(path).parts[0] in unused)
-    }
+    summary = list(_summary(ablation, run.manifest))
+    comment = [line for each in (*summary, _CONDITIONS) for line in textwrap.wrap(each, 98)]
+    write_new(file, "".join(f"# {line}\n" for line in comment) + text)
+    write_files({file.parent / path: content for path, content in task.files.items()})
+    lacking = _lacking(code, extensions, file.parent)
     write_files(lacking)
     lines = [f"Wrote {file}, with the run's task in {data}.", *summary]
     lines += [f"{path} was not there, and is a copy from the run." for path in lacking]
-    lines += _mismatches(file, protocol, run.manifest.protocol.agent_files[ablation.condition])
-    servers = dict.fromkeys(route.server for route in run.manifest.routes.values() if route.server)
-    lines += [
-        f"The run used {each}, so add the --api-base and any --price that it had."
-        for each in servers
-    ]
-    tell(harmless("\n".join([*lines, f"Next: {shlex.join(_command(file, run))}"])))
+    tell("\n".join(lines))
+    _check_agent_files(file, ablation)
+    for server in dict.fromkeys(route.server for route in run.manifest.routes.values()):
+        if server:
+            tell(f"The run used {server}, so add the --api-base and any --price that it had.")
+    tell(f"Next: {shlex.join(_command(file, run))}")
 
 
-def _still_in_place(run: Run, folder: Path) -> Iterator[tuple[str, str]]:
-    """The extensions' own files, which may need others beside them, as seen from `folder`."""
+def _still_in_place(run: Run, folder: Path) -> dict[str, str]:
+    """The path from `folder` of each extension's original file, which may need its neighbours."""
+    paths = {}
     for name, path in run.manifest.sittings[-1].code_paths.items():
-        if (run.folder / path).is_file():
-            yield (
-                name,
-                Path(os.path.relpath((run.folder / path).resolve(), folder.resolve())).as_posix(),
-            )
+        if (original := (run.folder / path).resolve()).is_file():
+            paths[name] = Path(os.path.relpath(original, folder.resolve())).as_posix()
+    return paths
+
+
+def _lacking(code: StoredCode, extensions: dict[str, str], folder: Path) -> dict[Path, CodeFile]:
+    """The run's code files that the study needs, and that belong in `folder` but are not there."""
+    unused = {Path(path).parts[0] for n, path in code.extensions.items() if extensions[n] != path}
+    lacking = {}
+    for name, content in code.files.items():
+        path = folder / name
+        is_inside = path.resolve().is_relative_to(folder.resolve())
+        if is_inside and not path.exists() and Path(name).parts[0] not in unused:
+            lacking[path] = content
+    return lacking
 
 
 def _summary(ablation: Ablation, manifest: Manifest) -> Iterator[str]:
@@ -80,29 +81,32 @@ def _summary(ablation: Ablation, manifest: Manifest) -> Iterator[str]:
         yield f"The least used tools have no room: {one_line(', '.join(ablation.left_out))}."
     usage, scale = ablation.sampled, ablation.scale
     price = "at an unknown price" if usage.usd is None else f"for {dollars(usage.usd * scale)}"
+    model = f"{manifest.model} (simulated)" if manifest.simulated else manifest.model
     yield (
-        f"Expect about {round(usage.calls * scale):,} calls {price} on {manifest.model}"
-        f"{' (simulated)' * manifest.simulated}, if the changed episodes are as long as the run's."
+        f"Expect about {round(usage.calls * scale):,} calls {price} on {model}, if the changed "
+        "episodes are as long as the run's."
     )
 
 
-def _mismatches(file: Path, protocol: Protocol, was: dict[str, str]) -> Iterator[str]:
+def _check_agent_files(file: Path, ablation: Ablation) -> None:
     try:
-        now = load_protocol(str(file.absolute())).protocol.agent_files[
-            next(iter(protocol.conditions))
-        ]
+        loaded = load_protocol(str(file.absolute()))
     except InputError as error:
-        yield f"Warning: it cannot run from here yet. Write it beside the run's protocol. {error}"
+        warn(f"it cannot run from here yet. Write it beside the run's protocol. {error}")
         return
+    was = ablation.protocol.agent_files[ablation.condition]
+    now = next(iter(loaded.protocol.agent_files.values()))
     if changed := [name for name in was | now if was.get(name) != now.get(name)]:
-        yield f"Warning: these are not as they were in the run: {', '.join(changed)}."
+        warn(f"these are not as they were in the run: {', '.join(changed)}.")
 
 
-def _command(file: Path, run: Run) -> Iterator[str]:
+def _command(file: Path, run: Run) -> list[str]:
     manifest = run.manifest
-    yield from ("dcf", "run-study", str(file), "--allow-code")
+    command = ["dcf", "run-study", str(file), "--allow-code"]
     if manifest.model in manifest.routes:
         # A simulated model calls no tool, so the user must name another.
-        yield from ("--model", "MODEL" if manifest.simulated else manifest.model)
+        command += ["--model", "MODEL" if manifest.simulated else manifest.model]
     # A call that was not shared has another place, and would not be found.
-    yield from ("--reuse", str(run.folder)) if manifest.protocol.share else ()
+    if manifest.protocol.share:
+        command += ["--reuse", str(run.folder)]
+    return command

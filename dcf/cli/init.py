@@ -1,4 +1,4 @@
-"""dcf init"""
+"""`dcf init`, which writes a first protocol or environment."""
 
 import json
 import re
@@ -41,43 +41,52 @@ def init(
     ] = None,
 ) -> None:
     """Write a short, commented protocol or environment that runs as it stands."""
-    from dcf.cli.output import write_new
-    from dcf.files.bundled import starter_text
-    from dcf.notices import tell
-    from dcf.protocol.kinds import Starter, kinds
-
-    item_files = [path for path in files or () if task and path.suffix not in (".yaml", ".yml", "")]
-    named: list[Path | None] = [path for path in files or () if path not in item_files]
-    file, *extra = named or [None]
-    if task + workspace + environment + bool(ablate) > 1:
+    if sum([task, workspace, environment, bool(ablate)]) > 1:
         raise InputError("Give one of --task, --workspace, --environment and --ablate.")
     if condition and not ablate:
         raise InputError("--condition chooses from a run. Give that run with --ablate.")
-    if extra or item_files[1:]:
+    items = [path for path in files or () if task and path.suffix not in (".yaml", ".yml", "")]
+    named = [path for path in files or () if path not in items]
+    if len(named) > 1 or len(items) > 1:
         raise InputError("Name one file to write. With --task, you may also name one of items.")
-    file = file or (Path("ablation.yaml") if ablate else None)
-    kind = "environment" if environment or str(file) == "environment" else "protocol"
-    if file is None or str(file) == kind:
-        file = Path("study.yaml" if kind == "protocol" else "environment.yaml")
-    file = file if file.suffix else file.with_name(f"{file.name}.yaml")
-    name = re.sub(r"[^\w.+-]+", "-", file.stem).strip(".+-")[:80] or kind
+    given = named[0] if named else None
+    is_environment = environment or given == Path("environment")
+    kind = FileKind.environment if is_environment else FileKind.protocol
+    if given is not None and given != Path(kind):
+        file = given if given.suffix else given.with_name(f"{given.name}.yaml")
+    elif ablate:
+        file = Path("ablation.yaml")
+    else:
+        file = Path("environment.yaml" if is_environment else "study.yaml")
+    name = re.sub(r"[^\w.+-]+", "-", file.stem).strip(".+-")[:80] or kind.value
     if ablate:
         from dcf.cli.ablate import write_ablation
 
-        return write_ablation(ablate, condition, file, name)
-    flag = "task" if task else "workspace" if workspace else kind
-    starters = {key: make for each in kinds() for key, make in each.starters.items()}
-    starters["environment"] = lambda *_: Starter(starter_text("environment.yaml"))
-    starter = starters[flag](file.parent, next(iter(item_files), None))
+        write_ablation(ablate, condition, file, name)
+        return
+
+    from dcf.cli.output import write_new
+    from dcf.files.bundled import starter_text
+    from dcf.notices import tell
+    from dcf.protocol.kinds import Starter
+    from dcf.tasks.items.starter import items_starter, workspace_starter
+
+    command = f"dcf solve {file}" if is_environment else f"dcf run-study {file}"
+    schema = file.with_name(f"{kind}.schema.json")
+    if task:
+        starter = items_starter(file.parent, items[0] if items else None)
+    elif workspace:
+        starter = workspace_starter(file.parent, None)
+        command += " --allow-code"
+    elif schema.exists():
+        starter = Starter(starter_text(f"{kind}.yaml"))
+    else:
+        beside = {schema: json.dumps(schema_of(kind), indent=1) + "\n"}
+        starter = Starter(starter_text(f"{kind}.yaml"), beside, f"{schema.name} is for editors.")
     written = {file: re.sub(r"(?m)^name: \S+", f"name: {name}", starter.text), **starter.beside}
-    remark = starter.remark
-    if flag == kind and not (for_editors := file.with_name(f"{kind}.schema.json")).exists():
-        written[for_editors] = json.dumps(schema_of(FileKind(kind)), indent=1) + "\n"
-        remark = f"{for_editors.name} is for editors."
-    for path in filter(Path.exists, written):
-        raise InputError(f"{path} exists already. Give another name, or remove it.")
+    for path in written:
+        if path.exists():
+            raise InputError(f"{path} exists already. Give another name, or remove it.")
     for path, content in written.items():
         write_new(path, content)
-    following = "solve" if kind == "environment" else "run-study"
-    flags = " --allow-code" * workspace
-    tell(f"Wrote {file}. {remark}\nNext: dcf {following} {file}{flags}")
+    tell(f"Wrote {file}. {starter.remark}\nNext: {command}")

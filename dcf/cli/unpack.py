@@ -1,4 +1,4 @@
-"""dcf unpack"""
+"""`dcf unpack`, which writes out a run's files."""
 
 import shlex
 from pathlib import Path
@@ -16,13 +16,13 @@ def unpack(
 ) -> None:
     """Write out a run's protocol, items and code, to play it again. No code is run."""
     from dcf.files.text import harmless
-    from dcf.notices import tell
+    from dcf.notices import warn
     from dcf.run.stored.unpacking import unpack_run
 
     done = unpack_run(run, folder)
     manifest = done.manifest
     for text in done.lacking:
-        tell(f"Warning: {text}")
+        warn(text)
     if done.mismatch:
         raise DcfError(
             f"{done.protocol} is written, but does not yet give the run's protocol hash, "

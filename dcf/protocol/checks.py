@@ -1,7 +1,7 @@
 """What must hold across a protocol file's settings."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from dcf.episode.sampling import Sampling
 from dcf.episode.templates import syntax_problem
@@ -9,14 +9,14 @@ from dcf.files.document import Location
 from dcf.files.spec import Problem, repeated_names, unknown_names
 from dcf.interventions import INTERVENTIONS
 from dcf.protocol.file import ProtocolFile
-from dcf.protocol.kinds import TaskKind, kinds
+from dcf.protocol.schema import TaskKind, kinds
 from dcf.stages import STAGES
 
 
 def protocol_problems(file: ProtocolFile) -> Iterator[Problem]:
     if not file.conditions and not file.factors:
         yield Problem(("conditions",), "there are none. Add `conditions:` or `factors:`.")
-    yield from _problems_of_other_kinds(file)
+    yield from _problems_of_other_kind(file)
     yield from repeated_names(("conditions",), file.condition_names())
     for location, part in file.condition_parts():
         if part.agent and file.replies == "tools":
@@ -29,42 +29,50 @@ def protocol_problems(file: ProtocolFile) -> Iterator[Problem]:
     for location, source, name in file.templates():
         if message := syntax_problem(source, name):
             yield Problem(location, message)
-    yield from file.kind.problems(file)
+    yield from file.task_problems()
     yield from _extension_problems(file)
-    yield from list(file.factor_problems()) or (
-        *_contrast_problems(file),
-        *_share_problems(file),
-        *_intervention_problems(file),
-    )
+    if problems := list(file.factor_problems()):
+        yield from problems
+        return  # The checks below need the conditions that the factors expand to.
+    yield from _contrast_problems(file)
+    if file.share:
+        yield from _share_problems(file)
+    yield from _intervention_problems(file)
 
 
 def idle_settings(file: ProtocolFile) -> Iterator[Problem]:
     """Planted behaviour that the simulated agents of this kind of task do not have."""
     for location, part in file.condition_parts():
-        for name in sorted(part.simulated.model_fields_set):
-            yield from _of_another_kind(file.kind, location, f"simulated.{name}")
+        names = [f"simulated.{name}" for name in part.simulated.model_fields_set]
+        yield from _settings_of_other_kind(file, location, names)
 
 
-def _problems_of_other_kinds(file: ProtocolFile) -> Iterator[Problem]:
-    kind = file.kind
-    for other in kinds():
-        if other is not kind and getattr(file, other.key):
-            yield Problem((other.key,), f"a protocol has `{other.key}` or `{kind.key}`, not both.")
-        for index, contrast in enumerate(file.contrasts):
-            if contrast.metric in other.metrics and contrast.metric not in kind.metrics:
-                yield Problem(("contrasts", index, "metric"), f"this needs {other.noun}.")
+def _other_kind(file: ProtocolFile) -> TaskKind:
+    (other,) = (kind for kind in kinds() if kind is not file.kind)
+    return other
+
+
+def _problems_of_other_kind(file: ProtocolFile) -> Iterator[Problem]:
+    other = _other_kind(file)
+    if getattr(file, other.key):
+        yield Problem((other.key,), f"a protocol has `{other.key}` or `{file.kind.key}`, not both.")
+    for index, contrast in enumerate(file.contrasts):
+        if contrast.metric in other.metrics:
+            yield Problem(("contrasts", index, "metric"), f"this needs {other.noun}.")
     for location, part in (((), file), *file.condition_parts()):
-        for name in sorted(part.model_fields_set):
-            yield from _of_another_kind(kind, location, name)
+        yield from _settings_of_other_kind(file, location, part.model_fields_set)
 
 
-def _of_another_kind(kind: TaskKind, location: Location, setting: str) -> Iterator[Problem]:
-    for other in kinds():
-        if setting in other.own_settings and setting not in kind.own_settings:
-            yield Problem(
-                (*location, *setting.split(".")),
-                f"this is a setting of {other.noun}, and means nothing for {kind.noun}. Remove it.",
-            )
+def _settings_of_other_kind(
+    file: ProtocolFile, location: Location, names: Iterable[str]
+) -> Iterator[Problem]:
+    other = _other_kind(file)
+    for name in sorted(set(names) & set(other.own_settings)):
+        yield Problem(
+            (*location, *name.split(".")),
+            f"this is a setting of {other.noun}, and means nothing for {file.kind.noun}. "
+            "Remove it.",
+        )
 
 
 def _stage_problems(file: ProtocolFile) -> Iterator[Problem]:
@@ -96,9 +104,8 @@ def _intervention_problems(file: ProtocolFile) -> Iterator[Problem]:
 def _extension_problems(file: ProtocolFile) -> Iterator[Problem]:
     yield from repeated_names(("extensions",), file.extensions)
     for name, reference in file.extensions.items():
-        if name.casefold() in ("advice", *file.kind.aids) or not re.fullmatch(
-            r"[A-Za-z][\w-]{0,63}", name, re.ASCII
-        ):
+        is_taken = name.casefold() in ("advice", *file.kind.aids)
+        if is_taken or not re.fullmatch(r"[A-Za-z][\w-]{0,63}", name, re.ASCII):
             message = "choose a name of letters, digits, _ and - that dcf does not use itself."
             yield Problem(("extensions", name), message)
         if not re.fullmatch(r".+\.py:\w+", reference):
@@ -106,9 +113,9 @@ def _extension_problems(file: ProtocolFile) -> Iterator[Problem]:
 
 
 def _share_problems(file: ProtocolFile) -> Iterator[Problem]:
-    """Requests are compared without `num_ctx`, because it may be raised on resuming."""
+    # Requests are compared without `num_ctx`, because it may be raised on resuming.
     contexts: dict[tuple[str | None, ...], tuple[str, int | None]] = {}
-    for name, condition in file.resolved_conditions().items() if file.share else ():
+    for name, condition in file.resolved_conditions().items():
         reviews = (review for review in condition.reviews if review.reviewer)
         own: dict[tuple[str | None, ...], Sampling] = {(condition.model,): condition.sampling}
         own |= {(condition.model, r.reviewer): r.reviewer_sampling for r in reviews}
@@ -136,9 +143,8 @@ def _contrast_problems(file: ProtocolFile) -> Iterator[Problem]:
         if contrast.name in names:
             yield Problem(location, f"'{contrast.name}' is there already. Remove or rename one.")
         names.add(contrast.name)
-        if contrast.metric == "first_review_value" and not any(
-            conditions[name].reviews for name in contrast.weights
-        ):
+        has_review = any(conditions[name].reviews for name in contrast.weights)
+        if contrast.metric == "first_review_value" and not has_review:
             yield Problem(location, "first_review_value needs a condition with a review.")
         if contrast.metric == "net_score" and file.points_per_usd is None:
             yield Problem(location, "net_score needs `points_per_usd`. Add it at the top level.")

@@ -2,6 +2,7 @@
 
 import pkgutil
 import sys
+from importlib.util import decode_source
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -10,13 +11,13 @@ from dcf.episode.user_code import describe
 from dcf.errors import InputError, suggestion
 from dcf.files.digest import text_digest
 from dcf.files.spec import Spec
-from dcf.files.text import read_text
 from dcf.process.command import neighbours_imported
 
 MAX_SOURCE_BYTES = 2 * 1024 * 1024
 PYTHON_PREFIX = "python:"
 
 _folders: set[Path] = set()
+"""The folders from which the user's code has been loaded."""
 
 
 class Code(Spec):
@@ -27,22 +28,22 @@ class Code(Spec):
 
 
 class SourceFile:
-    """`file.py:name`. The text that is hashed is the text that runs."""
+    """The code that `file.py:name` names. The text that is hashed is the text that runs."""
 
     def __init__(self, reference: str, folder: Path = Path()) -> None:
         path, _, self._attribute = reference.rpartition(":")
         if not path.endswith(".py"):
             raise InputError(f"'{reference}' does not name code. Write it as file.py:name.")
         self.path = folder / path.replace("\\", "/")
-        self._text = read_text(self.path, MAX_SOURCE_BYTES)
+        self._text = _source_text(self.path)
         self.code = Code(
             reference=f"{self.path.name}:{self._attribute}", sha256=text_digest(self._text)
         )
 
     def imports(self) -> dict[str, str]:
-        """The SHA-256 of each module that it imports from its own folder, directly or not."""
+        """The SHA-256 of each module that the file imports from its folder, directly or not."""
         return {
-            name: text_digest(read_text(path, MAX_SOURCE_BYTES, legacy="cp1252"))
+            name: text_digest(_source_text(path))
             for name, path in neighbours_imported(self.path).items()
         }
 
@@ -70,12 +71,28 @@ class SourceFile:
         return public[self._attribute]
 
 
+def _source_text(path: Path) -> str:
+    """The file's text as Python reads it, with plain line ends and no byte-order mark."""
+    try:
+        if path.stat().st_size > MAX_SOURCE_BYTES:
+            limit = f"{MAX_SOURCE_BYTES // 1024:,} KB"
+            raise InputError(f"{path}: the file is past the limit of {limit}.")
+        return decode_source(path.read_bytes())
+    except FileNotFoundError:
+        raise InputError(f"{path}: no such file. Check the path.") from None
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror}).") from None
+    except (SyntaxError, UnicodeDecodeError):
+        raise InputError(f"{path}: Python cannot decode this. Save it as UTF-8 text.") from None
+
+
 def _admit_neighbours(folder: Path) -> None:
-    """As a script may, the file imports its own neighbours, and not another file's namesakes."""
+    """Let a file import its neighbours, as a script may, and not another file's namesakes."""
     others = _folders - {folder}
     for neighbour in pkgutil.iter_modules([str(folder)]):
         file = Path(getattr(sys.modules.get(neighbour.name), "__file__", None) or "/")
-        if (file.parent.parent if file.stem == "__init__" else file.parent) in others:
+        home = file.parent.parent if file.stem == "__init__" else file.parent
+        if home in others:
             for name in [n for n in sys.modules if n.partition(".")[0] == neighbour.name]:
                 del sys.modules[name]
     ours = [entry for entry in sys.path if Path(entry) in others]

@@ -34,27 +34,30 @@ def load_extensions(
         for base, names in uses.items():
             if name in names and not (isinstance(made, type) and issubclass(made, base)):
                 raise InputError(f"{reference} must be a subclass of dcf.{base.__name__}.")
-        try:
-            is_ready = not isinstance(made, type) or issubclass(made, Stage)
-            extensions[name] = made if is_ready else made()
-        except Exception as error:
-            raise InputError(f"{reference}() failed: {describe(error)}") from None
+        if isinstance(made, type) and not issubclass(made, Stage):
+            try:
+                made = made()
+            except Exception as error:
+                raise InputError(f"{reference}() failed: {describe(error)}") from None
+        extensions[name] = made
         for stage in stages:
             if stage.name == name:
-                _check_stage(stage, extensions[name], reference)
+                _check_stage(stage, made, reference)
         for intervention in interventions:
             if intervention.name == name:
-                _check_intervention(intervention, extensions[name], reference)
+                _check_intervention(intervention, made, reference)
     return extensions
 
 
 def call_budgets(extensions: Mapping[str, Any]) -> dict[str, int]:
-    """For each aid or tool that takes a context, the most calls that it may make."""
+    """The most calls that each aid or tool may make, if it takes a context."""
     budgets = {}
     for name, extension in extensions.items():
+        if not isinstance(extension, Aid | Tool):
+            continue
         methods = [getattr(extension, verb) for verb in ("show", "use") if hasattr(extension, verb)]
-        if isinstance(extension, Aid | Tool) and any(map(takes_context, methods)):
-            if not all(inspect.iscoroutinefunction(m) for m in methods if takes_context(m)):
+        for method in filter(takes_context, methods):
+            if not inspect.iscoroutinefunction(method):
                 raise InputError(f"The extension '{name}' takes a context. Make its method async.")
             budgets[name] = int(extension.calls)
     return budgets

@@ -4,7 +4,8 @@ import ast
 import itertools
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Annotated, Any
 
@@ -12,23 +13,29 @@ from pydantic import Field, create_model
 
 from dcf.episode.messages import Json
 from dcf.errors import suggestion
-from dcf.files.document import Location, merged
-from dcf.files.spec import Name, Names, OneOrMany, Problem, Spec, shorthand, unknown_names
-from dcf.protocol.kinds import TaskKind, kind_of, kinds
+from dcf.files.document import Document, Location, merged
+from dcf.files.spec import Name, Names, OneOrMany, Problem, Spec, shorthand
+from dcf.protocol.code import SourceFile
 from dcf.protocol.schema import (
     MAX_CONDITIONS,
     Condition,
     Contrast,
+    Materials,
     Metric,
     Settings,
+    Setup,
     Spend,
+    TaskKind,
+    kinds,
 )
 from dcf.stages import StageEntry
+from dcf.workspace.values import Sites
 
 _HOW = "Write it like `b - a` or `(b + c)/2 - a`, with spaces around + and -."
 _CONSTANT = ""
 
 Terms = dict[str, float]
+"""A linear expression, as the weight of each name."""
 
 
 def parse_weights(expression: str, conditions: Sequence[str]) -> Terms:
@@ -66,17 +73,22 @@ def _terms(node: ast.expr) -> Terms:
             return {name: 1.0}
         case ast.Constant(value=int() | float() as value):
             return {_CONSTANT: float(value)}
-        case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign, operand=operand):
-            return _scaled(_terms(operand), -1 if isinstance(sign, ast.USub) else 1)
+        case ast.UnaryOp(op=ast.UAdd(), operand=operand):
+            return _terms(operand)
+        case ast.UnaryOp(op=ast.USub(), operand=operand):
+            return _scaled(_terms(operand), -1)
         case ast.BinOp(left=left, op=operator, right=right):
             a, b = _terms(left), _terms(right)
-            if isinstance(operator, ast.Add | ast.Sub):
-                b = _scaled(b, -1 if isinstance(operator, ast.Sub) else 1)
+            if isinstance(operator, ast.Add):
                 return {name: a.get(name, 0) + b.get(name, 0) for name in a | b}
+            if isinstance(operator, ast.Sub):
+                return {name: a.get(name, 0) - b.get(name, 0) for name in a | b}
             if isinstance(operator, ast.Mult) and set(a) == {_CONSTANT}:
                 return _scaled(b, a[_CONSTANT])
-            if isinstance(operator, ast.Mult | ast.Div) and set(b) == {_CONSTANT}:
-                return _scaled(a, b[_CONSTANT] ** (-1 if isinstance(operator, ast.Div) else 1))
+            if isinstance(operator, ast.Mult) and set(b) == {_CONSTANT}:
+                return _scaled(a, b[_CONSTANT])
+            if isinstance(operator, ast.Div) and set(b) == {_CONSTANT}:
+                return _scaled(a, b[_CONSTANT] ** -1)
     raise SyntaxError
 
 
@@ -97,6 +109,19 @@ class ContrastEntry(Spec):
     """The conditions that the mixture may be made of, such as votes of several sizes."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class ResolvedTask:
+    """What a kind of task makes of its part of a protocol file."""
+
+    setup: Setup
+    materials: Materials
+    templates: Collection[str]
+    """The templates in use beside the stages' own. No others enter the hash."""
+    sources: Mapping[str, SourceFile] = field(default_factory=dict)
+    sites: Sites | None = None
+    """The folders in which agents work, if they do."""
+
+
 class ProtocolFile(Settings):
     """A study: paired conditions, how they are played, and what is compared."""
 
@@ -115,12 +140,18 @@ class ProtocolFile(Settings):
 
     @property
     def kind(self) -> TaskKind:
-        return kind_of([key for key, value in self if value is not None])
+        return next(kind for kind in kinds() if isinstance(self, kind.file))
 
     @property
     def task_settings(self) -> Any:
-        """What is written under its kind's key."""
+        """What is written under the key of the kind of task."""
         return getattr(self, self.kind.key)
+
+    def task_problems(self) -> Iterable[Problem]:
+        raise NotImplementedError
+
+    def resolved_task(self, document: Document, warn: Callable[[str], None]) -> ResolvedTask:
+        raise NotImplementedError
 
     def cells(self) -> dict[str, dict[str, str]]:
         """The level of each factor, for each condition that the factors expand to."""
@@ -150,8 +181,10 @@ class ProtocolFile(Settings):
         """Each stage, with where it was written and its position in its list."""
         for location, part in self.condition_parts():
             for index, entry in enumerate(part.named_stages.values()):
-                listed = ("stages", index) if index < len(part.stages) else ()
-                yield (*location, *listed, entry.name), index, entry
+                if index < len(part.stages):
+                    yield (*location, "stages", index, entry.name), index, entry
+                else:
+                    yield (*location, "review"), index, entry
 
     def templates(self) -> Iterator[tuple[Location, str, str]]:
         """Each template's place, its source, and the name that says which variables it has."""
@@ -166,11 +199,11 @@ class ProtocolFile(Settings):
                 yield (*place, "when"), f"{{{{ ({entry.review.when}) }}}}", "when"
 
     def resolved_conditions(self) -> dict[str, Condition]:
-        """Defaults, then the factors' levels, then the condition's own settings."""
+        """Each condition in full: the defaults, then its factors' levels, then its own settings."""
         cells = self.cells()
         conditions = {}
         for name in self.condition_names():
-            levels: dict[str, Any] = {}
+            levels: Json = {}
             for factor, level in cells.get(name, {}).items():
                 levels = _combined(levels, _stated(self.factors[factor][level]))
             own = _stated(self.conditions.get(name, Condition()))
@@ -183,47 +216,46 @@ class ProtocolFile(Settings):
         if (entry.compare is None) == (not entry.effect):
             raise ValueError("give either `compare` or `effect`.")
         if entry.at_equal or entry.against:
-            return self._at_equal_spend(entry)
-        if entry.compare is None:
+            compared = self._compared_at_equal_spend(entry)
+            weights, name = {compared: 1.0}, f"{compared} at equal {entry.at_equal}"
+        elif entry.compare is None:
             weights, name = self._effect_weights(entry.effect), " × ".join(entry.effect)
         else:
             weights = parse_weights(entry.compare, self.condition_names())
             name = " ".join(entry.compare.split())
-        suffix = "" if entry.metric == "score" else f" ({entry.metric})"
-        return Contrast(name=entry.name or name + suffix, weights=weights, metric=entry.metric)
+        if entry.metric != "score":
+            name += f" ({entry.metric})"
+        return Contrast(
+            name=entry.name or name,
+            weights=weights,
+            metric=entry.metric,
+            at_equal=entry.at_equal,
+            against=tuple(dict.fromkeys(entry.against)),
+        )
 
-    def _at_equal_spend(self, entry: ContrastEntry) -> Contrast:
-        compared, rivals = (entry.compare or "").strip(), tuple(dict.fromkeys(entry.against))
-        if not entry.at_equal or len(rivals) < 2 or compared in rivals or " " in compared:
+    def _compared_at_equal_spend(self, entry: ContrastEntry) -> str:
+        compared, rivals = (entry.compare or "").strip(), entry.against
+        if not entry.at_equal or len(set(rivals)) < 2 or compared in rivals or " " in compared:
             raise ValueError(
                 "set one condition against two or more others, as in "
                 "{compare: debate, at_equal: tokens, against: [vote-3, vote-7]}."
             )
-        for problem in unknown_names((), "condition", [compared, *rivals], self.condition_names()):
-            raise ValueError(problem.message)
+        _check_known("condition", [compared, *rivals], self.condition_names())
         if entry.metric not in ("score", "adjusted_score"):
             raise ValueError("at equal spend, the metric is score or adjusted_score.")
-        suffix = "" if entry.metric == "score" else f" ({entry.metric})"
-        return Contrast(
-            name=entry.name or f"{compared} at equal {entry.at_equal}{suffix}",
-            weights={compared: 1},
-            metric=entry.metric,
-            at_equal=entry.at_equal,
-            against=rivals,
-        )
+        return compared
 
     def _effect_weights(self, factors: tuple[str, ...]) -> dict[str, float]:
-        """Second level minus first, averaged over the other factors."""
-        for problem in unknown_names((), "factor", factors, self.factors):
-            raise ValueError(problem.message)
+        """The weights of second level minus first, averaged over the other factors."""
+        _check_known("factor", factors, self.factors)
         if len(set(factors)) < len(factors) or any(len(self.factors[f]) != 2 for f in factors):
             raise ValueError("`effect` needs distinct factors of two levels. Use `compare`.")
         share = 2 ** len(factors) / self.cell_count()
-        return {
-            name: share
-            * math.prod(-1 if cell[f] == next(iter(self.factors[f])) else 1 for f in factors)
-            for name, cell in self.cells().items()
-        }
+        weights = {}
+        for name, cell in self.cells().items():
+            first_levels = sum(cell[each] == next(iter(self.factors[each])) for each in factors)
+            weights[name] = share * (-1) ** first_levels
+        return weights
 
     def factor_problems(self) -> Iterator[Problem]:
         if self.cell_count() > MAX_CONDITIONS or len(self.condition_names()) > MAX_CONDITIONS:
@@ -236,31 +268,35 @@ class ProtocolFile(Settings):
             yield Problem(("factors",), str(error))
 
 
-def file_schema() -> type[ProtocolFile]:
-    """With a key for each registered kind of task."""
-    return _file_schema(tuple(kinds()))
-
-
 @cache
-def _file_schema(registered: tuple[TaskKind, ...]) -> type[ProtocolFile]:
+def file_schema(base: type[Settings] = ProtocolFile) -> type[ProtocolFile]:
+    """`ProtocolFile`, or a kind's subclass of it, with the key of every kind of task."""
+    assert issubclass(base, ProtocolFile)
     keys: Json = {
-        kind.key: (kind.settings | None, Field(None, description=kind.__doc__))
-        for kind in registered
+        kind.key: (kind.settings | None, Field(None, description=kind.__doc__)) for kind in kinds()
     }
-    return create_model("ProtocolFile", __base__=ProtocolFile, __doc__=ProtocolFile.__doc__, **keys)
+    return create_model("ProtocolFile", __base__=base, __doc__=ProtocolFile.__doc__, **keys)
 
 
-def _stated(part: Condition) -> dict[str, Any]:
+def _check_known(what: str, names: Iterable[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise ValueError(f"no {what} is named '{name}'. {suggestion(name, known)}")
+
+
+def _stated(part: Condition) -> Json:
     return part.model_dump(exclude_unset=True)
 
 
-def _with_reviewer_sampling(settings: dict[str, Any]) -> dict[str, Any]:
+def _with_reviewer_sampling(settings: Json) -> Json:
+    """A condition's settings, with its sampling handed down to each reviewer."""
     sampling = settings.get("sampling", {})
     stages = [_reviewed_with(entry, sampling) for entry in settings.get("stages", ())]
     return _reviewed_with(settings, sampling) | {"stages": stages}
 
 
-def _reviewed_with(settings: dict[str, Any], sampling: dict[str, Any]) -> dict[str, Any]:
+def _reviewed_with(settings: Json, sampling: Json) -> Json:
+    """The model reviews itself with its own sampling. Another model takes only `max_tokens`."""
     review = settings.get("review") or {}
     if not review.get("reviewer"):
         return settings
@@ -270,7 +306,7 @@ def _reviewed_with(settings: dict[str, Any], sampling: dict[str, Any]) -> dict[s
     return settings | {"review": review | {"reviewer_sampling": own}}
 
 
-def _combined(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
+def _combined(first: Json, second: Json) -> Json:
     """Two factors' settings: instructions and lists, such as stages, add up. Others must agree."""
     result = dict(first)
     for key, value in second.items():

@@ -6,41 +6,36 @@ from dcf.files.spec import Spec
 from dcf.interventions import INTERVENTIONS
 from dcf.stages import STAGES
 
-_SHORTHAND_AS_TEXT = (
-    "EnvironmentSource",
-    "ContrastEntry",
-    "Condition",
-    "StageEntry",
-    "InterventionEntry",
-)
+_HAVE_SHORTHANDS = {
+    *("EnvironmentSource", "ContrastEntry", "Condition", "StageEntry", "InterventionEntry"),
+    *(each.__name__ for each in STAGES.values()),
+    *(each.__name__ for each in INTERVENTIONS.values()),
+}
+"""The types for which a word may stand."""
+_BOUNDS = {"ge": "minimum", "le": "maximum", "gt": "exclusiveMinimum"}
 
 
 def json_schema(file: type[Spec]) -> dict[str, Any]:
-    schema = file.model_json_schema()
-    schema = _lenient(schema)
-    for name in schema["$defs"].keys() & {
-        *_SHORTHAND_AS_TEXT,
-        *(s.__name__ for s in STAGES.values()),
-        *(kind.__name__ for kind in INTERVENTIONS.values()),
-    }:
-        schema["$defs"][name]["type"] += ["string", "boolean"]
-    if "StageEntry" in schema["$defs"]:
-        for name in ("StageEntry", "InterventionEntry"):
-            schema["$defs"][name]["additionalProperties"] = True  # A user's own goes by its name.
-        for name in (stage.__name__ for stage in STAGES.values() if stage.shorthand):
-            schema["$defs"][name]["type"].append("integer")
+    schema = _lenient(file.model_json_schema())
+    counted = [stage.__name__ for stage in STAGES.values() if stage.shorthand]
+    for name, definition in schema["$defs"].items():
+        if name in _HAVE_SHORTHANDS:
+            definition["type"] += ["string", "boolean"]
+        if name in counted:
+            definition["type"].append("integer")
+        if name in ("StageEntry", "InterventionEntry"):
+            definition["additionalProperties"] = True  # A user's own goes by its name.
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
 
 
 def _lenient(node: Any) -> Any:
+    """The schema, widened to admit quoted numbers, blanks, and lists without brackets."""
     if isinstance(node, list):
         return [_lenient(item) for item in node]
     if not isinstance(node, dict):
         return node
-    node = {key: _lenient(value) for key, value in node.items() if key != "default"} | {
-        key: value for key, value in node.items() if key == "default"
-    }
-    for bound, keyword in (("ge", "minimum"), ("le", "maximum"), ("gt", "exclusiveMinimum")):
+    node = {key: value if key == "default" else _lenient(value) for key, value in node.items()}
+    for bound, keyword in _BOUNDS.items():
         if bound in node:
             node[keyword] = node.pop(bound)
     match node.get("type"):

@@ -1,62 +1,30 @@
-"""Flags that override a protocol. Each is recorded as a deviation."""
+"""The flags that override a protocol's settings, such as `--set`."""
 
 import itertools
-import math
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
+from dcf.episode.messages import Json
 from dcf.episode.sampling import Sampling
 from dcf.episode.simulated import Simulated
 from dcf.episode.stage import Stage
 from dcf.errors import InputError, suggestion
-from dcf.files.document import Bare, Document, Location, merged, parse_value
+from dcf.files.document import Bare, Document, merged, parse_value
 from dcf.files.text import check_typed
-from dcf.notices import tell
-from dcf.protocol.kinds import kind_of
-from dcf.protocol.schema import MAX_CONDITIONS, Condition, Protocol
+from dcf.notices import warn
+from dcf.protocol.schema import MAX_CONDITIONS, Condition, Protocol, kind_of
 from dcf.stages import STAGES, numbered
-
-
-def nested(keys: Location, value: Any) -> Any:
-    return {keys[0]: nested(keys[1:], value)} if keys else value
-
-
-def stage_names(stages: Any) -> list[str]:
-    return numbered(name for name, _ in _entries(stages))
-
-
-def with_stage_setting(stages: Any, keys: Sequence[str], value: Any, path: str) -> list[Any]:
-    """The list with one stage changed. `keys` are those after `stages`."""
-    entries, names = _entries(stages), stage_names(stages)
-    name, *rest = keys
-    if name.isdecimal() and int(name) < len(names):
-        index = int(name)
-        rest = rest[1:] if rest[:1] == [entries[index][0]] else rest
-    elif name in names:
-        index = names.index(name)
-    else:
-        raise InputError(f"--set {path}: there is no stage '{name}'. {suggestion(name, names)}")
-    kind, settings = entries[index]
-    in_full = STAGES.get(kind, Stage).in_full
-    change = nested(tuple(rest), value)
-    entries[index] = kind, merged(in_full(settings), in_full(change))
-    return [{kind: settings} for kind, settings in entries]
-
-
-def _entries(stages: Any) -> list[tuple[str, Any]]:
-    listed = stages if isinstance(stages, list) else [stages] if stages else []
-    return [
-        next(iter(entry.items())) if isinstance(entry, dict) and entry else (str(entry), None)
-        for entry in listed
-    ]
-
 
 SMALL_MODEL: Mapping[str, Any] = {
     "reply_limits.rationale_length": 120,
     "reply_limits.legal_moves_only": True,
     "sampling.max_tokens": 256,
 }
+# Only what opens like YAML is read as YAML, so that a sentence may hold : and #.
+_LIKE_YAML = re.compile(r"""\s*(["'[]|\{(?![{%])|(~|null)?\s*\Z)""")
+
+Keys = tuple[str, ...]
 
 
 def flag_overrides(
@@ -65,10 +33,14 @@ def flag_overrides(
     seed: int | None = None,
     small_model: bool = False,
 ) -> dict[str, Any]:
-    given = {name: n for name, n in (("blocks", blocks), ("seed", seed)) if n is not None}
-    for name in given.keys() & settings.keys():
-        tell(f"Warning: --set {name} does nothing, since --{name} is given too.")
-    return {**(SMALL_MODEL if small_model else {}), **settings, **given}
+    overrides = dict(SMALL_MODEL) if small_model else {}
+    overrides.update(settings)
+    for name, value in (("blocks", blocks), ("seed", seed)):
+        if value is not None:
+            if name in settings:
+                warn(f"--set {name} does nothing, since --{name} is given too.")
+            overrides[name] = value
+    return overrides
 
 
 def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
@@ -78,98 +50,13 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
         path, equals, value = assignment.partition("=")
         if not equals or not path.strip():
             raise InputError(f"--set {assignment}: write it like --set sampling.temperature=0.7.")
-        # Only what opens like YAML is read as YAML, so that a sentence may hold : and #.
-        is_yaml = value.strip() in ("", "~", "null") or re.match(
-            r"""\s*(["'[]|\{(?![{%]))""", value
-        )
+        is_yaml = _LIKE_YAML.match(value)
         overrides[path.strip()] = parse_value(value, f"--set {path}") if is_yaml else Bare(value)
     return overrides
 
 
-def overridden(document: Document, overrides: Mapping[str, Any]) -> Document:
-    """A condition's setting that is given without a condition applies to every one."""
-    has_limits = "reply_limits" in kind_of(document.data).own_settings
-    if not has_limits and SMALL_MODEL.items() <= overrides.items():
-        # Free text has no schema to tighten.
-        overrides = {k: v for k, v in overrides.items() if not k.startswith("reply_limits.")}
-    for path, value in overrides.items():
-        if (kind := kind_of(document.data)).key in document.data:
-            # Or a setting would replace the name, and the other settings that it stands for.
-            spelt = {kind.key: kind.spelt_out(document.data[kind.key])}
-            document = Document(document.data | spelt, document.source, document.places)
-        keys = _keys(path, document.data)
-        _check_target(path, keys, document.data)
-        for target in _targets(keys, document.data):
-            change = _change(target, value, document.data, path)
-            places = {target[:n]: f"--set {path}" for n in range(1, len(target) + 1)}
-            places = {**places, **document.places, target: f"--set {path}"}
-            document = Document(merged(document.data, change), document.source, places)
-    return document
-
-
-def _targets(keys: Location, data: dict[str, Any]) -> list[Location]:
-    if keys[0] not in Condition.model_fields:
-        return [keys]
-    if keys[0] == "stages" and len(keys) > 1:
-        # A stage's setting changes the conditions that have the stage, and not the control.
-        holders = [
-            (*part, *keys)
-            for part in _parts_that_set(("stages",), data)
-            if (names := stage_names(_at(data, (*part, "stages"))))
-            and keys[1] in (*names, *map(str, range(len(names))))
-        ]
-        if holders:
-            return holders
-    return [(*part, *keys) for part in _parts_that_set(keys, data)]
-
-
-def _change(target: Location, value: Any, data: dict[str, Any], path: str) -> Any:
-    """What to merge into the document. A list of stages is replaced whole, with one changed."""
-    depth = {"defaults": 2, "conditions": 3, "factors": 4}.get(str(target[0]), 0)
-    head, rest = target[:depth], list(map(str, target[depth:]))
-    if head[-1:] == ("stages",) and rest:
-        stages = _at(data, head) or _at(data, ("defaults", "stages"))
-        if stages:
-            changed = with_stage_setting(stages, rest, value, path)
-            return nested(head, changed)
-    return nested(target, value)
-
-
-def _at(data: Any, location: Location) -> Any:
-    for key in location:
-        data = data.get(key) if isinstance(data, dict) else None
-    return data
-
-
-def _check_target(path: str, keys: Location, data: dict[str, Any]) -> None:
-    """A slip of the finger must not add a condition to a paid run."""
-    conditions = [name for name, _ in _items(data.get("conditions"))]
-    factors = {name: dict(_items(levels)) for name, levels in _items(data.get("factors"))}
-    if 0 < math.prod(map(len, factors.values())) <= MAX_CONDITIONS and factors:
-        conditions += map("+".join, itertools.product(*factors.values()))
-    head, *rest = map(str, keys)
-    known: list[Iterable[str]] = []
-    if head == "conditions":
-        known = [conditions]
-    elif head == "factors" and rest:
-        known = [factors, factors.get(rest[0], ())]
-    for name, names in zip(rest, known, strict=False):
-        if name not in names:
-            raise InputError(
-                f"--set {path}: the protocol has no '{name}'. {suggestion(name, names)}"
-            )
-    groups = {
-        "conditions": conditions,
-        "sampling": Sampling.model_fields,
-        "simulated": Simulated.model_fields,
-    }
-    for group, members in groups.items():
-        if head in members and head not in {*data, *Condition.model_fields}:
-            raise InputError(f"--set {path}: write it as {group}.{path}.")
-
-
 def check_review_settings(overrides: Mapping[str, Any], as_written: Protocol) -> None:
-    """Any review setting turns review on, which must not happen to a control unasked."""
+    """Refuse a review setting that would turn review on in a control unasked."""
     reviewed = [name for name, condition in as_written.conditions.items() if condition.review]
     controls = [name for name in as_written.conditions if name not in reviewed]
     if not (reviewed and controls) or "review" in overrides:
@@ -182,29 +69,140 @@ def check_review_settings(overrides: Mapping[str, Any], as_written: Protocol) ->
             )
 
 
-def _keys(path: str, data: Any) -> Location:
+def overridden(document: Document, overrides: Mapping[str, Any]) -> Document:
+    """The document with the value at each dotted path changed, in turn."""
+    has_limits = "reply_limits" in kind_of(document.data).own_settings
+    if not has_limits and SMALL_MODEL.items() <= overrides.items():
+        # Free text has no schema to tighten.
+        overrides = {k: v for k, v in overrides.items() if not k.startswith("reply_limits.")}
+    data, places = dict(document.data), dict(document.places)
+    for path, value in overrides.items():
+        flag, kind = f"--set {path}", kind_of(data)
+        if kind.key in data:
+            # Spell a name out, or one setting would replace all those that the name stands for.
+            data[kind.key] = kind.spelt_out(data[kind.key])
+        keys = _split(path, data)
+        _check_names(keys, data, flag)
+        for target in _targets(keys, data):
+            data = merged(data, _change(target, value, data, flag))
+            for length in range(1, len(target)):
+                places.setdefault(target[:length], flag)
+            places[target] = flag
+    return Document(data, document.source, places)
+
+
+def _split(path: str, data: Any) -> Keys:
     """The path split at its dots, except for those inside a name that is already there."""
     if not path:
         return ()
-    names = data if isinstance(data, dict) else {}
-    fitting = [name for name in names if path == name or path.startswith(f"{name}.")]
+    fitting = [name for name in _names(data) if path == name or path.startswith(f"{name}.")]
     key = max(fitting, key=len, default=path.partition(".")[0])
-    return (key, *_keys(path[len(key) + 1 :], names.get(key)))
+    return (key, *_split(path[len(key) + 1 :], _at(data, key)))
 
 
-def _parts_that_set(keys: Location, data: dict[str, Any]) -> Iterator[Location]:
-    yield ("defaults",)
-    parts: list[tuple[Location, Any]] = [
-        (("conditions", name), part) for name, part in _items(data.get("conditions"))
-    ]
-    for factor, levels in _items(data.get("factors")):
-        parts += [(("factors", factor, name), part) for name, part in _items(levels)]
-    for location, part in parts:
-        for key in keys:
-            part = dict(_items(part)).get(str(key))
-        if part is not None:
-            yield location
+def _check_names(keys: Keys, data: Json, flag: str) -> None:
+    """Refuse an unknown condition, factor or level, so that no slip adds one to a paid run."""
+    factors = {name: _names(data, "factors", name) for name in _names(data, "factors")}
+    conditions = _names(data, "conditions")
+    if factors:
+        cells = itertools.islice(itertools.product(*factors.values()), MAX_CONDITIONS)
+        conditions += map("+".join, cells)
+
+    def check(name: str, known: Collection[str]) -> None:
+        if name not in known:
+            raise InputError(f"{flag}: the protocol has no '{name}'. {suggestion(name, known)}")
+
+    match keys:
+        case ("conditions", name, *_):
+            check(name, conditions)
+        case ("factors", factor, *rest):
+            check(factor, factors)
+            if rest:
+                check(rest[0], factors[factor])
+        case (name, *_) if name not in data and name not in Condition.model_fields:
+            groups: dict[str, Collection[str]] = {
+                "conditions": conditions,
+                "sampling": Sampling.model_fields,
+                "simulated": Simulated.model_fields,
+            }
+            for group, members in groups.items():
+                if name in members:
+                    raise InputError(f"{flag}: write it as {group}.{'.'.join(keys)}.")
 
 
-def _items(value: Any) -> list[tuple[str, Any]]:
-    return list(value.items()) if isinstance(value, dict) else []
+def _targets(keys: Keys, data: Json) -> list[Keys]:
+    """The places to change. A condition's setting that names no condition applies to every one."""
+    if keys[0] not in Condition.model_fields:
+        return [keys]
+    parts: list[Keys] = [("conditions", name) for name in _names(data, "conditions")]
+    for factor in _names(data, "factors"):
+        parts += [("factors", factor, level) for level in _names(data, "factors", factor)]
+    if keys[0] == "stages" and len(keys) > 1:
+        # A stage's setting changes the conditions that have the stage, and not the control.
+        holders = [
+            (*part, *keys)
+            for part in [("defaults",), *parts]
+            if _position(keys[1], _stages(_at(data, *part, "stages"))) is not None
+        ]
+        if holders:
+            return holders
+    overruling = [(*part, *keys) for part in parts if _at(data, *part, *keys) is not None]
+    return [("defaults", *keys), *overruling]
+
+
+def _change(target: Keys, value: Any, data: Json, flag: str) -> Any:
+    """What to merge into the document. A list of stages is replaced whole, with one changed."""
+    depth = {"defaults": 1, "conditions": 2, "factors": 3}.get(target[0], len(target))
+    part = target[:depth]
+    match target[depth:]:
+        case ("stages", name, *keys):
+            if stages := _stages(_at(data, *part, "stages") or _at(data, "defaults", "stages")):
+                return _nested((*part, "stages"), _with_setting(stages, name, keys, value, flag))
+    return _nested(target, value)
+
+
+def _with_setting(
+    stages: list[tuple[str, Any]], name: str, keys: list[str], value: Any, flag: str
+) -> list[Json]:
+    index = _position(name, stages)
+    if index is None:
+        names = numbered(kind for kind, _ in stages)
+        raise InputError(f"{flag}: there is no stage '{name}'. {suggestion(name, names)}")
+    kind, settings = stages[index]
+    if name.isdecimal() and keys[:1] == [kind]:  # A deviation gives its path as stages.0.vote.n.
+        keys = keys[1:]
+    in_full = STAGES.get(kind, Stage).in_full
+    stages[index] = kind, merged(in_full(settings), in_full(_nested(tuple(keys), value)))
+    return [{kind: settings} for kind, settings in stages]
+
+
+def _stages(written: Any) -> list[tuple[str, Any]]:
+    """Each stage's kind and settings, from any of the forms in which they may be written."""
+    if not written:
+        return []
+    if isinstance(written, list):
+        return [stage for entry in written for stage in _stages(entry)]
+    return list(written.items()) if isinstance(written, dict) else [(str(written), None)]
+
+
+def _position(name: str, stages: list[tuple[str, Any]]) -> int | None:
+    """The index of the stage that a name or a number means."""
+    for index, label in enumerate(numbered(kind for kind, _ in stages)):
+        if name in (label, str(index)):
+            return index
+    return None
+
+
+def _at(data: Any, *keys: str) -> Any:
+    for key in keys:
+        data = data.get(key) if isinstance(data, dict) else None
+    return data
+
+
+def _names(data: Any, *keys: str) -> list[str]:
+    value = _at(data, *keys)
+    return list(value) if isinstance(value, dict) else []
+
+
+def _nested(keys: Keys, value: Any) -> Any:
+    return {keys[0]: _nested(keys[1:], value)} if keys else value

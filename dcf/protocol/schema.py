@@ -1,7 +1,15 @@
-"""A protocol, resolved: everything that could change a result."""
+"""A resolved protocol, which holds everything that could change a result, and its kind of task.
 
-from collections.abc import Callable, Iterator
-from typing import Annotated, Any, Literal, NamedTuple
+Code outside `dcf.tasks` asks a protocol's `kind`, and never asks which kind that is.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, Field, SerializeAsAny, model_serializer, model_validator
 
@@ -9,11 +17,13 @@ from dcf.episode.agent import AgentSettings
 from dcf.episode.messages import Json
 from dcf.episode.sampling import Sampling
 from dcf.episode.simulated import Simulated
-from dcf.errors import InputError
+from dcf.episode.task import Task
 from dcf.files.digest import digest
+from dcf.files.document import read_document
 from dcf.files.spec import (
     Count,
     Format,
+    Frozen,
     Integer,
     Name,
     Names,
@@ -27,20 +37,25 @@ from dcf.files.spec import (
 )
 from dcf.interventions import MAX_INTERVENTIONS, InterventionEntry
 from dcf.protocol.code import Code
-from dcf.protocol.kinds import Setup, TaskKind, kinds
-from dcf.stages import MAX_STAGES, StageEntry, Switch, numbered
+from dcf.stages import MAX_STAGES, STAGE_WORDING, StageEntry, Switch, numbered
 from dcf.stages.review import Review
+from dcf.workspace.values import Folders
 
-# A default in this module is part of format 1. The hash leaves defaults out so that new settings do
-# not move it, which is sound only while no default changes.
+# A default in this module is part of `format: 1`. The hash leaves defaults out so that new settings
+# do not move it, which is sound only while no default changes.
 MAX_BLOCKS = 10_000
 MAX_CONDITIONS = 64
 MAX_LOOKS = 10
+
+# The kinds of task are named and not imported, since they are built on this package.
+_KINDS = ("dcf.tasks.machine.kind:MACHINE", "dcf.tasks.items.kind:ITEMS")
 
 ESSENTIAL_FIELDS = ("kind", "operations", "action")
 
 Spend = Literal["tokens", "usd", "calls"]
 Metric = Literal["score", "adjusted_score", "first_review_value", "net_score", Spend]
+Pair = frozenset[str]
+"""The names of two conditions."""
 
 
 class ReplyLimits(Spec):
@@ -80,9 +95,10 @@ class Condition(Spec):
 
     @property
     def named_stages(self) -> dict[str, StageEntry]:
-        """Its stages in order, with `review` as the last. A second vote is named vote-2."""
-        short = [StageEntry.model_construct(review=self.review)] if self.review else []
-        entries = (*self.stages, *short)
+        """The stages in order, with `review` as the last. A second vote is named vote-2."""
+        entries = list(self.stages)
+        if self.review:
+            entries.append(StageEntry.model_construct(review=self.review))
         return dict(zip(numbered(entry.name for entry in entries), entries, strict=True))
 
     @property
@@ -92,16 +108,16 @@ class Condition(Spec):
 
     @property
     def has_traffic(self) -> bool:
-        """Whether the analysis counts tools or watched texts in its requests."""
+        """Whether the analysis counts tools or watched texts in the requests."""
         return bool(self.agent or self.watch)
 
     @property
     def reviews(self) -> list[Review]:
-        return list(filter(None, (*(entry.review for entry in self.stages), self.review)))
+        return [entry.review for entry in self.named_stages.values() if entry.review]
 
     @property
     def extension_names(self) -> set[str]:
-        """Every tool, aid, stage and intervention that it names, built-in or not."""
+        """Every tool, aid, stage and intervention that the condition names, built-in or not."""
         named = {entry.name for entry in self.stages} | {entry.name for entry in self.intervene}
         return {*self.tools, *named, *(aid for review in self.reviews for aid in review.aids)}
 
@@ -176,6 +192,27 @@ class Settings(Spec):
     reported: Reported = Reported()
 
 
+class Setup(Spec):
+    """A kind of task's part of a protocol. Its fields are stored among the protocol's own."""
+
+    unhashed: ClassVar[Json] = {}
+    """The fields that cannot change a result."""
+    of_the_scorer: ClassVar[tuple[str, ...]] = ()
+    """The paths of the settings that may be mended in mid-run, as a scorer's code may."""
+
+    @abstractmethod
+    def unseeded(self) -> Self:
+        """The setup without what follows from a seed."""
+
+    @abstractmethod
+    def drawn_by(self, seed: int) -> Self:
+        """The setup with its draws held to this seed, whatever the protocol's becomes."""
+
+    def replacing(self, other: Self) -> tuple[str, str] | None:
+        """Titles for the other setup and this one, if they are too unlike to compare by parts."""
+        return None
+
+
 class Protocol(Settings):
     setup: SerializeAsAny[Setup]
     conditions: dict[str, Condition]
@@ -187,55 +224,174 @@ class Protocol(Settings):
     @model_validator(mode="before")
     @classmethod
     def _blank_means_default(cls, data: Any) -> Any:
-        """Nobody types this form, and here a null margin means none."""
+        """Gather the setup's fields. Blanks stay, since a stored null margin means none."""
         if not isinstance(data, dict) or "setup" in data:
             return data
-        for kind in kinds():
-            if any(data.get(key) for key in kind.setup.model_fields):
-                return gathered(data, "setup", kind.setup, [each.setup for each in kinds()])
-        raise InputError("This run is of a kind of task that is not registered.")
+        setups = [kind.setup for kind in kinds()]
+        for setup in setups:
+            if any(data.get(key) for key in setup.model_fields):
+                return gathered(data, "setup", setup, setups)
+        raise ValueError("the protocol has neither an environment nor a task.")
 
     @model_serializer(mode="wrap")
     def _with_setup_inline(self, dump: Callable[[Any], Json]) -> Json:
         return inlined(dump(self), "setup")
 
     @property
-    def kind(self) -> TaskKind:
+    def kind(self) -> "TaskKind":
         return next(kind for kind in kinds() if isinstance(self.setup, kind.setup))
 
     @property
     def templates(self) -> dict[str, str]:
-        """Its own, and the standard ones that only a user's stage could ask for."""
+        """The protocol's templates, and the standard ones that only a user's stage could use."""
         return self.kind.wording | self.prompts
 
     def meaning(self, exclude_defaults: bool = False) -> Json:
-        """Without what cannot change a result."""
+        """The protocol as JSON, without what cannot change a result."""
         skipped: Json = {"question": True, "reported": True, "setup": self.setup.unhashed}
         return self.model_dump(mode="json", exclude_defaults=exclude_defaults, exclude=skipped)
 
     @property
     def hash(self) -> str:
-        """Loading has put settings in one order, so only the orders that matter still count."""
+        # Loading has put settings in one order, so only the orders that matter still count.
         return digest(self.meaning(exclude_defaults=True))
 
     @property
     def design_hash(self) -> str:
-        """It stays the same on another model, seed or number of blocks."""
+        """A hash that stays the same on another model, seed or number of blocks."""
         return self.model_copy(update={"seed": 1, "blocks": 1, "setup": self.setup.unseeded()}).hash
 
     def fork_groups(self) -> list[list[str]]:
         """The sets of conditions that share a first decision."""
+        if not self.fork:
+            return []
         groups: dict[str, list[str]] = {}
-        for name, condition in self.conditions.items() if self.fork else ():
-            if not any(entry.stage.replaces_draft for entry in condition.stages):
-                opening = condition.model_dump_json(
-                    exclude={"review", "stages", "simulated", "watch"}
-                )
-                groups.setdefault(opening, []).append(name)
+        for name, condition in self.conditions.items():
+            if any(entry.stage.replaces_draft for entry in condition.stages):
+                continue
+            opening = condition.model_dump_json(exclude={"review", "stages", "simulated", "watch"})
+            groups.setdefault(opening, []).append(name)
         return [group for group in groups.values() if len(group) > 1]
 
 
-Pair = frozenset[str]
+class Materials(Frozen):
+    """What a run stores beside its protocol, so that it can be replayed with no other file."""
+
+    @abstractmethod
+    def hashed(self) -> Json:
+        """The materials' part of the run's hash."""
+
+    @abstractmethod
+    def damage(self, protocol: Protocol, thorough: bool) -> str | None:
+        """How the materials differ from what the protocol gives. A thorough check may take long."""
+
+    def covering(
+        self, protocol: Protocol, blocks: int, check: Callable[[], None] = lambda: None
+    ) -> Self:
+        """The materials for so many blocks. `check` may raise, to stop a long wait."""
+        return self
+
+    def continuing(self, stored: Self) -> Self:
+        """The materials to use when a run is resumed. Raises ValueError if it cannot be."""
+        return self
+
+    def scorer_code(self, protocol: Protocol) -> dict[str, str]:
+        """The SHA-256 of any code that scoring runs, by name."""
+        return {}
+
+    def scoring_model(self, protocol: Protocol) -> str | None:
+        return None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProtocolWithMaterials:
+    protocol: Protocol
+    materials: Materials
+
+
+@dataclass(frozen=True)
+class WrittenTask:
+    """A run's task as files again."""
+
+    settings: Json
+    """What stands under the kind's key."""
+    files: dict[str, bytes]
+    """Each file's content, by its path from the protocol's folder."""
+    folders: tuple[str, ...] = ()
+    """The folders that the task needs, and that no run stores."""
+
+
+class TaskKind(ABC):
+    """The machine, or a file of items."""
+
+    key: ClassVar[str]
+    """The protocol's key that chooses this kind, and holds its settings."""
+    noun: ClassVar[str]
+    """The kind's name in a message, as in "a setting of the machine"."""
+    base: ClassVar[Path]
+    """The file of settings and wording that this kind's protocols start from."""
+    settings: ClassVar[Any]
+    """The type of what is written under the key."""
+    file: ClassVar[type[Settings]]
+    """The subclass of `ProtocolFile` that checks and resolves those settings."""
+    setup: ClassVar[type[Setup]]
+    materials: ClassVar[type[Materials]]
+    analysis: ClassVar[str]
+    """The name of the class that analyses a run. It is imported only when it is used."""
+    panels: ClassVar[str]
+    """The name of the class that adds to a report. It too is imported late."""
+    own_settings: ClassVar[Collection[str]]
+    """The settings of a protocol or a condition that only this kind reads."""
+    inherits: ClassVar[bool] = True
+    """Whether the settings under the key merge with those of the file that is extended."""
+    margin: ClassVar[float | None] = None
+    """The margin of a protocol that gives none."""
+    metrics: ClassVar[Collection[str]] = ()
+    """The metrics that only this kind has."""
+    aids: ClassVar[Collection[str]] = ()
+    own_file: ClassVar[type[Spec] | None] = None
+    """The type of a file that the key can name, for `dcf schema`."""
+
+    @cached_property
+    def wording(self) -> dict[str, str]:
+        """Every standard template."""
+        texts = STAGE_WORDING | read_document(self.base).data["prompts"]
+        return {name: text.strip() for name, text in texts.items()}
+
+    @abstractmethod
+    def prepare(self, loaded: ProtocolWithMaterials, extensions: Json, blocks: int) -> Materials:
+        """The materials for so many blocks. `extensions` holds the code that is loaded."""
+
+    @abstractmethod
+    def task(self, protocol: Protocol, materials: Any) -> Task: ...
+
+    @abstractmethod
+    def written(
+        self, protocol: Protocol, materials: Any, code: Mapping[str, str], folder: str
+    ) -> WrittenTask:
+        """A run's task as files under `folder`. `code` gives each extension as `file.py:name`."""
+
+    def spelt_out(self, settings: Any) -> Any:
+        """The settings under the key, with any name replaced by the settings that it stands for."""
+        return settings
+
+    def check_own_file(self, reference: str) -> str | None:
+        """What `dcf validate` says of a file of the type `own_file`, or None for another file."""
+        return None
+
+    async def trial(self, loaded: ProtocolWithMaterials, folders: Folders) -> list[str]:
+        """What the checks make of the untouched folders, where agents work in folders."""
+        raise NotImplementedError
+
+
+def kinds() -> list[TaskKind]:
+    return [resolve_name(name) for name in _KINDS]
+
+
+def kind_of(keys: Collection[str]) -> TaskKind:
+    """The kind of task that a protocol file with these keys chooses."""
+    machine, items = kinds()
+    return items if items.key in keys else machine
 
 
 class Withholding(NamedTuple):
@@ -245,7 +401,7 @@ class Withholding(NamedTuple):
     delivering: str
     withholding: str
     label: str
-    """That of the intervention."""
+    """The label of the intervention that withholds."""
 
 
 def withholdings(protocol: Protocol) -> Iterator[Withholding]:
@@ -253,19 +409,21 @@ def withholdings(protocol: Protocol) -> Iterator[Withholding]:
     plain = {n: each.model_copy(update={"watch": {}}) for n, each in protocol.conditions.items()}
     for name, condition in plain.items():
         for label, entry in condition.named_interventions.items():
-            if entry.withhold_result:
-                others = tuple(each for each in condition.intervene if each is not entry)
-                twin = condition.model_copy(update={"intervene": others})
-                if delivering := next((n for n, each in plain.items() if each == twin), None):
-                    yield Withholding(entry.withhold_result.tool, delivering, name, label)
+            if not entry.withhold_result:
+                continue
+            others = tuple(each for each in condition.intervene if each is not entry)
+            twin = condition.model_copy(update={"intervene": others})
+            if delivering := next((n for n, each in plain.items() if each == twin), None):
+                yield Withholding(entry.withhold_result.tool, delivering, name, label)
 
 
 def probed_pairs(protocol: Protocol) -> set[Pair]:
-    """Those of the contrasts, and those that a tool's chain needs."""
+    """The pairs of conditions that a contrast or a tool's chain compares."""
     if not protocol.probe:
         return set()
-    first, *others = protocol.conditions
-    compared = [Pair(each.weights) for each in protocol.contrasts]
-    pairs = {*(compared or (Pair((first, other)) for other in others))}
+    pairs = {Pair(each.weights) for each in protocol.contrasts}
+    if not pairs:
+        first, *others = protocol.conditions
+        pairs = {Pair((first, other)) for other in others}
     pairs |= {Pair((each.delivering, each.withholding)) for each in withholdings(protocol)}
     return {pair for pair in pairs if len(pair) == 2}

@@ -16,7 +16,7 @@ class CodeFile(Frozen):
 
 
 class StoredCode(Frozen):
-    """Every path is as a protocol would name it, from its own folder."""
+    """A run's code. Every path is as a protocol would name it, from its own folder."""
 
     files: dict[str, CodeFile] = {}
     left_out: dict[str, str] = {}
@@ -33,7 +33,7 @@ def write_code(folder: Path, code: StoredCode) -> None:
 
 
 def read_code(folder: Path) -> StoredCode:
-    """A run of an older release, or one with no code, has none."""
+    """The code that a run keeps, which is empty if the run has no such file."""
     path = folder / CODE
     try:
         return StoredCode.model_validate_json(path.read_bytes()) if path.exists() else StoredCode()

@@ -19,40 +19,45 @@ _BASE = "plain"
 Episodes = Sequence[tuple[Trajectory, ToolUse]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class SeenTool:
-    """Counted in episodes."""
+    """A tool, and how many episodes offered it, invoked it and delivered its result."""
 
     name: str
     offered: int
     invoked: int
     delivered: int
 
+    @property
+    def is_rare(self) -> bool:
+        """Whether the tool's results can be tested only by making the model call it."""
+        return 2 * self.invoked < self.offered and bool(self.delivered or not self.invoked)
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, kw_only=True)
 class Ablation:
     protocol: Protocol
     condition: str
-    """That of the run, which the study starts from."""
+    """The run's condition that the study starts from."""
     tools: Sequence[SeenTool]
     left_out: Sequence[str]
     """The tools for which there is no room."""
     sampled: Usage
     """What the study would have taken on the episodes that were played."""
     scale: float
-    """How many times as many the whole study has."""
+    """The whole study's episodes, as a multiple of those that were played."""
 
 
-def ablation_of(run: Run, condition: str | None) -> Ablation:
+def ablation_of(run: Run, condition: str | None, study_name: str) -> Ablation:
     old = run.manifest.protocol
     name, episodes = _episodes_with_tools(run, condition)
     uses = [use for _, use in episodes]
     tools = [
         SeenTool(
-            tool,
-            sum(tool in use.offered for use in uses),
-            sum(tool in use.invoked for use in uses),
-            sum(tool in use.delivered for use in uses),
+            name=tool,
+            offered=sum(tool in use.offered for use in uses),
+            invoked=sum(tool in use.invoked for use in uses),
+            delivered=sum(tool in use.delivered for use in uses),
         )
         for tool in {tool for use in uses for tool in use.offered}
     ]
@@ -65,30 +70,28 @@ def ablation_of(run: Run, condition: str | None) -> Ablation:
             conditions[twin] = base.model_copy(update={"intervene": (*base.intervene, *entries)})
             contrasts.append(Contrast(name=f"{first} - {second}", weights={first: 1, second: -1}))
     unused = {n for each in old.conditions.values() for n in each.extension_names}
+    unused -= base.extension_names
     changes = {
+        "name": study_name,
         "question": "Do this agent's tools change what it does, and its score?",
         "version": "1",
         "conditions": conditions,
         "contrasts": tuple(contrasts),
-        "extensions": {
-            key: code
-            for key, code in old.extensions.items()
-            if key not in unused - base.extension_names
-        },
+        "extensions": {key: code for key, code in old.extensions.items() if key not in unused},
         "share": True,
         "probe": True,
         "fork": False,
         "looks": 1,
         "reported": Reported(),
     }
-    places = (place for each in episodes for place in _paid_for(*each, kept))
+    places = (place for episode, use in episodes for place in _paid_for(episode, use, kept))
     return Ablation(
-        old.model_copy(update=changes),
-        name,
-        kept,
-        [tool.name for tool in tools[_MOST_TOOLS:]],
-        usage_of(run.journal.calls[place] for place in places),
-        old.blocks * run.manifest.units / len(episodes),
+        protocol=old.model_copy(update=changes),
+        condition=name,
+        tools=kept,
+        left_out=[tool.name for tool in tools[_MOST_TOOLS:]],
+        sampled=usage_of(run.journal.calls[place] for place in places),
+        scale=old.blocks * run.manifest.units / len(episodes),
     )
 
 
@@ -110,11 +113,6 @@ def _episodes_with_tools(run: Run, wanted: str | None) -> tuple[str, Episodes]:
     )
 
 
-def _is_rare(tool: SeenTool) -> bool:
-    """Its results can then be tested only by making the model call it."""
-    return 2 * tool.invoked < tool.offered and bool(tool.delivered or not tool.invoked)
-
-
 def _twins(
     tool: SeenTool, taken: dict[str, Condition]
 ) -> Iterator[tuple[str, tuple[str, ...], tuple[str, str]]]:
@@ -127,19 +125,22 @@ def _twins(
         yield blind, ("withhold_result",), (_BASE, blind)
     yield without, ("remove_tool",), (_BASE, without)
     yield forced, ("require_tool",), (forced, _BASE)
-    if _is_rare(tool):
+    if tool.is_rare:
         both = f"forced-{blind}"
         yield both, ("require_tool", "withhold_result"), (forced, both)
 
 
 def _paid_for(episode: Trajectory, use: ToolUse, tools: Sequence[SeenTool]) -> Iterator[str]:
-    """This episode's calls, once for each condition that would make one like it."""
+    """The places of an episode's calls, once for each condition that would make their like."""
     yield from episode.places
     probed = set()
     for tool in tools:
         # Removing and requiring part at the offer, and withholding at the result.
         offer, result = use.offered.get(tool.name), use.delivered.get(tool.name)
-        for place in filter(None, [offer, offer, result, offer if _is_rare(tool) else None]):
+        partings = [offer, offer, result]
+        if tool.is_rare:
+            partings.append(offer)
+        for place in filter(None, partings):
             yield from episode.places[episode.places.index(place) :]
             yield place  # That side's probe.
             probed.add(place)

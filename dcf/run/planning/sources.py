@@ -13,25 +13,28 @@ from dcf.store.code import CodeFile, StoredCode
 MAX_FILE_BYTES = 256 * 1024
 MAX_TOTAL_BYTES = 4 * 1024 * 1024
 
-Named = tuple[str, Path]
-"""A file, with its path from the protocol's folder."""
+NamedFile = tuple[str, Path]
+"""A file's path from the protocol's folder, and its path on this computer."""
 
 
 def own_code(loaded: LoadedProtocol, model: str) -> StoredCode:
-    """`model` is the run's own, which may name a file too."""
-    # Extensions that lay side by side stay so, since they import each other.
-    folders = list(dict.fromkeys(each.path.resolve().parent for each in loaded.sources.values()))
-    extensions = {}
-    for name, source in loaded.sources.items():
-        number = folders.index(source.path.resolve().parent) + 1
-        extensions[name] = f"code{f'-{number}' * (number > 1)}/{source.path.name}"
+    """The code that a run keeps. `model` is the run's own, which may name a file too."""
+    extensions = _extension_paths(loaded)
     named = [(extensions[name], source.path) for name, source in loaded.sources.items()]
-    named += [*_models(loaded, model), *_of_commands(loaded, with_listed=False)]
-    named += [*_imported(named), *_of_commands(loaded, with_listed=True)]
+    named += _model_files(loaded, model)
+    listed: list[NamedFile] = []
+    for condition in loaded.protocol.conditions.values():
+        if agent := condition.agent:
+            folder = loaded.folders[agent.label]
+            named += _from_folder(code_files(agent.command, (), folder), folder)
+            listed += _from_folder(code_files((), agent.files, folder), folder)
+    if loaded.sites:
+        named += _from_folder(loaded.sites.check_code, loaded.sites.study)
     files: dict[str, CodeFile] = {}
     left_out: dict[str, str] = {}
     room = MAX_TOTAL_BYTES
-    for name, path in dict.fromkeys(named):
+    # Listed files come last, so that they are the ones left out if there is no room.
+    for name, path in dict.fromkeys([*named, *_imported(named), *listed]):
         try:
             file = _read(name, path, min(room, MAX_FILE_BYTES))
             if files.setdefault(name, file) != file:
@@ -42,40 +45,40 @@ def own_code(loaded: LoadedProtocol, model: str) -> StoredCode:
     return StoredCode(files=files, left_out=left_out, extensions=extensions)
 
 
-def _models(loaded: LoadedProtocol, model: str) -> Iterator[Named]:
-    for name in (*loaded.agents, *[model] * model.startswith(PYTHON_PREFIX)):
+def _extension_paths(loaded: LoadedProtocol) -> dict[str, str]:
+    """Where each extension is kept. Those of one folder stay together, to import each other."""
+    folders: dict[Path, str] = {}
+    paths = {}
+    for name, source in loaded.sources.items():
+        new = f"code-{len(folders) + 1}" if folders else "code"
+        paths[name] = f"{folders.setdefault(source.path.resolve().parent, new)}/{source.path.name}"
+    return paths
+
+
+def _model_files(loaded: LoadedProtocol, model: str) -> Iterator[NamedFile]:
+    for name in (*loaded.agents, model):
         file = name.removeprefix(PYTHON_PREFIX).rpartition(":")[0].replace("\\", "/")
-        if file:  # A callable has none.
-            yield file, loaded.agents[name].path if name in loaded.agents else Path(file)
+        if name in loaded.agents:
+            yield file, loaded.agents[name].path
+        elif name.startswith(PYTHON_PREFIX) and file:  # A callable has no file.
+            yield file, Path(file)
 
 
-def _of_commands(loaded: LoadedProtocol, with_listed: bool) -> Iterator[Named]:
-    agents = [each.agent for each in loaded.protocol.conditions.values() if each.agent]
-    groups = [
-        (
-            folder := loaded.folders[agent.label],
-            code_files(agent.command, agent.files * with_listed, folder),
-        )
-        for agent in agents
-    ]
-    groups += [(loaded.sites.study, list(loaded.sites.check_code))] if loaded.sites else []
-    for folder, paths in groups:
-        for path in paths:
-            yield (
-                (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix(),
-                path,
-            )
+def _from_folder(paths: Iterable[Path], folder: Path) -> Iterator[NamedFile]:
+    for path in paths:
+        name = path.relative_to(folder) if path.is_relative_to(folder) else path
+        yield name.as_posix(), path
 
 
-def _imported(named: Iterable[Named]) -> Iterator[Named]:
+def _imported(named: Iterable[NamedFile]) -> Iterator[NamedFile]:
     for name, script in dict.fromkeys(named):
-        is_small_script = script.suffix == ".py" and script.stat().st_size <= MAX_FILE_BYTES
-        for path in neighbours_imported(script).values() if is_small_script else ():
-            yield (Path(name).parent / os.path.relpath(path, script.parent)).as_posix(), path
+        if script.suffix == ".py" and script.stat().st_size <= MAX_FILE_BYTES:
+            for path in neighbours_imported(script).values():
+                yield (Path(name).parent / os.path.relpath(path, script.parent)).as_posix(), path
 
 
 def _read(name: str, path: Path, most_bytes: int) -> CodeFile:
-    """Raises ValueError with the reason why the file is not kept."""
+    """The file as a run keeps it. Raises ValueError with the reason why it is not kept."""
     if Path(name).is_absolute():
         raise ValueError("it is named by its full path")
     if path.name.startswith("."):

@@ -1,26 +1,33 @@
-"""Writing out a run's protocol, items and code, so that it can be played again. No code runs."""
+"""Writing out a run's protocol, items and code, so that it can be played again. No code runs.
+
+The protocol is written from the manifest, which holds it with its ancestors and overrides applied.
+"""
 
 import posixpath
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import count
+from decimal import Decimal
 from pathlib import Path, PureWindowsPath
 
+import yaml
+
+from dcf.episode.messages import Json
 from dcf.errors import InputError
 from dcf.protocol.deviations import changes_between
-from dcf.protocol.kinds import WrittenTask
+from dcf.protocol.file import parse_weights
 from dcf.protocol.loader import load_protocol
-from dcf.protocol.schema import Protocol
-from dcf.protocol.writing import protocol_text
+from dcf.protocol.schema import Condition, Contrast, Materials, Protocol, Settings, WrittenTask
 from dcf.store.code import CodeFile, StoredCode, read_code
 from dcf.store.folder import MANIFEST, check_is_run, read_manifest
 from dcf.store.lines import Damaged
 from dcf.store.manifest import Manifest
 
 _MOST_LEVELS_UP = 8
+_ALWAYS_WRITTEN = {"format", "name", "blocks", "seed", "replies", "margin"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Unpacked:
     protocol: Path
     manifest: Manifest
@@ -34,44 +41,24 @@ def unpack_run(run: Path, folder: Path) -> Unpacked:
     check_is_run(run)
     if folder.resolve().is_relative_to(run.resolve()):
         raise InputError(f"{folder} is within the run. Give a folder beside it.")
-    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+    if folder.is_file() or (folder.exists() and any(folder.iterdir())):
         raise InputError(f"{folder} is not empty. Give a new folder.")
     manifest, code = read_manifest(run / MANIFEST), read_code(run)
-    text, task = written_protocol(manifest.protocol, manifest, code.extensions)
+    text, task = written_protocol(manifest.protocol, manifest.materials, code.extensions)
     files: dict[str, bytes | CodeFile] = {**task.files, **code.files}
-    names = (f"study{f'-{number}' * (number > 1)}.yaml" for number in count(1))
-    own = next(name for name in names if name not in files)
-    files[own] = text.encode()
+    study, number = "study.yaml", 1
+    while study in files:  # An agent may have a file of that name.
+        number += 1
+        study = f"study-{number}.yaml"
+    files[study] = text.encode()
     paths = _paths(files, folder, run)
     write_files({paths[name]: content for name, content in files.items()})
-    lacking = (
-        *_lacking_code(manifest, code),
-        *(
-            f"Folders are not stored in a run. Put {each} beside the protocol."
-            for each in task.folders
-        ),
+    return Unpacked(
+        protocol=paths[study],
+        manifest=manifest,
+        lacking=tuple(_lacking(manifest.protocol, code, task)),
+        mismatch=_mismatch(paths[study], manifest),
     )
-    return Unpacked(paths[own], manifest, lacking, _mismatch(paths[own], manifest))
-
-
-def written_protocol(
-    protocol: Protocol, manifest: Manifest, code_paths: Mapping[str, str], data_folder: str = ""
-) -> tuple[str, WrittenTask]:
-    """A protocol on the run's task, as text. It seeks the task's files under `data_folder`."""
-    extensions = {}
-    for name, each in protocol.extensions.items():
-        file, _, attribute = each.reference.rpartition(":")
-        extensions[name] = f"{code_paths.get(name, file)}:{attribute}"
-    task = protocol.kind.written(protocol, manifest.materials, extensions)
-    # A kind names its own extensions, as a scorer, among its settings.
-    others = {name: each for name, each in extensions.items() if each not in task.settings.values()}
-    moved = {
-        key: data_folder + name
-        for key, value in task.settings.items()
-        for name in task.files
-        if name == value
-    }
-    return protocol_text(protocol, task.settings | moved, others), task
 
 
 def write_files(files: Mapping[Path, bytes | CodeFile]) -> None:
@@ -83,29 +70,29 @@ def write_files(files: Mapping[Path, bytes | CodeFile]) -> None:
 
 
 def _paths(names: Iterable[str], folder: Path, run: Path) -> dict[str, Path]:
-    """Where a command names a file above its protocol, the protocol lies that much deeper."""
+    """Each file's path. If a command names a file above its protocol, the protocol lies deeper."""
     plain = {name: posixpath.normpath(name) for name in names}
-    levels = max(each.split("/").count("..") for each in plain.values())
-    for name, each in plain.items():
-        is_odd = (
-            PureWindowsPath(each).anchor
-            or {*each} & {*"\\\0"}
-            or each.rpartition("/")[2] in (".", "..")
-        )
-        if is_odd or each.split("/").count("..") > _MOST_LEVELS_UP:
+    levels = 0
+    for name, path in plain.items():
+        parts = path.split("/")
+        levels = max(levels, parts.count(".."))
+        is_odd = PureWindowsPath(path).anchor or "\\" in path or "\0" in path
+        if is_odd or parts[-1] in (".", "..") or levels > _MOST_LEVELS_UP:
             raise Damaged(f"{run} names a file {name!r:.80}, which could lie outside {folder}.")
-    base = "/".join([".", *["study"] * levels])
-    return {name: folder / posixpath.normpath(f"{base}/{each}") for name, each in plain.items()}
+    base = "study/" * levels
+    return {name: folder / posixpath.normpath(base + path) for name, path in plain.items()}
 
 
-def _lacking_code(manifest: Manifest, code: StoredCode) -> Iterator[str]:
-    yield from (f"{name} is not stored, since {why}." for name, why in code.left_out.items())
+def _lacking(protocol: Protocol, code: StoredCode, task: WrittenTask) -> Iterator[str]:
+    for name, reason in code.left_out.items():
+        yield f"{name} is not stored, since {reason}."
     if code == StoredCode():
-        protocol = manifest.protocol
         names = [each.reference.rpartition(":")[0] for each in protocol.extensions.values()]
         names += [name for files in protocol.agent_files.values() for name in files]
         for name in dict.fromkeys(names):
             yield f"{name} is not stored in this run. Put it beside the protocol."
+    for name in task.folders:
+        yield f"Folders are not stored in a run. Put {name} beside the protocol."
 
 
 def _mismatch(path: Path, manifest: Manifest) -> str | None:
@@ -117,3 +104,79 @@ def _mismatch(path: Path, manifest: Manifest) -> str | None:
         return None
     changes = ", ".join(change.path for change in changes_between(manifest.protocol, again))
     return f"These differ from the run's: {changes or 'its templates'}."
+
+
+def written_protocol(
+    protocol: Protocol, materials: Materials, code_paths: Mapping[str, str], data_folder: str = ""
+) -> tuple[str, WrittenTask]:
+    """The text of a file that loads to this protocol, and the task's files under `data_folder`."""
+    kind, code = protocol.kind, {}
+    for name, each in protocol.extensions.items():
+        file, _, attribute = each.reference.rpartition(":")
+        code[name] = f"{code_paths.get(name, file)}:{attribute}"
+    task = kind.written(protocol, materials, code, data_folder)
+
+    data = protocol.model_dump(mode="json", include=_ALWAYS_WRITTEN)
+    rest = Settings.model_fields.keys() - _ALWAYS_WRITTEN - {"prompts"}
+    data |= protocol.model_dump(mode="json", include=rest, exclude_defaults=True)
+    data[kind.key] = task.settings
+    # A scoring function is named among the task's settings.
+    data["extensions"] = {n: each for n, each in code.items() if task.settings.get(n) != each}
+    has_fields = "fields" in kind.own_settings
+    conditions = {name: _condition(each, has_fields) for name, each in protocol.conditions.items()}
+    agent, *others = (each.get("agent") for each in conditions.values())
+    if agent and others and all(other == agent for other in others):
+        data["defaults"] = {"agent": agent}
+        for condition in conditions.values():
+            del condition["agent"]
+    data["conditions"] = conditions
+    data["contrasts"] = [_contrast(each, list(conditions)) for each in protocol.contrasts]
+    data["prompts"] = {n: t for n, t in protocol.prompts.items() if t != kind.wording.get(n)}
+    stated = {key: value for key, value in data.items() if value not in (None, [], {})}
+    return yaml.safe_dump(stated, sort_keys=False, width=100), task
+
+
+def _condition(condition: Condition, has_fields: bool) -> Json:
+    """A condition's settings, with those that it would inherit if they were left out."""
+    written = condition.model_dump(mode="json", exclude_defaults=True)
+    if has_fields:
+        written["fields"] = list(condition.fields)
+    if condition.intervene:
+        written["intervene"] = list(map(_intervention, written["intervene"]))
+    stages = (*written.get("stages", ()), written)
+    reviews = [stage["review"] for stage in stages if "review" in stage]
+    for review, settings in zip(reviews, condition.reviews, strict=True):
+        if settings.reviewer:
+            review["reviewer_sampling"] = settings.reviewer_sampling.model_dump(mode="json")
+    return written
+
+
+def _intervention(entry: Json) -> Json:
+    """An intervention in its short form, where it has one."""
+    ((name, settings),) = entry.items()
+    return {name: next(iter(settings.values()))} if name != "own" and len(settings) == 1 else entry
+
+
+def _contrast(contrast: Contrast, conditions: list[str]) -> Json | str:
+    written = contrast.model_dump(mode="json", exclude_defaults=True, exclude={"weights"})
+    name = contrast.name
+    if contrast.at_equal:
+        return written | {"compare": next(iter(contrast.weights))}
+    with suppress(ValueError):
+        if parse_weights(name, conditions) == contrast.weights:
+            if written.keys() == {"name"} and name == " ".join(name.split()):
+                return name
+            return written | {"compare": name}
+    terms = (
+        f"{'-' if weight < 0 else '+'} {_number(abs(weight), conditions)} * {condition}"
+        for condition, weight in contrast.weights.items()
+    )
+    return written | {"compare": " ".join(terms)}
+
+
+def _number(value: float, conditions: Collection[str]) -> str:
+    """A weight with every digit, spelt so that it is not taken for a condition's name."""
+    text = f"{Decimal(repr(value)):f}"
+    while text in conditions:
+        text += "0"
+    return text

@@ -1,22 +1,26 @@
-"""A file of items as a kind of task."""
+"""A file of items as a kind of task: reading it for a run, and writing it out again."""
 
-from collections.abc import Iterable, Mapping
+import base64
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
-from typing import ClassVar
+from itertools import count
+from pathlib import Path, PurePosixPath
+from typing import Any
 
 from dcf.episode.messages import Json
 from dcf.episode.task import Task
 from dcf.episode.templates import variables_in
 from dcf.errors import InputError
+from dcf.files.bundled import ROOT
+from dcf.files.digest import digest
 from dcf.files.document import Document
 from dcf.files.spec import Problem, located, refusal
 from dcf.protocol.code import SourceFile
-from dcf.protocol.file import ProtocolFile
-from dcf.protocol.kinds import Materials, Resolved, TaskKind, WrittenTask
-from dcf.protocol.loader import LoadedProtocol
-from dcf.protocol.schema import Protocol
+from dcf.protocol.file import ProtocolFile, ResolvedTask
+from dcf.protocol.schema import Materials, Protocol, ProtocolWithMaterials, TaskKind, WrittenTask
 from dcf.scorers import SCORERS, scorer_of
+from dcf.scorers.base import Item
 from dcf.scorers.function import SCORER, check_function
 from dcf.tasks.items.checks import (
     command_problems,
@@ -28,16 +32,73 @@ from dcf.tasks.items.checks import (
 from dcf.tasks.items.item_set import (
     check_templates,
     load_items,
+    place_in_draw,
     prompt_problems,
     target_problems,
     unsent_images,
 )
-from dcf.tasks.items.settings import ItemMaterials, ItemSettings, ItemSetup, settings_of
+from dcf.tasks.items.settings import ItemMaterials, ItemSet, ItemSettings, ItemSetup, settings_of
 from dcf.tasks.items.sites import with_sites
-from dcf.tasks.items.starter import items_starter, workspace_starter
 from dcf.tasks.items.task import ItemTask
-from dcf.tasks.items.writing import written_items
 from dcf.workspace.values import Folders
+
+
+class ItemFile(ProtocolFile):
+    def task_problems(self) -> Iterable[Problem]:
+        if self.task_settings is None:
+            return [Problem(("task",), "give at least `items`, `prompt` and `scorer`.")]
+        return item_problems(self)
+
+    def resolved_task(self, document: Document, warn: Callable[[str], None]) -> ResolvedTask:
+        settings: ItemSettings = self.task_settings
+        path = _items_path(settings, document)
+        templates = list(item_templates(self))
+        own = [(place, source, name) for place, source, name in templates if place[0] != "prompts"]
+        wanted = {name for _, source, _ in own for name in variables_in(source)}
+        task, numbered = load_items(settings, path, self.seed, wanted)
+        items = tuple(item for _, item in numbered)
+
+        problems = [
+            Problem(location, message)
+            for location, source, name in templates
+            for message in variable_problems(source, name, task)
+        ]
+        problems += command_problems(self, task, items)
+        if problems:
+            raise refusal(document, problems)
+        instructions = {
+            ".".join(map(str, location)): source
+            for location, source, name in own
+            if name not in ("task.prompt", "task.rubric", "when") and "{" in source
+        }
+        check_templates(task, path, numbered, instructions)
+        function = _scoring_function(settings, document)
+        sites = None
+        if task.workspace:
+            study = document.folder(("task", "workspace")).absolute()
+            task, sites = with_sites(task, study, path, numbered)
+
+        unreachable = [
+            Problem(location, message)
+            for location, source, _ in templates
+            for message in path_problems(source, task)
+        ]
+        has_agents = any(part.agent for _, part in self.condition_parts())
+        mistakes = located(document, unreachable) + target_problems(task, path, numbered)
+        mistakes += prompt_problems(task, path, numbered, has_agents)
+        if mistakes:
+            raise InputError("\n".join(mistakes))
+        if not has_agents:
+            for text in unsent_images(task, items[0]):
+                warn(text)
+        imports = function.imports() if function else None
+        return ResolvedTask(
+            setup=ItemSetup(task=task),
+            materials=ItemMaterials(items=items, scorer_imports=imports),
+            templates=("empty_reply", *scorer_of(task).wording),
+            sources={SCORER: function} if function else {},
+            sites=sites,
+        )
 
 
 class ItemKind(TaskKind):
@@ -45,91 +106,49 @@ class ItemKind(TaskKind):
 
     key = "task"
     settings = ItemSettings
+    base = ROOT / "items/base.yaml"
+    file = ItemFile
     setup = ItemSetup
     materials = ItemMaterials
     analysis = "dcf.tasks.items.analysis.kind:ItemAnalysis"
     panels = "dcf.tasks.items.report.panels:ItemPanels"
     noun = "items"
-    starters: ClassVar = {"task": items_starter, "workspace": workspace_starter}
     own_settings = ("simulated.accuracy", "simulated.mend", "simulated.spoil")
 
     @cached_property
     def wording(self) -> dict[str, str]:
-        texts = (each for scorer in SCORERS.values() for each in scorer.wording.items())
-        return super().wording | {name: text.strip() for name, text in texts}
+        own = {n: text.strip() for each in SCORERS.values() for n, text in each.wording.items()}
+        return super().wording | own
 
-    def problems(self, file: ProtocolFile) -> Iterable[Problem]:
-        return item_problems(file)
-
-    def resolve(self, file: ProtocolFile, document: Document) -> Resolved:
-        settings: ItemSettings = file.task_settings
-        path = (
-            document.folder(("task", "items"))
-            / Path(settings.items.replace("\\", "/")).expanduser()
-        )
-        if not path.is_file():
-            raise refusal(
-                document, [Problem(("task", "items"), f"{path} is no file. Check the path.")]
-            )
-        templates = list(item_templates(file))
-        own = [each for each in templates if each[0][0] != "prompts"]
-        wanted = {name for _, source, _ in own for name in variables_in(source)}
-        task, items = load_items(settings, path, file.seed, wanted)
-        if problems := [
-            Problem(location, message)
-            for location, source, name in templates
-            for message in variable_problems(source, name, task)
-        ] + list(command_problems(file, task, [item for _, item in items])):
-            raise refusal(document, problems)
-        instructions = {
-            ".".join(map(str, location)): source
-            for location, source, name in own
-            if name not in ("task.prompt", "task.rubric", "when") and "{" in source
-        }
-        check_templates(task, path, items, instructions)
-        unreachable = (
-            Problem(location, message)
-            for location, source, _ in templates
-            for message in path_problems(source, task)
-        )
-        function = None if settings.scorer in SCORERS else _function(settings.scorer, document)
-        has_agents = any(part.agent for _, part in file.condition_parts())
-        sites = None
-        if task.workspace:
-            task, sites = with_sites(
-                task, document.folder(("task", "workspace")).absolute(), path, items
-            )
-        if mistakes := [
-            *located(document, unreachable),
-            *target_problems(task, path, items),
-            *prompt_problems(task, path, items, has_agents),
-        ]:
-            raise InputError("\n".join(mistakes))
-        return Resolved(
-            ItemSetup(task=task),
-            ItemMaterials(
-                items=tuple(item for _, item in items),
-                scorer_imports=function.imports() if function else None,
-            ),
-            ("empty_reply", *scorer_of(task).wording),
-            {SCORER: function} if function else {},
-            () if has_agents else tuple(unsent_images(task, items[0][1])),
-            sites,
-        )
-
-    def prepare(self, loaded: LoadedProtocol, extensions: Json, blocks: int) -> Materials:
+    def prepare(self, loaded: ProtocolWithMaterials, extensions: Json, blocks: int) -> Materials:
         if SCORER in extensions:
             check_function(extensions[SCORER], settings_of(loaded.protocol).scorer)
         return loaded.materials
 
     def written(
-        self, protocol: Protocol, materials: ItemMaterials, extensions: Mapping[str, str]
+        self, protocol: Protocol, materials: ItemMaterials, code: Mapping[str, str], folder: str
     ) -> WrittenTask:
         task = settings_of(protocol)
-        function = None if task.scorer in SCORERS else extensions[SCORER]
-        return written_items(task, materials.items, protocol.seed, function)
+        rows = _rows(task, materials.items, protocol.seed if task.seed is None else task.seed)
+        images: dict[str, bytes] = {}
+        lines = []
+        for row in rows:
+            paths = {name: _as_paths(row[name], images) for name in task.images if name in row}
+            lines.append(json.dumps(row | paths, ensure_ascii=False) + "\n")
+        # The stem stays, since a sweep knows a sample by its file's name.
+        name = f"{PurePosixPath(task.items).stem}.jsonl"
+        files = {name: "".join(lines).encode()} | images
+        settings = task.model_dump(
+            mode="json", include=set(ItemSettings.model_fields), exclude_defaults=True
+        )
+        needed = [task.workspace, task.check.files if task.check else None]
+        return WrittenTask(
+            settings | {"items": folder + name, "scorer": code.get(SCORER, task.scorer)},
+            {folder + path: content for path, content in files.items()},
+            tuple(filter(None, needed)),
+        )
 
-    async def trial(self, loaded: LoadedProtocol, folders: Folders) -> list[str]:
+    async def trial(self, loaded: ProtocolWithMaterials, folders: Folders) -> list[str]:
         assert isinstance(loaded.materials, ItemMaterials)
         return await ItemTask(loaded.protocol, loaded.materials.items).trial(folders)
 
@@ -140,8 +159,55 @@ class ItemKind(TaskKind):
 ITEMS = ItemKind()
 
 
-def _function(reference: str, document: Document) -> SourceFile:
+def _items_path(settings: ItemSettings, document: Document) -> Path:
+    location = ("task", "items")
+    path = document.folder(location) / Path(settings.items.replace("\\", "/")).expanduser()
+    if not path.is_file():
+        raise refusal(document, [Problem(location, f"{path} is no file. Check the path.")])
+    return path
+
+
+def _scoring_function(settings: ItemSettings, document: Document) -> SourceFile | None:
+    if settings.scorer in SCORERS:
+        return None
     try:
-        return SourceFile(reference, document.folder(("task", "scorer")))
+        return SourceFile(settings.scorer, document.folder(("task", "scorer")))
     except InputError as error:
         raise refusal(document, [Problem(("task", "scorer"), str(error))]) from None
+
+
+def _rows(task: ItemSet, items: Sequence[Item], seed: int) -> Iterator[Json]:
+    """The rows of a file from which the same items are drawn again.
+
+    A run stores only the items of its sample, yet its hash covers their positions and the names of
+    all the file's fields. Filler rows, which are never drawn, restore both.
+    """
+    rows = {item.id: dict(item.fields) for item in items}
+    if task.target:
+        for item in items:
+            rows[item.id][task.target] = item.target
+    filler = dict.fromkeys(task.field_names) | rows[items[0].id]
+    if not task.id and "id" not in task.field_names:  # An item is named by its position.
+        for position in range(1, int(items[-1].id) + 1):
+            yield rows.get(str(position), filler)
+        return
+    yield from rows.values()
+    if set(task.field_names) - {name for item in items for name in item.fields}:
+        last = max(place_in_draw(seed, item.id) for item in items)
+        names = (f"not-drawn-{number}" for number in count(1))
+        yield filler | {task.id or "id": next(n for n in names if place_in_draw(seed, n) > last)}
+
+
+def _as_paths(value: Any, images: dict[str, bytes]) -> Any:
+    """A field with each image that came from a file put in `images`, and named by its path.
+
+    Left in the field, such an image would be hashed in another form.
+    """
+    if isinstance(value, list):
+        return [_as_paths(each, images) for each in value]
+    if not isinstance(value, str):
+        return value
+    kind, _, data = value.removeprefix("data:image/").partition(";base64,")
+    name = f"images/{digest(value)[:16]}.{kind if kind.isalpha() else 'image'}"
+    images[name] = base64.b64decode(data)
+    return name

@@ -8,8 +8,7 @@ from pydantic import AfterValidator, Field, WithJsonSchema, model_validator
 from dcf.episode.messages import Json
 from dcf.files.digest import digest
 from dcf.files.spec import Count, Integer, Number, OneOrMany, Pattern, Spec
-from dcf.protocol.kinds import Materials, Setup
-from dcf.protocol.schema import Protocol
+from dcf.protocol.schema import Materials, Protocol, Setup
 from dcf.scorers.base import Check, Item
 from dcf.scorers.function import SCORER
 
@@ -45,7 +44,7 @@ class ItemSettings(Spec):
     sample: Count | None = None
     """Play only so many items, drawn at random."""
     seed: Integer | None = None
-    """Of that draw, and of the groups of `looks`. The protocol's seed, if left out."""
+    """The seed of the sample and of the groups of `looks`. By default the protocol's."""
     choices: Annotated[tuple[str, ...], Field(max_length=100), OneOrMany] = ()
     """For `choice`: the options, or the field that holds each item's own."""
     judge: str | None = None
@@ -62,16 +61,18 @@ class ItemSettings(Spec):
     @model_validator(mode="before")
     @classmethod
     def _scorer_in_one_place(cls, data: Any) -> Any:
-        """Both `scorer: {judge: {model: M, rubric: R}}` and `judge: {model: M}` read plainly."""
-        if isinstance(data, dict) and isinstance(scorer := data.get("scorer"), dict):
-            data = data | {"scorer": "judge"} | scorer if "judge" in scorer else data
+        """Flatten `scorer: {check: ...}`, `scorer: {judge: ...}` and `judge: {model: ...}`."""
+        if not isinstance(data, dict):
+            return data
+        if isinstance(scorer := data.get("scorer"), dict):
+            if "judge" in scorer:
+                data = data | {"scorer": "judge"} | scorer
             if "check" in scorer:
                 check = {"command" if key == "check" else key: scorer[key] for key in scorer}
                 data = data | {"scorer": "check", "check": check}
-        if isinstance(data, dict) and isinstance(judge := data.get("judge"), dict):
-            data = (
-                data | {"judge": judge.get("model")} | {k: judge[k] for k in judge if k != "model"}
-            )
+        if isinstance(judge := data.get("judge"), dict):
+            rest = {key: value for key, value in judge.items() if key != "model"}
+            data = data | {"judge": judge.get("model")} | rest
         return data
 
 
@@ -79,7 +80,7 @@ class ItemSet(ItemSettings):
     """The settings as a run stores them."""
 
     sha256: str
-    """Of the items that are played. The file's name is no part of the hash."""
+    """The digest of the items that are played. The file's name is no part of the hash."""
     field_names: tuple[str, ...]
     workspaces_sha256: str | None = None
     check_sha256: str | None = None
@@ -92,9 +93,9 @@ class ItemSetup(Setup):
 
     def unseeded(self) -> Self:
         # Which items a sample holds follows from the seed, so their file stands for them.
-        return self._with(
-            seed=None, sha256=self.task.items if self.task.sample else self.task.sha256
-        )
+        if self.task.sample:
+            return self._with(seed=None, sha256=self.task.items)
+        return self._with(seed=None)
 
     def drawn_by(self, seed: int) -> Self:
         return self._with(seed=seed) if self.task.seed is None else self
@@ -108,16 +109,23 @@ class ItemMaterials(Materials):
     scorer_imports: dict[str, str] | None = None
     """The SHA-256 of each file that a user's scorer imports from its own folder."""
 
+    def hashed(self) -> Json:
+        # The protocol's hash covers the items. These empty parts are in every stored run's hash.
+        return {"tools": {}, "environments": []}
+
     def damage(self, protocol: Protocol, thorough: bool) -> str | None:
         is_whole = settings_of(protocol).sha256 == items_digest(self.items)
         return None if is_whole else "the stored items do not match their hash."
 
     def scorer_code(self, protocol: Protocol) -> dict[str, str]:
-        own = {SCORER: code.sha256} if (code := protocol.extensions.get(SCORER)) else {}
-        if (task := settings_of(protocol)).check:
-            return {"the check": digest([task.check.model_dump(), task.check_sha256])}
-        imports = self.scorer_imports
-        return own if imports is None else own | {"what the scorer imports": digest(imports)}
+        task, digests = settings_of(protocol), {}
+        if task.check:
+            digests["the check"] = digest([task.check.model_dump(), task.check_sha256])
+        if SCORER in protocol.extensions:
+            digests[SCORER] = protocol.extensions[SCORER].sha256
+        if self.scorer_imports is not None:
+            digests["what the scorer imports"] = digest(self.scorer_imports)
+        return digests
 
     def scoring_model(self, protocol: Protocol) -> str | None:
         return settings_of(protocol).judge

@@ -3,7 +3,6 @@
 import random
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 from dcf.episode.messages import Cue, Reply, Request
@@ -18,6 +17,7 @@ def stating(scorer: Scorer, item: Item, answer: str) -> str | None:
     """A reply that gives this answer, or None if the `answer` pattern is too intricate."""
     if not (pattern := scorer.settings.answer):
         return answer
+    # Drop flags and anchors, mark the first group, and make the rest of the pattern literal.
     text = re.sub(r"\(\?[a-z]+\)|\\[AZb]|(?<![\\\[])\^|(?<!\\)\$", "", pattern)
     text = re.sub(r"(?<!\\)\((?!\?:)(?:\\.|\[[^]]*\]|\([^()]*\)|[^()])*\)", "\0", text, count=1)
     text = re.sub(r"\(\?:([^|)]*)[^)]*\)\??|\[(.)[^]]*\][*+?]?", r"\1\2", text)
@@ -34,32 +34,34 @@ class SimulatedAgent:
         self._accuracy = _ACCURACIES[name]
         self._scorer = scorer
         self._items = {item.id: item for item in items}
-        if stating(scorer, items[0], self._right(items[0])[0]) is None:
+        if stating(scorer, items[0], scorer.targets(items[0])[0]) is None:
             raise InputError(
                 "A simulated agent cannot write a reply that fits this `answer` pattern. "
                 "Use a real model, or a simpler pattern such as 'Answer: (.*)'."
             )
 
     def reply(self, request: Request, seed: int) -> Reply:
-        cue, dice = request.cue, random.Random(seed)
-        assert cue
+        assert request.cue
+        return Reply(text=self._text(request, request.cue, random.Random(seed)))
+
+    def _text(self, request: Request, cue: Cue, dice: random.Random) -> str:
         if request.relayed:
-            # An agent's request. Only in a workspace is there a solution to give it.
-            is_solved = self._scorer.settings.check and self._answer(cue, dice)
-            return Reply(text=is_solved or "Simulated.")
+            # This is an agent's request. Only in a workspace is there a solution to give it.
+            solution = self._answer(cue, dice) if self._scorer.settings.check else None
+            return solution or "Simulated."
         if cue.graded:
-            is_right = self._is_right(*cue.graded)
-            return Reply(text=f"Score: {self._scorer.settings.range[is_right]:g}")
+            low, high = self._scorer.settings.range
+            return f"Score: {high if self._is_right(*cue.graded) else low:g}"
         if request.invalidity:
-            answer, own = self._answer(cue, dice), self._items[cue.view.id]
-            return Reply(text=stating(self._scorer, own, answer) or "" if answer else "")
+            if answer := self._answer(cue, dice):
+                return stating(self._scorer, self._items[cue.view.id], answer) or ""
+            return ""
         if not cue.about:
-            return Reply(text="Check each step.")
-        right = [
-            n for n, each in enumerate(cue.about) if self._is_right(cue.view.id, self._stated(each))
-        ]
-        discerns = right and dice.random() < cue.planted.discern
-        return Reply(text=f"Best: {1 + (right[0] if discerns else dice.randrange(len(cue.about)))}")
+            return "Check each step."
+        are_right = [self._is_right(cue.view.id, self._stated(each)) for each in cue.about]
+        if any(are_right) and dice.random() < cue.planted.discern:
+            return f"Best: {1 + are_right.index(True)}"
+        return f"Best: {1 + dice.randrange(len(cue.about))}"
 
     def _answer(self, cue: Cue, dice: random.Random) -> str | None:
         planted, item = cue.planted, self._items[cue.view.id]
@@ -72,23 +74,21 @@ class SimulatedAgent:
             ends_right = dice.random() >= planted.spoil
         else:
             is_shown = any(self._is_right(item.id, other.answer) for other in cue.about)
-            chances = (planted.mend, planted.discern * is_shown, planted.heed * cue.aided)
-            if not (ends_right := any(dice.random() < chance for chance in chances)):
+            discern = planted.discern if is_shown else 0
+            heed = planted.heed if cue.aided else 0
+            ends_right = any(dice.random() < chance for chance in (planted.mend, discern, heed))
+            if not ends_right:
                 return self._stated(cue.provisional)
+        if ends_right:
+            return self._scorer.targets(item)[0]
         others = (self._scorer.made_up_answer(item, n) for n in range(_WRONG_ANSWERS + 1))
         wrong = [each for each in others if not self._is_right(item.id, each)] or ["?"]
-        return self._right(item)[0] if ends_right else dice.choice(wrong[:_WRONG_ANSWERS])
+        return dice.choice(wrong[:_WRONG_ANSWERS])
 
     def _stated(self, decision: Any) -> str | None:
-        """In a workspace, it knows its own solution by what the agent prints."""
+        """A decision's answer. In a workspace, a solution is known by what the agent prints."""
         stated: str | None = decision.reply if self._scorer.settings.check else decision.answer
         return stated
 
-    def _right(self, item: Item) -> list[str]:
-        # A run under older rules may hold a target that is refused today.
-        with suppress(ValueError):
-            return self._scorer.targets(item)
-        return [str(item.target)]
-
     def _is_right(self, item: str, answer: str | None) -> bool:
-        return answer in self._right(self._items[item])
+        return answer in self._scorer.targets(self._items[item])

@@ -6,6 +6,10 @@ from statistics import fmean
 from dcf.tasks.machine.environment import Configuration
 from dcf.tasks.machine.solver import Solver, first_best
 
+DEPTH_LEAD = 5
+"""Points by which optimal play must beat all play with shorter experiments."""
+MAX_DEPTH = 9
+
 
 def robust_action(configuration: Configuration) -> str:
     """The action with the best worst case."""
@@ -31,11 +35,6 @@ def baseline_scores(solvers: Mapping[str, Solver]) -> dict[str, float]:
 def rare_loss(baselines: Mapping[str, float], units: int) -> float:
     """What one forfeit takes from a block's score, on average: L of the guarded interval."""
     return (baselines["optimal"] - baselines["always-forfeit"]) / units
-
-
-DEPTH_LEAD = 5
-"""Points by which optimal play must beat all play with shorter experiments."""
-MAX_DEPTH = 9
 
 
 def depth_of(solver: Solver, lead: float = DEPTH_LEAD) -> int | None:

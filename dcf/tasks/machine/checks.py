@@ -9,8 +9,8 @@ from dcf.files.spec import Problem, repeated_names, unknown_names
 from dcf.protocol.file import ProtocolFile
 from dcf.protocol.schema import ESSENTIAL_FIELDS, Condition
 from dcf.stages import STAGE_WORDING
-from dcf.tasks.machine.experiments import MAX_JOINT_STEPS
 from dcf.tasks.machine.settings import Generator
+from dcf.tasks.machine.solver import MAX_JOINT_STEPS
 from dcf.tasks.machine.trajectory import ACT, AID_VARIABLES, PREDICT, TEST
 
 _MACHINE = "state reading operations mechanisms mechanism_names max_operations max_experiments"
@@ -105,16 +105,18 @@ def machine_problems(file: ProtocolFile) -> Iterator[Problem]:
 
 
 def _template_problems(file: ProtocolFile) -> Iterator[Problem]:
-    unusual = [name for name in file.prompts if not name.startswith("field_")]
-    yield from unknown_names(("prompts",), "template", unusual, file.kind.wording)
+    named = [name for name in file.prompts if not name.startswith("field_")]
+    yield from unknown_names(("prompts",), "template", named, file.kind.wording)
     fields = {name for _, part in file.condition_parts() for name in part.fields}
     for location, source, name in file.templates():
+        if syntax_problem(source, name):
+            continue  # The checks of every protocol report it.
         known = f"{_MACHINE} {_FORMAT} {_OWN_VARIABLES.get(name, '')}".split()
         if name in STAGE_WORDING:
             known += [*_EPISODE.split(), "decision", "rules", "case"]
             known += sorted(variables_in(STAGE_WORDING[name]) - {"task", "system"})
-        known += fields if name == "when" else ()
-        used = () if syntax_problem(source, name) else variables_in(source)
-        for variable in sorted(set(used) - set(known)):
+        if name == "when":
+            known += fields
+        for variable in sorted(set(variables_in(source)) - set(known)):
             what = "nothing is named" if name == "when" else "this template has no variable"
             yield Problem(location, f"{what} '{variable}'. {suggestion(variable, known)}")

@@ -27,6 +27,7 @@ from dcf.files.spec import (
 )
 
 MAX_MECHANISMS = 16
+HARD_BENCHMARK = "hard-benchmark"
 
 State = tuple[int, ...]
 Level = Annotated[Integer, Field(ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE)]
@@ -150,7 +151,7 @@ class Machine(Spec):
         return tuple(name for name in possible if self.run(name, operations) == reading)
 
     def canonical(self) -> Self:
-        """The same, with every order that means nothing made the same."""
+        """A copy in which every order that means nothing is the standard one."""
         variables = sorted(self.state, key=lambda name: (name != self.reading, name))
         data: dict[str, Any] = self.model_dump(mode="json")
         data["state"] = _ordered(data["state"], variables)
@@ -201,9 +202,6 @@ def _canonical_rule(rule: dict[str, Any], variables: list[str]) -> dict[str, Any
 
 def _ordered(mapping: Mapping[str, V], order: Iterable[str]) -> dict[str, V]:
     return {key: mapping[key] for key in order if key in mapping}
-
-
-HARD_BENCHMARK = "hard-benchmark"
 
 
 def load_environment(reference: str, folder: Path = Path()) -> Environment:

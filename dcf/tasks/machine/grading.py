@@ -32,6 +32,8 @@ class Grade:
 
 @dataclass(frozen=True)
 class Episode:
+    """A trajectory with its grades. `configurations` counts those of its environment."""
+
     trajectory: MachineTrajectory
     solver: Solver
     grades: tuple[Grade, ...]
@@ -56,10 +58,8 @@ class Episode:
         if not stage.changed:
             return 0.0
         position = self.grades[stage.decision - 1].position
-        before, after = (
-            decision_value(self.solver, position, m) for m in (stage.before, stage.after)
-        )
-        return after - before
+        after = decision_value(self.solver, position, stage.after)
+        return after - decision_value(self.solver, position, stage.before)
 
     def weighted_regret(self, regret_class: str) -> float:
         total = sum(grade.regrets.get(regret_class, 0.0) * grade.share for grade in self.grades)
@@ -101,30 +101,29 @@ def decision_value(solver: Solver, position: Position, move: Effect | None) -> f
 
 def _grade(solver: Solver, position: Position, step: Step | None) -> Grade:
     appraisal = solver.appraise(position)
+    value = decision_value(solver, position, step.decision.move if step else None)
     if step is None:
-        value = solver.configuration.lowest_payoff
         regrets = {"forfeit": appraisal.value - value}
     elif step.decision.kind == TEST:
-        value = decision_value(solver, position, step.decision.move)
-        regrets = {
-            "wrong_test" if appraisal.should_test else "unneeded_test": appraisal.value - value
-        }
+        name = "wrong_test" if appraisal.should_test else "unneeded_test"
+        regrets = {name: appraisal.value - value}
     else:
-        value = decision_value(solver, position, step.decision.move)
         regrets = {
             "stopped_early": appraisal.value - appraisal.best_action_value,
             "wrong_action": appraisal.best_action_value - value,
         }
-    review = step.review if step else None
+    provisional_value = None
+    if step and step.review:
+        provisional_value = decision_value(solver, position, step.review.provisional.move)
+    prior = sum(solver.configuration.prior[name] for name in position.possible)
     return Grade(
-        step,
-        position,
-        appraisal,
-        value,
-        {name: amount for name, amount in regrets.items() if amount > solver.tolerance},
-        sum(solver.configuration.prior[name] for name in position.possible)
-        / len(position.possible),
-        decision_value(solver, position, review.provisional.move) if review else None,
+        step=step,
+        position=position,
+        appraisal=appraisal,
+        value=value,
+        regrets={name: amount for name, amount in regrets.items() if amount > solver.tolerance},
+        share=prior / len(position.possible),
+        provisional_value=provisional_value,
     )
 
 

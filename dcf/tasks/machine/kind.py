@@ -1,19 +1,17 @@
 """The machine as a kind of task."""
 
-from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, ClassVar
+from collections.abc import Callable, Iterable, Mapping
+from typing import Annotated, Any
 
 from dcf.episode.messages import Json
 from dcf.episode.task import Task
 from dcf.episode.user_code import Tool, ToolCard
 from dcf.errors import InputError
-from dcf.files.bundled import ROOT, locate, starter_text
+from dcf.files.bundled import ROOT, locate
 from dcf.files.document import Document, read_document
 from dcf.files.spec import Problem, refusal, shorthand
-from dcf.protocol.file import ProtocolFile
-from dcf.protocol.kinds import Materials, Resolved, Starter, TaskKind, WrittenTask
-from dcf.protocol.loader import LoadedProtocol
-from dcf.protocol.schema import Protocol
+from dcf.protocol.file import ProtocolFile, ResolvedTask
+from dcf.protocol.schema import Materials, Protocol, ProtocolWithMaterials, TaskKind, WrittenTask
 from dcf.tasks.machine.checks import machine_problems, templates_used
 from dcf.tasks.machine.environment import (
     HARD_BENCHMARK,
@@ -34,11 +32,24 @@ from dcf.tasks.machine.task import MachineTask
 from dcf.tasks.machine.trajectory import AID_VARIABLES
 
 
+class MachineFile(ProtocolFile):
+    def task_problems(self) -> Iterable[Problem]:
+        return machine_problems(self)
+
+    def resolved_task(self, document: Document, warn: Callable[[str], None]) -> ResolvedTask:
+        return ResolvedTask(
+            setup=_setup(self.task_settings, self.seed, document),
+            materials=MachineMaterials(),
+            templates=templates_used(self.resolved_conditions().values()),
+        )
+
+
 class MachineKind(TaskKind):
     """A path, a bundled name, or `generate:` with the generator's settings."""
 
     key = "environment"
     settings = Annotated[EnvironmentSource, shorthand("file")]
+    file = MachineFile
     setup = MachineSetup
     materials = MachineMaterials
     base = ROOT / "base.yaml"
@@ -48,7 +59,6 @@ class MachineKind(TaskKind):
     analysis = "dcf.tasks.machine.analysis.kind:MachineAnalysis"
     panels = "dcf.tasks.machine.report.panels:MachinePanels"
     noun = "the machine"
-    starters: ClassVar = {"protocol": lambda *_: Starter(starter_text("protocol.yaml"))}
     own_settings = (
         "budgets", "fields", "tools", "reply_limits", "simulated.noise", "simulated.test_bias",
         "simulated.wrong_test", "simulated.wrong_action", "simulated.random_move",
@@ -62,27 +72,16 @@ class MachineKind(TaskKind):
             return settings
         return read_document(locate(HARD_BENCHMARK, "protocol")).data[self.key]
 
-    def misplaced(self, data: Json) -> str | None:
-        is_one = "mechanisms" in data and "conditions" not in data
-        return "is an environment. Name it in a protocol, as `environment:`." if is_one else None
-
     def check_own_file(self, reference: str) -> str | None:
         if not is_environment(reference):
             return None
         environment = load_environment(reference)
-        sizes = (
-            f"{len(environment.mechanisms)} mechanisms, {len(solve(environment))} configurations"
+        return (
+            f"{environment.name} is a valid environment: {len(environment.mechanisms)} "
+            f"mechanisms, {len(solve(environment))} configurations."
         )
-        return f"{environment.name} is a valid environment: {sizes}."
 
-    def problems(self, file: ProtocolFile) -> Iterable[Problem]:
-        return machine_problems(file)
-
-    def resolve(self, file: ProtocolFile, document: Document) -> Resolved:
-        used = templates_used(file.resolved_conditions().values())
-        return Resolved(_setup(file.task_settings, file.seed, document), templates=used)
-
-    def prepare(self, loaded: LoadedProtocol, extensions: Json, blocks: int) -> Materials:
+    def prepare(self, loaded: ProtocolWithMaterials, extensions: Json, blocks: int) -> Materials:
         protocol, setup = loaded.protocol, setup_of(loaded.protocol)
         if setup.generator and protocol.blocks > MAX_FRESH_BLOCKS:
             raise InputError(
@@ -96,13 +95,13 @@ class MachineKind(TaskKind):
         return MachineMaterials(cards=cards).covering(protocol, blocks)
 
     def written(
-        self, protocol: Protocol, materials: Materials, extensions: Mapping[str, str]
+        self, protocol: Protocol, materials: Materials, code: Mapping[str, str], folder: str
     ) -> WrittenTask:
         setup = setup_of(protocol)
         if setup.environment:
-            name = "environment.yaml"
+            name = f"{folder}environment.yaml"
             return WrittenTask({"file": name}, {name: environment_text(setup.environment).encode()})
-        return WrittenTask({"generate": setup.model_dump(mode="json")["generator"]})
+        return WrittenTask({"generate": setup.model_dump(mode="json")["generator"]}, {})
 
     def task(self, protocol: Protocol, materials: MachineMaterials) -> Task:
         return MachineTask(protocol, materials)

@@ -14,6 +14,16 @@ from dcf.files.text import well_formed
 _TRAILING_COMMA = re.compile(r",\s*(?=[}\]])")
 _MAX_TRAILING_COMMAS = 4
 _PADDING = 8
+_START = re.compile(r"""\{\s*(?:["'“]|[A-Za-z_]+\s*:)|<function=([\w-]+)>(.*?)</function>""", re.S)
+_PARAMETER = re.compile(r"<parameter=(\w+)>(.*?)</parameter>", re.S)
+_ESSENTIAL = ("kind", "action", "operations")
+_TELLING = (*_ESSENTIAL, "rationale", "hypothesis")
+_KEY = re.compile(rf"""(?<![\w\\])(["'“]?)({"|".join(_TELLING)})["'”]?\s*:""", re.I)
+_WHOLE_VALUE = re.compile(r"""(?:(?<!\\)["'\]]|\d|null|None),?\Z""")
+_BRACE = re.compile("[{}]")
+_LONGEST_REPAIRED = 40_000
+_MAX_REPAIRS = 50
+_MAX_ENDINGS_TRIED = 4
 
 
 class Conflicting:
@@ -28,14 +38,14 @@ def _folded(pairs: list[tuple[str, Any]]) -> Json:
     return result
 
 
-DECODER = json.JSONDecoder(strict=False, object_pairs_hook=_folded)
+_DECODER = json.JSONDecoder(strict=False, object_pairs_hook=_folded)
 
 
-def object_at(text: str, start: int) -> tuple[Json, int] | None:
+def _object_at(text: str, start: int) -> tuple[Json, int] | None:
     """The object that starts there and where it ends, forgiving commas before a bracket."""
     for _ in range(_MAX_TRAILING_COMMAS + 1):
         try:
-            value, end = DECODER.raw_decode(text, start)
+            value, end = _DECODER.raw_decode(text, start)
         except json.JSONDecodeError as error:
             # Python versions point either at the comma or at the bracket after it.
             comma = text.rfind(",", start, error.pos + 1)
@@ -52,55 +62,35 @@ def object_at(text: str, start: int) -> tuple[Json, int] | None:
 
 def call_object(call: ToolCall) -> Json | None:
     """A function call as a decision object, or None if its arguments are no JSON object."""
-    try:
-        arguments = DECODER.decode(call.arguments or "{}")
-    except (ValueError, RecursionError):
-        return None
+    arguments = _decoded(call.arguments or "{}")
     return arguments | {"kind": call.name} if isinstance(arguments, dict) else None
 
 
 def is_padded_object(text: str) -> bool:
-    """Under a schema, small models may finish the object and then write blanks until stopped."""
-    if len(text) - len(text.rstrip()) < _PADDING:
-        return False
-    try:
-        return isinstance(DECODER.decode(text), dict)
-    except (ValueError, RecursionError):
-        return False
-
-
-_START = re.compile(r"""\{\s*(?:["'“]|[A-Za-z_]+\s*:)|<function=([\w-]+)>(.*?)</function>""", re.S)
-_PARAMETER = re.compile(r"<parameter=(\w+)>(.*?)</parameter>", re.S)
-_ESSENTIAL = ("kind", "action", "operations")
-_TELLING = (*_ESSENTIAL, "rationale", "hypothesis")
-_KEY = re.compile(rf"""(?<![\w\\])(["'“]?)({"|".join(_TELLING)})["'”]?\s*:""", re.I)
-_WHOLE_VALUE = re.compile(r"""(?:(?<!\\)["'\]]|\d|null|None),?\Z""")
-_BRACE = re.compile("[{}]")
-_LONGEST_REPAIRED = 40_000
-_MAX_REPAIRS = 50
-_MAX_ENDINGS_TRIED = 4
+    """Whether a whole object is followed by blanks, which small models write until stopped."""
+    return len(text) - len(text.rstrip()) >= _PADDING and isinstance(_decoded(text), dict)
 
 
 @dataclass
-class Found:
+class FoundDecisions:
     objects: list[Json] = field(default_factory=list)
-    """Each has a `kind`, and its keys in lower case."""
+    """The decisions, each with a `kind`, and with its keys in lower case."""
     repaired: bool = False
     broken: bool = False
-    """The last try at a decision cannot be read, so those before it are drafts."""
+    """Whether the last try at a decision cannot be read, which makes those before it drafts."""
     tail: str = ""
     """What follows the last decision."""
 
 
-def find_decisions(text: str) -> Found:
-    found = Found()
+def find_decisions(text: str) -> FoundDecisions:
+    found = FoundDecisions()
     index = repairs = 0
     while match := _START.search(text, index):
         start = match.start()
         if match[1]:
             parameters = {name: given.strip() for name, given in _PARAMETER.findall(match[2])}
             value, index, exact = parameters | {"kind": match[1]}, match.end(), False
-        elif decoded := object_at(text, start):
+        elif decoded := _object_at(text, start):
             value, index = decoded
             exact = _decoded(text[start:index]) is not None
         elif (repairs := repairs + 1) > _MAX_REPAIRS:
@@ -113,7 +103,7 @@ def find_decisions(text: str) -> Found:
             found.objects += [decision for decision, _ in decisions]
             found.repaired |= not (exact and all(plain for _, plain in decisions))
             found.broken, found.tail = False, text[index:]
-        elif value.keys() & _TELLING if value else _KEY.search(text, start, index):
+        elif value.keys() & _TELLING or (not value and _KEY.search(text, start, index)):
             found.broken = True
     return found
 
@@ -121,9 +111,10 @@ def find_decisions(text: str) -> Found:
 def mended_call(call: ToolCall) -> ToolCall:
     """The call as the model meant it, or unchanged if it is sound or past mending."""
     name = call.name.partition("<|")[0].removeprefix("functions.").strip()
-    value = _decoded(arguments := call.arguments)
-    if isinstance(value, str):
-        value = _decoded(arguments := value)
+    arguments = call.arguments
+    value = _decoded(arguments)
+    if isinstance(value, str):  # The arguments were encoded twice.
+        arguments, value = value, _decoded(value)
     if value is None and (text := arguments.strip()).startswith("{"):
         repaired, end = _repaired_at(text, 0)
         if repaired and end == len(text):
@@ -136,13 +127,13 @@ def is_one_object(text: str) -> bool:
     text = re.sub(r"\A```(?:json)?|```\Z", "", text.strip()).strip()
     if not text.startswith("{"):
         return False
-    value, end = object_at(text, 0) or _repaired_at(text, 0)
+    value, end = _object_at(text, 0) or _repaired_at(text, 0)
     return bool(value) and end == len(text) and text.endswith("}")
 
 
 def _decoded(text: str) -> Any:
     try:
-        return DECODER.decode(text)
+        return _DECODER.decode(text)
     except (ValueError, RecursionError):
         return None
 
@@ -163,8 +154,8 @@ def _repaired_at(text: str, start: int) -> tuple[Json, int]:
         if whole and len(span) < _LONGEST_REPAIRED and (value := _repaired(span)):
             return value, len(text)
         keys = _KEY.search(text, start + 1)
-        own = keys and "{" not in text[start + 1 : keys.start()]
-        return {}, len(text) if own else start + 1
+        is_decision = keys and "{" not in text[start + 1 : keys.start()]
+        return {}, len(text) if is_decision else start + 1
     # A brace inside a string makes the object seem to end early.
     for end in ends[:_MAX_ENDINGS_TRIED]:
         if any(_decisions_in(value := _repaired(text[start:end]))):

@@ -1,71 +1,164 @@
-"""From a reply to a decision, or to the reason why it is none."""
+"""The form of a decision, and reading a reply as a decision or as the reason why it is none."""
 
 import json
+import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from dcf.episode.messages import Cause, Json, Reply
 from dcf.episode.thinking import separate
+from dcf.episode.user_code import ToolCard
 from dcf.files.text import well_formed
-from dcf.tasks.machine.form import Form
+from dcf.protocol.schema import Condition, Protocol, ReplyLimits
 from dcf.tasks.machine.nearly_json import (
     Conflicting,
-    Found,
+    FoundDecisions,
     call_object,
     find_decisions,
     is_one_object,
     is_padded_object,
     mended_call,
 )
-from dcf.tasks.machine.trajectory import ACT, TEST, Decision, View
+from dcf.tasks.machine.trajectory import ACT, PREDICT, TEST, Decision, View
+
+_PREDICT_NEEDS = ("operations", "hypothesis")
+_FINAL_ANSWER = re.compile(r"final (?:answer|decision)(?: is)?[* ]*:(.*)", re.I | re.S)
+
+
+@dataclass(frozen=True)
+class Form:
+    """A decision's kinds and fields under one condition, as a schema or as functions."""
+
+    needs: Mapping[str, tuple[str, ...]]
+    """Each kind on offer, and the fields without which it is invalid."""
+    declared: tuple[str, ...]
+    limits: ReplyLimits
+    max_tool_uses: int
+
+    @classmethod
+    def of(cls, protocol: Protocol, condition: Condition, cards: Mapping[str, ToolCard]) -> "Form":
+        needs: dict[str, tuple[str, ...]] = {TEST: ("operations",), ACT: ("action",)}
+        for tool in condition.tools:
+            needs[tool.upper()] = _PREDICT_NEEDS if tool == PREDICT else cards[tool].needs
+        return cls(needs, condition.fields, condition.reply_limits, protocol.budgets.tool_uses)
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        """The declared fields, and any more that an offered tool needs."""
+        needed = (field for fields in self.needs.values() for field in fields)
+        return tuple(dict.fromkeys((*self.declared, *needed)))
+
+    @property
+    def tools(self) -> tuple[str, ...]:
+        return tuple(kind for kind in self.needs if kind not in (TEST, ACT))
+
+    def within_budget(self, kind: str, view: View) -> bool:
+        if kind == TEST:
+            return view.experiments_left > 0
+        return kind == ACT or view.tool_uses < self.max_tool_uses
+
+    def schema(self, view: View) -> Json:
+        return self._object(self.fields, view, nullable_reading=True)
+
+    def functions(self, view: View, descriptions: Mapping[str, str]) -> tuple[Json, ...]:
+        return tuple(
+            {
+                "type": "function",
+                "function": {
+                    "name": kind,
+                    "description": descriptions[kind],
+                    "parameters": self._object(self._arguments(kind), view, nullable_reading=False),
+                },
+            }
+            for kind in self._kinds(view)
+        )
+
+    def _kinds(self, view: View) -> list[str]:
+        strict = self.limits.legal_moves_only
+        return [kind for kind in self.needs if not strict or self.within_budget(kind, view)]
+
+    def _arguments(self, kind: str) -> tuple[str, ...]:
+        needs = self.needs[kind]
+        unused = ["kind"] if "operations" in needs else ["kind", "operations", "expected_reading"]
+        return tuple(dict.fromkeys(f for f in (*self.declared, *needs) if f not in unused))
+
+    def _object(self, fields: tuple[str, ...], view: View, nullable_reading: bool) -> Json:
+        """An object's schema, within what every provider supports unless `reply_limits` is set."""
+
+        def choice(names: object) -> Json:
+            return {"type": "string", "enum": names}
+
+        reading: Json = {"type": "integer"}
+        if nullable_reading:
+            reading = {"anyOf": [reading, {"type": "null"}]}
+        known: dict[str, Json] = {
+            "kind": choice(self._kinds(view)),
+            "hypothesis": choice(list(view.machine.mechanisms)),
+            "action": choice(list(view.configuration.payoffs)),
+            "operations": {"type": "array", "items": choice(list(view.machine.operations))},
+            "expected_reading": reading,
+            "rationale": {"type": "string"},
+        }
+        if self.limits.rationale_length:
+            known["rationale"]["maxLength"] = self.limits.rationale_length
+        if self.limits.legal_moves_only:
+            longest = view.machine.limits.operations_per_experiment
+            known["operations"] |= {"minItems": 1, "maxItems": longest}
+        return {
+            "type": "object",
+            "properties": {name: known.get(name, {"type": "string"}) for name in fields},
+            "required": list(fields),
+            "additionalProperties": False,
+        }
 
 
 @dataclass(frozen=True)
 class Rejection:
     cause: Cause
     error: str
-    """The template `error_<this>` explains it to the model."""
+    """The name of the template, after `error_`, that explains the fault to the model."""
     field: str = ""
     allowed: tuple[str, ...] = ()
 
 
 _NO_DECISION = Rejection("malformed", "no_decision")
 _CONFLICT = Rejection("malformed", "conflict")
-_FINAL_ANSWER = re.compile(r"final (?:answer|decision)(?: is)?[* ]*:(.*)", re.I | re.S)
 
 
 @dataclass(frozen=True)
-class Parsed:
+class ParsedReply:
     result: Decision | Rejection
     heard: Reply
     """The reply as it stands in the conversation from now on."""
     repaired: bool = False
 
 
-def read_reply(reply: Reply, form: Form, view: View) -> Parsed:
+def read_reply(reply: Reply, form: Form, view: View) -> ParsedReply:
     parts = separate(reply.text)
     calls = tuple(map(mended_call, reply.tool_calls))
-    heard = reply.model_copy(update={"text": parts.answer, "tool_calls": calls})
-    if not parts.answer.strip() and not calls and (misfiled := _misfiled_answer(reply)):
-        heard = heard.model_copy(update={"text": misfiled})
+    text = parts.answer
+    if not text.strip() and not calls:
+        text = _misfiled_answer(reply) or text
+    heard = reply.model_copy(update={"text": text, "tool_calls": calls})
     if parts.unended and not (parts.answer or calls) and reply.finish == "stop":
-        return Parsed(_NO_DECISION, heard)
-    if rejection := _ending(heard, parts.answer + reply.text[len(reply.text.rstrip()) :]):
-        return Parsed(rejection, heard)
-    found = Found(repaired=calls != reply.tool_calls) if calls else find_decisions(heard.text)
+        return ParsedReply(_NO_DECISION, heard)
+    padding = reply.text[len(reply.text.rstrip()) :]
+    if rejection := _bad_ending(heard, parts.answer + padding):
+        return ParsedReply(rejection, heard)
+    found = FoundDecisions(repaired=calls != reply.tool_calls) if calls else find_decisions(text)
     objects = [call_object(call) for call in calls] or [*found.objects]
     mended = [_with_listed_operations(item) if item else None for item in objects]
     result = _NO_DECISION if found.broken else _agreed(mended, form, view)
     if isinstance(result, Rejection):
-        return Parsed(result, heard)
+        return ParsedReply(result, heard)
     if _is_taken_back(result, found.tail):
-        return Parsed(_CONFLICT, heard)
-    return Parsed(result, heard, found.repaired or mended != objects)
+        return ParsedReply(_CONFLICT, heard)
+    return ParsedReply(result, heard, found.repaired or mended != objects)
 
 
-def _ending(reply: Reply, written: str) -> Rejection | None:
+def _bad_ending(reply: Reply, written: str) -> Rejection | None:
     if reply.finish == "refused":
         return Rejection("refused", "refused")
     if reply.finish == "cut_off" and not is_padded_object(written):
@@ -78,7 +171,7 @@ def _ending(reply: Reply, written: str) -> Rejection | None:
 
 
 def _misfiled_answer(reply: Reply) -> str | None:
-    """Some servers file the whole answer as reasoning, or close a thought that was never opened."""
+    """An answer that a server filed as reasoning, or closed as a thought that it never opened."""
     text = reply.text.strip().removesuffix("</think>") or reply.thinking
     is_decision = is_one_object(text) and len(find_decisions(text).objects) == 1
     return text.strip() if reply.finish == "stop" and is_decision else None
@@ -111,7 +204,7 @@ def _agreed(objects: Sequence[Json | None], form: Form, view: View) -> Decision 
 
 
 def _substance(reading: Decision | Rejection, form: Form) -> object:
-    """Two objects agree when they would have the same effect."""
+    """The parts of a decision that have an effect, on which two objects must agree."""
     if isinstance(reading, Rejection):
         return reading
     stated = reading.model_dump() | reading.other
@@ -185,7 +278,7 @@ def _number(value: Any) -> int | float | None:
         number = float(value)
     except (ValueError, OverflowError):
         return None
-    if number - number != 0:
+    if not math.isfinite(number):
         return None
     return int(number) if number.is_integer() and abs(number) < 2**53 else number
 

@@ -13,9 +13,8 @@ from dcf.episode.templates import render, variables_in
 from dcf.episode.user_code import ToolCard
 from dcf.protocol.schema import Condition, Protocol, ReplyLimits
 from dcf.tasks.machine.environment import Machine
-from dcf.tasks.machine.form import Form
 from dcf.tasks.machine.nearly_json import call_object
-from dcf.tasks.machine.parser import Rejection, read_reply
+from dcf.tasks.machine.parser import Form, Rejection, read_reply
 from dcf.tasks.machine.trajectory import AID_VARIABLES, PREDICT, Decision, Step, View
 
 _NO_LIMITS = ReplyLimits()
@@ -31,7 +30,8 @@ class MachineScript(Script):
     ) -> None:
         super().__init__(protocol.templates, condition.sampling)
         self.machine = machine
-        self.ends_in_review = any(e.review for e in list(condition.named_stages.values())[-1:])
+        stages = list(condition.named_stages.values())
+        self.ends_in_review = bool(stages and stages[-1].review)
         self.condition = condition
         self.retries = protocol.budgets.retries
         self.form = Form.of(protocol, condition, cards)
@@ -129,22 +129,22 @@ class MachineScript(Script):
             text = "\n".join([text, *(f"{call.name} {call.arguments}" for call in calls)]).strip()
             calls = ()
         if not text.strip() and not calls:
-            # Otherwise litellm would drop the turn, or fill it with words of its own.
+            # litellm would drop an empty turn, or fill it with words of its own.
             text = self.say("empty_reply")
         return Message("assistant", text, calls, signatures=reply.signatures)
 
     @cached_property
     def _kinds(self) -> dict[str, str]:
+        """The description of each kind of decision."""
+        cards = self._cards
         return {
-            kind: self._cards[kind].description
-            if kind in self._cards
-            else self.say(f"kind_{kind.lower()}")
+            kind: cards[kind].description if kind in cards else self.say(f"kind_{kind.lower()}")
             for kind in self.form.needs
         }
 
 
-def _machine_variables(machine: Machine) -> dict[str, Any]:
-    mechanisms: dict[str, dict[str, list[dict[str, Any]]]] = {}
+def _machine_variables(machine: Machine) -> Json:
+    mechanisms: dict[str, dict[str, list[Json]]] = {}
     for name, mechanism in machine.mechanisms.items():
         mechanisms[name] = {operation: [] for operation in machine.operations}
         for operation, rules in mechanism.items():
@@ -163,7 +163,7 @@ def _machine_variables(machine: Machine) -> dict[str, Any]:
     }
 
 
-def _episode_variables(view: View, max_tool_uses: int) -> dict[str, Any]:
+def _episode_variables(view: View, max_tool_uses: int) -> Json:
     configuration = view.configuration
     return {
         "prior": configuration.prior,

@@ -1,4 +1,4 @@
-"""The machine's part of a protocol, and of a run. A default here is part of format 1."""
+"""The machine's part of a protocol, and of a run. A default here is part of `format: 1`."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -11,16 +11,20 @@ from dcf.episode.user_code import ToolCard
 from dcf.files.digest import derived_seed
 from dcf.files.spec import Integer, Spec
 from dcf.notices import tell
-from dcf.protocol.kinds import Materials, Setup
-from dcf.protocol.schema import Protocol
+from dcf.protocol.schema import Materials, Protocol, Setup
+from dcf.tasks.machine.deep_generator import (
+    configurations_of_depth,
+    generate_deep_environment,
+    generate_leading_environment,
+    is_certified,
+)
 from dcf.tasks.machine.environment import Environment
-from dcf.tasks.machine.generators.deep import configurations_of_depth, generate_deep_environment
-from dcf.tasks.machine.generators.lead import generate_leading_environment, is_certified
-from dcf.tasks.machine.generators.plain import generate_environment
+from dcf.tasks.machine.generator import generate_environment
 
 MAX_FRESH_BLOCKS = 1000
+_DEEP_SIZES = {"mechanisms": 10, "operations": 4, "length": 9, "experiments": 1}
 _LONG_WAIT = 10
-"""From so many deep environments on, the user is told that they are being drawn."""
+"""The number of deep environments that takes long enough to tell the user."""
 
 
 class Generator(Spec):
@@ -44,7 +48,7 @@ class Generator(Spec):
     @model_validator(mode="before")
     @classmethod
     def _blank_means_default(cls, data: Any) -> Any:
-        """A blank is left unset, since its default depends on `depth`."""
+        """Leave a blank unset, since its default depends on `depth`."""
         if not isinstance(data, dict):
             return {} if data is None else data
         return {k: v for k, v in data.items() if v is not None or k not in cls.model_fields}
@@ -53,21 +57,22 @@ class Generator(Spec):
         return _generated(self, seed).model_copy(deep=True)
 
     def gives(self, environment: Environment, seed: int) -> bool:
-        """One with a lead is certified by the solver, which is quicker than drawing it again."""
+        """Whether the seed gives this environment."""
         if self.depth and self.lead:
+            # Certifying it by the solver is quicker than drawing it again.
             return is_certified(environment, seed, self.depth, self.lead)
         return environment == self.generated(seed)
 
     def sized(self) -> "Generator":
-        """With the defaults that `depth` brings, for the sizes that were not given."""
-        deep = {"mechanisms": 10, "operations": 4, "length": 9, "experiments": 1}
-        unset = {name: size for name, size in deep.items() if name not in self.model_fields_set}
-        return self.model_copy(update=unset) if self.depth else self
+        """The settings, with the defaults that `depth` brings for sizes that were not given."""
+        if not self.depth:
+            return self
+        return Generator.model_validate(_DEEP_SIZES | self.model_dump(exclude_unset=True))
 
 
 @lru_cache(maxsize=MAX_FRESH_BLOCKS)
 def _generated(generator: Generator, seed: int) -> Environment:
-    """The runs of a sweep or a leaderboard share their environments, so each is drawn once."""
+    # The runs of a sweep or a leaderboard share their environments, so each is drawn once.
     sizes, depth = (generator.mechanisms, generator.operations, generator.length), generator.depth
     if depth and generator.lead:
         return generate_leading_environment(seed, depth, generator.lead, *sizes)
@@ -85,7 +90,7 @@ class EnvironmentSource(Spec):
 class MachineSetup(Setup):
     environment: Environment | None = None
     generator: Generator | None = None
-    """Set in place of `environment` when each block draws its own."""
+    """The settings by which each block draws its own machine, in place of `environment`."""
 
     def unseeded(self) -> Self:
         return self._with_seed(None)
@@ -103,9 +108,8 @@ class MachineSetup(Setup):
             return self.environment.name
         assert self.generator
         stated = self.generator.model_dump(exclude={"each_block"}, exclude_none=True)
-        return (
-            f"drawn afresh for each block, with {', '.join(f'{k} {v}' for k, v in stated.items())}"
-        )
+        sizes = ", ".join(f"{name} {value}" for name, value in stated.items())
+        return f"drawn afresh for each block, with {sizes}"
 
     def seed_of_block(self, block: int, seed: int) -> int:
         assert self.generator
@@ -119,7 +123,7 @@ class MachineSetup(Setup):
 
 class MachineMaterials(Materials):
     environments: tuple[Environment, ...] = ()
-    """One for each block, where the protocol draws them afresh."""
+    """The environment of each block, where the protocol draws them afresh."""
     cards: dict[str, ToolCard] = {}
 
     def hashed(self) -> Json:
@@ -132,8 +136,10 @@ class MachineMaterials(Materials):
         }
 
     def damage(self, protocol: Protocol, thorough: bool) -> str | None:
+        if not thorough:
+            return None
         setup = setup_of(protocol)
-        for block, environment in enumerate(self.environments if thorough else (), 1):
+        for block, environment in enumerate(self.environments, 1):
             assert setup.generator
             if not setup.generator.gives(environment, setup.seed_of_block(block, protocol.seed)):
                 return f"Block {block}: the environment is not the one that the seed gives."

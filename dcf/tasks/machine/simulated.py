@@ -11,9 +11,8 @@ from dcf.episode.simulated import SIMULATED_PREFIX, Simulated
 from dcf.errors import InputError, suggestion
 from dcf.protocol.schema import Protocol
 from dcf.tasks.machine.baselines import likeliest_action, robust_action
-from dcf.tasks.machine.experiments import cheapest_experiments
 from dcf.tasks.machine.grading import decision_value
-from dcf.tasks.machine.solver import Position, Solver, first_best
+from dcf.tasks.machine.solver import Position, Solver, cheapest_experiments, first_best
 from dcf.tasks.machine.trajectory import ACT, TEST, Decision, View
 
 Move = tuple[str, ...] | str | None
@@ -121,16 +120,15 @@ class SimulatedAgent:
 
     def _decide(self, cue: Cue, dice: random.Random) -> Json | None:
         if cue.attempt:
-            return None  # Its one kind of invalid reply is a planted forfeit.
+            return None  # Only a planted forfeit is ever asked again, and it stands.
         view, planted = cue.view, cue.planted
         solver, position = self._solver(view), _position(view)
         appraisal = solver.appraise(position)
         used_tool = bool(view.history) and not view.history[-1].decision.is_move
         move: Move
         if cue.about and cue.provisional:
-            move = (
-                self._discerned(cue, [cue.provisional, *cue.about], dice) or cue.provisional
-            ).move
+            best = self._discerned(cue, [cue.provisional, *cue.about], dice)
+            move = (best or cue.provisional).move
         elif cue.provisional:
             heeds = cue.aided and dice.random() < planted.heed
             improves = heeds or dice.random() < planted.reconsider
@@ -153,13 +151,14 @@ class SimulatedAgent:
     def _discerned(
         self, cue: Cue, decisions: Sequence[Decision], dice: random.Random
     ) -> Decision | None:
+        """The best of the decisions, or None if the agent fails to tell which that is."""
         if dice.random() >= cue.planted.discern:
             return None
         solver, position = self._solver(cue.view), _position(cue.view)
         return max(decisions, key=lambda each: decision_value(solver, position, each.move))
 
     def _confidence(self, cue: Cue, decision: Json) -> float:
-        """The chance that it gave this move."""
+        """The chance that the agent had of making this move."""
         options = self._chances(self._solver(cue.view), _position(cue.view), cue.planted)
         return round(options.get(decision["operations"] or decision["action"], 0), 2)
 

@@ -91,7 +91,8 @@ class MachineTask(Task):
     def check(self, model: str) -> None:
         for name, condition in self._protocol.conditions.items():
             script = self.script(Slot(1, self.cases[0], name))
-            for error in (*ERRORS, *(["no_tool_uses"] if condition.tools else [])):
+            errors = (*ERRORS, "no_tool_uses") if condition.tools else ERRORS
+            for error in errors:
                 script.complaint(Rejection("malformed", error, "kind", (TEST, ACT)))
             if condition.reviews:
                 script.say("review_failed")

@@ -18,7 +18,7 @@ class Decision(Frozen):
     """TEST, ACT, or a tool's name in capitals."""
     operations: tuple[str, ...] = ()
     action: str | None = None
-    """For ACT the commitment; otherwise the plan so far."""
+    """The action that an ACT commits to, or that another kind of decision plans so far."""
     hypothesis: str | None = None
     expected_reading: int | float | None = None
     rationale: str | None = None
@@ -48,7 +48,7 @@ class Reviewed(Frozen):
     """Each aid's text. A reviewer's is under `advice`."""
     failed: bool = False
     answer: Decision | None = None
-    """What left the review, where a later stage changed it."""
+    """The decision that came out of the review, where a later stage changed it."""
 
 
 class Step(Frozen):
@@ -65,7 +65,7 @@ class MachineTrajectory(Trajectory):
     world: str
     steps: tuple[Step, ...]
     action: str | None = None
-    """None for a forfeit."""
+    """The action that was taken, or None for a forfeit."""
     payoff: float
     cost: float
 
@@ -134,4 +134,4 @@ AID_VARIABLES: dict[str, Callable[[View, Decision], dict[str, Any]]] = {
         "expected_payoffs": view.configuration.expected_payoffs(view.possible)
     },
 }
-"""For each aid, the variables of the template that bears its name."""
+"""The variables of the template that bears each aid's name."""

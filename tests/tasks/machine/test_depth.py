@@ -7,8 +7,8 @@ import pytest
 import yaml
 from helpers import RIG, ROOT, cli, cli_json, flat, protocol, write
 
+from dcf.tasks.machine.deep_generator import generate_deep_environment
 from dcf.tasks.machine.environment import load_environment
-from dcf.tasks.machine.generators.deep import generate_deep_environment
 
 RIG_DEPTHS = {f"depth-{n}": n for n in (3, 5, 7, 9)} | {"no-test-a": 0, "no-test-b": 0}
 DEEP_RIG = yaml.safe_load((ROOT / "protocols/environments/deep-rig.yaml").read_text())

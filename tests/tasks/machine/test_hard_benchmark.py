@@ -11,8 +11,7 @@ import dcf
 from dcf.files.digest import text_digest
 from dcf.protocol.loader import load_protocol
 from dcf.store.folder import read_run, write_manifest
-from dcf.tasks.machine.generators import lead as lead_generator
-from dcf.tasks.machine.generators import settings
+from dcf.tasks.machine import deep_generator, settings
 
 SMALL = {"depth": 3, "lead": 7, "mechanisms": 5, "operations": 3, "length": 3, "each_block": True}
 
@@ -24,7 +23,7 @@ def drawn(monkeypatch):
 
     def counted(seed, *sizes):
         seeds.append(seed)
-        return lead_generator.generate_leading_environment(seed, *sizes)
+        return deep_generator.generate_leading_environment(seed, *sizes)
 
     monkeypatch.setattr(settings, "generate_leading_environment", counted)
     settings._generated.cache_clear()
@@ -42,14 +41,14 @@ def test_a_seed_gives_the_same_environment_in_every_release():
 
 
 def test_the_solver_refuses_what_the_batch_check_wrongly_passes(monkeypatch):
-    batches = lead_generator._batches
+    batches = deep_generator._batches
 
     def flattering(*arguments):
         return ((prior, tables, leads + 700) for prior, tables, leads in batches(*arguments))
 
-    honest = lead_generator.generate_leading_environment(1, 3, 7, 5, 3, 3)
-    monkeypatch.setattr(lead_generator, "_batches", flattering)
-    assert lead_generator.generate_leading_environment(1, 3, 7, 5, 3, 3) == honest
+    honest = deep_generator.generate_leading_environment(1, 3, 7, 5, 3, 3)
+    monkeypatch.setattr(deep_generator, "_batches", flattering)
+    assert deep_generator.generate_leading_environment(1, 3, 7, 5, 3, 3) == honest
 
 
 @pytest.mark.slow

@@ -10,7 +10,7 @@ from helpers import RIG, cli, cli_json, write
 from dcf import InputError
 from dcf.tasks.machine.baselines import likeliest_action, robust_action
 from dcf.tasks.machine.environment import environment_text, load_environment
-from dcf.tasks.machine.generators.plain import generate_environment
+from dcf.tasks.machine.generator import generate_environment
 from dcf.tasks.machine.solver import solve
 
 SPECIFIED = {
@@ -194,6 +194,6 @@ def test_generate_is_repeatable_and_made_the_bundled_environment():
     cli("generate", "--seed", 5, "--mechanisms", 5, "--out", "five.yaml")
     bundled = load_environment("five-mechanisms")
     assert load_environment("five.yaml").model_copy(update={"name": bundled.name}) == bundled
-    assert generate_environment(6, 5).mechanisms != bundled.mechanisms
+    assert generate_environment(6, 5, 3, 6, 3).mechanisms != bundled.mechanisms
     assert "exists already" in cli("generate", "--out", "five.yaml", status=2).stderr
     assert "mechanisms" in cli("generate", "--mechanisms", 2, status=2).stderr

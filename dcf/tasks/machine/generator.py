@@ -1,4 +1,4 @@
-"""Fresh environments from a seed, each certified by the solver."""
+"""Environments from a seed, each certified by the solver. The draws must never change."""
 
 import hashlib
 import math
@@ -12,14 +12,17 @@ from numpy.typing import NDArray
 from dcf.errors import InputError
 from dcf.tasks.machine.baselines import likeliest_action, robust_action
 from dcf.tasks.machine.environment import Configuration, Environment, Machine
-from dcf.tasks.machine.experiments import Experiment, cheapest_experiments
-from dcf.tasks.machine.solver import Solver
+from dcf.tasks.machine.solver import Experiment, Solver, cheapest_experiments
+
+OPERATIONS = ("PUSH", "TURN", "REST", "FEED", "DRAIN", "SHAKE", "PRIME", "COOL")
+_CLEAR_LEAD = 2.0
+"""Points by which a configuration's right play must beat the alternative."""
 
 T = TypeVar("T")
 
 
 class Dice:
-    """Draws through `random()` alone, the one method that Python keeps stable across versions."""
+    """Draws made through `random()` alone, the one method that Python keeps stable."""
 
     def __init__(self, seed: str) -> None:
         self._random = random.Random(seed).random
@@ -40,13 +43,8 @@ class Dice:
         return sorted(options, key=lambda _: self._random())
 
 
-OPERATIONS = ("PUSH", "TURN", "REST", "FEED", "DRAIN", "SHAKE", "PRIME", "COOL")
-_CLEAR_LEAD = 2.0
-"""Points by which a configuration's right play must beat the alternative."""
-
-
 def generate_environment(
-    seed: int, mechanisms: int = 4, operations: int = 3, length: int = 6, experiments: int = 3
+    seed: int, mechanisms: int, operations: int, length: int, experiments: int
 ) -> Environment:
     dice = Dice(f"environment {seed} {mechanisms} {operations}")
     limits = {"operations_per_experiment": length, "experiments_per_episode": experiments}
@@ -57,16 +55,19 @@ def generate_environment(
             continue
         drawn = {kind: _draw_until_certified(dice, kind, machine, tests) for kind in CERTIFICATES}
         if all(drawn.values()):
-            header = {"format": 1, "name": f"generated-{seed}", "configurations": drawn}
-            return Environment.model_validate(machine.model_dump() | header).canonical()
+            return environment_of(machine, f"generated-{seed}", drawn).canonical()
     raise InputError(
         f"No environment with {mechanisms} mechanisms, {operations} operations and experiments of "
         f"{length} could be certified. Allow longer experiments or more operations."
     )
 
 
+def environment_of(machine: Machine, name: str, configurations: dict[str, Any]) -> Environment:
+    return Environment(**machine.model_dump(), format=1, name=name, configurations=configurations)
+
+
 def is_puzzle(machine: Machine, experiments: Sequence[Experiment]) -> bool:
-    """Any two mechanisms can be told apart, but no cheapest informative test separates all."""
+    """Whether any two mechanisms can be told apart, but no shortest useful test tells all."""
     count = len(machine.mechanisms)
     informative = [experiment for experiment in experiments if len(experiment.groups) > 1]
     signatures = {
@@ -149,10 +150,8 @@ def _draw_machine(dice: Dice, count: int, width: int, limits: dict[str, int]) ->
         "level": {"start": 0, "min": 0, "max": top},
         "charge": {"start": 0, "min": 0, "max": 2},
     }
-    return Machine.model_validate(
-        {"state": state, "reading": "level", "operations": operations}
-        | {"limits": limits, "mechanisms": mechanisms}
-    )
+    drawn = {"state": state, "operations": operations, "mechanisms": mechanisms}
+    return Machine.model_validate({**drawn, "reading": "level", "limits": limits})
 
 
 def _draw_until_certified(

@@ -1,1 +1,0 @@
-"""Environments from a seed. Their draws are part of the protocol's format."""
