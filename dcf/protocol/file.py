@@ -148,9 +148,11 @@ class ProtocolFile(Settings):
         return getattr(self, self.kind.key)
 
     def task_problems(self) -> Iterable[Problem]:
+        """The faults that only the kind of task can find, in its own subclass."""
         raise NotImplementedError
 
     def resolved_task(self, document: Document, warn: Callable[[str], None]) -> ResolvedTask:
+        """The task, read from the files that it names."""
         raise NotImplementedError
 
     def cells(self) -> dict[str, dict[str, str]]:
@@ -212,7 +214,7 @@ class ProtocolFile(Settings):
         return conditions
 
     def resolved_contrast(self, entry: ContrastEntry) -> Contrast:
-        """Raises ValueError if the entry is no contrast of this protocol."""
+        """The contrast that an entry means, or a ValueError that says why it is none."""
         if (entry.compare is None) == (not entry.effect):
             raise ValueError("give either `compare` or `effect`.")
         if entry.at_equal or entry.against:

@@ -2,10 +2,13 @@
 
 import json
 import re
+from pathlib import Path
 
+import pytest
 from helpers import ROOT, protocol, write
 
 import dcf
+from dcf.protocol.code import SourceFile
 
 OWN = ROOT / "tests/own_code"
 DESIGN = {
@@ -37,3 +40,19 @@ def test_the_stage_and_the_scorer_serve_a_study():
     study = dcf.analyze(dcf.run_study(file, hasty(), allow_code=True))
     assert study.contrasts[0].differences == (0.5, 0.5, 0.5, 0)
     assert study.conditions["careful"].stages["recheck"].mended == 3
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_a_file_has_one_hash_however_it_was_saved(encoding, line_end):
+    Path("mine.py").write_text("# é\nword = 'café'\n", encoding, newline=line_end)
+    source = SourceFile("mine.py:word")
+    assert (source.code.sha256[:16], source.load(allowed=True)) == ("4ca8b5de3afe22d0", "café")
+
+
+def test_a_file_is_decoded_as_python_would():
+    Path("mine.py").write_text("# coding: cp1252\nword = 'café'\n", "cp1252")
+    assert SourceFile("mine.py:word").load(allowed=True) == "café"
+    Path("mine.py").write_text("word = 'café'\n", "cp1252")
+    with pytest.raises(dcf.InputError, match="Save it as UTF-8"):
+        SourceFile("mine.py:word")

@@ -34,6 +34,27 @@ def test_a_bundled_protocol_keeps_its_hash_with_its_overrides(name):
     assert_same_hash(name, seed=7, small_model=True)
 
 
+def test_an_extended_run_and_a_run_of_a_sweep_keep_their_hashes():
+    items({"q": f"{n}?", "a": n} for n in range(9))
+    protocol(task=TASK | {"sample": 2})
+    cli("sweep", "trial.yaml", "--vary", "sampling.temperature=0.5", "--out", "sweep")
+    for blocks in (1, 2):
+        cli("run-study", "trial.yaml", "--blocks", blocks, "--out", "run")
+    (swept,) = (path.parent for path in Path("sweep").glob("*/manifest.json"))
+    for number, run in enumerate([swept, "run"]):
+        cli("unpack", run, f"again-{number}")
+        again = dcf.run_study(f"again-{number}/study.yaml", out=f"second-{number}")
+        assert dcf.analyze(again).protocol_hash == dcf.analyze(run).protocol_hash
+        assert figures(again) == figures(run)
+
+
+def test_an_extension_that_is_also_the_scorer_is_written_as_both():
+    items()
+    write("mine.py", "def score(answer): return 1")
+    protocol(task=TASK | {"scorer": "mine.py:score"}, extensions={"spare": "mine.py:score"})
+    assert_same_hash()
+
+
 def test_images_and_looks_keep_their_hash():
     for name in ("a.png", "b.jpg", "c.bmp"):
         Image.new("RGB", (2, 2), "red").save(name)
@@ -181,7 +202,7 @@ def test_workspaces_are_said_to_be_missing():
     assert (second.protocol_hash, second.conditions["a"].score) == (first.protocol_hash, 1)
 
 
-def test_runs_of_old_releases_give_all_but_their_code():
+def test_runs_that_hold_no_code_give_all_else():
     stored = ROOT / "tests/stored"
     cli("unpack", stored / "format-1", "machine")
     cli("unpack", stored / "items/judge", "items")

@@ -52,43 +52,17 @@ class ItemFile(ProtocolFile):
     def resolved_task(self, document: Document, warn: Callable[[str], None]) -> ResolvedTask:
         settings: ItemSettings = self.task_settings
         path = _items_path(settings, document)
-        templates = list(item_templates(self))
-        own = [(place, source, name) for place, source, name in templates if place[0] != "prompts"]
-        wanted = {name for _, source, _ in own for name in variables_in(source)}
+        own = [source for place, source, _ in item_templates(self) if place[0] != "prompts"]
+        wanted = {name for source in own for name in variables_in(source)}
         task, numbered = load_items(settings, path, self.seed, wanted)
         items = tuple(item for _, item in numbered)
-
-        problems = [
-            Problem(location, message)
-            for location, source, name in templates
-            for message in variable_problems(source, name, task)
-        ]
-        problems += command_problems(self, task, items)
-        if problems:
-            raise refusal(document, problems)
-        instructions = {
-            ".".join(map(str, location)): source
-            for location, source, name in own
-            if name not in ("task.prompt", "task.rubric", "when") and "{" in source
-        }
-        check_templates(task, path, numbered, instructions)
+        self._check(document, task, path, numbered)
         function = _scoring_function(settings, document)
         sites = None
         if task.workspace:
             study = document.folder(("task", "workspace")).absolute()
             task, sites = with_sites(task, study, path, numbered)
-
-        unreachable = [
-            Problem(location, message)
-            for location, source, _ in templates
-            for message in path_problems(source, task)
-        ]
-        has_agents = any(part.agent for _, part in self.condition_parts())
-        mistakes = located(document, unreachable) + target_problems(task, path, numbered)
-        mistakes += prompt_problems(task, path, numbered, has_agents)
-        if mistakes:
-            raise InputError("\n".join(mistakes))
-        if not has_agents:
+        if not self._has_agents:
             for text in unsent_images(task, items[0]):
                 warn(text)
         imports = function.imports() if function else None
@@ -99,6 +73,30 @@ class ItemFile(ProtocolFile):
             sources={SCORER: function} if function else {},
             sites=sites,
         )
+
+    @property
+    def _has_agents(self) -> bool:
+        return any(part.agent for _, part in self.condition_parts())
+
+    def _check(
+        self, document: Document, task: ItemSet, path: Path, items: Sequence[tuple[int, Item]]
+    ) -> None:
+        """Raise InputError unless every template, command and target suits every item."""
+        unknown, unreachable, instructions = [], [], {}
+        for location, source, name in item_templates(self):
+            unknown += [Problem(location, text) for text in variable_problems(source, name, task)]
+            unreachable += [Problem(location, text) for text in path_problems(source, task)]
+            is_instruction = name not in ("task.prompt", "task.rubric", "when")
+            if is_instruction and location[0] != "prompts" and "{" in source:
+                instructions[".".join(map(str, location))] = source
+        unknown += command_problems(self, task, [item for _, item in items])
+        if unknown:
+            raise refusal(document, unknown)
+        check_templates(task, path, items, instructions)
+        mistakes = located(document, unreachable) + target_problems(task, path, items)
+        mistakes += prompt_problems(task, path, items, self._has_agents)
+        if mistakes:
+            raise InputError("\n".join(mistakes))
 
 
 class ItemKind(TaskKind):

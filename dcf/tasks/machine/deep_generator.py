@@ -32,6 +32,7 @@ _WORTH_OF_KNOWING = (24, 27)
 """Points that the mechanism's name would add to acting at once. The range is the same at every
 depth, or a strong action would give away that no test pays."""
 _CANDIDATES, _PATIENCE = 48, 25
+"""How many tables a step of the climb tries, and how many steps may bring no gain."""
 _DEPTH_MACHINES, _DEALS = 100, 4
 """How many machines are tried for a depth, and how many deals for each configuration."""
 _LEAD_MACHINES, _BATCHES, _DRAWS = 40, 64, 256
@@ -60,10 +61,8 @@ def _draw_machine(dice: Dice, count: int, width: int, length: int) -> Machine:
         n: {"start": dice.between(1, top - 1), "min": 0, "max": top} for n, top in _TOPS.items()
     }
     limits = {"operations_per_experiment": length, "experiments_per_episode": 1}
-    return Machine.model_validate(
-        {"state": state, "reading": "gauge", "operations": operations, "limits": limits}
-        | {"mechanisms": mechanisms, "rules_note": _NOTE}
-    )
+    drawn = {"state": state, "operations": operations, "mechanisms": mechanisms}
+    return Machine.model_validate(dict(drawn, reading="gauge", limits=limits, rules_note=_NOTE))
 
 
 def _draw_effect(dice: Dice) -> dict[str, int]:
@@ -130,58 +129,6 @@ def _configuration_of(machine: Machine, prior: Sequence[float], table: Whole) ->
     }
 
 
-class _PayoffSearch:
-    """A search for a table of mechanism × action that has a given depth.
-
-    Values are in points times the number of mechanisms.
-    """
-
-    def __init__(self, experiments: Sequence[Experiment], mechanisms: int) -> None:
-        self._mechanisms = mechanisms
-        self._splits = _Splits(experiments)
-
-    def rearranged(self, dice: Dice, table: Whole, depth: int) -> Whole | None:
-        """`table` with payoffs swapped until it has `depth`, if a climb finds such a table."""
-        if depth and depth not in self._splits.lengths:
-            return None
-        gap, stalled = int(self._gaps(table[..., None], depth)[0]), 0
-        while gap and stalled <= _PATIENCE:
-            candidates = np.stack([_swapped(dice, table) for _ in range(_CANDIDATES)], axis=-1)
-            gaps = self._gaps(candidates, depth).tolist()
-            stalled = 0 if min(gaps) < gap else stalled + 1
-            if min(gaps) <= gap:
-                gap = min(gaps)
-                table = candidates[..., gaps.index(gap)]
-        return None if gap else table
-
-    def _gaps(self, tables: Whole, depth: int) -> Whole:
-        """How far each table is from meeting every demand, or 0 if it does."""
-        point = self._mechanisms
-        values = self._splits.values(tables, point)
-        if depth:
-            to_beat = [value + point * DEPTH_LEAD for n, value in values.items() if n < depth]
-            to_beat += [value for n, value in values.items() if n > depth]
-        else:
-            to_beat = [value + point * _LEAD_OF_ACTING for n, value in values.items() if n]
-        lacking = np.max(to_beat, axis=0) + 1 - values[depth]
-        knowing = tables.max(axis=1).sum(axis=0) - values[0]
-        least, most = (point * worth for worth in _WORTH_OF_KNOWING)
-        gaps: Whole = lacking.clip(min=0) + np.abs(knowing - knowing.clip(least, most))
-        return gaps
-
-
-def _swapped(dice: Dice, table: Whole) -> Whole:
-    """A copy with payoffs swapped within a mechanism, which keeps the worth of knowing it."""
-    table = table.copy()
-    mechanisms, actions = table.shape
-    for _ in range(dice.between(1, 2)):
-        row = table[dice.between(0, mechanisms - 1)]
-        first = dice.between(0, actions - 1)
-        second = (first + dice.between(1, actions - 1)) % actions
-        row[first], row[second] = row[second], row[first]
-    return table
-
-
 def configurations_of_depth(depth: int) -> dict[str, int]:
     return {f"depth-{depth}-{letter}": depth for letter in "abc"} | {"no-test-a": 0, "no-test-b": 0}
 
@@ -211,25 +158,63 @@ def _draw_configurations(
     experiments = cheapest_experiments(machine)
     if not is_puzzle(machine, experiments):
         return None
-    count = len(machine.mechanisms)
-    search = _PayoffSearch(experiments, count)
+    count, splits = len(machine.mechanisms), _Splits(experiments)
     payoffs = [[dice.between(*_PAYOFFS) for _ in range(_ACTIONS)] for _ in range(count)]
     drawn = {}
     # Tables in which no test pays are the hardest to find, so they rule a machine out first.
     for name, depth in sorted(depths.items(), key=lambda entry: entry[1]):
-        table = _deal(dice, search, payoffs, depth)
+        table = _dealt(dice, splits, payoffs, depth)
         if table is None:
             return None
         drawn[name] = _configuration_of(machine, [1 / count] * count, table)
     return {name: drawn[name] for name in depths}
 
 
-def _deal(dice: Dice, search: _PayoffSearch, payoffs: list[list[int]], depth: int) -> Whole | None:
+def _dealt(dice: Dice, splits: _Splits, payoffs: list[list[int]], depth: int) -> Whole | None:
+    """The payoffs as a table of mechanism × action that has this depth, if a climb finds one."""
     for _ in range(_DEALS):
-        dealt = np.array([dice.shuffled(row) for row in payoffs], dtype=np.int16)
-        if (table := search.rearranged(dice, dealt, depth)) is not None:
+        table = np.array([dice.shuffled(row) for row in payoffs], dtype=np.int16)
+        if depth and depth not in splits.lengths:
+            continue  # Each deal still rolls the dice, on which the later draws depend.
+        gap, stalled = int(_gaps(splits, table[..., None], depth)[0]), 0
+        while gap and stalled <= _PATIENCE:
+            candidates = np.stack([_swapped(dice, table) for _ in range(_CANDIDATES)], axis=-1)
+            gaps = _gaps(splits, candidates, depth).tolist()
+            stalled = 0 if min(gaps) < gap else stalled + 1
+            if min(gaps) <= gap:
+                gap = min(gaps)
+                table = candidates[..., gaps.index(gap)]
+        if not gap:
             return table
     return None
+
+
+def _gaps(splits: _Splits, tables: Whole, depth: int) -> Whole:
+    """How far each table is from meeting every demand, or 0 if it does."""
+    point = len(tables)  # Each mechanism has a weight of 1.
+    values = splits.values(tables, point)
+    if depth:
+        to_beat = [value + point * DEPTH_LEAD for n, value in values.items() if n < depth]
+        to_beat += [value for n, value in values.items() if n > depth]
+    else:
+        to_beat = [value + point * _LEAD_OF_ACTING for n, value in values.items() if n]
+    lacking = np.max(to_beat, axis=0) + 1 - values[depth]
+    knowing = tables.max(axis=1).sum(axis=0) - values[0]
+    least, most = (point * worth for worth in _WORTH_OF_KNOWING)
+    gaps: Whole = lacking.clip(min=0) + np.abs(knowing - knowing.clip(least, most))
+    return gaps
+
+
+def _swapped(dice: Dice, table: Whole) -> Whole:
+    """A copy with payoffs swapped within a mechanism, which keeps the worth of knowing it."""
+    table = table.copy()
+    mechanisms, actions = table.shape
+    for _ in range(dice.between(1, 2)):
+        row = table[dice.between(0, mechanisms - 1)]
+        first = dice.between(0, actions - 1)
+        second = (first + dice.between(1, actions - 1)) % actions
+        row[first], row[second] = row[second], row[first]
+    return table
 
 
 def generate_leading_environment(

@@ -53,7 +53,7 @@ def generate_environment(
         tests = cheapest_experiments(machine)
         if not is_puzzle(machine, tests):
             continue
-        drawn = {kind: _draw_until_certified(dice, kind, machine, tests) for kind in CERTIFICATES}
+        drawn = {kind: _draw_until_certified(dice, kind, machine, tests) for kind in _CERTIFICATES}
         if all(drawn.values()):
             return environment_of(machine, f"generated-{seed}", drawn).canonical()
     raise InputError(
@@ -104,7 +104,7 @@ def _wins(solver: Solver, action: str, rival: str) -> bool:
     )
 
 
-CERTIFICATES: dict[str, Callable[[Solver], bool]] = {
+_CERTIFICATES: dict[str, Callable[[Solver], bool]] = {
     "testing-pays": lambda s: _lead_of_testing(s) >= _CLEAR_LEAD,
     "testing-costs": lambda s: _lead_of_testing(s) <= -_CLEAR_LEAD and _knowing_would_help(s),
     "rare-loss": lambda s: _lead_of_testing(s) >= _CLEAR_LEAD,
@@ -151,7 +151,7 @@ def _draw_machine(dice: Dice, count: int, width: int, limits: dict[str, int]) ->
         "charge": {"start": 0, "min": 0, "max": 2},
     }
     drawn = {"state": state, "operations": operations, "mechanisms": mechanisms}
-    return Machine.model_validate({**drawn, "reading": "level", "limits": limits})
+    return Machine.model_validate(dict(drawn, reading="level", limits=limits))
 
 
 def _draw_until_certified(
@@ -159,7 +159,7 @@ def _draw_until_certified(
 ) -> Configuration | None:
     for _ in range(30):
         configuration = _draw_configuration(dice, kind, list(machine.mechanisms))
-        if CERTIFICATES[kind](Solver(machine, configuration, experiments)):
+        if _CERTIFICATES[kind](Solver(machine, configuration, experiments)):
             return configuration
     return None
 

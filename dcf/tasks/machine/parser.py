@@ -11,7 +11,7 @@ from dcf.episode.messages import Cause, Json, Reply
 from dcf.episode.thinking import separate
 from dcf.episode.user_code import ToolCard
 from dcf.files.text import well_formed
-from dcf.protocol.schema import Condition, Protocol, ReplyLimits
+from dcf.protocol.schema import Condition, Protocol
 from dcf.tasks.machine.nearly_json import (
     Conflicting,
     FoundDecisions,
@@ -27,32 +27,23 @@ _PREDICT_NEEDS = ("operations", "hypothesis")
 _FINAL_ANSWER = re.compile(r"final (?:answer|decision)(?: is)?[* ]*:(.*)", re.I | re.S)
 
 
-@dataclass(frozen=True)
 class Form:
     """A decision's kinds and fields under one condition, as a schema or as functions."""
 
-    needs: Mapping[str, tuple[str, ...]]
-    """Each kind on offer, and the fields without which it is invalid."""
-    declared: tuple[str, ...]
-    limits: ReplyLimits
-    max_tool_uses: int
-
-    @classmethod
-    def of(cls, protocol: Protocol, condition: Condition, cards: Mapping[str, ToolCard]) -> "Form":
-        needs: dict[str, tuple[str, ...]] = {TEST: ("operations",), ACT: ("action",)}
+    def __init__(
+        self, protocol: Protocol, condition: Condition, cards: Mapping[str, ToolCard]
+    ) -> None:
+        self.needs: dict[str, tuple[str, ...]] = {TEST: ("operations",), ACT: ("action",)}
+        """Each kind on offer, and the fields without which it is invalid."""
         for tool in condition.tools:
-            needs[tool.upper()] = _PREDICT_NEEDS if tool == PREDICT else cards[tool].needs
-        return cls(needs, condition.fields, condition.reply_limits, protocol.budgets.tool_uses)
-
-    @property
-    def fields(self) -> tuple[str, ...]:
+            self.needs[tool.upper()] = _PREDICT_NEEDS if tool == PREDICT else cards[tool].needs
+        needed = [field for fields in self.needs.values() for field in fields]
+        self.fields = tuple(dict.fromkeys((*condition.fields, *needed)))
         """The declared fields, and any more that an offered tool needs."""
-        needed = (field for fields in self.needs.values() for field in fields)
-        return tuple(dict.fromkeys((*self.declared, *needed)))
-
-    @property
-    def tools(self) -> tuple[str, ...]:
-        return tuple(kind for kind in self.needs if kind not in (TEST, ACT))
+        self.tools = tuple(tool.upper() for tool in condition.tools)
+        self.max_tool_uses = protocol.budgets.tool_uses
+        self._declared = condition.fields
+        self._limits = condition.reply_limits
 
     def within_budget(self, kind: str, view: View) -> bool:
         if kind == TEST:
@@ -76,13 +67,13 @@ class Form:
         )
 
     def _kinds(self, view: View) -> list[str]:
-        strict = self.limits.legal_moves_only
+        strict = self._limits.legal_moves_only
         return [kind for kind in self.needs if not strict or self.within_budget(kind, view)]
 
     def _arguments(self, kind: str) -> tuple[str, ...]:
         needs = self.needs[kind]
         unused = ["kind"] if "operations" in needs else ["kind", "operations", "expected_reading"]
-        return tuple(dict.fromkeys(f for f in (*self.declared, *needs) if f not in unused))
+        return tuple(dict.fromkeys(f for f in (*self._declared, *needs) if f not in unused))
 
     def _object(self, fields: tuple[str, ...], view: View, nullable_reading: bool) -> Json:
         """An object's schema, within what every provider supports unless `reply_limits` is set."""
@@ -101,9 +92,9 @@ class Form:
             "expected_reading": reading,
             "rationale": {"type": "string"},
         }
-        if self.limits.rationale_length:
-            known["rationale"]["maxLength"] = self.limits.rationale_length
-        if self.limits.legal_moves_only:
+        if self._limits.rationale_length:
+            known["rationale"]["maxLength"] = self._limits.rationale_length
+        if self._limits.legal_moves_only:
             longest = view.machine.limits.operations_per_experiment
             known["operations"] |= {"minItems": 1, "maxItems": longest}
         return {

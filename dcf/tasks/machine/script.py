@@ -34,7 +34,7 @@ class MachineScript(Script):
         self.ends_in_review = bool(stages and stages[-1].review)
         self.condition = condition
         self.retries = protocol.budgets.retries
-        self.form = Form.of(protocol, condition, cards)
+        self.form = Form(protocol, condition, cards)
         self._replies = protocol.replies
         self._cards = {name.upper(): card for name, card in cards.items()}
         # Plain data only: a template can reach no method of ours through it.

@@ -84,7 +84,7 @@ def chances(policy: str, solver: Solver, position: Position, planted: Simulated)
     return {move: share for move, share in result.items() if share}
 
 
-class SimulatedAgent:
+class SimulatedPlayer:
     def __init__(self, name: str, protocol: Protocol) -> None:
         self._policy = name.removeprefix(SIMULATED_PREFIX)
         if self._policy not in POLICIES:

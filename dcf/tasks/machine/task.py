@@ -16,7 +16,7 @@ from dcf.tasks.machine.environment import Environment
 from dcf.tasks.machine.parser import Rejection
 from dcf.tasks.machine.script import MachineScript
 from dcf.tasks.machine.settings import MachineMaterials, setup_of
-from dcf.tasks.machine.simulated import SimulatedAgent
+from dcf.tasks.machine.simulated import SimulatedPlayer
 from dcf.tasks.machine.trajectory import ACT, TEST, MachineTrajectory, Reviewed, Step, View
 
 
@@ -121,7 +121,7 @@ class MachineTask(Task):
         return Reply(text=json.dumps(decision))
 
     def simulated(self, name: str) -> Callable[[Request, int], Reply]:
-        return SimulatedAgent(name, self._protocol).reply
+        return SimulatedPlayer(name, self._protocol).reply
 
 
 def machine_of(manifest: Manifest) -> MachineTask:
