@@ -218,7 +218,7 @@ class Stage(Spec):
 
     @property
     def templates(self) -> set[str]:
-        """The templates that the stage uses with these settings. The protocol's hash covers them."""
+        """The templates that it uses with these settings, which the protocol's hash covers."""
         return set(self.wording)
 
     @property

@@ -12,6 +12,7 @@ from dcf.episode.sampling import Sampling
 from dcf.episode.scoring import EpisodeScoring, Scores
 from dcf.episode.templates import TemplateFailed, render
 from dcf.errors import suggestion
+from dcf.workspace.folders import Workspaces
 
 Length = Literal["shortest", "typical", "longest"]
 """A rehearsal makes the fewest calls, or the usual ones, or uses up every budget and retry."""
@@ -105,9 +106,9 @@ class Task(ABC):
     async def play(self, slot: Slot, player: Player) -> Trajectory:
         """The finished episode, not yet scored."""
 
+    @abstractmethod
     async def score(self, episode: Trajectory, final: Proposal, scoring: EpisodeScoring) -> Scores:
         """Score a finished episode, whose last proposal was `final`."""
-        return Scores(episode.scores)
 
     async def before_stage(self, proposal: Proposal, scoring: EpisodeScoring) -> None:
         """Score a proposal that a stage is about to work on, if the task measures stages so."""
@@ -149,6 +150,10 @@ class Task(ABC):
     def sampled_cases(self) -> Sequence[Sequence[Case]]:
         """The cases of each item or cluster, if any. Under `looks` their order must be random."""
         return ()
+
+    async def trial(self, folders: Workspaces) -> list[str]:
+        """What the checks make of the untouched folders, for `dcf validate`."""
+        return []
 
     def rehearsal_case(self, length: Length) -> Case:
         return self.cases[0]

@@ -29,7 +29,7 @@ from dcf.protocol.schema import (
     kinds,
 )
 from dcf.stages import StageEntry
-from dcf.workspace.values import Sites
+from dcf.workspace.sites import Sites
 
 _HOW = "Write it like `b - a` or `(b + c)/2 - a`, with spaces around + and -."
 _CONSTANT = ""
@@ -120,6 +120,8 @@ class ResolvedTask:
     sources: Mapping[str, SourceFile] = field(default_factory=dict)
     sites: Sites | None = None
     """The folders in which agents work, if they do."""
+    mistakes: Sequence[str] = ()
+    """Faults in the items that stop a new run. One that has paid for replies may still finish."""
 
 
 class ProtocolFile(Settings):

@@ -1,6 +1,6 @@
 """From a protocol file, what it extends and the flags, to one resolved protocol."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -17,9 +17,9 @@ from dcf.protocol.code import PYTHON_PREFIX, SourceFile
 from dcf.protocol.deviations import Deviation, changes_between
 from dcf.protocol.file import ProtocolFile, file_schema
 from dcf.protocol.overrides import check_review_settings, overridden
-from dcf.protocol.schema import Condition, Protocol, ProtocolWithMaterials, Settings, kind_of, kinds
+from dcf.protocol.schema import Condition, Materials, Protocol, Settings, kind_of, kinds
 from dcf.stages import STAGE_WORDING
-from dcf.workspace.values import Sites
+from dcf.workspace.sites import Sites
 
 MAX_EXTENDS = 8
 _NAMES_A_MODEL = ("model", "models", "reviewer", "judge")
@@ -31,9 +31,11 @@ _CURES_FOR_BLANKS = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class LoadedProtocol(ProtocolWithMaterials):
+class LoadedProtocol:
     """A resolved protocol, and where the files that it names are on this computer."""
 
+    protocol: Protocol
+    materials: Materials
     sources: Mapping[str, SourceFile]
     """The file of each extension, and of a scoring function."""
     agents: Mapping[str, SourceFile] = field(default_factory=dict)
@@ -41,7 +43,12 @@ class LoadedProtocol(ProtocolWithMaterials):
     folders: Mapping[str, Path]
     """Where each agent's command runs, by its label."""
     sites: Sites | None
+    mistakes: Sequence[str]
     deviations: tuple[Deviation, ...] = ()
+
+    def check_may_start(self) -> None:
+        if self.mistakes:
+            raise InputError("\n".join(self.mistakes))
 
 
 def load_protocol(reference: str, overrides: Mapping[str, Any] | None = None) -> LoadedProtocol:
@@ -130,6 +137,7 @@ def _resolved(document: Document, warn: Callable[[str], None]) -> LoadedProtocol
         sources=sources,
         folders=folders,
         sites=task.sites,
+        mistakes=task.mistakes,
     )
 
 

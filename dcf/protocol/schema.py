@@ -39,7 +39,6 @@ from dcf.interventions import MAX_INTERVENTIONS, InterventionEntry
 from dcf.protocol.code import Code
 from dcf.stages import MAX_STAGES, STAGE_WORDING, StageEntry, Switch, numbered
 from dcf.stages.review import Review
-from dcf.workspace.values import Folders
 
 # A default in this module is part of `format: 1`. The hash leaves defaults out so that new settings
 # do not move it, which is sound only while no default changes.
@@ -303,12 +302,6 @@ class Materials(Frozen):
         return None
 
 
-@dataclass(frozen=True, kw_only=True)
-class ProtocolWithMaterials:
-    protocol: Protocol
-    materials: Materials
-
-
 @dataclass(frozen=True)
 class WrittenTask:
     """A run's task as files again."""
@@ -359,7 +352,9 @@ class TaskKind(ABC):
         return {name: text.strip() for name, text in texts.items()}
 
     @abstractmethod
-    def prepare(self, loaded: ProtocolWithMaterials, extensions: Json, blocks: int) -> Materials:
+    def prepare(
+        self, protocol: Protocol, materials: Materials, extensions: Json, blocks: int
+    ) -> Materials:
         """The materials for so many blocks. `extensions` holds the code that is loaded."""
 
     @abstractmethod
@@ -378,10 +373,6 @@ class TaskKind(ABC):
     def check_own_file(self, reference: str) -> str | None:
         """What `dcf validate` says of a file of the type `own_file`, or None for another file."""
         return None
-
-    async def trial(self, loaded: ProtocolWithMaterials, folders: Folders) -> list[str]:
-        """What the checks make of the untouched folders, where agents work in folders."""
-        raise NotImplementedError
 
 
 def kinds() -> list[TaskKind]:

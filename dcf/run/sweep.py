@@ -104,6 +104,7 @@ def check_resumable(out: Path, plans: Mapping[Path, Plan]) -> None:
     if (out / MANIFEST).exists() or out.is_file():
         raise InputError(f"{out} is a run or a file. Give the sweep its own folder as --out.")
     for folder, plan in plans.items():
+        plan.check_may_run_in(folder)
         Reuse(plan.reuse, folder, plan.manifest, plan.routes)  # It refuses a damaged run.
         if (folder / MANIFEST).exists():
             resumption(read_run(folder), plan)

@@ -17,6 +17,6 @@ def try_checks(loaded: LoadedProtocol, sites: Sites) -> list[str]:
         nowhere = Path(f"/validate-{os.getpid()}")
         with closing(Scratch(nowhere)) as scratch:
             folders = Workspaces(sites, nowhere, scratch, halt.check)
-            return await loaded.protocol.kind.trial(loaded, folders)
+            return await loaded.protocol.kind.task(loaded.protocol, loaded.materials).trial(folders)
 
     return drive(work)

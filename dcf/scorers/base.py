@@ -105,7 +105,10 @@ class Scorer:
 
     async def score(self, scoring: Scoring) -> float:
         low, high = self.settings.range
-        return high if self.is_right(scoring.reply, scoring.answer, scoring.item) else low
+        try:
+            return high if self.is_right(scoring.reply, scoring.answer, scoring.item) else low
+        except ValueError:
+            return low  # No answer matches a target that cannot be read.
 
     def keeps_score(self, before: str, after: str) -> bool:
         """Whether an answer that a stage has reworded needs no new score."""

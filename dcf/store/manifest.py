@@ -67,6 +67,8 @@ class Sitting(Frozen):
     routes: dict[str, Route]
     code_paths: dict[str, str] = {}
     """Where each extension's file was, seen from the run's folder."""
+    callable_is_comparable: bool = True
+    """Whether the hash of a Python callable among the routes can be worked out again."""
 
 
 class Variation(Frozen):

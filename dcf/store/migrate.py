@@ -22,9 +22,11 @@ _UNSERVED = re.compile(
 
 
 def manifest(data: Json) -> Json:
-    """The first release named no reading rules."""
-    deviations = list(map(_deviation, data.get("deviations", ())))
-    return {"reading_rules": 1} | data | {"deviations": deviations}
+    """The first release named no reading rules, and hashed a Python callable in another way."""
+    data = {"reading_rules": 1} | data
+    if data["reading_rules"] == 1:
+        data["sittings"] = [{"callable_is_comparable": False} | each for each in data["sittings"]]
+    return data | {"deviations": list(map(_deviation, data.get("deviations", ())))}
 
 
 def _deviation(data: Json) -> Json:
@@ -50,14 +52,15 @@ def _reply(data: Json) -> Json:
         data = data | {"tool_calls": [{"signatures": c.get("carried", {})} | c for c in calls]}
     if agent := data.get("agent"):
         data = data | {"agent": {"unserved": _UNSERVED.findall(agent.get("stderr", ""))} | agent}
-    if not (carried := data.get("carried")):
+    carried: Json = data.get("carried") or {}
+    if not carried:
         return data
     if "response" in carried:
         return data | {"response": {"status": carried["status"], "body": carried["response"]}}
     if carried.keys() & {"steps", "result"}:
         return data | {"trace": carried}
     if "score" in carried:
-        return data | {"score": carried["score"]}
+        return data | carried
     return data | {"signatures": carried}
 
 

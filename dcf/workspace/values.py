@@ -1,12 +1,9 @@
 """What a run stores of work in a folder: the agent's change, and the check's result."""
 
-import typing
-from collections.abc import Sequence
 from typing import Literal
 
 from dcf.files.digest import digest
 from dcf.files.spec import Frozen
-from dcf.workspace.sites import Sites as Sites
 
 GIT_INDEX = ".git/index"
 
@@ -61,15 +58,3 @@ class CheckResult(Frozen):
     """The agent changed files, and `keep` let none of them through."""
     lacked_files: bool = False
     """Files that were too large to store were lost, as the run was stopped before the check."""
-
-
-class Folders(typing.Protocol):
-    async def check(
-        self,
-        item: str,
-        change: FolderChange,
-        reply: str,
-        command: Sequence[str],
-        keep: Sequence[str],
-        timeout: float,
-    ) -> CheckResult: ...

@@ -71,6 +71,7 @@ async def execute(
     `elsewhere` is what the other runs under the same caps have spent.
     """
     caps.check(plan.manifest)
+    plan.check_may_run_in(folder)
     reuse = Reuse(plan.reuse, folder, plan.manifest, plan.routes)
     with held(folder):
         run, resumed = Run(folder, plan.manifest, Journal(), ()), Resumption(plan.manifest)

@@ -36,6 +36,7 @@ from dcf.run.planning.routes import Routes
 from dcf.run.planning.sources import own_code
 from dcf.secrets import remember_environment, scrubbed
 from dcf.store.code import StoredCode
+from dcf.store.folder import MANIFEST
 from dcf.store.manifest import Manifest, Sitting
 from dcf.version import __version__
 from dcf.workspace.sandbox import bubblewrap
@@ -98,6 +99,12 @@ class Plan:
     code: StoredCode = field(default_factory=StoredCode)
     reuse: Sequence[Path] = ()
     """Runs, or folders of runs, whose replies it may take."""
+    mistakes: Sequence[str] = ()
+
+    def check_may_run_in(self, folder: Path) -> None:
+        """Refuse to begin with mistakes in the items. A run that has begun is not stranded."""
+        if self.mistakes and not (folder / MANIFEST).exists():
+            raise InputError("\n".join(self.mistakes))
 
     @property
     def default_folder(self) -> Path:
@@ -134,6 +141,8 @@ async def make_plan(
 ) -> Plan:
     """`peers` are the command's models, where it runs several studies with one set of flags."""
     remember_environment()
+    if connection.dry_run:
+        loaded.check_may_start()
     for note in notes:
         check_typed(note, "--note")
     extensions = load_extensions(loaded.protocol, loaded.sources, connection.allow_code)
@@ -142,7 +151,11 @@ async def make_plan(
     name = PYTHON_PREFIX + code.reference if code else str(model)
     check_typed(name, "--model")
     draft = draft_manifest(loaded, name, extensions, 1)
-    samples = sample_requests(draft)
+    try:
+        samples = sample_requests(draft)
+    except (InputError, ValueError):
+        loaded.check_may_start()  # It names the cause better.
+        raise
     if name != DEFAULT_MODEL and name not in samples:
         raise InputError(f"Every condition names its own model, so {name} would never be called.")
     check_uncounted(draft)
@@ -176,6 +189,7 @@ async def make_plan(
         sites=loaded.sites,
         code=own_code(loaded, name),
         reuse=reuse,
+        mistakes=loaded.mistakes,
     )
 
 
@@ -187,7 +201,9 @@ def draft_manifest(
         model=model,
         protocol=loaded.protocol,
         budgets=call_budgets(extensions),
-        materials=loaded.protocol.kind.prepare(loaded, dict(extensions), blocks),
+        materials=loaded.protocol.kind.prepare(
+            loaded.protocol, loaded.materials, dict(extensions), blocks
+        ),
     )
 
 

@@ -45,6 +45,8 @@ def resumption(run: Run, plan: Plan) -> Resumption:
     """Raises InputError if the plan is for another run than the stored one."""
     if not run.journal.all_calls():
         # Nothing was answered yet, as after a misspelt model, so nothing can mix.
+        if plan.mistakes:
+            raise InputError("\n".join(plan.mistakes))
         return Resumption(plan.manifest)
     stored = run.manifest
     asked = plan.manifest.model_copy(update={"ended_at_look": stored.ended_at_look})
@@ -78,7 +80,10 @@ def resumption(run: Run, plan: Plan) -> Resumption:
     for change in mended:
         text = f"{change.path} changed from {change.was} to {change.now} {done}"
         deviations.append(Deviation(kind="code", text=text))
-    deviations += [d for d in asked.deviations if d.kind == "route" and d not in deviations]
+    known = [d for d in asked.deviations if d.kind == "route"]
+    for text in plan.mistakes:
+        known.append(Deviation(kind="code", text=f"a new run would be refused: {text}"))
+    deviations += [each for each in known if each not in deviations]
     # A model that only a user's code names is not known until that code calls it again.
     latest = asked.with_sitting(routes=stored.routes | asked.routes).sittings
     kept = {
@@ -159,7 +164,12 @@ def _compare_models(run: Run, asked: Manifest, changes: _Changes) -> None:
     for name in stored.routes.keys() & asked.routes.keys():
         was, now = stored.routes[name], asked.routes[name]
         if was.code and now.code and was.code != now.code:
-            changes.code.append(Change(f"the source of {name}", was.code.sha256, now.code.sha256))
+            if ".py:" in was.code.reference or stored.sittings[-1].callable_is_comparable:
+                hashes = was.code.sha256, now.code.sha256
+                changes.code.append(Change(f"the source of {name}", *hashes))
+            else:
+                text = f"{name} could not be compared with the one that began the run"
+                changes.deviations.append(Deviation(kind="code", text=text))
         if was.stand_in != now.stand_in:
             players = was.stand_in or "itself", now.stand_in or "itself"
             changes.refused.append(Change(f"who plays {name}", *players))

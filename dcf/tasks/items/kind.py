@@ -18,7 +18,7 @@ from dcf.files.document import Document
 from dcf.files.spec import Problem, located, refusal
 from dcf.protocol.code import SourceFile
 from dcf.protocol.file import ProtocolFile, ResolvedTask
-from dcf.protocol.schema import Materials, Protocol, ProtocolWithMaterials, TaskKind, WrittenTask
+from dcf.protocol.schema import Materials, Protocol, TaskKind, WrittenTask
 from dcf.scorers import SCORERS, scorer_of
 from dcf.scorers.base import Item
 from dcf.scorers.function import SCORER, check_function
@@ -40,7 +40,6 @@ from dcf.tasks.items.item_set import (
 from dcf.tasks.items.settings import ItemMaterials, ItemSet, ItemSettings, ItemSetup, settings_of
 from dcf.tasks.items.sites import with_sites
 from dcf.tasks.items.task import ItemTask
-from dcf.workspace.values import Folders
 
 
 class ItemFile(ProtocolFile):
@@ -56,7 +55,7 @@ class ItemFile(ProtocolFile):
         wanted = {name for source in own for name in variables_in(source)}
         task, numbered = load_items(settings, path, self.seed, wanted)
         items = tuple(item for _, item in numbered)
-        self._check(document, task, path, numbered)
+        mistakes = self._check(document, task, path, numbered)
         function = _scoring_function(settings, document)
         sites = None
         if task.workspace:
@@ -72,6 +71,7 @@ class ItemFile(ProtocolFile):
             templates=("empty_reply", *scorer_of(task).wording),
             sources={SCORER: function} if function else {},
             sites=sites,
+            mistakes=mistakes,
         )
 
     @property
@@ -80,8 +80,8 @@ class ItemFile(ProtocolFile):
 
     def _check(
         self, document: Document, task: ItemSet, path: Path, items: Sequence[tuple[int, Item]]
-    ) -> None:
-        """Raise InputError unless every template, command and target suits every item."""
+    ) -> list[str]:
+        """Raise InputError for what cannot be played, and return what would be played badly."""
         unknown, unreachable, instructions = [], [], {}
         for location, source, name in item_templates(self):
             unknown += [Problem(location, text) for text in variable_problems(source, name, task)]
@@ -94,9 +94,7 @@ class ItemFile(ProtocolFile):
             raise refusal(document, unknown)
         check_templates(task, path, items, instructions)
         mistakes = located(document, unreachable) + target_problems(task, path, items)
-        mistakes += prompt_problems(task, path, items, self._has_agents)
-        if mistakes:
-            raise InputError("\n".join(mistakes))
+        return mistakes + prompt_problems(task, path, items, self._has_agents)
 
 
 class ItemKind(TaskKind):
@@ -118,10 +116,12 @@ class ItemKind(TaskKind):
         own = {n: text.strip() for each in SCORERS.values() for n, text in each.wording.items()}
         return super().wording | own
 
-    def prepare(self, loaded: ProtocolWithMaterials, extensions: Json, blocks: int) -> Materials:
+    def prepare(
+        self, protocol: Protocol, materials: Materials, extensions: Json, blocks: int
+    ) -> Materials:
         if SCORER in extensions:
-            check_function(extensions[SCORER], settings_of(loaded.protocol).scorer)
-        return loaded.materials
+            check_function(extensions[SCORER], settings_of(protocol).scorer)
+        return materials
 
     def written(
         self, protocol: Protocol, materials: ItemMaterials, code: Mapping[str, str], folder: str
@@ -145,10 +145,6 @@ class ItemKind(TaskKind):
             {folder + path: content for path, content in files.items()},
             tuple(filter(None, needed)),
         )
-
-    async def trial(self, loaded: ProtocolWithMaterials, folders: Folders) -> list[str]:
-        assert isinstance(loaded.materials, ItemMaterials)
-        return await ItemTask(loaded.protocol, loaded.materials.items).trial(folders)
 
     def task(self, protocol: Protocol, materials: ItemMaterials) -> Task:
         return ItemTask(protocol, materials.items)

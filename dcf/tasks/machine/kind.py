@@ -11,7 +11,7 @@ from dcf.files.bundled import ROOT, locate
 from dcf.files.document import Document, read_document
 from dcf.files.spec import Problem, refusal, shorthand
 from dcf.protocol.file import ProtocolFile, ResolvedTask
-from dcf.protocol.schema import Materials, Protocol, ProtocolWithMaterials, TaskKind, WrittenTask
+from dcf.protocol.schema import Materials, Protocol, TaskKind, WrittenTask
 from dcf.tasks.machine.checks import machine_problems, templates_used
 from dcf.tasks.machine.environment import (
     HARD_BENCHMARK,
@@ -81,8 +81,10 @@ class MachineKind(TaskKind):
             f"mechanisms, {len(solve(environment))} configurations."
         )
 
-    def prepare(self, loaded: ProtocolWithMaterials, extensions: Json, blocks: int) -> Materials:
-        protocol, setup = loaded.protocol, setup_of(loaded.protocol)
+    def prepare(
+        self, protocol: Protocol, materials: Materials, extensions: Json, blocks: int
+    ) -> Materials:
+        setup = setup_of(protocol)
         if setup.generator and protocol.blocks > MAX_FRESH_BLOCKS:
             raise InputError(
                 f"With `each_block`, blocks is past the limit of {MAX_FRESH_BLOCKS:,}."

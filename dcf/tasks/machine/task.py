@@ -8,6 +8,7 @@ from functools import cached_property
 from dcf.episode.conversation import Conversation, Proposal
 from dcf.episode.messages import PLACEHOLDER, Message, Reply, Request
 from dcf.episode.records import SCORE, Case, Effect, Slot, Trajectory
+from dcf.episode.scoring import EpisodeScoring, Scores
 from dcf.episode.task import Length, Player, Task
 from dcf.protocol.schema import Protocol
 from dcf.store.manifest import Manifest
@@ -80,8 +81,11 @@ class MachineTask(Task):
             action=action,
             payoff=payoff,
             cost=view.spent,
-            scores={SCORE: payoff - view.spent},
         )
+
+    async def score(self, episode: Trajectory, final: Proposal, scoring: EpisodeScoring) -> Scores:
+        assert isinstance(episode, MachineTrajectory)
+        return Scores({SCORE: episode.payoff - episode.cost})
 
     def effect_of(self, slot: Slot, reply: Reply) -> Effect | None:
         script, configurations = self.script(slot), self.environment(slot.block).configurations
