@@ -13,7 +13,7 @@ class AgentSettings(Spec):
     """A command that reads the request on standard input, and prints its reply."""
 
     command: Command
-    """It runs in the workspace, or else in the protocol's folder, with no shell."""
+    """The command. It runs in the workspace, or else in the protocol's folder, with no shell."""
     files: Annotated[tuple[str, ...], OneOrMany] = ()
     """Files, folders or patterns to hash, beside the files that the command names."""
     models: dict[str, str] = {}

@@ -29,7 +29,7 @@ class Work:
     """The name of the code, or None for dcf's own, such as running a check."""
     given: Json
     run: Callable[[Any, float | None], Awaitable[Reply]]
-    """It takes the loaded extension and its time limit."""
+    """Runs the code, given the loaded extension and its time limit."""
     budget: int = 0
     models: tuple[str, ...] = ()
     decides: bool = False

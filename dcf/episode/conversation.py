@@ -63,7 +63,7 @@ class Proposal:
     """A `dcf.Decision` on the machine. On items it has `reply` and `answer`."""
     question: Question = field(compare=False, repr=False)
     conversation: Conversation = field(compare=False, repr=False)
-    """It ends with the reply that gave the decision."""
+    """The conversation up to the reply that gave the decision."""
 
     @classmethod
     def pending(cls, conversation: Conversation) -> "Proposal":

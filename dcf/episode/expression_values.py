@@ -9,7 +9,7 @@ Agrees = Callable[[Any], bool]
 
 
 def loose(value: Any, agrees: Agrees | None = None) -> Any:
-    """`agrees` names further values that are equal to this one."""
+    """The value as an expression sees it. `agrees` accepts further values as equal to it."""
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         return value
     made: _Loose
@@ -40,8 +40,11 @@ class _Loose:
 
     def __eq__(self, other: object) -> bool:
         other = loose(other) if not isinstance(other, _Loose) else other
-        pairs = ((self, other), (other, self)) if isinstance(other, _Loose) else ()
-        return self._equals(other) or any(a.agrees and a.agrees(b.written) for a, b in pairs)
+        if self._equals(other):
+            return True
+        if not isinstance(other, _Loose):
+            return False
+        return any(a.agrees and a.agrees(b.written) for a, b in ((self, other), (other, self)))
 
     def __ne__(self, other: object) -> bool:
         return not self == other

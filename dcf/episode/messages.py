@@ -306,7 +306,7 @@ class Request:
     messages: tuple[Message, ...]
     sampling: Sampling
     model: str | None = None
-    """None stands for the run's own model."""
+    """The model to ask, or None for the run's own."""
     schema: Json | None = None
     functions: tuple[Json, ...] = ()
     limited: bool = False

@@ -52,7 +52,7 @@ class Actor:
     """Who plays a condition."""
 
     model: str | None
-    """None stands for the run's own model."""
+    """The condition's model, or None for the run's own."""
     agent: AgentSettings | None
     interventions: Mapping[str, Intervention | OwnIntervention]
 

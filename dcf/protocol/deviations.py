@@ -54,7 +54,7 @@ def _same_stages(before: Any, after: Any) -> bool:
 
 
 class _Name(str):
-    """It is shown without quotation marks."""
+    """A name, which is shown without quotation marks."""
 
 
 def shown(value: Any) -> str:
@@ -65,7 +65,7 @@ def shown(value: Any) -> str:
 
 
 def changes_between(before: Protocol, after: Protocol) -> list[Change]:
-    """With one entry for a change that every condition shares."""
+    """How two protocols differ. A change that every condition shares is listed once."""
     old, new = before.meaning(), after.meaning()
     # A template comes or goes only with the setting that uses it, which is the change to report.
     shared = before.prompts.keys() & after.prompts.keys()

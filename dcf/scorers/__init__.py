@@ -1,4 +1,4 @@
-"""From a reply to its answer, and from an answer to its score. Each scorer is one file."""
+"""The scorers, one file each. A scorer finds the answer in a reply, and scores it."""
 
 from dcf.files.spec import Frozen
 from dcf.scorers.base import Scorer, ScorerSettings

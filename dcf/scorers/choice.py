@@ -93,7 +93,7 @@ class ChoiceScorer(Scorer):
 
 
 def usual_choices(targets: Sequence[Any]) -> tuple[str, ...]:
-    """Letters, or else the distinct targets. They are part of the protocol's hash."""
+    """The default options: letters, or else the distinct targets. The hash covers them."""
     given = (_label(each) for target in targets for each in _listed(target))
     distinct = sorted({each.casefold().strip("().*") for each in given} - {""})
     letters = [each.upper() for each in distinct if each in set(string.ascii_lowercase)]
@@ -107,7 +107,7 @@ def usual_choices(targets: Sequence[Any]) -> tuple[str, ...]:
 
 
 def places_as_letters(targets: Sequence[Any]) -> list[Any]:
-    """MMLU's 0 to 3 are A to D. Only a 0 among the targets shows where the count starts."""
+    """The targets with 0 to 3 as A to D, as in MMLU. Only a 0 shows where the count starts."""
     letters = {str(place): letter for place, letter in enumerate(string.ascii_uppercase)}
     given = list(map(_label, targets))
     are_places = "0" in given and set(given) <= letters.keys()
@@ -128,9 +128,10 @@ def _bare(value: Any) -> str:
 
 
 def _field(item: Item, reference: str) -> Any:
-    """`reference` is a field's name, or a path such as choices.label."""
+    """The value of a field, given its name or a path such as choices.label."""
+    named = _FIELD.fullmatch(reference)
     value: Any = item.fields
-    for key in named[1].split(".") if (named := _FIELD.fullmatch(reference)) else [""]:
+    for key in (named[1] if named else "").split("."):
         value = value.get(key) if isinstance(value, dict) else None
     return value
 
@@ -198,7 +199,7 @@ def _words(pattern: re.Pattern[str], options: Sequence[str], text: str) -> list[
 
 
 def _by_its_text(text: str, options: Options) -> Found | None:
-    """A reply may state an option's text in place of its letter."""
+    """The option whose text the reply states in place of its letter."""
     stated = [text[each.start : each.end] for each in by_precedence(statements(text))[:1]]
     said = plain((stated or [text])[0])
     named = [option for option, own in options.items() if own and plain(own) == said]
@@ -206,7 +207,7 @@ def _by_its_text(text: str, options: Options) -> Found | None:
 
 
 def _opposite(text: str, options: Options, grammar: Grammar) -> Found | None:
-    """Of valid and invalid, "not valid" is the other."""
+    """The other of two opposite options, where the reply denies one, as in "not valid"."""
     names = sorted(options, key=len)
     if _OPPOSITES.fullmatch(" ".join(names).lower()):
         mentions = grammar.mentions(text)

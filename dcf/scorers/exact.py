@@ -80,7 +80,7 @@ def _core(statement: str) -> str:
 
 
 def _canonical(text: str) -> str:
-    """An amount is the same however it is written, but 1.10 is not 1.1."""
+    """One spelling of the text. An amount may be written in any way, but 1.10 is not 1.1."""
     text = plain(text)
     return (sole_value(text.replace(" ", "")) or text) if _AMOUNT.fullmatch(text) else text
 

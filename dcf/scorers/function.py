@@ -35,7 +35,7 @@ class Submission:
     """What the `answer` pattern captured, or else the reply."""
     target: Any
     item: Mapping[str, Any]
-    """Every field."""
+    """Every field of the item."""
     diff: str = ""
     """In a workspace, what the agent changed."""
 
@@ -83,7 +83,7 @@ def check_function(function: Any, reference: str) -> None:
 
 
 def _arguments_for(scorer: Callable[..., Any], submission: Submission) -> dict[str, Any] | None:
-    """Those of its fields that the function names, or None if it takes the whole."""
+    """The submission's fields that the function names, or None if it takes the whole."""
     parameters = inspect.signature(scorer).parameters
     needed = [name for name, each in parameters.items() if each.default is each.empty]
     if needed and set(needed) <= vars(submission).keys():
@@ -95,13 +95,13 @@ def _arguments_for(scorer: Callable[..., Any], submission: Submission) -> dict[s
 def _run_function(
     scorer: Callable[..., Any], submission: Submission, ends: tuple[float, float]
 ) -> float:
-    """It is called on a thread. An async one gets a loop there, since it too may block."""
+    """Call the function on this thread. An async one gets a loop here, since it may block."""
     submission = copy.deepcopy(submission)
     named = _arguments_for(scorer, submission)
     result = scorer(submission) if named is None else scorer(**named)
     result = asyncio.run(result) if inspect.iscoroutine(result) else result
     if type(result).__name__ in ("bool", "bool_"):  # NumPy's is no Python bool.
-        return ends[bool(result)]
+        return ends[1] if result else ends[0]
     if not (
         isinstance(result, Real) and math.isfinite(result) and ends[0] <= float(result) <= ends[1]
     ):

@@ -87,7 +87,7 @@ class JudgeScorer(Scorer):
         )
 
     def grade(self, reply: Reply) -> float | None:
-        """None unless the reply gives one score, and that is within the range."""
+        """The score in a judge's reply, or None unless it gives just one, within the range."""
         text = separate(reply.text).answer.strip()
         return self._grade_in(text) if reply.finish == "stop" else None
 
@@ -135,12 +135,14 @@ class JudgeScorer(Scorer):
 
 
 def _stated(reply: str) -> str:
-    """Only a statement that closes the reply is sure to be all of the answer."""
+    """The answer that the reply closes with, or else all of the reply."""
     text, statements = final_statements(reply)
-    for last in statements[:1]:
-        if not (last.is_supposed or re.search(r"\w", re.sub(r"</\w+>", "", text[last.end :]))):
-            return plain(text[last.start : last.end]) or reply
-    return plain(text)
+    if not statements:
+        return plain(text)
+    last = statements[0]
+    if last.is_supposed or re.search(r"\w", re.sub(r"</\w+>", "", text[last.end :])):
+        return plain(text)
+    return plain(text[last.start : last.end]) or reply
 
 
 def _json_grades(text: str) -> list[str]:

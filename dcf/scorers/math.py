@@ -81,13 +81,13 @@ class MathScorer(Scorer):
         return sole_value(answer) or re.sub(r"\A[a-z]=", "", unbraced)
 
     async def score(self, scoring: Scoring) -> float:
-        """It is journalled, so that a replay depends on neither the clock nor SymPy's version."""
-
         def compare() -> Reply:
             results = [_equal(target, scoring.answer) for target in self.targets(scoring.item)]
             late = None in results and not any(results)
-            return Reply(score=self.settings.range[any(results)], timed_out=late)
+            low, high = self.settings.range
+            return Reply(score=high if any(results) else low, timed_out=late)
 
+        # It is journalled, so that a replay depends on neither the clock nor SymPy's version.
         work = Work(None, {"answer": scoring.answer}, lambda *_: asyncio.to_thread(compare))
         reply, _ = await scoring.call(digest(scoring.answer)[:16], work)
         return self.settings.range[0] if reply.score is None else reply.score
@@ -103,7 +103,7 @@ def _equal(target: str, answer: str) -> bool | None:
 
 
 def _said(text: str, statement: Statement, latest_first: list[Statement]) -> str:
-    """Boxes that are joined, as by "and", hold one answer together."""
+    """The text of a statement, with that of any boxes joined to it, as by "and"."""
     joined = [statement]
     for each in latest_first:
         if each.kind == "box" and _JOINS_BOXES.fullmatch(text, each.end, joined[0].start):

@@ -16,7 +16,7 @@ _workers: list["subprocess.Popen[str]"] = []
 
 
 def are_equal(target: str, answer: str) -> bool | None:
-    """False too where either cannot be read, and None past the time limit."""
+    """Whether the two are equal. False if either cannot be read, and None past the time limit."""
     with _lock:
         worker = _workers.pop() if _workers else _start()
         assert worker.stdin and worker.stdout

@@ -1,4 +1,4 @@
-"""The built-in stages, one file each. A default or a wording there is part of format 1."""
+"""The built-in stages, one file each. A default or a wording there is part of the format."""
 
 import itertools
 import json
@@ -80,7 +80,7 @@ STAGE_WORDING = {name: text for stage in STAGES.values() for name, text in stage
 
 
 def numbered(names: Iterable[str]) -> list[str]:
-    """A second vote is named vote-2."""
+    """The names made distinct, so that a second vote is vote-2."""
     found: list[str] = []
     for name in names:
         candidates = (f"{name}-{n}" if n > 1 else name for n in itertools.count(1))

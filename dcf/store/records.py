@@ -90,7 +90,7 @@ class Failure(Frozen):
 
 
 class Replay(Frozen):
-    """From here on, every episode is played again on the replies so far."""
+    """The mark after which every episode is played again on the replies so far."""
 
     outdated: tuple[Place, ...] = ()
     """The calls that no episode may rest on any more, such as the results of changed code."""

@@ -73,10 +73,11 @@ class Caller:
         self,
         plan: Plan,
         caps: Caps,
-        earlier: Journal,
-        journal: JournalWriter,
         ledger: Ledger,
         halt: Halt,
+        *,
+        journal: JournalWriter,
+        earlier: Journal,
         reuse: Reuse,
     ) -> None:
         self._plan = plan

@@ -99,7 +99,9 @@ async def execute(
             closing(JournalWriter(folder / JOURNAL, run.journal.blobs)) as journal,
             closing(Appender(folder / TRAJECTORIES)) as trajectories,
         ):
-            caller = Caller(plan, caps, run.journal, journal, ledger, halt, reuse)
+            caller = Caller(
+                plan, caps, ledger, halt, journal=journal, earlier=run.journal, reuse=reuse
+            )
             runner = _Runner(plan.manifest, run, caller, trajectories, halt, rule)
             if watcher:
                 watcher(runner.progress)

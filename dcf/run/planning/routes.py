@@ -25,7 +25,7 @@ class Routes:
         self.models: dict[str, Model] = {}
         self.found: dict[str, Route] = {}
         self.on_change: Callable[[], None] = lambda: None
-        """This is called when a user's code names a model, or a setting, that was not foreseen."""
+        """A callback for when a user's code names a model or a setting that was not foreseen."""
         self._draft = draft
         conditions = draft.protocol.conditions.values()
         self._actors = [condition.model or draft.model for condition in conditions]

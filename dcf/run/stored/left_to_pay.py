@@ -27,7 +27,7 @@ from dcf.store.manifest import Manifest
 @dataclass(frozen=True)
 class LeftToPay:
     reused_calls: int
-    """This includes the calls that an unchanged agent or stage made before."""
+    """The number of calls to reuse, counting those that unchanged code made before."""
     forecasts: dict[Length, Forecast]
     warnings: tuple[str, ...]
 

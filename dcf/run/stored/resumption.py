@@ -26,7 +26,7 @@ from dcf.store.records import CallRecord, Replay
 class Resumption:
     manifest: Manifest
     replay: Replay | None = None
-    """Set if every episode is to be played again."""
+    """The journal's next line, if every episode is to be played again."""
 
 
 @dataclass
@@ -37,7 +37,7 @@ class _Changes:
     """The run's deviations, with those that need no permission."""
     refused: list[Change] = field(default_factory=list)
     code: list[Change] = field(default_factory=list)
-    """These need --allow-deviations, and so do `templates`."""
+    """Changes to code. They need --allow-deviations, and so do those to `templates`."""
     templates: list[Change] = field(default_factory=list)
 
 

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 
 from dcf.scorers.reading.statements import (
@@ -57,7 +57,7 @@ class Mention:
     start: int
     end: int
     value: str | None
-    """None for what stands in an answer's place and is none, such as a hedge or a formula."""
+    """The answer, or None for a hedge or a formula that stands in an answer's place."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class Grammar:
 
 
 def read_mentions(text: str, grammar: Grammar) -> Found:
-    mentions = _standing(text, grammar.mentions(text))
+    mentions = _undenied(text, grammar.mentions(text))
     found = [*statements(text), *_implicit_statements(text, mentions, grammar)]
     places = [each.start for each in found] or [each.start for each in mentions]
     end = run_on_start(text, min(places, default=None))
@@ -99,8 +99,8 @@ def is_denied(text: str, mention: Mention) -> bool:
     return bool(_DENIED_BEFORE.search(before) or _DENIED_AFTER.match(text, mention.end))
 
 
-def _standing(text: str, mentions: list[Mention]) -> list[Mention]:
-    """Without those that are denied, and with no value for a hedge or a list."""
+def _undenied(text: str, mentions: list[Mention]) -> list[Mention]:
+    """The mentions that are not denied. A hedge or a list becomes one mention with no value."""
     groups = [[each] for each in mentions[:1]]
     for previous, mention in pairwise(mentions):
         gap = (previous.end, mention.start)
@@ -109,12 +109,11 @@ def _standing(text: str, mentions: list[Mention]) -> list[Mention]:
             groups[-1].append(mention)
         else:
             groups.append([mention])
-    return [
-        replace(each, value=None) if len({one.value for one in group}) > 1 else each
-        for group in groups
-        if not is_denied(text, Mention(group[0].start, group[-1].end, None))
-        for each in [Mention(group[0].start, group[-1].end, group[0].value)]
-    ]
+    joined = []
+    for group in groups:
+        agree = len({each.value for each in group}) == 1
+        joined.append(Mention(group[0].start, group[-1].end, group[0].value if agree else None))
+    return [each for each in joined if not is_denied(text, each)]
 
 
 def _within(mentions: Sequence[Mention], spans: Sequence[tuple[int, int]]) -> list[Mention]:
@@ -127,7 +126,7 @@ def _within(mentions: Sequence[Mention], spans: Sequence[tuple[int, int]]) -> li
 def _implicit_statements(
     text: str, mentions: Sequence[Mention], grammar: Grammar
 ) -> Iterator[Statement]:
-    """Those with no label: "Yes.", "B is correct" and "Actually, it is 15."."""
+    """The statements with no label, such as "Yes.", "B is correct" and "Actually, it is 15."."""
     for mention in mentions:
         before = sentence_before(text, mention.start)
         if grammar.endorsement.match(text, mention.end):
@@ -155,14 +154,14 @@ def _has_words(text: str) -> bool:
 def _stated(
     text: str, statement: Statement, inside: list[Mention], bold: list[Mention], grammar: Grammar
 ) -> Found | None:
-    """None where it turns out to be no statement of an answer."""
+    """The answer in a statement, or None if it turns out to state none."""
     lead = text[statement.start : inside[0].start if inside else statement.end]
     if NO_ANSWER.search(lead):
         return Found()
     if not inside:
         if lead.rstrip("* ").endswith(":") and statement.kind == "label":
             following = sentence_after(text, statement.end)
-            own = _standing(line := text[following.start : following.end], grammar.mentions(line))
+            own = _undenied(line := text[following.start : following.end], grammar.mentions(line))
             return Found(grammar.result(line, own).value) if own else None
         return None
     if len(re.findall(r"[^\W\d_]{2,}", lead)) < 2 and not _CIRCUMSTANCE.search(lead):

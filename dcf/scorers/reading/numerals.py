@@ -76,7 +76,7 @@ def with_plain_numbers(text: str) -> str:
 
 
 def all_values(text: str) -> list[str | None]:
-    """Also of the numbers inside formulas."""
+    """The value of every number in the text, even inside a formula."""
     return [_value(match) for match in _NUMBER.finditer(with_plain_numbers(text))]
 
 
@@ -87,7 +87,7 @@ def sole_value(text: str) -> str | None:
 
 
 def numbers_in(text: str) -> list[Mention]:
-    """`text` has plain numbers. Words count where they end a sentence, or there are no digits."""
+    """The numbers in a text with plain numbers. Words count if stated, or if there is no digit."""
     marks = list(_LIST_MARK.finditer(text))
     listed = {mark.start(1) for mark in marks if len(marks) > 1 or mark[1] == "1"}
     mentions = []

@@ -15,7 +15,7 @@ _WRAPPED = re.compile(
 
 
 def normal(text: str) -> str:
-    """With plain digits, dashes and spaces, and without LaTeX's font commands."""
+    """The text with plain digits, dashes and spaces, and without LaTeX's font commands."""
     if not text.isascii():
         # Normalising alone would turn 5½ into 51/2, and 10² into 102.
         text = _VULGAR.sub(" ", _RAISED.sub(r"^\g<0>", text))
@@ -24,7 +24,7 @@ def normal(text: str) -> str:
 
 
 def plain(text: str) -> str:
-    """Also without case, emphasis, quotation marks and a final full stop."""
+    """The normal text without case, emphasis, quotation marks and a final full stop."""
     text = " ".join(normal(text).split())
     for _ in range(6):
         text = text.removesuffix(".").removesuffix("。").strip() or text
@@ -34,6 +34,12 @@ def plain(text: str) -> str:
 
 
 def as_whole_words(text: str) -> str:
-    """A pattern. Scripts without case, such as Chinese, have no spaces between words."""
-    before, after = (edge.isdigit() or edge.lower() != edge.upper() for edge in (text[0], text[-1]))
-    return r"(?<![^\W_])" * before + re.escape(text) + r"(?![^\W_])" * after
+    """A pattern that matches the text, but not inside a longer word."""
+    before = r"(?<![^\W_])" if _is_set_off_by_spaces(text[0]) else ""
+    after = r"(?![^\W_])" if _is_set_off_by_spaces(text[-1]) else ""
+    return before + re.escape(text) + after
+
+
+def _is_set_off_by_spaces(character: str) -> bool:
+    # Scripts without case, such as Chinese, have no spaces between words.
+    return character.isdigit() or character.lower() != character.upper()

@@ -101,11 +101,11 @@ class Statement:
     end: int
     kind: Literal["label", "box", "enclosed"] = "label"
     is_supposed: bool = False
-    """As in "If the tax counts, the answer is 12". Any other statement goes before it."""
+    """Whether it is like "If tax counts, the answer is 12", which any other statement outranks."""
 
 
 def statements(text: str) -> list[Statement]:
-    """In the order of the text."""
+    """Every statement of an answer, in the order of the text."""
     found = [Statement(*m.span(m.lastgroup or 0), "enclosed") for m in _ENCLOSED.finditer(text)]
     found += _boxes(text)
     labels = sorted([*_LABEL.finditer(text), *_HASHES.finditer(text)], key=re.Match.start)
@@ -121,7 +121,7 @@ def statements(text: str) -> list[Statement]:
 
 
 def _labelled(text: str, label: re.Match[str], before: str) -> list[Statement]:
-    """Talk about an answer ("My answer is correct", "Checking the answer:") states none."""
+    """The statement after a label. Talk about an answer ("My answer is correct") is none."""
     has_colon = label[0].endswith(":")
     appraisal = None if has_colon else _APPRAISAL.match(text, label.end())
     start = (appraisal or label).end()
@@ -135,7 +135,7 @@ def _labelled(text: str, label: re.Match[str], before: str) -> list[Statement]:
 
 
 def by_precedence(found: list[Statement]) -> list[Statement]:
-    """The last first."""
+    """The statements, the last first, and those that only suppose after all the others."""
     latest = sorted(found, key=lambda each: -each.start)[:_MOST_STATEMENTS]
     return sorted(latest, key=lambda each: each.is_supposed)
 
@@ -152,7 +152,7 @@ def sentence_before(text: str, position: int) -> str:
 
 
 def sentence_after(text: str, position: int, is_supposed: bool = False) -> Statement:
-    """It may stand on a later line, as under a heading."""
+    """The next sentence, which may stand on a later line, as under a heading."""
     start = filler.end() if (filler := _FILLER.match(text, position)) else position
     limit = min(len(text), start + LONGEST_STATEMENT)
     ending = _END.search(text, start, limit)
@@ -166,7 +166,7 @@ def run_on_start(text: str, answered_at: int | None) -> int:
 
 
 def bold_spans(text: str) -> list[tuple[int, int]]:
-    """Without headings such as **Step 1:**."""
+    """The stretches in bold, apart from headings such as **Step 1:**."""
     return [
         match.span(1)
         for match in _BOLD.finditer(text)
@@ -175,8 +175,10 @@ def bold_spans(text: str) -> list[tuple[int, int]]:
 
 
 def _boxes(text: str) -> Iterator[Statement]:
+    if "\\" not in text:
+        return
     opened: list[int | None] = []
-    for brace in _BRACE.finditer(text) if "\\" in text else ():
+    for brace in _BRACE.finditer(text):
         if brace[0] == "}":
             if opened and (start := opened.pop()) and brace.start() - start <= LONGEST_STATEMENT:
                 before = sentence_before(text, start)
