@@ -36,7 +36,7 @@ ACCURACIES = {
 
 
 # The verdict does not use the bootstrap, and 500 seeded flips are ample for a p near 0.05.
-@patch("dcf.analysis.verdicts.percentile_interval", lambda _: None)
+@patch("dcf.analysis.inference.verdicts.percentile_interval", lambda *_: None)
 @patch.multiple("dcf.stats.resampling", SIGN_FLIPS=500, MOST_EXACT=10)
 def judged(draw: Draw, studies: int, **settings: object) -> list[ContrastResult]:
     dice, contrast = np.random.default_rng(0), Contrast.model_validate({"name": "", **settings})

@@ -36,9 +36,9 @@ from dcf.episode.simulated import Simulated
 from dcf.protocol.schema import Contrast
 from dcf.stats import resampling
 from dcf.stats.intervals import ErrorRates, Values, differ_rarely, most_if_rare
-from dcf.stats.jackknife import cluster_values
 from dcf.stats.looks import rates_at_looks
 from dcf.stats.power import PaddedDesign
+from dcf.stats.resampling import cluster_values
 
 # Fewer draws save time, and still reach the smallest error rate of five looks.
 resampling.SIGN_FLIPS, resampling.MOST_EXACT = 2000, 12

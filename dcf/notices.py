@@ -2,7 +2,7 @@
 
 import os
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from dcf.files.text import harmless
@@ -22,6 +22,10 @@ class Notice:
     text: str
     scope: str | None = None
     """The name of the contrast that it concerns, or None for the whole result."""
+
+    def as_caveat(self, contrast: str) -> "Notice":
+        """The same remark, to stand beside the verdict on this contrast."""
+        return replace(self, level="caveat", scope=contrast)
 
 
 def warn(text: str) -> None:

@@ -6,9 +6,10 @@ import numpy as np
 
 from dcf.analysis.inference.looks import at_first_look
 from dcf.analysis.results import ComparedRun, Comparison, ContrastResult, Heterogeneity
-from dcf.analysis.run_findings import RunFindings, findings_of_run
+from dcf.analysis.run_findings import TaskAnalysis, findings_of_run
 from dcf.analysis.spend import GivenPrices
 from dcf.analysis.study import study_of
+from dcf.notices import Notice
 from dcf.stats.anova import FTest, paired_anova, welch_anova
 from dcf.stats.intervals import Values, varies
 from dcf.store.folder import Run
@@ -21,7 +22,7 @@ FEWEST_CALIBRATED = {"block": 5, "cluster": 10, "item": 20}
 class Member:
     """One of the runs that are compared."""
 
-    def __init__(self, findings: RunFindings, contrasts: Sequence[str]) -> None:
+    def __init__(self, findings: TaskAnalysis, contrasts: Sequence[str]) -> None:
         self.study, self.manifest = study_of(findings, contrasts), findings.run.manifest
         self.replicate, self.drawn = findings.sample.replicate, findings.drawn()
         varied = (f"{key}={value}" for key, value in self.manifest.varied.items())
@@ -29,93 +30,6 @@ class Member:
 
     def differences(self, name: str) -> Values:
         return np.array(next((c.differences for c in self.study.contrasts if c.name == name), ()))
-
-
-def heterogeneity_of(design: str, members: Sequence[Member]) -> list[Heterogeneity]:
-    if len(members) < 2:
-        return []
-    contrasts = {c.name: c for member in members for c in member.study.contrasts}
-    return [_of_contrast(design, contrast, members) for contrast in contrasts.values()]
-
-
-def _of_contrast(design: str, contrast: ContrastResult, members: Sequence[Member]) -> Heterogeneity:
-    name, replicate = contrast.name, members[0].replicate
-    usable = [each for each in members if not _obstacle(each, name, replicate, is_paired=True)]
-    is_paired = _share_replicates(usable or members)
-    reasons = [(each, _obstacle(each, name, replicate, is_paired)) for each in members]
-    tested = [each for each, reason in reasons if not reason]
-    test = (paired_anova if is_paired else welch_anova)([each.differences(name) for each in tested])
-    left_out = [f"{each.label} is not in the test: {why}." for each, why in reasons if why]
-    return Heterogeneity(
-        design=design,
-        contrast=name,
-        metric=contrast.metric,
-        simulated=any(each.study.simulated for each in tested or members),
-        sources=tuple(each.study.source for each in tested),
-        left_out={each.study.source: reason for each, reason in reasons if reason},
-        method="paired" if is_paired else "welch",
-        replicate=replicate,
-        statistic=test.statistic if test else None,
-        degrees_of_freedom=test.degrees_of_freedom if test else None,
-        p_value=test.p_value if test else None,
-        statement=_statement(test, len(tested), replicate),
-        warnings=(*left_out, *_warnings(tested, name, replicate, is_paired)),
-    )
-
-
-def _obstacle(member: Member, name: str, replicate: str, is_paired: bool) -> str | None:
-    values = member.differences(name)
-    study = member.study
-    if study.items is not None and study.items < member.manifest.units and not study.looks:
-        return "it has not played every item"
-    if len(values) < 2:
-        return f"it has no result in two {replicate}s or more"
-    if not (is_paired or varies(values)):
-        return f"its difference is the same in every {replicate}, which gives no measure of chance"
-    return None
-
-
-def _share_replicates(members: Sequence[Member]) -> bool:
-    return all(each.drawn and each.drawn == members[0].drawn for each in members)
-
-
-def _warnings(tested: Sequence[Member], name: str, replicate: str, paired: bool) -> Iterator[str]:
-    seeds = [each.manifest.protocol.seed for each in tested]
-    if len(set(seeds)) < len(seeds):
-        yield (
-            "Some of these runs share a seed, which correlates their results, so the p value may "
-            "be wrong. `dcf sweep` gives each run its own."
-        )
-    if len(tested) < 2:
-        return
-    if not paired and any(each.drawn for each in tested):
-        yield (
-            f"The runs do not all have the same {replicate}s, so the test is not paired. "
-            "Any that they share make it miss differences more often."
-        )
-    fewest = FEWEST_CALIBRATED[replicate]
-    if min(len(each.differences(name)) for each in tested) < fewest:
-        yield f"The test is calibrated from {fewest} {replicate}s a run, and has fewer."
-    if any(each.study.looks for each in tested):
-        yield (
-            "Of a run with looks, the test uses only the first group, since the results decided "
-            "how much more was played. It therefore misses differences more often."
-        )
-    if any(e.study.blocks < e.manifest.protocol.blocks and not e.study.looks for e in tested):
-        yield "The test includes a run that is unfinished."
-
-
-def _statement(test: FTest | None, runs: int, replicate: str) -> str:
-    if runs < 2:
-        return "No test: fewer than two runs can be in it."
-    if test is None:
-        return (
-            f"No test: the gaps between the runs are the same in every {replicate}, "
-            "which gives no measure of chance."
-        )
-    if test.p_value < LEVEL:
-        return f"The effect differs between the {runs} runs."
-    return f"No difference between the {runs} runs is shown, which does not show that they agree."
 
 
 def compare_runs(
@@ -126,11 +40,9 @@ def compare_runs(
     designs: dict[str, list[Member]] = {}
     for name, run, member in zip(names, runs, members, strict=True):
         # Runs that ended at different looks differ by that alone, which the test would find.
-        tested = (
-            Member(findings_of_run(at_first_look(run), prices), contrasts)
-            if member.study.looks and names.count(name) > 1
-            else member
-        )
+        tested = member
+        if member.study.looks and names.count(name) > 1:
+            tested = Member(findings_of_run(at_first_look(run), prices), contrasts)
         designs.setdefault(name, []).append(tested)
     return Comparison(
         studies=tuple(member.study for member in members),
@@ -166,3 +78,101 @@ def _compared(design: str, member: Member) -> ComparedRun:
         varied=manifest.varied,
         deviations=tuple(text for text in others if text not in varied),
     )
+
+
+def heterogeneity_of(design: str, members: Sequence[Member]) -> list[Heterogeneity]:
+    if len(members) < 2:
+        return []
+    contrasts = {c.name: c for member in members for c in member.study.contrasts}
+    return [_of_contrast(design, contrast, members) for contrast in contrasts.values()]
+
+
+def _of_contrast(design: str, contrast: ContrastResult, members: Sequence[Member]) -> Heterogeneity:
+    name, replicate = contrast.name, members[0].replicate
+    usable = [each for each in members if not _obstacle(each, name, replicate, is_paired=True)]
+    is_paired = _share_replicates(usable or members)
+    reasons = [(each, _obstacle(each, name, replicate, is_paired)) for each in members]
+    tested = [each for each, reason in reasons if not reason]
+    groups = [each.differences(name) for each in tested]
+    test = paired_anova(groups) if is_paired else welch_anova(groups)
+    left_out = [
+        Notice("left-out-of-test", "warning", f"{each.label} is not in the test: {why}.", name)
+        for each, why in reasons
+        if why
+    ]
+    return Heterogeneity(
+        design=design,
+        contrast=name,
+        metric=contrast.metric,
+        simulated=any(each.study.simulated for each in tested or members),
+        sources=tuple(each.study.source for each in tested),
+        left_out={each.study.source: reason for each, reason in reasons if reason},
+        method="paired" if is_paired else "welch",
+        replicate=replicate,
+        statistic=test.statistic if test else None,
+        degrees_of_freedom=test.degrees_of_freedom if test else None,
+        p_value=test.p_value if test else None,
+        statement=_statement(test, len(tested), replicate),
+        notices=(*left_out, *_warnings(tested, name, replicate, is_paired)),
+    )
+
+
+def _obstacle(member: Member, name: str, replicate: str, is_paired: bool) -> str | None:
+    values = member.differences(name)
+    study = member.study
+    if study.items is not None and study.items < member.manifest.units and not study.looks:
+        return "it has not played every item"
+    if len(values) < 2:
+        return f"it has no result in two {replicate}s or more"
+    if not (is_paired or varies(values)):
+        return f"its difference is the same in every {replicate}, which gives no measure of chance"
+    return None
+
+
+def _share_replicates(members: Sequence[Member]) -> bool:
+    return all(each.drawn and each.drawn == members[0].drawn for each in members)
+
+
+def _warnings(
+    tested: Sequence[Member], name: str, replicate: str, is_paired: bool
+) -> Iterator[Notice]:
+    seeds = [each.manifest.protocol.seed for each in tested]
+    if len(set(seeds)) < len(seeds):
+        text = (
+            "Some of these runs share a seed, which correlates their results, so the p value may "
+            "be wrong. `dcf sweep` gives each run its own."
+        )
+        yield Notice("shared-seed", "warning", text, name)
+    if len(tested) < 2:
+        return
+    if not is_paired and any(each.drawn for each in tested):
+        text = (
+            f"The runs do not all have the same {replicate}s, so the test is not paired. "
+            "Any that they share make it miss differences more often."
+        )
+        yield Notice("unpaired-test", "warning", text, name)
+    fewest = FEWEST_CALIBRATED[replicate]
+    if min(len(each.differences(name)) for each in tested) < fewest:
+        text = f"The test is calibrated from {fewest} {replicate}s a run, and has fewer."
+        yield Notice("small-test", "warning", text, name)
+    if any(each.study.looks for each in tested):
+        text = (
+            "Of a run with looks, the test uses only the first group, since the results decided "
+            "how much more was played. It therefore misses differences more often."
+        )
+        yield Notice("first-look-only", "warning", text, name)
+    if any(each.study.unfinished and not each.study.looks for each in tested):
+        yield Notice("unfinished", "warning", "The test includes a run that is unfinished.", name)
+
+
+def _statement(test: FTest | None, runs: int, replicate: str) -> str:
+    if runs < 2:
+        return "No test: fewer than two runs can be in it."
+    if test is None:
+        return (
+            f"No test: the gaps between the runs are the same in every {replicate}, "
+            "which gives no measure of chance."
+        )
+    if test.p_value < LEVEL:
+        return f"The effect differs between the {runs} runs."
+    return f"No difference between the {runs} runs is shown, which does not show that they agree."

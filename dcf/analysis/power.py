@@ -1,25 +1,29 @@
 """Power for a user's question, from a pilot or from a standard deviation."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
+from pydantic import computed_field
 
 from dcf.analysis.inference.contrasts import weighted_loss
 from dcf.analysis.inference.sample import Items
-from dcf.analysis.kind import analysed_kind
 from dcf.analysis.results import ContrastResult, Study
+from dcf.analysis.run_findings import analysis_class
 from dcf.analysis.spend import SPENDS
 from dcf.analysis.study import Findings, study_of
 from dcf.errors import InputError
 from dcf.files.spec import Frozen
+from dcf.notices import Notice
 from dcf.protocol.schema import MAX_BLOCKS
 from dcf.run.looks import FEWEST_IN_A_GROUP
 from dcf.run.planning.forecast import forecasts
 from dcf.stats.intervals import varies
 from dcf.stats.power import Design, Goal, PaddedDesign
 from dcf.store.manifest import Manifest
+
+MOST_ITEMS = 100_000
 
 
 @dataclass(frozen=True)
@@ -31,26 +35,102 @@ class ItemShape:
     """The contrast's variance between passes of one item, if the pilot shows it."""
     cluster_size: float | None = None
 
+    @property
+    def replicate(self) -> str:
+        return "cluster" if self.cluster_size else "item"
+
 
 @dataclass(frozen=True)
 class Basis:
+    """What a plan rests on: a pilot, or a given standard deviation."""
+
     description: str
     designs: Mapping[str, Design]
-    """By metric."""
+    """The design for each metric."""
     calls: float | None
     usd: float | None
-    """Both are for a block, or for one pass over one item, under every condition."""
+    """The calls and dollars of a block, or of one pass over one item, under every condition."""
     items: ItemShape | None = None
     """None where the sample is blocks."""
     simulated: bool = False
     at_equal: str | None = None
-    warnings: tuple[str, ...] = ()
+    notices: tuple[Notice, ...] = ()
     looks: int = 1
-    """Those of the pilot or the protocol."""
+    """The looks of the pilot or the protocol."""
+
+
+@dataclass(frozen=True)
+class PowerQuestion:
+    """The flags of `dcf power`, by the same names."""
+
+    effect: float | None
+    power: float
+    blocks: int | None
+    """A budget in blocks. On items, where a block is a pass, the passes to plan for."""
+    items: int | None
+    max_calls: int | None
+    max_cost: float | None
+    cost_per_block: float | None
+    looks: int | None = None
+
+
+class Need(Frozen):
+    """The sample that one goal needs."""
+
+    metric: str
+    goal: Goal
+    effect: float
+    blocks: int | None
+    """None where more than the limit on blocks would be needed."""
+    power: float | None
+    blocks_if_sd_is_exact: int | None
+    calls: int | None
+    usd: float | None
+    items: int | None = None
+    clusters: int | None = None
+    passes: int | None = None
+    """Set on items, where a block is a pass, and `items` is None past their limit."""
+    expected_share: float | None = None
+    expected_calls: int | None = None
+    expected_usd: float | None = None
+    """What a study with looks plays on average. The figures above are the largest."""
+
+
+class Reach(Frozen):
+    """What a budget can show."""
+
+    metric: str
+    blocks: int
+    smallest_effect: float
+    chance_of_equivalence: float | None
+    items: int | None = None
+    passes: int | None = None
+
+
+class PowerPlan(Frozen):
+    basis: str
+    simulated: bool
+    power: float
+    margin: float | None
+    sd: dict[str, float]
+    pilot_blocks: int | None
+    needs: tuple[Need, ...]
+    reaches: tuple[Reach, ...]
+    at_equal: str | None = None
+    replicate: str = "block"
+    """What the sd is of: a block, an item or a cluster."""
+    pilot_replicates: int | None = None
+    looks: int = 1
+    notices: tuple[Notice, ...] = ()
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return tuple(notice.text for notice in self.notices)
 
 
 def basis_of_pilot(findings: Findings, name: str | None, margin: float | None) -> Basis:
-    """`name` is that of a contrast, or an expression. By default the primary one is planned for."""
+    """The basis in a pilot's primary contrast, or in the contrast or expression `name`."""
     study = study_of(findings)
     contrast = next((each for each in study.contrasts if not name or each.name == name), None)
     if name and not contrast:
@@ -73,13 +153,6 @@ def basis_of_pilot(findings: Findings, name: str | None, margin: float | None) -
         designs = _over_items(items, contrast, margin, shape.passes)
     else:
         designs = _over_blocks(study, contrast, margin)
-    warnings = [contrast.no_room.statement] if contrast.no_room else []
-    if study.looks and study.looks.ended_early:
-        warnings.append("The pilot ended early, so do not take its estimate for the --effect.")
-    if contrast.runs:
-        warnings.append("This plan assumes that whole runs do not differ. If they do, add runs.")
-    if study.uncounted_models and not study.spent:
-        warnings.append("An export leaves out its uncounted models, and so does this plan's cost.")
     return Basis(
         f"{contrast.name}, in the pilot {study.source}",
         designs,
@@ -88,15 +161,29 @@ def basis_of_pilot(findings: Findings, name: str | None, margin: float | None) -
         items=shape,
         simulated=study.simulated,
         at_equal=contrast.at_equal,
-        warnings=tuple(warnings),
+        notices=tuple(_pilot_warnings(study, contrast)),
         looks=study.looks.planned if study.looks else 1,
     )
 
 
+def _pilot_warnings(study: Study, contrast: ContrastResult) -> Iterator[Notice]:
+    if contrast.no_room:
+        yield contrast.no_room.notice
+    if study.looks and study.looks.ended_early:
+        text = "The pilot ended early, so do not take its estimate for the --effect."
+        yield Notice("pilot-ended-early", "warning", text)
+    if contrast.runs:
+        text = "This plan assumes that whole runs do not differ. If they do, add runs."
+        yield Notice("plan-ignores-runs", "warning", text)
+    if study.uncounted_models and not study.spent:
+        text = "An export leaves out its uncounted models, and so does this plan's cost."
+        yield Notice("plan-lacks-uncounted", "warning", text)
+
+
 def basis_of_sd(sd: float, size: int | None, manifest: Manifest, margin: float | None) -> Basis:
-    """`size` is how many replicates the sd came from."""
+    """The basis in a given standard deviation, which came from `size` replicates."""
     protocol = manifest.protocol
-    scale, primary = analysed_kind(protocol).scale(manifest), next(iter(protocol.contrasts), None)
+    scale, primary = analysis_class(protocol).scale(manifest), next(iter(protocol.contrasts), None)
     if scale.is_clustered:
         raise InputError("With clusters, power needs a pilot run in place of --sd.")
     metric: str = primary.metric if primary else "score"
@@ -106,14 +193,18 @@ def basis_of_sd(sd: float, size: int | None, manifest: Manifest, margin: float |
         low, high = scale.item_range
         scored = PaddedDesign(sd, size, margin or protocol.margin, reach=high - low)
         designs = {metric: PaddedDesign(sd, size, None) if is_spend else scored}
-        shape = ItemShape(protocol.blocks)
         return Basis(
-            description, designs, calls / manifest.units, None, shape, looks=protocol.looks
+            description,
+            designs,
+            calls=calls / manifest.units,
+            usd=None,
+            items=ItemShape(protocol.blocks),
+            looks=protocol.looks,
         )
     loss = weighted_loss(scale.rare_loss, primary.weights) if primary else scale.rare_loss
     design = Design(sd, size, _margin(metric, margin, protocol.margin), loss)
     name = metric if is_spend else "given"
-    return Basis(description, {name: design}, calls, None, looks=protocol.looks)
+    return Basis(description, {name: design}, calls=calls, usd=None, looks=protocol.looks)
 
 
 def _margin(metric: str, given: float | None, own: float | None) -> float | None:
@@ -138,8 +229,10 @@ def _over_blocks(study: Study, contrast: ContrastResult, margin: float | None) -
 def _over_items(
     items: Items, contrast: ContrastResult, margin: float | None, passes: int
 ) -> dict[str, Design]:
-    low, high = (contrast.metric not in SPENDS and items.score_range) or (0, 0)
-    reach = (high - low) * sum(map(abs, contrast.weights.values())) / 2
+    reach = 0.0
+    if items.score_range and contrast.metric not in SPENDS:
+        low, high = items.score_range
+        reach = (high - low) * sum(map(abs, contrast.weights.values())) / 2
     count = len(contrast.differences)
     # Half an imagined item, so that a pilot in which nothing differed does not promise too much.
     sd = math.sqrt(np.var(contrast.differences, ddof=1) + reach**2 / (2 * count * passes))
@@ -178,70 +271,6 @@ def _unit_price(study: Study) -> float | None:
     return sum(mean.estimate for mean in means if mean) if study.items and all(means) else None
 
 
-MOST_ITEMS = 100_000
-
-
-@dataclass(frozen=True)
-class PowerQuestion:
-    """The flags of `dcf power`, by the same names."""
-
-    effect: float | None
-    power: float
-    blocks: int | None
-    """A budget in blocks. On items, where a block is a pass, the passes to plan for."""
-    items: int | None
-    max_calls: int | None
-    max_cost: float | None
-    cost_per_block: float | None
-    looks: int | None = None
-
-
-class Need(Frozen):
-    metric: str
-    goal: Goal
-    effect: float
-    blocks: int | None
-    """None where more than the limit on blocks would be needed."""
-    power: float | None
-    blocks_if_sd_is_exact: int | None
-    calls: int | None
-    usd: float | None
-    items: int | None = None
-    clusters: int | None = None
-    passes: int | None = None
-    """Set on items, where a block is a pass, and `items` is None past their limit."""
-    expected_share: float | None = None
-    expected_calls: int | None = None
-    expected_usd: float | None = None
-    """With looks, what is played on average at this effect. The figures above are the largest."""
-
-
-class Reach(Frozen):
-    metric: str
-    blocks: int
-    smallest_effect: float
-    chance_of_equivalence: float | None
-    items: int | None = None
-    passes: int | None = None
-
-
-class PowerPlan(Frozen):
-    basis: str
-    simulated: bool
-    power: float
-    margin: float | None
-    sd: dict[str, float]
-    pilot_blocks: int | None
-    needs: tuple[Need, ...]
-    reaches: tuple[Reach, ...]
-    at_equal: str | None = None
-    replicate: str = "block"
-    """What the sd is of: a block, an item or a cluster."""
-    pilot_replicates: int | None = None
-    looks: int = 1
-    warnings: tuple[str, ...] = ()
-
-
 def plan_power(basis: Basis, asked: PowerQuestion) -> PowerPlan:
     shape, first = basis.items, next(iter(basis.designs.values()))
     if shape and asked.cost_per_block is not None:
@@ -261,35 +290,35 @@ def plan_power(basis: Basis, asked: PowerQuestion) -> PowerPlan:
         "detect": asked.effect or first.margin,
         "equivalence": 0.0 if first.margin else None,
     }
+    needs = [
+        _need(basis, metric, goal, effect, asked.power, passes)
+        for goal, effect in effects.items()
+        if effect is not None
+        for metric in basis.designs
+        for passes in tried
+    ]
+    reaches = []
+    if budget is not None:
+        reaches = [_reach(basis, metric, budget, asked.power, tried[0]) for metric in basis.designs]
     return PowerPlan(
         basis=basis.description,
         simulated=basis.simulated,
         power=asked.power,
         margin=first.margin,
         sd={metric: design.sd for metric, design in basis.designs.items()},
-        pilot_blocks=first.pilot_size and (shape.passes if shape else first.pilot_size),
-        needs=tuple(
-            _need(basis, metric, goal, effect, asked.power, passes)
-            for goal, effect in effects.items()
-            if effect is not None
-            for metric in basis.designs
-            for passes in tried
-        ),
-        reaches=tuple(
-            _reach(basis, metric, budget, asked.power, tried[0])
-            for metric in basis.designs
-            if budget is not None
-        ),
+        pilot_blocks=shape.passes if shape and first.pilot_size else first.pilot_size,
+        needs=tuple(needs),
+        reaches=tuple(reaches),
         at_equal=basis.at_equal,
-        replicate="block" if not shape else "cluster" if shape.cluster_size else "item",
+        replicate=shape.replicate if shape else "block",
         looks=looks,
         pilot_replicates=first.pilot_size,
-        warnings=basis.warnings,
+        notices=basis.notices,
     )
 
 
 def _passes_to_try(shape: ItemShape | None, asked: int | None) -> list[int]:
-    """The pilot's own come first. A block is played once."""
+    """The numbers of passes to plan for, with the pilot's own first. A block is played once."""
     if not shape:
         return [1]
     if asked or shape.noise is None:
@@ -300,7 +329,8 @@ def _passes_to_try(shape: ItemShape | None, asked: int | None) -> list[int]:
 def _budget(basis: Basis, asked: PowerQuestion, passes: int) -> int | None:
     """The most blocks or items that every limit allows."""
     given = asked.items if basis.items else asked.blocks
-    most, counts = MOST_ITEMS if basis.items else MAX_BLOCKS, [given] if given else []
+    most = MOST_ITEMS if basis.items else MAX_BLOCKS
+    counts = [given] if given else []
     for flag, limit, each in (
         ("--max-calls", asked.max_calls, basis.calls),
         ("--max-cost", asked.max_cost, basis.usd),

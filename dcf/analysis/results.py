@@ -1,11 +1,14 @@
 """The results of an analysis or a comparison. `--format json` prints these values."""
 
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, computed_field
 
 from dcf.files.spec import Frozen
 from dcf.models.base import Price
+from dcf.notices import Level, Notice
 from dcf.protocol.schema import ReportedContrast, ReportedRate, Spend
 
 FRESH_ENVIRONMENTS = "fresh in each block"
@@ -16,8 +19,12 @@ LinkName = Literal["offered", "invoked", "delivered", "next_action", "score"]
 Status = Literal["primary", "secondary", "exploratory"]
 
 
+def _texts(notices: Iterable[Notice], *levels: Level) -> tuple[str, ...]:
+    return tuple(notice.text for notice in notices if notice.level in levels)
+
+
 class Intervals(Frozen):
-    """All at 95%, or at the level of the last look. One that the data cannot give is None."""
+    """The intervals at 95%, or at the last look's level. One that the data cannot give is None."""
 
     percentile: Interval | None = None
     calibrated: Interval | None = None
@@ -37,12 +44,20 @@ class Inference(Frozen):
     within_margin: bool = False
     """Equivalence is shown. A small, certain effect can be this and also better or worse."""
     not_worse: bool = False
-    """It is shown to be better, or worse by less than the margin."""
+    """The effect is shown to be a gain, or a loss of less than the margin."""
     padding_decides: bool = False
-    """It is inconclusive only because the interval is padded."""
-    statement: str
+    """The verdict is inconclusive only because the interval is padded."""
+    sentences: tuple[str, ...] = Field(exclude=True)
+    """The statement's sentences. The first of a better or worse verdict says only that."""
+    sentences_with_units: tuple[str, ...] = Field((), exclude=True)
+    """The sentences with the score's unit after their figures, if they have such figures."""
     differences: tuple[float, ...]
     """The contrast in each block or item. At equal spend or in clusters, jackknife values."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def statement(self) -> str:
+        return " ".join(self.sentences)
 
 
 class Estimate(Frozen):
@@ -66,10 +81,10 @@ class Mixture(Frozen):
     at_equal: Spend
     compared: str
     bracket: tuple[str, str]
-    """The cheaper and the dearer. A control that is the rival alone is both."""
+    """The cheaper and the dearer control. A control that is the rival alone is both."""
     shares: dict[str, float]
     spends: dict[str, float]
-    """The mean for an episode, of the compared condition and of every control."""
+    """The mean spend of an episode, of the compared condition and of every control."""
     untried_votes: tuple[int, ...]
     closest: tuple[str, str]
     """The controls that bracket the spend most closely. Any other rival scored better."""
@@ -94,6 +109,10 @@ class NoRoom(Frozen):
     kind: Literal["ceiling", "floor"]
     statement: str
 
+    @property
+    def notice(self) -> Notice:
+        return Notice("no-room", "warning", self.statement)
+
 
 class Disagreement(Frozen):
     """The shares of pairs of actions that disagree, across two conditions and within one."""
@@ -109,20 +128,20 @@ class NextAction(Disagreement):
     """An action is the names of the tools called, or else the answer as it is read."""
 
     units: int
-    """Those in which both sides were probed."""
+    """The units in which both sides were probed."""
     with_arguments: Disagreement
 
 
 class Parting(Frozen):
-    """Under `share`, the units in which a contrast's conditions did not make the same calls."""
+    """The units in which a contrast's conditions did not make the same calls, under `share`."""
 
     units: int
     parted: int
     at_first_call: int
     median_call: int | None
-    """Among those that parted."""
+    """The median number of the call at which a unit parted."""
     effect: Estimate | None = None
-    """A contrast in score, among those that parted."""
+    """The contrast in score, among the units that parted."""
     next_action: NextAction | None = None
 
 
@@ -133,15 +152,12 @@ class ContrastResult(Inference):
     p_holm: float | None = None
     gated: bool = False
     """Whether `--require` covers it."""
-    seen_before: bool = False
-    """Its units were changed after an earlier run had shown its result."""
     runs: int | None = None
     """Set where the interval and p allow for variance between a file's whole runs: how many."""
-    caveats: tuple[str, ...] = ()
+    notices: tuple[Notice, ...] = ()
     no_room: NoRoom | None = None
-    """Its statement is among the caveats too."""
     other_score: Inference | None = None
-    """The same on whichever of the plain and adjusted scores was not chosen. Exploratory."""
+    """The exploratory result in whichever of the plain and adjusted scores was not chosen."""
     regret_difference: dict[str, Estimate] = {}
     without_forfeits: WithoutForfeits | None = None
     reported: ReportedContrast | None = None
@@ -152,14 +168,26 @@ class ContrastResult(Inference):
     """The same contrast in each spend, an episode. None is unknown."""
     wins: int | None = None
     losses: int | None = None
-    """Counted in items."""
+    """The numbers of items that were won and lost."""
     by_field: dict[str, dict[str, Subgroup]] = {}
     """The contrast within each value of an item's field."""
     break_even: dict[str, float | None] = {}
     """What a point must be worth, in each spend. None without a gain or a known spend."""
 
-    def with_caveats(self, *more: str) -> Self:
-        return self.model_copy(update={"caveats": (*self.caveats, *more)})
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        return _texts(self.notices, "caveat")
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def seen_before(self) -> bool:
+        """Whether the units were changed after an earlier run had shown this result."""
+        return any(notice.code == "seen-before" for notice in self.notices)
+
+    def with_caveats(self, more: Iterable[Notice]) -> Self:
+        caveats = [notice.as_caveat(self.name) for notice in more]
+        return self.model_copy(update={"notices": tuple(dict.fromkeys([*self.notices, *caveats]))})
 
     @property
     def survives_holm(self) -> bool:
@@ -174,10 +202,12 @@ class Rate(Frozen):
 
 
 class Chain(Frozen):
+    """How far the offers of one aid or tool got, on the machine."""
+
     counted_in: Literal["reviews", "episodes"]
     offered: int
     reached: int
-    """Delivered, for an aid; invoked, for a tool."""
+    """How often an aid was delivered, or a tool was invoked."""
     changed: int
     better: int
     worse: int
@@ -190,28 +220,27 @@ class StageChain(Frozen):
     ran: int
     failed: int
     changed: int
-    better: int | None
-    worse: int | None
-    """None where the task cannot value a decision that was not played."""
+    better: int
+    worse: int
     kept: int | None = None
     mended: int | None = None
     spoiled: int | None = None
-    """On items: the score stayed, rose, or fell."""
+    """The turns in which an item's score stayed, rose, or fell."""
     calls: int
     tokens: int | None
     usd: float | None
 
 
 class Traffic(Frozen):
-    """Counted in episodes, from the stored requests and replies."""
+    """What a condition's stored requests and replies show, counted in episodes."""
 
     episodes: int
     invocation: dict[str, Rate]
-    """For each of an agent's tools: invoked, of offered."""
+    """The episodes that invoked each of an agent's tools, of those that offered it."""
     delivery: dict[str, Rate]
-    """For each `watch`."""
+    """The episodes in which each `watch` reached the model."""
     failures: Rate | None
-    """An agent's own, by cause."""
+    """The agent's own failures, by cause."""
 
 
 class Applied(Frozen):
@@ -220,7 +249,7 @@ class Applied(Frozen):
     applied: int
     episodes: int
     unheeded: int
-    """It required a call that the model did not make."""
+    """The episodes in which the model did not make a call that was required."""
 
 
 class Link(Frozen):
@@ -244,10 +273,10 @@ class ToolChain(Frozen):
     invoked: Link
     delivered: Link
     next_action: Link | None = None
-    """It counts the probed units whose executed actions differ."""
+    """The link that counts the probed units whose executed actions differ."""
     probes: NextAction | None = None
     score: Link | None = None
-    """It counts the parted units whose scores differ."""
+    """The link that counts the parted units whose scores differ."""
     overall: Estimate | None = None
     """The effect on the score in all units."""
     failed_link: LinkName | None = None
@@ -262,7 +291,7 @@ class Tests(Frozen):
     count: int
     information_bits: float | None
     net_value: float | None
-    """Both are means over the tests."""
+    """The information and the net value are means over the tests."""
 
 
 class Diagnostics(Frozen):
@@ -281,7 +310,7 @@ class Diagnostics(Frozen):
 
 
 class Usage(Frozen):
-    """None is unknown, not zero."""
+    """What some calls took. None is unknown, not zero."""
 
     calls: int
     input_tokens: int | None
@@ -303,7 +332,7 @@ class Paid(Usage):
     """What a run itself paid for."""
 
     reused_calls: int = 0
-    """Those that it took from earlier runs. The other figures leave them out."""
+    """The calls taken from earlier runs, which the other figures leave out."""
 
 
 class Readings(Frozen):
@@ -321,7 +350,7 @@ class ConditionResult(Frozen):
     model: str | None = None
     usage: Usage | None = None
     usage_by_model: dict[str, Usage] = {}
-    """These add up to `usage`. Both include the uncounted models, which `spend` leaves out."""
+    """The parts of `usage`. Both include the uncounted models, which `spend` leaves out."""
     diagnostics: Diagnostics | None = None
     configurations: dict[str, Diagnostics] = {}
     stages: dict[str, StageChain] = {}
@@ -344,11 +373,13 @@ class Looks(Frozen):
     sizes: tuple[int, ...]
     """The blocks, items or clusters that are played by each look."""
     levels: tuple[float, ...]
-    """Of the intervals at each look."""
+    """The level of the intervals at each look."""
 
 
 class Study(Frozen):
     source: str
+    files: tuple[Path, ...] = Field((), exclude=True)
+    """The files of results that `source` lists. A run has none."""
     protocol: str | None = None
     version: str | None = None
     question: str = ""
@@ -361,7 +392,7 @@ class Study(Frozen):
     """Complete blocks, the only ones that count."""
     planned_blocks: int | None = None
     unfinished: bool = False
-    """Of a run, or of the run that a file was exported from."""
+    """Whether the run, or the run that a file was exported from, has not ended."""
     looks: Looks | None = None
     items: int | None = None
     clusters: int | None = None
@@ -379,10 +410,10 @@ class Study(Frozen):
     left_out: int = 0
     margin: float | None = None
     rare_loss: float | None = None
-    """L of the guarded interval."""
+    """The loss that the guarded interval allows for."""
     baselines: dict[str, float] = {}
     depths: dict[str, int | None] = {}
-    """By configuration. 0: no test pays. None: it has no depth, or not the same in every block."""
+    """Each configuration's depth: 0 if no test pays, and None if it has none or it varies."""
     conditions: dict[str, ConditionResult] = {}
     contrasts: tuple[ContrastResult, ...] = ()
     tool_chains: tuple[ToolChain, ...] = ()
@@ -391,41 +422,66 @@ class Study(Frozen):
     spent: Paid | None = None
     """The whole run, incomplete blocks included. A shared call counts once."""
     as_if_paid: Usage | None = None
-    """The same with the reused calls, as every other spend is counted."""
+    """The whole run with its reused calls, as every other spend is counted."""
     saved: Usage | None = None
-    """Under `share`, what playing the conditions apart would have added."""
+    """What playing the conditions apart would have added, under `share`."""
     judging: Usage | None = None
     """What a judge took for scoring. It is in `as_if_paid`, and in no condition's spend."""
     probing: Usage | None = None
     """What the probes took. It is in `as_if_paid`, and in no condition's spend."""
     uncounted_models: tuple[str, ...] = ()
-    """Their calls are in `as_if_paid`, and in no condition's spend."""
+    """The models whose calls are in `as_if_paid`, and in no condition's spend."""
     points_per_usd: float | None = None
     repriced: dict[str, Price] = {}
     """The prices given for this analysis, by model, in place of those of the run."""
     faults: int = 0
     served_models: tuple[str, ...] = ()
-    deviations: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
-    gate_blockers: tuple[str, ...] = ()
-    """Those of the warnings under which the study meets no `--require`."""
-    notes: tuple[str, ...] = ()
+    notices: tuple[Notice, ...] = ()
+    """Every remark on the study, with the caveats of all its contrasts."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def deviations(self) -> tuple[str, ...]:
+        return tuple(notice.text for notice in self.notices if notice.code == "deviation")
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return tuple(notice.text for notice in self._warnings())
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def gate_blockers(self) -> tuple[str, ...]:
+        """The warnings under which the study meets no `--require`."""
+        return _texts(self.notices, "blocker")
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return _texts(self.notices, "note")
 
     @property
     def other_warnings(self) -> list[str]:
-        """Those that do not stand beside the first verdict already."""
-        caveats = self.contrasts[0].caveats if self.contrasts else ()
-        return [text for text in self.warnings if text not in caveats]
+        """The warnings that do not stand beside the first verdict already."""
+        if not self.contrasts:
+            return list(self.warnings)
+        first = self.contrasts[0]
+        return [n.text for n in self._warnings() if n.as_caveat(first.name) not in first.notices]
+
+    def _warnings(self) -> list[Notice]:
+        """The warnings and blockers, without the deviations, which are listed apart."""
+        levels = ("warning", "blocker")
+        return [n for n in self.notices if n.level in levels and n.code != "deviation"]
 
 
 class ComparedRun(Frozen):
     source: str
     design: str
-    """Shared by the runs that differ only in model, seed, blocks or a varied setting."""
+    """A name for the runs that differ only in model, seed, blocks or a varied setting."""
     seed: int
     varied: dict[str, str]
     deviations: tuple[str, ...]
-    """All but those that the seed and `varied` already tell."""
+    """The deviations that the seed and `varied` do not already tell."""
 
 
 class Heterogeneity(Frozen):
@@ -438,7 +494,7 @@ class Heterogeneity(Frozen):
     sources: tuple[str, ...]
     """The runs that are in the test."""
     left_out: dict[str, str]
-    """The others, each with the reason."""
+    """The runs that are not in the test, each with the reason."""
     method: Literal["welch", "paired"]
     replicate: str
     statistic: float | None
@@ -446,11 +502,16 @@ class Heterogeneity(Frozen):
     p_value: float | None
     """None where the data allow no test. It is not adjusted for the number of contrasts."""
     statement: str
-    warnings: tuple[str, ...]
+    notices: tuple[Notice, ...]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return _texts(self.notices, "warning")
 
 
 class Comparison(Frozen):
-    """It holds no pooled effect."""
+    """Several runs side by side, with no pooled effect."""
 
     studies: tuple[Study, ...]
     runs: tuple[ComparedRun, ...]

@@ -1,34 +1,38 @@
-"""What a run brings to its study, whatever its task. Runs are never pooled."""
+"""The analysis of one run, which each kind of task completes. Runs are never pooled."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import get_args
+from pkgutil import resolve_name
+from typing import Any, Literal, TypedDict, get_args
 
-import numpy as np
-
-from dcf.analysis.call_notices import (
-    has_many_invalid,
+from dcf.analysis.calls import (
+    call_notices,
+    invalid_reply_caveats,
     invalid_reply_warnings,
-    notes_about,
+    reply_rates,
     served_models,
-    warnings_about,
 )
-from dcf.analysis.counts import reply_rates, stage_effects
 from dcf.analysis.inference.contrasts import Rules, asked_contrast, spend_behind
 from dcf.analysis.inference.equal_spend import idle_votes, resamplers, vote_sizes
-from dcf.analysis.inference.looks import looks_of, rates_of, unfinished_sentence
-from dcf.analysis.inference.sample import Sample, complete_blocks, of_complete_blocks
-from dcf.analysis.inference.uncertainty import margin_caveats, parting_caveats
-from dcf.analysis.kind import analysed_kind
+from dcf.analysis.inference.looks import looks_of, rates_of
+from dcf.analysis.inference.sample import Sample, complete_blocks, score_interval
 from dcf.analysis.results import (
     ConditionResult,
     ContrastResult,
+    Diagnostics,
+    Estimate,
+    Inference,
     NoRoom,
     Rate,
+    Readings,
     StageChain,
     Study,
+    Subgroup,
     ToolChain,
+    Usage,
+    WithoutForfeits,
 )
 from dcf.analysis.reuse import hindsight_of
 from dcf.analysis.spend import (
@@ -43,13 +47,16 @@ from dcf.analysis.spend import (
     unseen_calls,
     usage_by_model,
     usage_of,
-    weighted_metrics,
 )
-from dcf.analysis.study import Findings, study_of
+from dcf.analysis.study import Findings, SharedFields, study_of, unfinished_notice
 from dcf.analysis.traffic.chains import Uses, tool_chains
 from dcf.analysis.traffic.interventions import applied_in, idle_interventions, intervention_warnings
-from dcf.analysis.traffic.next_action import PairedUnits
-from dcf.analysis.traffic.parting import parting_of, redrawn_warnings, saved_by_sharing
+from dcf.analysis.traffic.parting import (
+    PairedUnits,
+    parting_of,
+    redrawn_warnings,
+    saved_by_sharing,
+)
 from dcf.analysis.traffic.tools import (
     agent_warnings,
     gate_blockers,
@@ -57,93 +64,140 @@ from dcf.analysis.traffic.tools import (
     traffic_of,
     traffic_rates,
 )
-from dcf.analysis.units import Units
 from dcf.episode.calls import PROBE
 from dcf.episode.records import Trajectory
 from dcf.errors import InputError, suggestion
-from dcf.protocol.schema import Contrast, Metric
+from dcf.notices import Notice
+from dcf.protocol.schema import Contrast, Metric, Protocol
 from dcf.store.folder import Run
+from dcf.store.manifest import Manifest
+
+TableName = Literal["episodes", "decisions"]
+Row = dict[str, Any]
 
 
-def findings_of_run(run: Run, prices: GivenPrices | None = None) -> "RunFindings":
-    own = prices_for(run.manifest, prices or {})
-    return analysed_kind(run.manifest.protocol).findings(repriced(run, own), own)
+@dataclass(frozen=True)
+class Export:
+    """One of a run's tables."""
+
+    rows: Sequence[Row]
+    columns: Sequence[str]
+    """The first columns, in order. Any others that the rows hold follow these."""
+    counts: Sequence[str] = ()
+    """The columns of whole numbers, some of which may be missing."""
 
 
-def analyze_run(
-    run: Run, extra_contrasts: Sequence[str] = (), prices: GivenPrices | None = None
-) -> Study:
-    return study_of(findings_of_run(run, prices), extra_contrasts)
+@dataclass(frozen=True)
+class Scale:
+    """What is known of a protocol's scores before any is played."""
+
+    rare_loss: float | None = None
+    item_range: tuple[float, float] | None = None
+    """The lowest and the highest score, where the sample is items."""
+    is_clustered: bool = False
+    assumption: str = ""
+    """What a forecast of calls takes play to be like, as in "with one test an episode"."""
 
 
-class RunFindings(Findings):
-    """The plain analysis of a run. A kind of task overrides what it knows better."""
+class StudyFields(TypedDict, total=False):
+    """The fields of a study that a kind of task may fill in."""
+
+    environment: str
+    baselines: dict[str, float]
+    depths: dict[str, int | None]
+    judging: Usage | None
+
+
+class ConditionFields(TypedDict, total=False):
+    """The fields of a condition's result that a kind of task may fill in."""
+
+    score: float
+    stages: dict[str, StageChain]
+    adjusted_score: float
+    diagnostics: Diagnostics
+    configurations: dict[str, Diagnostics]
+    readings: Readings | None
+
+
+class ContrastFields(TypedDict, total=False):
+    """The fields of a contrast's result that a kind of task may fill in."""
+
+    other_score: Inference
+    regret_difference: dict[str, Estimate]
+    without_forfeits: WithoutForfeits | None
+    by_field: dict[str, dict[str, Subgroup]]
+
+
+class TaskAnalysis(Findings):
+    """What a run brings to its study. Each kind of task has one subclass."""
+
+    trajectories: Sequence[Trajectory]
+    """The episodes that count, by block, case and condition. A subclass sets them first."""
 
     def __init__(self, run: Run, prices: Prices) -> None:
         """`prices` are those at which the run has been repriced."""
         self.run, self.protocol, self._prices = run, run.manifest.protocol, prices
-        self._applied = {n: applied_in(self.under(n), n, run) for n in self.protocol.conditions}
-        idle = idle_interventions(self._applied, self._tools_offered, run)
-        self.blockers = (*gate_blockers(run), *idle.values())
-        self.hindsights = tuple(filter(None, [hindsight_of(run, self.trajectories)]))
+        self.blocks = len(complete_blocks(self.trajectories, run.manifest))
+        self.is_unfinished = len(run.trajectories) < run.manifest.episodes
         self.looks = looks_of(run)
         self.sample = replace(self.sampled(), rates=rates_of(self.looks))
+        self._applied = {n: applied_in(self.under(n), n, run) for n in self.protocol.conditions}
         self.rules = Rules(
-            self.protocol.margin,
-            self.rare_loss(),
-            resamplers(self.protocol.conditions),
+            margin=self.protocol.margin,
+            rare_loss=self.rare_loss(),
+            resamplers=resamplers(self.protocol.conditions),
             idle_votes=idle_votes(run),
-            idle_interventions=idle,
+            idle_interventions=idle_interventions(self._applied, self._tools_offered, run),
         )
+        self.blockers = (*gate_blockers(run), *self.rules.idle_interventions.values())
+        if run.manifest.seen_runs:
+            self.hindsights = [hindsight_of(run, self.trajectories)]
 
-    @cached_property
-    def trajectories(self) -> Sequence[Trajectory]:
-        """Those that count, by block, case and condition."""
-        return of_complete_blocks(self.run)
+    @staticmethod
+    @abstractmethod
+    def scale(manifest: Manifest) -> Scale: ...
 
-    @cached_property
-    def blocks(self) -> int:
-        """How many are complete."""
-        return len(complete_blocks(self.trajectories, self.run.manifest))
+    @staticmethod
+    @abstractmethod
+    def export(run: Run, table: TableName) -> Export: ...
 
-    @cached_property
-    def is_unfinished(self) -> bool:
-        return len(self.run.trajectories) < self.run.manifest.episodes
-
-    def under(self, condition: str | None) -> list[Trajectory]:
-        return [each for each in self.trajectories if condition in (None, each.condition)]
-
-    @cached_property
-    def units(self) -> PairedUnits:
-        return PairedUnits(self.run, self.trajectories, self.weights(), self.sample)
-
+    @abstractmethod
     def weights(self) -> Sequence[float]:
-        """In proportion to what each of the trajectories adds to its condition's score."""
-        return [1.0] * len(self.trajectories)
+        """A weight for each episode that counts, in proportion to its part in the score."""
 
-    def sampled(self) -> Sample:
-        units, conditions = self.run.manifest.units, tuple(self.protocol.conditions)
-        weights = np.full((self.blocks, units, len(conditions)), 1 / units)
-        cells = weighted_metrics(self.trajectories, weights, self.run)
-        return Sample(conditions, {name: each.sum(axis=1) for name, each in cells.items()})
+    @abstractmethod
+    def sampled(self) -> Sample: ...
 
+    @abstractmethod
     def rare_loss(self) -> float | None:
-        return None
+        """The loss that the guarded interval allows for, or None for no such interval."""
 
+    @abstractmethod
     def drawn(self) -> Sequence[object]:
         """What each replicate was played on, where that differs between replicates."""
-        return ()
 
-    def rates(self, condition: str | None = None) -> dict[str, Rate]:
-        return reply_rates(self.under(condition), self.run)
+    @abstractmethod
+    def rates(self) -> dict[str, Rate]: ...
 
-    def stages(self, condition: str) -> dict[str, StageChain]:
-        return stage_effects(self.under(condition), self.run)
+    @abstractmethod
+    def study_fields(self) -> StudyFields: ...
 
+    @abstractmethod
+    def condition_fields(self, name: str) -> ConditionFields: ...
+
+    @abstractmethod
+    def contrast_fields(self, result: ContrastResult) -> ContrastFields: ...
+
+    @abstractmethod
+    def task_caveats(self, result: ContrastResult) -> Iterable[Notice]: ...
+
+    @abstractmethod
     def task_warnings(
         self, contrasts: Sequence[ContrastResult], no_room: NoRoom | None
-    ) -> Iterator[str]:
-        yield from ()
+    ) -> Iterable[Notice]: ...
+
+    def under(self, condition: str) -> list[Trajectory]:
+        return [each for each in self.trajectories if each.condition == condition]
 
     def planned(self, asked: Sequence[Contrast]) -> Sequence[Contrast]:
         return self.protocol.contrasts
@@ -157,14 +211,12 @@ class RunFindings(Findings):
             raise InputError(f"This run's task has no {contrast.metric}. {hint}")
         return contrast
 
-    def outline(self) -> Study:
+    def study(self, shared: SharedFields) -> Study:
         run, manifest, protocol = self.run, self.run.manifest, self.protocol
-        conditions = {
-            name: self.condition(name) for name in protocol.conditions if self.trajectories
-        }
-        served = served_models(run.journal.calls.values())
-        probes = (call for call in run.journal.calls.values() if call.role == PROBE)
+        calls = run.journal.all_calls()
         return Study(
+            **shared,
+            **self.study_fields(),
             source=str(run.folder),
             protocol=protocol.name,
             version=protocol.version,
@@ -178,96 +230,116 @@ class RunFindings(Findings):
             unfinished=self.is_unfinished,
             trajectories=len(self.trajectories),
             left_out=len(run.trajectories) - len(self.trajectories),
-            conditions=conditions,
-            rates=self.rates() | traffic_rates(conditions, protocol),
+            rates=self.rates() | traffic_rates(shared["conditions"], protocol),
             tool_chains=self._tool_chains(),
             reported_rates=protocol.reported.rates,
             spent=paid_in(run),
-            as_if_paid=usage_of(run.journal.calls.values()),
+            as_if_paid=usage_of(calls),
             saved=saved_by_sharing(run) if protocol.share else None,
-            probing=usage_of(probes) if protocol.probe else None,
+            probing=usage_of(c for c in calls if c.role == PROBE) if protocol.probe else None,
             uncounted_models=protocol.uncounted_models,
             points_per_usd=protocol.points_per_usd,
             repriced=dict(self._prices),
             faults=len(run.journal.failures),
-            served_models=tuple(name for names in served.values() for name in names),
-            deviations=tuple(deviation.text for deviation in manifest.deviations),
-            gate_blockers=self.blockers,
-            notes=(*notes_about(run), *uncounted_notes(self.trajectories, run)),
+            served_models=tuple(name for own in served_models(calls).values() for name in own),
         )
 
-    def condition(self, name: str) -> ConditionResult:
-        own, condition = self.under(name), self.protocol.conditions[name]
-        calls = [self.run.journal.calls[place] for each in own for place in each.calls]
-        of_run = {
-            "model": condition.model or self.run.manifest.model,
-            "usage": usage_of(calls),
-            "usage_by_model": usage_by_model(calls),
-            "stages": self.stages(name),
-            "traffic": traffic_of(own, self._uses[name].values(), condition, self.run)
-            if name in self._uses
-            else None,
-            "interventions": self._applied[name],
-            "own_code": own_code(self.protocol, name),
-            "vote_size": vote_sizes(self.rules.resamplers).get(name),
-        }
-        return super().condition(name).model_copy(update=of_run)
+    def conditions(self) -> dict[str, ConditionResult]:
+        if not self.trajectories:
+            return {}
+        return {name: self._condition(name) for name in self.protocol.conditions}
 
     def explained(self, result: ContrastResult, contrast: Contrast) -> ContrastResult:
-        result = result.with_caveats(*self.caveats(result), *self._spend_caveats(contrast))
+        caveats = [*self._caveats(result, contrast), *self.task_caveats(result)]
+        parting = None
+        if self.protocol.share and len(result.weights) > 1:
+            parting, on_parting = parting_of(result, self._units)
+            caveats += on_parting
         reported = self.protocol.reported.contrasts.get(contrast.name)
-        parting, needless = (
-            parting_of(result, self.units)
-            if self.protocol.share and len(result.weights) > 1
-            else (None, [])
-        )
-        if parting and (items := self.sample.items):
-            result = result.with_caveats(*margin_caveats(result, items, self.rules.margin))
-        elif parting and result.intervals.calibrated:
-            result = result.with_caveats(*parting_caveats(parting, bool(result.intervals.guarded)))
-        update = {"reported": reported, "parting": parting}
-        return result.with_caveats(*needless).model_copy(update=update)
+        figures = {"reported": reported, "parting": parting, **self.contrast_fields(result)}
+        return result.with_caveats(caveats).model_copy(update=figures)
 
-    def caveats(self, result: ContrastResult) -> Iterator[str]:
-        if self.looks and self.is_unfinished:
-            yield unfinished_sentence(self.looks)
-        elif self.blocks < self.protocol.blocks and not self.looks:
-            yield (
-                f"Analysed before the planned end, at {self.blocks} of {self.protocol.blocks} "
-                "blocks: stopping on what this shows would raise the rate of false findings."
-            )
-        if self.run.manifest.was_extended:
-            yield "The run was extended after it had begun, so the stated error rates may not hold."
-        invalid = {name: self._invalid[name] for name in result.weights}
-        if many := {name: rate for name, rate in invalid.items() if has_many_invalid(rate)}:
-            shares = (f"{rate.count / rate.of:.0%} under {name}" for name, rate in many.items())
-            yield f"Many replies were invalid: {', '.join(shares)}."
-
-    def warnings(
+    def notices(
         self, contrasts: Sequence[ContrastResult], no_room: NoRoom | None
-    ) -> Iterator[str]:
+    ) -> Iterator[Notice]:
         run, protocol = self.run, self.protocol
-        if self.looks and self.is_unfinished:
-            yield unfinished_sentence(self.looks)
-        elif self.blocks < protocol.blocks and not self.looks:
-            yield (
-                f"The run is unfinished: {self.blocks} of {protocol.blocks} blocks are complete. "
-                f"{len(run.trajectories) - len(self.trajectories)} finished episodes of incomplete "
-                "blocks are left out."
-            )
-        overall = reply_rates(run.trajectories, run)["invalid_replies"]
-        yield from invalid_reply_warnings(overall, self._invalid)
-        yield from warnings_about(run)
-        yield from [no_room.statement] if no_room else ()
+        yield from (Notice("deviation", "warning", each.text) for each in run.manifest.deviations)
+        yield from (Notice("user-note", "note", text) for text in run.manifest.notes)
+        if self.is_unfinished:
+            yield self._unfinished()
+        yield from invalid_reply_warnings(run, self._invalid)
+        yield from call_notices(run)
+        if no_room:
+            yield no_room.notice
         yield from self.task_warnings(contrasts, no_room)
         yield from self.rules.idle_votes.values()
         yield from agent_warnings(run)
-        yield from redrawn_warnings(run) if protocol.share or self.hindsights else ()
+        if protocol.share or self.hindsights:
+            yield from redrawn_warnings(run)
         yield from self.blockers
         for name, applied in self._applied.items():
             yield from intervention_warnings(self.under(name), name, applied, run)
         yield from unseen_calls(protocol, protocol.conditions)
         yield from repricing_warnings(run.manifest, self._prices)
+        yield from uncounted_notes(self.trajectories, run)
+
+    def _condition(self, name: str) -> ConditionResult:
+        own, condition = self.under(name), self.protocol.conditions[name]
+        calls = [self.run.journal.calls[place] for each in own for place in each.calls]
+        traffic = None
+        if condition.has_traffic:
+            traffic = traffic_of(own, self._uses[name].values(), condition, self.run)
+        return ConditionResult(
+            **self.condition_fields(name),
+            interval=score_interval(self.sample, {name: 1}),
+            model=condition.model or self.run.manifest.model,
+            usage=usage_of(calls),
+            usage_by_model=usage_by_model(calls),
+            traffic=traffic,
+            interventions=self._applied[name],
+            spend=self.mean_spends(name),
+            own_code=own_code(self.protocol, name),
+            vote_size=vote_sizes(self.rules.resamplers).get(name),
+        )
+
+    def _caveats(self, result: ContrastResult, contrast: Contrast) -> Iterator[Notice]:
+        if self.is_unfinished:
+            yield self._unfinished()
+        if self.run.manifest.was_extended:
+            yield Notice(
+                "extended",
+                "caveat",
+                "The run was extended after it had begun, so the stated error rates may not hold.",
+            )
+        yield from invalid_reply_caveats({name: self._invalid[name] for name in result.weights})
+        if spend := spend_behind(contrast):
+            yield from unseen_calls(self.protocol, (*contrast.weights, *contrast.against))
+        if spend == "usd" and self._prices:
+            text = "This rests on repriced tokens, at prices chosen after the run."
+            yield Notice("rests-on-repricing", "caveat", text)
+
+    def _unfinished(self) -> Notice:
+        details = []
+        if left_out := len(self.run.trajectories) - len(self.trajectories):
+            details.append(f"{left_out:,} finished episodes are left out.")
+        if self.looks:
+            return unfinished_notice(f"{self.looks.taken} of {self.looks.planned} looks", details)
+        details.append("Stopping on what this shows would raise the rate of false findings.")
+        if self.sample.items and not self.blocks:
+            played, planned = self.sample.items.count, self.run.manifest.units
+            return unfinished_notice(f"{played:,} of {planned:,} items", details)
+        return unfinished_notice(f"{self.blocks} of {self.protocol.blocks} blocks", details)
+
+    @cached_property
+    def _invalid(self) -> Mapping[str, Rate]:
+        return {
+            name: reply_rates(self.under(name), self.run)["invalid_replies"]
+            for name in self.protocol.conditions
+        }
+
+    @cached_property
+    def _units(self) -> PairedUnits:
+        return PairedUnits(self.run, self.trajectories, self.weights(), self.sample)
 
     @cached_property
     def _uses(self) -> Uses:
@@ -284,19 +356,20 @@ class RunFindings(Findings):
     def _tool_chains(self) -> tuple[ToolChain, ...]:
         if not (self.trajectories and any(self._applied.values())):
             return ()
-        items = self.sample.items
-        written_in = Units.of(items is not None, items is not None and items.pass_fail)
-        return tuple(tool_chains(self.units, self._uses, written_in))
+        return tuple(tool_chains(self._units, self._uses))
 
-    @cached_property
-    def _invalid(self) -> dict[str, Rate]:
-        return {
-            name: reply_rates(self.under(name), self.run)["invalid_replies"]
-            for name in self.protocol.conditions
-        }
 
-    def _spend_caveats(self, contrast: Contrast) -> Iterator[str]:
-        if spend := spend_behind(contrast):
-            yield from unseen_calls(self.protocol, (*contrast.weights, *contrast.against))
-        if spend == "usd" and self._prices:
-            yield "This rests on repriced tokens, at prices chosen after the run."
+def analysis_class(protocol: Protocol) -> type[TaskAnalysis]:
+    found: type[TaskAnalysis] = resolve_name(protocol.kind.analysis)
+    return found
+
+
+def findings_of_run(run: Run, prices: GivenPrices | None = None) -> TaskAnalysis:
+    own = prices_for(run.manifest, prices or {})
+    return analysis_class(run.manifest.protocol)(repriced(run, own), own)
+
+
+def analyze_run(
+    run: Run, extra_contrasts: Sequence[str] = (), prices: GivenPrices | None = None
+) -> Study:
+    return study_of(findings_of_run(run, prices), extra_contrasts)

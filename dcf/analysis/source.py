@@ -7,18 +7,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dcf.analysis.comparison import compare_runs
-from dcf.analysis.results import Comparison, Study
+from dcf.analysis.inference.contrasts import contrast_result
+from dcf.analysis.results import Comparison, Inference, Study
 from dcf.analysis.run_findings import findings_of_run
 from dcf.analysis.spend import read_prices
 from dcf.analysis.study import Findings, study_of
 from dcf.errors import InputError
 from dcf.importers.layout import Layout
-from dcf.notices import tell
+from dcf.notices import tell, warn
 from dcf.store.folder import MANIFEST, Run, read_run, runs_in
 
 if TYPE_CHECKING:
     from dcf.analysis.file_findings import FileFindings
-    from dcf.analysis.results import Inference
 
 _FILE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".json", ".eval")
 
@@ -31,20 +31,19 @@ def is_run(path: Path) -> bool:
 def findings_of(
     paths: Sequence[Path], layout: Layout, price: Sequence[str] = ()
 ) -> Iterator[Findings]:
-    """One for each path. `layout` is for files, and `price` is for runs."""
+    """The findings in each path. `layout` is for files, and `price` is for runs."""
     folders = list(filter(is_run, paths))
     if len(folders) == len(paths):
         check_unused(layout)
         for name, value in asdict(layout).items():
             if value and name != "margin":
-                tell(f"Warning: --{name.replace('_', '-')} is for files, and does nothing to runs.")
+                warn(f"--{name.replace('_', '-')} is for files, and does nothing to runs.")
     prices = read_prices(price, (read_run(folder).manifest for folder in folders))
     for path in paths:
-        yield (
-            findings_of_run(read_run(path), prices)
-            if path in folders
-            else findings_of_files([path], layout)
-        )
+        if path in folders:
+            yield findings_of_run(read_run(path), prices)
+        else:
+            yield findings_of_files([path], layout)
 
 
 def analyze_sources(
@@ -54,7 +53,7 @@ def analyze_sources(
 
 
 def check_unused(layout: Layout, margin_too: bool = False) -> None:
-    """On a run, these would be ignored, and leave a result that only looks as asked."""
+    """Refuse flags that a run would ignore, leaving a result that only looks as asked."""
     if margin_too and layout.margin is not None:
         raise InputError("--margin is for CSV files. A run's margin was fixed by its protocol.")
     chosen = (layout.where, layout.cluster_column, layout.key_column, layout.score_range)
@@ -68,7 +67,7 @@ def check_unused(layout: Layout, margin_too: bool = False) -> None:
 def compare_sources(
     paths: Sequence[Path], contrasts: Sequence[str], layout: Layout
 ) -> Study | Comparison:
-    """Folders of runs or of sweeps, or else files."""
+    """A comparison of folders of runs or of sweeps, or else the study of a file a system."""
     paths = without_strays(paths, layout)
     if not any(map(Path.is_dir, paths)) and not (paths and all(map(is_run, paths))):
         if len(paths) < 2:
@@ -77,7 +76,7 @@ def compare_sources(
                 "For one file that holds every system, use `dcf analyze`."
             )
         return study_of(findings_of_files(paths, layout), contrasts)
-    for file in filter(Path.is_file, paths):
+    if file := next(filter(Path.is_file, paths), None):
         raise InputError(
             f"{file} is a file among folders. Compare runs, or files of results, and not both. "
             "`dcf export` gives a run's episodes as a file."
@@ -89,7 +88,7 @@ def compare_sources(
 
 
 def read_runs(paths: Sequence[Path]) -> list[Run]:
-    """Each path is a run or a folder of runs. A run that is named twice is opened once."""
+    """The runs at or under these paths. A run that is named twice is opened once."""
     folders = {folder.resolve(): folder for path in paths for folder in _runs_at(path) or [path]}
     return list(map(read_run, folders.values()))
 
@@ -99,14 +98,13 @@ def _runs_at(path: Path) -> list[Path]:
 
 
 def without_strays(paths: Sequence[Path], layout: Layout) -> list[Path]:
-    """`DIR/*` names all that lies beside a folder's runs, such as logs, figures and reports."""
+    """The paths, without the logs, figures and reports that `DIR/*` names beside its runs."""
     homes = {path.parent for path in paths if _runs_at(path)}
-    globbed = {
-        path
-        for home, pattern in product(homes, ("[!.]*", "[!.]*/"))
-        if (matches := {*home.glob(pattern)}) <= {*paths}
-        for path in matches
-    }
+    globbed = set()
+    for home, pattern in product(homes, ("[!.]*", "[!.]*/")):
+        matches = set(home.glob(pattern))
+        if matches.issubset(paths):
+            globbed |= matches
     kept = []
     for path in paths:
         if path in globbed and (why := _why_stray(path, layout)):
@@ -133,7 +131,7 @@ def _why_stray(path: Path, layout: Layout) -> str | None:
 
 
 def findings_by_study(paths: Sequence[Path], layout: Layout) -> list["FileFindings"]:
-    """A study a file. Files that each hold one system are compared instead."""
+    """The findings of each file, or of all together if each holds only one system."""
     if not paths:
         return []  # Without waiting for pandas.
     from dcf.importers.formats import read_results
@@ -145,7 +143,7 @@ def findings_by_study(paths: Sequence[Path], layout: Layout) -> list["FileFindin
 
 
 def findings_of_files(paths: Sequence[Path], layout: Layout) -> "FileFindings":
-    """Several paths are a file a system, of which the first is the baseline."""
+    """The findings of one file, or of a file a system with the baseline first."""
     # Imported here, so that a run does not wait for pandas.
     from dcf.analysis.file_findings import FileFindings
 
@@ -153,13 +151,11 @@ def findings_of_files(paths: Sequence[Path], layout: Layout) -> "FileFindings":
 
 
 def ends_the_study(run: Run) -> bool:
-    from dcf.analysis.inference.contrasts import contrast_result
-    from dcf.analysis.run_findings import findings_of_run
-
+    """Whether the look that a run has just reached settles its primary contrast."""
     findings, primary = findings_of_run(run), run.manifest.protocol.contrasts[0]
     return is_settled(contrast_result(findings.sample, primary, "primary", findings.rules))
 
 
-def is_settled(primary: "Inference") -> bool:
-    """A fragile verdict is just what rare losses give by chance, so it ends no study by itself."""
+def is_settled(primary: Inference) -> bool:
+    # A fragile verdict is just what rare losses give by chance, so it ends no study by itself.
     return primary.within_margin or (primary.verdict != "inconclusive" and not primary.fragile)

@@ -13,6 +13,7 @@ from dcf.errors import InputError, suggestion
 from dcf.models.base import Price
 from dcf.models.connection import parse_price
 from dcf.models.provider.prices import with_cache_rates
+from dcf.notices import Notice
 from dcf.protocol.schema import Protocol, Spend
 from dcf.stats.intervals import ErrorRates, Values, t_interval
 from dcf.store.folder import Run
@@ -21,6 +22,11 @@ from dcf.store.manifest import Manifest
 
 SPENDS: tuple[Spend, ...] = ("tokens", "usd", "calls")
 SPEND_WORDS = {"tokens": "tokens", "usd": "dollars", "calls": "calls"}
+
+Prices = Mapping[str, Price]
+"""Each model's price."""
+GivenPrices = Mapping[str | None, Price]
+"""The prices that a user gave. One that names no model is for a run's main model."""
 
 
 def usage_of(calls: Iterable[CallRecord]) -> Usage:
@@ -40,12 +46,13 @@ def usage_of(calls: Iterable[CallRecord]) -> Usage:
 
 
 def paid_in(run: Run) -> Paid:
-    own = [call for call in run.journal.calls.values() if not call.reused]
-    return Paid(**dict(usage_of(own)), reused_calls=len(run.journal.calls) - len(own))
+    calls = run.journal.all_calls()
+    own = [call for call in calls if not call.reused]
+    return Paid(**dict(usage_of(own)), reused_calls=len(calls) - len(own))
 
 
 def usage_by_model(calls: Iterable[CallRecord]) -> dict[str, Usage]:
-    """An agent that made no call through dcf stands under its own label, with an unknown usage."""
+    """Each model's usage. An agent that made no call through dcf stands under its own label."""
     by_model = defaultdict(list)
     for call in _made(calls):
         by_model[call.model].append(call)
@@ -53,17 +60,17 @@ def usage_by_model(calls: Iterable[CallRecord]) -> dict[str, Usage]:
 
 
 def _made(calls: Iterable[CallRecord]) -> list[CallRecord]:
-    """Without the records that only hold the result of a user's code or agent."""
+    """The calls, without the records that only hold the result of a user's code or agent."""
     return [call for call in calls if call.is_a_models or call.is_unmetered]
 
 
 def spent_calls(places: Iterable[str], run: Run) -> list[CallRecord]:
-    """Those of the calls at these places that count as a condition's spend."""
+    """The calls at these places that count as a condition's spend."""
     calls, uncounted = run.journal.calls, run.manifest.protocol.uncounted_models
     return [calls[place] for place in places if calls[place].model not in uncounted]
 
 
-def uncounted_notes(trajectories: Sequence[Trajectory], run: Run) -> Iterator[str]:
+def uncounted_notes(trajectories: Sequence[Trajectory], run: Run) -> Iterator[Notice]:
     """What each uncounted model took in these episodes. A call that a fork shares counts once."""
     protocol = run.manifest.protocol
     if not protocol.uncounted_models:
@@ -71,20 +78,24 @@ def uncounted_notes(trajectories: Sequence[Trajectory], run: Run) -> Iterator[st
     places = dict.fromkeys(place for each in trajectories for place in each.calls)
     used = usage_by_model(run.journal.calls[place] for place in places)
     for model in protocol.uncounted_models:
-        if not (usage := used.get(model)):
-            yield f"{model} is uncounted, but no episode called it, so nothing is left out."
-            continue
-        tokens = "an unknown number of" if usage.tokens is None else f"{usage.tokens:,}"
-        cost = "an unknown price" if usage.usd is None else amount(usage.usd, "usd")
-        yield (
-            f"{model} is uncounted. Its {usage.calls:,} call(s) in the run, with {tokens} tokens "
-            f"at {cost}, are left out of spend, net scores and the stages' costs. They are still "
-            "part of the total cost."
-        )
+        yield Notice("uncounted-model", "note", _what_is_left_out(model, used.get(model)))
     for name in protocol.conditions:
         own = [place for each in trajectories if each.condition == name for place in each.calls]
         if _made(run.journal.calls[place] for place in own) and not _made(spent_calls(own, run)):
-            yield f"{name} called only uncounted models through dcf, so its spend counts as 0."
+            text = f"{name} called only uncounted models through dcf, so its spend counts as 0."
+            yield Notice("uncounted-model", "note", text)
+
+
+def _what_is_left_out(model: str, usage: Usage | None) -> str:
+    if not usage:
+        return f"{model} is uncounted, but no episode called it, so nothing is left out."
+    tokens = "an unknown number of" if usage.tokens is None else f"{usage.tokens:,}"
+    cost = "an unknown price" if usage.usd is None else amount(usage.usd, "usd")
+    return (
+        f"{model} is uncounted. Its {usage.calls:,} call(s) in the run, with {tokens} tokens at "
+        f"{cost}, are left out of spend, net scores and the stages' costs. They are still part of "
+        "the total cost."
+    )
 
 
 def weighted_metrics(
@@ -125,7 +136,7 @@ def own_code(protocol: Protocol, condition: str) -> tuple[str, ...]:
     return tuple(sorted(names))
 
 
-def unseen_calls(protocol: Protocol, conditions: Iterable[str]) -> list[str]:
+def unseen_calls(protocol: Protocol, conditions: Iterable[str]) -> list[Notice]:
     """A warning, if any of these conditions runs a user's code."""
     coded = [
         f"{name} ({', '.join(code)})" for name in conditions if (code := own_code(protocol, name))
@@ -134,7 +145,7 @@ def unseen_calls(protocol: Protocol, conditions: Iterable[str]) -> list[str]:
         f"The spend of {', '.join(coded)} may be too low. A user's code runs there: model calls "
         "that it makes through dcf's context are counted, and any others cannot be."
     )
-    return [warning] if coded else []
+    return [Notice("unseen-calls", "warning", warning)] if coded else []
 
 
 def amount(value: float, spend: str, sign: bool = False) -> str:
@@ -142,22 +153,19 @@ def amount(value: float, spend: str, sign: bool = False) -> str:
     if abs(value) < 1e-12 or (spend != "usd" and abs(value) < 1e-6):
         return "$0" if spend == "usd" else "0"
     places = max(2 if spend == "usd" else 0, 2 - math.floor(math.log10(abs(value))))
-    mark = "-" if value < 0 else "+" if sign else ""
-    return f"{mark}{'$' if spend == 'usd' else ''}{abs(value):,.{places}f}"
+    mark = "+" if sign else ""
+    if value < 0:
+        mark = "-"
+    currency = "$" if spend == "usd" else ""
+    return f"{mark}{currency}{abs(value):,.{places}f}"
 
 
 def quantity(value: float, spend: str, sign: bool = False) -> str:
     return amount(value, spend, sign) + ("" if spend == "usd" else f" {spend}")
 
 
-Prices = Mapping[str, Price]
-"""By model."""
-GivenPrices = Mapping[str | None, Price]
-"""The price that names no model is for a run's main one."""
-
-
 def read_prices(texts: Sequence[str], manifests: Iterable[Manifest]) -> GivenPrices:
-    """From IN,OUT or MODEL=IN,OUT. A named model must have played in one of the runs."""
+    """The prices in IN,OUT or MODEL=IN,OUT. A named model must have played in one of the runs."""
     models = [name for manifest in manifests for name in manifest.routes] if texts else []
     prices: dict[str | None, Price] = {}
     for text in texts:
@@ -181,7 +189,9 @@ def prices_for(manifest: Manifest, prices: GivenPrices) -> Prices:
 
 
 def repriced(run: Run, prices: Prices) -> Run:
-    """A copy in memory. The run's folder is left as it is."""
+    """The run at other prices, in memory. Its folder is left as it is."""
+    if not prices:
+        return run
     calls = {
         place: _at(prices[call.model], call) if call.is_a_models and call.model in prices else call
         for place, call in run.journal.calls.items()
@@ -199,15 +209,17 @@ def _at(price: Price, call: CallRecord) -> CallRecord:
     return call.model_copy(update={"usd": None if usd is None or fee is None else usd + fee})
 
 
-def repricing_warnings(manifest: Manifest, prices: Prices) -> Iterator[str]:
-    if prices:
-        listed = "; ".join(
-            f"{model} at ${price.input:g} in and ${price.output:g} out"
-            for model, price in prices.items()
-        )
-        kept = ", ".join(model for model in manifest.routes if model not in prices)
-        yield (
-            f"Costs are repriced from the stored tokens, and are not what was billed: {listed}, "
-            "a million tokens. Only tokens that the run stored as cached get a cached rate."
-            + (f" Not repriced: {kept}." if kept else "")
-        )
+def repricing_warnings(manifest: Manifest, prices: Prices) -> list[Notice]:
+    if not prices:
+        return []
+    listed = "; ".join(
+        f"{model} at ${price.input:g} in and ${price.output:g} out"
+        for model, price in prices.items()
+    )
+    text = (
+        f"Costs are repriced from the stored tokens, and are not what was billed: {listed}, "
+        "a million tokens. Only tokens that the run stored as cached get a cached rate."
+    )
+    if kept := [model for model in manifest.routes if model not in prices]:
+        text += f" Not repriced: {', '.join(kept)}."
+    return [Notice("repriced", "warning", text)]

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from typing import TypedDict
 
 from dcf.analysis.inference.contrasts import (
     Rules,
@@ -12,9 +13,18 @@ from dcf.analysis.inference.contrasts import (
 from dcf.analysis.inference.looks import early_end_caveats
 from dcf.analysis.inference.sample import Sample, Weights, score_interval
 from dcf.analysis.inference.verdicts import with_holm
-from dcf.analysis.results import ConditionResult, ContrastResult, Looks, NoRoom, Status, Study
-from dcf.analysis.reuse import with_hindsight
+from dcf.analysis.results import (
+    ConditionResult,
+    ContrastResult,
+    Estimate,
+    Looks,
+    NoRoom,
+    Status,
+    Study,
+)
+from dcf.analysis.reuse import reuse_caveats
 from dcf.analysis.spend import SPENDS, known_mean
+from dcf.notices import Notice
 from dcf.protocol.schema import Contrast
 from dcf.stats.intervals import Values
 from dcf.store.manifest import Hindsight
@@ -23,48 +33,71 @@ _NEED_ROOM = ("score", "adjusted_score", "first_review_value")
 """A contrast that counts spend has room whatever the scores are."""
 
 
+class SharedFields(TypedDict):
+    """The fields of a study that are worked out alike for runs and for files."""
+
+    looks: Looks | None
+    items: int | None
+    clusters: int | None
+    pass_fail: bool
+    lower_is_better: bool
+    margin: float | None
+    rare_loss: float | None
+    conditions: dict[str, ConditionResult]
+    contrasts: tuple[ContrastResult, ...]
+    notices: tuple[Notice, ...]
+
+
 class Findings(ABC):
     """What a run, or a file of results, brings to its study."""
 
     sample: Sample
     rules: Rules
-    hindsights: Sequence[Hindsight] = ()
     looks: Looks | None
-
-    @abstractmethod
-    def outline(self) -> Study:
-        """What is known of the study and its conditions before any contrast is tested."""
+    hindsights: Sequence[Hindsight] = ()
 
     @abstractmethod
     def planned(self, asked: Sequence[Contrast]) -> Sequence[Contrast]:
         """The prespecified contrasts to test beside those that are asked for."""
 
     @abstractmethod
-    def warnings(
+    def notices(
         self, contrasts: Sequence[ContrastResult], no_room: NoRoom | None
-    ) -> Iterator[str]: ...
+    ) -> Iterator[Notice]:
+        """The study's notes, warnings and blockers."""
+
+    @abstractmethod
+    def study(self, shared: SharedFields) -> Study:
+        """The study, from the shared fields and those that only this source knows."""
 
     @property
     def condition_order(self) -> Sequence[str]:
-        """Where no contrast is named, the first is the baseline."""
+        """The conditions, with the default baseline first."""
         return self.sample.conditions
 
     def asked(self, expression: str) -> Contrast:
         return asked_contrast(expression, self.sample.conditions, self.sample.metrics)
 
-    def condition(self, name: str) -> ConditionResult:
-        spends = [spend for spend in SPENDS if spend in self.sample.metrics]
-        return ConditionResult(
-            score=float(self.sample.of("score", name).mean()),
-            interval=score_interval(self.sample, {name: 1}),
-            spend={
-                spend: known_mean(self.sample.of(spend, name), self.sample.rates)
-                for spend in spends
-            },
-        )
+    def conditions(self) -> dict[str, ConditionResult]:
+        """Each condition's result. There is none while no episode counts."""
+        return {
+            name: ConditionResult(
+                score=float(self.sample.of("score", name).mean()),
+                interval=score_interval(self.sample, {name: 1}),
+                spend=self.mean_spends(name),
+            )
+            for name in self.sample.conditions
+        }
+
+    def mean_spends(self, condition: str) -> dict[str, Estimate | None]:
+        return {
+            spend: known_mean(self.sample.of(spend, condition), self.sample.rates)
+            for spend in SPENDS
+            if spend in self.sample.metrics
+        }
 
     def explained(self, result: ContrastResult, contrast: Contrast) -> ContrastResult:
-        """The result with any further figures and caveats."""
+        """The result, with the figures and caveats that the sample alone cannot give."""
         return result
 
     def no_room(self, weights: Weights) -> NoRoom | None:
@@ -76,52 +109,68 @@ class Findings(ABC):
 
 
 def study_of(findings: Findings, expressions: Sequence[str] = ()) -> Study:
-    """`expressions` are further contrasts, such as `b - a`."""
-    asked = list(map(findings.asked, dict.fromkeys(expressions)))
-    outline, items = findings.outline(), findings.sample.items
-    contrasts = with_holm(list(_contrasts(findings, asked))) if outline.conditions else ()
-    no_room = next((each.no_room for each in contrasts if each.no_room), None)
-    if len(outline.conditions) == 1:
+    """The study's results. `expressions` are further contrasts, such as `b - a`."""
+    asked = [findings.asked(expression) for expression in dict.fromkeys(expressions)]
+    conditions, items = findings.conditions(), findings.sample.items
+    contrasts = with_holm(_contrasts(findings, asked)) if conditions else ()
+    if len(conditions) == 1:
         # A lone condition is its own control.
-        no_room = findings.no_room(dict.fromkeys(outline.conditions, -1))
-    return outline.model_copy(
-        update={
-            "looks": findings.looks,
-            "items": items.count if items else None,
-            "clusters": len(set(items.clusters)) if items and items.clusters is not None else None,
-            "pass_fail": bool(items and items.pass_fail),
-            "lower_is_better": findings.rules.lower_is_better,
-            "margin": findings.rules.margin,
-            "rare_loss": findings.rules.rare_loss,
-            "contrasts": contrasts,
-            "warnings": (
-                *findings.warnings(contrasts, no_room),
-                *(text for each in findings.hindsights for text in each.warnings),
-            ),
-        }
+        no_room = findings.no_room(dict.fromkeys(conditions, -1))
+    else:
+        no_room = next((each.no_room for each in contrasts if each.no_room), None)
+    notices = list(findings.notices(contrasts, no_room))
+    for known in findings.hindsights:
+        notices += [Notice("other-snapshot", "warning", text) for text in known.warnings]
+    for contrast in contrasts:
+        notices += contrast.notices
+    return findings.study(
+        SharedFields(
+            looks=findings.looks,
+            items=items.count if items else None,
+            clusters=len(set(items.clusters)) if items and items.clusters is not None else None,
+            pass_fail=bool(items and items.pass_fail),
+            lower_is_better=findings.rules.lower_is_better,
+            margin=findings.rules.margin,
+            rare_loss=findings.rules.rare_loss,
+            conditions=conditions,
+            contrasts=contrasts,
+            notices=tuple(dict.fromkeys(notices)),
+        )
     )
 
 
-def _contrasts(findings: Findings, asked: Sequence[Contrast]) -> Iterator[ContrastResult]:
-    """A gate covers the contrasts that are asked for, and otherwise the primary one."""
-    planned, (first, *others) = findings.planned(asked), findings.condition_order
+def unfinished_notice(progress: str | None = None, details: Sequence[str] = ()) -> Notice:
+    """The warning for a run that has not ended. `progress` is as in "3 of 10 blocks"."""
+    when = f", at {progress}" if progress else ""
+    opening = f"This is an unfinished run, analysed before the planned end{when}."
+    return Notice(
+        "unfinished", "warning", " ".join([opening, "Its verdicts are provisional.", *details])
+    )
+
+
+def _contrasts(findings: Findings, asked: Sequence[Contrast]) -> list[ContrastResult]:
+    """Every contrast, tested. A gate covers those that are asked for, or else the primary one."""
+    planned = findings.planned(asked)
     if not (planned or asked):
+        first, *others = findings.condition_order
         asked = [
             Contrast(name=f"{name} - {first}", weights={first: -1, name: 1}) for name in others
         ]
-    for contrast in planned[:1]:
-        yield _tested(findings, contrast, "primary", gated=not asked)
-    yield from (_tested(findings, each, "secondary", gated=False) for each in planned[1:])
-    yield from (_tested(findings, each, "exploratory", gated=True) for each in asked)
+    return [
+        *(_tested(findings, each, "primary", gated=not asked) for each in planned[:1]),
+        *(_tested(findings, each, "secondary", gated=False) for each in planned[1:]),
+        *(_tested(findings, each, "exploratory", gated=True) for each in asked),
+    ]
 
 
 def _tested(findings: Findings, contrast: Contrast, status: Status, gated: bool) -> ContrastResult:
     result = contrast_result(findings.sample, contrast, status, findings.rules)
-    result = result.with_caveats(*early_end_caveats(findings.looks, result))
+    result = result.with_caveats(early_end_caveats(findings.looks, result))
     result = findings.explained(result, contrast)
     for known in findings.hindsights:
-        result = with_hindsight(result, contrast, known)
+        result = result.with_caveats(reuse_caveats(contrast, status, known))
     needs_room = result.metric in _NEED_ROOM and (result.mixture or not result.at_equal)
     no_room = findings.no_room(result.weights) if needs_room else None
-    result = result.model_copy(update={"gated": gated, "no_room": no_room})
-    return result.with_caveats(no_room.statement) if no_room else result
+    if no_room:
+        result = result.with_caveats([no_room.notice])
+    return result.model_copy(update={"gated": gated, "no_room": no_room})

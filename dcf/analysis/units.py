@@ -14,7 +14,9 @@ class Units(Enum):
 
     @classmethod
     def of(cls, has_items: bool, pass_fail: bool) -> "Units":
-        return cls.PERCENT if pass_fail else cls.SCORE if has_items else cls.POINTS
+        if pass_fail:
+            return cls.PERCENT
+        return cls.SCORE if has_items else cls.POINTS
 
     def level(self, value: float) -> str:
         if self is Units.PERCENT:

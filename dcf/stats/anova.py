@@ -20,7 +20,7 @@ class FTest:
 
 
 def welch_anova(groups: Sequence[Values]) -> FTest | None:
-    """Independent groups. None unless there are two, and all vary."""
+    """Welch's test of independent groups, or None unless there are two and all vary."""
     count = len(groups)
     if count < 2 or not all(map(varies, groups)):
         return None
@@ -35,7 +35,7 @@ def welch_anova(groups: Sequence[Values]) -> FTest | None:
 
 
 def paired_anova(groups: Sequence[Values]) -> FTest | None:
-    """Repeated measures, with the Greenhouse-Geisser correction. For two, the paired t test."""
+    """The repeated-measures test with the Greenhouse-Geisser correction; for two, the paired t."""
     if len(groups) < 2 or len(groups[0]) < 2:
         return None
     values = np.array(groups)

@@ -17,14 +17,14 @@ Interval = tuple[float, float]
 
 @dataclass(frozen=True)
 class ErrorRates:
-    """Each is two-sided. A study with looks has smaller ones at each look."""
+    """The two-sided error rates of a verdict. A study with looks has smaller ones at each look."""
 
     alpha: float = 0.05
-    """Of intervals and tests."""
+    """The rate of intervals and tests."""
     equivalence: float = 0.10
     """Two one-sided tests at 5% are the 90% interval lying inside the margin."""
     guard: float = 0.01
-    """At 5%, rare forfeits that cost the whole margin passed as equivalent in 7% of studies."""
+    """The rate for equivalence where rare losses are possible. A looser one would not hold 5%."""
 
     @property
     def level(self) -> float:
@@ -74,7 +74,7 @@ def most_if_rare(values: Values, reach: float, alpha: float) -> Values:
 
 
 def t_test_p(values: Values) -> float | None:
-    """Two-sided, and below 0.05 just where `t_interval` leaves out zero."""
+    """The two-sided p-value, which is below 0.05 just where `t_interval` leaves out zero."""
     if not varies(values):
         return None
     error = np.sqrt(values.var(ddof=1) / len(values))

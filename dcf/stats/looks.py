@@ -17,7 +17,7 @@ _NODES = 128
 
 
 def rates_at_looks(sizes: Sequence[int]) -> list[ErrorRates]:
-    """`sizes` are those of the sample at each look, up to its planned end."""
+    """The error rates at each look, from the sample's size at each, up to its planned end."""
     shares = tuple(size / sizes[-1] for size in sizes)
     each = (boundaries(shares, rate) for rate in astuple(ONE_LOOK))
     # Rounded, so that a stored run's verdicts do not hang on a library's last digits.
@@ -29,7 +29,7 @@ def rates_at_looks(sizes: Sequence[int]) -> list[ErrorRates]:
 
 @cache
 def boundaries(shares: tuple[float, ...], rate: float) -> tuple[float, ...]:
-    """For each look, the z beyond which a two-sided test rejects (Lan and DeMets)."""
+    """The z beyond which a two-sided test rejects at each look (Lan and DeMets)."""
     # Imported here, so that a run without looks does not wait for it.
     from scipy.optimize import brentq
 

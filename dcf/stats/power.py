@@ -52,7 +52,7 @@ class Design:
     def _thresholds(
         self, effect: float, size: int, sds: Values, ratios: Values, rates: ErrorRates
     ) -> tuple[Values, Values]:
-        """An estimate shows a difference beyond the first, and equivalence within the second."""
+        """The sizes beyond which an estimate shows a difference, and within which equivalence."""
         seen = sds / np.sqrt(size) * ratios
         rate = rates.equivalence if self.rare_loss is None else rates.guard
         half = stdtrit(size - 1, 1 - rate / 2) * np.hypot(seen, (self.rare_loss or 0) / size)
@@ -98,12 +98,12 @@ class Design:
         return float(brentq(lambda effect: self.power("detect", effect, size) - power, 0, most))
 
     def with_passes(self, passes: int, pilot_passes: int, noise: float) -> Self:
-        """Each difference is a mean over passes. More of them remove only the variance `noise`."""
+        """The design with another number of passes. More of them remove only the `noise`."""
         noise = min(noise, self.sd**2 * pilot_passes)
         return replace(self, sd=math.sqrt(self.sd**2 + noise * (1 / passes - 1 / pilot_passes)))
 
     def _true_sds(self, effect: float) -> Values:
-        """A column of equally likely values."""
+        """The equally likely values of the true standard deviation, as a column."""
         return (self.sd / (_sd_ratios(self.pilot_size) if self.pilot_size else np.ones(1)))[:, None]
 
 
@@ -114,7 +114,7 @@ class PaddedDesign(Design):
     reach: float = 0
     """The most that one difference can be, or 0 if that is unknown."""
     step: float = 0
-    """The least that it can be, short of zero, where scores are pass or fail."""
+    """The least that one difference can be, short of zero, where scores are pass or fail."""
 
     def _true_sds(self, effect: float) -> Values:
         # An effect needs values that differ, however few the pilot had.
@@ -124,7 +124,8 @@ class PaddedDesign(Design):
     def _thresholds(
         self, effect: float, size: int, sds: Values, ratios: Values, rates: ErrorRates
     ) -> tuple[Values, Values]:
-        gain, padded, tail = abs(effect), size + 2 * bool(self.reach), 1 - rates.alpha / 2
+        gain, tail = abs(effect), 1 - rates.alpha / 2
+        padded = size + 2 if self.reach else size
         squares = (size - 1) * (sds * ratios) ** 2 + 2 * self.reach**2
         squares += gain**2 * size * (1 - size / padded)
         half = stdtrit(padded - 1, tail) * np.sqrt(squares * padded / (padded - 1)) / size
@@ -150,7 +151,7 @@ def _chance_within(room: Values, effect: float, error: Values) -> float:
 
 @cache
 def _paths(looks: int) -> Values:
-    """For an estimate and for its variance, a standard normal value at each look of each study."""
+    """A standard normal value at each look of each study, for its estimate and its variance."""
     steps = np.random.RandomState(0).standard_normal((2, looks, _PATHS))
     return np.asarray(steps.cumsum(axis=1) / np.sqrt(np.arange(1, looks + 1))[:, None])
 

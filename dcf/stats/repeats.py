@@ -28,13 +28,13 @@ class RunSpread:
 
     runs: int
     variance: float
-    """With the runs as replicates."""
+    """The estimate's variance, with the runs as replicates."""
     noise: float
-    """The part of that which the items' own noise explains. Their interval has it already."""
+    """The variance that the items' own noise explains. Their interval has it already."""
     freedom: int
 
     def half_width(self, alpha: float = 0.05) -> float:
-        """With the runs as replicates."""
+        """Half of Student's interval, with the runs as replicates."""
         return float(-stdtrit(self.freedom, alpha / 2) * np.sqrt(self.variance))
 
     def excess(self, alpha: float = 0.05) -> float:
@@ -52,11 +52,15 @@ class RunSpread:
             return float(np.hypot(half, self.excess(alpha)) - abs(values.mean()))
 
         least, most = 1e-12, 1 - 1e-9
-        return least if reach(least) <= 0 else 1 if reach(most) >= 0 else brentq(reach, least, most)
+        if reach(least) <= 0:
+            return least
+        if reach(most) >= 0:
+            return 1
+        return float(brentq(reach, least, most))
 
 
 def run_spread(runs: Mapping[str, RunScores], weights: Mapping[str, float]) -> RunSpread | None:
-    """None unless one of the weighted conditions has several runs."""
+    """The spread of a contrast, or None unless one of its conditions has several runs."""
     tables = [weight * runs[name].residuals for name, weight in weights.items() if name in runs]
     if not tables:
         return None

@@ -1,4 +1,4 @@
-"""The bootstrap's interval and the sign-flip test, with fixed draws and at any size of sample."""
+"""The bootstrap, the sign-flip test and the jackknife, with fixed draws and at any size."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -28,8 +28,9 @@ def percentile_interval(values: Values, alpha: float = 0.05) -> Interval | None:
 
 
 def _grouped_resamples(values: Values) -> Values:
-    """Draws how many come from each narrow band of values. What varies within bands is normal."""
-    bands = np.unique(np.round((values - values.min()) / np.ptp(values) * _GROUPS), False, True)[1]
+    """Bootstrap sums, drawn by narrow bands of values. What varies within a band is normal."""
+    scaled = np.round((values - values.min()) / np.ptp(values) * _GROUPS)
+    bands = np.unique(scaled, return_inverse=True)[1]
     sizes = np.bincount(bands)
     means = np.bincount(bands, values) / sizes
     variances = np.bincount(bands, (values - means[bands]) ** 2) / sizes
@@ -40,7 +41,7 @@ def _grouped_resamples(values: Values) -> Values:
 
 
 def sign_flip_p(values: Values) -> float | None:
-    """Two-sided. Exact up to MOST_EXACT values, and from seeded draws beyond."""
+    """The two-sided p-value: exact up to MOST_EXACT values, and from seeded draws beyond."""
     if len(values) < 2:
         return None
     if len(values) > _LARGEST_DRAWN:
@@ -56,7 +57,7 @@ def sign_flip_p(values: Values) -> float | None:
 
 
 def grouped_sign_flip_p(values: Values) -> float:
-    """The same test, flipping values of one size together, so that their number costs nothing.
+    """The sign-flip test with values of one size flipped together, so that many cost no more.
 
     It is exact where there are few sizes. With one size it is McNemar's exact test.
     """
@@ -79,7 +80,7 @@ def grouped_sign_flip_p(values: Values) -> float:
 
 
 def _grouped_flips(sizes: Values, counts: NDArray[np.intp]) -> Values:
-    """The sizes that weigh most are flipped. The sum of the many others is normal."""
+    """Sums in which the sizes that weigh most are flipped, and the many others are normal."""
     order = np.argsort(-counts * sizes**2, kind="stable")
     most, others = order[:_GROUPS], order[_GROUPS:]
     dice = np.random.RandomState(0)
@@ -113,3 +114,25 @@ def _weights(count: int, kind: str) -> Iterator[Values]:
             draws = dice.randint(0, count, (rows, count), dtype=np.int64)
             cells = (draws + count * np.arange(rows)[:, None]).ravel()
             yield np.bincount(cells, minlength=rows * count).reshape(rows, count).astype(float)
+
+
+def leaving_one_out(values: Values) -> Values:
+    means: Values = (values.sum() - values) / (len(values) - 1)
+    return means
+
+
+def cluster_values(
+    values: Values, index: NDArray[np.intp], weights: Values | None = None
+) -> Values:
+    """A row for each cluster. Their mean is that of the items, and their spread its jackknife's.
+
+    With clusters of one size these are the clusters' means.
+    """
+    weights = np.ones(len(values)) if weights is None else weights
+    sizes, mean = np.bincount(index, weights)[:, None], np.average(values, 0, weights)
+    if len(sizes) < 2:
+        return np.atleast_2d(np.asarray(mean, dtype=float))
+    totals = np.stack([np.bincount(index, column * weights) for column in values.T], axis=1)
+    without = (totals.sum(axis=0) - totals) / (sizes.sum() - sizes)
+    rows: Values = mean + (len(sizes) - 1) * (without.mean(axis=0) - without)
+    return rows

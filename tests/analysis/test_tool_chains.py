@@ -20,7 +20,7 @@ from dcf.analysis.results import Estimate
 from dcf.analysis.traffic.chains import Evidence, diagnosis
 from dcf.analysis.units import Units
 from dcf.run.stored.verify import verify_run
-from dcf.stats.jackknife import cluster_values
+from dcf.stats.resampling import cluster_values
 from dcf.store.folder import read_run
 
 

@@ -8,7 +8,7 @@ from typing import cast, get_args
 import numpy as np
 
 from dcf.analysis.inference.equal_spend import (
-    NoMixture,
+    NoVerdict,
     best_rival,
     closest_mixture,
     infer_at_equal_spend,
@@ -20,7 +20,7 @@ from dcf.analysis.inference.uncertainty import (
     block_uncertainty,
     cluster_caveats,
     item_uncertainty,
-    run_caveats,
+    whole_run_notices,
     widened,
 )
 from dcf.analysis.inference.verdicts import (
@@ -29,19 +29,20 @@ from dcf.analysis.inference.verdicts import (
     infer,
     infer_spend,
     no_inference,
-    with_percentile,
 )
 from dcf.analysis.results import ContrastResult, Estimate, Inference, Mixture, NoRoom, Status
 from dcf.analysis.spend import SPEND_WORDS, SPENDS, known_mean
-from dcf.analysis.units import Units
 from dcf.errors import InputError
 from dcf.importers.export_settings import Resampler
+from dcf.notices import Notice
 from dcf.protocol.file import parse_weights
 from dcf.protocol.schema import Contrast, Metric
 from dcf.stats.repeats import run_spread
 from dcf.stats.resampling import grouped_sign_flip_p
 
 _SCORES = ("score", "adjusted_score")
+_NEARLY_ALL = 0.9
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -50,72 +51,90 @@ class Rules:
 
     margin: float | None
     rare_loss: float | None
-    """L of the guarded interval, or None for no such interval."""
+    """The loss that the guarded interval allows for, or None for no such interval."""
     resamplers: Mapping[str, Resampler] = field(default_factory=dict)
     lower_is_better: bool = False
-    idle_votes: Mapping[str, str] = field(default_factory=dict)
-    """By condition, the caveat for each contrast that uses it."""
+    idle_votes: Mapping[str, Notice] = field(default_factory=dict)
+    """The notice for each condition whose vote only repeats its draft."""
     is_of_file: bool = False
-    idle_interventions: Mapping[str, str] = field(default_factory=dict)
-    """The same for a condition with an intervention that never applied."""
+    idle_interventions: Mapping[str, Notice] = field(default_factory=dict)
+    """The notice for each condition with an intervention that never applied."""
 
 
 def contrast_result(
     sample: Sample, contrast: Contrast, status: Status, rules: Rules
 ) -> ContrastResult:
+    """All that the sample alone says of a contrast."""
     metric = contrast.metric
     try:
         _check_spend_is_known(sample, contrast, rules)
         mixture = _mixture(sample, contrast, rules)
-    except (_UnknownSpend, NoMixture) as reason:
-        return _labelled(no_inference(metric, str(reason), sample.rates), contrast, status, None)
+    except NoVerdict as reason:
+        return ContrastResult(
+            **dict(no_inference(metric, [str(reason)], sample.rates)),
+            name=contrast.name,
+            weights=contrast.weights,
+            status=status,
+            at_equal=contrast.at_equal,
+        )
     weights = mixture.weights if mixture else contrast.weights
-    result = _labelled(
-        inference_of(sample, metric, weights, mixture, rules), contrast, status, mixture
-    )
+    inference = inference_of(sample, metric, weights, mixture, rules)
+    if weights.keys() & rules.idle_interventions.keys():
+        inference = _without_equivalence(inference)
     sign = -1 if rules.lower_is_better or metric in SPENDS else 1
-    if metric == "score" and (spread := run_spread(sample.runs, weights)):
-        result = result.model_copy(update={"runs": spread.runs})
-    if sample.items:
-        gains = sign * sample.items.each.differences(metric, weights)
-        wins, losses = int((gains > 0).sum()), int((gains < 0).sum())
-        result = result.model_copy(update={"wins": wins, "losses": losses})
+    gains = sign * sample.items.each.differences(metric, weights) if sample.items else None
+    spread = run_spread(sample.runs, weights) if metric == "score" else None
+    extra_spend, break_even = {}, {}
     if metric in (*_SCORES, "net_score") and "tokens" in sample.metrics:
-        extra = {spend: estimate_of(sample, spend, weights, mixture) for spend in SPENDS}
-        gain = sign * (result.estimate or 0)
-        priced = SPENDS if metric in _SCORES and not mixture else ()
-        break_even = {spend: _break_even(gain, extra[spend]) for spend in priced}
-        result = result.model_copy(update={"extra_spend": extra, "break_even": break_even})
-    if idle := [text for name, text in rules.idle_interventions.items() if name in weights]:
-        result = _without_equivalence(result).with_caveats(*idle)
-    return result.with_caveats(
-        *(text for name, text in rules.idle_votes.items() if name in {*weights, *contrast.against}),
-        *(_votes_of_two(mixture, rules) if mixture else ()),
-        *(cluster_caveats(sample.items) if sample.items else ()),
-        *run_caveats(sample.runs, weights, result),
-    )
-
-
-def _without_equivalence(result: ContrastResult) -> ContrastResult:
-    """Conditions that were in fact the same say nothing of the change that was meant."""
-    withdrawn: dict[str, object] = {"within_margin": False, "not_worse": result.verdict == "better"}
-    if result.verdict in ("equivalent", "inconclusive"):
-        statement = "Inconclusive, since an intervention never applied."
-        withdrawn |= {"verdict": "inconclusive", "statement": statement, "padding_decides": False}
-    return result.model_copy(update=withdrawn)
-
-
-def _labelled(
-    inference: Inference, contrast: Contrast, status: Status, mixture: Mixture | None
-) -> ContrastResult:
+        extra_spend = {spend: estimate_of(sample, spend, weights, mixture) for spend in SPENDS}
+    if metric in _SCORES and not mixture:
+        gain = sign * (inference.estimate or 0)
+        break_even = {spend: _break_even(gain, extra) for spend, extra in extra_spend.items()}
+    caveats = [
+        *_idle_conditions(weights, contrast, rules),
+        *_votes_of_two(mixture, rules),
+        *cluster_caveats(sample.items),
+        *whole_run_notices(sample.runs, weights, inference),
+    ]
     return ContrastResult(
         **dict(inference),
         name=contrast.name,
-        weights=mixture.weights if mixture else contrast.weights,
+        weights=weights,
         status=status,
+        runs=spread.runs if spread else None,
+        notices=tuple(notice.as_caveat(contrast.name) for notice in caveats),
         at_equal=contrast.at_equal,
         mixture=mixture,
+        extra_spend=extra_spend,
+        wins=None if gains is None else int((gains > 0).sum()),
+        losses=None if gains is None else int((gains < 0).sum()),
+        break_even=break_even,
     )
+
+
+def _without_equivalence(inference: Inference) -> Inference:
+    """The inference with no claim of equivalence, for conditions that were in fact the same."""
+    if inference.verdict in ("better", "worse"):
+        is_better = inference.verdict == "better"
+        return inference.model_copy(update={"within_margin": False, "not_worse": is_better})
+    return Inference(
+        metric=inference.metric,
+        estimate=inference.estimate,
+        intervals=inference.intervals,
+        p_value=inference.p_value,
+        alpha=inference.alpha,
+        verdict="inconclusive",
+        sentences=("Inconclusive, since an intervention never applied.",),
+        differences=inference.differences,
+    )
+
+
+def _idle_conditions(weights: Weights, contrast: Contrast, rules: Rules) -> list[Notice]:
+    with_controls = {*weights, *contrast.against}
+    return [
+        *(notice for name, notice in rules.idle_interventions.items() if name in weights),
+        *(notice for name, notice in rules.idle_votes.items() if name in with_controls),
+    ]
 
 
 def inference_of(
@@ -129,15 +148,14 @@ def inference_of(
     if metric in SPENDS:
         flip_p = grouped_sign_flip_p(items.totals(metric, weights)) if items else None
         return infer_spend(differences, metric, sample.replicate, flip_p, sample.rates)
-    uncertainty = items and item_uncertainty(
-        items, differences, metric, weights, rates=sample.rates
-    )
+    uncertainty = None
+    if items:
+        uncertainty = item_uncertainty(items, differences, metric, weights, rates=sample.rates)
     if metric == "score" and (spread := run_spread(sample.runs, weights)) and spread.excess():
         uncertainty = widened(uncertainty or block_uncertainty(differences, loss), spread)
     if not uncertainty:
         return infer(differences, metric, criteria, loss)
-    inference = conclude(uncertainty, metric, criteria)
-    return inference if sample.replicate == "cluster" else with_percentile(inference, differences)
+    return conclude(uncertainty, metric, criteria, bootstrap=sample.replicate != "cluster")
 
 
 def weighted_loss(rare_loss: float | None, weights: Weights) -> float | None:
@@ -146,11 +164,15 @@ def weighted_loss(rare_loss: float | None, weights: Weights) -> float | None:
 
 
 def _criteria(sample: Sample, rules: Rules) -> Criteria:
-    items = sample.items
-    units = Units.of(items is not None, items is not None and items.pass_fail)
     advice = "give --margin" if rules.is_of_file else "set `margin` in the protocol of a new run"
     return Criteria(
-        rules.margin, sample.replicate, units, rules.lower_is_better, advice, rates=sample.rates
+        margin=rules.margin,
+        replicate=sample.replicate,
+        units=sample.units,
+        unit_name=" points" if rules.rare_loss else " score units",
+        lower_is_better=rules.lower_is_better,
+        margin_advice=advice,
+        rates=sample.rates,
     )
 
 
@@ -165,14 +187,13 @@ def estimate_of(
     return known_mean(pseudo_values(sample, metric, mixture), sample.rates)
 
 
-class _UnknownSpend(Exception):
-    pass
-
-
 def spend_behind(contrast: Contrast) -> str | None:
-    """The spend on which its verdict rests, if any."""
-    own = contrast.metric if contrast.metric in SPENDS else None
-    return "usd" if contrast.metric == "net_score" else contrast.at_equal or own
+    """The spend on which a contrast's verdict rests, if any."""
+    if contrast.metric == "net_score":
+        return "usd"
+    if contrast.at_equal:
+        return contrast.at_equal
+    return contrast.metric if contrast.metric in SPENDS else None
 
 
 def _check_spend_is_known(sample: Sample, contrast: Contrast, rules: Rules) -> None:
@@ -186,7 +207,7 @@ def _check_spend_is_known(sample: Sample, contrast: Contrast, rules: Rules) -> N
             cure = "An agent answered without a call through dcf."
         elif not sample.unknown("tokens", tuple(unknown)):
             cure = "Give a price, as in `dcf analyze --price IN,OUT`."
-        raise _UnknownSpend(
+        raise NoVerdict(
             f"The spend in {SPEND_WORDS[spend]} is unknown for {', '.join(unknown)}. {cure}"
         )
 
@@ -200,13 +221,14 @@ def _mixture(sample: Sample, contrast: Contrast, rules: Rules) -> Mixture | None
     return best_rival(sample, contrast.metric, closest, rules.lower_is_better)
 
 
-def _votes_of_two(mixture: Mixture, rules: Rules) -> Iterator[str]:
+def _votes_of_two(mixture: Mixture | None, rules: Rules) -> Iterator[Notice]:
     for name, resampler in rules.resamplers.items():
-        if mixture.shares.get(name) and resampler.samples == 2:
-            yield (
+        if mixture and mixture.shares.get(name) and resampler.samples == 2:
+            text = (
                 f"{name} keeps every valid draft, since ties go to the earliest. It pays twice "
                 f"for plain play, which flatters {mixture.compared}."
             )
+            yield Notice("vote-of-two", "caveat", text)
 
 
 def _break_even(gain: float, extra: Estimate | None) -> float | None:
@@ -216,9 +238,11 @@ def _break_even(gain: float, extra: Estimate | None) -> float | None:
 
 
 def asked_contrast(text: str, conditions: Sequence[str], metrics: Collection[str]) -> Contrast:
-    """From an expression, which may end in a metric, as in `b - a (usd)`."""
+    """The contrast of an expression, which may end in a metric, as in `b - a (usd)`."""
     ending = re.search(rf"\s\(({'|'.join(get_args(Metric))})\)\s*$", text)
-    expression, metric = (text[: ending.start()], ending[1]) if ending else (text, "score")
+    expression, metric = text, "score"
+    if ending:
+        expression, metric = text[: ending.start()], ending[1]
     if metric not in metrics:
         raise InputError(
             f"These results have no {metric}. A file has its score, and the spends that "
@@ -229,10 +253,6 @@ def asked_contrast(text: str, conditions: Sequence[str], metrics: Collection[str
     except ValueError as error:
         raise InputError(f"In the contrast, {error}") from None
     return Contrast(name=" ".join(text.split()), weights=weights, metric=cast(Metric, metric))
-
-
-NEARLY_ALL = 0.9
-_ROUNDING = 1e-9
 
 
 def without_voting(name: str, resamplers: Mapping[str, Resampler]) -> str | None:
@@ -258,7 +278,7 @@ def no_room_on_items(items: Items | None, weights: Weights, rules: Rules) -> NoR
     plain = (without_voting(name, rules.resamplers) for name, w in weights.items() if w < 0)
     at_best, at_worst = items_at(best, [*weights, *filter(None, plain)]), items_at(worst, weights)
     most, is_ceiling = max(at_best, at_worst), at_best > at_worst
-    if most < NEARLY_ALL * items.count:
+    if most < _NEARLY_ALL * items.count:
         return None
     if items.pass_fail and not rules.lower_is_better:
         what = "are passed by" if is_ceiling else "are failed by"

@@ -15,27 +15,35 @@ from dcf.analysis.results import Inference, Interval, Intervals, Mixture
 from dcf.analysis.spend import SPEND_WORDS, quantity
 from dcf.episode.records import Trajectory
 from dcf.importers.export_settings import Resampler
+from dcf.notices import Notice
 from dcf.protocol.schema import Condition, Spend
 from dcf.stats.intervals import Values, spans_zero, t_interval, t_test_p
-from dcf.stats.jackknife import leaving_one_out
+from dcf.stats.resampling import leaving_one_out
 from dcf.store.folder import Run
 
 NEARLY_ALL = 0.95
+_ROUNDING = 1e-9
+_CLEARLY_BEHIND = 0.99
+"""The level at which a rival is shown not to be the best."""
+
+
+class NoVerdict(Exception):
+    """A spend is unknown, or no mixture matches it. The message says what to do."""
 
 
 def resamplers(conditions: Mapping[str, Condition]) -> dict[str, Resampler]:
+    """The plain conditions and pure votes, in families that differ only in their samples."""
     families: dict[str, int] = {}
-    return {
-        name: Resampler(
-            families.setdefault(condition.model_dump_json(exclude={"stages"}), len(families)), size
-        )
-        for name, condition in conditions.items()
-        if (size := _size(condition))
-    }
+    found = {}
+    for name, condition in conditions.items():
+        if size := _size(condition):
+            settings = condition.model_dump_json(exclude={"stages"})
+            found[name] = Resampler(families.setdefault(settings, len(families)), size)
+    return found
 
 
 def vote_sizes(conditions: Mapping[str, Resampler]) -> dict[str, int]:
-    """The samples of each in the largest family. The plain one has 1."""
+    """The samples of each condition in the largest family. The plain one has 1."""
     families: dict[int, dict[str, int]] = defaultdict(dict)
     for name, resampler in conditions.items():
         families[resampler.family][name] = resampler.samples
@@ -49,13 +57,15 @@ def _size(condition: Condition) -> int | None:
     return stages[0].stage.plain_samples if len(stages) == 1 else None
 
 
-def idle_votes(run: Run) -> dict[str, str]:
+def idle_votes(run: Run) -> dict[str, Notice]:
     """A warning for each condition whose `vote` or `best_of` only repeats the draft."""
     warnings = {}
     for name, condition in run.manifest.protocol.conditions.items():
         samplers = {key: e.vote or e.best_of for key, e in condition.named_stages.items()}
         votes = {key: stage for key, stage in samplers.items() if stage and stage.n > 1}
-        own = (each for each in run.trajectories if votes and each.condition == name)
+        if not votes:
+            continue
+        own = (each for each in run.trajectories if each.condition == name)
         repeats = [same for each in own for same in _repeats(each, votes, run)]
         if condition.sampling.temperature == 0 and any(not vote.model for vote in votes.values()):
             reason = "its temperature is 0"
@@ -63,16 +73,17 @@ def idle_votes(run: Run) -> dict[str, str]:
             reason = f"{sum(repeats):,} of its {len(repeats):,} samples repeat the draft's text"
         else:
             continue
-        warnings[name] = (
+        text = (
             f"The {next(iter(votes))} in {name} is no control: {reason}, so it pays several times "
             "for one answer. Give it a higher sampling.temperature, and check that no cache "
             "answers for the model."
         )
+        warnings[name] = Notice("idle-vote", "warning", text)
     return warnings
 
 
 def _repeats(trajectory: Trajectory, votes: Iterable[str], run: Run) -> Iterator[bool]:
-    """For each further sample, whether the episode held its text before the vote."""
+    """Whether the episode held each further sample's text before the vote."""
 
     def text(place: str) -> tuple[str, ...]:
         reply = run.journal.calls[place].reply
@@ -84,28 +95,21 @@ def _repeats(trajectory: Trajectory, votes: Iterable[str], run: Run) -> Iterator
             yield from (text(place) in drafts for place in stage.calls)
 
 
-_ROUNDING = 1e-9
-
-
-class NoMixture(Exception):
-    """No mixture of the controls is known to spend as much. The message says what to do."""
-
-
 def closest_mixture(
     sample: Sample, compared: str, against: tuple[str, ...], spend: Spend, sizes: Mapping[str, int]
 ) -> Mixture:
-    """`sizes` are the samples of those controls that only resample. Raises NoMixture."""
+    """The mixture nearest in spend. `sizes` are the samples of the controls that only resample."""
     means = {name: float(sample.of(spend, name).mean()) for name in (compared, *against)}
     target = means[compared]
     if not target:
         cure = "Compare at equal tokens, or give --price IN,OUT." if spend == "usd" else ""
         reason = f"{compared} spent no {SPEND_WORDS[spend]}, so there is nothing to match."
-        raise NoMixture(f"{reason} {cure}".strip())
+        raise NoVerdict(f"{reason} {cure}".strip())
     controls = {name: means[name] for name in against}
     twins = [name for name in against if _same(sample.of(spend, name), sample.of(spend, compared))]
     ends = (twins[0], twins[0]) if twins else _bracket(target, controls)
     if ends is None:
-        raise NoMixture(_outside(compared, target, controls, spend, sizes))
+        raise NoVerdict(_outside(compared, target, controls, spend, sizes))
     shares = _shares(target, ends, means)
     return Mixture(
         at_equal=spend,
@@ -133,10 +137,11 @@ def affordable(mixture: Mixture) -> list[Mixture]:
 
 
 def best_rival(sample: Sample, metric: str, closest: Mixture, lower_is_better: bool) -> Mixture:
-    """Of rivals that tie, the earliest is kept."""
+    """The rival that scored best, or the earliest of those that tie."""
     rivals = affordable(closest)
     gains = np.array([sample.differences(metric, each.weights).mean() for each in rivals])
-    gains *= -1 if lower_is_better else 1
+    if lower_is_better:
+        gains = -gains
     rounding = _ROUNDING * np.abs(sample.metrics[metric]).max()
     return rivals[int(np.argmax(gains <= gains.min() + rounding))]
 
@@ -146,7 +151,7 @@ def _same(first: Values | float, second: Values | float) -> bool:
 
 
 def _bracket(target: float, controls: Mapping[str, float]) -> tuple[str, str] | None:
-    """Of controls that spend the same, the first listed is taken. Scores play no part."""
+    """The controls on either side of the target. Ties go to the first, whatever the scores."""
     level = [name for name, mean in controls.items() if _same(mean, target)]
     others = {name: mean for name, mean in controls.items() if name not in level}
     below = max((n for n in others if others[n] < target), key=others.__getitem__, default=None)
@@ -162,8 +167,12 @@ def _shares(target: float, ends: tuple[str, str], spends: Mapping[str, float]) -
     if cheaper == dearer:
         return {cheaper: 1.0}
     low, high = spends[cheaper], spends[dearer]
-    is_level = _same(low, target) or _same(high, target)
-    share = float(not _same(low, target)) if is_level else (target - low) / (high - low)
+    if _same(low, target):
+        share = 0.0
+    elif _same(high, target):
+        share = 1.0
+    else:
+        share = (target - low) / (high - low)
     return {cheaper: 1 - share, dearer: share}
 
 
@@ -238,7 +247,7 @@ def _outside(
     )
 
 
-def mixture_sentences(mixture: Mixture) -> str:
+def _about_rival(mixture: Mixture) -> str:
     spend = mixture.at_equal
     parts = " and ".join(
         f"{share:.1%} {name} ({quantity(mixture.spends[name], spend)})"
@@ -261,16 +270,13 @@ def mixture_sentences(mixture: Mixture) -> str:
             f"closest match in spend, which is {closest}."
         )
     if untried := mixture.untried_votes:
-        listed = ", ".join(map(str, untried))
-        listed = f"{untried[0]} to {untried[-1]}" if len(untried) > 8 else listed
+        is_long = len(untried) > 8
+        listed = f"{untried[0]} to {untried[-1]}" if is_long else ", ".join(map(str, untried))
         text += (
             f" Untried inside the bracket: a vote of {listed}. "
             "Voting has diminishing returns, so such a vote may beat this rival too."
         )
     return text
-
-
-_CLEARLY_BEHIND = 0.99
 
 
 def infer_at_equal_spend(
@@ -283,18 +289,14 @@ def infer_at_equal_spend(
             f"{sample.replicate} decides which is dearer. Take one of them out of `against`."
         )
         estimate = float(sample.differences(metric, chosen.weights).mean())
-        inference = no_inference(metric, reason, sample.rates).model_copy(
-            update={"estimate": estimate}
-        )
-    else:
-        each = [_uncertainty(sample, metric, rival, rare_loss) for rival in rivals]
-        values = pseudo_values(sample, metric, chosen)
-        ways = 1 + sum(_could_be_best(other.values, values) for other in each)
-        own = _uncertainty(sample, metric, chosen, rare_loss, ways)
-        against_all = _against_all(own, each, ways, criteria.lower_is_better)
-        inference = conclude(against_all, metric, replace(criteria, rival=chosen.name))
-    statement = f"{inference.statement} {mixture_sentences(chosen)}"
-    return inference.model_copy(update={"statement": statement})
+        return no_inference(metric, [reason, _about_rival(chosen)], sample.rates, estimate)
+    each = [_uncertainty(sample, metric, rival, rare_loss) for rival in rivals]
+    values = pseudo_values(sample, metric, chosen)
+    ways = 1 + sum(_could_be_best(other.values, values) for other in each)
+    own = _uncertainty(sample, metric, chosen, rare_loss, ways)
+    against_all = _against_all(own, each, ways, criteria.lower_is_better)
+    criteria = replace(criteria, rival=chosen.name, about_rival=(_about_rival(chosen),))
+    return conclude(against_all, metric, criteria)
 
 
 def _uncertainty(
@@ -310,7 +312,7 @@ def _uncertainty(
 
 
 def _could_be_best(other: Values, chosen: Values) -> bool:
-    """A rival that plays just as the chosen one does is no second chance to look good."""
+    """Whether another rival could be the best. One that plays just the same is no new chance."""
     interval = t_interval(other - chosen, _CLEARLY_BEHIND)
     return interval is not None and spans_zero(interval) and not np.allclose(other, chosen, atol=0)
 
@@ -318,9 +320,10 @@ def _could_be_best(other: Values, chosen: Values) -> bool:
 def _against_all(
     own: Uncertainty, each: Sequence[Uncertainty], ways: int, lower_is_better: bool
 ) -> Uncertainty:
-    """A gain must hold against every rival, so that end of the interval is the worst of them all.
+    """The uncertainty against every rival at once.
 
-    The other end is from `own`, which is wide enough for the luckiest of `ways` rivals.
+    A gain must hold against them all, so that end of the interval is the worst of theirs. The
+    other end is from `own`, which is wide enough for the luckiest of `ways` rivals.
     """
     sign = -1 if lower_is_better else 1
 
@@ -333,7 +336,7 @@ def _against_all(
 
     p_value, padding = own.p_value, own.padding
     if p_value is not None and sign * own.values.mean() > 0:
-        p_value = max(e.p_value or 0 if sign * e.values.mean() > 0 else 1 for e in each)
+        p_value = max((e.p_value or 0) if sign * e.values.mean() > 0 else 1 for e in each)
     elif p_value is not None:
         p_value = min(1, ways * p_value)
     if padding:
@@ -345,4 +348,4 @@ def _against_all(
         guarded=joined(own.intervals.guarded, [e.intervals.guarded for e in each]),
     )
     bounds = joined(own.bounds, [e.bounds for e in each])
-    return Uncertainty(own.values, intervals, bounds, p_value, padding)
+    return Uncertainty(own.values, intervals, bounds, p_value, padding=padding)

@@ -1,9 +1,10 @@
 """Where a study stands among its looks, and what that means for its results."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from dcf.analysis.results import ContrastResult, Looks
+from dcf.notices import Notice
 from dcf.stats.intervals import ONE_LOOK, ErrorRates
 from dcf.stats.looks import rates_at_looks
 from dcf.store.folder import Run
@@ -22,7 +23,7 @@ def looks_of(run: Run) -> Looks | None:
 
 
 def at_first_look(run: Run) -> Run:
-    """Its first group, which is played whatever the results are."""
+    """The run with only its first group, which is played whatever the results are."""
     return replace(run, trajectories=within(run.manifest.groups()[:1], run.trajectories))
 
 
@@ -38,27 +39,21 @@ def looks_at(sizes: Sequence[int], taken: int, replicate: str, ended_early: bool
 
 
 def rates_of(looks: Looks | None) -> ErrorRates:
-    """Those of the last look taken."""
+    """The error rates of the last look taken."""
     return rates_at_looks(looks.sizes)[looks.taken - 1] if looks and looks.taken else ONE_LOOK
 
 
-def early_end_caveats(looks: Looks | None, contrast: ContrastResult) -> Iterator[str]:
+def early_end_caveats(looks: Looks | None, contrast: ContrastResult) -> list[Notice]:
     if not (looks and looks.ended_early) or contrast.estimate is None:
-        return
-    opening = f"The study ended early, at look {looks.taken} of {looks.planned}."
+        return []
     if contrast.status != "primary":
-        yield f"{opening} The primary contrast decided that, and this one may need more data."
+        meaning = "The primary contrast decided that, and this one may need more data."
     elif contrast.verdict == "equivalent":
-        yield (
-            f"{opening} An early estimate tends to be too large where it shows a difference, and "
-            "too near zero where it shows equivalence. The interval allows for that."
+        meaning = (
+            "An early estimate tends to be too large where it shows a difference, and too near "
+            "zero where it shows equivalence. The interval allows for that."
         )
     else:
-        yield f"{opening} An early estimate tends to be too large. The interval allows for that."
-
-
-def unfinished_sentence(looks: Looks) -> str:
-    return (
-        f"The run is unfinished: {looks.taken} of {looks.planned} looks are taken. "
-        "Only the groups that have had their look count."
-    )
+        meaning = "An early estimate tends to be too large. The interval allows for that."
+    text = f"The study ended early, at look {looks.taken} of {looks.planned}. {meaning}"
+    return [Notice("ended-early", "caveat", text)]

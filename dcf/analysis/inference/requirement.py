@@ -12,7 +12,7 @@ _IN_PROTOCOL = "Set `margin` in the protocol, or give run-study --set margin=NUM
 
 
 def check_protocol(requirement: str, protocol: Protocol) -> None:
-    """Refuses, before anything is spent, a requirement that the study could never meet."""
+    """Refuse, before anything is spent, a requirement that the study could never meet."""
     if len(protocol.conditions) < 2:
         raise InputError("--require needs a contrast. Add a second condition to the protocol.")
     metric = protocol.contrasts[0].metric if protocol.contrasts else "score"
@@ -20,12 +20,12 @@ def check_protocol(requirement: str, protocol: Protocol) -> None:
 
 
 def enforce(requirement: str, studies: Sequence[Study]) -> None:
-    """Raises DcfError, which exits 1, unless every study shows it."""
-    failures = [
-        f"--require {requirement} is not met{failure}"
-        for study in studies
-        for failure in _failures(requirement, study, f" in {study.source}" * (len(studies) > 1))
-    ]
+    """Raise DcfError, which exits 1, unless every study meets the requirement."""
+    failures = []
+    for study in studies:
+        place = f" in {study.source}" if len(studies) > 1 else ""
+        for failure in _failures(requirement, study, place):
+            failures.append(f"--require {requirement} is not met{failure}")
     if failures:
         raise DcfError("\n".join(failures))
 
@@ -46,7 +46,7 @@ def _failures(requirement: str, study: Study, place: str) -> Iterator[str]:
             "equivalent": contrast.within_margin,
         }
         if contrast.seen_before:
-            yield f" by {contrast.name}{place}. {SEEN_BEFORE}"
+            yield f" by {contrast.name}{place}. {SEEN_BEFORE.text}"
         elif not shown[requirement]:
             yield f" by {contrast.name}{place}. {contrast.statement}"
         elif requirement == "better" and not contrast.survives_holm:

@@ -9,13 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dcf.analysis.results import Interval
+from dcf.analysis.units import Units
 from dcf.episode.records import Trajectory
 from dcf.stats.intervals import ONE_LOOK, ErrorRates, Values, padded_interval, t_interval
-from dcf.stats.jackknife import cluster_values
 from dcf.stats.repeats import RunScores
+from dcf.stats.resampling import cluster_values
 from dcf.store.folder import Run
 from dcf.store.groups import played_groups, within
 from dcf.store.manifest import Manifest
+
+Weights = Mapping[str, float]
+"""A contrast's weight for each condition."""
+Replicate = Literal["block", "item", "cluster"]
 
 
 def in_order(run: Run) -> list[Trajectory]:
@@ -26,7 +31,7 @@ def in_order(run: Run) -> list[Trajectory]:
 
 
 def looked_at(trajectories: Sequence[Trajectory], manifest: Manifest) -> Sequence[Trajectory]:
-    """Those up to the last look. No error rate is set aside for a result between two looks."""
+    """The episodes up to the last look. No error rate is set aside for a result between looks."""
     return within(played_groups(manifest.due_groups(), trajectories), trajectories)
 
 
@@ -42,18 +47,13 @@ def of_complete_blocks(run: Run) -> list[Trajectory]:
     return [each for each in in_order(run) if each.block in blocks]
 
 
-Weights = Mapping[str, float]
-"""By condition."""
-Replicate = Literal["block", "item", "cluster"]
-
-
 @dataclass(frozen=True)
 class Sample:
     """Independent replicates, such as blocks, each played under every condition."""
 
     conditions: tuple[str, ...]
     metrics: Mapping[str, Values]
-    """Each is replicate × condition, as a mean for an episode. NaN is unknown."""
+    """Each metric as replicate × condition, as a mean for an episode. NaN is unknown."""
     replicate: Replicate = "block"
     """What a row is."""
     items: "Items | None" = None
@@ -61,7 +61,11 @@ class Sample:
     runs: Mapping[str, RunScores] = field(default_factory=dict)
     """The scores of each condition that was played in several whole runs."""
     rates: ErrorRates = ONE_LOOK
-    """At which it is judged. They are smaller where a look may have decided its size."""
+    """The error rates, which are smaller where a look may have decided the sample's size."""
+
+    @property
+    def units(self) -> Units:
+        return Units.of(self.items is not None, self.items is not None and self.items.pass_fail)
 
     def of(self, metric: str, condition: str) -> Values:
         return self.metrics[metric][:, self.conditions.index(condition)]
@@ -109,7 +113,7 @@ def item_sample(
     clusters: Sequence[str] | None = None,
     pass_fail: bool | None = None,
 ) -> Sample:
-    """Each metric is item × condition, with the passes averaged.
+    """A sample of items, from each metric as item × condition with the passes averaged.
 
     Give `pass_fail` where averaged passes would hide it.
     """
@@ -125,7 +129,7 @@ def item_sample(
 
 
 def score_interval(sample: Sample, weights: Weights) -> Interval | None:
-    """Of a weighted sum of conditions. It is padded where the score has a range."""
+    """The interval of a weighted sum of conditions' scores, padded where they have a range."""
     values = sample.differences("score", weights)
     extremes = sample.items.extremes(weights) if sample.items else None
     level = sample.rates.level

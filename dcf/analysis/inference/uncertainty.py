@@ -8,6 +8,7 @@ from scipy.special import chdtri, stdtrit
 
 from dcf.analysis.inference.sample import Items, Weights
 from dcf.analysis.results import ContrastResult, Inference, Interval, Intervals, Parting
+from dcf.notices import Notice
 from dcf.stats.intervals import (
     ONE_LOOK,
     ErrorRates,
@@ -60,16 +61,16 @@ class Uncertainty:
     """The contrast in each replicate, or its jackknife values."""
     intervals: Intervals
     bounds: Interval | None
-    """They are held against the margin, and against zero where there is no interval."""
+    """The ends that are held against the margin, and against zero where there is no interval."""
     p_value: float | None = None
-    """If there is one, better and worse need it to be small."""
+    """A p-value that must also be small for a verdict of better or worse."""
     padding: Padding | None = None
 
 
 def block_uncertainty(
     differences: Values, rare_loss: float | None, ways: int = 1, rates: ErrorRates = ONE_LOOK
 ) -> Uncertainty:
-    """The error rate is shared between `ways` intervals."""
+    """Student's intervals over blocks, with the error rate shared between `ways` of them."""
     level = shared_level(rates.level, ways)
     guarded = None if rare_loss is None else t_interval(differences, level, rare_loss)
     intervals = Intervals(calibrated=t_interval(differences, level), guarded=guarded)
@@ -94,91 +95,105 @@ def item_uncertainty(
         return Uncertainty(
             values, Intervals(calibrated=t_interval(values, level)), unpadded, p_value
         )
-    if is_net := metric == "net_score":
+    is_net = metric == "net_score"
+    if is_net:
         # The imagined items cost what the others do, and the cost itself has no bounds.
         cost = float(values.mean() - items.each.differences("score", weights).mean())
         extremes = extremes[0] + cost, extremes[1] + cost
-    interval = padded_interval(values, extremes, not is_net, level)
+    interval = padded_interval(values, extremes, clip=not is_net, level=level)
     padding = Padding(values, extremes, unpadded)
-    return Uncertainty(values, Intervals(calibrated=interval), interval, p_value, padding)
-
-
-def parting_caveats(parting: Parting, is_guarded: bool) -> Iterator[str]:
-    """For an interval over blocks."""
-    if 0 < parting.parted < min(_FEW_PARTED, parting.units / 2):
-        yield (
-            f"Only {parting.parted:,} of {parting.units:,} units parted, and the others differ by "
-            "exactly 0. On so few differences the calibrated interval can be too narrow."
-            + " Go by the guarded one, and do not rely on a fragile verdict."
-            * is_guarded
-        )
-
-
-def margin_caveats(result: ContrastResult, items: Items, margin: float | None) -> Iterator[str]:
-    """Where few items differ, and all one way, the padded interval is a little too narrow."""
-    extremes = items.extremes(result.weights)
-    if not (margin and extremes and result.metric == "score"):
-        return
-    if not differ_rarely(items.totals("score", result.weights)):
-        return
-    shown = {-1: result.not_worse and result.verdict != "better", 1: result.within_margin}
-    values = np.array(result.differences)
-    if any(
-        is_shown and most_if_rare(side * values, extremes[1], result.alpha) >= margin
-        for side, is_shown in shown.items()
-    ):
-        yield (
-            "Few units differ, and the interval only just clears the margin. An exact bound on "
-            "how often they differ does not clear it, so do not rely on that without more units."
-        )
-
-
-def cluster_caveats(items: Items) -> Iterator[str]:
-    if items.clusters is None:
-        return
-    sizes = np.bincount(items.clusters)
-    count, effective = len(sizes), sizes.sum() ** 2 / (sizes**2).sum()
-    if count < FEW_CLUSTERS:
-        yield f"The interval is calibrated from {FEW_CLUSTERS} clusters up, and there are {count}."
-    if effective < _FAIRLY_EQUAL * count:
-        yield (
-            f"The {count} clusters are so unequal in size that they weigh as {effective:.0f} equal "
-            "ones would. If a rare kind of cluster matters, the interval can be too narrow."
-        )
+    return Uncertainty(values, Intervals(calibrated=interval), interval, p_value, padding=padding)
 
 
 def widened(uncertainty: Uncertainty, spread: RunSpread) -> Uncertainty:
+    """The uncertainty with the variance between whole runs added."""
     excess, padding = spread.excess(), uncertainty.padding
 
     def wider(ends: Interval) -> Interval:
         centre, half = sum(ends) / 2, float(np.hypot((ends[1] - ends[0]) / 2, excess))
         return centre - half, centre + half
 
-    bounds = uncertainty.bounds or (float(uncertainty.values.mean()),) * 2
+    mean = float(uncertainty.values.mean())
+    bounds = uncertainty.bounds or (mean, mean)
     return Uncertainty(
-        uncertainty.values,
-        Intervals(calibrated=wider(uncertainty.intervals.calibrated or bounds)),
-        wider(bounds),
-        max(uncertainty.p_value or 0, spread.p_value(uncertainty.values)),
-        padding and replace(padding, unpadded=wider(padding.unpadded), between_runs=excess),
+        values=uncertainty.values,
+        intervals=Intervals(calibrated=wider(uncertainty.intervals.calibrated or bounds)),
+        bounds=wider(bounds),
+        p_value=max(uncertainty.p_value or 0, spread.p_value(uncertainty.values)),
+        padding=padding and replace(padding, unpadded=wider(padding.unpadded), between_runs=excess),
     )
 
 
-def run_caveats(
-    runs: Mapping[str, RunScores], weights: Mapping[str, float], inference: Inference
-) -> Iterator[str]:
-    if not (spread := run_spread(runs, weights)) or inference.metric != "score":
+def parting_caveats(parting: Parting, is_guarded: bool) -> list[Notice]:
+    """A caveat for an interval over blocks that rests on few parted units."""
+    if not 0 < parting.parted < min(_FEW_PARTED, parting.units / 2):
+        return []
+    text = (
+        f"Only {parting.parted:,} of {parting.units:,} units parted, and the others differ by "
+        "exactly 0. On so few differences the calibrated interval can be too narrow."
+    )
+    if is_guarded:
+        text += " Go by the guarded one, and do not rely on a fragile verdict."
+    return [Notice("few-parted", "caveat", text)]
+
+
+def margin_caveats(result: ContrastResult, items: Items, margin: float | None) -> list[Notice]:
+    """A caveat where few items differ, all one way, which makes the padded interval too narrow."""
+    extremes = items.extremes(result.weights)
+    if not (margin and extremes and result.metric == "score"):
+        return []
+    if not differ_rarely(items.totals("score", result.weights)):
+        return []
+    shown = {-1: result.not_worse and result.verdict != "better", 1: result.within_margin}
+    values = np.array(result.differences)
+    if not any(
+        is_shown and most_if_rare(side * values, extremes[1], result.alpha) >= margin
+        for side, is_shown in shown.items()
+    ):
+        return []
+    text = (
+        "Few units differ, and the interval only just clears the margin. An exact bound on how "
+        "often they differ does not clear it, so do not rely on that without more units."
+    )
+    return [Notice("margin-barely-cleared", "caveat", text)]
+
+
+def cluster_caveats(items: Items | None) -> Iterator[Notice]:
+    if items is None or items.clusters is None:
         return
-    advice = "The interval allows for that. More runs would narrow it, where more items may not."
+    sizes = np.bincount(items.clusters)
+    count, effective = len(sizes), sizes.sum() ** 2 / (sizes**2).sum()
+    if count < FEW_CLUSTERS:
+        text = f"The interval is calibrated from {FEW_CLUSTERS} clusters up, and there are {count}."
+        yield Notice("few-clusters", "caveat", text)
+    if effective < _FAIRLY_EQUAL * count:
+        text = (
+            f"The {count} clusters are so unequal in size that they weigh as {effective:.0f} equal "
+            "ones would. If a rare kind of cluster matters, the interval can be too narrow."
+        )
+        yield Notice("unequal-clusters", "caveat", text)
+
+
+def whole_run_notices(
+    runs: Mapping[str, RunScores], weights: Weights, inference: Inference
+) -> list[Notice]:
+    """A warning where variance between a file's whole runs bears on the verdict."""
+    if not (spread := run_spread(runs, weights)) or inference.metric != "score":
+        return []
     if alone := weights.keys() - runs.keys():
-        yield (
+        text = (
             f"Whole runs may differ, and there is only one of {', '.join(sorted(alone))}, so the "
             "interval may be too narrow. Repeat it with other seeds."
         )
-    elif spread.variance > chdtri(spread.freedom, 0.05) / spread.freedom * spread.noise:
-        yield f"Whole runs differ by more than their items explain. {advice}"
-    elif inference.verdict != "inconclusive" and not _backs(spread, inference):
-        yield f"Whole runs may differ, and these {spread.runs} alone do not show this. {advice}"
+        return [Notice("single-run", "warning", text)]
+    advice = "The interval allows for that. More runs would narrow it, where more items may not."
+    if spread.variance > chdtri(spread.freedom, 0.05) / spread.freedom * spread.noise:
+        text = f"Whole runs differ by more than their items explain. {advice}"
+        return [Notice("runs-differ", "warning", text)]
+    if inference.verdict != "inconclusive" and not _backs(spread, inference):
+        text = f"Whole runs may differ, and these {spread.runs} alone do not show this. {advice}"
+        return [Notice("few-runs", "warning", text)]
+    return []
 
 
 def _backs(spread: RunSpread, inference: Inference) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from dcf.agents.matching import masked
 from dcf.analysis.results import Disagreement, Interval, Link, LinkName, ToolChain
-from dcf.analysis.traffic.next_action import Mean, PairedUnits, next_action_of, probed_at
+from dcf.analysis.traffic.parting import Mean, PairedUnits, next_action_of, probed_at, volatile_in
 from dcf.analysis.traffic.tools import ToolUse, chat_request
 from dcf.analysis.units import Units
 from dcf.episode.messages import message_text
@@ -14,16 +14,22 @@ from dcf.stats.intervals import is_within, spans_zero
 from dcf.store.folder import Run
 from dcf.store.split import Split, edits_in
 
+Uses = Mapping[str, Mapping[str, ToolUse]]
+"""Each episode's use of tools, by condition and then by unit."""
+
+_SHARE = (0.0, 1.0)
 _EARLY_LINKS: tuple[LinkName, ...] = ("offered", "invoked", "delivered")
-_CANNOT_TELL = "The data cannot tell where most is lost"
+_CANNOT_TELL = "the data cannot tell where most is lost"
 
 
 @dataclass(frozen=True)
 class Evidence:
+    """What a diagnosis needs beside the chain's own figures."""
+
     ends: Sequence[Interval | None]
     """The share of episodes that is lost at each of the first three links, and the share left."""
     sign: int
-    """Of the effect on the score, where the data show one."""
+    """The sign of the effect on the score, or 0 where the data show none."""
     unseen: int
     """The episodes with no delivery in which the result may have arrived in another form."""
     margin: float | None
@@ -31,115 +37,8 @@ class Evidence:
     units: Units
 
 
-def diagnosis(chain: ToolChain, evidence: Evidence) -> tuple[LinkName | None, str]:
-    tool, probes, largest = chain.tool, chain.probes, _surely_largest(evidence.ends)
-    changes = bool(probes and (probes.changed or probes.with_arguments.changed))
-    acts = "change the next action, and " * changes
-    # Harm comes first, since mending an earlier link would only add to it.
-    if evidence.sign < 0:
-        effect = _effect(chain, evidence.units)
-        return "score", f"Most is lost at the score: {tool}'s results {acts}lower it ({effect})."
-    helps = f"raise the score ({_effect(chain, evidence.units)})" if evidence.sign else ""
-    is_hidden = 2 * evidence.unseen > len(chain.delivered.lost)
-    if largest == _EARLY_LINKS.index("delivered") and is_hidden:
-        return None, (
-            f"{_CANNOT_TELL}: no result of {tool} was seen in {len(chain.delivered.lost):,} of "
-            f"{chain.delivered.of:,} episodes that called it, but dcf cannot see one that the "
-            "provider gives, or that the agent pastes into another message."
-        )
-    if largest is not None and largest < len(_EARLY_LINKS):
-        rest = f", though its results {helps}" if helps else ""
-        return _EARLY_LINKS[largest], f"{_early_loss(chain, _EARLY_LINKS[largest])}{rest}."
-    reach = f"reached the model in {chain.delivered.count:,} of {chain.offered.of:,} episodes"
-    if helps:
-        return None, f"The chain holds: {tool}'s results {reach}, {acts or 'and '}{helps}."
-    if largest is not None and probes and chain.score:
-        is_alike = _is_mostly_alike(probes) and _is_mostly_alike(probes.with_arguments)
-        if is_alike and not _hints_at_an_effect(chain):
-            return "next_action", (
-                f"Most is lost at the next action: {tool}'s results {reach}, but it acts much "
-                "the same without them. No effect on the score was detected, though a small one "
-                f"is possible ({_effect(chain, evidence.units)})."
-            )
-        if changes and evidence.margin and is_within(chain.score.calibrated, evidence.margin):
-            return "score", (
-                f"Most is lost at the score: {tool}'s results change the next action, but move "
-                f"the score by less than the margin ({_effect(chain, evidence.units)})."
-            )
-    doubt = _doubt(chain, evidence, changes, largest is not None)
-    return None, f"{_CANNOT_TELL}: {tool}'s results {reach}, {doubt}."
-
-
-def _surely_largest(shares: Sequence[Interval | None]) -> int | None:
-    """The one whose interval lies above all the others."""
-    if len(known := [each for each in shares if each]) < len(shares):
-        return None
-    best = max(range(len(known)), key=lambda index: known[index][0])
-    others = (high for index, (_, high) in enumerate(known) if index != best)
-    return best if known[best][0] > max(others) else None
-
-
-def _is_mostly_alike(actions: Disagreement) -> bool:
-    """The difference is at most 1 - within, if the sides never act alike. Is it under half that?
-
-    Where two samples of one side hardly ever agree, as with free text, it cannot be shown to be.
-    """
-    interval = actions.difference.calibrated
-    return interval is not None and interval[1] < (1 - actions.within) / 2
-
-
-def _hints_at_an_effect(chain: ToolChain) -> bool:
-    """At the level that the table shows, before any allowance for other chains."""
-    assert chain.probes and chain.score
-    excesses = (each.difference.calibrated for each in (chain.probes, chain.probes.with_arguments))
-    score = chain.score.calibrated or (chain.score.estimate or 0,) * 2
-    return not spans_zero(score) or any(each and each[0] > 0 for each in excesses)
-
-
-def _early_loss(chain: ToolChain, name: LinkName) -> str:
-    link, tool = getattr(chain, name), chain.tool
-    count = f"{link.count:,} of {link.of:,} episodes"
-    return {
-        "offered": f"Most is lost at the offer: {tool} was offered in {count}"
-        + ", so check its name" * (not link.count),
-        "invoked": f"Most is lost at invocation: the model called {tool} in {count} "
-        "that offered it",
-        "delivered": f"Most is lost at delivery: a result of {tool} reached the model in {count} "
-        "that called it, which is right only for a tool that ends the agent's run",
-    }[name]
-
-
-def _effect(chain: ToolChain, units: Units) -> str:
-    score = chain.score
-    assert score and score.estimate is not None
-    interval = f" {units.span(score.calibrated)}" if score.calibrated else ""
-    where = " where the conditions parted" * (score.of < chain.offered.of)
-    return f"{units.difference(score.estimate)}{interval}{where}"
-
-
-def _doubt(chain: ToolChain, evidence: Evidence, changes: bool, most_arrive: bool) -> str:
-    if not most_arrive:
-        return "and no link loses clearly more of these episodes than the others"
-    if not chain.withheld_in:
-        return "but no condition differs from this one only in withholding them"
-    if not evidence.has_probe:
-        return "but the effect on the score is open, and the next action needs `probe: true`"
-    if not chain.probes:
-        return "but no probe could be taken at the call that first held one"
-    if changes:
-        return "and change the next action, but their effect on the score is not settled"
-    if _hints_at_an_effect(chain):
-        return "and seem to have an effect, but too few units show it to be sure"
-    return "but the next action varies too much by chance to show whether they change it"
-
-
-Uses = Mapping[str, Mapping[str, ToolUse]]
-"""By condition, and then by unit."""
-_SHARE = (0.0, 1.0)
-
-
-def tool_chains(units: PairedUnits, uses: Uses, written_in: Units) -> Iterator[ToolChain]:
-    """One for each twin. Under the least changed condition, every tool has one even without."""
+def tool_chains(units: PairedUnits, uses: Uses) -> Iterator[ToolChain]:
+    """A chain for each twin, and for every other tool under the least changed condition."""
     protocol = units.run.manifest.protocol
     conditions, twins = protocol.conditions, list(withholdings(protocol))
     ways = sum(any(t.tool in use.delivered for use in uses[t.delivering].values()) for t in twins)
@@ -150,10 +49,10 @@ def tool_chains(units: PairedUnits, uses: Uses, written_in: Units) -> Iterator[T
         plainest |= dict.fromkeys(sorted(offered - withheld - plainest.keys()), name)
     for twin in twins:
         own = uses[twin.delivering]
-        yield _chain(twin.tool, twin.delivering, own, units, written_in, twin, max(1, ways))
+        yield _chain(twin.tool, twin.delivering, own, units, twin, max(1, ways))
     for tool, name in plainest.items():
         if not any((twin.tool, twin.delivering) == (tool, name) for twin in twins):
-            yield _chain(tool, name, uses[name], units, written_in)
+            yield _chain(tool, name, uses[name], units)
 
 
 def _chain(
@@ -161,7 +60,6 @@ def _chain(
     condition: str,
     uses: Mapping[str, ToolUse],
     units: PairedUnits,
-    written_in: Units,
     twin: Withholding | None = None,
     ways: int = 1,
 ) -> ToolChain:
@@ -184,18 +82,26 @@ def _chain(
     shares = [share(each, uses).interval() for each in ends]
     protocol = units.run.manifest.protocol
     unseen = sum(tool in uses[unit].may_follow for unit in delivered.lost)
-    failed, statement = diagnosis(
-        chain, Evidence(shares, sign, unseen, protocol.margin, protocol.probe, written_in)
+    evidence = Evidence(
+        ends=shares,
+        sign=sign,
+        unseen=unseen,
+        margin=protocol.margin,
+        has_probe=protocol.probe,
+        units=units.sample.units,
     )
+    failed, clause = diagnosis(chain, evidence)
     if protocol.conditions[condition].intervene:
-        statement = f"Under {condition}, {statement[0].lower()}{statement[1:]}"
+        statement = f"Under {condition}, {clause}"
+    else:
+        statement = clause[0].upper() + clause[1:]
     return chain.model_copy(update={"failed_link": failed, "statement": statement})
 
 
 def _with_effects(
     chain: ToolChain, twin: Withholding, units: PairedUnits, ways: int
 ) -> tuple[ToolChain, int]:
-    """With the sign of the effect on the score, where the data show one."""
+    """The chain with its last two links, and the sign of the effect on the score."""
     weights, run = {twin.delivering: 1.0, twin.withholding: -1.0}, units.run
     # Without `share`, the conditions are apart from their first call.
     splits = units.splits(weights) if run.manifest.protocol.share else {}
@@ -217,18 +123,18 @@ def _with_effects(
 
 
 def _is_at(split: Split, twin: Withholding, run: Run) -> bool:
-    """Whether they part at the result alone, and not sooner, as over a clock time."""
+    """Whether the twins part at the result alone, and not sooner, as over a clock time."""
     side = [each.condition for each in split.episodes].index(twin.withholding)
     edit = edits_in(split.episodes[side], run.journal.calls).get(str(split.places[side]))
     if not (edit and twin.label in edit.by and all(split.places)):
         return False
-    agent, histories = run.manifest.protocol.conditions[twin.withholding].agent, []
+    histories = []
     for place in split.places:
         messages = chat_request(run, run.journal.calls[str(place)])["messages"]
         # A result's images follow it from the user, so only what leads up to the call is compared.
         turns = [n for n, each in enumerate(messages) if each["role"] == "assistant"]
         said = [message_text(each) for each in messages[: max(turns, default=-1) + 1]]
-        histories.append(masked({"said": said}, agent.volatile if agent else ())[0])
+        histories.append(masked({"said": said}, volatile_in(twin.withholding, run))[0])
     return histories[0] == histories[1]
 
 
@@ -241,3 +147,108 @@ def _link(passed: Collection[str], among: Collection[str], mean: Mean | None) ->
         passed=tuple(passed),
         lost=tuple(unit for unit in among if unit not in kept),
     )
+
+
+def diagnosis(chain: ToolChain, evidence: Evidence) -> tuple[LinkName | None, str]:
+    """The link at which most is lost, if the data show one, and a clause that says so."""
+    tool, probes, largest = chain.tool, chain.probes, _surely_largest(evidence.ends)
+    changes = bool(probes and (probes.changed or probes.with_arguments.changed))
+    acts = "change the next action, and " if changes else ""
+    # Harm comes first, since mending an earlier link would only add to it.
+    if evidence.sign < 0:
+        effect = _effect(chain, evidence.units)
+        return "score", f"most is lost at the score: {tool}'s results {acts}lower it ({effect})."
+    helps = f"raise the score ({_effect(chain, evidence.units)})" if evidence.sign else ""
+    is_hidden = 2 * evidence.unseen > len(chain.delivered.lost)
+    if largest == _EARLY_LINKS.index("delivered") and is_hidden:
+        return None, (
+            f"{_CANNOT_TELL}: no result of {tool} was seen in {len(chain.delivered.lost):,} of "
+            f"{chain.delivered.of:,} episodes that called it, but dcf cannot see one that the "
+            "provider gives, or that the agent pastes into another message."
+        )
+    if largest is not None and largest < len(_EARLY_LINKS):
+        rest = f", though its results {helps}" if helps else ""
+        return _EARLY_LINKS[largest], f"{_early_loss(chain, _EARLY_LINKS[largest])}{rest}."
+    reach = f"reached the model in {chain.delivered.count:,} of {chain.offered.of:,} episodes"
+    if helps:
+        return None, f"the chain holds: {tool}'s results {reach}, {acts or 'and '}{helps}."
+    if largest is not None and probes and chain.score:
+        is_alike = _is_mostly_alike(probes) and _is_mostly_alike(probes.with_arguments)
+        if is_alike and not _hints_at_an_effect(chain):
+            return "next_action", (
+                f"most is lost at the next action: {tool}'s results {reach}, but it acts much "
+                "the same without them. No effect on the score was detected, though a small one "
+                f"is possible ({_effect(chain, evidence.units)})."
+            )
+        if changes and evidence.margin and is_within(chain.score.calibrated, evidence.margin):
+            return "score", (
+                f"most is lost at the score: {tool}'s results change the next action, but move "
+                f"the score by less than the margin ({_effect(chain, evidence.units)})."
+            )
+    doubt = _doubt(chain, evidence, changes, largest is not None)
+    return None, f"{_CANNOT_TELL}: {tool}'s results {reach}, {doubt}."
+
+
+def _surely_largest(shares: Sequence[Interval | None]) -> int | None:
+    """The index of the share whose interval lies above all the others."""
+    if len(known := [each for each in shares if each]) < len(shares):
+        return None
+    best = max(range(len(known)), key=lambda index: known[index][0])
+    others = (high for index, (_, high) in enumerate(known) if index != best)
+    return best if known[best][0] > max(others) else None
+
+
+def _is_mostly_alike(actions: Disagreement) -> bool:
+    """Whether the difference is under half of 1 - within, which sides that never act alike give.
+
+    Where two samples of one side hardly ever agree, as with free text, that cannot be shown.
+    """
+    interval = actions.difference.calibrated
+    return interval is not None and interval[1] < (1 - actions.within) / 2
+
+
+def _hints_at_an_effect(chain: ToolChain) -> bool:
+    """Whether an interval in the table leaves out zero, before any allowance for other chains."""
+    assert chain.probes and chain.score
+    excesses = (each.difference.calibrated for each in (chain.probes, chain.probes.with_arguments))
+    estimate = chain.score.estimate or 0
+    score = chain.score.calibrated or (estimate, estimate)
+    return not spans_zero(score) or any(each and each[0] > 0 for each in excesses)
+
+
+def _early_loss(chain: ToolChain, name: LinkName) -> str:
+    link, tool = getattr(chain, name), chain.tool
+    count = f"{link.count:,} of {link.of:,} episodes"
+    if name == "offered":
+        advice = "" if link.count else ", so check its name"
+        return f"most is lost at the offer: {tool} was offered in {count}{advice}"
+    if name == "invoked":
+        return f"most is lost at invocation: the model called {tool} in {count} that offered it"
+    return (
+        f"most is lost at delivery: a result of {tool} reached the model in {count} that called "
+        "it, which is right only for a tool that ends the agent's run"
+    )
+
+
+def _effect(chain: ToolChain, units: Units) -> str:
+    score = chain.score
+    assert score and score.estimate is not None
+    interval = f" {units.span(score.calibrated)}" if score.calibrated else ""
+    where = " where the conditions parted" if score.of < chain.offered.of else ""
+    return f"{units.difference(score.estimate)}{interval}{where}"
+
+
+def _doubt(chain: ToolChain, evidence: Evidence, changes: bool, most_arrive: bool) -> str:
+    if not most_arrive:
+        return "and no link loses clearly more of these episodes than the others"
+    if not chain.withheld_in:
+        return "but no condition differs from this one only in withholding them"
+    if not evidence.has_probe:
+        return "but the effect on the score is open, and the next action needs `probe: true`"
+    if not chain.probes:
+        return "but no probe could be taken at the call that first held one"
+    if changes:
+        return "and change the next action, but their effect on the score is not settled"
+    if _hints_at_an_effect(chain):
+        return "and seem to have an effect, but too few units show it to be sure"
+    return "but the next action varies too much by chance to show whether they change it"

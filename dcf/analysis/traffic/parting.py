@@ -1,24 +1,219 @@
-"""Under `share`: where conditions stopped making the same calls, and what that saved."""
+"""Where conditions stop making the same calls, and whether they then act differently."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import takewhile
-from statistics import median_low
-from typing import Any
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product, takewhile
+from statistics import fmean, median_low
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from dcf.agents.matching import masked
-from dcf.analysis.results import ContrastResult, Parting, Usage
+from dcf.analysis.inference.sample import Sample, Weights
+from dcf.analysis.inference.uncertainty import margin_caveats, parting_caveats
+from dcf.analysis.results import (
+    ContrastResult,
+    Disagreement,
+    Estimate,
+    Interval,
+    NextAction,
+    Parting,
+    Usage,
+)
 from dcf.analysis.spend import usage_of
-from dcf.analysis.traffic.next_action import PairedUnits, next_action_of, probed_at
+from dcf.apis import APIS
+from dcf.episode.calls import probe_place
+from dcf.episode.records import Trajectory
 from dcf.episode.sharing import place_before
+from dcf.episode.task import Task
+from dcf.models.provider.transport import json_object
+from dcf.notices import Notice
 from dcf.process.running import ROOM
 from dcf.protocol.schema import Pair, probed_pairs
+from dcf.stats.intervals import Values, padded_interval, shared_level, spans_zero, t_interval
+from dcf.stats.resampling import cluster_values, grouped_sign_flip_p
 from dcf.store.folder import Run
-from dcf.store.split import Split
+from dcf.store.journal import CallRecord
+from dcf.store.split import Split, split_of
 
 _CLOCK = r"(\d{4}-\d\d-\d\d[T ])?\d\d?:\d\d(:\d\d([.,]\d+)?)?|\b\d{10}(\d{3}|\.\d+)?\b"
 _UNITS_EXAMINED = 100
 _AROUND = 40
+"""The characters that are quoted before a difference."""
+_EXTREMES = (-0.5, 1.0)
+"""The range of one unit's disagreement across the sides, less that within a side."""
+
+
+@dataclass(frozen=True)
+class Mean:
+    """A mean over units, with what its interval and its test need."""
+
+    values: Values
+    """The jackknife's values, one for each replicate. Their mean is the estimate."""
+    totals: Values
+    extremes: Interval | None
+    level: float
+
+    def interval(self, ways: int = 1) -> Interval | None:
+        """The interval, with the error rate shared between `ways` intervals."""
+        level = shared_level(self.level, ways)
+        if self.extremes:
+            return padded_interval(self.values, self.extremes, level=level)
+        return t_interval(self.values, level)
+
+    def estimate(self) -> Estimate:
+        # Rounded, so that a share of none is not -1e-17.
+        return Estimate(estimate=round(self.values.mean(), 12) + 0.0, calibrated=self.interval())
+
+    def sign(self, ways: int) -> int:
+        """The sign of a difference that the interval and the sign-flip test both show, or 0."""
+        mean = self.values.mean()
+        low, high = self.interval(ways) or (mean, mean)
+        is_clear = grouped_sign_flip_p(self.totals) < 1 - shared_level(self.level, ways)
+        if not is_clear or spans_zero((low, high)):
+            return 0
+        return 1 if low > 0 else -1
+
+
+class PairedUnits:
+    """The episodes that count, unit by unit."""
+
+    def __init__(
+        self, run: Run, trajectories: Sequence[Trajectory], weights: Iterable[float], sample: Sample
+    ) -> None:
+        """`weights` holds each trajectory's weight in its condition's score."""
+        self.run, self.sample = run, sample
+        self.episodes: dict[str, dict[str, Trajectory]] = defaultdict(dict)
+        """The episodes by unit, and then by condition."""
+        self._replicates: dict[str, int] = {}
+        self._weights: dict[str, float] = {}
+        sampled = enumerate(run.manifest.task().sampled_cases())
+        numbers = {case: number for number, cases in sampled for case in cases}
+        for each, weight in zip(trajectories, weights, strict=True):
+            unit = each.slot.unit
+            self.episodes[unit][each.condition] = each
+            self._replicates[unit], self._weights[unit] = numbers.get(each.case, each.block), weight
+
+    def splits(self, conditions: Collection[str]) -> dict[str, Split]:
+        """Where these conditions parted, in each unit in which they did."""
+        names = [name for name in self.run.manifest.protocol.conditions if name in conditions]
+        found = {
+            unit: split_of([episodes[name] for name in names], self.run.journal.calls)
+            for unit, episodes in self.episodes.items()
+        }
+        return {unit: split for unit, split in found.items() if split}
+
+    def differences(self, units: Iterable[str], weights: Weights) -> dict[str, float]:
+        """A contrast in score, unit by unit."""
+        return {
+            unit: round(sum(w * self.episodes[unit][n].utility for n, w in weights.items()), 12)
+            for unit in units
+        }
+
+    def effect(self, units: Collection[str], weights: Weights) -> Mean:
+        """A contrast in score among these units."""
+        items = self.sample.items
+        extremes = items.extremes(weights) if items else None
+        return self.mean(self.differences(units, weights), extremes, as_scores=True)
+
+    def mean(
+        self, by_unit: Mapping[str, float], extremes: Interval | None, as_scores: bool = False
+    ) -> Mean:
+        """The mean of a value for each unit, unweighted or weighted as scores are."""
+        values = np.array(list(by_unit.values()), dtype=float)
+        weights = np.array([self._weights[unit] if as_scores else 1.0 for unit in by_unit])
+        index = np.unique([self._replicates[unit] for unit in by_unit], return_inverse=True)[1]
+        rows = cluster_values(values[:, None], index, weights)[:, 0]
+        totals = np.bincount(index, values * weights).astype(float)
+        return Mean(rows, totals, extremes, self.sample.rates.level)
+
+
+class Action(NamedTuple):
+    named: object
+    """The names of the tools that are called, or else the answer as it is read."""
+    in_full: object
+    """The calls with their arguments, or else the answer, or else the reply's text."""
+
+
+class Probed(NamedTuple):
+    """Each side's actions in one unit. The first was executed."""
+
+    one: tuple[Action, Action]
+    other: tuple[Action, Action]
+    share_a_seed: bool
+    """The executed two were drawn under the agent's own seed, and so are no independent pair."""
+
+    @property
+    def pairs_across(self) -> list[tuple[Action, Action]]:
+        pairs = list(product(self.one, self.other))
+        return pairs[1:] if self.share_a_seed else pairs
+
+    @property
+    def differed(self) -> bool:
+        return self.one[0].named != self.other[0].named
+
+
+def probed_at(splits: Mapping[str, Split], run: Run) -> dict[str, Probed]:
+    """The actions in each unit in which all four samples were taken and none was refused."""
+    calls, task, found = run.journal.calls, run.manifest.task(), {}
+    for unit, split in splits.items():
+        places = [each for p in split.places if p for each in (p, probe_place(p))]
+        records = [calls[place] for place in places if place in calls and not calls[place].refusal]
+        if len(records) == 4:
+            one, other = split.episodes
+            episodes = zip(records, (one, one, other, other), strict=True)
+            a, b, c, d = (_action(record, episode, run, task) for record, episode in episodes)
+            seeds = [run.journal.blobs[each.request].get("seed") for each in records[::2]]
+            found[unit] = Probed((a, b), (c, d), seeds[0] is not None and seeds[0] == seeds[1])
+    return found
+
+
+def next_action_of(
+    probed: Mapping[str, Probed], units: PairedUnits, ways: int = 1
+) -> NextAction | None:
+    """Whether the sides act differently beyond chance, allowing for `ways` such tests."""
+    if not probed:
+        return None
+    named, in_full = (_disagreement(probed, part, units, ways) for part in Action._fields)
+    return NextAction(**dict(named), units=len(probed), with_arguments=in_full)
+
+
+def _disagreement(
+    probed: Mapping[str, Probed], part: str, units: PairedUnits, ways: int
+) -> Disagreement:
+    # Each side has two samples of its reply. The share of pairs that disagree across the sides,
+    # less the share within a side, estimates half the squared distance between their
+    # distributions of actions.
+    def share(pairs: Sequence[tuple[Action, Action]]) -> float:
+        return fmean(getattr(first, part) != getattr(second, part) for first, second in pairs)
+
+    across = {unit: share(sides.pairs_across) for unit, sides in probed.items()}
+    within = {unit: share([sides.one, sides.other]) for unit, sides in probed.items()}
+    excess = units.mean({unit: across[unit] - within[unit] for unit in probed}, _EXTREMES)
+    strict = excess.interval(ways)
+    return Disagreement(
+        across=fmean(across.values()),
+        within=fmean(within.values()),
+        difference=excess.estimate(),
+        changed=strict is not None and strict[0] > 0,
+    )
+
+
+def _action(record: CallRecord, episode: Trajectory, run: Run, task: Task) -> Action:
+    volatile = volatile_in(episode.condition, run)
+    calls = sorted(APIS[record.api].calls(record), key=lambda call: (call.name, call.arguments))
+    if calls:
+        given = {"calls": [[c.name, json_object(c.arguments) or c.arguments] for c in calls]}
+        return Action({call.name for call in calls}, masked(given, volatile)[0])
+    effect = task.effect_of(episode.slot, record.reply)
+    said = masked({"text": record.reply.text.strip()}, volatile)[0]
+    return Action(effect, said if effect is None else effect)
+
+
+def volatile_in(condition: str, run: Run) -> Sequence[str]:
+    agent = run.manifest.protocol.conditions[condition].agent
+    return agent.volatile if agent else ()
 
 
 def saved_by_sharing(run: Run) -> Usage:
@@ -26,8 +221,8 @@ def saved_by_sharing(run: Run) -> Usage:
     return usage_of(run.journal.calls[place] for place, n in uses.items() for _ in range(n - 1))
 
 
-def parting_of(result: ContrastResult, units: PairedUnits) -> tuple[Parting, list[str]]:
-    """With any warning about what parted them."""
+def parting_of(result: ContrastResult, units: PairedUnits) -> tuple[Parting, list[Notice]]:
+    """Where a contrast's conditions parted, and the caveats that follow from that."""
     run, by_unit = units.run, units.splits(result.weights)
     splits = list(by_unit.values())
     has_effect = splits and result.metric == "score" and not result.at_equal
@@ -40,13 +235,18 @@ def parting_of(result: ContrastResult, units: PairedUnits) -> tuple[Parting, lis
         effect=units.effect(by_unit, result.weights).estimate() if has_effect else None,
         next_action=next_action_of(probed_at(by_unit, run), units) if is_probed else None,
     )
-    return parting, list(_needless(splits[:_UNITS_EXAMINED], run))
+    caveats = []
+    if units.sample.items:
+        caveats += margin_caveats(result, units.sample.items, run.manifest.protocol.margin)
+    elif result.intervals.calibrated:
+        caveats += parting_caveats(parting, is_guarded=bool(result.intervals.guarded))
+    return parting, [*caveats, *_needless(splits[:_UNITS_EXAMINED], run)]
 
 
 def first_difference(split: Split, run: Run) -> str:
     names = [episode.condition for episode in split.episodes]
     if not (requests := _requests(split, run)):
-        side = split.places[0] is None
+        side = 0 if split.places[0] else 1
         role = split.episodes[side].roles[split.episodes[side].calls.index(str(split.places[side]))]
         return f"only {names[side]} makes a further call ({role})"
     first, second = (dict(_leaves(request)) for request in requests)
@@ -60,22 +260,24 @@ def first_difference(split: Split, run: Run) -> str:
     return "the requests are alike, but for their model, their sample, `simulated` or `store`"
 
 
-def redrawn_warnings(run: Run) -> Iterator[str]:
+def redrawn_warnings(run: Run) -> list[Notice]:
     calls, redrawn = run.journal.calls, 0
     for episode in run.trajectories:
         earlier = (place_before(place) for place in episode.calls if calls[place].volatile)
         passed_over = {place for place in earlier if place and place in calls} - {*episode.calls}
         redrawn += any(not calls[place].refusal for place in passed_over)
-    if redrawn:
-        yield (
-            f"In {redrawn:,} of {len(run.trajectories):,} episodes, a stored reply repeated "
-            "another episode's volatile value, so the model was asked again. This favours replies "
-            "that do not repeat it. If those score otherwise, fix the value, or do without `share` "
-            "and --reuse."
-        )
+    if not redrawn:
+        return []
+    text = (
+        f"In {redrawn:,} of {len(run.trajectories):,} episodes, a stored reply repeated another "
+        "episode's volatile value, so the model was asked again. This favours replies that do not "
+        "repeat it. If those score otherwise, fix the value, or do without `share` and --reuse."
+    )
+    return [Notice("reply-redrawn", "warning", text)]
 
 
-def _needless(splits: Sequence[Split], run: Run) -> Iterator[str]:
+def _needless(splits: Sequence[Split], run: Run) -> Iterator[Notice]:
+    """A caveat for each kind of noise that alone parted the conditions in some unit."""
     cures = {
         _CLOCK: f"A clock time. To leave it out, give the agent `volatile: ['{_CLOCK}']`",
         ROOM: "The workspace's path. With `sandbox: true`, every episode has the same one",
@@ -84,25 +286,27 @@ def _needless(splits: Sequence[Split], run: Run) -> Iterator[str]:
     for split in splits:
         requests = _requests(split, run)
         bare = [masked(each, list(cures))[0] for each in requests]
-        for pattern in cures if requests and bare[0] == bare[1] else ():
+        if not requests or bare[0] != bare[1]:
+            continue
+        for pattern in cures:
             others = [each for each in cures if each != pattern]
             if masked(requests[0], others)[0] != masked(requests[1], others)[0]:
                 found.setdefault(pattern, split)
     for pattern, split in found.items():
-        yield (
+        text = (
             f"Conditions part for no reason of yours: in {split.episodes[0].slot.unit}, "
             f"{first_difference(split, run)}. {cures[pattern]}."
         )
+        yield Notice("needless-parting", "caveat", text)
 
 
 def _requests(split: Split, run: Run) -> list[dict[str, Any]]:
-    """As they were compared. There are none unless both episodes made a call."""
+    """The two requests as they were compared, or none unless both episodes made a call."""
     if not all(split.places):
         return []
-    agents = (run.manifest.protocol.conditions[each.condition].agent for each in split.episodes)
     return [
-        masked(run.journal.request(str(place)), agent.volatile if agent else ())[0]
-        for place, agent in zip(split.places, agents, strict=True)
+        masked(run.journal.request(str(place)), volatile_in(episode.condition, run))[0]
+        for place, episode in zip(split.places, split.episodes, strict=True)
     ]
 
 

@@ -13,19 +13,27 @@ from dcf.episode.calls import AGENT
 from dcf.episode.messages import AgentReport, Json, message_text
 from dcf.episode.records import Trajectory
 from dcf.episode.sharing import unit_sharing
+from dcf.notices import Notice
 from dcf.protocol.schema import Condition, Protocol
 from dcf.store.folder import Run
 from dcf.store.journal import CallRecord
 
+_HARMLESS = re.compile(
+    r"(HEAD|OPTIONS) .*|GET (/v1)?/?|POST /api/show"
+    r"|GET .*/(models(/.*)?|model/info|tags|version|props|status|ping)/?"
+    r"|.*/(health\w*|ready\w*|livez?|metrics|traces|logs|telemetry)(/.*)?"
+)
+"""The routes of health checks and telemetry, on which no answer depends."""
+
 
 @dataclass
 class ToolUse:
-    """By each tool's name, the place of the first call that got so far."""
+    """How far each tool got in one episode, with the place of the first call that got so far."""
 
     offered: dict[str, str] = field(default_factory=dict)
     invoked: dict[str, str] = field(default_factory=dict)
     delivered: dict[str, str] = field(default_factory=dict)
-    """A result of it was in a request that the model answered."""
+    """The tools of which a result was in a request that the model answered."""
     may_follow: set[str] = field(default_factory=set)
     """The tools whose result could have reached the model in a form that dcf cannot see."""
     watched: set[str] = field(default_factory=set)
@@ -40,7 +48,8 @@ def tool_use(episode: Trajectory, run: Run) -> ToolUse:
         if call.refusal or not (call.is_a_models and api.purpose == "reply"):
             continue
         chat, made = api.as_chat(run.journal.request(call.place)), api.calls(call)
-        texts.update(map(message_text, chat.body["messages"]) if watch else ())
+        if watch:
+            texts.update(map(message_text, chat.body["messages"]))
         if call.model in run.manifest.protocol.uncounted_models:
             continue  # Its tools are not the agent's.
         results = (tool for tool, _ in results_in(chat.body, called) if tool in use.invoked)
@@ -58,38 +67,35 @@ def chat_request(run: Run, call: CallRecord) -> Json:
     return APIS[call.api].as_chat(run.journal.request(call.place)).body
 
 
-_HARMLESS = re.compile(
-    r"(HEAD|OPTIONS) .*|GET (/v1)?/?|POST /api/show"
-    r"|GET .*/(models(/.*)?|model/info|tags|version|props|status|ping)/?"
-    r"|.*/(health\w*|ready\w*|livez?|metrics|traces|logs|telemetry)(/.*)?"
-)
-"""Probes and telemetry, on which no answer depends."""
+def agent_reports(episode: Trajectory, run: Run) -> list[AgentReport]:
+    reports = (run.journal.calls[place].reply.agent for place in episode.calls)
+    return [report for report in reports if report]
 
 
 def traffic_of(
     trajectories: Sequence[Trajectory], uses: Collection[ToolUse], condition: Condition, run: Run
 ) -> Traffic:
-    """For one condition's episodes."""
+    """The counts for one condition's episodes."""
     offered = Counter(name for use in uses for name in use.offered)
     invoked = Counter(name for use in uses for name in use.invoked)
     delivered = Counter(name for use in uses for name in use.watched)
     failures: Counter[str] = Counter()
     for trajectory in trajectories:
-        reports = filter(None, (run.journal.calls[place].reply.agent for place in trajectory.calls))
-        failures.update([report.failure for report in reports if report.failure][:1])
+        causes = [report.failure for report in agent_reports(trajectory, run) if report.failure]
+        if causes:
+            failures[causes[0]] += 1
     episodes = len(trajectories)
+    failed = Rate(count=failures.total(), of=episodes, reasons=dict(sorted(failures.items())))
     return Traffic(
         episodes=episodes,
         invocation={name: Rate(count=invoked[name], of=offered[name]) for name in sorted(offered)},
         delivery={name: Rate(count=delivered[name], of=episodes) for name in condition.watch},
-        failures=Rate(count=failures.total(), of=episodes, reasons=dict(sorted(failures.items())))
-        if condition.agent
-        else None,
+        failures=failed if condition.agent else None,
     )
 
 
 def traffic_rates(results: Mapping[str, ConditionResult], protocol: Protocol) -> dict[str, Rate]:
-    """Over all conditions, under names such as `invocation:calculator`."""
+    """The rates over all conditions, under names such as `invocation:calculator`."""
     rates: dict[str, Rate] = {}
     for condition, result in results.items():
         if not (traffic := result.traffic):
@@ -98,53 +104,57 @@ def traffic_rates(results: Mapping[str, ConditionResult], protocol: Protocol) ->
         forced = {e.tool for e in protocol.conditions[condition].intervene if e.require_tool}
         own = {f"invocation:{n}": rate for n, rate in traffic.invocation.items() if n not in forced}
         own |= {f"delivery:{name}": rate for name, rate in traffic.delivery.items()}
-        own |= {"agent_failures": traffic.failures} if traffic.failures else {}
+        if traffic.failures:
+            own["agent_failures"] = traffic.failures
         for name, rate in own.items():
-            sum_ = rates.get(name, Rate(count=0, of=0))
-            reasons = dict(Counter(sum_.reasons) + Counter(rate.reasons))
-            rates[name] = Rate(count=sum_.count + rate.count, of=sum_.of + rate.of, reasons=reasons)
+            old = rates.get(name, Rate(count=0, of=0))
+            reasons = dict(Counter(old.reasons) + Counter(rate.reasons))
+            rates[name] = Rate(count=old.count + rate.count, of=old.of + rate.of, reasons=reasons)
     return rates
 
 
-def agent_warnings(run: Run) -> Iterator[str]:
-    runs = [call for call in run.journal.calls.values() if call.reply.agent]
-    totals = Counter(call.model for call in runs)
-    for name, count in Counter(call.model for call in runs if call.is_unmetered).items():
-        yield (
+def agent_warnings(run: Run) -> Iterator[Notice]:
+    runs = [(call, call.reply.agent) for call in run.journal.calls.values() if call.reply.agent]
+    totals = Counter(call.model for call, _ in runs)
+    for name, count in Counter(call.model for call, _ in runs if call.is_unmetered).items():
+        text = (
             f"{name} made no call through dcf in {count} of {totals[name]} runs, so its cost is "
             "unknown. Check that it takes its address from OPENAI_BASE_URL or "
             "ANTHROPIC_BASE_URL."
         )
-    for name, count in Counter(
-        c.model for c in runs if c.reply.agent and c.reply.agent.failure
-    ).items():
-        yield f"{name} failed in {count} of {totals[name]} runs, which count against it."
-    made = [run.journal.calls[p] for c in runs if c.reply.agent for p in c.reply.agent.calls]
+        yield Notice("agent-unmetered", "warning", text)
+    for name, count in Counter(call.model for call, report in runs if report.failure).items():
+        text = f"{name} failed in {count} of {totals[name]} runs, which count against it."
+        yield Notice("agent-failed", "warning", text)
+    made = [run.journal.calls[place] for _, report in runs for place in report.calls]
     if refused := [call.refusal for call in made if call.refusal]:
-        yield (
+        text = (
             f"The provider refused {len(refused)} of the agents' {len(made)} requests, and the "
             f"scores include that. The first: {str(refused[0].body)[:200]}"
         )
+        yield Notice("requests-refused", "warning", text)
     yield from _left_out(made)
     yield from _paid_again(run)
 
 
-def _left_out(calls: Sequence[CallRecord]) -> Iterator[str]:
+def _left_out(calls: Sequence[CallRecord]) -> Iterator[Notice]:
     for model in sorted({call.model for call in calls}):
         own = [call for call in calls if call.model == model]
         if counts := Counter(name for call in own for name in call.left_out):
             names = ", ".join(f"{name} ({count})" for name, count in sorted(counts.items()))
-            yield (
+            text = (
                 f"The route to {model} cannot carry all that the agents sent. Their "
                 f"{len(own)} requests went without these, as often as shown: {names}."
             )
+            yield Notice("settings-left-out", "warning", text)
         responses = [c.reply.response for c in own if APIS[c.api].purpose == "count"]
         if None in responses:
-            yield f"{model} cannot count tokens in the agents' API, so they got rough estimates."
+            text = f"{model} cannot count tokens in the agents' API, so they got rough estimates."
+            yield Notice("token-counts-estimated", "warning", text)
 
 
-def _paid_again(run: Run) -> Iterator[str]:
-    """Calls of an agent's interrupted run that its finished run did not make."""
+def _paid_again(run: Run) -> list[Notice]:
+    """A warning about calls of an agent's interrupted run that its finished run did not make."""
     calls = run.journal.calls
     used = {p: set(call.reply.agent.calls) for p, call in calls.items() if call.reply.agent}
     # A shared call is its unit's, once every condition there has ended.
@@ -159,30 +169,32 @@ def _paid_again(run: Run) -> Iterator[str]:
         if place not in used[holder]
         if call.role == AGENT and call.attempt and not call.refusal
     ]
-    if unused:
-        usd = usage_of(unused).usd
-        amount = "at an unknown price" if usd is None else f"${usd:.4f}"
-        yield (
-            f"{len(unused)} calls ({amount}) were paid for again, because an agent's requests "
-            "differed when it was started anew. The run's cost includes them, and no condition's "
-            "does. Keep times and random ids out of its messages, or list them under `volatile`."
-        )
+    if not unused:
+        return []
+    usd = usage_of(unused).usd
+    amount = "at an unknown price" if usd is None else f"${usd:.4f}"
+    text = (
+        f"{len(unused)} calls ({amount}) were paid for again, because an agent's requests "
+        "differed when it was started anew. The run's cost includes them, and no condition's "
+        "does. Keep times and random ids out of its messages, or list them under `volatile`."
+    )
+    return [Notice("paid-again", "warning", text)]
 
 
-def gate_blockers(run: Run) -> Iterator[str]:
+def gate_blockers(run: Run) -> Iterator[Notice]:
+    """A blocker for each of the commonest calls of an agent that dcf could not answer."""
     episodes: dict[str, Counter[str]] = defaultdict(Counter)
     for trajectory in run.trajectories:
-        reports = (run.journal.calls[place].reply.agent for place in trajectory.calls)
-        for cause in {cause for report in reports if report for cause in _unanswered(report)}:
+        reports = agent_reports(trajectory, run)
+        for cause in {cause for report in reports for cause in _unanswered(report)}:
             episodes[cause][trajectory.condition] += 1
     for cause in sorted(episodes, key=lambda cause: (-episodes[cause].total(), cause))[:5]:
-        where = ", ".join(
-            f"{count} under {name}" for name, count in sorted(episodes[cause].items())
-        )
-        yield (
+        where = ", ".join(f"{n} under {name}" for name, n in sorted(episodes[cause].items()))
+        text = (
             f"{cause} The call failed (episodes: {where}), so the scores do not measure the "
             "agent as it is meant to work."
         )
+        yield Notice("call-not-served", "blocker", text)
 
 
 def _unanswered(report: AgentReport) -> Iterator[str]:

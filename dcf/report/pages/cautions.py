@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from dcf.analysis.inference.verdicts import FRAGILE
 from dcf.analysis.results import ContrastResult, Study
 from dcf.report.page_parts import Line
 from dcf.report.pages.looks import look_sentences
@@ -47,7 +48,7 @@ def caveats_of(study: Study, contrast: ContrastResult | None) -> Iterator[str]:
     yield from look_sentences(study)
     if contrast:
         if contrast.fragile:
-            yield "Fragile: one rare loss that the sample did not show could undo it."
+            yield FRAGILE
         interval = contrast.intervals.calibrated
         # Here the figures alone would puzzle a reader, or mislead one.
         overruled = (

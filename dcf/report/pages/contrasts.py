@@ -1,9 +1,7 @@
 """A study's contrasts: each one's figures, verdict and tests."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from dcf.analysis.inference.verdicts import opening
 from dcf.analysis.results import ContrastResult, Inference, Study
 from dcf.analysis.spend import SPEND_WORDS, SPENDS
 from dcf.analysis.units import units_of
@@ -28,31 +26,30 @@ def verdict_cell(inference: Inference) -> str:
 
 
 def verdict_sentence(contrast: ContrastResult) -> str:
-    """The statement, naming the two conditions where a verdict sets one above the other."""
-    verdict, metric, mixture = contrast.verdict, contrast.metric, contrast.mixture
-    if verdict not in ("better", "worse") or not (mixture or len(contrast.weights) == 2):
-        return contrast.statement
-    rest = contrast.statement.removeprefix(
-        opening(verdict, metric, mixture.name if mixture else None)
-    )
-    if mixture:
-        return f"{mixture.compared} is {verdict} than {mixture.name}.{rest}"
-    baseline, treated = sorted(contrast.weights, key=contrast.weights.__getitem__)
-    if metric in SPENDS:
-        spent = f"{'fewer' if verdict == 'better' else 'more'} {SPEND_WORDS[metric]}"
-        return f"{treated} spends {spent} than {baseline}, which is {verdict}.{rest}"
-    net = ", net of cost" if metric == "net_score" else ""
-    return f"{treated} is {verdict} than {baseline}{net}.{rest}"
+    return _naming_conditions(contrast, contrast.sentences)
 
 
 def verdict_with_units(contrast: ContrastResult, study: Study) -> str:
-    """A statement gives bare figures unless they are spends or percentages."""
-    sentence, units = verdict_sentence(contrast), units_of(study)
-    if contrast.metric in SPENDS or contrast.estimate is None:
-        return sentence
-    last = (contrast.intervals.calibrated or [contrast.estimate])[-1]
-    figures = "|".join(map(re.escape, [units.difference(last), units.margin(study.margin or 0)]))
-    return re.sub(rf"(?<= )({figures})(?=[.,]?( |$))", rf"\1{unit_after(study)}", sentence)
+    """The verdict with its unit spelt out. Percentages and spends have theirs already."""
+    if study.pass_fail or not contrast.sentences_with_units:
+        return verdict_sentence(contrast)
+    return _naming_conditions(contrast, contrast.sentences_with_units)
+
+
+def _naming_conditions(contrast: ContrastResult, sentences: Sequence[str]) -> str:
+    """The statement, naming the two conditions where a verdict sets one above the other."""
+    verdict, metric, mixture = contrast.verdict, contrast.metric, contrast.mixture
+    if verdict not in ("better", "worse") or not (mixture or len(contrast.weights) == 2):
+        return " ".join(sentences)
+    grounds = " ".join(sentences[1:])
+    if mixture:
+        return f"{mixture.compared} is {verdict} than {mixture.name}. {grounds}"
+    baseline, treated = sorted(contrast.weights, key=contrast.weights.__getitem__)
+    if metric in SPENDS:
+        spent = f"{'fewer' if verdict == 'better' else 'more'} {SPEND_WORDS[metric]}"
+        return f"{treated} spends {spent} than {baseline}, which is {verdict}. {grounds}"
+    net = ", net of cost" if metric == "net_score" else ""
+    return f"{treated} is {verdict} than {baseline}{net}. {grounds}"
 
 
 def verdict_lines(contrast: ContrastResult, sentence: str, study: Study) -> list[Line]:
@@ -113,12 +110,12 @@ def _contrast_notes(study: Study, contrast: ContrastResult) -> Iterator[Line]:
 
 
 def _contrast_table(contrast: ContrastResult, study: Study) -> Table:
-    """Metrics go across, so that a reported figure has a column of its own."""
+    """A contrast's figures, with a column for each metric and one for a reported figure."""
     units, level = units_of(study), confidence(study)
     shown = [each for each in (contrast, contrast.other_score) if each]
     header = [
         "" if contrast.metric in SPENDS or study.pass_fail else f"in {unit_of(study)}",
-        words(contrast.metric) + " an episode" * (contrast.metric in SPENDS),
+        words(contrast.metric) + (" an episode" if contrast.metric in SPENDS else ""),
         *(f"{words(each.metric)} (exploratory)" for each in shown[1:]),
     ]
     estimates, spans = zip(*(figures_of(each, units) for each in shown), strict=True)
@@ -143,30 +140,34 @@ def _as_reported(value: float) -> str:
 
 
 def _tests(study: Study, contrast: ContrastResult) -> str:
-    ends = contrast.intervals.guarded
-    guarded = f"Guarded {confidence(study)}: {span(ends)}{unit_after(study) * bool(ends)}."
     is_spend, is_of_blocks = contrast.metric in SPENDS, study.items is None
-    parts = ["Lower is better."] if is_spend or study.lower_is_better else []
-    parts += [guarded] if is_of_blocks and not is_spend else []
+    parts = []
+    if is_spend or study.lower_is_better:
+        parts.append("Lower is better.")
+    if is_of_blocks and not is_spend:
+        ends = contrast.intervals.guarded
+        unit = unit_after(study) if ends else ""
+        parts.append(f"Guarded {confidence(study)}: {span(ends)}{unit}.")
     if contrast.p_value is not None:
         test = "Jackknife t" if contrast.at_equal and is_of_blocks else "Sign-flip"
-        test += " and whole-run" * bool(contrast.runs)
+        if contrast.runs:
+            test += " and whole-run"
         holm = "" if contrast.p_holm is None else f" (Holm {contrast.p_holm:.3g})"
         parts.append(f"{test} p = {contrast.p_value:.3g}{holm}.")
         blocks = len(contrast.differences)
-        if (
-            (least := 0.5 ** (blocks - 1)) >= contrast.alpha
-            and is_of_blocks
-            and not contrast.at_equal
-        ):
+        least = 0.5 ** (blocks - 1)
+        if is_of_blocks and not contrast.at_equal and least >= contrast.alpha:
             parts.append(f"With {blocks} blocks it cannot be below {least:.3g}.")
     return " ".join(parts)
 
 
 def _direction(contrast: ContrastResult) -> str:
-    terms = sorted(contrast.weights.items(), key=lambda term: term[1] < 0)
-    text = " ".join(
-        f"{'-' if weight < 0 else '+'} {'' if abs(weight) == 1 else f'{abs(weight):g}×'}{name}"
-        for name, weight in terms
-    )
-    return text.removeprefix("+ ")
+    """The weights as an expression, with what is added first."""
+    added, subtracted = [], []
+    for name, weight in contrast.weights.items():
+        term = name if abs(weight) == 1 else f"{abs(weight):g}×{name}"
+        if weight < 0:
+            subtracted.append(f"- {term}")
+        else:
+            added.append(term)
+    return " ".join([" + ".join(added), *subtracted]).strip()

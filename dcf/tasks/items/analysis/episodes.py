@@ -4,16 +4,21 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from dcf.analysis.export import LABELS, SPENT, Export, Row, label_cells, spend_cells, stage_cells
+from dcf.analysis.export import LABELS, SPENT, UNFINISHED, label_cells, spend_cells, stage_cells
 from dcf.analysis.inference.sample import complete_blocks, in_order, looked_at
-from dcf.analysis.kind import TableName
 from dcf.analysis.results import Rate
+from dcf.analysis.run_findings import Export, Row, TableName
+from dcf.analysis.traffic.tools import agent_reports
 from dcf.episode.records import Effect, StageRun
+from dcf.notices import Notice
 from dcf.scorers.base import Item
 from dcf.store.folder import Run
 from dcf.tasks.items.settings import ItemMaterials
 from dcf.tasks.items.task import ItemTrajectory
 from dcf.workspace.values import CheckResult, FolderChange
+
+_SLOT = ["block", "item", "pass", "cluster", "condition"]
+_TURN = ["stage", "ran", "failed", "before", "after", "score_before", "score_after", "outcome"]
 
 
 @dataclass(frozen=True)
@@ -26,11 +31,13 @@ class ItemEpisode:
 
     def outcome(self, stage: StageRun) -> str:
         gain = self.gain(stage)
-        return "mended" if gain > 1e-9 else "spoiled" if gain < -1e-9 else "kept"
+        if abs(gain) <= 1e-9:
+            return "kept"
+        return "mended" if gain > 0 else "spoiled"
 
 
 def items_of(run: Run) -> dict[str, Item]:
-    """By id, in the order of the file."""
+    """The run's items by id, in the order of the file."""
     materials = run.manifest.materials
     assert isinstance(materials, ItemMaterials)
     return {item.id: item for item in materials.items}
@@ -49,16 +56,13 @@ def counted(episodes: Sequence[ItemEpisode], run: Run) -> list[ItemEpisode]:
     if passes := complete_blocks((each.trajectory for each in episodes), run.manifest):
         return [each for each in episodes if each.trajectory.block in passes]
     first = [each for each in episodes if each.trajectory.block == 1]
-    answers, width = (
-        Counter(e.trajectory.item for e in first),
-        len(run.manifest.protocol.conditions),
-    )
+    answers = Counter(each.trajectory.item for each in first)
+    width = len(run.manifest.protocol.conditions)
     return [each for each in first if answers[each.trajectory.item] == width]
 
 
 def changes_in(trajectory: ItemTrajectory, run: Run) -> list[FolderChange]:
-    reports = (run.journal.calls[place].reply.agent for place in trajectory.calls)
-    return [report.change for report in reports if report and report.change]
+    return [report.change for report in agent_reports(trajectory, run) if report.change]
 
 
 def change_of(effect: Effect | None, changes: Sequence[FolderChange]) -> FolderChange | None:
@@ -66,7 +70,7 @@ def change_of(effect: Effect | None, changes: Sequence[FolderChange]) -> FolderC
 
 
 def checks_in(trajectory: ItemTrajectory, run: Run) -> dict[str, CheckResult]:
-    """By the summary of the change that each was run on."""
+    """An episode's checks, by the summary of the change that each was run on."""
     calls = (run.journal.calls[place] for place in trajectory.scoring)
     return {run.journal.request(c.place)["change"]: c.reply.check for c in calls if c.reply.check}
 
@@ -78,31 +82,34 @@ def timed_out(trajectories: Sequence[ItemTrajectory], run: Run) -> Rate:
     return Rate(count=late.total(), of=len(trajectories), reasons=dict(late))
 
 
-def work_warnings(trajectories: Sequence[ItemTrajectory], run: Run) -> Iterator[str]:
+def work_warnings(trajectories: Sequence[ItemTrajectory], run: Run) -> Iterator[Notice]:
+    """Warnings about what agents left in their workspaces, and about the checks of it."""
     if (late := timed_out(trajectories, run)).count:
         tally = ", ".join(f"{count} under {name}" for name, count in late.reasons.items())
-        yield f"Checks ran out of time, and count as fails: {tally}."
+        text = f"Checks ran out of time, and count as fails: {tally}."
+        yield Notice("check-timed-out", "warning", text)
     changes = [changes_in(each, run) for each in trajectories]
     if dropped := sum(any(change.dropped_links for change in own) for own in changes):
-        yield f"In {dropped:,} episodes, links that point out of the workspace were dropped."
+        text = f"In {dropped:,} episodes, links that point out of the workspace were dropped."
+        yield Notice("links-dropped", "warning", text)
     if large := sum(any(change.left_out for change in own) for own in changes):
-        yield f"In {large:,} episodes, the change was too large to store whole."
+        text = f"In {large:,} episodes, the change was too large to store whole."
+        yield Notice("change-too-large", "warning", text)
     checks = [checks_in(each, run).values() for each in trajectories]
-    if any(kept := [check.kept_nothing for own in checks for check in own]) and all(kept):
-        yield "`keep` matched none of the files that agents changed, so no check saw their work."
+    kept_nothing = [check.kept_nothing for own in checks for check in own]
+    if kept_nothing and all(kept_nothing):
+        text = "`keep` matched none of the files that agents changed, so no check saw their work."
+        yield Notice("nothing-kept", "warning", text)
     if lacking := sum(any(check.lacked_files for check in own) for own in checks):
-        yield (
+        text = (
             f"In {lacking:,} episodes, files that were too large to store were lost in a stop, "
             "and the agent did not make them again. Their scores may be too low."
         )
-
-
-_SLOT = ["block", "item", "pass", "cluster", "condition"]
-_TURN = ["stage", "ran", "failed", "before", "after", "score_before", "score_after", "outcome"]
+        yield Notice("files-lost", "warning", text)
 
 
 def item_export(run: Run, table: TableName) -> Export:
-    """A decision is a stage's turn. `block` is the item, as `dcf analyze` takes it from a file."""
+    """A table in which a decision is a stage's turn, and `block` repeats the item."""
     items, rows = items_of(run), []
     for episode in counted(item_episodes(run), run):
         t = episode.trajectory
@@ -121,11 +128,11 @@ def item_export(run: Run, table: TableName) -> Export:
         return Export(rows, [*_SLOT, *_TURN, *SPENT, *LABELS])
     numbers = [_number(rows, "item"), _number(rows, "cluster")]
     columns = [*_SLOT, "utility", "answer", "invalid_replies", *SPENT, *LABELS]
-    return Export(rows, columns, later=numbers, counts=numbers)
+    return Export(rows, [*columns, UNFINISHED, *numbers], counts=numbers)
 
 
 def _number(rows: Sequence[Row], column: str) -> str:
-    """Adds and names a column that tells apart labels that a spreadsheet would make the same."""
+    """Add and name a column that tells apart labels that a spreadsheet would make the same."""
     numbers: dict[str, int] = {}
     for row in rows:
         if row[column] is not None:

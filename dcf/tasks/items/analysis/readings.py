@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dcf.analysis.results import ContrastResult, Readings
 from dcf.episode.records import Trajectory
 from dcf.episode.thinking import separate
+from dcf.notices import Notice
 from dcf.scorers import scorer_of
 from dcf.store.folder import Run
 from dcf.tasks.items.analysis.episodes import items_of
@@ -14,8 +15,8 @@ from dcf.tasks.items.settings import settings_of
 from dcf.tasks.items.task import ItemTrajectory
 
 
-def readings_of(trajectories: Sequence[ItemTrajectory], run: Run) -> Readings | None:
-    """None if the run does not say which answers were guessed."""
+def readings_of(trajectories: Sequence[ItemTrajectory]) -> Readings | None:
+    """How the final answers were found, or None if the run does not say which were guessed."""
     if any(each.guessed is None for each in trajectories):
         return None
     counts = Counter(each.reading for each in trajectories)
@@ -28,19 +29,20 @@ def final_replies(run: Run, trajectories: Sequence[Trajectory]) -> Iterator[str]
     scorer = scorer_of(task)
     for each in trajectories:
         assert isinstance(each, ItemTrajectory)
-        texts = [*reversed(_replies(each, run).values()), ""]
+        texts = [*reversed(_replies(each, run)), ""]
         giving = (t for t in texts if scorer.read(t, items[each.item]).answer == each.answer)
         yield next(giving, texts[0])
 
 
-def doubt_about_reading(
+def reading_warnings(
     result: ContrastResult, trajectories: Sequence[ItemTrajectory], run: Run
-) -> str | None:
+) -> list[Notice]:
     """A warning, if the conditions differ in unclear answers by enough to change the verdict."""
     task, interval = settings_of(run.manifest.protocol), result.intervals.calibrated
     if not (interval and result.metric in ("score", "net_score")):
-        return None
-    (low, high), episodes = task.range, len(trajectories) / len(run.manifest.protocol.conditions)
+        return []
+    low, high = task.range
+    episodes = len(trajectories) / len(run.manifest.protocol.conditions)
     unclear = [t for t in trajectories if t.condition in result.weights and _is_unclear(t)]
     gap = abs(sum(result.weights[t.condition] for t in unclear)) * (high - low)
     # Read otherwise, each could have had the lowest score or the highest.
@@ -56,37 +58,40 @@ def doubt_about_reading(
         return lower > 0, upper < 0, -margin < lower and upper < margin
 
     if finding(-down) == finding(0) == finding(up):
-        return None
+        return []
     counts = Counter(t.condition for t in unclear)
     tally = ", ".join(f"{counts[name]} under {name}" for name in result.weights)
-    return (
+    text = (
         f"How answers were read could explain the verdict on {result.name}. The answers that were "
         f"guessed or missing number {tally}. List them with: "
         f"dcf show {shlex.quote(str(run.folder))} --reading guessed --reading missing"
     )
+    return [Notice("unclear-answers", "warning", text)]
 
 
-def scoring_warnings(trajectories: Sequence[ItemTrajectory], run: Run) -> Iterator[str]:
+def scoring_warnings(trajectories: Sequence[ItemTrajectory], run: Run) -> Iterator[Notice]:
     task = settings_of(run.manifest.protocol)
     if task.scorer == "judge" and any(len({*t.stage_scores, t.utility}) > 1 for t in trajectories):
-        yield (
+        text = (
             "The counts of mended and spoiled answers include the judge's noise, since an answer "
             "that a stage rewords may be judged again. With an `answer` pattern, only what it "
             "captures is judged, and equal answers keep their score."
         )
+        yield Notice("judge-noise", "warning", text)
     places = {place for each in trajectories for place in each.scoring}
     if late := sum(run.journal.calls[place].reply.timed_out for place in places):
-        yield f"{late} answers took too long to compare with their targets, and count as wrong."
+        text = f"{late} answers took too long to compare with their targets, and count as wrong."
+        yield Notice("scoring-timed-out", "warning", text)
 
 
 def _is_unclear(trajectory: ItemTrajectory) -> bool:
-    """A reply that was cut off, or an agent that failed, is no matter of reading."""
+    # A reply that was cut off, or an agent that failed, is no matter of reading.
     causes = {reply.cause for reply in trajectory.invalid}
     return bool(trajectory.guessed) or (trajectory.answer is None and "no_answer" in causes)
 
 
-def _replies(trajectory: ItemTrajectory, run: Run) -> dict[str, str]:
-    """By place, the whole replies that were asked for an answer."""
+def _replies(trajectory: ItemTrajectory, run: Run) -> list[str]:
+    """The whole replies that were asked for an answer."""
     asked = (p for n, p in enumerate(trajectory.calls, 1) if n not in trajectory.free_text)
-    replies = {place: run.journal.calls[place].reply for place in asked}
-    return {p: separate(r.text).answer for p, r in replies.items() if r.finish == "stop"}
+    replies = (run.journal.calls[place].reply for place in asked)
+    return [separate(reply.text).answer for reply in replies if reply.finish == "stop"]

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from dcf.analysis.counts import Observation, rates_of, reply_observations
+from dcf.analysis.calls import Observation, count_rates, reply_observations
 from dcf.analysis.results import Chain, Diagnostics, Rate, Tests
 from dcf.protocol.schema import Condition
 from dcf.store.folder import Run
@@ -29,6 +29,23 @@ class Offer:
     reached: bool
     changed: bool
     gain: float
+
+
+@dataclass(frozen=True)
+class ExperimentValue:
+    information_bits: float
+    net_value: float
+    """What the test gained over acting at once."""
+
+
+@dataclass(frozen=True)
+class Examined:
+    """An episode with all that is counted in it, worked out once."""
+
+    episode: Episode
+    observations: tuple[Observation, ...]
+    offers: tuple[Offer, ...]
+    tests: tuple[ExperimentValue, ...]
 
 
 def aid_effects(offers: Iterable[Offer]) -> dict[str, Chain]:
@@ -63,11 +80,12 @@ def episode_offers(
         gain = decision_value(episode.solver, grade.position, move) - grade.provisional_value
         # A review that shows nothing is the aid itself, and the baseline for those that do.
         for aid in review.shown or ["review"]:
-            yield Offer(aid, False, aid in held or not review.shown, changed, gain)
+            reached = aid in held or not review.shown
+            yield Offer(aid, is_tool=False, reached=reached, changed=changed, gain=gain)
 
 
 def _tool_offer(episode: Episode, tool: str) -> Offer:
-    """A use states a plan. The tool changed it if the next TEST or ACT states another."""
+    """A tool's offer. It changed the plan if the next TEST or ACT states another than its use."""
     grades = iter(episode.grades)
     used = changed = False
     gain, plan = 0.0, None
@@ -79,28 +97,11 @@ def _tool_offer(episode: Episode, tool: str) -> Offer:
             if plan and decision.action and decision.action != plan:
                 changed, gain = True, gain + values[decision.action] - values[plan]
             plan = None
-    return Offer(tool, True, used, changed, gain)
-
-
-@dataclass(frozen=True)
-class Examined:
-    """An episode with all that is counted in it, worked out once."""
-
-    episode: Episode
-    observations: tuple[Observation, ...]
-    offers: tuple[Offer, ...]
-    tests: tuple["ExperimentValue", ...]
-
-
-@dataclass(frozen=True)
-class ExperimentValue:
-    information_bits: float
-    net_value: float
-    """Over acting at once."""
+    return Offer(tool, is_tool=True, reached=used, changed=changed, gain=gain)
 
 
 def experiment_value(episode: Episode, grade: Grade) -> ExperimentValue | None:
-    """None unless the decision was a test."""
+    """What a test was worth, or None if the decision was no test."""
     if not grade.step or grade.step.reading is None:
         return None
     bits = information_bits(episode.solver, grade.position, grade.step.decision.operations)
@@ -112,19 +113,21 @@ def examine(episode: Episode, run: Run) -> Examined:
     delivered = delivered_aids(episode.trajectory, run)
     return Examined(
         episode,
-        tuple(episode_observations(episode, condition, delivered)),
-        tuple(episode_offers(episode, condition, delivered)),
-        tuple(filter(None, (experiment_value(episode, grade) for grade in episode.grades))),
+        observations=tuple(episode_observations(episode, condition, delivered)),
+        offers=tuple(episode_offers(episode, condition, delivered)),
+        tests=tuple(filter(None, (experiment_value(episode, g) for g in episode.grades))),
     )
 
 
 def all_rates(examined: Sequence[Examined], run: Run) -> dict[str, Rate]:
     replies = reply_observations((each.episode.trajectory for each in examined), run)
-    return rates_of([*replies, *(item for each in examined for item in each.observations)], RATES)
+    return count_rates(
+        [*replies, *(item for each in examined for item in each.observations)], RATES
+    )
 
 
 def diagnose(examined: Sequence[Examined], run: Run, depth: int | None = None) -> Diagnostics:
-    """For one condition's episodes in whole blocks, of every configuration or of one."""
+    """The diagnostics of one condition's whole blocks, in every configuration or in one."""
     episodes = [each.episode for each in examined]
     total = math.fsum(episode.weight for episode in episodes)
 

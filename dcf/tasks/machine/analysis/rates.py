@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
-from dcf.analysis.counts import REPLY_RATES, Observation
+from dcf.analysis.calls import REPLY_RATES, Observation
 from dcf.protocol.schema import Condition
 from dcf.store.folder import Run
 from dcf.tasks.machine.grading import Episode, Grade
@@ -29,7 +29,7 @@ RATES = {
 def episode_observations(
     episode: Episode, condition: Condition, delivered: Sequence[set[str]]
 ) -> Iterator[Observation]:
-    """`delivered` is what each of the episode's reviews really held."""
+    """The episode's cases. `delivered` is what each of the episode's reviews really held."""
     steps = episode.trajectory.steps
     reviews = [step.review for step in steps if step.review]
     yield Observation("forfeits", episode.trajectory.forfeit)
@@ -37,11 +37,8 @@ def episode_observations(
         yield Observation("invocation", any(not step.decision.is_move for step in steps))
     first = next(iter(condition.reviews), None)
     # A review that `when` passed over was not due.
-    if (
-        first
-        and (first.aids or first.reviewer)
-        and (reviews or not any(s.decision.is_move for s in steps))
-    ):
+    was_due = reviews or not any(step.decision.is_move for step in steps)
+    if first and (first.aids or first.reviewer) and was_due:
         miss = _miss(reviews[0], delivered[0]) if reviews else "first decision forfeit"
         yield Observation("delivery", miss is None, miss)
     for review in reviews:
@@ -54,7 +51,7 @@ def episode_observations(
 
 
 def delivered_aids(trajectory: MachineTrajectory, run: Run) -> list[set[str]]:
-    """For each review, the aids whose text is in the request as it was stored."""
+    """The aids whose text is in each review's request, as it was stored."""
     delivered = []
     for review in (step.review for step in trajectory.steps if step.review):
         last = ""
@@ -115,5 +112,10 @@ def _plans(episode: Episode, test: Grade, following: Grade) -> Iterator[Observat
             >= grade.appraisal.best_action_value - episode.solver.tolerance
             for grade in (test, following)
         )
-        case = "upheld" if best_after else "overturned" if best_before else "poor"
+        if best_after:
+            case = "upheld"
+        elif best_before:
+            case = "overturned"
+        else:
+            case = "poor"
         yield Observation(f"left_{case}_plan", next_plan != plan)
