@@ -38,7 +38,7 @@ while True:
     turns += ',{"role":"tool","tool_call_id":"c","content":"Found."}'
 print(reply.split("<")[1].split(">")[0])
 """
-"""It imports and parses next to nothing, because it is started 200,000 times."""
+"""The agent imports and parses next to nothing, because it is started 200,000 times."""
 _CALL = {"id": "c", "type": "function", "function": {"name": "search", "arguments": "{}"}}
 
 Accuracy = Callable[[float, bool], float]

@@ -60,7 +60,7 @@ class Judged:
     within_margin: Values
     ends: Values
     is_doubted: Values
-    """Its equivalence gets the caveat that an exact bound does not back it."""
+    """Whether equivalence gets the caveat that an exact bound does not back it."""
     size: Values
 
     def covers(self, truth: float) -> Values:
@@ -77,7 +77,7 @@ class Judged:
 
 
 Judge = Callable[[Values, int, ErrorRates], Judged]
-"""Of the studies with these numbers, at a size."""
+"""A function that judges the studies with these numbers, at a size."""
 
 
 def sizes_of(size: int, looks: int) -> list[int]:
@@ -238,16 +238,22 @@ def sampled_table(studies: int, designs: list[tuple[int, int, tuple[int, ...]]])
                 drawn = won_and_lost(wins, losses, luck) * (parted < share)
                 judged = item_studies(drawn, clusters, looks, margin)
                 figures = [judged.covers(truth), judged.is_false(truth, margin)]
-                figures += [figures[1] & ~judged.is_doubted] * is_at_margin
+                if is_at_margin:
+                    figures.append(figures[1] & ~judged.is_doubted)
                 cells.append(" / ".join(map(percent, figures)))
             rows.append([label, name, f"{truth:.3f}", *cells])
-    labels = [
-        f"{size} {'items' if widths == (1,) else f'of {widths[0]}'}"
-        + f" to {widths[-1]}" * (len(widths) > 1)
-        + f", {looks} looks" * (looks > 1)
-        for size, looks, widths in designs
-    ]
+    labels = [with_looks(item_label(size, widths), looks) for size, looks, widths in designs]
     return as_csv(["Part", "Among those", "True effect", *labels], rows)
+
+
+def item_label(size: int, widths: tuple[int, ...]) -> str:
+    if len(widths) > 1:
+        return f"{size} of {widths[0]} to {widths[-1]}"
+    return f"{size} items" if widths == (1,) else f"{size} of {widths[0]}"
+
+
+def with_looks(label: str, looks: int) -> str:
+    return f"{label}, {looks} looks" if looks > 1 else label
 
 
 BLOCK_DESIGNS = [(20, 1), (20, 2), (30, 1), (30, 3), (25, 5), (50, 1), (50, 2), (50, 5), (100, 5)]
@@ -294,7 +300,8 @@ def machine_rows(studies: int) -> Iterator[list[str]]:
                 ]
                 covered = judged.covers(truth), judged.covers_guarded(truth)
                 figures = map(percent, (*covered, judged.is_false(truth, MARGIN)))
-                cells.append(" / ".join(figures) + " †" * bool(np.mean(warned) > 0.95))
+                dagger = " †" if np.mean(warned) > 0.95 else ""
+                cells.append(" / ".join(figures) + dagger)
             yield [label, name, f"{round(truth, 2) + 0.0:.2f}", *cells]
 
 
@@ -305,7 +312,7 @@ def is_warned(parted: int, blocks: int) -> bool:
 
 
 def machine_table(studies: int) -> str:
-    labels = [f"{size} blocks" + f", {looks} looks" * (looks > 1) for size, looks in BLOCK_DESIGNS]
+    labels = [with_looks(f"{size} blocks", looks) for size, looks in BLOCK_DESIGNS]
     return as_csv(["Part", "Among those", "True effect", *labels], list(machine_rows(studies)))
 
 

@@ -50,7 +50,6 @@ from dcf.analysis.spend import (
 )
 from dcf.analysis.study import Findings, SharedFields, study_of, unfinished_notice
 from dcf.analysis.traffic.chains import Uses, tool_chains
-from dcf.analysis.traffic.interventions import applied_in, idle_interventions, intervention_warnings
 from dcf.analysis.traffic.parting import (
     PairedUnits,
     parting_of,
@@ -59,7 +58,10 @@ from dcf.analysis.traffic.parting import (
 )
 from dcf.analysis.traffic.tools import (
     agent_warnings,
+    applied_in,
     gate_blockers,
+    idle_interventions,
+    intervention_warnings,
     tool_use,
     traffic_of,
     traffic_rates,
@@ -306,17 +308,15 @@ class TaskAnalysis(Findings):
         if self.is_unfinished:
             yield self._unfinished()
         if self.run.manifest.was_extended:
-            yield Notice(
-                "extended",
-                "caveat",
-                "The run was extended after it had begun, so the stated error rates may not hold.",
+            text = (
+                "The run was extended after it had begun, so the stated error rates may not hold."
             )
+            yield Notice("extended", "caveat", text)
         yield from invalid_reply_caveats({name: self._invalid[name] for name in result.weights})
         if spend := spend_behind(contrast):
             yield from unseen_calls(self.protocol, (*contrast.weights, *contrast.against))
-        if spend == "usd" and self._prices:
-            text = "This rests on repriced tokens, at prices chosen after the run."
-            yield Notice("rests-on-repricing", "caveat", text)
+        if spend == "usd":
+            yield from repricing_warnings(self.run.manifest, self._prices)
 
     def _unfinished(self) -> Notice:
         details = []

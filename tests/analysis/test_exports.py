@@ -10,6 +10,7 @@ import pytest
 from helpers import cli, flat, protocol, small_rig, write
 
 import dcf
+from dcf.notices import Notice
 
 AWKWARD = [
     "a",
@@ -112,9 +113,8 @@ def test_flags_override_an_export_and_an_old_one_keeps_its_clusters():
 def test_what_blocks_a_gate_is_exported(monkeypatch):
     run = dcf.run_study(protocol(CONDITIONS, task=item_task(random.Random(0)), margin=0.99))
     cli("analyze", run, "--require", "not-worse")
-    monkeypatch.setattr(
-        "dcf.analysis.run_findings.gate_blockers", lambda run: ["An agent went astray."]
-    )
+    blocker = Notice("call-not-served", "blocker", "An agent went astray.")
+    monkeypatch.setattr("dcf.analysis.run_findings.gate_blockers", lambda run: [blocker])
     for source in (run, exported(run)):
         done = cli("analyze", source, "--require", "not-worse", status=1)
         assert "is not met: An agent went astray." in flat(done.stderr)

@@ -94,7 +94,7 @@ def test_a_control_that_spends_just_as_much_is_the_rival_alone():
 def test_a_vote_of_two_is_flagged_only_where_it_is_in_the_mixture():
     inside = matched(sample({"new": 250, "vote-2": 200, "vote-3": 300}))
     past = matched(sample({"new": 400, "vote-2": 200} | SPENDS))
-    assert "flatters new" in inside.caveats[0]
+    assert [each.code for each in inside.notices] == ["vote-of-two"]
     assert not past.caveats
 
 
@@ -192,7 +192,7 @@ def test_a_simulated_run_is_repriced_down_to_its_stages():
     chain, result = study.conditions["vote-5"].stages["vote"], study.contrasts[0]
     assert chain.usd == pytest.approx(2e-6 * chain.tokens) != 0
     assert result.mixture.untried_votes == (3, 4)
-    assert any("repriced" in text for text in result.caveats)
+    assert "repriced" in [each.code for each in result.notices]
     for metric, inference in (("score", result), ("adjusted_score", result.other_score)):
         terms = (w * getattr(study.conditions[n], metric) for n, w in result.weights.items())
         assert inference.estimate == pytest.approx(sum(terms))
@@ -206,8 +206,9 @@ def test_a_users_code_is_flagged_beside_the_cost():
     file = protocol(conditions, extensions={"hint": "aid.py:Hint"}, contrasts=contrasts)
     run = dcf.run_study(file, allow_code=True)
     study = dcf.analyze(run)
-    assert any("aided (hint) may be too low" in text for text in study.warnings)
-    assert [any("too low" in text for text in c.caveats) for c in study.contrasts] == [True, False]
+    told = [each for each in study.notices if each.code == "unseen-calls"]
+    assert [each.scope for each in told] == [None, study.contrasts[0].name]
+    assert "aided (hint)" in told[0].text
     assert "* A user's code ran here" in flat(cli("analyze", run).stdout)
 
 

@@ -81,7 +81,7 @@ def test_an_uncounted_model_is_paid_for_and_is_no_conditions_spend(server):
     net, tokens, equal = study.contrasts
     assert (net.estimate, tokens.estimate) == (0, 0)
     assert equal.mixture.spends["vote"] == pytest.approx(usd("scripted", 2))
-    (note,) = [text for text in study.notes if "uncounted" in text]
+    (note,) = [each.text for each in study.notices if each.code == "uncounted-model"]
     assert served["user"] == 6
     assert "6 call(s) in the run, with 19,200 tokens at $0.0300" in note
     assert "openai/user (uncounted)" in flat(cli("analyze", "run").stdout)

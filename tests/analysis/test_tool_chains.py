@@ -331,9 +331,5 @@ def test_the_reported_designs_run_on_both_sdks(server, agent, route):
 
 
 def test_a_simulated_model_is_said_to_call_no_tool():
-    (warning, *_) = [
-        w
-        for w in dcf.analyze(dcf.run_study(twins(1), allow_code=True)).warnings
-        if "simulated" in w
-    ]
-    assert warning.startswith("A simulated model calls none of an agent's tools")
+    study = dcf.analyze(dcf.run_study(twins(1), allow_code=True))
+    assert "simulated-agent" in [each.code for each in study.notices]

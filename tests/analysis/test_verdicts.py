@@ -87,15 +87,17 @@ def test_a_vote_of_identical_samples_is_no_control(server, temperature, varies, 
     file = items_protocol(conditions, 4, contrasts=[MATCHED, "critique - direct"], **settings)
     run = run_on(server, DIRECT, file)
     for study in map(dcf.analyze, (run, write("e.csv", cli("export", run).stdout))):
-        told = [text for text in study.warnings if "no control" in text]
-        assert [reason in text for text in told] == [True] * bool(reason)
-        assert [[t for t in c.caveats if t in told] for c in study.contrasts] == [told, []]
+        told = [each for each in study.notices if each.code == "idle-vote"]
+        expected = [("warning", None), ("caveat", study.contrasts[0].name)] if reason else []
+        assert [(each.level, each.scope) for each in told] == expected
+        assert all(reason in each.text for each in told)
 
 
 def test_the_best_of_identical_samples_is_no_control():
     conditions = {"best": {"stages": [{"best_of": 3}], "sampling": {"temperature": 0}}}
     study = dcf.analyze(dcf.run_study(items_protocol(conditions, 4)))
-    assert any("best_of in best is no control" in text for text in study.warnings)
+    (told,) = [each.text for each in study.notices if each.code == "idle-vote"]
+    assert "best_of in best is no control" in told
 
 
 def test_a_files_calls_are_a_spend():
@@ -123,8 +125,16 @@ def test_where_the_padding_alone_decides_the_statement_says_what_would_settle_it
     assert "padding" not in dcf.analyze(counted(5, 4, 20)).contrasts[0].statement
 
 
+def test_a_run_in_clusters_can_be_analysed_before_any_item_counts():
+    run = dcf.run_study(items_protocol(accurate(a=0.5, b=1), 4, task={"cluster": "q"}))
+    (run / "trajectories.jsonl").write_text("")
+    study = dcf.analyze(run)
+    assert (study.items, study.conditions, study.unfinished) == (0, {}, True)
+
+
 def test_very_unequal_clusters_get_a_caveat():
-    assert "weigh as 21 equal ones" in clustered([1, 2, 4, 8, 30] * 10).caveats[0]
+    (caveat,) = clustered([1, 2, 4, 8, 30] * 10).notices
+    assert caveat.code == "unequal-clusters" and "weigh as 21 equal ones" in caveat.text
 
 
 @pytest.mark.parametrize(("lowest", "wobble"), [(0, 0), (0.01, 0), (0, 1e-4)])
@@ -160,13 +170,15 @@ def test_runs_that_differ_widen_the_interval(column, offset):
     study = seeded(accuracies, column, offset)
     (result,) = study.contrasts
     assert (result.verdict, result.runs, result.p_value > 0.2) == ("inconclusive", 3, True)
-    assert "Whole runs differ" in study.warnings[0]
+    assert [each.code for each in result.notices] == ["runs-differ"]
+    assert study.warnings == result.caveats
 
 
 def test_runs_that_agree_keep_their_verdict_and_a_lone_run_is_flagged():
     study = seeded({"old": (0.49, 0.5, 0.51), "new": (0.56, 0.55, 0.56)})
     assert (study.contrasts[0].verdict, study.warnings) == ("better", ())
-    assert "only one of old" in seeded({"old": (0.5,), "new": (0.56, 0.55)}).contrasts[0].caveats[0]
+    (caveat,) = seeded({"old": (0.5,), "new": (0.56, 0.55)}).contrasts[0].notices
+    assert caveat.code == "single-run" and "only one of old" in caveat.text
 
 
 @pytest.mark.parametrize(("wins", "is_shown"), [(31, False), (60, True)])

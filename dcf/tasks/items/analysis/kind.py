@@ -82,11 +82,12 @@ class ItemAnalysis(TaskAnalysis):
         task, scores = self._task, self._scores
         weights = np.full(scores.shape, 1 / max(1, len(scores)))
         cells = weighted_metrics(self.trajectories, weights, self.run)
+        is_clustered = task.cluster and self._items  # No items make no clusters.
         return item_sample(
             list(self.protocol.conditions),
             {name: values.sum(axis=0) for name, values in cells.items()},
             task.range,
-            [str(item.cluster) for item in self._items] if task.cluster else None,
+            [str(item.cluster) for item in self._items] if is_clustered else None,
             pass_fail=task.range == (0, 1) and bool(np.isin(scores, (0, 1)).all()),
         )
 
