@@ -39,6 +39,7 @@ from dcf.tasks.machine.trajectory import Decision, MachineTrajectory, Step
 
 TABLES = Path(__file__).with_name("tables")
 MARGIN = 2.0
+DRIFTS = (0.5, 1.0, 2.0)
 METRICS = ("score", "adjusted_score")
 FIRST_CALL, EACH_STEP = 900, 120
 """The tokens of a simulated call, which grow with the conversation."""
@@ -54,10 +55,7 @@ class Pair:
     first: Simulated
     second: Simulated
     drift: bool = False
-    """In each block both agents' noise is scaled by one of DRIFTS."""
-
-
-DRIFTS = (0.5, 1.0, 2.0)
+    """Whether both agents' noise is scaled in each block by one of DRIFTS."""
 
 
 def agent(noise: float, **planted: float) -> Simulated:
@@ -86,7 +84,7 @@ PAIRS = [
 
 @dataclass(frozen=True)
 class Voter:
-    """Makes each decision by a vote, whose size it draws at random from `sizes`."""
+    """An agent that makes each decision by a vote, of a size drawn at random from `sizes`."""
 
     sizes: tuple[int, ...] = (1,)
     insight: float = 0
@@ -205,7 +203,7 @@ def draw_differences(pair: Pair, shape: tuple[int, int], dice: np.random.Generat
 
 
 def covers(interval: tuple[float, float] | None, truth: float) -> bool:
-    """A study that gets no interval counts as a miss."""
+    """Whether an interval holds the truth. A study that gets none counts as a miss."""
     return interval is not None and interval[0] <= truth <= interval[1]
 
 
@@ -223,8 +221,8 @@ def measure(pair: Pair, studies: int, seed: int) -> list[list[str]]:
             for index, metric in enumerate(METRICS)
         )
         is_null = abs(truth) < 1e-9
-        right = None if is_null else "better" if truth > 0 else "worse"
-        wrong = {"better", "worse"} - {right}
+        right, opposite = ("better", "worse") if truth > 0 else ("worse", "better")
+        wrong = {right, opposite} if is_null else {opposite}
         # The same studies, moved so that the true effect lies on either edge of the margin.
         at_margin = max(
             np.mean(

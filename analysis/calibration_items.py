@@ -43,7 +43,7 @@ class Cell:
     passes: str = "1"
     fork: bool = False
     cluster_sizes: tuple[int, ...] = (1,)
-    """Clusters take these sizes in turn. All the items of one are of the same kind."""
+    """The sizes that clusters take in turn. All the items of one are of the same kind."""
 
     @property
     def truth(self) -> float:
@@ -122,7 +122,7 @@ def main() -> None:
     parser.add_argument("--write", action="store_true")
     options = parser.parse_args()
     repeats: dict[str, dict[str, object]] = {
-        f"passes: {passes}{', fork' * fork}": {"passes": passes, "fork": fork}
+        f"passes: {passes}{', fork' if fork else ''}": {"passes": passes, "fork": fork}
         for passes, fork in product(PASSES, (False, True))
     }
     clusters: dict[str, dict[str, object]] = {

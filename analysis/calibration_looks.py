@@ -126,7 +126,10 @@ def paired(differences: Values) -> dict[str, Values]:
 def item_studies(
     differences: Values, clusters: Values, looks: int, margin: float | None = None
 ) -> Judged:
-    """`differences` is study × item, and `clusters` numbers the items' clusters in order."""
+    """Judge studies over items. `differences` is study × item.
+
+    `clusters` numbers the items' clusters in order.
+    """
     size = clusters[-1] + 1
 
     def judge(studies: Values, count: int, rates: ErrorRates) -> Judged:
@@ -147,8 +150,17 @@ def item_studies(
         doubted = within & (most >= (margin or 0))
         for row in np.flatnonzero(doubted):
             doubted[row] = differ_rarely(np.bincount(index, played[row]))
-        verdicts = differs, within, differs | within, doubted
-        return Judged(values.mean(axis=1), low, high, half, *verdicts, sizes)
+        return Judged(
+            estimate=values.mean(axis=1),
+            low=low,
+            high=high,
+            guarded_half=half,
+            differs=differs,
+            within_margin=within,
+            ends=differs | within,
+            is_doubted=doubted,
+            size=sizes,
+        )
 
     def sample_at(study: int, count: int) -> Sample:
         index = clusters[clusters < count]
@@ -161,7 +173,7 @@ def item_studies(
 
 
 def block_studies(differences: Values, looks: int) -> Judged:
-    """`differences` is study × block."""
+    """Judge studies over blocks. `differences` is study × block."""
 
     def judge(studies: Values, count: int, rates: ErrorRates) -> Judged:
         played = differences[studies, :count]
@@ -172,8 +184,17 @@ def block_studies(differences: Values, looks: int) -> Judged:
         within = varies & (abs(mean) + guard * guarded < MARGIN)
         sizes = np.full(len(studies), count)
         ends = within | (varies & (abs(mean) > t * guarded))
-        verdicts = abs(mean) > half, within, ends, np.zeros_like(ends)
-        return Judged(mean, mean - half, mean + half, t * guarded, *verdicts, sizes)
+        return Judged(
+            estimate=mean,
+            low=mean - half,
+            high=mean + half,
+            guarded_half=t * guarded,
+            differs=abs(mean) > half,
+            within_margin=within,
+            ends=ends,
+            is_doubted=np.zeros_like(ends),
+            size=sizes,
+        )
 
     def sample_at(study: int, count: int) -> Sample:
         return Sample(("old", "new"), paired(differences[study, :count]))

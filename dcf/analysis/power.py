@@ -51,7 +51,7 @@ class Basis:
     usd: float | None
     """The calls and dollars of a block, or of one pass over one item, under every condition."""
     items: ItemShape | None = None
-    """None where the sample is blocks."""
+    """The make-up of the items, or None where the sample is blocks."""
     simulated: bool = False
     at_equal: str | None = None
     notices: tuple[Notice, ...] = ()
@@ -81,7 +81,7 @@ class Need(Frozen):
     goal: Goal
     effect: float
     blocks: int | None
-    """None where more than the limit on blocks would be needed."""
+    """The blocks that are needed, or None where that is more than their limit."""
     power: float | None
     blocks_if_sd_is_exact: int | None
     calls: int | None
@@ -89,7 +89,7 @@ class Need(Frozen):
     items: int | None = None
     clusters: int | None = None
     passes: int | None = None
-    """Set on items, where a block is a pass, and `items` is None past their limit."""
+    """The size of a sample of items, where a block is a pass. `items` is None past their limit."""
     expected_share: float | None = None
     expected_calls: int | None = None
     expected_usd: float | None = None

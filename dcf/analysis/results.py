@@ -34,7 +34,7 @@ class Intervals(Frozen):
 class Inference(Frozen):
     metric: str
     estimate: float | None
-    """None where the spend is unknown, or no mixture matches it."""
+    """The effect, or None where the spend is unknown or no mixture matches it."""
     intervals: Intervals
     p_value: float | None
     alpha: float = 0.05
@@ -153,7 +153,7 @@ class ContrastResult(Inference):
     gated: bool = False
     """Whether `--require` covers it."""
     runs: int | None = None
-    """Set where the interval and p allow for variance between a file's whole runs: how many."""
+    """The number of a file's whole runs, where the interval and p allow for their variance."""
     notices: tuple[Notice, ...] = ()
     no_room: NoRoom | None = None
     other_score: Inference | None = None
@@ -165,7 +165,7 @@ class ContrastResult(Inference):
     at_equal: Spend | None = None
     mixture: Mixture | None = None
     extra_spend: dict[str, Estimate | None] = {}
-    """The same contrast in each spend, an episode. None is unknown."""
+    """The contrast in each spend, for an episode. None is unknown."""
     wins: int | None = None
     losses: int | None = None
     """The numbers of items that were won and lost."""
@@ -306,7 +306,7 @@ class Diagnostics(Frozen):
     rates: dict[str, Rate]
     chains: dict[str, Chain]
     depth: int | None = None
-    """Set for a single configuration, as in the study's `depths`."""
+    """The depth of a single configuration, as in the study's `depths`."""
 
 
 class Usage(Frozen):
@@ -361,7 +361,7 @@ class ConditionResult(Frozen):
     own_code: tuple[str, ...] = ()
     """The user's extensions, which could have called a model unseen."""
     vote_size: int | None = None
-    """Set on the resampling line: 1 for the plain condition, and n for its vote of n."""
+    """The place on the resampling line: 1 for the plain condition, and n for its vote of n."""
     readings: Readings | None = None
 
 
@@ -396,7 +396,7 @@ class Study(Frozen):
     looks: Looks | None = None
     items: int | None = None
     clusters: int | None = None
-    """Set where the sample is items, or their clusters. A block is then one pass."""
+    """The size of a sample of items, or of their clusters. A block is then one pass."""
     pass_fail: bool = False
     """Every score is 0 or 1, so scores are shown as percentages."""
     score_range: Interval | None = None
@@ -500,7 +500,7 @@ class Heterogeneity(Frozen):
     statistic: float | None
     degrees_of_freedom: tuple[float, float] | None
     p_value: float | None
-    """None where the data allow no test. It is not adjusted for the number of contrasts."""
+    """The p-value, not adjusted for the number of contrasts, or None where there is no test."""
     statement: str
     notices: tuple[Notice, ...]
 
@@ -515,5 +515,5 @@ class Comparison(Frozen):
 
     studies: tuple[Study, ...]
     runs: tuple[ComparedRun, ...]
-    """One for each study, in the same order."""
+    """The run of each study, in the same order."""
     heterogeneity: tuple[Heterogeneity, ...]

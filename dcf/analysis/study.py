@@ -167,10 +167,9 @@ def _tested(findings: Findings, contrast: Contrast, status: Status, gated: bool)
     result = contrast_result(findings.sample, contrast, status, findings.rules)
     result = result.with_caveats(early_end_caveats(findings.looks, result))
     result = findings.explained(result, contrast)
-    for known in findings.hindsights:
-        result = result.with_caveats(reuse_caveats(contrast, status, known))
+    caveats = [n for known in findings.hindsights for n in reuse_caveats(contrast, status, known)]
     needs_room = result.metric in _NEED_ROOM and (result.mixture or not result.at_equal)
     no_room = findings.no_room(result.weights) if needs_room else None
     if no_room:
-        result = result.with_caveats([no_room.notice])
-    return result.model_copy(update={"gated": gated, "no_room": no_room})
+        caveats.append(no_room.notice)
+    return result.with_caveats(caveats).model_copy(update={"gated": gated, "no_room": no_room})

@@ -57,7 +57,7 @@ class Sample:
     replicate: Replicate = "block"
     """What a row is."""
     items: "Items | None" = None
-    """Set where the replicates are items, or clusters of them."""
+    """The items, where the replicates are items or clusters of them."""
     runs: Mapping[str, RunScores] = field(default_factory=dict)
     """The scores of each condition that was played in several whole runs."""
     rates: ErrorRates = ONE_LOOK

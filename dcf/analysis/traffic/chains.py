@@ -1,4 +1,4 @@
-"""For each tool of an agent, the links from its offer to the score, and the one that failed."""
+"""The links from each tool's offer to the score, and the one that failed."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass

@@ -44,7 +44,9 @@ class ToolUse:
 
 
 def tool_use(episode: Trajectory, run: Run) -> ToolUse:
-    use, called, texts = ToolUse(), dict[str, str](), set[str]()
+    use = ToolUse()
+    called: dict[str, str] = {}  # The tool of each call so far, by the call's id.
+    texts: set[str] = set()
     watch = run.manifest.protocol.conditions[episode.condition].watch
     for call in (run.journal.calls[place] for place in episode.calls):
         api = APIS[call.api]
