@@ -59,7 +59,7 @@ def _settings(findings: TaskAnalysis, rows: "pd.DataFrame") -> ExportSettings:
         idle_votes={name: notice.text for name, notice in rules.idle_votes.items()},
         idle_interventions={name: notice.text for name, notice in rules.idle_interventions.items()},
         unmetered=tuple(sample.unknown("calls", sample.conditions)),
-        gate_blockers=tuple(notice.text for notice in findings.blockers),
+        gate_blockers=tuple(notice.text for notice in findings.traffic.blockers),
         uncounted_models=protocol.uncounted_models,
         uncounted_notes=tuple(notice.text for notice in uncounted),
         hindsights=tuple(findings.hindsights),

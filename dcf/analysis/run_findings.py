@@ -49,23 +49,9 @@ from dcf.analysis.spend import (
     usage_of,
 )
 from dcf.analysis.study import Findings, SharedFields, study_of, unfinished_notice
-from dcf.analysis.traffic.chains import Uses, tool_chains
-from dcf.analysis.traffic.parting import (
-    PairedUnits,
-    parting_of,
-    redrawn_warnings,
-    saved_by_sharing,
-)
-from dcf.analysis.traffic.tools import (
-    agent_warnings,
-    applied_in,
-    gate_blockers,
-    idle_interventions,
-    intervention_warnings,
-    tool_use,
-    traffic_of,
-    traffic_rates,
-)
+from dcf.analysis.traffic.chains import tool_chains
+from dcf.analysis.traffic.parting import PairedUnits, parting_of, redrawn_warnings, saved_by_sharing
+from dcf.analysis.traffic.tools import RunTraffic, traffic_rates
 from dcf.episode.calls import PROBE
 from dcf.episode.records import Trajectory
 from dcf.errors import InputError, suggestion
@@ -143,15 +129,14 @@ class TaskAnalysis(Findings):
         self.is_unfinished = len(run.trajectories) < run.manifest.episodes
         self.looks = looks_of(run)
         self.sample = replace(self.sampled(), rates=rates_of(self.looks))
-        self._applied = {n: applied_in(self.under(n), n, run) for n in self.protocol.conditions}
+        self.traffic = RunTraffic(run, {n: self.under(n) for n in self.protocol.conditions})
         self.rules = Rules(
             margin=self.protocol.margin,
             rare_loss=self.rare_loss(),
             resamplers=resamplers(self.protocol.conditions),
             idle_votes=idle_votes(run),
-            idle_interventions=idle_interventions(self._applied, self._tools_offered, run),
+            idle_interventions=self.traffic.idle,
         )
-        self.blockers = (*gate_blockers(run), *self.rules.idle_interventions.values())
         if run.manifest.seen_runs:
             self.hindsights = [hindsight_of(run, self.trajectories)]
 
@@ -275,12 +260,9 @@ class TaskAnalysis(Findings):
             yield no_room.notice
         yield from self.task_warnings(contrasts, no_room)
         yield from self.rules.idle_votes.values()
-        yield from agent_warnings(run)
+        yield from self.traffic.notices()
         if protocol.share or self.hindsights:
             yield from redrawn_warnings(run)
-        yield from self.blockers
-        for name, applied in self._applied.items():
-            yield from intervention_warnings(self.under(name), name, applied, run)
         yield from unseen_calls(protocol, protocol.conditions)
         yield from repricing_warnings(run.manifest, self._prices)
         yield from uncounted_notes(self.trajectories, run)
@@ -288,17 +270,14 @@ class TaskAnalysis(Findings):
     def _condition(self, name: str) -> ConditionResult:
         own, condition = self.under(name), self.protocol.conditions[name]
         calls = [self.run.journal.calls[place] for each in own for place in each.calls]
-        traffic = None
-        if condition.has_traffic:
-            traffic = traffic_of(own, self._uses[name].values(), condition, self.run)
         return ConditionResult(
             **self.condition_fields(name),
             interval=score_interval(self.sample, {name: 1}),
             model=condition.model or self.run.manifest.model,
             usage=usage_of(calls),
             usage_by_model=usage_by_model(calls),
-            traffic=traffic,
-            interventions=self._applied[name],
+            traffic=self.traffic.under(name),
+            interventions=self.traffic.applied[name],
             spend=self.mean_spends(name),
             own_code=own_code(self.protocol, name),
             vote_size=vote_sizes(self.rules.resamplers).get(name),
@@ -341,22 +320,10 @@ class TaskAnalysis(Findings):
     def _units(self) -> PairedUnits:
         return PairedUnits(self.run, self.trajectories, self.weights(), self.sample)
 
-    @cached_property
-    def _uses(self) -> Uses:
-        return {
-            name: {each.slot.unit: tool_use(each, self.run) for each in self.under(name)}
-            for name, condition in self.protocol.conditions.items()
-            if condition.has_traffic
-        }
-
-    def _tools_offered(self) -> list[str]:
-        uses = (use for by_unit in self._uses.values() for use in by_unit.values())
-        return sorted({tool for use in uses for tool in use.offered})
-
     def _tool_chains(self) -> tuple[ToolChain, ...]:
-        if not (self.trajectories and any(self._applied.values())):
+        if not (self.trajectories and any(self.traffic.applied.values())):
             return ()
-        return tuple(tool_chains(self._units, self._uses))
+        return tuple(tool_chains(self._units, self.traffic.uses))
 
 
 def analysis_class(protocol: Protocol) -> type[TaskAnalysis]:

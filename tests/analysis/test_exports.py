@@ -114,7 +114,7 @@ def test_what_blocks_a_gate_is_exported(monkeypatch):
     run = dcf.run_study(protocol(CONDITIONS, task=item_task(random.Random(0)), margin=0.99))
     cli("analyze", run, "--require", "not-worse")
     blocker = Notice("call-not-served", "blocker", "An agent went astray.")
-    monkeypatch.setattr("dcf.analysis.run_findings.gate_blockers", lambda run: [blocker])
+    monkeypatch.setattr("dcf.analysis.traffic.tools.gate_blockers", lambda run: [blocker])
     for source in (run, exported(run)):
         done = cli("analyze", source, "--require", "not-worse", status=1)
         assert "is not met: An agent went astray." in flat(done.stderr)

@@ -23,13 +23,7 @@ from dcf.analysis.inference.uncertainty import (
     whole_run_notices,
     widened,
 )
-from dcf.analysis.inference.verdicts import (
-    Criteria,
-    conclude,
-    infer,
-    infer_spend,
-    no_inference,
-)
+from dcf.analysis.inference.verdicts import Criteria, conclude, infer, infer_spend, no_inference
 from dcf.analysis.results import ContrastResult, Estimate, Inference, Mixture, NoRoom, Status
 from dcf.analysis.spend import SPEND_WORDS, SPENDS, known_mean
 from dcf.errors import InputError

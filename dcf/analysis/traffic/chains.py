@@ -14,9 +14,6 @@ from dcf.stats.intervals import is_within, spans_zero
 from dcf.store.folder import Run
 from dcf.store.split import Split, edits_in
 
-Uses = Mapping[str, Mapping[str, ToolUse]]
-"""Each episode's use of tools, by condition and then by unit."""
-
 _SHARE = (0.0, 1.0)
 _EARLY_LINKS: tuple[LinkName, ...] = ("offered", "invoked", "delivered")
 _CANNOT_TELL = "the data cannot tell where most is lost"
@@ -37,7 +34,9 @@ class Evidence:
     units: Units
 
 
-def tool_chains(units: PairedUnits, uses: Uses) -> Iterator[ToolChain]:
+def tool_chains(
+    units: PairedUnits, uses: Mapping[str, Mapping[str, ToolUse]]
+) -> Iterator[ToolChain]:
     """A chain for each twin, and for every other tool under the least changed condition."""
     protocol = units.run.manifest.protocol
     conditions, twins = protocol.conditions, list(withholdings(protocol))

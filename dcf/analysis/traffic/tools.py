@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from dcf.analysis.results import Applied, ConditionResult, Rate, Traffic
 from dcf.analysis.spend import usage_of
@@ -41,6 +42,55 @@ class ToolUse:
     """The tools whose result could have reached the model in a form that dcf cannot see."""
     watched: set[str] = field(default_factory=set)
     """The names under `watch` whose text reached the model."""
+
+
+class RunTraffic:
+    """The tools and interventions of the episodes that count."""
+
+    def __init__(self, run: Run, episodes: Mapping[str, Sequence[Trajectory]]) -> None:
+        self._run, self._episodes = run, episodes
+        self._conditions = run.manifest.protocol.conditions
+        self.applied = {name: _applied_in(own, name, run) for name, own in episodes.items()}
+        self.idle = {name: self._idle_notice(name) for name in episodes if self._never(name)}
+        """A blocker for each condition with an intervention that never applied."""
+        self.blockers = (*gate_blockers(run), *self.idle.values())
+
+    @cached_property
+    def uses(self) -> dict[str, dict[str, ToolUse]]:
+        """Each episode's use of tools, by condition and then by unit."""
+        return {
+            name: {each.slot.unit: tool_use(each, self._run) for each in self._episodes[name]}
+            for name, condition in self._conditions.items()
+            if condition.has_traffic
+        }
+
+    def under(self, name: str) -> Traffic | None:
+        if name not in self.uses:
+            return None
+        uses = self.uses[name].values()
+        return traffic_of(self._episodes[name], uses, self._conditions[name], self._run)
+
+    def notices(self) -> Iterator[Notice]:
+        yield from _agent_warnings(self._run)
+        yield from self.blockers
+        for name, applied in self.applied.items():
+            yield from _intervention_warnings(self._episodes[name], name, applied, self._run)
+
+    def _never(self, condition: str) -> dict[str, Applied]:
+        """The interventions of a condition that had episodes, and applied in none."""
+        counts = self.applied[condition]
+        return {label: each for label, each in counts.items() if each.episodes and not each.applied}
+
+    def _idle_notice(self, name: str) -> Notice:
+        entries = self._conditions[name].named_interventions
+        uses = (use for by_unit in self.uses.values() for use in by_unit.values())
+        tools = sorted({tool for use in uses for tool in use.offered})
+        reasons = " ".join(
+            f"{label} never applied under {name}. {_why_idle(entries[label], count, tools)}"
+            for label, count in self._never(name).items()
+        )
+        text = f"{reasons} So this condition does not test it."
+        return Notice("idle-intervention", "blocker", text)
 
 
 def tool_use(episode: Trajectory, run: Run) -> ToolUse:
@@ -118,7 +168,7 @@ def traffic_rates(results: Mapping[str, ConditionResult], protocol: Protocol) ->
     return rates
 
 
-def agent_warnings(run: Run) -> Iterator[Notice]:
+def _agent_warnings(run: Run) -> Iterator[Notice]:
     runs = [(call, call.reply.agent) for call in run.journal.calls.values() if call.reply.agent]
     totals = Counter(call.model for call, _ in runs)
     for name, count in Counter(call.model for call, _ in runs if call.is_unmetered).items():
@@ -209,7 +259,7 @@ def _unanswered(report: AgentReport) -> Iterator[str]:
             yield f"An agent called {route}, which dcf did not serve. Send it to another address."
 
 
-def applied_in(episodes: Sequence[Trajectory], condition: str, run: Run) -> dict[str, Applied]:
+def _applied_in(episodes: Sequence[Trajectory], condition: str, run: Run) -> dict[str, Applied]:
     """How often each intervention applied in one condition's episodes, by its label."""
     labels = run.manifest.protocol.conditions[condition].named_interventions
     if not labels:
@@ -228,27 +278,6 @@ def applied_in(episodes: Sequence[Trajectory], condition: str, run: Run) -> dict
     }
 
 
-def idle_interventions(
-    applied: Mapping[str, Mapping[str, Applied]], tools: Callable[[], list[str]], run: Run
-) -> dict[str, Notice]:
-    """A blocker for each condition with an intervention that never applied.
-
-    `tools` gives the tools that any condition was offered.
-    """
-    blockers = {}
-    for name, counts in applied.items():
-        entries = run.manifest.protocol.conditions[name].named_interventions
-        reasons = [
-            f"{label} never applied under {name}. {_why_idle(entries[label], count, tools())}"
-            for label, count in counts.items()
-            if count.episodes and not count.applied
-        ]
-        if reasons:
-            text = " ".join([*reasons, "So this condition does not test it."])
-            blockers[name] = Notice("idle-intervention", "blocker", text)
-    return blockers
-
-
 def _why_idle(entry: InterventionEntry, count: Applied, tools: Sequence[str]) -> str:
     if count.unheeded:
         return "The model was never made to call the tool; its server may ignore `tool_choice`."
@@ -259,7 +288,7 @@ def _why_idle(entry: InterventionEntry, count: Applied, tools: Sequence[str]) ->
     return "It changed no request that the model answered."
 
 
-def intervention_warnings(
+def _intervention_warnings(
     episodes: Sequence[Trajectory], condition: str, applied: Mapping[str, Applied], run: Run
 ) -> Iterator[Notice]:
     """Warnings about interventions that did only a part of what they say."""

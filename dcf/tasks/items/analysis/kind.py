@@ -9,12 +9,7 @@ from numpy.typing import NDArray
 
 from dcf.analysis.calls import reply_rates, stage_effects
 from dcf.analysis.inference.sample import Sample, Weights, item_sample, score_interval
-from dcf.analysis.results import (
-    ContrastResult,
-    NoRoom,
-    Rate,
-    Subgroup,
-)
+from dcf.analysis.results import ContrastResult, NoRoom, Rate, Subgroup
 from dcf.analysis.run_findings import (
     ConditionFields,
     ContrastFields,

@@ -9,13 +9,7 @@ import numpy as np
 from dcf.analysis.calls import stage_effects
 from dcf.analysis.inference.contrasts import estimate_of, inference_of, without_voting
 from dcf.analysis.inference.sample import Sample, Weights
-from dcf.analysis.results import (
-    FRESH_ENVIRONMENTS,
-    ContrastResult,
-    NoRoom,
-    Rate,
-    WithoutForfeits,
-)
+from dcf.analysis.results import FRESH_ENVIRONMENTS, ContrastResult, NoRoom, Rate, WithoutForfeits
 from dcf.analysis.run_findings import (
     ConditionFields,
     ContrastFields,
