@@ -11,18 +11,17 @@ import pandas as pd
 from dcf.analysis.inference.contrasts import Rules
 from dcf.analysis.inference.looks import looks_at, rates_of
 from dcf.analysis.inference.sample import Sample, item_sample
-from dcf.analysis.inference.uncertainty import run_caveats
+from dcf.analysis.inference.uncertainty import whole_run_notices
 from dcf.analysis.results import ContrastResult, Interval, Looks, NoRoom, Study
 from dcf.analysis.spend import SPENDS, with_net_score
-from dcf.analysis.study import Findings
+from dcf.analysis.study import Findings, SharedFields, unfinished_notice
 from dcf.errors import InputError
 from dcf.files.numbers import parse_number
-from dcf.files.sheet import folded
+from dcf.files.table import folded
 from dcf.importers.export_settings import ExportSettings
-from dcf.importers.inspect_log import InspectLog, epoch_reducer, reducer_warnings
 from dcf.importers.layout import ITEM_NAMES, Layout
-from dcf.importers.own_export import is_export, is_of_blocks
-from dcf.importers.pairing import Pairs, read_pairs
+from dcf.importers.pairing import Pairs, error_at, read_pairs
+from dcf.notices import Notice
 from dcf.protocol.schema import Contrast
 from dcf.stats.intervals import Values
 from dcf.stats.repeats import RunScores
@@ -32,18 +31,18 @@ _QUESTION_NAMES = ("question", "prompt", "input", "doc.question")
 
 @dataclass(frozen=True)
 class ItemScores:
-    """Every sequence has an entry for each item, or for each block in a file of blocks."""
+    """The scores of each item, or of each block in a file of blocks, for a report to list."""
 
     pairs: Pairs
     sample: Sample
-    """With a row for each item, whatever the clusters."""
+    """The sample with a row for each item, whatever the clusters."""
 
     @property
     def ids(self) -> list[str]:
         return list(self.pairs.frame["item"].unique())
 
     def questions(self) -> list[str] | None:
-        """As the first file that has such a column words them."""
+        """The text of each item, from the first file that has a column for it."""
         for number, rows in enumerate(self.pairs.files):
             sheet, frame = rows.sheet, self.pairs.frame
             for name in _QUESTION_NAMES:
@@ -70,26 +69,34 @@ class ItemScores:
 
 
 class FileFindings(Findings):
+    """The findings of one file that holds every system, or of one file for each."""
+
     def __init__(self, paths: Sequence[Path], layout: Layout) -> None:
         self._pairs = pairs = read_pairs(paths, layout)
-        self._layout, self._own = layout, _own_settings(pairs, layout)
-        own, sheets = self._own, [rows.sheet for rows in pairs.files]
-        self._logs = [sheet for sheet in sheets if isinstance(sheet, InspectLog)]
-        self._unfinished = any(is_export(sheet) and sheet.has("unfinished") for sheet in sheets)
+        self._layout = layout
+        self._own = own = _own_settings(pairs, layout)
+        sheets = [rows.sheet for rows in pairs.files]
+        self._unfinished = any(sheet.is_export and sheet.has("unfinished") for sheet in sheets)
+        self._reducers = list(dict.fromkeys(s.origin.reducer for s in sheets if s.origin.reducer))
         self._exported = [rows.settings for rows in pairs.files if rows.settings]
-        self._blockers = tuple(text for each in self._exported for text in each.gate_blockers)
         self.hindsights = [known for each in self._exported for known in each.hindsights]
         self.looks = _strictest_looks(self._exported)
         self.sample = replace(_sample(pairs, layout, own), rates=rates_of(self.looks))
-        _check_margin(layout.margin, self.sample.items.score_range if self.sample.items else None)
+        self._score_range = self.sample.items.score_range if self.sample.items else None
+        _check_margin(layout.margin, self._score_range)
         self.rules = Rules(
-            layout.margin or own.margin,
-            own.rare_loss,
-            own.resamplers,
-            layout.lower_is_better,
-            own.idle_votes,
+            margin=layout.margin or own.margin,
+            rare_loss=own.rare_loss,
+            resamplers=own.resamplers,
+            lower_is_better=layout.lower_is_better,
             is_of_file=True,
-            idle_interventions=own.idle_interventions,
+            idle_votes={
+                name: Notice("idle-vote", "warning", text) for name, text in own.idle_votes.items()
+            },
+            idle_interventions={
+                name: Notice("idle-intervention", "blocker", text)
+                for name, text in own.idle_interventions.items()
+            },
         )
 
     @property
@@ -99,57 +106,68 @@ class FileFindings(Findings):
     def planned(self, asked: Sequence[Contrast]) -> Sequence[Contrast]:
         return () if asked else self._own.contrasts
 
-    def outline(self) -> Study:
-        pairs, files, items = self._pairs, self._pairs.files, self.sample.items
+    def study(self, shared: SharedFields) -> Study:
+        pairs = self._pairs
+        paths = tuple(rows.sheet.path for rows in pairs.files)
         uncounted = {model for each in self._exported for model in each.uncounted_models}
         return Study(
-            source=", ".join(str(rows.sheet.path) for rows in files),
+            **shared,
+            source=", ".join(map(str, paths)),
+            files=paths,
             unfinished=self._unfinished,
-            simulated=any(rows.is_simulated for rows in files),
-            blocks=pairs.passes if items else len(pairs.metrics["score"]),
-            score_range=items.score_range if items else None,
+            simulated=any(rows.is_simulated for rows in pairs.files),
+            blocks=pairs.passes if self.sample.items else len(pairs.metrics["score"]),
+            score_range=self._score_range,
             dropped=pairs.dropped,
             trajectories=len(pairs.frame),
-            left_out=sum(len(rows.frame) for rows in files) - len(pairs.frame),
+            left_out=sum(len(rows.frame) for rows in pairs.files) - len(pairs.frame),
             uncounted_models=tuple(sorted(uncounted)),
             points_per_usd=self._own.points_per_usd,
-            reducer=epoch_reducer(self._logs),
-            conditions={name: self.condition(name) for name in pairs.conditions},
-            gate_blockers=self._blockers,
-            notes=(
-                *dict.fromkeys(text for rows in files for text in rows.notes),
-                *dict.fromkeys(text for each in self._exported for text in each.uncounted_notes),
-                *_notes(self.sample, self._layout, self._own),
-            ),
+            reducer=" and ".join(self._reducers) if set(self._reducers) - {"mean"} else None,
         )
 
-    def warnings(
+    def notices(
         self, contrasts: Sequence[ContrastResult], no_room: NoRoom | None
-    ) -> Iterator[str]:
-        yield from (text for rows in self._pairs.files for text in rows.warnings)
-        yield from self._pairs.warnings
-        yield from reducer_warnings(self._logs)
-        yield from self._own.idle_votes.values()
-        yield from dict.fromkeys(
-            text for each in contrasts for text in run_caveats(self.sample.runs, each.weights, each)
-        )
+    ) -> Iterator[Notice]:
+        for rows in self._pairs.files:
+            yield from rows.notices
+        yield from self._pairs.notices
+        for rows in self._pairs.files:
+            yield from rows.sheet.origin.notices
+        if len(self._reducers) > 1:
+            yield Notice(
+                "reducers-differ",
+                "warning",
+                f"The logs reduce their epochs differently ({', '.join(self._reducers)}), so "
+                "their scores do not measure the same thing.",
+            )
+        yield from self.rules.idle_votes.values()
+        for contrast in contrasts:
+            yield from whole_run_notices(self.sample.runs, contrast.weights, contrast)
         if self._unfinished:
-            yield "This was exported from an unfinished run, so its verdicts are provisional."
+            yield unfinished_notice()
         yield from self._departures_from_the_run(contrasts)
-        yield from self._blockers
-        yield from [no_room.statement] if no_room else ()
+        for each in self._exported:
+            yield from (Notice("exported-blocker", "blocker", text) for text in each.gate_blockers)
+            yield from (Notice("uncounted-model", "note", text) for text in each.uncounted_notes)
+        if no_room:
+            yield no_room.notice
+        yield from _notes(self.sample, self._layout, self._own)
 
-    def _departures_from_the_run(self, contrasts: Sequence[ContrastResult]) -> Iterator[str]:
+    def _departures_from_the_run(self, contrasts: Sequence[ContrastResult]) -> Iterator[Notice]:
         own, file = self._own, self._pairs.files[0]
         if own.conditions and file.settings and file.settings.contrasts != own.contrasts:
-            yield (
+            yield Notice(
+                "export-lacks-condition",
+                "warning",
                 "The protocol's contrasts do not apply, and no gate covers them, because the rows "
-                "of a condition that they need are missing."
+                "of a condition that they need are missing.",
             )
         is_filtered = file.frame["condition"].value_counts().min() < own.rows_a_condition
         if is_filtered and any(each.status == "primary" for each in contrasts):
             cause = "--where" if self._layout.where else "this file"
-            yield f"The protocol planned its contrasts for all rows, and {cause} keeps only some."
+            text = f"The protocol planned its contrasts for all rows, and {cause} keeps only some."
+            yield Notice("export-filtered", "warning", text)
 
     def item_scores(self) -> ItemScores:
         return ItemScores(self._pairs, self.sample.items.each if self.sample.items else self.sample)
@@ -162,7 +180,7 @@ class FileFindings(Findings):
 
 
 def _own_settings(pairs: Pairs, layout: Layout) -> ExportSettings:
-    """As much of an exported run's analysis as holds for the rows and columns that are read."""
+    """The part of an exported run's settings that holds for the rows and columns that are read."""
     own, others = pairs.files[0].settings, [rows.settings for rows in pairs.files[1:]]
     if own is None or folded(layout.utility_column or "utility") != "utility":
         return ExportSettings()
@@ -173,11 +191,12 @@ def _own_settings(pairs: Pairs, layout: Layout) -> ExportSettings:
         return ExportSettings(score_range=own.score_range if is_shared else None)
     conditions = tuple(name for name in own.conditions if name in pairs.conditions)
     is_whole = all({*c.weights, *c.against} <= {*conditions} for c in own.contrasts)
-    return own.model_copy(update={"conditions": conditions, "contrasts": own.contrasts * is_whole})
+    contrasts = own.contrasts if is_whole else ()
+    return own.model_copy(update={"conditions": conditions, "contrasts": contrasts})
 
 
 def _strictest_looks(exported: Sequence[ExportSettings]) -> Looks | None:
-    """A look decided how many rows an export has, so its level holds however they are read."""
+    """The strictest of the exports' looks. They decided the rows, so they hold under any flags."""
     looks = (looks_at(**dict(each.looks)) for each in exported if each.looks)
     return min(looks, key=lambda each: rates_of(each).alpha, default=None)
 
@@ -185,14 +204,16 @@ def _strictest_looks(exported: Sequence[ExportSettings]) -> Looks | None:
 def _sample(pairs: Pairs, layout: Layout, own: ExportSettings) -> Sample:
     metrics, scores = _metrics(pairs, own), pairs.frame["score"]
     key = folded(pairs.files[0].key)
-    given = _given_range(pairs, layout.score_range) or own.score_range
+    score_range = _given_range(pairs, layout.score_range) or own.score_range
+    sheet = pairs.files[0].sheet
+    # The sample of a run on the machine is its blocks, whatever its scores happen to be.
+    is_of_blocks = sheet.is_export and sheet.first_of(("world", "case"))
     at_ends = scores.isin((0, 1))
-    pass_fail = (
-        bool(at_ends.all()) and given in (None, (0, 1)) and not is_of_blocks(pairs.files[0].sheet)
-    )
+    pass_fail = bool(at_ends.all()) and score_range in (None, (0, 1)) and not is_of_blocks
     is_share = key != "block" and scores.between(0, 1).all()
     fills_range = at_ends.mean() > 0.5 or all(rows.is_worded for rows in pairs.files)
-    score_range = given or ((0.0, 1.0) if pass_fail or (is_share and fills_range) else None)
+    if not score_range and (pass_fail or (is_share and fills_range)):
+        score_range = (0.0, 1.0)
     if score_range or is_share or pairs.clusters or key in ITEM_NAMES[1:]:
         sample = item_sample(pairs.conditions, metrics, score_range, pairs.clusters, pass_fail)
     else:
@@ -244,9 +265,8 @@ def _given_range(pairs: Pairs, text: str | None) -> Interval | None:
         raise InputError(f"--range takes the lowest and highest score, as in 1,5, not '{text}'.")
     if len(outside := pairs.frame[~pairs.frame["score"].between(low, high)]):
         row = outside.iloc[0]
-        raise pairs.files[int(row["file"])].sheet.error(
-            row["line"], f"the score {row['score']:g} is outside --range {text}. Correct either."
-        )
+        message = f"the score {row['score']:g} is outside --range {text}. Correct either."
+        raise error_at(pairs.files, row, message)
     return low, high
 
 
@@ -260,20 +280,26 @@ def _check_margin(margin: float | None, score_range: Interval | None) -> None:
         )
 
 
-def _notes(sample: Sample, layout: Layout, own: ExportSettings) -> Iterator[str]:
+def _notes(sample: Sample, layout: Layout, own: ExportSettings) -> Iterator[Notice]:
     if layout.lower_is_better:
-        yield "Lower is better. Estimates keep the score's own sign."
+        text = "Lower is better. Estimates keep the score's own sign."
+        yield Notice("lower-is-better", "note", text)
     if own.conditions:
-        yield "This is a run's export. Its protocol sets the analysis, unless a flag does."
+        text = "This is a run's export. Its protocol sets the analysis, unless a flag does."
+        yield Notice("run-export", "note", text)
         return
     if sample.items is None:
-        yield "A file has no guarded interval, and does not show what was prespecified."
+        text = "A file has no guarded interval, and does not show what was prespecified."
+        yield Notice("not-prespecified", "note", text)
         return
     if sample.items.score_range is None:
-        yield (
+        yield Notice(
+            "range-unknown",
+            "note",
             "The score has no known range, so the interval is Student's, and is too narrow if few "
-            "items differ. Give --range LOW,HIGH for the calibrated one."
+            "items differ. Give --range LOW,HIGH for the calibrated one.",
         )
     elif not (layout.score_range or own.score_range or sample.items.pass_fail):
-        yield "Scores are taken to range from 0 to 1. If they do not, give --range LOW,HIGH."
-    yield "A file does not show what was prespecified."
+        text = "Scores are taken to range from 0 to 1. If they do not, give --range LOW,HIGH."
+        yield Notice("range-assumed", "note", text)
+    yield Notice("not-prespecified", "note", "A file does not show what was prespecified.")

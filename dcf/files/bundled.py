@@ -18,7 +18,7 @@ def bundled(kind: Kind) -> dict[str, Path]:
 
 
 def locate(reference: str, kind: Kind, folder: Path = Path()) -> Path:
-    """A bundled name always means the bundled file; `./name` means a file of that name."""
+    """The file that a reference names. A bundled name always wins, so write `./name` otherwise."""
     shipped = bundled(kind)
     if reference in shipped:
         return shipped[reference]

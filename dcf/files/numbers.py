@@ -1,4 +1,4 @@
-"""Numbers as people type them."""
+"""Numbers as people type and read them."""
 
 import math
 import re
@@ -11,10 +11,10 @@ def parse_number(text: str) -> float:
     """Read `2`, `1e-3`, `35%` or `1/3`, or raise ValueError."""
     match = _NUMBER.fullmatch(text.strip().replace("−", "-").replace("\xa0", " ")[:400])
     if match is None:
-        hint = "Use a point for decimals and no thousands separator" if "," in text else None
-        raise ValueError(
-            f"'{text[:40]}' is not a number. {hint or 'Write it like 2, 0.35, 35% or 1/3'}."
-        )
+        hint = "Write it like 2, 0.35, 35% or 1/3"
+        if "," in text:
+            hint = "Use a point for decimals and no thousands separator"
+        raise ValueError(f"'{text[:40]}' is not a number. {hint}.")
     number, percent, denominator = match.groups()
     divisor = 100.0 if percent else float(denominator or 1)
     value = float(number) / divisor if divisor else math.inf
@@ -30,7 +30,7 @@ def plain_number(value: float) -> str:
 
 
 def signed(value: float) -> str:
-    """Two decimals, or more where a small figure would otherwise read as zero."""
+    """A number with its sign and two decimals, or more where it would read as zero."""
     if abs(value) < 1e-9:
         return "0.00"
     return f"{value:+.2f}" if abs(value) >= 0.1 else f"{value:+#.2g}"

@@ -23,6 +23,7 @@ from dcf.files.numbers import parse_number
 
 MAX_MAGNITUDE = 10**9
 _MAX_PROBLEMS_SHOWN = 40
+_FIELD_SETS: dict[frozenset[str], set[str]] = {}
 
 
 class Frozen(BaseModel):
@@ -32,14 +33,13 @@ class Frozen(BaseModel):
 
 
 class Record(Frozen):
-    """A run holds very many of these, so those with the same fields share one set of names."""
+    """A value of which a run holds very many. To save memory, like ones share their field names."""
 
     def model_post_init(self, _: Any, /) -> None:
         given = _FIELD_SETS.setdefault(frozenset(self.model_fields_set), self.model_fields_set)
         object.__setattr__(self, "__pydantic_fields_set__", given)
 
 
-_FIELD_SETS: dict[frozenset[str], set[str]] = {}
 Repeated = Annotated[str, AfterValidator(sys.intern)]
 """Text that many records hold, kept once."""
 
@@ -96,23 +96,25 @@ def _as_list(value: Any) -> Any:
 
 
 def shorthand(key: str) -> BeforeValidator:
-    """A bare value stands for a mapping with that one key."""
+    """A validator under which a bare value stands for a mapping with that one key."""
     return BeforeValidator(lambda value: {key: value} if isinstance(value, str | int) else value)
 
 
 def gathered(
     data: dict[str, Any], name: str, part: type[Frozen], rivals: Iterable[type[Frozen]]
 ) -> dict[str, Any]:
-    """With the fields of `part` under `name`, and without those of any rival. See `inlined`."""
+    """The data with the fields of `part` under `name`, and without those of any rival."""
     taken = {key for each in rivals for key in each.model_fields}
     own = part.model_validate({key: data[key] for key in part.model_fields if key in data})
     return {key: value for key, value in data.items() if key not in taken} | {name: own}
 
 
 def inlined(dump: dict[str, Any], name: str) -> dict[str, Any]:
-    """Format 1 stores a task's fields among the others, and their order is part of the hash."""
-    parts = (value if key == name else {key: value} for key, value in dump.items())
-    return {key: value for part in parts for key, value in part.items()}
+    """The dump with the fields under `name` put in its place. Their order is part of the hash."""
+    flat: dict[str, Any] = {}
+    for key, value in dump.items():
+        flat |= value if key == name else {key: value}
+    return flat
 
 
 def _format(value: int) -> int:
@@ -137,6 +139,8 @@ Names = Annotated[tuple[Name, ...], OneOrMany]
 
 @dataclass(frozen=True)
 class Problem:
+    """A mistake in a document, and where it stands."""
+
     location: Location
     message: str
 
@@ -153,7 +157,7 @@ def unknown_names(
 
 
 def repeated_names(location: Location, names: Iterable[str]) -> Iterator[Problem]:
-    """Replies and tables are read without regard to case, so names must differ beyond it."""
+    """The names that repeat one in any case, since replies and tables are read without case."""
     seen: set[str] = set()
     for name in names:
         if name.casefold() in seen:
@@ -166,38 +170,34 @@ S = TypeVar("S", bound=Spec)
 
 def validated(schema: type[S], document: Document, check: Callable[[S], Iterable[Problem]]) -> S:
     """The document as a `schema`, or an InputError with every problem that could be found."""
-    problems: list[Problem] = []
-    data = document.data
+    try:
+        value = schema.model_validate(document.data)
+    except ValidationError as error:
+        problems = [_explained(schema, detail) for detail in error.errors()]
+    else:
+        if problems := list(check(value)):
+            raise refusal(document, problems)
+        return value
     # Faulty optional settings are set aside, so that the checks across settings still run.
-    for attempt in range(2):
-        try:
-            value = schema.model_validate(data)
-        except ValidationError as error:
-            if attempt == 0:
-                problems = [_explained(schema, detail) for detail in error.errors()]
-                data = _without(data, [problem.location for problem in problems])
-        else:
-            faulty = [problem.location for problem in problems]
-            problems += [
-                problem
-                for problem in check(value)
-                if not any(place[: len(problem.location)] == problem.location for place in faulty)
-            ]
-            if not problems:
-                return value
-            break
+    faulty = [problem.location for problem in problems]
+    try:
+        rest = schema.model_validate(_without(document.data, faulty))
+    except ValidationError:
+        raise refusal(document, problems) from None
+    for problem in check(rest):
+        if not any(place[: len(problem.location)] == problem.location for place in faulty):
+            problems.append(problem)
     raise refusal(document, problems)
 
 
 def located(document: Document, problems: Iterable[Problem]) -> list[str]:
-    return list(
-        dict.fromkeys(
-            f"{document.place(problem.location)}: "
-            + (f"{'.'.join(map(str, problem.location))}: " if problem.location else "")
-            + problem.message
-            for problem in problems
-        )
-    )
+    """Each distinct problem as a line that names its file, its line and its setting."""
+    lines = []
+    for problem in problems:
+        setting = ".".join(map(str, problem.location))
+        parts = (document.place(problem.location), setting, problem.message)
+        lines.append(": ".join(filter(None, parts)))
+    return list(dict.fromkeys(lines))
 
 
 def refusal(document: Document, problems: Iterable[Problem]) -> InputError:
@@ -208,6 +208,7 @@ def refusal(document: Document, problems: Iterable[Problem]) -> InputError:
 
 
 def _without(data: dict[str, Any], locations: list[Location]) -> dict[str, Any]:
+    """A copy of the data without the settings at these locations."""
     data = copy.deepcopy(data)
     for location in filter(None, locations):
         parent: Any = data

@@ -1,45 +1,65 @@
-"""From a path to text, whichever way the file was saved, and text made safe to store or show."""
+"""From a path to text, and text made safe to store or show."""
 
+import gzip
+import json
 import re
+import zlib
 from pathlib import Path
-
-import chardet
 
 from dcf.errors import InputError
 
-_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_GZIP_MAGIC = b"\x1f\x8b"
 _UNSAFE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 )
 
 
-def read_text(path: Path, max_bytes: int, legacy: str | None = None) -> str:
-    """The file's text, with plain line ends and no byte-order mark.
+def read_text(path: Path, max_bytes: int) -> str:
+    """The text of a file in UTF-8, UTF-16 or UTF-32."""
+    text = decoded(path, read_bytes(path, max_bytes))
+    check_unicode(path, text)
+    return text
 
-    `legacy` admits one code page. A wrong guess would change a prompt, so prompts get none.
-    """
+
+def read_bytes(path: Path, max_bytes: int) -> bytes:
+    """The content of a file, unpacked if it is gzipped. Reading stops at the limit."""
     try:
         with path.open("rb") as file:
-            data = file.read(max_bytes + 1)
+            is_packed = file.peek().startswith(_GZIP_MAGIC)
+            data = (gzip.GzipFile(fileobj=file) if is_packed else file).read(max_bytes + 1)
     except FileNotFoundError:
         raise InputError(f"{path}: no such file. Check the path.") from None
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path}: cannot be unpacked ({error}). Pack it again.") from None
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror}).") from None
-    if len(data) > max_bytes:
-        raise InputError(f"{path}: the file is past the limit of {max_bytes // 1024:,} KB.")
-    last = legacy or "utf-8"
-    found = chardet.detect(
-        data, max_bytes=len(data) + 1, include_encodings=(*_UNICODE, last), no_match_encoding=last
-    )
+    check_size(path, len(data), max_bytes)
+    return data
+
+
+def check_size(path: Path, size: int, max_bytes: int) -> None:
+    if size > max_bytes:
+        raise InputError(f"{path}: its content is past the limit of {max_bytes // 1024:,} KB.")
+
+
+def decoded(path: Path, data: bytes) -> str:
+    """The text, with plain line ends. A byte that is not Unicode becomes a lone surrogate."""
     try:
-        text = data.decode(found["encoding"] or last, "backslashreplace" if legacy else "strict")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(
-            f"{path}:{line}: this is not valid {error.encoding.upper()}. "
-            "Save the file as UTF-8 text."
-        ) from None
+        text = data.decode(json.detect_encoding(data), "surrogateescape")
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: this is not text. Save the file as UTF-8 text.") from None
     return text.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def check_unicode(path: Path, text: str) -> None:
+    """Refuse text in a code page, since a wrong guess at which one would change a prompt."""
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        line = text.count("\n", 0, error.start) + 1
+        raise InputError(
+            f"{path}:{line}: this is not valid UTF-8. Save the file as UTF-8 text."
+        ) from None
 
 
 def well_formed(text: str) -> str:
@@ -48,11 +68,11 @@ def well_formed(text: str) -> str:
 
 
 def check_typed(text: str, flag: str) -> None:
-    """Bytes that are not UTF-8 reach Python's arguments as lone surrogates."""
+    """Refuse an argument that is not UTF-8, whose bytes reach Python as lone surrogates."""
     if well_formed(text) != text:
         raise InputError(f"{flag} holds bytes that are not UTF-8: {text[:80]!a}. Retype it.")
 
 
 def harmless(text: str) -> str:
-    """Control characters spelt out, so that no text can steer a terminal."""
+    """The text with its control characters spelt out, so that it cannot steer a terminal."""
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)

@@ -10,7 +10,7 @@ from dcf.files.digest import digest
 _CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"}
 
 Listing = dict[str, os.stat_result]
-"""By the path from the top, with each folder before what it holds."""
+"""Each entry's status by its path from the top, with a folder before what it holds."""
 
 
 def listing(top: Path) -> Listing:
@@ -27,20 +27,22 @@ def listing(top: Path) -> Listing:
                 kind = stat.S_IFMT(status.st_mode)
                 if kind in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK) and entry.name not in _CACHES:
                     found[folder + entry.name] = status
-                    pending += [f"{folder}{entry.name}/"] * (kind == stat.S_IFDIR)
+                    if kind == stat.S_IFDIR:
+                        pending.append(f"{folder}{entry.name}/")
     return found
 
 
 def stamp(status: os.stat_result) -> tuple[int, ...]:
-    """It changes whenever a file or a link does. A folder's own times say nothing."""
+    """A value that changes whenever a file or a link does. A folder's own times say nothing."""
     if stat.S_ISDIR(status.st_mode):
         return ()
     return status.st_mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def tree_digest(top: Path, entries: Listing) -> str:
-    """Without git's own files, which change though no content does."""
-    folder, parts = top if top.is_dir() else top.parent, []
+    """The hash of a folder's content, without git's own files, which change though none does."""
+    folder = top if top.is_dir() else top.parent
+    parts = []
     for name, status in sorted(entries.items()):
         if name.partition("/")[0] == ".git" or stat.S_ISDIR(status.st_mode):
             continue

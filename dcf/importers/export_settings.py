@@ -1,13 +1,23 @@
 """What an export carries beside its episodes, so that it is analysed as its run is."""
 
 import json
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
-from pydantic import AliasChoices, Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import (
+    AliasChoices,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
 
 from dcf.files.spec import Frozen
 from dcf.protocol.schema import MAX_LOOKS, Contrast
 from dcf.store.manifest import Hindsight
+
+if TYPE_CHECKING:
+    from dcf.importers.sheet import Sheet
 
 COLUMN = "analysis"
 
@@ -16,7 +26,7 @@ class Resampler(NamedTuple):
     """A condition that only resamples: a plain one, or a pure vote."""
 
     family: int
-    """Shared by the conditions that differ only in their samples."""
+    """A number that is shared by the conditions which differ only in their samples."""
     samples: int
 
 
@@ -34,10 +44,12 @@ class ExportedLooks(Frozen):
 
 
 class ExportSettings(Frozen):
+    """The content of an export's `analysis` column."""
+
     conditions: tuple[str, ...] = ()
     rows_a_condition: int = 0
     needed_columns: tuple[str, ...] = ()
-    """Without these the file could still be read, but would give another result."""
+    """The columns without which the file could still be read, but would give another result."""
     contrasts: tuple[Contrast, ...] = ()
     margin: float | None = None
     score_range: tuple[float, float] | None = None
@@ -53,7 +65,7 @@ class ExportSettings(Frozen):
     gate_blockers: tuple[str, ...] = ()
     uncounted_models: tuple[str, ...] = ()
     uncounted_notes: tuple[str, ...] = ()
-    """They say how much the spend columns leave out."""
+    """Sentences on how much the spend columns leave out."""
     hindsights: tuple[Hindsight, ...] = ()
     looks: ExportedLooks | None = None
 
@@ -61,3 +73,18 @@ class ExportSettings(Frozen):
         """JSON that reads the same after a sheet's spaces and Unicode are tidied."""
         fields = self.model_dump(mode="json", exclude_defaults=True, by_alias=True)
         return json.dumps(fields, separators=(",", ":")).replace("  ", " \\u0020")
+
+
+def exported_settings(sheet: "Sheet", run_hash: str) -> ExportSettings | None:
+    """The settings of one run in an export. In a large file only some rows hold them."""
+    if not sheet.has(COLUMN):
+        return None
+    cells = sheet.column(COLUMN)
+    cells = cells[(cells != "") & (sheet.column("run_hash") == run_hash)]
+    if cells.empty:
+        return None
+    try:
+        return ExportSettings.model_validate_json(cells.iloc[0])
+    except ValidationError:
+        message = f"{COLUMN} is not as dcf wrote it. Export the run again, or remove the column."
+        raise sheet.error(cells.index[0], message) from None

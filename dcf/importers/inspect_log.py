@@ -1,77 +1,43 @@
 """The samples of an Inspect AI log, through Inspect's own reader."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import dropwhile, product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dcf.errors import InputError
-from dcf.files.sheet import Sheet, sheet_of_records
+from dcf.files.table import tidy
+from dcf.importers.sheet import Origin, Sheet, sheet_of_objects
+from dcf.notices import Notice
 
 if TYPE_CHECKING:
     from inspect_ai.log import EvalLog, EvalSample
 
 
-class InspectLog(Sheet):
-    """A row for each sample and epoch."""
-
-    def label(self, name: str) -> str:
-        """One of the columns that hold for the whole log, such as its model, solver or task."""
-        return self.column(name).iloc[0]
-
-
-def read_inspect_log(path: Path) -> InspectLog:
-    sheet = sheet_of_records(path, enumerate(_rows(path), 1), "sample")
-    return InspectLog(path, sheet.delimiter, sheet.spellings, sheet.cells, place=sheet.place)
-
-
-def _rows(path: Path) -> Iterator[dict[str, Any]]:
+def read_inspect_log(path: Path) -> Sheet:
+    """A sheet with a row for each sample and epoch."""
     log = _read(path)
-    labels = {"model": log.eval.model, "solver": log.eval.solver, "task": log.eval.task}
     reducer = next(iter(log.eval.config.epochs_reducer or ()), "mean")
-    reduced = _reduced_scores(log) if reducer != "mean" else {}
-    labels |= {"reducer": reducer if reduced else "mean", "logs_reducer": reducer}
-    # After a requeue a sample appears twice, and the last one counts.
-    samples = {(sample.id, sample.epoch): sample for sample in log.samples or ()}
-    planned = product(
-        log.eval.dataset.sample_ids or (), range(1, (log.eval.config.epochs or 1) + 1)
+    reduced = {} if reducer == "mean" else _reduced_scores(log)
+    notices = []
+    if reducer != "mean" and not reduced:
+        text = (
+            f"{path.name} names the epoch reducer {reducer} but holds no reduced scores, so its "
+            "epochs are averaged instead. Give the log of a finished evaluation."
+        )
+        notices.append(Notice("reducer-unused", "warning", text))
+    origin = Origin(
+        solver=tidy(log.eval.solver or ""),
+        task=tidy(log.eval.task),
+        is_one_run=True,
+        is_simulated=log.eval.model.startswith("mockllm/"),
+        reducer=reducer if reduced else "mean",
+        notices=tuple(notices),
     )
-    for key in dict.fromkeys([*samples, *planned]):
-        row = {"id": key[0], "epoch": key[1], **labels}
-        sample = samples.get(key)
-        cells = (
-            _cells(sample, reduced.get(key[0], {})) if sample else [("error", "it was never run")]
-        )
-        yield row | dict(cells)
-
-
-def _reduced_scores(log: "EvalLog") -> dict[Any, dict[str, Any]]:
-    """By sample and scorer, what the log's first reducer made of the epochs."""
-    scores: dict[Any, dict[str, Any]] = {}
-    for reduction in log.reductions or ():
-        for sample in reduction.samples:
-            scores.setdefault(sample.sample_id, {}).setdefault(reduction.scorer, sample.value)
-    return scores
-
-
-def epoch_reducer(logs: Sequence[InspectLog]) -> str | None:
-    """What made one score of an item's epochs, unless it was always the mean."""
-    reducers = dict.fromkeys(log.label("reducer") for log in logs)
-    return " and ".join(reducers) if reducers.keys() - {"mean"} else None
-
-
-def reducer_warnings(logs: Sequence[InspectLog]) -> Iterator[str]:
-    for log in logs:
-        if (named := log.label("logs_reducer")) != log.label("reducer"):
-            yield (
-                f"{log.path.name} names the epoch reducer {named} but holds no reduced scores, so "
-                "its epochs are averaged instead. Give the log of a finished evaluation."
-            )
-    if len(reducers := dict.fromkeys(log.label("reducer") for log in logs)) > 1:
-        yield (
-            f"The logs reduce their epochs differently ({', '.join(reducers)}), so their scores "
-            "do not measure the same thing."
-        )
+    return replace(
+        sheet_of_objects(path, enumerate(_rows(log, reduced), 1), "sample"), origin=origin
+    )
 
 
 def _read(path: Path) -> "EvalLog":
@@ -86,6 +52,29 @@ def _read(path: Path) -> "EvalLog":
         return read_eval_log(path)
     except Exception as error:
         raise InputError(f"{path}: Inspect AI cannot read this log ({error!s:.200}).") from None
+
+
+def _reduced_scores(log: "EvalLog") -> dict[Any, dict[str, Any]]:
+    """The score that the log's first reducer made of the epochs, by sample and scorer."""
+    scores: dict[Any, dict[str, Any]] = {}
+    for reduction in log.reductions or ():
+        for sample in reduction.samples:
+            scores.setdefault(sample.sample_id, {}).setdefault(reduction.scorer, sample.value)
+    return scores
+
+
+def _rows(log: "EvalLog", reduced: Mapping[Any, Mapping[str, Any]]) -> Iterator[dict[str, Any]]:
+    labels = {"model": log.eval.model, "solver": log.eval.solver, "task": log.eval.task}
+    # After a requeue a sample appears twice, and the last one counts.
+    samples = {(sample.id, sample.epoch): sample for sample in log.samples or ()}
+    epochs = range(1, (log.eval.config.epochs or 1) + 1)
+    planned = product(log.eval.dataset.sample_ids or (), epochs)
+    for item, epoch in dict.fromkeys([*samples, *planned]):
+        row = {"id": item, "epoch": epoch, **labels}
+        if sample := samples.get((item, epoch)):
+            yield row | dict(_cells(sample, reduced.get(item, {})))
+        else:
+            yield row | {"error": "it was never run"}
 
 
 def _cells(sample: "EvalSample", reduced: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
@@ -105,7 +94,7 @@ def _cells(sample: "EvalSample", reduced: Mapping[str, Any]) -> Iterator[tuple[s
 
 
 def _spend(sample: "EvalSample") -> Iterator[tuple[str, float]]:
-    """Cached tokens count. What a grader took is among the model's usage, and is taken out."""
+    """A sample's tokens and dollars, with cached tokens, and without what a grader took."""
     scoring = dropwhile(lambda e: e.event != "span_begin" or e.type != "scorers", sample.events)
     graders = [e.output.usage for e in scoring if e.event == "model" and e.cache != "read"]
     parts = [(1, usage) for usage in sample.model_usage.values()]

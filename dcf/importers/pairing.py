@@ -1,5 +1,6 @@
 """Pairing the rows of one file or several by item. Nothing is dropped unless that is asked."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,13 +11,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from dcf.errors import InputError
-from dcf.files.sheet import each_distinct
+from dcf.files.table import unpacked_name
 from dcf.importers.formats import read_results
-from dcf.importers.inspect_log import InspectLog
 from dcf.importers.layout import Layout
-from dcf.importers.lm_eval import undated_name
-from dcf.importers.own_export import GRADED_COLUMNS, is_export
-from dcf.importers.rows import Rows, result_rows
+from dcf.importers.rows import GRADED_COLUMNS, ResultRows, result_rows
+from dcf.importers.sheet import each_distinct
+from dcf.notices import Notice
 from dcf.protocol.schema import MAX_CONDITIONS, Spend
 
 _SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average", "avg", "overall", "all")
@@ -25,21 +25,23 @@ _DROP = "or give --drop-missing to leave such items out under every condition"
 
 @dataclass(frozen=True)
 class Pairs:
-    files: Sequence[Rows]
+    """The results of every condition on the same items."""
+
+    files: Sequence[ResultRows]
     frame: pd.DataFrame
-    """The rows that count."""
+    """The rows that count, each with its `file` and `line`."""
     conditions: tuple[str, ...]
     metrics: dict[str, NDArray[np.float64]]
-    """Each is item × condition."""
+    """For each metric, its mean by item and condition."""
     clusters: list[str] | None
     passes: int
     """The most rows that any item has under one condition."""
     dropped: tuple[str, ...]
-    warnings: tuple[str, ...]
+    notices: tuple[Notice, ...]
 
 
 def read_pairs(paths: Sequence[Path], layout: Layout) -> Pairs:
-    """Several paths are a file a system."""
+    """The results of one file that holds every system, or of one file for each."""
     if layout.decimal not in (None, ".", ","):
         raise InputError("--decimal takes . or ,")
     if len(paths) > MAX_CONDITIONS:
@@ -51,7 +53,12 @@ def read_pairs(paths: Sequence[Path], layout: Layout) -> Pairs:
     return _paired(files, layout.drop_missing)
 
 
-def _system_names(files: Sequence[Rows]) -> list[str]:
+def error_at(files: Sequence[ResultRows], row: "pd.Series", message: str) -> InputError:
+    """An error that names the file and the line from which a paired row came."""
+    return files[int(row["file"])].sheet.error(row["line"], message)
+
+
+def _system_names(files: Sequence[ResultRows]) -> list[str]:
     """The first of the files' own labels, their names and their folders that tells them apart."""
     for rows in files:
         if len(held := rows.frame["condition"].unique()) > 1:
@@ -60,14 +67,12 @@ def _system_names(files: Sequence[Rows]) -> list[str]:
                 "Give it to `dcf analyze`, or keep one with --where COLUMN=VALUE."
             )
     paths = [rows.sheet.path for rows in files]
-    sheets = [rows.sheet for rows in files]
     choices = [
         [rows.frame["condition"].iloc[0] for rows in files],
-        *(
-            [s.label(name) if isinstance(s, InspectLog) else "" for s in sheets]
-            for name in ("solver", "task")
-        ),
-        list(map(undated_name, paths)),
+        [rows.sheet.origin.solver for rows in files],
+        [rows.sheet.origin.task for rows in files],
+        # lm-evaluation-harness dates its files, and names the model only in their folder.
+        [re.sub(r"_\d{4}-\d\d-\d\dT[\d.-]+$", "", unpacked_name(path).stem) for path in paths],
         [path.resolve().parent.name for path in paths],
         [path.name for path in paths],
         list(map(str, paths)),
@@ -78,11 +83,12 @@ def _system_names(files: Sequence[Rows]) -> list[str]:
     raise InputError("A file is given twice. Give one file a system.")
 
 
-def _paired(files: Sequence[Rows], drop_missing: bool) -> Pairs:
+def _paired(files: Sequence[ResultRows], drop_missing: bool) -> Pairs:
     frame = pd.concat([rows.frame.assign(file=np.int8(n)) for n, rows in enumerate(files)])
     frame = frame.rename_axis("line").reset_index()
-    merged: list[str] = []
-    if is_handmade := not all(is_export(rows.sheet) for rows in files):
+    merged: list[Notice] = []
+    is_foreign = not all(rows.sheet.is_export for rows in files)
+    if is_foreign:
         frame, merged = _with_one_spelling(frame, are_files_conditions=len(files) > 1)
     conditions = tuple(frame["condition"].unique())
     if len(conditions) > MAX_CONDITIONS:
@@ -108,17 +114,25 @@ def _paired(files: Sequence[Rows], drop_missing: bool) -> Pairs:
         for name in ("score", *GRADED_COLUMNS, *get_args(Spend))
         if name in frame
     }
-    if is_handmade:
+    if is_foreign:
         _check_no_summary(files, frame, ids, metrics["score"])
     clusters = frame["cluster"].groupby(item).first().tolist() if "cluster" in frame else None
-    warnings = (*merged, *_unevenness(counts, ids, files[0].key), *_dropping(dropped))
-    return Pairs(files, frame, conditions, metrics, clusters, int(counts.max()), dropped, warnings)
+    return Pairs(
+        files=files,
+        frame=frame,
+        conditions=conditions,
+        metrics=metrics,
+        clusters=clusters,
+        passes=int(counts.max()),
+        dropped=dropped,
+        notices=(*merged, *_imbalance_warnings(counts, ids, files[0].key, dropped)),
+    )
 
 
 def _with_one_spelling(
     frame: pd.DataFrame, are_files_conditions: bool
-) -> tuple[pd.DataFrame, list[str]]:
-    """Ids that differ only in case are one id only where that is what makes the rows pair up."""
+) -> tuple[pd.DataFrame, list[Notice]]:
+    """The rows with each label in one case. Ids are respelt only if that makes the rows pair up."""
     if "cluster" in frame:
         frame = frame.assign(cluster=frame["cluster"].map(str.casefold, na_action="ignore"))
     if not are_files_conditions:
@@ -131,7 +145,7 @@ def _with_one_spelling(
         f"Ids that differ only in case were merged, such as '{respelt.iloc[0]}' and "
         f"'{items[respelt.index[0]]}', since they do not pair up otherwise."
     )
-    return frame.assign(item=items), [warning]
+    return frame.assign(item=items), [Notice("ids-merged", "warning", warning)]
 
 
 def _as_first_spelt(labels: "pd.Series[str]") -> "pd.Series[str]":
@@ -144,18 +158,14 @@ def _is_complete(frame: pd.DataFrame) -> bool:
     return cells == frame["item"].nunique() * frame["condition"].nunique()
 
 
-def _error(files: Sequence[Rows], row: "pd.Series", message: str) -> InputError:
-    return files[int(row["file"])].sheet.error(row["line"], message)
-
-
-def _check_agreement(files: Sequence[Rows], frame: pd.DataFrame, column: str) -> None:
+def _check_agreement(files: Sequence[ResultRows], frame: pd.DataFrame, column: str) -> None:
     if column not in frame:
         return
     known = frame[frame[column].notna() & (frame[column] != "")].drop_duplicates(["item", column])
     if len(clashes := known[known.duplicated("item")]):
         row = clashes.iloc[0]
         what = "is in two clusters" if column == "cluster" else "names two different questions"
-        raise _error(
+        raise error_at(
             files,
             row,
             f"{files[0].key} '{row['item']}' {what}. Give results on the same items, or add the "
@@ -164,9 +174,12 @@ def _check_agreement(files: Sequence[Rows], frame: pd.DataFrame, column: str) ->
 
 
 def _check_no_summary(
-    files: Sequence[Rows], frame: pd.DataFrame, ids: "pd.Index[str]", scores: NDArray[np.float64]
+    files: Sequence[ResultRows],
+    frame: pd.DataFrame,
+    ids: "pd.Index[str]",
+    scores: NDArray[np.float64],
 ) -> None:
-    """A spreadsheet's row of totals would count as one more item. A word may be a real id too."""
+    """Refuse a row of totals, which would count as an item. Its word alone may be a real id."""
     for index in np.flatnonzero(ids.str.lower().str.rstrip(":").isin(_SUMMARIES)).tolist():
         others = np.delete(scores, index, axis=0)
         if len(others) > 1 and any(
@@ -174,18 +187,18 @@ def _check_no_summary(
             for summary in (others.sum(axis=0), others.mean(axis=0))
         ):
             row = frame[frame["item"] == ids[index]].iloc[0]
-            raise _error(files, row, f"'{ids[index]}' sums up the other rows. Remove it.")
+            raise error_at(files, row, f"'{ids[index]}' sums up the other rows. Remove it.")
 
 
 def _incomplete(
-    files: Sequence[Rows], frame: pd.DataFrame, conditions: Sequence[str], drop_missing: bool
+    files: Sequence[ResultRows], frame: pd.DataFrame, conditions: Sequence[str], drop_missing: bool
 ) -> tuple[str, ...]:
     """The items with a failed row, or with no row under some condition."""
     failed = frame[frame["fault"] != ""]
     if len(failed) and not drop_missing:
         row = failed.iloc[0]
         epoch = f", pass {row['pass']}" if "pass" in row else ""
-        raise _error(
+        raise error_at(
             files,
             row,
             f"{row['fault']}, so {files[0].key} '{row['item']}'{epoch} has no result for "
@@ -199,19 +212,21 @@ def _incomplete(
     return tuple(dict.fromkeys([*failed["item"], *lacking["item"].unique()]))
 
 
-def _no_partner(files: Sequence[Rows], frame: pd.DataFrame, lacking: pd.DataFrame) -> InputError:
+def _no_partner(
+    files: Sequence[ResultRows], frame: pd.DataFrame, lacking: pd.DataFrame
+) -> InputError:
     row, sizes = lacking.iloc[0], frame["condition"].value_counts(ascending=True)
     own = lacking[lacking["item"] == row["item"]].groupby("condition")["weight"].sum()
     name = next(name for name in sizes.index if not own.get(name))
     hint = _all_of(lacking["item"])
-    if sizes.iloc[0] == 1 < frame["item"].nunique():
+    if sizes.iloc[0] == 1 and frame["item"].nunique() > 1:
         line = frame["line"][frame["condition"] == sizes.index[0]].iloc[0]
         hint = f" Only row {line} has '{sizes.index[0]}'."
     what = "row of weight above 0" if name in own else "row"
     message = (
         f"{files[0].key} '{row['item']}' has no {what} for '{name}'. Add the partner, {_DROP}."
     )
-    return _error(files, row, message + hint)
+    return error_at(files, row, message + hint)
 
 
 def _all_of(items: "pd.Series[str]") -> str:
@@ -220,21 +235,25 @@ def _all_of(items: "pd.Series[str]") -> str:
 
 
 def _listed(ids: Sequence[str]) -> str:
-    return ", ".join(f"'{each}'" for each in ids[:10]) + " and more" * (len(ids) > 10)
+    first = ", ".join(f"'{each}'" for each in ids[:10])
+    return f"{first} and more" if len(ids) > 10 else first
 
 
-def _dropping(dropped: Sequence[str]) -> Iterator[str]:
-    if dropped:
-        yield (
-            f"{len(dropped):,} item(s) lack a result, and were dropped under every condition: "
-            f"{_listed(dropped)}. If a failure depends on the system, the estimate is biased."
-        )
-
-
-def _unevenness(counts: NDArray[np.float64], ids: "pd.Index[str]", key: str) -> Iterator[str]:
+def _imbalance_warnings(
+    counts: NDArray[np.float64], ids: "pd.Index[str]", key: str, dropped: Sequence[str]
+) -> Iterator[Notice]:
     if len(uneven := ids[np.ptp(counts, axis=1) > 0]):
-        yield (
+        yield Notice(
+            "uneven-rows",
+            "warning",
             f"In {len(uneven)} {'block' if key == 'block' else 'item'}(s), first '{uneven[0]}', "
             "the conditions have different numbers of rows. If failed episodes were dropped, the "
-            "estimate may be biased."
+            "estimate may be biased.",
+        )
+    if dropped:
+        yield Notice(
+            "items-dropped",
+            "warning",
+            f"{len(dropped):,} item(s) lack a result, and were dropped under every condition: "
+            f"{_listed(dropped)}. If a failure depends on the system, the estimate is biased.",
         )

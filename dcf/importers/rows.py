@@ -1,27 +1,23 @@
 """From a sheet to one row for each result, with the same columns whatever the file."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from dcf.errors import InputError, suggestion
-from dcf.files.sheet import Sheet, each_distinct, folded, is_number, number_columns, tidy
+from dcf.files.table import folded, tidy
 from dcf.importers import layout as usual
-from dcf.importers.export_settings import ExportSettings
-from dcf.importers.inspect_log import InspectLog
+from dcf.importers.export_settings import ExportSettings, exported_settings
 from dcf.importers.layout import Layout
-from dcf.importers.lm_eval import METRICS_COLUMN, listed_scores
-from dcf.importers.own_export import (
-    GRADED_COLUMNS,
-    check_needed_columns,
-    exact_labels,
-    export_settings,
-    is_export,
-)
+from dcf.importers.sheet import METRICS_COLUMN, Sheet, each_distinct, is_number, number_columns
+from dcf.notices import Notice
 
+GRADED_COLUMNS = ("adjusted_score", "first_review_value")
+"""Further metrics that an export may hold."""
 _SCORE_WORDS = {
     **dict.fromkeys(("true", "pass", "passed", "yes", "correct", "c", "wahr", "vrai"), 1.0),
     **dict.fromkeys(
@@ -29,7 +25,9 @@ _SCORE_WORDS = {
     ),
     "p": 0.5,
 }
-_BLANKS = ("", "nan", "na", "n/a", "#n/a", "null", "none", "error")
+_EMPTY = ("", "nan", "na", "n/a", "#n/a", "null", "none")
+_NO_ERROR = (*_EMPTY, "false", "no", "-")
+_BLANKS = (*_EMPTY, "error")
 _UNKNOWN = dict.fromkeys(_BLANKS, np.nan)
 _IF_WHOLE_RUNS = (
     "If they come from separate runs, mark each run in a column named 'run' or 'seed', or the "
@@ -38,93 +36,74 @@ _IF_WHOLE_RUNS = (
 
 
 @dataclass(frozen=True)
-class Rows:
+class ResultRows:
+    """The results in one file."""
+
     sheet: Sheet
     frame: pd.DataFrame
-    """Indexed by line. A row without a result has a `fault` that says why."""
+    """A row for each result, indexed by line. One without a score has a `fault` that says why."""
     key: str
     """The column that names the item or block."""
-    warnings: tuple[str, ...]
-    notes: tuple[str, ...]
+    notices: tuple[Notice, ...]
     is_worded: bool
     """Whether every score is a word, such as C, P or I."""
     settings: ExportSettings | None = None
-    """Those of the run, where the file is its export."""
+    """The run's settings, if the file is its export."""
 
     @property
     def is_simulated(self) -> bool:
-        sheet = self.sheet
-        if isinstance(sheet, InspectLog):
-            return sheet.label("model").startswith("mockllm/")
-        marks = sheet.column("simulated").unique() if sheet.has("simulated") else ()
+        if not self.sheet.has("simulated"):
+            return self.sheet.origin.is_simulated
+        marks = self.sheet.column("simulated").unique()
         return any(folded(mark) in ("true", "1", "yes", "wahr", "vrai") for mark in marks)
 
 
-def result_rows(whole: Sheet, layout: Layout, is_one_system: bool) -> Rows:
+def result_rows(whole: Sheet, layout: Layout, is_one_system: bool) -> ResultRows:
     sheet = _selected(whole, layout.where)
-    if is_export(sheet) and sheet.column("run_hash").nunique() > 1:
+    if sheet.is_export and sheet.column("run_hash").nunique() > 1:
         raise InputError(
             f"{sheet.path} holds several runs, and runs are never pooled. Give a file each."
         )
     # In dcf's own export of an item run, a block is a pass.
-    names = usual.ITEM_NAMES[is_export(sheet) and sheet.has("item") :]
+    names = ["item"] if sheet.is_export and sheet.has("item") else usual.ITEM_NAMES
     key = _required(sheet, layout.block_column, names, "--block-column")
     shared = _shared_columns(sheet, layout, key)
     if not is_one_system and (systems := _wide_columns(sheet, layout, key)):
-        frame = pd.concat([_wide_rows(sheet, layout, shared, key, name) for name in systems])
-        note = f"Each of these columns is a condition: {', '.join(systems)}."
-        warnings = (*_averaged(sheet, shared, key, systems), *_unused_clusters(sheet, layout, key))
-        return Rows(sheet, frame, key, warnings, (note,), _are_words(sheet, systems))
+        return _wide_rows(sheet, layout, shared, key, systems)
     conditions = _conditions(sheet, layout, is_one_system)
     score = _score_column(sheet, layout)
     spend, unread = _spend_columns(sheet, layout, score)
     weight = _weight_column(sheet, layout, score)
-    settings = export_settings(whole, sheet)
+    settings, graded = None, {}
+    if sheet.is_export:
+        settings = exported_settings(whole, sheet.column("run_hash").iloc[0])
+        graded = {name: [name] for name in GRADED_COLUMNS if sheet.has(name)}
     if settings:
-        check_needed_columns(sheet, settings, layout)
-    if settings and not isinstance(conditions, str):
+        _check_needed_columns(sheet, settings, layout)
         conditions = conditions.replace({tidy(name): name for name in settings.conditions})
     frame = shared.assign(condition=conditions).assign(
-        **_scores(sheet, layout, key, score, weight), **_totals(sheet, layout, spend)
+        **_scores(sheet, layout, key, score, weight), **_totals(sheet, layout, spend | graded)
     )
-    if is_export(sheet):
-        graded = {name: [name] for name in GRADED_COLUMNS if sheet.has(name)}
-        frame = frame.assign(**_totals(sheet, layout, graded))
     used = [score, weight or "", *(name for names in spend.values() for name in names)]
-    weighting = f"weighted by '{weight}'" if weight else "with equal weights"
-    unit = "a block" if folded(key) == "block" else "an item"
-    notes = [f"Rows within {unit} and condition are averaged, {weighting}."]
-    notes += [] if score == "utility" else [f"The score is the column '{score}'."]
-    notes += [f"The column '{name}' is read as US dollars." for name in spend["usd"]]
-    warnings = (*_averaged(sheet, frame, key, used), *_unused_clusters(sheet, layout, key), *unread)
-    return Rows(sheet, frame, key, warnings, tuple(notes), _are_words(sheet, [score]), settings)
-
-
-def _are_words(sheet: Sheet, columns: Sequence[str]) -> bool:
-    texts = {text.casefold() for name in columns for text in sheet.column(name).unique()}
-    return texts <= {*_SCORE_WORDS, *_BLANKS}
-
-
-def _unused_clusters(sheet: Sheet, layout: Layout, key: str) -> Iterator[str]:
-    if layout.cluster_column or is_export(sheet):
-        return
-    for name in ("cluster", "cluster_id", "metadata.cluster", "doc.cluster"):
-        if name != folded(key) and sheet.header.count(name) == 1 and sheet.column(name).any():
-            yield (
-                f"The column '{name}' of {sheet.path.name} is not used, so related items count as "
-                f"independent and the interval may be too narrow. Give --cluster-column {name}, "
-                "or --cluster-column none."
-            )
+    notices = (
+        *_column_notes(key, score, weight, spend["usd"]),
+        *_averaging_warnings(sheet, frame, key, used),
+        *_unused_clusters(sheet, layout, key),
+        *unread,
+    )
+    return ResultRows(
+        sheet, frame, key, notices, is_worded=_are_words(sheet, [score]), settings=settings
+    )
 
 
 def holds_one_system(sheet: Sheet, layout: Layout) -> bool:
     key = layout.block_column or sheet.first_of(usual.ITEM_NAMES) or ""
     conditions = _conditions(_selected(sheet, layout.where), layout, is_one_system=True)
-    is_single = isinstance(conditions, str) or conditions.nunique() == 1
-    return is_single and not _wide_columns(sheet, layout, key)
+    return conditions.nunique() == 1 and not _wide_columns(sheet, layout, key)
 
 
 def _required(sheet: Sheet, given: str | None, names: Sequence[str], flag: str) -> str:
+    """The column that was given, or else the first of `names` that the sheet has."""
     names = [given] if given else names
     if found := sheet.first_of(names):
         return found
@@ -156,19 +135,36 @@ def _labels(sheet: Sheet, name: str) -> "pd.Series[str]":
     return cells
 
 
+def _exported_labels(sheet: Sheet, name: str) -> "pd.Series[str]":
+    """An export's labels. One that is no longer distinct, once tidied, gets its number added."""
+    # An export puts an apostrophe before what a spreadsheet would take for a formula.
+    labels = each_distinct(sheet.column(name), lambda text: re.sub(r"^' ?(?=[-=+@])", "", text))
+    if not sheet.has(f"{name}_number"):
+        return labels
+    numbers = sheet.column(f"{name}_number")
+    is_clear = (numbers.groupby(labels).transform("nunique") == 1) & (labels != "")
+    return labels.where(is_clear | (numbers == ""), labels + "  #" + numbers)
+
+
+def _check_needed_columns(sheet: Sheet, settings: ExportSettings, layout: Layout) -> None:
+    for name, given in (("weight", layout.weight_column), ("cluster", layout.cluster_column)):
+        if name in settings.needed_columns and not (given or sheet.has(name)):
+            raise sheet.error(
+                sheet.header_line,
+                f"the column '{name}' is missing, and the run's analysis rests on it. Export the "
+                f"run again, or give --{name}-column none.",
+            )
+
+
 def _shared_columns(sheet: Sheet, layout: Layout, key: str) -> pd.DataFrame:
-    items = exact_labels(sheet, key) if is_export(sheet) and key == "item" else _labels(sheet, key)
+    """The columns that say what each row is about: its item, cluster, pass and run."""
+    is_exported_item = sheet.is_export and key == "item"
+    items = _exported_labels(sheet, key) if is_exported_item else _labels(sheet, key)
     for name in layout.key_column:
         items = items + " / " + _labels(sheet, _required(sheet, name, (), "--key-column"))
     columns = {"item": items}
-    given = layout.cluster_column
-    is_own = is_export(sheet) and sheet.has("cluster") and given in (None, "cluster")
-    if is_own and ((clusters := exact_labels(sheet, "cluster")) != "").all():
+    if (clusters := _clusters(sheet, layout.cluster_column)) is not None:
         columns["cluster"] = clusters
-    elif given not in (None, "none") or (is_own and (clusters != "").any()):
-        columns["cluster"] = _labels(
-            sheet, _required(sheet, given, ["cluster"], "--cluster-column")
-        )
     if sheet.has("doc_hash"):
         columns["doc_hash"] = sheet.column("doc_hash")
     taken = {folded(name or "") for name in (key, layout.condition_column, layout.utility_column)}
@@ -179,27 +175,42 @@ def _shared_columns(sheet: Sheet, layout: Layout, key: str) -> pd.DataFrame:
     ]
     if passes:
         columns["pass"] = passes[0]
-    # dcf interleaves its conditions, and an Inspect log's epochs are all of one run.
-    if not is_export(sheet) and not isinstance(sheet, InspectLog):
+    # dcf interleaves its conditions, so an export's passes are never whole runs.
+    if not (sheet.is_export or sheet.origin.is_one_run):
         columns |= {f"run {n}": labels for n, labels in enumerate(reversed(passes))}
     return pd.DataFrame(columns)
 
 
-def _conditions(sheet: Sheet, layout: Layout, is_one_system: bool) -> "pd.Series[str] | str":
-    if is_one_system and not (layout.condition_column or sheet.first_of(usual.CONDITION_NAMES)):
-        return ""
-    flag = "--condition-column" + ", or give a file a system to `dcf compare`" * (not is_one_system)
+def _clusters(sheet: Sheet, given: str | None) -> "pd.Series[str] | None":
+    if sheet.is_export and sheet.has("cluster") and given in (None, "cluster"):
+        clusters = _exported_labels(sheet, "cluster")
+        if (clusters != "").all():
+            return clusters
+        if (clusters != "").any():
+            given = "cluster"
+    if given in (None, "none"):
+        return None
+    return _labels(sheet, _required(sheet, given, ["cluster"], "--cluster-column"))
+
+
+def _conditions(sheet: Sheet, layout: Layout, is_one_system: bool) -> "pd.Series[str]":
+    """Each row's condition, which is empty in a file of one system that does not name it."""
+    flag = "--condition-column"
+    if not is_one_system:
+        flag += ", or give a file a system to `dcf compare`"
+    elif not (layout.condition_column or sheet.first_of(usual.CONDITION_NAMES)):
+        return pd.Series("", sheet.cells.index)
     return _labels(sheet, _required(sheet, layout.condition_column, usual.CONDITION_NAMES, flag))
 
 
 def _score_column(sheet: Sheet, layout: Layout) -> str:
-    given = layout.utility_column
-    if given:
-        return sheet.first_of([given, f"score_{given}"]) or _required(
-            sheet, given, (), "--utility-column"
-        )
-    named = [n for n in sheet.header if n.startswith("score_") or n in usual.SCORE_NAMES]
-    found = listed_scores(sheet) or named
+    if given := layout.utility_column:
+        return _required(sheet, None, [given, f"score_{given}"], "--utility-column")
+    found = []
+    if sheet.has(METRICS_COLUMN):
+        found = list(filter(sheet.has, sheet.column(METRICS_COLUMN).iloc[0].split(",")))
+    if not found:
+        found = [n for n in sheet.header if n.startswith("score_") or n in usual.SCORE_NAMES]
     if len(found) > 1 and not sheet.first_of(("utility", "score")):
         raise InputError(
             f"{sheet.path} has several scores: {', '.join(found)}. Pick one with --utility-column."
@@ -207,7 +218,13 @@ def _score_column(sheet: Sheet, layout: Layout) -> str:
     return _required(sheet, None, ("utility", "score", *found), "--utility-column")
 
 
+def _are_words(sheet: Sheet, columns: Sequence[str]) -> bool:
+    texts = {text.casefold() for name in columns for text in sheet.column(name).unique()}
+    return texts <= {*_SCORE_WORDS, *_BLANKS}
+
+
 def _wide_columns(sheet: Sheet, layout: Layout, key: str) -> list[str]:
+    """The columns that each hold one system's scores. A table with a row a result has none."""
     if layout.wide:
         given = (name.strip() for names in layout.wide for name in names.split(","))
         return [_required(sheet, name, (), "--wide") for name in dict.fromkeys(given)]
@@ -227,14 +244,27 @@ def _wide_columns(sheet: Sheet, layout: Layout, key: str) -> list[str]:
 
 
 def _wide_rows(
-    sheet: Sheet, layout: Layout, shared: pd.DataFrame, key: str, name: str
-) -> pd.DataFrame:
-    tokens = sheet.first_of([f"{name}_tokens"])
-    cost = sheet.first_of([f"{name}_{ending}" for ending in usual.COST_NAMES])
-    found = {"tokens": tokens, "usd": cost, "calls": sheet.first_of([f"{name}_calls"])}
-    spend = {spend: [column] for spend, column in found.items() if column}
-    scores = _scores(sheet, layout, key, name, _weight_column(sheet, layout, name))
-    return shared.assign(condition=name).assign(**scores, **_totals(sheet, layout, spend))
+    sheet: Sheet, layout: Layout, shared: pd.DataFrame, key: str, systems: Sequence[str]
+) -> ResultRows:
+    frames = []
+    for name in systems:
+        found = {
+            "tokens": sheet.first_of([f"{name}_tokens"]),
+            "usd": sheet.first_of([f"{name}_{ending}" for ending in usual.COST_NAMES]),
+            "calls": sheet.first_of([f"{name}_calls"]),
+        }
+        spend = {spend: [column] for spend, column in found.items() if column}
+        scores = _scores(sheet, layout, key, name, _weight_column(sheet, layout, name))
+        totals = _totals(sheet, layout, spend)
+        frames.append(shared.assign(condition=name).assign(**scores, **totals))
+    notices = (
+        Notice(
+            "wide-table", "note", f"Each of these columns is a condition: {', '.join(systems)}."
+        ),
+        *_averaging_warnings(sheet, shared, key, systems),
+        *_unused_clusters(sheet, layout, key),
+    )
+    return ResultRows(sheet, pd.concat(frames), key, notices, is_worded=_are_words(sheet, systems))
 
 
 def _weight_column(sheet: Sheet, layout: Layout, score: str) -> str | None:
@@ -250,8 +280,10 @@ def _weight_column(sheet: Sheet, layout: Layout, score: str) -> str | None:
 def _scores(
     sheet: Sheet, layout: Layout, key: str, score: str, weight: str | None
 ) -> dict[str, "pd.Series"]:
-    words = [_SCORE_WORDS | _UNKNOWN, {}]
-    columns = dict(zip(filter(None, [score, weight]), words, strict=False))
+    """Each row's score, weight and fault."""
+    columns = {score: _SCORE_WORDS | _UNKNOWN}
+    if weight:
+        columns[weight] = {}
     values, *weights = number_columns(sheet, columns, layout.decimal)
     shares = weights[0] if weights else pd.Series(1.0, values.index)
     if len(negative := shares.index[shares < 0]):
@@ -266,13 +298,14 @@ def _scores(
 
 
 def _error_faults(cells: "pd.Series[str]") -> "pd.Series[str]":
-    """A whole number is a flag or a code, unless fractions show that the column is a measure."""
+    """The fault that each cell of an `error` column reports, or an empty text."""
+    # A whole number is a flag or a code, unless fractions show that the column is a measure.
     numbers = [text for text in cells.unique() if is_number(text)]
     is_measure = not all(re.fullmatch(r"-?\d+([.,]0+)?", text) for text in numbers)
     fine = {text for text in numbers if is_measure or not text.strip("-0.,")}
 
     def as_fault(text: str) -> str:
-        is_fine = text in fine or text.casefold() in (*_BLANKS[:-1], "false", "no", "-")
+        is_fine = text in fine or text.casefold() in _NO_ERROR
         return "" if is_fine else f"it ended in an error ({text[:80]})"
 
     return each_distinct(cells, as_fault)
@@ -280,45 +313,37 @@ def _error_faults(cells: "pd.Series[str]") -> "pd.Series[str]":
 
 def _spend_columns(
     sheet: Sheet, layout: Layout, score: str
-) -> tuple[dict[str, list[str]], list[str]]:
-    """The columns of each spend, and a warning for each that cannot be read."""
-    unread = []
-    tokens = next((list(ns) for ns in usual.TOKEN_NAMES if all(map(sheet.has, ns))), [])
+) -> tuple[dict[str, list[str]], list[Notice]]:
+    """The columns of each spend, and a warning for each spend that cannot be read."""
     # In dcf's own exports, `cost` is in points.
-    cost = sheet.first_of(("price_usd", "usd") if is_export(sheet) else usual.COST_NAMES)
-    found = {
-        "tokens": tokens,
-        "usd": [cost] if cost else [],
-        "calls": ["calls"] * sheet.has("calls"),
-    }
-    for spend, given, flag in (
-        ("tokens", layout.tokens_column, "--tokens-column"),
-        ("usd", layout.cost_column, "--cost-column"),
-        ("calls", layout.calls_column, "--calls-column"),
+    costs = ("price_usd", "usd") if sheet.is_export else usual.COST_NAMES
+    found, unread = {}, []
+    for spend, given, flag, choices in (
+        ("tokens", layout.tokens_column, "--tokens-column", usual.TOKEN_NAMES),
+        ("usd", layout.cost_column, "--cost-column", [[name] for name in costs]),
+        ("calls", layout.calls_column, "--calls-column", [["calls"]]),
     ):
-        if given:
-            names = [] if given == "none" else given.split("+")
-            found[spend] = [_required(sheet, name, (), flag) for name in names]
-        elif folded(score) in found[spend]:
-            found[spend] = []
-        elif fault := _why_unreadable(sheet, layout, found[spend]):
-            found[spend] = []
-            unread.append(f"A spend is left out, as with {flag} none. {fault}")
+        names = next((list(each) for each in choices if all(map(sheet.has, each))), [])
+        if given == "none" or (not given and folded(score) in names):
+            names = []
+        elif given:
+            names = [_required(sheet, name, (), flag) for name in given.split("+")]
+        else:
+            # A column that the user did not name must never be the reason to refuse a file.
+            try:
+                _totals(sheet, layout, {spend: names})
+            except InputError as error:
+                names = []
+                text = f"A spend is left out, as with {flag} none. {error}"
+                unread.append(Notice("unreadable-spend", "warning", text))
+        found[spend] = names
     return found, unread
-
-
-def _why_unreadable(sheet: Sheet, layout: Layout, names: Sequence[str]) -> str | None:
-    """A column that the user did not name must never be the reason to refuse a file."""
-    try:
-        number_columns(sheet, dict.fromkeys(names, _UNKNOWN), layout.decimal)
-    except InputError as error:
-        return str(error)
-    return None
 
 
 def _totals(
     sheet: Sheet, layout: Layout, columns: dict[str, list[str]]
 ) -> dict[str, "pd.Series[float]"]:
+    """The sum of each list of columns. It is unknown where any of its parts is."""
     return {
         spend: pd.concat(
             number_columns(sheet, dict.fromkeys(names, _UNKNOWN), layout.decimal), axis=1
@@ -328,27 +353,64 @@ def _totals(
     }
 
 
-def _averaged(sheet: Sheet, frame: pd.DataFrame, key: str, used: Sequence[str]) -> Iterator[str]:
-    """A warning, if rows that will be averaged are something other than repeats."""
+def _averaging_warnings(
+    sheet: Sheet, frame: pd.DataFrame, key: str, used: Sequence[str]
+) -> list[Notice]:
+    """A warning, if the rows that will be averaged may be something other than repeats."""
     groups = frame.groupby([n for n in ("item", "condition", "pass") if n in frame], sort=False)
-    if is_export(sheet) or groups.ngroups == len(frame):
-        return
-    cell = groups.ngroup().to_numpy()
-    first = np.unique(cell, return_index=True)[1][cell]
-    differing = {}
-    for name in sheet.header:
-        if name and name not in map(folded, (key, *used)) and sheet.header.count(name) == 1:
-            codes, values = pd.factorize(sheet.column(name))
-            if (codes != codes[first]).any():
-                is_telling = len(pd.unique(cell * len(values) + codes)) == len(cell)
-                differing[name] = (not is_telling, len(values), values[0][:40])
-    runs = "" if "pass" in frame else f" {_IF_WHOLE_RUNS}"
-    if names := sorted(differing, key=differing.__getitem__)[:3]:
-        yield (
+    if sheet.is_export or groups.ngroups == len(frame):
+        return []
+    advice = "" if "pass" in frame else f" {_IF_WHOLE_RUNS}"
+    if names := _differing_columns(sheet, groups.ngroup().to_numpy(), (key, *used))[:3]:
+        text = (
             f"In {sheet.path.name}, rows of one {key} and condition differ in "
             f"{', '.join(map(repr, names))}, and were averaged. To keep some, give --where "
-            f"'{names[0]}={differing[names[0]][2]}'. If they are different items, give "
-            f"--key-column '{names[0]}'.{runs}"
+            f"'{names[0]}={sheet.column(names[0]).iloc[0][:40]}'. If they are different items, "
+            f"give --key-column '{names[0]}'."
         )
-    elif runs and folded(key) in usual.ITEM_NAMES[1:]:
-        yield f"In {sheet.path.name}, several rows of one {key} and condition were averaged.{runs}"
+    elif advice and folded(key) in usual.ITEM_NAMES[1:]:
+        text = f"In {sheet.path.name}, several rows of one {key} and condition were averaged."
+    else:
+        return []
+    return [Notice("rows-averaged", "warning", text + advice)]
+
+
+def _differing_columns(sheet: Sheet, group: NDArray[np.intp], used: Sequence[str]) -> list[str]:
+    """The unused columns that vary within a group of rows, those that tell its rows apart first."""
+    first_of_group = np.unique(group, return_index=True)[1][group]
+    ranks = {}
+    for name in sheet.header:
+        if name and name not in map(folded, used) and sheet.header.count(name) == 1:
+            codes, values = pd.factorize(sheet.column(name))
+            if (codes != codes[first_of_group]).any():
+                has_repeats = len(pd.unique(group * len(values) + codes)) < len(group)
+                ranks[name] = (has_repeats, len(values), values[0][:40])
+    return sorted(ranks, key=ranks.__getitem__)
+
+
+def _column_notes(key: str, score: str, weight: str | None, costs: Sequence[str]) -> list[Notice]:
+    unit = "a block" if folded(key) == "block" else "an item"
+    weighting = f"weighted by '{weight}'" if weight else "with equal weights"
+    averaging = f"Rows within {unit} and condition are averaged, {weighting}."
+    notes = [Notice("row-weights", "note", averaging)]
+    if score != "utility":
+        notes.append(Notice("score-column", "note", f"The score is the column '{score}'."))
+    for name in costs:
+        notes.append(Notice("cost-column", "note", f"The column '{name}' is read as US dollars."))
+    return notes
+
+
+def _unused_clusters(sheet: Sheet, layout: Layout, key: str) -> list[Notice]:
+    if layout.cluster_column or sheet.is_export:
+        return []
+    return [
+        Notice(
+            "unused-clusters",
+            "warning",
+            f"The column '{name}' of {sheet.path.name} is not used, so related items count as "
+            f"independent and the interval may be too narrow. Give --cluster-column {name}, "
+            "or --cluster-column none.",
+        )
+        for name in ("cluster", "cluster_id", "metadata.cluster", "doc.cluster")
+        if name != folded(key) and sheet.header.count(name) == 1 and sheet.column(name).any()
+    ]

@@ -27,10 +27,11 @@ _OWN_VARIABLES = {
         for name, text in STAGE_WORDING.items()
     },
 }
+"""What each template may use beside the item's fields."""
 
 
 def item_templates(file: ProtocolFile) -> Iterator[tuple[Location, str, str]]:
-    """Those that the user wrote."""
+    """The location, source and name of each template that the user wrote."""
     for key in ("prompt", "system", "rubric"):
         yield ("task", key), getattr(file.task_settings, key), f"task.{key}"
     for location, source, name in file.templates():
@@ -86,12 +87,11 @@ def _workspace_problems(file: ProtocolFile, task: ItemSettings) -> Iterator[Prob
                 ("task",), "a check or a sandbox needs `workspace`, the folder to work in."
             )
         return
-    for name, condition in (
-        () if any(file.factor_problems()) else file.resolved_conditions().items()
-    ):
-        if not condition.agent:
-            message = "a model alone cannot work in a folder. Give this condition an `agent`."
-            yield Problem(("conditions", name), message)
+    if not any(file.factor_problems()):
+        for name, condition in file.resolved_conditions().items():
+            if not condition.agent:
+                message = "a model alone cannot work in a folder. Give this condition an `agent`."
+                yield Problem(("conditions", name), message)
     for location, _, entry in file.stage_entries():
         if getattr(entry.stage, "model", None) and not entry.stage.replaces_draft:
             message = "another model would answer in the agent's place, without the folder."
@@ -102,7 +102,8 @@ def command_problems(file: ProtocolFile, task: ItemSet, items: Sequence[Item]) -
     """The fields that an agent's or the check's arguments name must be there in every item."""
     parts = ((at, part.agent) for at, part in file.condition_parts())
     commands = [((*at, "agent", "command"), agent.command) for at, agent in parts if agent]
-    commands += [(("task", "scorer"), task.check.command)] if task.check else []
+    if task.check:
+        commands.append((("task", "scorer"), task.check.command))
     for location, command in commands:
         for name in fields_named(command):
             lacking = [
@@ -119,12 +120,9 @@ def command_problems(file: ProtocolFile, task: ItemSet, items: Sequence[Item]) -
 
 def variable_problems(source: str, name: str, task: ItemSet) -> Iterator[str]:
     own = _OWN_VARIABLES.get(name, "").split()
-    known = [
-        *task.field_names,
-        "item",
-        *own,
-        *(["prompt"] if name != "task.prompt" else []),
-    ]
+    known = [*task.field_names, "item", *own]
+    if name != "task.prompt":
+        known.append("prompt")
     sees_target = "target" in own
     for variable in sorted(variables_in(source)):
         if variable == task.target and not sees_target and (name, variable) != ("when", "answer"):
@@ -135,12 +133,16 @@ def variable_problems(source: str, name: str, task: ItemSet) -> Iterator[str]:
 
 
 def path_problems(source: str, task: ItemSet) -> Iterator[str]:
-    """An expression that reads what is not there would count as true for every item."""
-    for key in keys_read(source, "item") if "item" not in task.field_names else ():
-        if key == task.target:
-            yield f"item.{key} is the target, which is out of reach: only the scorer may see it."
-        elif key not in task.field_names:
-            yield f"the items have no field '{key}'. {suggestion(key, task.field_names)}"
-    for key in keys_read(source, "decision") if "decision" not in task.field_names else ():
-        if key not in ("reply", "answer"):
-            yield f"a decision has `reply` and `answer`, and no '{key}'."
+    """The keys that an expression reads in vain, which would make it true for every item."""
+    if "item" not in task.field_names:
+        for key in keys_read(source, "item"):
+            if key == task.target:
+                yield (
+                    f"item.{key} is the target, which is out of reach: only the scorer may see it."
+                )
+            elif key not in task.field_names:
+                yield f"the items have no field '{key}'. {suggestion(key, task.field_names)}"
+    if "decision" not in task.field_names:
+        for key in keys_read(source, "decision"):
+            if key not in ("reply", "answer"):
+                yield f"a decision has `reply` and `answer`, and no '{key}'."

@@ -1,7 +1,14 @@
-"""How a field that is not text is written into a prompt."""
+"""How images, conversations and other fields that are not text are written into a prompt.
 
+An image is held as a data URL, so that a run needs no other file.
+"""
+
+import base64
+import io
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from jinja2 import Undefined, UndefinedError
@@ -9,8 +16,10 @@ from jinja2 import Undefined, UndefinedError
 from dcf.episode.messages import Message, transcript_of
 from dcf.episode.templates import AS_TEXT, TemplateFailed, render
 from dcf.files.digest import text_digest
-from dcf.tasks.items.images import address_in
 
+MAX_IMAGE_BYTES = 20 * 1024 * 1024
+_ADDRESSES = ("data:image/", "http://", "https://")
+_IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 _ROLES: dict[str, Any] = {"system": "system", "developer": "system", "model": "assistant"}
 _ROLES |= {"user": "user", "human": "user", "assistant": "assistant", "gpt": "assistant"}
 
@@ -20,9 +29,9 @@ class _Absent(Undefined):
 
     def __init__(self, field: str, is_null: bool) -> None:
         super().__init__(name=field)
-        self.problem = (
-            f"the field '{field}' is null" if is_null else f"the item has no field '{field}'"
-        )
+        self.problem = f"the item has no field '{field}'"
+        if is_null:
+            self.problem = f"the field '{field}' is null"
 
     def __str__(self) -> str:
         raise UndefinedError(self.problem)
@@ -34,7 +43,7 @@ def field_variables(names: Iterable[str], fields: Mapping[str, Any]) -> dict[str
 
 
 class FieldText:
-    """A conversation is written as its turns, an image as a mark, and other values as JSON."""
+    """Writes a conversation as its turns, an image as a mark, and other values as JSON."""
 
     def __init__(self, names: Iterable[str]) -> None:
         self.images: dict[str, str] = {}
@@ -45,7 +54,7 @@ class FieldText:
         return field_variables(self._names, self._printable(fields)) | {AS_TEXT: self.text}
 
     def prompt(self, source: str, fields: Mapping[str, Any]) -> tuple[str, tuple[Message, ...]]:
-        """As one text, and as turns: those of a conversation that opens it, and then the rest."""
+        """The prompt as one text, and as turns. A conversation that opens it keeps its turns."""
         printed: list[Any] = []
 
         def noting(value: Any) -> Any:
@@ -55,7 +64,8 @@ class FieldText:
         variables = self.variables(fields) | {AS_TEXT: noting}
         text = render(source, "task.prompt", variables)
         turns = self._turns(printed[0]) if printed else []
-        if not (turns and text.startswith(opening := transcript_of(turns).strip())):
+        opening = transcript_of(turns).strip()
+        if not (turns and text.startswith(opening)):
             return text, (Message("user", text),)
         rest = text.removeprefix(opening).strip()
         if turns[-1].role == "user":
@@ -69,7 +79,8 @@ class FieldText:
 
     def text(self, value: Any) -> Any:
         if address := address_in(value):
-            self.images[mark := f"[image {text_digest(address)[:12]}]"] = address
+            mark = f"[image {text_digest(address)[:12]}]"
+            self.images[mark] = address
             return mark
         if turns := self._turns(value):
             return transcript_of(turns)
@@ -80,9 +91,11 @@ class FieldText:
         return value
 
     def _turns(self, value: Any) -> list[Message]:
-        """Empty, unless it is a list of turns that need no tools."""
+        """The turns of a conversation without tool calls. Any other value has none."""
+        if not isinstance(value, list):
+            return []
         turns = []
-        for turn in value if isinstance(value, list) else ():
+        for turn in value:
             match turn:
                 case {"role": str(role), "content": said} | {"from": str(role), "value": said}:
                     if role.lower() not in _ROLES or turn.get("tool_calls"):
@@ -110,7 +123,7 @@ class FieldText:
         return list(map(self._marked, value)) if isinstance(value, list) else value
 
     def _printable(self, fields: Mapping[str, Any]) -> dict[str, Any]:
-        """So that `join` and `~`, which make text by themselves, write values in the same way."""
+        """The fields, wrapped so that `join` and `~` write a value as `{{ }}` does."""
 
         def wrapped(value: Any) -> Any:
             if isinstance(value, str) and address_in(value):
@@ -125,6 +138,8 @@ class FieldText:
 
 
 class _Printable:
+    """A list or mapping whose text is the one that its writer gives."""
+
     def __init__(self, content: Any, writer: FieldText) -> None:
         super().__init__(content)  # type: ignore[call-arg]
         self._writer = writer
@@ -139,3 +154,68 @@ class _List(_Printable, list[Any]):
 
 class _Mapping(_Printable, dict[str, Any]):
     pass
+
+
+def data_url(data: bytes) -> str | None:
+    """The data URL of an image, or None. Providers take no BMP or TIFF, so those become PNG."""
+    from PIL import Image
+
+    with suppress(OSError, Image.DecompressionBombError):
+        image = Image.open(io.BytesIO(data), formats=["PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF"])
+        if image.format in ("BMP", "TIFF"):
+            converted = io.BytesIO()
+            image.convert("RGBA").save(converted, "PNG")
+            return data_url(converted.getvalue())
+        kind = "jpeg" if image.format == "MPO" else str(image.format).lower()
+        return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
+    return None
+
+
+def address_in(value: Any) -> str | None:
+    """The address of an image in any provider's form, or None. A file's name is a ValueError."""
+    match value:
+        case str() if value.startswith("data:image/"):
+            return value
+        case {"type": "image", "source": {"media_type": str(kind), "data": str(data)}}:
+            return f"data:{kind};base64,{data}"
+        case (
+            {"type": "image_url", "image_url": {"url": str(url)} | str(url)}
+            | {"type": "input_image", "image_url": str(url)}
+            | {"type": "image", "source": {"url": str(url)}}
+            | {"type": "image", "image": str(url)}
+        ):
+            if not url.startswith(_ADDRESSES):
+                raise ValueError(f"the image {url:.60} is no URL. Name its field under `images`")
+            return url
+    return None
+
+
+def with_images(fields: dict[str, Any], names: Collection[str], folder: Path) -> dict[str, Any]:
+    """The fields, with the paths or addresses in the named ones read as images."""
+
+    def image(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(image, value))
+        if isinstance(value, dict) and not value.get("bytes"):
+            value = value.get("path", value)  # As Hugging Face writes an image in JSON.
+        if not isinstance(value, str) or not value:
+            return value or None
+        if value.startswith(_ADDRESSES):
+            return {"type": "image_url", "image_url": {"url": value}}
+        path = folder / value.replace("\\", "/")
+        if not path.is_file() or path.stat().st_size > MAX_IMAGE_BYTES:
+            raise ValueError(f"{path} is no file, or is past {MAX_IMAGE_BYTES >> 20} MB")
+        if not (url := data_url(path.read_bytes())):
+            raise ValueError(f"{path} is no PNG, JPEG, GIF or WebP image")
+        return url
+
+    return fields | {name: image(fields[name]) for name in names if name in fields}
+
+
+def names_an_image(value: Any) -> bool:
+    first = value[0] if isinstance(value, list) and value else value
+    return (
+        isinstance(first, str)
+        and first.lower().endswith(_IMAGE_SUFFIXES)
+        and len(first.split()) < 4
+    )

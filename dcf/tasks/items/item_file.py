@@ -1,31 +1,33 @@
 """The rows of a file of items. Their text reaches prompts, so none of it is tidied."""
 
-import csv
-import io
-import json
 from collections.abc import Collection, Iterator
-from itertools import islice
+from contextlib import suppress
+from datetime import datetime, time
+from decimal import Decimal
+from math import isfinite
 from pathlib import Path
 from typing import Any
 
 from dcf.errors import InputError
-from dcf.files.text import read_text, well_formed
+from dcf.files.table import (
+    JSON_SUFFIXES,
+    MAX_TABLE_BYTES,
+    Grid,
+    NumberedObject,
+    read_table,
+    unpacked_name,
+)
+from dcf.files.text import check_size
+from dcf.tasks.items.field_text import data_url
 
 MAX_ITEMS = 100_000
-MAX_BYTES = 256 * 1024 * 1024
-_HEADER_SEARCH_ROWS = 20
-
-Row = tuple[int, dict[str, Any]]
-"""A line's number, and its fields."""
 
 
-def read_rows(path: Path, wanted: Collection[str] = ()) -> list[Row]:
-    """A field that differs from a `wanted` one only in case or blanks gets that one's name."""
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
-        raise InputError(f"{path} is no text file. Save it as CSV, in UTF-8.")
+def read_rows(path: Path, wanted: Collection[str]) -> list[NumberedObject]:
+    """The file's rows. A field that differs from a `wanted` one in case or blanks gets its name."""
     spellings = {_folded(name): name for name in wanted}
-    rows: list[Row] = []
-    for line, row in _rows(path, spellings):
+    rows: list[NumberedObject] = []
+    for line, row in _rows(path, wanted):
         if len(rows) == MAX_ITEMS:
             raise InputError(f"{path}:{line}: this is past the limit of {MAX_ITEMS:,} items.")
         named = {key if key in wanted else _spelling(key, row, spellings): row[key] for key in row}
@@ -46,17 +48,8 @@ def _holds_columns(row: dict[str, Any]) -> bool:
 
 
 def has_types(path: Path) -> bool:
-    return path.suffix.lower() in (".jsonl", ".ndjson", ".json", ".parquet")
-
-
-def _rows(path: Path, spellings: Collection[str]) -> Iterator[Row]:
-    if path.suffix.lower() == ".parquet":
-        from dcf.tasks.items.parquet import parquet_rows  # It is slow to import.
-
-        return enumerate(parquet_rows(path, MAX_ITEMS, MAX_BYTES), 1)
-    text = read_text(path, MAX_BYTES)
-    is_json = has_types(path) or text.lstrip()[:1] == "{"
-    return _json_rows(path, text) if is_json else _csv_rows(path, text, spellings)
+    """Whether the file's format can tell a list from text that looks like one."""
+    return unpacked_name(path).suffix.lower() in (*JSON_SUFFIXES, ".parquet")
 
 
 def _folded(name: str) -> str:
@@ -68,86 +61,70 @@ def _spelling(key: str, row: Collection[str], spellings: dict[str, str]) -> str:
     return meant if meant and meant not in row else key.strip()
 
 
-def _json_rows(path: Path, text: str) -> Iterator[Row]:
-    """One object after another, or a list of them. An object may take several lines."""
-    decoder, index, line, counted = json.JSONDecoder(object_pairs_hook=_object), 0, 1, 0
-    while True:
-        while index < len(text) and (text[index] in ",[]\ufeff" or text[index].isspace()):
-            index += 1
-        if index == len(text):
-            return
-        line, counted = line + text.count("\n", counted, index), index
-        try:
-            value, index = decoder.raw_decode(text, index)
-        except (ValueError, RecursionError) as error:
-            cause = getattr(error, "msg", error)
-            raise InputError(f"{path}:{line}: this is not valid JSON: {cause}.") from None
-        if not isinstance(value, dict):
-            raise InputError(f'{path}:{line}: an item is an object, such as {{"question": "..."}}.')
-        yield line, value
+def _rows(path: Path, wanted: Collection[str]) -> Iterator[NumberedObject]:
+    if path.suffix.lower() == ".parquet":
+        return enumerate(_parquet_rows(path), 1)
+    table = read_table(path, [[name] for name in wanted], verbatim=True)
+    return _named_cells(table) if isinstance(table, Grid) else table
 
 
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    value = {well_formed(key): _storable(item) for key, item in pairs}
-    if len(value) < len(pairs):
-        raise ValueError("a field is given twice")
-    return value
-
-
-def _storable(value: Any) -> Any:
-    if isinstance(value, list):
-        return list(map(_storable, value))
-    if isinstance(value, float) and value - value != 0:
-        return None  # pandas writes NaN for an empty cell.
-    return well_formed(value) if isinstance(value, str) else value
-
-
-def _csv_rows(path: Path, text: str, spellings: Collection[str]) -> Iterator[Row]:
-    delimiter, start, header = _header(path, text, spellings)
+def _named_cells(grid: Grid) -> Iterator[NumberedObject]:
+    header = grid.header
     names = [name for name in header if name]
     if len(set(names)) < len(names):
-        raise InputError(f"{path}:{start}: two columns have one name. Rename one.")
-    for line, cells in _records(path, text, delimiter):
-        if line <= start or not any(cells) or cells == header:
+        raise InputError(f"{grid.path}:{grid.header_line}: two columns have one name. Rename one.")
+    # A header that ends in a delimiter allows for one column of notes.
+    width = len(header) if header[-1] else len(names) + 1
+    for line, raw in grid.rows:
+        # Blanks that open a quoted cell may be the indent of code.
+        cells = [cell.rstrip() for cell in raw]
+        if cells == header or not any(cells):
             continue
-        if any(cells[len(header) :]) or (header[-1] == "" and any(cells[len(names) + 1 :])):
-            raise InputError(
-                f"{path}:{line}: this row has more cells than the header. "
-                f"Quote any cell that holds '{delimiter}'."
-            )
+        if any(cells[width:]):
+            raise grid.too_many_cells(line)
         yield line, {name: cell for name, cell in zip(header, cells, strict=False) if name}
 
 
-def _header(path: Path, text: str, spellings: Collection[str]) -> tuple[str, int, list[str]]:
-    """The first row that names most of the fields, so that a title may stand above it."""
-    candidates = []
-    for delimiter in ",;\t|":
-        reader = csv.reader(io.StringIO(text[:100_000]), delimiter=delimiter, skipinitialspace=True)
-        line = 1
-        for cells in islice(reader, _HEADER_SEARCH_ROWS):
-            names = [cell.strip() for cell in cells]
-            found = len({_folded(name) for name in names} & set(spellings))
-            is_wide = sum(map(bool, names)) > 1
-            candidates.append((-found, not is_wide, line, -len(names), delimiter, names))
-            line = reader.line_num + 1
-    _, _, line, _, delimiter, names = min(candidates, default=(0, False, 1, 0, ",", []))
-    if not any(names):
-        raise InputError(f"{path}:1: the file holds no items.")
-    return delimiter, line, names
+def _parquet_rows(path: Path) -> Iterator[dict[str, Any]]:
+    import pyarrow as pa
+    from pyarrow.parquet import ParquetFile
 
+    def widened(column: pa.Array) -> pa.Array:
+        # Going through text keeps a 32-bit 0.1 from becoming 0.10000000149.
+        is_narrow = column.type == pa.float32()
+        return column.cast(pa.string()).cast(pa.float64()) if is_narrow else column
 
-def _records(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    # The limit is process-wide, and by default shorter than a prompt may be.
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
-    line = 1
     try:
-        for cells in reader:
-            # Blanks that open a quoted cell may be the indent of code.
-            yield line, [cell.rstrip() for cell in cells]
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(
-            f"{path}:{line}: a quotation mark in this row is out of place ({error}). "
-            'Quote the whole cell, and double each " inside it.'
-        ) from None
+        with ParquetFile(path) as file:
+            groups = map(file.metadata.row_group, range(file.num_row_groups))
+            check_size(path, sum(group.total_byte_size for group in groups), MAX_TABLE_BYTES)
+            if file.metadata.num_rows > MAX_ITEMS:
+                raise InputError(f"{path} is past the limit of {MAX_ITEMS:,} items.")
+            for batch in file.iter_batches(256):
+                wide = pa.RecordBatch.from_arrays(list(map(widened, batch)), batch.schema.names)
+                for row in wide.to_pylist(maps_as_pydicts="strict"):
+                    yield {name: _plain(value) for name, value in row.items()}
+    except (pa.ArrowException, OSError, KeyError, ValueError) as error:
+        raise InputError(f"{path} cannot be read as Parquet: {error}") from None
+
+
+def _plain(value: Any) -> Any:
+    """A Parquet value as one that JSON can hold."""
+    match value:
+        case {"bytes": bytes(data), "path": _} | bytes(data):  # Hugging Face wraps them.
+            with suppress(UnicodeDecodeError):
+                return data_url(data) or data.decode()
+            return None
+        case {"bytes": None, "path": path}:
+            return path
+        case dict():
+            return {str(key): _plain(each) for key, each in value.items()}
+        case list():
+            return list(map(_plain, value))
+        case float():
+            return value if isfinite(value) else None
+        case datetime(tzinfo=None) if value.time() == time():  # pandas has no type for a date.
+            return str(value.date())
+        case Decimal():
+            return f"{value:f}"
+    return value if isinstance(value, str | int | None) else str(value)

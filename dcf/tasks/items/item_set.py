@@ -12,8 +12,7 @@ from dcf.files.digest import digest
 from dcf.scorers import scorer_of
 from dcf.scorers.base import Item
 from dcf.scorers.choice import places_as_letters, usual_choices
-from dcf.tasks.items.field_text import FieldText, field_variables
-from dcf.tasks.items.images import names_an_image, with_images
+from dcf.tasks.items.field_text import FieldText, field_variables, names_an_image, with_images
 from dcf.tasks.items.item_file import has_types, read_rows
 from dcf.tasks.items.settings import ItemSet, ItemSettings, items_digest
 
@@ -40,7 +39,7 @@ def load_items(
         settings = settings.model_copy(update={"choices": choices})
     id_field = settings.id or ("id" if "id" in names else None)
     items = [(line, _item(settings, row, id_field, n)) for n, (line, row) in enumerate(rows, 1)]
-    _refuse(path, _problems(settings, items, id_field))
+    _refuse(path, _row_problems(settings, items, id_field))
     if settings.scorer == "choice" and not _are_readable(settings, items):
         targets = places_as_letters([item.target for _, item in items])
         items = [
@@ -48,10 +47,11 @@ def load_items(
             for (line, item), target in zip(items, targets, strict=True)
         ]
     if settings.sample and settings.sample < len(items):
-        drawn = seed if settings.seed is None else settings.seed
-        order = sorted(items, key=lambda each: place_in_draw(drawn, each[1].id))
+        if settings.seed is not None:
+            seed = settings.seed
+        order = sorted(items, key=lambda each: place_in_draw(seed, each[1].id))
         items = sorted(order[: settings.sample], key=lambda each: each[0])
-    for line, item in items if settings.images else ():
+    for line, item in items:
         try:
             item.fields.update(with_images(item.fields, settings.images, path.parent))
         except (ValueError, OSError) as error:
@@ -66,13 +66,14 @@ def load_items(
 
 
 def place_in_draw(seed: int, item: str) -> str:
+    """The key by which the items are ordered when a sample is drawn."""
     return digest(["sample", seed, item])
 
 
 def check_templates(
     task: ItemSet, path: Path, items: Sequence[tuple[int, Item]], templates: Mapping[str, str]
 ) -> None:
-    """`templates` are named by their settings, and may speak of a draft."""
+    """Refuse the items on which the prompt, or one of the other `templates`, fails."""
     draft = {"reply": "", "answer": "", "prompt": "", "decision": {"reply": "", "answer": ""}}
     needed = variables_in(task.prompt) & set(task.field_names)
 
@@ -87,10 +88,8 @@ def check_templates(
                 yield line, str(error)
             else:
                 if needed and not any(str(item.fields.get(name, "")).strip() for name in needed):
-                    yield (
-                        line,
-                        f"{', '.join(sorted(needed))} is empty. Fill it in, or remove the row.",
-                    )
+                    names = ", ".join(sorted(needed))
+                    yield line, f"{names} is empty. Fill it in, or remove the row."
 
     _refuse(path, problems())
 
@@ -115,9 +114,11 @@ def prompt_problems(
 
 
 def unsent_images(task: ItemSet, item: Item) -> Iterator[str]:
+    """A warning for each image that the model would not see."""
     printed = variables_in(task.prompt)
-    for name in () if "item" in printed else sorted(set(task.images) - printed):
-        yield f"The prompt does not send the image in '{name}'. Add {{{{ {name} }}}} to it."
+    if "item" not in printed:
+        for name in sorted(set(task.images) - printed):
+            yield f"The prompt does not send the image in '{name}'. Add {{{{ {name} }}}} to it."
     for name in sorted(printed & item.fields.keys()):
         if names_an_image(item.fields[name]):
             yield (
@@ -127,6 +128,7 @@ def unsent_images(task: ItemSet, item: Item) -> Iterator[str]:
 
 
 def _are_readable(settings: ItemSettings, items: Sequence[tuple[int, Item]]) -> bool:
+    """Whether the scorer can read every target as it stands."""
     scorer = scorer_of(settings)
     try:
         return all(scorer.targets(item) for _, item in items)
@@ -144,11 +146,12 @@ def _item(settings: ItemSettings, row: dict[str, Any], id_field: str | None, pos
 
 
 def _label(value: Any) -> str:
-    is_whole = isinstance(value, float) and value.is_integer()
-    return "" if value is None else " ".join(str(int(value) if is_whole else value).split())
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return "" if value is None else " ".join(str(value).split())
 
 
-def _problems(
+def _row_problems(
     settings: ItemSettings, items: list[tuple[int, Item]], id_field: str | None
 ) -> Iterator[tuple[int, str]]:
     lines: dict[str, int] = {}
@@ -191,4 +194,6 @@ def _refuse(path: Path, problems: Iterator[tuple[int, str]]) -> None:
 
 def _listed(path: Path, problems: Iterator[tuple[int, str]]) -> list[str]:
     shown = [f"{path}:{line}: {text}" for line, text in islice(problems, _PROBLEMS_SHOWN)]
-    return [*shown, *(["... and more."] if next(problems, None) else [])]
+    if next(problems, None):
+        shown.append("... and more.")
+    return shown

@@ -8,13 +8,16 @@ from pathlib import Path
 from dcf.errors import InputError
 from dcf.files.bundled import ROOT, starter_text
 from dcf.protocol.kinds import Starter
-from dcf.tasks.items.images import names_an_image
+from dcf.tasks.items.field_text import names_an_image
 from dcf.tasks.items.item_file import read_rows
 
 _TARGETS = ("answer", "target", "label", "gold", "expected", "solution", "reference", "output")
 _QUESTIONS = ("question", "prompt", "input", "problem", "query", "instruction", "text")
 _QUESTIONS_OR_CHATS = (*_QUESTIONS, "messages", "conversation", "conversations")
 _OPTIONS = tuple("ABCDEFGHIJ")
+_LISTED_CHOICES = (
+    "{% for text in choices %}{{ 'ABCDEFGHIJ'[loop.index0] }}. {{ text }}\n{% endfor %}"
+)
 _ENDINGS = {
     "number": "End with the number alone.",
     "choice": "End with the letter of your choice.",
@@ -51,36 +54,44 @@ def workspace_starter(folder: Path, _: Path | None) -> Starter:
 def _task_lines(path: Path, reference: str) -> tuple[str, str]:
     """The lines under `task:`, and a sentence on what was guessed."""
     rows = [row for _, row in read_rows(path, (*_TARGETS, *_QUESTIONS, "id", "choices"))]
-    names = [name for name in rows[0] if name != "id"]
+    first = rows[0]
+    names = [name for name in first if name != "id"]
     if len(names) < 2:
         raise InputError(f"{path}:1: items need a field for the question and one for the answer.")
     target = next((name for name in _TARGETS if name in names), names[-1])
     others = [name for name in names if name != target]
     question = next((name for name in _QUESTIONS_OR_CHATS if name in others), others[0])
-    targets = [str(row.get(target, "")).strip() for row in rows]
-    scorer = "exact"
+    scorer = _scorer_for([str(row.get(target, "")).strip() for row in rows])
+    paths = [name for name in others if names_an_image(first[name])]
+    images = [n for n in others if n in paths or str(first[n]).startswith("data:image/")]
+    prompt = [_variable(name) for name in dict.fromkeys([question, *images])]
+    prompt += [f"{letter}. {_variable(letter)}" for letter in _OPTIONS if letter in others]
+    if isinstance(first.get("choices"), list):
+        prompt.append(_LISTED_CHOICES)
+    prompt.append(_ENDINGS[scorer])
+    task = {"items": reference, "prompt": "\n".join(prompt), "target": target, "scorer": scorer}
+    if scorer == "exact":
+        task["answer"] = r"Answer\**:\**\s*(.*)"
+    lines = [f"  {key}: {_as_yaml(value)}" for key, value in task.items()]
+    if paths:
+        lines.append(f"  images: {json.dumps(paths)}")
+    guesses = f"It asks '{question}', and scores against '{target}' with `{scorer}`; check that."
+    return "\n".join(lines), guesses
+
+
+def _scorer_for(targets: list[str]) -> str:
     if all(re.fullmatch(r"(?s)(.*####\s*)?[-+−$€£ ]*[\d.][\d,./]*%?", text) for text in targets):
-        scorer = "number"
-    elif all(re.fullmatch(r"\(?[A-Ja-j1-9]\)?", text) for text in targets):
-        scorer = "choice"
-    elif any(re.search(r"\\(?:d?frac|sqrt|boxed|pi)\b", text) for text in targets):
-        scorer = "math"
-    prompt = [_variable(question), *(f"{n}. {_variable(n)}" for n in _OPTIONS if n in others)]
-    paths = [name for name in others if names_an_image(rows[0][name])]
-    images = [n for n in others if n in paths or str(rows[0][n]).startswith("data:image/")]
-    prompt[1:1] = [_variable(name) for name in images if name != question]
-    if isinstance(rows[0].get("choices"), list):
-        letter = "{{ 'ABCDEFGHIJ'[loop.index0] }}"
-        prompt.append(f"{{% for text in choices %}}{letter}. {{{{ text }}}}\n{{% endfor %}}")
-    lines = {"items": reference, "prompt": "\n".join([*prompt, _ENDINGS[scorer]]), "target": target}
-    lines |= {"scorer": scorer} | ({"answer": r"Answer\**:\**\s*(.*)"} if scorer == "exact" else {})
-    text = "\n".join(f"  {key}: {_as_yaml(value)}" for key, value in lines.items())
-    text += f"\n  images: {json.dumps(paths)}" * bool(paths)
-    return text, f"It asks '{question}', and scores against '{target}' with `{scorer}`; check that."
+        return "number"
+    if all(re.fullmatch(r"\(?[A-Ja-j1-9]\)?", text) for text in targets):
+        return "choice"
+    if any(re.search(r"\\(?:d?frac|sqrt|boxed|pi)\b", text) for text in targets):
+        return "math"
+    return "exact"
 
 
 def _variable(name: str) -> str:
-    return f"{{{{ {name if name.isidentifier() else f'item[{name!r}]'} }}}}"
+    expression = name if name.isidentifier() else f"item[{name!r}]"
+    return "{{ " + expression + " }}"
 
 
 def _as_yaml(text: str) -> str:
