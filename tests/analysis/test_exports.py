@@ -71,6 +71,10 @@ def exported(run, change=list):
     return "e.csv"
 
 
+def warning_codes(study):
+    return [each.code for each in study.notices if each.level == "warning"]
+
+
 def assert_same_contrasts(run, file):
     for own, read in zip(dcf.analyze(run).contrasts, dcf.analyze(file).contrasts, strict=True):
         for name in ("name", "status", "verdict", "not_worse", "fragile", "gated", "wins"):
@@ -99,14 +103,14 @@ def test_flags_override_an_export_and_an_old_one_keeps_its_clusters():
     assert (study.margin, study.clusters) == (0.3, None)
     assert [(c.name, c.status) for c in study.contrasts] == [("vote-3 - direct", "exploratory")]
     assert dcf.analyze(file, utility_column="calls").score_range is None
-    assert "--where keeps only some" in dcf.analyze(file, where="cluster_number=1").warnings[-1]
+    assert warning_codes(dcf.analyze(file, where="cluster_number=1"))[-1] == "export-filtered"
     old = dcf.episodes(run).loc[:, :"run_hash"]
     old = old.assign(item=old.item.factorize()[0], cluster=old.cluster.factorize()[0])
     old.to_csv("old.csv", index=False)
     interval = dcf.analyze("old.csv").contrasts[0].intervals.calibrated
     assert interval == pytest.approx(own.contrasts[0].intervals.calibrated)
     old[["item", "cluster", "condition", "utility"]].to_csv("other.csv", index=False)
-    assert "'cluster' of other.csv is not used" in dcf.analyze("other.csv").warnings[0]
+    assert warning_codes(dcf.analyze("other.csv"))[0] == "unused-clusters"
     assert not dcf.analyze("other.csv", cluster_column="none").warnings
 
 
@@ -129,11 +133,11 @@ def test_an_export_that_lost_rows_says_so():
     run = dcf.run_study(protocol(CONDITIONS, task=task, contrasts="critique - direct"))
 
     def warnings(keep):
-        return dcf.analyze(exported(run, lambda rows: filter(keep, rows))).warnings
+        return warning_codes(dcf.analyze(exported(run, lambda rows: filter(keep, rows))))
 
-    assert warnings(lambda row: "vote-3" not in row) == ()
-    assert "this file keeps only some" in warnings(lambda row: "total" not in row)[0]
-    assert "contrasts do not apply" in warnings(lambda row: "critique" not in row)[0]
+    assert warnings(lambda row: "vote-3" not in row) == []
+    assert warnings(lambda row: "total" not in row)[0] == "export-filtered"
+    assert warnings(lambda row: "critique" not in row)[0] == "export-lacks-condition"
 
 
 @pytest.mark.parametrize("column", ["weight", "cluster"])

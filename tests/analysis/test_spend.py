@@ -68,7 +68,7 @@ def test_the_interval_at_equal_spend_is_the_jackknife_within_the_closest_bracket
     assert result.p_value == pytest.approx(max(alone, 2 * stats.t.sf(gain(rows) / error, 7)))
     assert result.mixture.bracket == ("vote-3", "vote-7")
     assert result.mixture.shares["vote-7"] == pytest.approx(0.25, abs=0.05)
-    assert verdict_sentence(result).startswith("new is better than this mixture.")
+    assert verdict_sentence(result).startswith("new is better than this mixture. The data")
     assert "a vote of 4, 5, 6." in result.statement
 
 

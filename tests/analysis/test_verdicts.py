@@ -248,4 +248,5 @@ def test_an_inspect_logs_own_reducer_is_used():
     write_eval_log(new, "bare.json")
     study = dcf.compare(old.location, "bare.json")
     assert study.conditions["new"].score == 3 / 16
-    assert "averaged instead" in study.warnings[0] and "differently" in study.warnings[1]
+    codes = [each.code for each in study.notices if each.level == "warning"]
+    assert codes == ["reducer-unused", "reducers-differ"]
