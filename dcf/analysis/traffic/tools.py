@@ -1,11 +1,12 @@
-"""What the stored traffic shows: an agent's tools and failures, and what reached the model."""
+"""What the stored traffic shows: an agent's tools and failures, and which interventions applied."""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
-from dcf.analysis.results import ConditionResult, Rate, Traffic
+from dcf.analysis.results import Applied, ConditionResult, Rate, Traffic
 from dcf.analysis.spend import usage_of
 from dcf.apis import APIS
 from dcf.apis.base import results_in, tools_in
@@ -13,34 +14,97 @@ from dcf.episode.calls import AGENT
 from dcf.episode.messages import AgentReport, Json, message_text
 from dcf.episode.records import Trajectory
 from dcf.episode.sharing import unit_sharing
+from dcf.errors import suggestion
+from dcf.interventions import InterventionEntry
+from dcf.notices import Notice
 from dcf.protocol.schema import Condition, Protocol
 from dcf.store.folder import Run
 from dcf.store.journal import CallRecord
+from dcf.store.split import edits_in
+
+_HARMLESS = re.compile(
+    r"(HEAD|OPTIONS) .*|GET (/v1)?/?|POST /api/show"
+    r"|GET .*/(models(/.*)?|model/info|tags|version|props|status|ping)/?"
+    r"|.*/(health\w*|ready\w*|livez?|metrics|traces|logs|telemetry)(/.*)?"
+)
+"""The routes of health checks and telemetry, on which no answer depends."""
 
 
 @dataclass
 class ToolUse:
-    """By each tool's name, the place of the first call that got so far."""
+    """How far each tool got in one episode, with the place of the first call that got so far."""
 
     offered: dict[str, str] = field(default_factory=dict)
     invoked: dict[str, str] = field(default_factory=dict)
     delivered: dict[str, str] = field(default_factory=dict)
-    """A result of it was in a request that the model answered."""
+    """The tools of which a result was in a request that the model answered."""
     may_follow: set[str] = field(default_factory=set)
     """The tools whose result could have reached the model in a form that dcf cannot see."""
     watched: set[str] = field(default_factory=set)
     """The names under `watch` whose text reached the model."""
 
 
+class RunTraffic:
+    """The tools and interventions of the episodes that count."""
+
+    def __init__(self, run: Run, episodes: Mapping[str, Sequence[Trajectory]]) -> None:
+        self._run, self._episodes = run, episodes
+        self._conditions = run.manifest.protocol.conditions
+        self.applied = {name: _applied_in(own, name, run) for name, own in episodes.items()}
+        self.idle = {name: self._idle_notice(name) for name in episodes if self._never(name)}
+        """A blocker for each condition with an intervention that never applied."""
+        self.blockers = (*gate_blockers(run), *self.idle.values())
+
+    @cached_property
+    def uses(self) -> dict[str, dict[str, ToolUse]]:
+        """Each episode's use of tools, by condition and then by unit."""
+        return {
+            name: {each.slot.unit: tool_use(each, self._run) for each in self._episodes[name]}
+            for name, condition in self._conditions.items()
+            if condition.has_traffic
+        }
+
+    def under(self, name: str) -> Traffic | None:
+        if name not in self.uses:
+            return None
+        uses = self.uses[name].values()
+        return traffic_of(self._episodes[name], uses, self._conditions[name], self._run)
+
+    def notices(self) -> Iterator[Notice]:
+        yield from _agent_warnings(self._run)
+        yield from self.blockers
+        for name, applied in self.applied.items():
+            yield from _intervention_warnings(self._episodes[name], name, applied, self._run)
+
+    def _never(self, condition: str) -> dict[str, Applied]:
+        """The interventions of a condition that had episodes, and applied in none."""
+        counts = self.applied[condition]
+        return {label: each for label, each in counts.items() if each.episodes and not each.applied}
+
+    def _idle_notice(self, name: str) -> Notice:
+        entries = self._conditions[name].named_interventions
+        uses = (use for by_unit in self.uses.values() for use in by_unit.values())
+        tools = sorted({tool for use in uses for tool in use.offered})
+        reasons = " ".join(
+            f"{label} never applied under {name}. {_why_idle(entries[label], count, tools)}"
+            for label, count in self._never(name).items()
+        )
+        text = f"{reasons} So this condition does not test it."
+        return Notice("idle-intervention", "blocker", text)
+
+
 def tool_use(episode: Trajectory, run: Run) -> ToolUse:
-    use, called, texts = ToolUse(), dict[str, str](), set[str]()
+    use = ToolUse()
+    called: dict[str, str] = {}  # The tool of each call so far, by the call's id.
+    texts: set[str] = set()
     watch = run.manifest.protocol.conditions[episode.condition].watch
     for call in (run.journal.calls[place] for place in episode.calls):
         api = APIS[call.api]
         if call.refusal or not (call.is_a_models and api.purpose == "reply"):
             continue
         chat, made = api.as_chat(run.journal.request(call.place)), api.calls(call)
-        texts.update(map(message_text, chat.body["messages"]) if watch else ())
+        if watch:
+            texts.update(map(message_text, chat.body["messages"]))
         if call.model in run.manifest.protocol.uncounted_models:
             continue  # Its tools are not the agent's.
         results = (tool for tool, _ in results_in(chat.body, called) if tool in use.invoked)
@@ -58,38 +122,35 @@ def chat_request(run: Run, call: CallRecord) -> Json:
     return APIS[call.api].as_chat(run.journal.request(call.place)).body
 
 
-_HARMLESS = re.compile(
-    r"(HEAD|OPTIONS) .*|GET (/v1)?/?|POST /api/show"
-    r"|GET .*/(models(/.*)?|model/info|tags|version|props|status|ping)/?"
-    r"|.*/(health\w*|ready\w*|livez?|metrics|traces|logs|telemetry)(/.*)?"
-)
-"""Probes and telemetry, on which no answer depends."""
+def agent_reports(episode: Trajectory, run: Run) -> list[AgentReport]:
+    reports = (run.journal.calls[place].reply.agent for place in episode.calls)
+    return [report for report in reports if report]
 
 
 def traffic_of(
     trajectories: Sequence[Trajectory], uses: Collection[ToolUse], condition: Condition, run: Run
 ) -> Traffic:
-    """For one condition's episodes."""
+    """The counts for one condition's episodes."""
     offered = Counter(name for use in uses for name in use.offered)
     invoked = Counter(name for use in uses for name in use.invoked)
     delivered = Counter(name for use in uses for name in use.watched)
     failures: Counter[str] = Counter()
     for trajectory in trajectories:
-        reports = filter(None, (run.journal.calls[place].reply.agent for place in trajectory.calls))
-        failures.update([report.failure for report in reports if report.failure][:1])
+        causes = [report.failure for report in agent_reports(trajectory, run) if report.failure]
+        if causes:
+            failures[causes[0]] += 1
     episodes = len(trajectories)
+    failed = Rate(count=failures.total(), of=episodes, reasons=dict(sorted(failures.items())))
     return Traffic(
         episodes=episodes,
         invocation={name: Rate(count=invoked[name], of=offered[name]) for name in sorted(offered)},
         delivery={name: Rate(count=delivered[name], of=episodes) for name in condition.watch},
-        failures=Rate(count=failures.total(), of=episodes, reasons=dict(sorted(failures.items())))
-        if condition.agent
-        else None,
+        failures=failed if condition.agent else None,
     )
 
 
 def traffic_rates(results: Mapping[str, ConditionResult], protocol: Protocol) -> dict[str, Rate]:
-    """Over all conditions, under names such as `invocation:calculator`."""
+    """The rates over all conditions, under names such as `invocation:calculator`."""
     rates: dict[str, Rate] = {}
     for condition, result in results.items():
         if not (traffic := result.traffic):
@@ -98,53 +159,57 @@ def traffic_rates(results: Mapping[str, ConditionResult], protocol: Protocol) ->
         forced = {e.tool for e in protocol.conditions[condition].intervene if e.require_tool}
         own = {f"invocation:{n}": rate for n, rate in traffic.invocation.items() if n not in forced}
         own |= {f"delivery:{name}": rate for name, rate in traffic.delivery.items()}
-        own |= {"agent_failures": traffic.failures} if traffic.failures else {}
+        if traffic.failures:
+            own["agent_failures"] = traffic.failures
         for name, rate in own.items():
-            sum_ = rates.get(name, Rate(count=0, of=0))
-            reasons = dict(Counter(sum_.reasons) + Counter(rate.reasons))
-            rates[name] = Rate(count=sum_.count + rate.count, of=sum_.of + rate.of, reasons=reasons)
+            old = rates.get(name, Rate(count=0, of=0))
+            reasons = dict(Counter(old.reasons) + Counter(rate.reasons))
+            rates[name] = Rate(count=old.count + rate.count, of=old.of + rate.of, reasons=reasons)
     return rates
 
 
-def agent_warnings(run: Run) -> Iterator[str]:
-    runs = [call for call in run.journal.calls.values() if call.reply.agent]
-    totals = Counter(call.model for call in runs)
-    for name, count in Counter(call.model for call in runs if call.is_unmetered).items():
-        yield (
+def _agent_warnings(run: Run) -> Iterator[Notice]:
+    runs = [(call, call.reply.agent) for call in run.journal.calls.values() if call.reply.agent]
+    totals = Counter(call.model for call, _ in runs)
+    for name, count in Counter(call.model for call, _ in runs if call.is_unmetered).items():
+        text = (
             f"{name} made no call through dcf in {count} of {totals[name]} runs, so its cost is "
             "unknown. Check that it takes its address from OPENAI_BASE_URL or "
             "ANTHROPIC_BASE_URL."
         )
-    for name, count in Counter(
-        c.model for c in runs if c.reply.agent and c.reply.agent.failure
-    ).items():
-        yield f"{name} failed in {count} of {totals[name]} runs, which count against it."
-    made = [run.journal.calls[p] for c in runs if c.reply.agent for p in c.reply.agent.calls]
+        yield Notice("agent-unmetered", "warning", text)
+    for name, count in Counter(call.model for call, report in runs if report.failure).items():
+        text = f"{name} failed in {count} of {totals[name]} runs, which count against it."
+        yield Notice("agent-failed", "warning", text)
+    made = [run.journal.calls[place] for _, report in runs for place in report.calls]
     if refused := [call.refusal for call in made if call.refusal]:
-        yield (
+        text = (
             f"The provider refused {len(refused)} of the agents' {len(made)} requests, and the "
             f"scores include that. The first: {str(refused[0].body)[:200]}"
         )
+        yield Notice("requests-refused", "warning", text)
     yield from _left_out(made)
     yield from _paid_again(run)
 
 
-def _left_out(calls: Sequence[CallRecord]) -> Iterator[str]:
+def _left_out(calls: Sequence[CallRecord]) -> Iterator[Notice]:
     for model in sorted({call.model for call in calls}):
         own = [call for call in calls if call.model == model]
         if counts := Counter(name for call in own for name in call.left_out):
             names = ", ".join(f"{name} ({count})" for name, count in sorted(counts.items()))
-            yield (
+            text = (
                 f"The route to {model} cannot carry all that the agents sent. Their "
                 f"{len(own)} requests went without these, as often as shown: {names}."
             )
+            yield Notice("settings-left-out", "warning", text)
         responses = [c.reply.response for c in own if APIS[c.api].purpose == "count"]
         if None in responses:
-            yield f"{model} cannot count tokens in the agents' API, so they got rough estimates."
+            text = f"{model} cannot count tokens in the agents' API, so they got rough estimates."
+            yield Notice("token-counts-estimated", "warning", text)
 
 
-def _paid_again(run: Run) -> Iterator[str]:
-    """Calls of an agent's interrupted run that its finished run did not make."""
+def _paid_again(run: Run) -> list[Notice]:
+    """A warning about calls of an agent's interrupted run that its finished run did not make."""
     calls = run.journal.calls
     used = {p: set(call.reply.agent.calls) for p, call in calls.items() if call.reply.agent}
     # A shared call is its unit's, once every condition there has ended.
@@ -159,30 +224,32 @@ def _paid_again(run: Run) -> Iterator[str]:
         if place not in used[holder]
         if call.role == AGENT and call.attempt and not call.refusal
     ]
-    if unused:
-        usd = usage_of(unused).usd
-        amount = "at an unknown price" if usd is None else f"${usd:.4f}"
-        yield (
-            f"{len(unused)} calls ({amount}) were paid for again, because an agent's requests "
-            "differed when it was started anew. The run's cost includes them, and no condition's "
-            "does. Keep times and random ids out of its messages, or list them under `volatile`."
-        )
+    if not unused:
+        return []
+    usd = usage_of(unused).usd
+    amount = "at an unknown price" if usd is None else f"${usd:.4f}"
+    text = (
+        f"{len(unused)} calls ({amount}) were paid for again, because an agent's requests "
+        "differed when it was started anew. The run's cost includes them, and no condition's "
+        "does. Keep times and random ids out of its messages, or list them under `volatile`."
+    )
+    return [Notice("paid-again", "warning", text)]
 
 
-def gate_blockers(run: Run) -> Iterator[str]:
+def gate_blockers(run: Run) -> Iterator[Notice]:
+    """A blocker for each of the commonest calls of an agent that dcf could not answer."""
     episodes: dict[str, Counter[str]] = defaultdict(Counter)
     for trajectory in run.trajectories:
-        reports = (run.journal.calls[place].reply.agent for place in trajectory.calls)
-        for cause in {cause for report in reports if report for cause in _unanswered(report)}:
+        reports = agent_reports(trajectory, run)
+        for cause in {cause for report in reports for cause in _unanswered(report)}:
             episodes[cause][trajectory.condition] += 1
     for cause in sorted(episodes, key=lambda cause: (-episodes[cause].total(), cause))[:5]:
-        where = ", ".join(
-            f"{count} under {name}" for name, count in sorted(episodes[cause].items())
-        )
-        yield (
+        where = ", ".join(f"{n} under {name}" for name, n in sorted(episodes[cause].items()))
+        text = (
             f"{cause} The call failed (episodes: {where}), so the scores do not measure the "
             "agent as it is meant to work."
         )
+        yield Notice("call-not-served", "blocker", text)
 
 
 def _unanswered(report: AgentReport) -> Iterator[str]:
@@ -190,3 +257,60 @@ def _unanswered(report: AgentReport) -> Iterator[str]:
     for route in report.unserved:
         if not _HARMLESS.fullmatch(route):
             yield f"An agent called {route}, which dcf did not serve. Send it to another address."
+
+
+def _applied_in(episodes: Sequence[Trajectory], condition: str, run: Run) -> dict[str, Applied]:
+    """How often each intervention applied in one condition's episodes, by its label."""
+    labels = run.manifest.protocol.conditions[condition].named_interventions
+    if not labels:
+        return {}
+    calls = run.journal.calls
+    applied: Counter[str] = Counter()
+    unheeded: Counter[str] = Counter()
+    for episode in episodes:
+        edits = [edit for edit in edits_in(episode, calls).values() if not calls[edit.call].refusal]
+        own = {label for edit in edits for label in edit.by if label not in edit.unheeded}
+        applied.update(own)
+        unheeded.update({label for edit in edits for label in edit.unheeded} - own)
+    return {
+        label: Applied(applied=applied[label], episodes=len(episodes), unheeded=unheeded[label])
+        for label in labels
+    }
+
+
+def _why_idle(entry: InterventionEntry, count: Applied, tools: Sequence[str]) -> str:
+    if count.unheeded:
+        return "The model was never made to call the tool; its server may ignore `tool_choice`."
+    if entry.tool and entry.tool not in tools:
+        return f"It was never offered. {suggestion(entry.tool, tools) if tools else 'No tool was.'}"
+    if entry.withhold_result:
+        return "No result of that tool was on its way to the model."
+    return "It changed no request that the model answered."
+
+
+def _intervention_warnings(
+    episodes: Sequence[Trajectory], condition: str, applied: Mapping[str, Applied], run: Run
+) -> Iterator[Notice]:
+    """Warnings about interventions that did only a part of what they say."""
+    for label, entry in run.manifest.protocol.conditions[condition].named_interventions.items():
+        count = applied[label]
+        if count.unheeded and count.applied:
+            text = (
+                f"Under {condition}, the model did not make the call that {label} required in "
+                f"{count.unheeded:,} of {count.episodes:,} episodes. They still count."
+            )
+            yield Notice("required-call-not-made", "warning", text)
+        if not entry.remove_tool:
+            continue
+        if anyway := sum(entry.tool in _tools_called(each, run) for each in episodes):
+            text = (
+                f"Under {condition}, the model called {entry.tool} in {anyway:,} of "
+                f"{len(episodes):,} episodes although it was not offered, and the agent may have "
+                "run it. That hides a part of the tool's effect. A prompt may name the tool."
+            )
+            yield Notice("removed-tool-called", "warning", text)
+
+
+def _tools_called(episode: Trajectory, run: Run) -> set[str]:
+    records = (run.journal.calls[place] for place in episode.calls)
+    return {call.name for record in records for call in APIS[record.api].calls(record)}
