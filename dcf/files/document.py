@@ -91,7 +91,7 @@ class _Loader(_PARSER, Composer):  # type: ignore[misc]
     check_node, get_node = Composer.check_node, Composer.get_node
 
     def __init__(self, text: str) -> None:
-        super().__init__(text)
+        _PARSER.__init__(self, text)
         Composer.__init__(self)
 
     def compose_node(self, parent: Any, index: Any) -> Any:

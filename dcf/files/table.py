@@ -123,7 +123,7 @@ def _csv_table(path: Path, text: str, wanted: Wanted, verbatim: bool) -> Grid:
     delimiter, line = max(ranks, key=ranks.__getitem__)
     body = text.split("\n", line - 1)[-1]
     rows = _split(path, body, delimiter, line, strict=verbatim)
-    if not verbatim:
+    if not verbatim and '"' in body:
         rows = _with_closed_quotes(path, rows, body.count('"'))
     _, cells = next(rows)
     header = [cell.strip() for cell in cells]
@@ -145,7 +145,7 @@ def _split(
     path: Path, text: str, delimiter: str, first_line: int = 1, strict: bool = False
 ) -> Iterator[Row]:
     """The rows, and then an empty one, unless an unclosed quotation mark swallows that."""
-    lines = chain((match[0] for match in re.finditer(r".*\n|.+", text)), ["\n"])
+    lines = chain(io.StringIO(text), ["\n"])
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
     line = first_line
     try:
@@ -189,8 +189,12 @@ def _workbook_table(path: Path, data: bytes, wanted: Wanted, verbatim: bool) -> 
             "Hide the others, or save the one as a file of its own."
         )
     line, cells = headers[title]
-    rows = (row for row in sheets[title] if row[0] > line)
-    return Grid(path, [cell.strip() for cell in cells], line, rows, delimiter=None)
+    header = [cell.strip() for cell in cells]
+    while not header[-1]:  # A cell may have a style and nothing else.
+        header.pop()
+    # A workbook stores no empty cells at the end of a row.
+    rows = ((n, row + [""] * (len(header) - len(row))) for n, row in sheets[title] if n > line)
+    return Grid(path, header, line, rows, delimiter=None)
 
 
 def _worksheets(path: Path, data: bytes) -> dict[str, list[Row]]:
@@ -207,7 +211,7 @@ def _worksheets(path: Path, data: bytes) -> dict[str, list[Row]]:
                 if sheet.sheet_state == "visible":
                     sheet.reset_dimensions()  # Some programs write wrong ones, which would cut it.
                     rows = enumerate((list(map(_cell_text, row)) for row in sheet.rows), 1)
-                    sheets[sheet.title] = [(line, cells) for line, cells in rows if any(cells)]
+                    sheets[sheet.title] = [row for row in rows if "".join(row[1]).strip()]
     except InputError:
         raise
     except Exception as error:  # A damaged workbook fails in any of several parsers.

@@ -375,7 +375,7 @@ def _averaging_warnings(
     return [Notice("rows-averaged", "warning", text + advice)]
 
 
-def _differing_columns(sheet: Sheet, group: NDArray[np.intp], used: Sequence[str]) -> list[str]:
+def _differing_columns(sheet: Sheet, group: NDArray[np.integer], used: Sequence[str]) -> list[str]:
     """The unused columns that vary within a group of rows, those that tell its rows apart first."""
     first_of_group = np.unique(group, return_index=True)[1][group]
     ranks = {}

@@ -11,6 +11,7 @@ from helpers import RIG, ROOT, cli, flat, protocol, write
 from dcf import InputError, run_study
 from dcf.cli.schema import FileKind, schema_of
 from dcf.files.bundled import bundled
+from dcf.files.document import parse_value
 from dcf.protocol.loader import load_protocol
 from dcf.protocol.overrides import parse_overrides
 from dcf.tasks.machine.environment import load_environment
@@ -54,6 +55,11 @@ def test_names_that_yaml_would_take_for_booleans_or_numbers():
     assert environment.configurations["one-test"].payoffs["NO"]["010"] == 25
 
 
+def test_anchors_merge_and_a_name_may_be_used_again():
+    text = "- &a {x: 1}\n- {<<: *a, y: 2}\n- &a {x: 3, y: 4}\n- {<<: *a, y: 5}\n"
+    assert parse_value(text, "file")[1::2] == [{"x": "1", "y": "2"}, {"x": "3", "y": "5"}]
+
+
 def line_of(text):
     return RIG[: RIG.index(text)].count("\n") + 1
 
@@ -90,9 +96,10 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
     [
         ("# " + "x" * 600_000, "512 KB"),
         ("a: " + "[" * 100_000, "32 levels"),
+        ("a: &a [*a]", "32 levels"),
         (BOMB, "50,000 values"),
     ],
-    ids=["size", "nesting", "aliases"],
+    ids=["size", "nesting", "loop", "aliases"],
 )
 def test_limits(text, limit):
     with pytest.raises(InputError, match=f"limit of {limit}"):
