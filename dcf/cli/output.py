@@ -12,12 +12,11 @@ from dcf.analysis.results import Comparison, Study
 from dcf.errors import DcfError, InputError
 from dcf.report.formats.csv import csv_text
 from dcf.report.formats.latex import latex
-from dcf.report.formats.markdown import markdown
-from dcf.report.formats.terminal import print_page
+from dcf.report.formats.text import markdown, print_page
 from dcf.report.page_parts import Line, Page, Rows
-from dcf.report.pages.comparison import comparison_page, comparison_rows
+from dcf.report.pages.comparison import comparison_page
 from dcf.report.pages.dry_run import DryRun, dry_run_json, dry_run_page, dry_run_rows
-from dcf.report.pages.study_rows import study_rows
+from dcf.report.pages.rows import comparison_rows, study_rows
 from dcf.run.caps import Caps
 from dcf.secrets import scrubbed_error
 
@@ -32,7 +31,7 @@ def emit_page(page: Page, format_name: str = "table") -> None:
 def emit(
     format_name: str, data: Callable[[], Any], rows: Callable[[], Rows], page: Callable[[], Page]
 ) -> None:
-    """Only the form that the format needs is built."""
+    """Print a result in a format, building only the form of it that the format needs."""
     if format_name == "json":
         emit_json(data())
     elif format_name == "csv":
@@ -44,7 +43,7 @@ def emit(
 def emit_studies(
     studies: Sequence[Study], format_name: str, page: Callable[[], Page], **more: Any
 ) -> None:
-    """`more` is added to the JSON."""
+    """Print studies in a format. `more` is added to the JSON."""
     emit(
         format_name,
         lambda: {"studies": [study.model_dump(mode="json") for study in studies], **more},
@@ -65,7 +64,7 @@ def emit_dry_runs(runs: Sequence[DryRun], format_name: str, caps: Caps) -> None:
 def emit_comparison(
     comparison: Comparison, format_name: str, failures: Mapping[str, str] | None = None
 ) -> None:
-    """`failures` are a sweep's, by folder."""
+    """Print a comparison in a format, with a sweep's failures by folder if it is a sweep's."""
     unfinished = [Line(f"{folder} did not finish.", "warning") for folder in failures or ()]
     more = {} if failures is None else {"failures": failures}
     emit(
@@ -85,7 +84,7 @@ def emit_json(value: Any) -> None:
 
 
 def emit_text(text: str) -> None:
-    """Files are UTF-8 whatever the terminal's encoding."""
+    """Print in UTF-8 whatever the terminal's encoding, since the text is meant for a file."""
     sys.stdout.flush()
     sys.stdout.buffer.write(text.encode())
     sys.stdout.buffer.flush()

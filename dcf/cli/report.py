@@ -1,4 +1,4 @@
-"""dcf report"""
+"""`dcf report`: the HTML report, and its figures as files."""
 
 from itertools import product
 from pathlib import Path
@@ -40,7 +40,7 @@ def report(
     from dcf.analysis.study import study_of
     from dcf.notices import tell
     from dcf.report.figures.style import save
-    from dcf.report.html.document import Report
+    from dcf.report.html.document import FileStudy, Report
 
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out must name an .html file, not {out}.")
@@ -48,15 +48,22 @@ def report(
     folders = list(filter(is_run, sources))
     if folders == sources:
         check_unused(layout, margin_too=True)
-    files = findings_by_study([path for path in sources if path not in folders], layout)
+    files = [path for path in sources if path not in folders]
+    findings = findings_by_study(files, layout)
+    # Either the files are one study together, or each is a study.
+    groups = [files] if len(findings) == 1 else [[path] for path in files]
     runs = read_runs(folders)
     prices = read_prices(price or (), (run.manifest for run in runs))
     comparison = compare_runs(runs, prices=prices)
-    document = Report(runs, comparison, [(study_of(each), each.item_scores()) for each in files])
+    file_studies = [
+        FileStudy(study_of(each), each.item_scores(), paths)
+        for each, paths in zip(findings, groups, strict=True)
+    ]
+    document = Report(runs, comparison, file_studies)
     html = document.html()
     out.parent.mkdir(parents=True, exist_ok=True)
     out.write_bytes(html.encode())
     if figures:
         for (name, figure), suffix in product(document.figures.items(), o.FIGURE_SUFFIXES):
             save(figure, figures / (name + suffix))
-    tell(f"Wrote {out}{f', and the figures in {figures}' if figures else ''}.")
+    tell(f"Wrote {out}, and the figures in {figures}." if figures else f"Wrote {out}.")

@@ -1,4 +1,4 @@
-"""dcf show"""
+"""`dcf show`: a run's episodes, as a list, side by side or as transcripts."""
 
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Annotated, get_args
@@ -46,18 +46,19 @@ def show(
     from dcf.analysis.run_findings import analyze_run
     from dcf.cli.output import emit_page
     from dcf.report.pages.episodes import list_page, transcript_page, unit_page
-    from dcf.report.panels import panels_of
+    from dcf.report.panels import run_panels
     from dcf.store.folder import read_run
 
     stored = read_run(run)
-    manifest, panels = stored.manifest, panels_of(stored.manifest)
+    manifest, panels = stored.manifest, run_panels(stored.manifest)
     flags = {
         "--configuration": configuration,
         "--regret": regret,
         "--outcome": outcome,
         "--reading": reading,
     }
-    given, known = {flag: names for flag, names in flags.items() if names}, panels.filters(manifest)
+    given = {flag: names for flag, names in flags.items() if names}
+    known = panels.filters(manifest)
     if given.keys() - known.keys():
         raise InputError(
             "--outcome and --reading are for items, "
@@ -87,18 +88,16 @@ def show(
     ]
     if transcript:
         emit_page(transcript_page(stored, episodes))
+    elif unit and episodes:
+        emit_page(unit_page(stored, episodes))
     else:
-        emit_page(
-            unit_page(stored, episodes)
-            if unit and episodes
-            else list_page(stored, episodes, chosen)
-        )
+        emit_page(list_page(stored, episodes, chosen))
 
 
 def _link(
     flag: str, name: str, chains: Sequence["ToolChain"], conditions: set[str]
 ) -> tuple["ToolChain", "Link"]:
-    """Of a tool's several chains, it takes the one that has these conditions."""
+    """The link with this name, in the one chain of its tool that has these conditions."""
     from dcf.analysis.results import LinkName
 
     links: dict[str, list[tuple[ToolChain, Link]]] = {}
@@ -107,7 +106,7 @@ def _link(
             if link := getattr(chain, key):
                 links.setdefault(f"{chain.tool}:{key}", []).append((chain, link))
     if not links:
-        under = " under that --condition" * bool(conditions)
+        under = " under that --condition" if conditions else ""
         raise InputError(f"{flag}: this run has no tool's chain{under}.")
     (name,) = _chosen(flag, [name], links)
     if len(links[name]) > 1:
@@ -117,6 +116,8 @@ def _link(
 
 
 def _chosen(flag: str, given: list[str] | None, known: Iterable[str]) -> set[str]:
+    """The known names that were given, in any spelling, or all of them if none was."""
+
     def loose(name: str) -> str:
         return name.casefold().replace("_", "-").replace(" ", "-")
 

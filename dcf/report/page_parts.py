@@ -6,7 +6,6 @@ from typing import Any, Literal, NamedTuple
 
 from dcf.analysis.results import Interval
 from dcf.episode.records import StageRun, Trajectory
-from dcf.protocol.schema import Protocol
 
 Cell = tuple[int, int]
 """A row and a column."""
@@ -18,6 +17,10 @@ class Line:
     style: Literal[
         "title", "heading", "plain", "warning", "note", "verbatim", "added", "removed"
     ] = "plain"
+
+    @property
+    def is_heading(self) -> bool:
+        return self.style in ("title", "heading")
 
 
 @dataclass(frozen=True)
@@ -36,11 +39,11 @@ class UnitList:
     """Units that are named one by one. The HTML report links to their episodes."""
 
     sentence: str
-    """It says what the list is, such as: In these units, search changed the next action."""
+    """What the units have in common, such as: In these units, search was offered."""
     units: tuple[str, ...]
-    """Each is a `Slot.unit`."""
+    """The units' names, as in `Slot.unit`."""
     conditions: tuple[str, ...]
-    """A unit that is opened from the list shows these side by side, from where they part."""
+    """The conditions that stand side by side when a unit is opened from the list."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ class Shading:
     key: str
     """A sentence that says what a shade means."""
     strengths: Mapping[Cell, float]
-    """From 0 to 1."""
+    """The strength of each shaded cell, from 0 to 1."""
 
 
 @dataclass(frozen=True)
@@ -57,23 +60,30 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     text_columns: tuple[int, ...] = (0,)
-    """The others hold figures, which align right and never wrap."""
+    """The columns of text. The others hold figures, which align right and never wrap."""
     links: Mapping[Cell, EpisodeFilter | UnitList] = field(default_factory=dict)
     shading: Shading | None = None
 
+    @classmethod
+    def of(
+        cls, title: str, rows: Sequence[Mapping[str, str]], text_columns: tuple[int, ...] = (0,)
+    ) -> "Table":
+        """A table of rows that all have the same keys, which become its header."""
+        return cls(title, list(rows[0]), [list(row.values()) for row in rows], text_columns)
+
     def with_columns(self, kept: Sequence[int]) -> "Table":
-        """A piece of a table that is too wide, for a format with no links or shades."""
+        """The table with only these columns, and with no links or shades."""
         return Table(
             self.title,
             [self.header[index] for index in kept],
             [[row[index] for index in kept] for row in self.rows],
-            tuple(place for place, index in enumerate(kept) if index in self.text_columns),
+            tuple(number for number, index in enumerate(kept) if index in self.text_columns),
         )
 
 
 @dataclass(frozen=True)
 class Plot:
-    """Estimates and intervals on one axis. Only a terminal draws it."""
+    """Estimates and intervals on one axis. No format draws it."""
 
     rows: Sequence[tuple[str, float, Interval]]
     margin: float | None
@@ -85,11 +95,11 @@ class Bars:
     """A stacked bar for each condition, beside a table. Only the HTML report draws it."""
 
     name: str
-    """It ends the name of the figure's file."""
+    """The end of the name of the figure's file."""
     axis: str
     caption: str
     amounts: Mapping[str, Mapping[str, float]]
-    """By condition, and then by the tag of the episodes behind the amount."""
+    """The bars' lengths, by condition and then by the tag of the episodes behind each."""
     table: Table
 
 
@@ -121,7 +131,7 @@ class Listing:
 @dataclass(frozen=True)
 class StepView:
     move: str
-    """Conditions part where this differs."""
+    """The step's decision. Conditions part at the first step where it differs."""
     lines: Sequence[Line]
     """A heading states the move, a note appraises it, and a warning is a note of a loss."""
     listings: Sequence[Listing] = ()
@@ -134,26 +144,26 @@ class EpisodeView:
     steps: Sequence[StepView]
     ending: str
     tags: Sequence[str] = ()
-    """What happened in it, such as its classes of regret."""
+    """What happened in the episode, such as its classes of regret."""
     forfeit: bool = False
     question: str = ""
-    """What its unit asks, where the title does not say."""
+    """What the unit asks, where the title does not say."""
     group: str | None = None
-    """The part of the task that its unit belongs to."""
+    """The part of the task that the unit belongs to."""
     loss: float | None = None
     losses: Mapping[str, float] = field(default_factory=dict)
-    """The points that it lost, by tag."""
+    """The points lost, by tag."""
     weight: float = 1
-    """A score is the mean of the utilities with these weights."""
+    """The episode's weight in a condition's score."""
     weighted_losses: Mapping[str, float] = field(default_factory=dict)
-    """A figure of loss is the sum of these, divided by the sum of the weights."""
+    """The weighted points lost, by tag. Their sum over that of the weights is a mean loss."""
     filters: Mapping[str, Collection[str]] = field(default_factory=dict)
-    """For each of its kind's flags of `dcf show`, the values that select it."""
+    """The values that select the episode, for each of its kind's flags of `dcf show`."""
 
 
 @dataclass(frozen=True)
 class EpisodeWords:
-    """What a list of episodes calls its columns and filters. Those that are blank are left out."""
+    """What a list of episodes calls its columns and filters. A blank one is left out."""
 
     score: str = "score"
     loss: str = ""
@@ -164,15 +174,11 @@ class EpisodeWords:
     score_share: str = ""
     """How an episode's share of a score is worked out."""
     loss_share: str = ""
-    """How its share of a loss is worked out."""
+    """How an episode's share of a loss is worked out."""
 
 
-def idle(stage: StageRun) -> str | None:
-    """Why a stage gave no decision of its own."""
-    return "failed" if stage.failed else None if stage.ran else "not needed"
-
-
-def stage_names(protocol: Protocol) -> list[str]:
-    return list(
-        dict.fromkeys(n for each in protocol.conditions.values() for n in each.named_stages)
-    )
+def why_idle(stage: StageRun) -> str | None:
+    """Why a stage gave no decision of its own, or None if it gave one."""
+    if stage.failed:
+        return "failed"
+    return None if stage.ran else "not needed"

@@ -29,7 +29,9 @@ def span(interval: Interval | None) -> str:
 def dollars(usd: float | None) -> str:
     if usd is None:
         return "unknown"
-    return f"${usd:,.2f}" if usd >= 0.1 or not usd else f"${usd:.4f}" if usd >= 1e-4 else "<$0.0001"
+    if usd >= 0.1 or usd == 0:
+        return f"${usd:,.2f}"
+    return f"${usd:.4f}" if usd >= 1e-4 else "<$0.0001"
 
 
 def bill(usage: Usage | None) -> str:
@@ -43,11 +45,13 @@ def whole(count: int | None) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {noun}es" if noun.endswith("s") else f"{count:,} {noun}s"
 
 
 def listed(names: Iterable[str]) -> str:
-    """As in "a, b and c". Semicolons part names that hold commas."""
+    """The names as in "a, b and c", or with semicolons if a name holds a comma."""
     *others, last = names
     if others and any(", " in name for name in (*others, last)):
         return f"{'; '.join(others)}; and {last}"
@@ -59,7 +63,7 @@ def fraction(rate: Rate) -> str:
 
 
 def difference(value: float | None, metric: str, units: Units = Units.POINTS) -> str:
-    """In the metric's own units."""
+    """A difference, in the metric's own units."""
     if value is None:
         return "n/a"
     return amount(value, metric, sign=True) if metric in SPENDS else units.difference(value)
@@ -86,12 +90,13 @@ def unit_after(study: Study, metric: str = "score") -> str:
 
 
 def in_unit(study: Study) -> str:
-    """The same, to write after a heading."""
-    return unit_after(study) and f", in {unit_of(study)}"
+    """The unit of the scores, to write after a heading."""
+    return "" if study.pass_fail else f", in {unit_of(study)}"
 
 
-def level_span(interval: Interval, units: Units) -> str:
-    return f"[{', '.join(map(units.level, interval))}]"
+def level_span(interval: Interval | None, units: Units) -> str:
+    """The interval of a score, as opposed to that of a difference."""
+    return f"[{', '.join(map(units.level, interval))}]" if interval else "none"
 
 
 def tokens(usage: Usage) -> str:
@@ -118,4 +123,5 @@ def without_code_marks(text: str) -> str:
 
 
 def raised(text: str) -> str:
+    """The text with its digits as superscripts."""
     return text.translate(str.maketrans("0123456789", RAISED_DIGITS))

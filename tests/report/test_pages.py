@@ -127,7 +127,7 @@ def test_a_folder_of_benchmarks_has_one_ranking(browse, command):
     expect(page.locator(".leaderboard")).to_have_count(1)
     ranked = [name for name in first_cells(page, ".leaderboard") if "baseline" not in name]
     assert ranked == ["sim/optimal (simulated)", "sim/random (simulated)"]
-    expect(page.locator(".leaderboard")).to_contain_text("sim/noisy (simulated) is not ranked")
+    expect(page.locator(".leaderboard")).to_contain_text("sim/noisy (simulated): not ranked")
 
 
 @pytest.mark.slow
@@ -163,8 +163,8 @@ def test_a_sweeps_effects_share_an_axis_and_are_those_of_compare(browse):
     for row, study in zip(rows.all(), sorted(swept, key=lambda s: s.source), strict=True):
         contrast = study.contrasts[0]
         low, high = (f"{100 * end:+.1f}" for end in contrast.intervals.calibrated)
-        figures = [f"{100 * contrast.estimate:+.1f} pp", f"[{low}, {high}]"]
-        assert row.locator("td").all_inner_texts()[:2] == figures
+        figures = [f"{100 * contrast.estimate:+.1f} pp", f"[{low} pp, {high} pp]"]
+        assert row.locator("td").first.inner_text().split("\n")[:2] == figures
     test = comparison.heterogeneity[0]
     expect(scores).to_contain_text(f"Test across runs: p = {test.p_value:.3f}, 3 runs")
     expect(scores).to_contain_text(test.statement)

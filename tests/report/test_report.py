@@ -329,7 +329,7 @@ def test_the_list_has_the_looks_and_says_what_lies_past_the_last(browse):
 
 @pytest.mark.slow
 def test_a_report_with_too_much_text_says_what_it_left_out(browse, agents, monkeypatch):
-    monkeypatch.setattr("dcf.report.html.viewer_data.MOST_CHARACTERS", 100_000)
+    monkeypatch.setattr("dcf.report.html.data.MOST_CHARACTERS", 100_000)
     cli("report", agents.parent / "run")
     page = browse("#episodes?unit=1/t0&sides=plain,late")
     expect(page.locator("#left-out")).to_contain_text("the middle of 102 long texts is left out")

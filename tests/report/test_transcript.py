@@ -8,7 +8,7 @@ from helpers import cli, protocol, small_rig
 from loopback import decision
 
 import dcf
-from dcf.report.speakers import speakers
+from dcf.report.transcript import speakers
 from dcf.store.folder import read_run
 
 

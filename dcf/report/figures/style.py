@@ -1,4 +1,4 @@
-"""What all figures share: their colours and notes, and how they are saved."""
+"""What all figures share: their layout, colours and notes, and how they are saved."""
 
 import io
 import re
@@ -16,31 +16,54 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 from matplotlib.transforms import Bbox
 
-from dcf.analysis.results import Inference
 from dcf.files.text import harmless
 from dcf.report.wording import without_code_marks
 
-_WIDTH, _FONT_SIZE = 3.0, 9
-"""In inches and points. On a phone of 360 pixels, that makes text of at least 12 pixels."""
+NARROW = 3.0
+"""A figure's width in inches. On a phone of 360 pixels, its text is at least 12 pixels high."""
 LINE = 0.16
-_NOTE_HEIGHT, _NOTE_CHARACTERS_AN_INCH = 0.12, 17
-
-
-# In the page these become CSS variables, so that one figure serves light, dark and print.
+"""The height of a line of text, in inches."""
 THEMED = {"ink": "#1b1f24", "muted": "#59636e", "band": "#e3e9f0", "accent": "#0a5fa8"}
-
-
+"""In the report these become CSS variables, so that one figure serves light, dark and print."""
+_SERIES_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", THEMED["ink"])
+_SERIES_MARKERS = "Dos^vP"
+_FONT_SIZE = 9
+_NOTE_HEIGHT = 0.12
+_NOTE_CHARACTERS_AN_INCH = 17
 _SETTINGS: dict[Any, Any] = {
     "font.size": _FONT_SIZE,
     "font.family": "sans-serif",
     "svg.fonttype": "none",
     "text.parse_math": False,
     "hatch.linewidth": 0.5,
+    "legend.frameon": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
     "text.color": THEMED["ink"],
     **dict.fromkeys(
         ("axes.edgecolor", "axes.labelcolor", "xtick.color", "ytick.color"), THEMED["muted"]
     ),
 }
+
+
+class Drawing(NamedTuple):
+    figure: Figure
+    caption: str = ""
+    """What stands under the figure in the report."""
+    notes: Sequence[str] = ()
+    """Footnotes, which a saved figure has at its foot and the report has as text."""
+
+
+class Frame(NamedTuple):
+    """The title and the room of one plot in a figure."""
+
+    title: str
+    height: float
+    """The plot's height, in inches."""
+    foot: float = 0.5
+    """The room under the plot for its axis and legend, in inches."""
+    sides: tuple[float, float] = (0.03, 0.95)
+    """Where the plot begins and ends, as shares of the figure's width."""
 
 
 @contextmanager
@@ -50,63 +73,59 @@ def figure_style(salt: str = "") -> Iterator[None]:
         yield
 
 
-class Drawing(NamedTuple):
-    figure: Figure
-    notes: Sequence[str] = ()
-    """A saved figure has them at its foot. The page has them as text."""
+def series_style(number: int) -> dict[str, Any]:
+    """One of Okabe and Ito's colours, and a marker that tells it from the next in grey print."""
+    return {
+        "color": _SERIES_COLOURS[number % len(_SERIES_COLOURS)],
+        "marker": _SERIES_MARKERS[number % len(_SERIES_MARKERS)],
+    }
 
 
-def fitted(text: str, weight: str = "normal") -> list[str]:
-    """The text in lines that are no wider than the canvas."""
+def fitted(text: str, width: float = NARROW, weight: str = "normal") -> list[str]:
+    """The text in lines that are no wider than so many inches."""
     font = FontProperties(size=_FONT_SIZE, weight=weight)
-    for characters in range(46, 10, -3):
+    for characters in range(round(15.3 * width), 10, -3):
         lines = textwrap.wrap(harmless(text), characters)
         widths = (
             text_to_path.get_text_width_height_descent(each, font, False)[0] for each in lines
         )
-        if max(widths, default=0) <= 0.96 * 72 * _WIDTH:
+        if max(widths, default=0) <= 0.96 * 72 * width:
             break
     return lines
 
 
-def canvas(
-    title: str, rows: float, row_height: float, foot: float, label: str
-) -> tuple[Figure, Axes]:
-    """It is narrow, with labels above rows, so that it reads on a phone."""
-    lines = fitted(title)
-    height = 0.14 + LINE * len(lines) + rows * row_height + foot
-    figure = Figure((_WIDTH, height))
-    figure.text(0.03, 1 - 0.04 / height, "\n".join(lines), va="top", color=THEMED["muted"])
-    axes = figure.add_axes((0.03, foot / height, 0.92, rows * row_height / height))
-    axes.set(ylim=(rows, 0), yticks=[], xlabel=label, facecolor="none")
-    axes.spines[["left", "top", "right"]].set_visible(False)
-    return figure, axes
+def canvas(frames: Sequence[Frame], width: float = NARROW) -> Figure:
+    """A figure with axes for each frame, one under another."""
+    titles = [fitted(frame.title, width) for frame in frames]
+    heads = [0.14 + LINE * len(title) for title in titles]
+    top = total = sum(heads) + sum(frame.height + frame.foot for frame in frames)
+    figure = Figure((width, total))
+    for frame, title, head in zip(frames, titles, heads, strict=True):
+        figure.text(0.03, (top - 0.04) / total, "\n".join(title), va="top", color=THEMED["muted"])
+        bottom, (left, right) = top - head - frame.height, frame.sides
+        figure.add_axes((left, bottom / total, right - left, frame.height / total), fc="none")
+        top = bottom - frame.foot
+    return figure
+
+
+def count_lines_downwards(axes: Axes, lines: float) -> None:
+    """Hide the vertical axis and make it count lines of text, for labels that stand above rows."""
+    axes.set(ylim=(lines, 0), yticks=[])
+    axes.spines["left"].set_visible(False)
 
 
 def write_line(axes: Axes, y: float, text: str, weight: str = "normal") -> None:
     axes.text(0, y, text, transform=axes.get_yaxis_transform(), va="center", weight=weight)
 
 
-def draw_estimate(
-    axes: Axes, inference: Inference, y: float, thickness: float, size: float
-) -> None:
-    if inference.estimate is not None:
-        if interval := inference.intervals.calibrated:
-            axes.plot(interval, [y, y], color=THEMED["accent"], lw=thickness, solid_capstyle="butt")
-        axes.plot(inference.estimate, y, "D", color=THEMED["accent"], ms=size)
-
-
 def save(drawing: Drawing, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    figure, (width, height) = drawing.figure, drawing.figure.get_size_inches()
-    characters = int(width * _NOTE_CHARACTERS_AN_INCH)
-    lines = [
-        line
-        for note in drawing.notes
-        for line in textwrap.wrap(
-            harmless(without_code_marks(note)), characters, subsequent_indent="  "
-        )
-    ]
+    figure = drawing.figure
+    width, height = figure.get_size_inches()
+    characters, lines = int(width * _NOTE_CHARACTERS_AN_INCH), []
+    for note in drawing.notes:
+        text = harmless(without_code_marks(note))
+        lines += textwrap.wrap(text, characters, subsequent_indent="  ")
     with figure_style():
         foot = figure.text(0.03, 0, "\n".join(lines), va="top", size=7)
         frame = Bbox([[0, -_NOTE_HEIGHT * len(lines)], [width, height]])
@@ -120,12 +139,10 @@ def inline_svg(figure: Figure, name: str) -> str:
         figure.savefig(text, format="svg", transparent=True)
     svg = text.getvalue()
     svg = re.sub(r"(?s)<metadata>.*?</metadata>|<style.*?</style>", "", svg[svg.index("<svg") :])
-    # Group ids would repeat from figure to figure. Keyboard users have the table's links.
-    svg = (
-        re.sub(r'<g id="\w+"', "<g", svg)
-        .replace(' target="_blank"', "")
-        .replace("<a ", '<a tabindex="-1" ')
-    )
+    # The ids of groups would repeat from figure to figure.
+    svg = re.sub(r'<g id="\w+"', "<g", svg)
+    # Links open in place. Keyboard users have the same links in the table.
+    svg = svg.replace(' target="_blank"', "").replace("<a ", '<a tabindex="-1" ')
     for variable, colour in THEMED.items():
         svg = re.sub(f"(fill|stroke): {colour}", rf"\1: var(--{variable})", svg)
     return svg

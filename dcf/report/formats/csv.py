@@ -21,6 +21,5 @@ def _cell(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     text = harmless(value)
-    return (
-        f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text[:1] == "\t" else text
-    )
+    is_formula = text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith("\t")
+    return f"'{text}" if is_formula else text

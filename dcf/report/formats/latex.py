@@ -1,67 +1,93 @@
-"""A page as LaTeX."""
+"""A page as LaTeX that pdflatex can set with booktabs and graphicx alone."""
 
-import itertools
 import math
+import re
 import textwrap
-from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from dcf.report.formats.latex_text import latex_text
-from dcf.report.page_parts import Line, Page, Plot, Table
-from dcf.report.wording import one_line
+from pylatexenc.latexencode import (
+    RULE_REGEX,
+    UnicodeToLatexConversionRule,
+    UnicodeToLatexEncoder,
+)
+
+from dcf.report.page_parts import Line, Page, Table
+from dcf.report.wording import RAISED_DIGITS, one_line
 
 _PACKAGES = r"% Needs \usepackage{booktabs} and \usepackage{graphicx}."
+# A table does not float, or it would leave behind the notes and caveats that follow it.
+_TABLE = r"""\medskip\noindent\begin{minipage}{\linewidth}
+\expandafter\def\csname @captype\endcsname{table}\centering\small
+\caption{%(title)s}\smallskip
+\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{\begin{tabular}{%(columns)s}
+\toprule
+%(header)s
+\midrule
+%(rows)s
+\bottomrule
+\end{tabular}}
+\end{minipage}\medskip"""
 _MOST_COLUMNS = 7
 _MOST_LINES = 40
-"""Of one float's rows, so that it fits a page."""
-_MOST_NOTE_LINES = 36
-_MOST_FLOATS = 16
-"""LaTeX stops if too many wait for a place."""
-_SHRINK = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
-_SHRINK_TO_PAGE = (
-    r"\resizebox*{!}{\ifdim\totalheight>.9\textheight.9\textheight\else\totalheight\fi}"
-    r"{\begin{minipage}{\linewidth}\centering"
+_CELL_WIDTHS = {"l": 30, "r": 24}
+_LONG_WORD = re.compile(r"\S{24,}")
+_BREAK = "\N{ZERO WIDTH SPACE}"
+_DIGITS = str.maketrans(f"{RAISED_DIGITS} ", "0123456789,")
+# Latin, Greek, punctuation, arrows and operators, less those whose macros need a package.
+_IN_STANDARD_FONTS = " -~\xa1-\u017f\u0391-\u03c9\u2010-\u2030€™←-↕⇐-⇔∀-⊥"
+_NEED_A_PACKAGE = (
+    "«»ÐÞðþĄąĐđĘęĮįŉŊŋŲų‑‚„∁∄∅∎∔∖∟∡∢∤∦∬∭∯∰∱∴∵∻∽∾≆≊≋≌≎≏≑≒≓≖≗≙≛≜≦≧≨≩≬≮≯≰≱≲≳≴≵≶≷≸≹≾≿⊀⊁⊈⊉⊊⊋⊏⊐⊚⊛⊝⊞⊟⊠⊡"  # noqa: RUF001
 )
 
 
-def _latex(text: str) -> str:
-    return latex_text(one_line(text))
+def _code_point(character: str) -> str:
+    return rf"{{[}}U+{ord(character):04X}{{]}}\hspace{{0pt}}"
+
+
+def _footnote_marks(marks: re.Match[str]) -> str:
+    return rf"\textsuperscript{{{marks[0].translate(_DIGITS)}}}"
+
+
+_OWN_RULES = {
+    f"[{RAISED_DIGITS}]+( [{RAISED_DIGITS}]+)*": _footnote_marks,
+    _BREAK: r"\\hspace{0pt}",
+    rf"(?<![\w{_BREAK}-])-(?=[\d ])|−": "$-$",
+    "-(?=-)": "-{}",
+    r"\|": r"\\textbar{}",
+    # A bracket or star that opens a row would be read as an argument of the \\ before it.
+    r"[\[\]*]": r"{\g<0>}",
+    f"[^{_IN_STANDARD_FONTS}]|[{_NEED_A_PACKAGE}]": lambda match: _code_point(match[0]),
+}
+_ENCODER = UnicodeToLatexEncoder(
+    conversion_rules=[
+        UnicodeToLatexConversionRule(
+            RULE_REGEX, [(re.compile(pattern), macro) for pattern, macro in _OWN_RULES.items()]
+        ),
+        "defaults",
+    ],
+    replacement_latex_protection="braces-after-macro",
+    unknown_char_policy=_code_point,
+    unknown_char_warning=False,
+)
 
 
 def latex(page: Page) -> str:
-    blocks, floats = [_PACKAGES], 0
-    parts = deque(page)
-    while parts:
-        part = parts.popleft()
-        if isinstance(part, Line):
-            text = _latex(part.text)
-            style = r"\medskip\bfseries " if part.style in ("title", "heading") else ""
-            blocks.append(rf"{{\raggedright\noindent {style}{text}\par}}")
-        elif isinstance(part, Table):
-            *pieces, last = _pieces(part)
-            notes = _take_notes(parts, _MOST_NOTE_LINES)
-            for piece in (*pieces, last):
-                floats += 1
-                blocks.append("\n".join(_latex_table(piece, notes if piece is last else [])))
-                blocks += [r"\clearpage"] * (floats % _MOST_FLOATS == 0)
+    blocks = [_PACKAGES]
+    for part in page:
+        if isinstance(part, Table):
+            blocks += map(_table, _pieces(part))
+        elif isinstance(part, Line):
+            style = r"\medskip\bfseries " if part.is_heading else ""
+            blocks.append(rf"{{\raggedright\noindent {style}{_escaped(part.text)}\par}}")
     return "\n\n".join(blocks) + "\n"
 
 
-def _take_notes(parts: deque[Line | Table | Plot], room: int) -> list[str]:
-    """The notes that follow a table float with it, as far as the page has room."""
-    notes = []
-    while parts and isinstance(line := parts[0], Line) and line.style == "note":
-        if (room := room - 1 - len(line.text) // 90) < 0:
-            break
-        notes.append(line.text)
-        parts.popleft()
-    return notes
+def _escaped(text: str) -> str:
+    def breakable(word: re.Match[str]) -> str:
+        return _BREAK.join(re.findall(r"[^/_.=]{1,20}[/_.=]?|.", word[0]))
 
-
-def _height(row: Sequence[str]) -> float:
-    lines = max(sum(1 + len(line) // 30 for line in cell.split("\n")) for cell in row)
-    return lines + 0.5 * (lines > 1)
+    return str(_ENCODER.unicode_to_latex(_LONG_WORD.sub(breakable, one_line(text))))
 
 
 def _pieces(table: Table) -> Iterator[Table]:
@@ -74,33 +100,41 @@ def _pieces(table: Table) -> Iterator[Table]:
     others = range(1, len(table.header))
     across = math.ceil(len(others) / _MOST_COLUMNS) or 1
     width = math.ceil(len(others) / across)
-    for number, (rows, n) in enumerate(itertools.product(pages, range(across))):
-        kept = [0, *others[n * width : (n + 1) * width]]
-        title = table.title + ", continued" * bool(number)
-        yield replace(table, title=title, rows=rows).with_columns(kept)
+    title = table.title
+    for rows in pages:
+        for number in range(across):
+            kept = [0, *others[number * width : (number + 1) * width]]
+            yield replace(table, title=title, rows=rows).with_columns(kept)
+            title = f"{table.title}, continued"
 
 
-def _latex_table(table: Table, notes: Sequence[str]) -> Iterator[str]:
+def _height(row: Sequence[str]) -> float:
+    """About how many lines a row takes, with the space that follows a row of several."""
+    lines = max(len(_wrapped(cell, "l")) for cell in row)
+    return lines + 0.5 if lines > 1 else 1
+
+
+def _table(table: Table) -> str:
     columns = ["l" if n in table.text_columns else "r" for n in range(len(table.header))]
     header, *rows = (
-        " & ".join(map(_latex_cell, row, columns)) + r" \\" for row in (table.header, *table.rows)
+        " & ".join(map(_cell, row, columns)) + r" \\" for row in (table.header, *table.rows)
     )
     between = "\n\\addlinespace\n" if any(_height(row) > 1 for row in table.rows) else "\n"
-    yield from (r"\begin{table}[!htbp]", r"\centering\small", rf"\caption{{{_latex(table.title)}}}")
-    yield from (r"\smallskip", _SHRINK_TO_PAGE) if notes else (r"\smallskip",)
-    yield from (_SHRINK, rf"\begin{{tabular}}{{{''.join(columns)}}}", r"\toprule")
-    yield from (header, r"\midrule", between.join(rows), r"\bottomrule", r"\end{tabular}}")
-    if notes:
-        yield r"\par\smallskip\raggedright\footnotesize"
-        yield from (rf"{_latex(note)}\par" for note in notes)
-        yield r"\end{minipage}}"
-    yield r"\end{table}"
+    return _TABLE % {
+        "title": _escaped(table.title),
+        "columns": "".join(columns),
+        "header": header,
+        "rows": between.join(rows),
+    }
 
 
-def _latex_cell(cell: str, column: str) -> str:
-    width = 30 if column == "l" else 24
-    lines = [_latex(line) for each in cell.split("\n") for line in textwrap.wrap(each, width)]
+def _wrapped(cell: str, column: str) -> list[str]:
+    return [line for each in cell.split("\n") for line in textwrap.wrap(each, _CELL_WIDTHS[column])]
+
+
+def _cell(cell: str, column: str) -> str:
+    lines = _wrapped(cell, column)
+    text = r" \\ ".join(map(_escaped, lines))
     if len(lines) < 2:
-        return "".join(lines)
-    stacked = r" \\ ".join(lines)
-    return rf"\begin{{tabular}}[t]{{@{{}}{column}@{{}}}}{stacked}\end{{tabular}}"
+        return text
+    return rf"\begin{{tabular}}[t]{{@{{}}{column}@{{}}}}{text}\end{{tabular}}"

@@ -1,4 +1,7 @@
-"""The data behind the report's episode viewer and its list of a file's items."""
+"""The data behind the report's episode viewer and its list of a file's items.
+
+Each is gzipped JSON in base64, which is small and has no character that could end its element.
+"""
 
 import base64
 import gzip
@@ -14,8 +17,8 @@ from dcf.analysis.results import Study
 from dcf.files.digest import compact_json
 from dcf.files.text import harmless
 from dcf.report.page_parts import EpisodeView, StepView
-from dcf.report.pages.activity import traffic_labels
-from dcf.report.panels import panels_of
+from dcf.report.pages.traffic import traffic_labels
+from dcf.report.panels import run_panels
 from dcf.report.transcript import Exchange, transcript
 from dcf.report.wording import words
 from dcf.store.folder import Run
@@ -23,11 +26,18 @@ from dcf.store.folder import Run
 if TYPE_CHECKING:
     from dcf.analysis.file_findings import ItemScores
 
-_LONGEST_QUESTION, _MOST_REPEATS = 300, 10
+MOST_CHARACTERS = 30_000_000
+"""The most text in one report. With more, it would be slow to open and to search."""
+_SHORTEST_CUT = 200
+_ROOM_FOR_RESULTS = 10
+"""Replies, diffs and checks may be this many times as long as prompts and tool results."""
+
+
+_LONGEST_QUESTION = 300
+_MOST_REPEATS = 10
 
 
 def item_data(items: "ItemScores", study: Study) -> str:
-    """Gzipped JSON in base64: small, and with no character that could end its element."""
     labels = {"item" if study.items else "block": items.ids, "cluster": items.pairs.clusters}
     if questions := items.questions():
         labels["question"] = [
@@ -68,13 +78,6 @@ def _scores(items: "ItemScores", condition: str) -> list[str]:
     ]
 
 
-MOST_CHARACTERS = 30_000_000
-"""Of text in one report. With more, it would be slow to open and to search."""
-_SHORTEST_CUT = 200
-_ROOM_FOR_RESULTS = 10
-"""Replies, diffs and checks may be this many times as long as prompts and tool results."""
-
-
 class _Texts(dict[str, int]):
     """Each distinct text once. Episodes refer to it by number."""
 
@@ -98,13 +101,15 @@ class _Texts(dict[str, int]):
 
 
 def viewer_data(runs: Sequence[Run], results: Sequence[Study]) -> str:
-    """Gzipped JSON in base64: small, and with no character that could end its element."""
     texts, packed = _Texts(), BytesIO()
     # Written piece by piece, since a large study's episodes would not fit as one value.
-    with TextIOWrapper(gzip.GzipFile(None, "wb", 4, packed, 0), "utf-8") as out:
+    with TextIOWrapper(
+        gzip.GzipFile(mode="wb", compresslevel=4, fileobj=packed, mtime=0), "utf-8"
+    ) as out:
         out.write('{"studies":[')
         for number, (run, result) in enumerate(zip(runs, results, strict=False)):
-            out.write("," * bool(number))
+            if number:
+                out.write(",")
             out.writelines(_study(run, result, texts))
         limits = list(zip(texts, texts.limits(), strict=True))
         shown = [harmless(_shortened(text, limit)) for text, limit in limits]
@@ -121,7 +126,8 @@ def _shortened(text: str, limit: int) -> str:
 
 
 def _study(run: Run, result: Study, texts: _Texts) -> Iterator[str]:
-    panels, protocol = panels_of(run.manifest), run.manifest.protocol
+    """A study's JSON, in pieces."""
+    panels, protocol = run_panels(run.manifest), run.manifest.protocol
     looks = run.manifest.groups() if protocol.looks > 1 else []
     yield '{"units":['
     by_unit = groupby(panels.episodes(run, only_counted=True), lambda e: e.trajectory.slot.unit)
@@ -137,7 +143,9 @@ def _study(run: Run, result: Study, texts: _Texts) -> Iterator[str]:
             "episodes": [_episode(each, run, texts, exchanges) for each in (first, *others)],
             "exchanges": [{"isCall": bool(call), "turns": turns} for call, turns in exchanges],
         }
-        yield "," * bool(number) + compact_json(entry)
+        if number:
+            yield ","
+        yield compact_json(entry)
     rest = {
         "source": harmless(result.source),
         "simulated": run.manifest.simulated,
@@ -156,7 +164,7 @@ def _study(run: Run, result: Study, texts: _Texts) -> Iterator[str]:
 def _episode(
     episode: EpisodeView, run: Run, texts: _Texts, exchanges: dict[tuple[object, ...], int]
 ) -> dict[str, Any]:
-    """`exchanges` numbers the unit's distinct ones, so that a common history has equal numbers."""
+    """An episode's data. `exchanges` numbers those of its unit, so equal ones are stored once."""
     trajectory = episode.trajectory
     history = [
         (texts[each.title], exchanges.setdefault(_exchange(each, run, texts), len(exchanges)))
@@ -179,7 +187,7 @@ def _episode(
 
 
 def _exchange(exchange: Exchange, run: Run, texts: _Texts) -> tuple[object, ...]:
-    """What makes it the same call as another condition's, and then its turns."""
+    """An exchange as a key, which is equal in two conditions if they made the same call."""
     call, is_shared = exchange.call, run.manifest.protocol.share
     texts.prompts.update(turn.text for turn in exchange.turns if not turn.is_reply)
     return (

@@ -2,10 +2,11 @@
 
 import base64
 import hashlib
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import urlencode
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -13,54 +14,56 @@ from markupsafe import Markup, escape
 
 from dcf.analysis.results import Comparison, Study
 from dcf.files.text import harmless
-from dcf.report.figures.effects import effects_figure, forest
-from dcf.report.figures.study import score_against_spend, stacked_bars
+from dcf.report.figures.effects import forest, forest_of_runs
+from dcf.report.figures.study import score_against_spend, spend_axis, stacked_bars
 from dcf.report.figures.style import Drawing, inline_svg
 from dcf.report.html.data import item_data, viewer_data
-from dcf.report.page_parts import Bars, EpisodeFilter, Line, Table, UnitList
-from dcf.report.pages import captions, cautions, contrasts
-from dcf.report.pages.across_runs import (
-    Effects,
-    effect_tables,
-    effects,
-    rankings,
+from dcf.report.page_parts import Bars, EpisodeFilter, Line, Page, Table, UnitList
+from dcf.report.pages import cautions, contrasts, design, looks, savings, summary, traffic
+from dcf.report.pages.comparison import (
+    ContrastGroup,
+    comparison_table,
+    groups_of,
     with_distinct_models,
 )
-from dcf.report.pages.cautions import Footnotes
-from dcf.report.pages.design import condition_differences
-from dcf.report.pages.deviations import own_deviations, shared_deviations
 from dcf.report.pages.glossary import glossary
-from dcf.report.pages.headline import caution_marks, headline
-from dcf.report.pages.looks import intervals_of, look_sentences, looks_page
+from dcf.report.pages.leaderboard import leaderboards
 from dcf.report.pages.methods import methods_paragraph
-from dcf.report.pages.prompts import MADE_UP_NOTE, SamplePrompts
-from dcf.report.pages.savings import parting_lines, reuse_lines, sharing_page
 from dcf.report.pages.study import bill_lines, labelled, note_lines, score_table
 from dcf.report.pages.study_labels import (
     distinct_labels,
+    own_deviations,
     sample_size,
+    shared_deviations,
     with_short_sources,
 )
-from dcf.report.pages.tool_chains import chain_headlines, chain_tables, intervention_table
 from dcf.report.panels import panels_of
 from dcf.report.wording import CODE
 from dcf.store.folder import Run
 from dcf.store.manifest import Manifest
 
-if TYPE_CHECKING:  # It loads pandas, which a report on runs does not need.
+if TYPE_CHECKING:  # That module loads pandas, which a report on runs does not need.
     from dcf.analysis.file_findings import ItemScores
 
 _ASSETS = Path(__file__).parent / "assets"
-_SCRIPTS = ("episodes.js", "list.js", "text.js", "unit.js", "navigation.js")
-"""They are joined, in this order, into one module."""
+_VIEWER_SCRIPTS = ("episodes.js", "list.js", "text.js", "unit.js", "navigation.js")
+"""The parts of the episode viewer's one module, in order."""
 _FOR_THE_TEMPLATE = (
-    Bars, Line, Table, captions.forest_caption, captions.spend_caption, caution_marks,
-    cautions.simulated_lines, cautions.warning_lines, contrasts.contrast_tables,
-    contrasts.contrast_title, contrasts.verdict_with_units, condition_differences, SamplePrompts,
-    bill_lines, note_lines, intervals_of, item_data, labelled, methods_paragraph, sample_size,
-    look_sentences, looks_page, parting_lines, reuse_lines, score_table, sharing_page,
-    chain_headlines,
+    Bars, Line, Table, bill_lines, cautions.simulated_lines, cautions.warning_lines,
+    contrasts.contrast_tables, contrasts.contrast_title, contrasts.verdict_with_units,
+    design.condition_differences, design.SamplePrompts, item_data, labelled, looks.intervals_of,
+    looks.look_sentences, looks.looks_page, methods_paragraph, note_lines, sample_size,
+    savings.parting_lines, savings.reuse_lines, savings.sharing_page, score_table,
+    summary.caution_marks, traffic.chain_headlines,
 )  # fmt: skip
+
+
+class FileStudy(NamedTuple):
+    """A study of results from another harness, with the files that it was read from."""
+
+    study: Study
+    items: "ItemScores"
+    paths: Sequence[Path]
 
 
 @dataclass
@@ -71,79 +74,100 @@ class _Section:
     study: Study
     label: str
     deviations: list[str]
-    """Those that no other study shares."""
+    """The deviations that no other study shares."""
     manifest: Manifest | None
     items: "ItemScores | None"
 
     def __post_init__(self) -> None:
-        self.panels, self.headline = panels_of(self.manifest), headline(self.study)
-        self.pages = self.panels.sections(self.study) if self.study.conditions else {}
-        chains = [*intervention_table(self.study), *chain_tables(self.study)]
-        self.pages = {"From a tool to the score": chains, **self.pages}
+        self.panels = panels_of(self.manifest)
+        self.headline = summary.headline(self.study)
+        self.pages = {}
+        if self.study.conditions:
+            chains = traffic.chain_tables(self.study)
+            self.pages = {"From a tool to the score": chains, **self.panels.sections(self.study)}
         self.unit_lists: dict[UnitList, int] = {}
-        """Those that have been linked to so far, each with its number."""
+        """The lists that have been linked to so far, each with its number."""
         self.figures = dict(self._figures())
 
     def _figures(self) -> Iterator[tuple[str, Drawing]]:
-        if spend := captions.spend_axis(self.study):
+        if spend := spend_axis(self.study):
             yield "spend", score_against_spend(self.study, spend)
         if contrasts.in_points(self.study):
             yield "forest", forest(self.study)
-        for part in (part for page in self.pages.values() for part in page):
-            if isinstance(part, Bars):
-                yield part.name, stacked_bars(self.study, part, self.link)
+        for page in self.pages.values():
+            for part in page:
+                if isinstance(part, Bars):
+                    yield part.name, stacked_bars(self.study, part, self.link)
 
     def file_name(self, figure: str) -> str:
         return f"{self.index + 1}-{self.study.protocol or 'results'}-{figure}"
 
     def link(self, to: EpisodeFilter | UnitList | None = None) -> str:
+        query = {"study": str(self.index)}
         if isinstance(to, UnitList):
-            number = self.unit_lists.setdefault(to, len(self.unit_lists))
-            return "#episodes?" + urlencode({"study": self.index, "list": number})
-        to = to or EpisodeFilter("")
-        given = {"condition": to.condition, "configuration": to.group, "regret": to.tag}
-        given["traffic"] = to.traffic
-        return "#episodes?" + urlencode(
-            {"study": self.index} | {k: v for k, v in given.items() if v}
-        )
+            query["list"] = str(self.unit_lists.setdefault(to, len(self.unit_lists)))
+        elif to:
+            query |= {"condition": to.condition, "configuration": to.group}
+            query |= {"regret": to.tag, "traffic": to.traffic}
+        return "#episodes?" + urlencode({key: value for key, value in query.items() if value})
 
 
 class _SideBySide:
-    """The effects of one design's runs. The figure and the tables have the same footnotes."""
+    """The figure and table of one design's effects in several runs, with the same footnotes."""
 
-    def __init__(self, number: int, shown: Effects) -> None:
-        self.name, self.design, notes = f"effects-{number}", shown.design, Footnotes()
-        self.studies = [result.study for result in shown.groups[0].results]
-        self.drawing = effects_figure(shown, notes)
-        self.tables = effect_tables(shown, notes)
+    def __init__(self, number: int, groups: Sequence[ContrastGroup]) -> None:
+        self.name = f"effects-{number}"
+        self.design = groups[0].design
+        notes, studies = cautions.Footnotes(), [result.study for result in groups[0].results]
+        self.drawing = forest_of_runs(groups, notes)
+        self.page: Page = [comparison_table(groups, studies, notes)]
+        for group in groups:
+            if group.test and group.test.p_value is not None:
+                self.page.append(Line(f"{group.name}: {group.test.statement}"))
+
+
+def _side_by_side(comparison: Comparison) -> list[_SideBySide]:
+    """A figure for each design and unit, since only contrasts of one unit can share an axis."""
+    axes: dict[tuple[str, str], list[ContrastGroup]] = defaultdict(list)
+    for group in groups_of(comparison):
+        if group.contrast and len(group.results) > 1:
+            axes[group.design, group.unit].append(group)
+    return [_SideBySide(number, groups) for number, groups in enumerate(axes.values(), 1)]
 
 
 class Report:
     def __init__(
-        self,
-        runs: Sequence[Run],
-        comparison: Comparison,
-        files: Sequence[tuple[Study, "ItemScores"]],
+        self, runs: Sequence[Run], comparison: Comparison, files: Sequence[FileStudy]
     ) -> None:
         """`comparison` holds the studies of the runs."""
         self._runs = runs
-        studies = [*comparison.studies, *(study for study, _ in files)]
-        self._studies = with_short_sources(studies, [run.folder for run in runs])
-        origins = [*((run.manifest, None) for run in runs), *((None, items) for _, items in files)]
-        self._deviations = every = [each.deviations if each else () for each, _ in origins]
+        self._studies = with_short_sources(
+            [*comparison.studies, *(each.study for each in files)],
+            [*([run.folder] for run in runs), *(each.paths for each in files)],
+        )
+        self._deviations = [run.manifest.deviations for run in runs]
+        self._deviations += [() for _ in files]
         labels = distinct_labels(self._studies)
         self._sections = [
-            _Section(n, study, labels[n], own_deviations(every[n], every), *origins[n])
+            _Section(
+                index=n,
+                study=study,
+                label=labels[n],
+                deviations=own_deviations(self._deviations[n], self._deviations),
+                manifest=runs[n].manifest if n < len(runs) else None,
+                items=None if n < len(runs) else files[n - len(runs)].items,
+            )
             for n, study in enumerate(self._studies)
         ]
-        of_runs = {"studies": self._studies[: len(runs)]}
-        self._comparison = with_distinct_models(comparison.model_copy(update=of_runs))
-        self._effects = [_SideBySide(*each) for each in enumerate(effects(self._comparison), 1)]
-        self.figures = {each.name: each.drawing for each in self._effects} | {
-            section.file_name(name): figure
-            for section in self._sections
-            for name, figure in section.figures.items()
-        }
+        self._comparison = Comparison(
+            studies=tuple(with_distinct_models(self._studies[: len(runs)], comparison.runs)),
+            runs=comparison.runs,
+            heterogeneity=comparison.heterogeneity,
+        )
+        self._effects = _side_by_side(self._comparison)
+        self.figures = {each.name: each.drawing for each in self._effects}
+        for section in self._sections:
+            self.figures |= {section.file_name(n): each for n, each in section.figures.items()}
 
     def html(self) -> str:
         templates = Environment(
@@ -157,17 +181,20 @@ class Report:
         templates.tests["a"] = isinstance
         templates.globals.update({each.__name__: each for each in _FOR_THE_TEMPLATE})
         templates.filters["prose"] = _prose
-        scripts = ["\n".join(map(_asset, _SCRIPTS))] if self._runs else []
-        scripts += [_asset("file_items.js")] if len(self._studies) > len(self._runs) else []
+        scripts = []
+        if self._runs:
+            scripts.append("\n".join(map(_asset, _VIEWER_SCRIPTS)))
+        if any(section.items for section in self._sections):
+            scripts.append(_asset("file_items.js"))
         return templates.get_template("report.html").render(
             sections=self._sections,
-            leaderboards=list(rankings(self._comparison, [run.manifest for run in self._runs])),
+            leaderboards=leaderboards(self._comparison, [run.manifest for run in self._runs]),
             effects=self._effects,
             svg=lambda name: inline_svg(self.figures[name].figure, name),
             shared_deviations=shared_deviations(self._deviations),
-            glossary=glossary([(each.study, each.panels) for each in self._sections]),
+            glossary=glossary(self._studies, [each.panels for each in self._sections]),
             simulated_label=cautions.SIMULATED,
-            made_up_note=MADE_UP_NOTE,
+            made_up_note=design.MADE_UP_NOTE,
             data=viewer_data(self._runs, self._studies) if self._runs else None,
             scripts={_hash(script): script for script in scripts},
             style=_asset("report.css") + _asset("pages.css"),

@@ -1,29 +1,24 @@
-"""A comparison as one table, with studies down and models across."""
+"""A comparison of runs, grouped by contrast, as one table with the models across."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from dcf.analysis.results import ComparedRun, Comparison, ContrastResult, Heterogeneity, Study
 from dcf.analysis.spend import SPEND_WORDS, SPENDS
 from dcf.analysis.units import Units, units_of
-from dcf.report.page_parts import Line, Page, Rows, Table
+from dcf.report.page_parts import Line, Page, Table
 from dcf.report.pages.cautions import Footnotes, caveats_of, deviation_sentence
 from dcf.report.pages.contrasts import verdict_cell
 from dcf.report.pages.looks import intervals_of
-from dcf.report.pages.study_labels import model_label
-from dcf.report.pages.study_rows import ends
-from dcf.report.wording import counted, figures_of, level_span, words
-
-
-def setting_of(run: ComparedRun) -> str:
-    return ", ".join(f"{key} = {value}" for key, value in run.varied.items())
+from dcf.report.pages.study_labels import model_label, setting_of
+from dcf.report.wording import counted, figures_of, level_span, unit_of, words
 
 
 @dataclass(frozen=True)
 class RunResult:
-    """One run's result. `contrast` is None where it has none."""
+    """One run's result for one contrast, which is None if the run has no such result."""
 
     study: Study
     run: ComparedRun
@@ -51,28 +46,37 @@ class RunResult:
         deviations = map(deviation_sentence, self.run.deviations)
         return [*caveats_of(self.study, self.contrast), *deviations]
 
-    def figures(self, units: Units) -> list[str]:
-        if not self.contrast or self.contrast.estimate is None:
-            return []
-        estimate, span = figures_of(self.contrast, units)
-        return (
-            [estimate, span.replace(" pp", "")]
-            if self.contrast.intervals.calibrated
-            else [estimate]
-        )
-
-    def verdict(self, notes: Footnotes) -> str:
-        verdict = verdict_cell(self.contrast) if self.contrast else "no result"
-        return verdict + notes.marks(self.caveats)
+    def finding(self, units: Units, notes: Footnotes, separator: str = " ") -> str:
+        """The estimate, its interval, and the verdict with the marks of its caveats."""
+        marks = notes.marks(self.caveats)
+        if not self.contrast:
+            return f"no result{marks}"
+        estimate, interval = figures_of(self.contrast, units)
+        parts = []
+        if self.contrast.estimate is not None:
+            parts.append(estimate)
+        if self.contrast.intervals.calibrated:
+            parts.append(interval)
+        return separator.join([*parts, verdict_cell(self.contrast) + marks])
 
 
 @dataclass(frozen=True)
 class ContrastGroup:
+    """One contrast in all the runs of one design."""
+
     design: str
     contrast: ContrastResult | None
-    """Any run's, for its name, metric and status."""
+    """The contrast in any one of the runs, for its name, metric and status."""
     results: tuple[RunResult, ...]
     test: Heterogeneity | None
+
+    @property
+    def name(self) -> str:
+        return self.contrast.name if self.contrast else "no contrast"
+
+    @property
+    def metric(self) -> str:
+        return self.contrast.metric if self.contrast else "score"
 
     @property
     def units(self) -> Units:
@@ -81,33 +85,31 @@ class ContrastGroup:
         return Units.of(has_items, has_items and all(study.pass_fail for study in studies))
 
     @property
-    def is_spend(self) -> bool:
-        return bool(self.contrast and self.contrast.metric in SPENDS)
+    def unit(self) -> str:
+        """What the differences are measured in, in words."""
+        result = next((each for each in self.results if each.contrast), self.results[0])
+        return unit_of(result.study, self.metric, self.units)
 
     @property
     def in_percent(self) -> bool:
-        return self.units is Units.PERCENT and not self.is_spend
+        return self.units is Units.PERCENT and self.metric not in SPENDS
 
     @property
     def margin(self) -> float:
-        """0 unless every run has the same one."""
-        margins = {result.study.margin for result in self.results}
-        return 0 if len(margins) > 1 or self.is_spend else margins.pop() or 0
-
-    @property
-    def title(self) -> tuple[str, str]:
-        return self.design, self.contrast.name if self.contrast else "no contrast"
+        """The margin that every run has, or else 0."""
+        margins = {result.study.margin or 0 for result in self.results}
+        return 0 if len(margins) > 1 or self.metric in SPENDS else margins.pop()
 
     @property
     def subtitle(self) -> str:
-        if not (contrast := self.contrast):
+        if not self.contrast:
             return ""
-        metric = words(contrast.metric)
-        if contrast.metric in SPENDS:
-            metric = f"{SPEND_WORDS[contrast.metric]} an episode"
-        return f"{contrast.status}; {metric}"
+        if self.metric in SPENDS:
+            return f"{self.contrast.status}; {SPEND_WORDS[self.metric]} an episode"
+        return f"{self.contrast.status}; {words(self.metric)}"
 
     def across_runs(self, notes: Footnotes, separator: str) -> str:
+        """The result of the test of whether the effect differs between the runs."""
         if not (test := self.test):
             return ""
         if test.p_value is None:
@@ -121,52 +123,70 @@ class ContrastGroup:
         return f"{p_value}{separator}{len(test.sources)} runs{notes.marks([how, *test.warnings])}"
 
 
-def groups_of(comparison: Comparison) -> Iterator[ContrastGroup]:
+def groups_of(comparison: Comparison) -> list[ContrastGroup]:
     tests = {(test.design, test.contrast): test for test in comparison.heterogeneity}
-    designs: dict[str, list[tuple[Study, ComparedRun]]] = {}
+    designs: dict[str, list[tuple[Study, ComparedRun]]] = defaultdict(list)
     for study, run in zip(comparison.studies, comparison.runs, strict=True):
-        designs.setdefault(run.design, []).append((study, run))
-    for design, own in designs.items():
-        named = {c.name: c for study, _ in own for c in study.contrasts}
-        for name in named or [""]:
+        designs[run.design].append((study, run))
+    groups = []
+    for design, runs in designs.items():
+        contrasts = {each.name: each for study, _ in runs for each in study.contrasts}
+        for name in contrasts or [""]:
             results = [
                 RunResult(study, run, next((c for c in study.contrasts if c.name == name), None))
-                for study, run in own
+                for study, run in runs
             ]
             results.sort(key=lambda result: result.number or 0)
-            yield ContrastGroup(design, named.get(name), tuple(results), tests.get((design, name)))
+            test = tests.get((design, name))
+            groups.append(ContrastGroup(design, contrasts.get(name), tuple(results), test))
+    return groups
 
 
-_COLUMNS = (
-    "source", "protocol", "design", "model", "simulated", "seed", "varied", "blocks", "items",
-    "clusters", "name", "metric", "status", "estimate", "calibrated_low", "calibrated_high",
-    "p_value", "p_holm", "verdict", "fragile", "remarks", "heterogeneity_p",
-    "heterogeneity_method", "heterogeneity_remarks",
-)  # fmt: skip
+def with_distinct_models(studies: Sequence[Study], runs: Sequence[ComparedRun]) -> list[Study]:
+    """The studies, with a model's name lengthened where two runs of a design would look alike."""
+    keys = [
+        (run.design, study.model, setting_of(run)) for study, run in zip(studies, runs, strict=True)
+    ]
+    return [
+        study.model_copy(update={"model": f"{study.model}, in {study.source}"})
+        if keys.count(key) > 1
+        else study
+        for study, key in zip(studies, keys, strict=True)
+    ]
 
 
 def comparison_page(comparison: Comparison) -> Page:
-    models = {model_label(study): model_label(study, "\n") for study in comparison.studies}
     notes = Footnotes()
-    rows = [row for group in groups_of(comparison) for row in _rows(group, models, notes)]
-    header = ["study", *models.values()]
-    if comparison.heterogeneity:
-        header.append("test\nacross runs")
-    title = f"Effects by study and model, with calibrated {intervals_of(comparison.studies)}"
-    title += " (simulated)" * all(study.simulated for study in comparison.studies)
-    table = Table(title, header, [row[: len(header)] for row in rows])
+    table = comparison_table(groups_of(comparison), comparison.studies, notes)
     return [table, *(Line(text, "note") for text in notes.lines())]
+
+
+def comparison_table(
+    groups: Sequence[ContrastGroup], studies: Sequence[Study], notes: Footnotes
+) -> Table:
+    models = {model_label(study): model_label(study, "\n") for study in studies}
+    rows = [row for group in groups for row in _rows(group, models, notes)]
+    header = ["study", *models.values()]
+    if any(group.test for group in groups):
+        header.append("test\nacross runs")
+    title = f"Effects by study and model, with calibrated {intervals_of(studies)}"
+    if all(study.simulated for study in studies):
+        title += " (simulated)"
+    return Table(title, header, [row[: len(header)] for row in rows])
 
 
 def _rows(group: ContrastGroup, models: Collection[str], notes: Footnotes) -> Iterator[list[str]]:
     """A row for each varied value, and a further one for a model's second run."""
-    rows: dict[tuple[str, int], dict[str, RunResult]] = {}
+    rows: dict[tuple[str, int], dict[str, RunResult]] = defaultdict(dict)
+    runs: Counter[tuple[str, str]] = Counter()
     for result in group.results:
         model = model_label(result.study)
-        earlier = sum(model in row for (at, _), row in rows.items() if at == result.setting)
-        rows.setdefault((result.setting, earlier), {})[model] = result
-    for number, ((setting, earlier), row) in enumerate(rows.items()):
-        label = [*group.title, group.subtitle, setting, f"run {earlier + 1}" * bool(earlier)]
+        runs[result.setting, model] += 1
+        rows[result.setting, runs[result.setting, model]][model] = result
+    for number, ((setting, run), row) in enumerate(rows.items()):
+        label = [group.design, group.name, group.subtitle, setting]
+        if run > 1:
+            label.append(f"run {run}")
         cells = [_cell(row[model], group, notes) if model in row else "not run" for model in models]
         test = "" if number else group.across_runs(notes, "\n")
         yield ["\n".join(filter(None, label)), *cells, test]
@@ -174,28 +194,15 @@ def _rows(group: ContrastGroup, models: Collection[str], notes: Footnotes) -> It
 
 def _cell(result: RunResult, group: ContrastGroup, notes: Footnotes) -> str:
     study = result.study
-    size = counted(study.blocks, "block") if study.items is None else counted(study.items, "item")
-    clusters = [f"in {counted(study.clusters, 'cluster')}"] if study.clusters else []
-    figures = [*result.figures(group.units), result.verdict(notes)]
     if len(study.conditions) == 1:
-        (only,), units = study.conditions.values(), units_of(study)
-        interval = [level_span(only.interval, units)] if only.interval else []
-        figures = [f"score {units.level(only.score)}{notes.marks(result.caveats)}", *interval]
-    return "\n".join([*figures, f"n = {size}", *clusters])
-
-
-def comparison_rows(comparison: Comparison) -> Rows:
-    """A row for each contrast of each run, in the score's own units."""
-    rows = [_record(group, result) for group in groups_of(comparison) for result in group.results]
-    return Rows.of(_COLUMNS, rows)
-
-
-def _record(group: ContrastGroup, result: RunResult) -> dict[str, Any]:
-    row = dict(result.study) | dict(result.run) | dict(result.contrast or ())
-    row |= {"varied": result.setting, "remarks": " ".join(result.caveats)}
-    if result.contrast:
-        row |= ends(result.contrast.intervals.calibrated)
-    if test := group.test:
-        row |= {"heterogeneity_p": test.p_value, "heterogeneity_method": test.method}
-        row["heterogeneity_remarks"] = " ".join([test.statement, *test.warnings])
-    return row
+        (condition,), units = study.conditions.values(), units_of(study)
+        lines = [f"score {units.level(condition.score)}{notes.marks(result.caveats)}"]
+        if condition.interval:
+            lines.append(level_span(condition.interval, units))
+    else:
+        lines = [result.finding(group.units, notes, "\n")]
+    size = counted(study.blocks, "block") if study.items is None else counted(study.items, "item")
+    lines.append(f"n = {size}")
+    if study.clusters:
+        lines.append(f"in {counted(study.clusters, 'cluster')}")
+    return "\n".join(lines)

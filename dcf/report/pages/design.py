@@ -1,27 +1,154 @@
-"""A protocol before it is run: its design, and how its conditions differ."""
+"""A protocol before it is run: its design, its prompts, and how its conditions differ."""
 
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from difflib import SequenceMatcher
+from typing import NamedTuple
 
 from dcf.analysis.spend import own_code
+from dcf.episode.calls import SCORING, Call
+from dcf.episode.messages import PLACEHOLDER, Request
 from dcf.protocol.deviations import differences, shown
-from dcf.protocol.schema import Condition
+from dcf.protocol.schema import Condition, Protocol
 from dcf.report.page_parts import Line, Page
 from dcf.report.pages.cautions import deviation_lines
 from dcf.report.pages.looks import planned_look_lines
-from dcf.report.pages.prompts import MADE_UP_NOTE, SamplePrompts
-from dcf.report.pages.tool_chains import interventions_of
-from dcf.report.panels import panels_of
+from dcf.report.pages.traffic import interventions_of
+from dcf.report.panels import run_panels
 from dcf.report.wording import counted, listed
+from dcf.run.planning.rehearsal import sample_episode
 from dcf.stages import StageEntry
 from dcf.stages.review import Review
 from dcf.store.manifest import Manifest
 
+_MARK = "[made up]"
+MADE_UP_NOTE = (
+    "Prompts are shown for one sample episode, with made-up replies that are the same for every "
+    f"condition. A line marked {_MARK} depends on those replies, so real episodes differ there."
+)
+_ACTORS_ROLES = ("system", "user", "tool")
 _TIMES = {1: "once", 2: "twice", 3: "three times"}
+
+
+class _Message(NamedTuple):
+    heading: str
+    lines: tuple[str, ...] = ()
+
+
+class _PromptLine(NamedTuple):
+    heading: str
+    """The heading of the message that the line is in."""
+    text: str
+    is_made_up: bool
+
+    def __str__(self) -> str:
+        return f"{self.text} {_MARK}" if self.is_made_up else self.text
+
+
+class SamplePrompts:
+    """What a condition is told in a sample episode."""
+
+    def __init__(self, manifest: Manifest, condition: str) -> None:
+        calls = sample_episode(manifest, condition, variant=0)
+        self._messages = _conversation(calls)
+        # The same episode with other replies shows which lines depend on them.
+        others = _conversation(sample_episode(manifest, condition, variant=1))
+        self._other_positions = {
+            position for each in others for line in _positions(each) for position in line
+        }
+        self._possible = {line for each in (*self._messages, *others) for line in each.lines}
+        sent = Counter(tuple(_messages_of(request)) for request in _decisions(calls))
+        self.samples = max(sent.values())
+        """The most times that one request for a decision is sent."""
+
+    def text(self, marked: bool) -> str:
+        lines = []
+        for message in self._messages:
+            lines.append(f"[{message.heading}]")
+            lines += map(str, self._lines_of(message)) if marked else message.lines
+        return "\n".join(lines)
+
+    def changes_from(self, baseline: "SamplePrompts") -> list[Line]:
+        """A diff of the messages that only one of the two conditions sends."""
+        old, new = baseline._lines_not_sent_by(self), self._lines_not_sent_by(baseline)
+        matcher = SequenceMatcher(None, old, new, autojunk=False)
+        page: list[Line] = []
+        for kind, start, end, new_start, new_end in matcher.get_opcodes():
+            if kind != "equal":
+                page += _diff_lines(old[start:end], is_added=False)
+                page += _diff_lines(new[new_start:new_end], is_added=True)
+        return page
+
+    def _lines_not_sent_by(self, other: "SamplePrompts") -> list[_PromptLine]:
+        """A made-up line does not count if other replies would bring it to the other condition.
+
+        A judge, for one, sees the same candidates in another order under each condition.
+        """
+        own = [each for each in dict.fromkeys(self._messages) if each not in other._messages]
+        return [
+            line
+            for message in own
+            for line in self._lines_of(message)
+            if line.text.strip() and not (line.is_made_up and line.text in other._possible)
+        ]
+
+    def _lines_of(self, message: _Message) -> Iterator[_PromptLine]:
+        for text, positions in zip(message.lines, _positions(message), strict=True):
+            varies = PLACEHOLDER in text or not positions & self._other_positions
+            yield _PromptLine(message.heading, text, varies and bool(text.strip()))
+
+
+def _positions(message: _Message) -> list[set[tuple[str, int, str]]]:
+    """Each line with its number from either end, since a reply may change how many there are."""
+    return [
+        {(message.heading, number - end, line) for end in (0, len(message.lines))}
+        for number, line in enumerate(message.lines)
+    ]
+
+
+def _diff_lines(lines: Sequence[_PromptLine], is_added: bool) -> Iterator[Line]:
+    heading = ""
+    for line in lines:
+        if line.heading not in (heading, *_ACTORS_ROLES):
+            yield Line(f"[{line.heading}]", "verbatim")
+        heading = line.heading
+        yield Line(f"+ {line}", "added") if is_added else Line(f"- {line}", "removed")
+
+
+def _requests(calls: list[Call]) -> Iterator[tuple[str, Request]]:
+    for call in calls:
+        request = getattr(call.content, "request", call.content)
+        if isinstance(request, Request) and not request.relayed:
+            yield call.role, request
+
+
+def _decisions(calls: list[Call]) -> list[Request]:
+    return [request for role, request in _requests(calls) if request.invalidity and role != SCORING]
+
+
+def _conversation(calls: list[Call]) -> list[_Message]:
+    """The actor's conversation, and then each distinct message to another role."""
+    longest = max(_decisions(calls), key=lambda request: len(request.messages))
+    to_others = (
+        message
+        for role, request in _requests(calls)
+        if not request.invalidity or role == SCORING
+        for message in _messages_of(request, f", to the {role}")
+    )
+    return [*_messages_of(longest), *dict.fromkeys(to_others)]
+
+
+def _messages_of(request: Request, addressee: str = "") -> Iterator[_Message]:
+    for message in request.messages:
+        if message.role == "assistant":
+            yield _Message("the model's decision")
+        else:
+            yield _Message(message.role + addressee, tuple(message.content.split("\n")))
 
 
 def design_page(manifest: Manifest) -> Page:
     protocol = manifest.protocol
-    size = panels_of(manifest).planned_size(manifest)
+    size = run_panels(manifest).planned_size(manifest)
     page: Page = [
         Line(f"{protocol.name} v{protocol.version}", "title"),
         Line(
@@ -34,31 +161,34 @@ def design_page(manifest: Manifest) -> Page:
         page.append(Line(f"{'Secondary' if number else 'Primary'} contrast: {contrast.name}"))
     for group in protocol.fork_groups():
         page.append(Line(f"These share each first decision: {', '.join(group)}."))
-    page += [Line("Conditions share each call until their requests differ.")] * protocol.share
-    page += [Line("Where two of them part, each side is probed once.")] * protocol.probe
+    if protocol.share:
+        page.append(Line("Conditions share each call until their requests differ."))
+    if protocol.probe:
+        page.append(Line("Where two of them part, each side is probed once."))
     page += planned_look_lines(manifest)
-    page += [Line(MADE_UP_NOTE, "note")] * (len(protocol.conditions) > 1)
+    if len(protocol.conditions) > 1:
+        page.append(Line(MADE_UP_NOTE, "note"))
     return page + condition_differences(manifest)
 
 
 def condition_differences(manifest: Manifest) -> Page:
-    page: Page = []
-    first, *others = manifest.protocol.conditions
-    pairs = [sorted(c.weights, key=c.weights.__getitem__) for c in manifest.protocol.contrasts]
+    """How each condition differs from its baseline in a contrast, or else from the first."""
+    protocol = manifest.protocol
+    first, *others = protocol.conditions
+    pairs = [sorted(c.weights, key=c.weights.__getitem__) for c in protocol.contrasts]
     baselines = {pair[1]: pair[0] for pair in reversed(pairs) if len(pair) == 2}
-    prompts = {name: SamplePrompts.of(manifest, name) for name in manifest.protocol.conditions}
+    prompts = {name: SamplePrompts(manifest, name) for name in protocol.conditions}
+    page: Page = []
     for name in others:
         baseline = baselines.get(name, first)
         page.append(Line(f"How {name} differs from {baseline}", "heading"))
-        page += _settings(manifest, baseline, name)
-        page += _prompts(manifest, baseline, name, prompts)
+        page += _setting_changes(protocol.conditions[baseline], protocol.conditions[name])
+        page += _prompt_changes(protocol, baseline, name, prompts)
     return page
 
 
-def _settings(manifest: Manifest, first: str, second: str) -> Iterator[Line]:
-    before, after = (
-        manifest.protocol.conditions[n].model_dump(mode="json") for n in (first, second)
-    )
+def _setting_changes(old: Condition, new: Condition) -> Iterator[Line]:
+    before, after = old.model_dump(mode="json"), new.model_dump(mode="json")
     if before == after:
         yield Line("In nothing: any difference between the two is chance.", "warning")
     if bool(before["review"]) != bool(after["review"]):
@@ -67,39 +197,14 @@ def _settings(manifest: Manifest, first: str, second: str) -> Iterator[Line]:
         for side in (before, after):
             side["review"] = {key: (side["review"] or neutral)[key] for key in neutral}
     if before.pop("stages") != after.pop("stages"):
-        was, now = (_stages(manifest.protocol.conditions[name]) for name in (first, second))
-        yield Line(
-            f"stages: {was} -> {'the same, with another instruction' if was == now else now}",
-            "verbatim",
-        )
+        was, now = _stages(old), _stages(new)
+        if was == now:
+            now = "the same, with another instruction"
+        yield Line(f"stages: {was} -> {now}", "verbatim")
     if before.pop("intervene") != after.pop("intervene"):
-        was, now = (interventions_of(manifest.protocol.conditions[n]) for n in (first, second))
-        yield Line(f"intervene: {was} -> {now}", "verbatim")
+        yield Line(f"intervene: {interventions_of(old)} -> {interventions_of(new)}", "verbatim")
     for change in differences(before, after):
         yield Line(f"{change.path}: {shown(change.was)} -> {shown(change.now)}", "verbatim")
-
-
-def _prompts(
-    manifest: Manifest, first: str, second: str, prompts: Mapping[str, SamplePrompts]
-) -> Iterator[Line]:
-    protocol, old, new = manifest.protocol, prompts[first], prompts[second]
-    changes = list(new.changes_from(old))
-    agents = [protocol.conditions[name].agent for name in (first, second)]
-    code = {*own_code(protocol, first)} ^ {*own_code(protocol, second)}
-    unseen = [*["the agent"] * any(agents), *(f"the extension {name}" for name in sorted(code))]
-    same = "The same prompts from dcf" if unseen else "The same prompts"
-    if old.samples != new.samples:
-        was, now = (_TIMES.get(each.samples, f"{each.samples} times") for each in (old, new))
-        subject = "A prompt is" if changes else f"{same},"
-        yield Line(f"{subject} sampled {now} where {first} samples {was}.")
-    elif not changes:
-        yield Line(f"{same}.")
-    yield from changes
-    if unseen:
-        text = (
-            f"The calls made by {listed(unseen)} are not shown here, since only a run shows them."
-        )
-        yield Line(text, "note")
 
 
 def _stages(condition: Condition) -> str:
@@ -109,3 +214,27 @@ def _stages(condition: Condition) -> str:
         return f"{entry.name} ({settings})" if settings else entry.name
 
     return ", then ".join(map(described, condition.stages)) or "none"
+
+
+def _prompt_changes(
+    protocol: Protocol, baseline: str, name: str, prompts: Mapping[str, SamplePrompts]
+) -> Iterator[Line]:
+    old, new = prompts[baseline], prompts[name]
+    changes = new.changes_from(old)
+    extensions = {*own_code(protocol, baseline)} ^ {*own_code(protocol, name)}
+    unseen = [f"the extension {each}" for each in sorted(extensions)]
+    if protocol.conditions[baseline].agent or protocol.conditions[name].agent:
+        unseen.insert(0, "the agent")
+    same = "The same prompts from dcf" if unseen else "The same prompts"
+    if old.samples != new.samples:
+        was, now = (_TIMES.get(each.samples, f"{each.samples} times") for each in (old, new))
+        subject = "A prompt is" if changes else f"{same},"
+        yield Line(f"{subject} sampled {now} where {baseline} samples {was}.")
+    elif not changes:
+        yield Line(f"{same}.")
+    yield from changes
+    if unseen:
+        who = listed(unseen)
+        yield Line(
+            f"The calls made by {who} are not shown here, since only a run shows them.", "note"
+        )

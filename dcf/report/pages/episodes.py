@@ -6,13 +6,13 @@ from itertools import zip_longest
 from dcf.report.page_parts import EpisodeView, Line, Page, Table
 from dcf.report.pages.cautions import deviation_lines, simulated_lines
 from dcf.report.pages.savings import unit_parting_lines
-from dcf.report.panels import panels_of
+from dcf.report.panels import run_panels
 from dcf.report.transcript import transcript
 from dcf.report.wording import points, words
 from dcf.store.folder import Run
 
 
-def _labels(run: Run) -> Page:
+def _heading(run: Run) -> Page:
     manifest = run.manifest
     return [
         Line(f"{manifest.protocol.name} on {manifest.model}", "title"),
@@ -22,22 +22,19 @@ def _labels(run: Run) -> Page:
 
 
 def list_page(run: Run, episodes: Sequence[EpisodeView], flags: Collection[str]) -> Page:
-    panels = panels_of(run.manifest)
+    panels = run_panels(run.manifest)
     if table := panels.episode_list(run, episodes, flags):
-        return [*_labels(run), table]
+        return [*_heading(run), table]
     names = panels.episode_words
-    rows = [
-        [
-            episode.trajectory.slot.unit,
-            episode.trajectory.condition,
-            points(episode.trajectory.utility),
-            *([points(episode.loss)] if names.loss else []),
-            ", ".join(map(words, episode.tags)),
-        ]
-        for episode in episodes
-    ]
+    rows = []
+    for episode in episodes:
+        trajectory = episode.trajectory
+        row = [trajectory.slot.unit, trajectory.condition, points(trajectory.utility)]
+        if names.loss:
+            row.append(points(episode.loss))
+        rows.append([*row, ", ".join(map(words, episode.tags))])
     header = ["unit", "condition", *filter(None, (names.score, names.loss, names.tags))]
-    page = [*_labels(run), Table(f"{len(rows)} episodes", header, rows, (0, 1, len(header) - 1))]
+    page = [*_heading(run), Table(f"{len(rows)} episodes", header, rows, (0, 1, len(header) - 1))]
     if rows:
         page.append(Line(f"Read one with: dcf show {run.folder} {rows[0][0]}", "verbatim"))
     return page
@@ -54,15 +51,18 @@ def unit_page(run: Run, episodes: Sequence[EpisodeView]) -> Page:
     ]
     rows.append(["end", *(episode.ending for episode in episodes)])
     header = ["", *(episode.trajectory.condition for episode in episodes)]
-    table = Table(episodes[0].title, header, rows, tuple(range(len(header))))
-    parted = unit_parting_lines(run, [episode.trajectory for episode in episodes])
-    question = [Line(episodes[0].question, "verbatim")] * bool(episodes[0].question)
-    listings = (line for each in episodes for line in _listings(each))
-    return [*_labels(run), *question, table, *parted, *listings]
+    page = _heading(run)
+    if question := episodes[0].question:
+        page.append(Line(question, "verbatim"))
+    page.append(Table(episodes[0].title, header, rows, tuple(range(len(header)))))
+    page += unit_parting_lines(run, [episode.trajectory for episode in episodes])
+    for episode in episodes:
+        page += _listings(episode)
+    return page
 
 
 def _listings(episode: EpisodeView) -> Iterator[Line]:
-    """They follow the table, whose cells would wrap them."""
+    """An episode's diffs and outputs, which a table's cells would wrap."""
     for number, step in enumerate(episode.steps, 1):
         for listing in step.listings:
             yield Line(f"{episode.trajectory.condition}, step {number}: {listing.title}", "heading")
@@ -70,7 +70,7 @@ def _listings(episode: EpisodeView) -> Iterator[Line]:
 
 
 def transcript_page(run: Run, episodes: Sequence[EpisodeView]) -> Page:
-    page = _labels(run)
+    page = _heading(run)
     for episode in episodes:
         page.append(Line(str(episode.trajectory.slot), "heading"))
         for exchange in transcript(run, episode.trajectory):

@@ -1,4 +1,4 @@
-"""The key to a report's terms. Each group is in it where some study has what the group explains."""
+"""The key to a report's terms, with each group of terms that some study needs."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -110,6 +110,7 @@ _OF_REDUCERS = {
     "epoch, reducer": "An epoch is one of Inspect AI's repeats of an item. The reducer makes one "
     "score of them."
 }
+_OF_SIMULATIONS = {"simulated": "From a scripted stand-in, and not a language model."}
 _OF_COMPARISONS = {
     "design": "Runs have one design if they differ only in model, seed, size or a varied setting.",
     "test across runs": "An analysis of variance (ANOVA) of whether an effect differs between the "
@@ -118,13 +119,13 @@ _OF_COMPARISONS = {
 }
 
 
-def glossary(studies: Sequence[tuple[Study, Panels]]) -> dict[str, str]:
+def glossary(studies: Sequence[Study], panels: Sequence[Panels]) -> dict[str, str]:
     terms = _GENERAL | (_OF_COMPARISONS if len(studies) > 1 else {})
-    for study, _ in studies:
+    for study in studies:
         for group in _groups(study):
             terms |= group
-    for _, panels in studies:
-        terms |= panels.glossary
+    for each in panels:
+        terms |= each.glossary
     return dict(sorted(terms.items(), key=lambda entry: entry[0].casefold()))
 
 
@@ -151,6 +152,6 @@ def _groups(study: Study) -> Iterator[Mapping[str, str]]:
         (_OF_SHARING, study.saved),
         (_OF_REUSE, study.spent and study.spent.reused_calls),
         (_OF_REDUCERS, study.reducer),
-        ({"simulated": "From a scripted stand-in, and not a language model."}, study.simulated),
+        (_OF_SIMULATIONS, study.simulated),
     )
     return (group for group, is_needed in needs if is_needed)

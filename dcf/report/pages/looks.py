@@ -17,14 +17,14 @@ def percent(share: float) -> str:
 
 
 def confidence(study: Study) -> str:
-    """The level of its intervals, which is 95% without looks."""
+    """The level of a study's intervals, which is 95% without looks."""
     return percent(1 - rates_of(study.looks).alpha)
 
 
 def shared_confidence(studies: Iterable[Study]) -> str | None:
-    with_results = (study for study in studies if study.conditions)
-    first, *others = dict.fromkeys(map(confidence, with_results)) or ["95%"]
-    return None if others else first
+    """The level of all the studies' intervals, or None if it is not the same in each."""
+    levels = {confidence(study) for study in studies if study.conditions} or {"95%"}
+    return levels.pop() if len(levels) == 1 else None
 
 
 def intervals_of(studies: Iterable[Study]) -> str:
@@ -56,7 +56,7 @@ def looks_page(study: Study) -> Page:
         elif number < looks.taken or study.unfinished:
             outcome = "the study went on"
         else:
-            outcome = "the study ended" + " early" * looks.ended_early
+            outcome = "the study ended early" if looks.ended_early else "the study ended"
         rows.append([str(number), f"{size:,}", percent(level), outcome])
     header = ["look", f"after {looks.replicate}s", "level of the intervals", "outcome"]
     return [Table("The planned looks", header, rows, (0, 3)), *look_lines(study)]
@@ -99,21 +99,13 @@ def planned_looks_json(manifest: Manifest) -> dict[str, Any] | None:
     return planned | {"episodes": episodes}
 
 
-def look_forecast_notes(manifest: Manifest) -> Iterator[str]:
-    if manifest.protocol.looks > 1:
-        share = manifest.groups()[0].episodes / manifest.episodes
-        yield (
-            f"The forecast is for a run that goes on to its last look. One that ends at the first "
-            f"takes about {share:.0%} of the whole run, and `dcf power` gives the expected cost."
-        )
-
-
 def _played(looks: Looks) -> str:
     return f"{looks.sizes[looks.taken - 1]:,} of {looks.sizes[-1]:,} {looks.replicate}s"
 
 
 def _planned(manifest: Manifest) -> Looks:
-    return looks_at(sizes_at_looks(manifest.groups()), 0, manifest.task().replicate, False)
+    sizes = sizes_at_looks(manifest.groups())
+    return looks_at(sizes, taken=0, replicate=manifest.task().replicate, ended_early=False)
 
 
 def _schedule(looks: Looks) -> str:

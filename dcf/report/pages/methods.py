@@ -10,19 +10,18 @@ from dcf.analysis.units import units_of
 from dcf.episode.sampling import Sampling
 from dcf.protocol.schema import Protocol
 from dcf.report.pages.contrasts import net_score_sentence
-from dcf.report.pages.deviations import in_words
 from dcf.report.pages.looks import confidence, look_methods, percent
-from dcf.report.pages.savings import reuse_sentences, sharing_sentences
-from dcf.report.pages.study_labels import sample_size
-from dcf.report.pages.tool_chains import intervention_sentences
-from dcf.report.panels import panels_of
+from dcf.report.pages.savings import sharing_sentences
+from dcf.report.pages.study_labels import deviation_in_words, sample_size
+from dcf.report.pages.traffic import interventions_of
+from dcf.report.panels import run_panels
 from dcf.report.wording import counted, listed, unit_after, words
 from dcf.store.manifest import Manifest
 from dcf.version import __version__
 
 
 def methods_paragraph(study: Study, manifest: Manifest | None) -> str:
-    """`manifest` is None for results from a file."""
+    """The methods of a run, or of results from a file, which have no manifest."""
     sentences = list(_run_sentences(study, manifest) if manifest else _file_sentences(study))
     sentences += look_methods(study)
     if study.contrasts:
@@ -31,7 +30,7 @@ def methods_paragraph(study: Study, manifest: Manifest | None) -> str:
     sentences += _spend_sentences(study)
     sentences += _limits(study)
     if manifest and manifest.deviations:
-        changes = "; ".join(map(in_words, manifest.deviations))
+        changes = "; ".join(map(deviation_in_words, manifest.deviations))
         sentences.append(f"The run deviated from its protocol as follows: {changes}.")
     return " ".join(sentences)
 
@@ -55,7 +54,7 @@ def _limits(study: Study) -> Iterator[str]:
 
 def _file_sentences(study: Study) -> Iterator[str]:
     yield (
-        f"We analysed the paired results in {listed(study.source.split(', '))} with dcf "
+        f"We analysed the paired results in {study.source} with dcf "
         f"{__version__}: {sample_size(study, ' over ')}, under {listed(study.conditions)}."
     )
     if study.simulated:
@@ -77,13 +76,33 @@ def _run_sentences(study: Study, manifest: Manifest) -> Iterator[str]:
     )
     if study.simulated:
         yield "The results are simulated: they come from a scripted agent."
-    yield from panels_of(manifest).design_sentences(study, manifest)
+    yield from run_panels(manifest).design_sentences(study, manifest)
     yield from _sampling_sentences(protocol)
     yield from sharing_sentences(protocol)
-    yield from intervention_sentences(study, protocol)
-    yield from reuse_sentences(study)
+    yield from _intervention_sentences(study, protocol)
+    if study.spent and study.as_if_paid and study.spent.reused_calls:
+        yield (
+            f"Of the {study.as_if_paid.calls:,} replies, {study.spent.reused_calls:,} were taken "
+            "from earlier runs that had made the same requests, so the order of play holds only "
+            "for the others."
+        )
     if study.faults:
         yield f"Calls that failed at the provider ({study.faults:,}) were retried and not scored."
+
+
+def _intervention_sentences(study: Study, protocol: Protocol) -> Iterator[str]:
+    for name, condition in protocol.conditions.items():
+        if condition.intervene:
+            changes = interventions_of(condition)
+            yield f"Under {name}, the agent's requests were changed by {changes}."
+    if protocol.probe:
+        yield (
+            "Where two conditions parted, each side's request was sampled once more, and that "
+            "sample was not executed. The change in the next action is the share of pairs of "
+            "actions that disagreed across the conditions, less the share within one."
+        )
+    if any(chain.withheld_in for chain in study.tool_chains):
+        yield "A tool's effect on the score was also estimated among the units that parted."
 
 
 def _sampling_sentences(protocol: Protocol) -> Iterator[str]:
@@ -96,22 +115,17 @@ def _sampling_sentences(protocol: Protocol) -> Iterator[str]:
                 whose = f"{name}'s reviewer ({review.reviewer})"
                 groups.setdefault(_settings(review.reviewer_sampling), []).append(whose)
     for settings, names in groups.items():
-        under = f" for {listed(names)}" * (len(groups) > 1)
+        under = f" for {listed(names)}" if len(groups) > 1 else ""
         yield f"The sampling settings{under} were {settings}."
 
 
 def _settings(sampling: Sampling) -> str:
-    given = sampling.model_dump(exclude_none=True, exclude={"max_tokens"})
-    return listed(
-        [
-            f"a limit of {sampling.max_tokens:,} tokens a reply",
-            *(
-                f"{words(name)} {value if isinstance(value, str) else json.dumps(value)}"
-                for name, value in given.items()
-            ),
-            *["the provider's default temperature"] * ("temperature" not in given),
-        ]
-    )
+    settings = [f"a limit of {sampling.max_tokens:,} tokens a reply"]
+    for name, value in sampling.model_dump(exclude_none=True, exclude={"max_tokens"}).items():
+        settings.append(f"{words(name)} {value if isinstance(value, str) else json.dumps(value)}")
+    if sampling.temperature is None:
+        settings.append("the provider's default temperature")
+    return listed(settings)
 
 
 def _contrast_sentences(study: Study) -> Iterator[str]:
@@ -119,8 +133,10 @@ def _contrast_sentences(study: Study) -> Iterator[str]:
         if family := [c for c in study.contrasts if c.status == status]:
             role = status if status == "exploratory" else f"prespecified {status}"
             names = listed(c.name + _metric_of(c) for c in family)
-            yield f"The {role} {'contrasts were' if family[1:] else 'contrast was'} {names}."
-            if family[1:]:
+            if len(family) == 1:
+                yield f"The {role} contrast was {names}."
+            else:
+                yield f"The {role} contrasts were {names}."
                 yield "Their p-values had Holm's adjustment, and their intervals had none."
 
 
@@ -133,15 +149,13 @@ def _metric_of(contrast: ContrastResult) -> str:
 def _test_sentences(study: Study, is_padded: bool) -> Iterator[str]:
     scored = [c for c in study.contrasts if c.metric not in SPENDS]
     if study.items is not None:
-        yield from ["Repeats were averaged within an item."] * (
-            study.blocks > 1 and not study.reducer
-        )
+        if study.blocks > 1 and not study.reducer:
+            yield "Repeats were averaged within an item."
         yield "The estimate is the mean over items."
-    if scored:
-        is_of_blocks = study.items is None
-        yield from (
-            _over_blocks(study, scored) if is_of_blocks else _over_items(study, scored, is_padded)
-        )
+        if scored:
+            yield from _over_items(study, scored, is_padded)
+    elif scored:
+        yield from _over_blocks(study, scored)
     if any(contrast.runs for contrast in scored):
         yield "Intervals and p-values in score also allowed for the variance between whole runs."
 
@@ -170,9 +184,12 @@ def _over_items(
 ) -> Iterator[str]:
     unit = "cluster" if study.clusters else "item"
     values = "a jackknife over clusters" if study.clusters else "the items' paired differences"
-    padding = f", with two imagined {unit}s added, one won and one lost by the score's whole range"
+    if is_padded:
+        values += (
+            f", with two imagined {unit}s added, one won and one lost by the score's whole range"
+        )
     level, alpha = confidence(study), rates_of(study.looks).alpha
-    yield f"Verdicts rest on a {level} Student's t interval from {values}{padding * is_padded}."
+    yield f"Verdicts rest on a {level} Student's t interval from {values}."
     is_one_pass = study.pass_fail and study.blocks <= 1 and not study.clusters
     tests = [
         "McNemar's exact test"
@@ -189,9 +206,10 @@ def _over_items(
 
 
 def _by_test(contrasts: Sequence[ContrastResult], tests: list[str], opening: str) -> Iterator[str]:
+    """A sentence for each distinct test, naming its contrasts unless it served them all."""
     for test in dict.fromkeys(tests):
         names = [c.name for c, own in zip(contrasts, tests, strict=True) if own == test]
-        which = f" for {listed(names)}" * (len(names) < len(contrasts))
+        which = f" for {listed(names)}" if len(names) < len(contrasts) else ""
         yield f"{opening} {test}{which}."
 
 
@@ -204,7 +222,7 @@ def _spend_sentences(study: Study) -> Iterator[str]:
             "with the score's weights."
         )
     if metrics & {*SPENDS}:
-        agrees = "had to agree, and " * (study.items is not None)
+        agrees = "" if study.items is None else "had to agree, and "
         yield (
             f"Contrasts in spend had a plain {confidence(study)} Student's t interval and no "
             f"margin. The sign-flip test {agrees}judged alone where the difference never varied."

@@ -6,26 +6,25 @@ from dcf.analysis.power import MOST_ITEMS, Need, PowerPlan, Reach
 from dcf.analysis.spend import SPENDS, amount
 from dcf.protocol.schema import MAX_BLOCKS
 from dcf.report.page_parts import Line, Page, Table
-from dcf.report.pages.cautions import SIMULATED
+from dcf.report.pages.cautions import simulated_lines
 from dcf.report.wording import counted, dollars, points, whole, words
 
 
 def power_page(plan: PowerPlan) -> Page:
-    deviations = ", ".join(f"{sd:.3g} ({words(metric)})" for metric, sd in plan.sd.items())
-    page: Page = [Line(f"Power for {plan.basis}", "title")]
-    page += [Line(SIMULATED, "warning")] if plan.simulated else []
+    page: Page = [Line(f"Power for {plan.basis}", "title"), *simulated_lines(plan.simulated)]
     page += (Line(f"Warning: {text}", "warning") for text in plan.warnings)
     whose = "an item" if plan.replicate == "item" else f"a {plan.replicate}"
+    deviations = ", ".join(f"{sd:.3g} ({words(metric)})" for metric, sd in plan.sd.items())
     page.append(Line(f"Standard deviation of {whose}'s difference: {deviations}."))
-    if rows := [_need_cells(plan, need) for need in plan.needs]:
-        title = f"Needed for {plan.power:.0%} power" + ", at the largest" * (plan.looks > 1)
-        page.append(Table(title, list(rows[0]), [list(row.values()) for row in rows], (0, 1)))
-    if rows and plan.looks > 1:
-        header = ["goal", "metric", "passes", "share played", "calls", "cost"]
-        cells = [row | _expected_cells(need) for row, need in zip(rows, plan.needs, strict=True)]
-        header = [name for name in header if name in cells[0]]
-        title = f"Expected, with {plan.looks} looks"
-        page.append(Table(title, header, [[row[n] for n in header] for row in cells], (0, 1)))
+    if plan.needs:
+        title = f"Needed for {plan.power:.0%} power"
+        needed = [_needed_cells(plan, need) for need in plan.needs]
+        if plan.looks == 1:
+            page.append(Table.of(title, needed, (0, 1)))
+        else:
+            expected = [_expected_cells(plan, need) for need in plan.needs]
+            page.append(Table.of(f"{title}, at the largest", needed, (0, 1)))
+            page.append(Table.of(f"Expected, with {plan.looks} looks", expected, (0, 1)))
     page += (Line(text, "note") for text in _notes(plan))
     if plan.reaches:
         first = plan.reaches[0]
@@ -37,14 +36,17 @@ def power_page(plan: PowerPlan) -> Page:
     return page
 
 
-def _need_cells(plan: PowerPlan, need: Need) -> dict[str, str]:
+def _goal_cells(plan: PowerPlan, need: Need) -> dict[str, str]:
     goal = f"detect {need.effect:g}" if need.goal == "detect" else f"show ±{plan.margin:g}"
-    cells = {"goal": goal, "metric": words(need.metric)}
+    return {"goal": goal, "metric": words(need.metric)}
+
+
+def _needed_cells(plan: PowerPlan, need: Need) -> dict[str, str]:
+    cells = _goal_cells(plan, need)
     if need.passes:
         cells["items"] = _count(need.items, MOST_ITEMS)
-        cells |= (
-            {"clusters": _count(need.clusters, MOST_ITEMS)} if plan.replicate == "cluster" else {}
-        )
+        if plan.replicate == "cluster":
+            cells["clusters"] = _count(need.clusters, MOST_ITEMS)
         cells["passes"] = str(need.passes)
     else:
         cells["blocks"] = _count(need.blocks, MAX_BLOCKS)
@@ -55,12 +57,12 @@ def _need_cells(plan: PowerPlan, need: Need) -> dict[str, str]:
     return cells
 
 
-def _expected_cells(need: Need) -> dict[str, str]:
-    return {
-        "share played": f"{need.expected_share:.0%}" if need.expected_share else "",
-        "calls": whole(need.expected_calls),
-        "cost": dollars(need.expected_usd),
-    }
+def _expected_cells(plan: PowerPlan, need: Need) -> dict[str, str]:
+    cells = _goal_cells(plan, need)
+    if need.passes:
+        cells["passes"] = str(need.passes)
+    cells["share played"] = f"{need.expected_share:.0%}" if need.expected_share else ""
+    return cells | {"calls": whole(need.expected_calls), "cost": dollars(need.expected_usd)}
 
 
 def _reach_cells(reach: Reach) -> list[str]:

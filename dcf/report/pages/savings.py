@@ -1,8 +1,6 @@
 """What `share` and `--reuse` saved, and where the conditions parted."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
-from typing import Any
 
 from dcf.analysis.results import ContrastResult, Study
 from dcf.analysis.traffic.parting import first_difference
@@ -10,9 +8,8 @@ from dcf.analysis.units import units_of
 from dcf.episode.records import Trajectory
 from dcf.protocol.schema import Protocol
 from dcf.report.page_parts import Line, Page, Table
-from dcf.report.pages.tool_chains import action_sentences
+from dcf.report.pages.traffic import action_sentences
 from dcf.report.wording import bill, counted, listed, unit_after
-from dcf.run.stored.left_to_pay import LeftToPay
 from dcf.store.folder import Run
 from dcf.store.split import split_of
 
@@ -30,23 +27,19 @@ def sharing_sentences(protocol: Protocol) -> Iterator[str]:
 def sharing_page(study: Study, protocol: Protocol) -> Page:
     """What the conditions shared, and where each contrast's conditions parted."""
     page: Page = [*map(Line, sharing_sentences(protocol)), *saving_lines(study)]
-    rows = [
-        [
-            contrast.name,
-            f"{p.parted:,} of {p.units:,}",
-            f"{p.at_first_call:,}",
-            str(p.median_call or "n/a"),
-        ]
-        for contrast in study.contrasts
-        if (p := contrast.parting)
-    ]
+    rows = []
+    for contrast in study.contrasts:
+        if parting := contrast.parting:
+            counts = f"{parting.parted:,} of {parting.units:,}", f"{parting.at_first_call:,}"
+            rows.append([contrast.name, *counts, str(parting.median_call or "n/a")])
     header = ["contrast", "units that parted", "at the first call", "median call of parting"]
     return [*page, Table("Where the conditions parted", header, rows)] if rows else page
 
 
-def saving_lines(study: Study) -> Iterator[Line]:
-    if saved := study.saved:
-        yield Line(f"Sharing saved {counted(saved.calls, 'call')} ({bill(saved)}).")
+def saving_lines(study: Study) -> list[Line]:
+    if not study.saved:
+        return []
+    return [Line(f"Sharing saved {counted(study.saved.calls, 'call')} ({bill(study.saved)}).")]
 
 
 def parting_lines(contrast: ContrastResult, study: Study) -> Iterator[Line]:
@@ -71,8 +64,10 @@ def parting_lines(contrast: ContrastResult, study: Study) -> Iterator[Line]:
 
 
 def unit_parting_lines(run: Run, episodes: Sequence[Trajectory]) -> Iterator[Line]:
+    if not run.manifest.protocol.share:
+        return
     first, *others = episodes
-    for other in others if run.manifest.protocol.share else ():
+    for other in others:
         pair = f"{first.condition} and {other.condition}"
         if split := split_of([first, other], run.journal.calls):
             shared = counted(split.in_common, "call")
@@ -81,35 +76,11 @@ def unit_parting_lines(run: Run, episodes: Sequence[Trajectory]) -> Iterator[Lin
             yield Line(f"{pair} share every call.")
 
 
-def reuse_lines(study: Study) -> Iterator[Line]:
-    if study.spent and study.spent.reused_calls:
-        yield Line(
-            f"Reused from earlier runs: {counted(study.spent.reused_calls, 'more call')}. They "
-            "count in the conditions' spend, and with them the cost is "
-            f"{bill(study.as_if_paid)}."
-        )
-
-
-def reuse_sentences(study: Study) -> Iterator[str]:
-    if study.spent and study.as_if_paid and study.spent.reused_calls:
-        yield (
-            f"Of the {study.as_if_paid.calls:,} replies, {study.spent.reused_calls:,} were taken "
-            "from earlier runs that had made the same requests, so the order of play holds only "
-            "for the others."
-        )
-
-
-def left_lines(*runs: LeftToPay) -> Iterator[Line]:
-    calls = sum(each.reused_calls for each in runs)
-    yield Line(
-        f"{counted(calls, 'call')} can be reused. An unchanged agent or stage is "
-        "expected to make the calls that it made before. An edited agent may reuse all of them "
-        "or none, which only the run can show.",
-        "note",
+def reuse_lines(study: Study) -> list[Line]:
+    if not (study.spent and study.spent.reused_calls):
+        return []
+    text = (
+        f"Reused from earlier runs: {counted(study.spent.reused_calls, 'more call')}. They count "
+        f"in the conditions' spend, and with them the cost is {bill(study.as_if_paid)}."
     )
-    yield from (Line(f"Warning: {text}", "warning") for each in runs for text in each.warnings)
-
-
-def left_json(left: LeftToPay) -> dict[str, Any]:
-    forecasts = {length: asdict(each) for length, each in left.forecasts.items()}
-    return {"reused_calls": left.reused_calls, "left_to_pay": forecasts}
+    return [Line(text)]

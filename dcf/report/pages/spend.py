@@ -1,6 +1,6 @@
 """Spend as tables: each condition's, and what a contrast's gain costs."""
 
-from dcf.analysis.results import ContrastResult, Estimate, Study
+from dcf.analysis.results import ConditionResult, ContrastResult, Study
 from dcf.analysis.spend import SPENDS, amount, quantity
 from dcf.report.page_parts import Line, Page, Table
 from dcf.report.pages.looks import confidence
@@ -8,7 +8,7 @@ from dcf.report.wording import bill, difference, difference_span, whole
 
 
 def spends_shown(study: Study) -> list[str]:
-    """Those in which some condition is known to have spent anything."""
+    """The kinds of spend in which some condition is known to have spent anything."""
     means = [condition.spend for condition in study.conditions.values()]
     return [s for s in SPENDS if any((mean := own.get(s)) and mean.estimate for own in means)]
 
@@ -16,15 +16,18 @@ def spends_shown(study: Study) -> list[str]:
 def spend_table(study: Study) -> Page:
     if not spends_shown(study):
         return []
-    rows = [
-        [name, *(_mean(c.spend[spend], spend) + "*" * bool(c.own_code) for spend in SPENDS)]
-        for name, c in study.conditions.items()
-    ]
+    rows = [[name, *(_mean(c, spend) for spend in SPENDS)] for name, c in study.conditions.items()]
     return [Table("Spend an episode, weighted as the score is", ["condition", *SPENDS], rows)]
 
 
-def _mean(mean: Estimate | None, spend: str) -> str:
-    return amount(mean.estimate, spend) if mean else "unknown"
+def _mean(condition: ConditionResult, spend: str) -> str:
+    mean = condition.spend[spend]
+    return starred(amount(mean.estimate, spend) if mean else "unknown", condition)
+
+
+def starred(text: str, condition: ConditionResult) -> str:
+    """The text, with a star if a user's code in the condition could have spent more."""
+    return f"{text}*" if condition.own_code else text
 
 
 def extra_spend_table(study: Study, contrast: ContrastResult) -> Page:
@@ -32,7 +35,8 @@ def extra_spend_table(study: Study, contrast: ContrastResult) -> Page:
     if not spends or not contrast.extra_spend:
         return []
     header = ["spend", "extra an episode", f"calibrated {confidence(study)}"]
-    rows, is_cheaper = [], contrast.mixture and contrast.mixture.is_cheaper
+    is_cheaper = contrast.mixture and contrast.mixture.is_cheaper
+    rows = []
     for spend in SPENDS:
         extra = contrast.extra_spend[spend]
         if extra is None:
@@ -41,24 +45,23 @@ def extra_spend_table(study: Study, contrast: ContrastResult) -> Page:
             figures = difference(extra.estimate, spend), difference_span(extra.calibrated, spend)
             rows.append([spend, *figures])
     page: Page = [Table(f"Extra spend: {contrast.name}", header, rows)] if rows else []
-    if contrast.break_even and (text := _break_even(study, contrast)):
-        page.append(Line(text))
-    if coded := [name for name in contrast.weights if study.conditions[name].own_code]:
-        text = f"This leaves out any model calls that code in {', '.join(coded)} made outside dcf."
-        page.append(Line(text, "warning"))
-    return page
+    return [*page, *break_even_lines(study, contrast)]
 
 
-def _break_even(study: Study, contrast: ContrastResult) -> str | None:
-    usd, tokens = contrast.extra_spend["usd"], contrast.extra_spend["tokens"]
-    spend = "usd" if usd and round(usd.estimate, 9) else "tokens" if tokens else "calls"
-    extra, gain = contrast.extra_spend[spend], contrast.estimate
+def break_even_lines(study: Study, contrast: ContrastResult) -> list[Line]:
+    """What a difference in score must be worth to pay, where one has been shown."""
     is_shown = contrast.verdict in ("better", "worse") and contrast.survives_holm
-    if extra is None or gain is None or not is_shown:
-        return None
+    if not (is_shown and contrast.break_even and spends_shown(study)):
+        return []
+    spend = "tokens" if contrast.extra_spend["tokens"] else "calls"
+    if (usd := contrast.extra_spend["usd"]) and round(usd.estimate, 9):
+        spend = "usd"
+    extra, gain = contrast.extra_spend[spend], contrast.estimate
+    if extra is None or gain is None:
+        return []
     gain, cost = round(-gain if study.lower_is_better else gain, 9), round(extra.estimate, 9)
     unit = "one more right answer" if study.pass_fail and not study.lower_is_better else "a point"
-    if worth := contrast.break_even[spend] if cost else None:
+    if cost and (worth := contrast.break_even[spend]):
         finding = f"it pays if {unit} is worth more than {quantity(worth, spend)}"
     elif gain < 0 and cost < 0:
         finding = f"it pays if {unit} is worth less than {quantity(cost / gain, spend)}"
@@ -66,7 +69,7 @@ def _break_even(study: Study, contrast: ContrastResult) -> str | None:
         finding = "none, as it scores no less and spends no more"
     else:
         finding = "none, as it scores no more and spends no less"
-    return f"Break-even: {finding}."
+    return [Line(f"Break-even: {finding}.")]
 
 
 def model_spend_table(study: Study) -> Page:

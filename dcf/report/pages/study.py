@@ -6,14 +6,13 @@ from dataclasses import replace
 from dcf.analysis.results import Study
 from dcf.analysis.units import units_of
 from dcf.report.page_parts import Line, Page, Table
-from dcf.report.pages.activity import traffic_table
 from dcf.report.pages.cautions import cautions, simulated_lines
 from dcf.report.pages.contrasts import contrast_tables, verdict_cell
 from dcf.report.pages.looks import confidence, look_lines, shared_confidence
 from dcf.report.pages.savings import reuse_lines, saving_lines
-from dcf.report.pages.spend import model_spend_table, spend_table
+from dcf.report.pages.spend import model_spend_table, spend_table, starred
 from dcf.report.pages.study_labels import model_label, sample_size
-from dcf.report.pages.tool_chains import chain_tables, intervention_table
+from dcf.report.pages.traffic import chain_tables, traffic_table
 from dcf.report.panels import Panels
 from dcf.report.wording import (
     bill,
@@ -28,9 +27,9 @@ from dcf.report.wording import (
 
 
 def studies_page(studies: Sequence[Study], panels: Sequence[Panels], details: bool = False) -> Page:
-    page = [
-        part for each in zip(studies, panels, strict=True) for part in _study_page(*each, details)
-    ]
+    page: Page = []
+    for study, own_panels in zip(studies, panels, strict=True):
+        page += _study_page(study, own_panels, details)
     return [*page, _overview(studies)] if len(studies) > 1 else page
 
 
@@ -38,15 +37,15 @@ def _study_page(study: Study, panels: Panels, details: bool) -> Page:
     page: Page = list(_heading(study))
     if study.conditions:
         page += [*score_table(study), *contrast_tables(study, panels), *traffic_table(study)]
-        page += [*intervention_table(study), *chain_tables(study)]
-        page += panels.tables(study, details)
-    page += [Line("The run", "heading")] if study.spent else []
+        page += [*chain_tables(study), *panels.tables(study, details)]
+    if study.spent:
+        page.append(Line("The run", "heading"))
     page += [*bill_lines(study), *reuse_lines(study), *saving_lines(study), *note_lines(study)]
     return [labelled(part, study) if isinstance(part, Table) else part for part in page]
 
 
 def labelled(table: Table, study: Study) -> Table:
-    """A table may be copied out on its own, so each says if it is simulated."""
+    """The table, titled as simulated if it is so, since it may be copied out on its own."""
     return replace(table, title=f"{table.title} (simulated)") if study.simulated else table
 
 
@@ -69,31 +68,28 @@ def score_table(study: Study) -> Page:
     units = units_of(study)
     is_adjusted = any(c.adjusted_score is not None for c in study.conditions.values())
     has_intervals = study.items is not None or bool(study.protocol and not is_adjusted)
-    header = ["condition", "score", *[f"calibrated {confidence(study)}"] * has_intervals]
-    header += ["adjusted"] * is_adjusted + ["calls", "tokens", "cost"] * bool(study.protocol)
     rows = []
     for name, condition in study.conditions.items():
         label = name if condition.model == study.model else f"{name}\n({condition.model})"
-        rows.append([label, units.level(condition.score)])
+        row = {"condition": label, "score": units.level(condition.score)}
         if has_intervals:
-            rows[-1].append(level_span(condition.interval, units) if condition.interval else "none")
+            row[f"calibrated {confidence(study)}"] = level_span(condition.interval, units)
         if is_adjusted:
-            rows[-1].append(points(condition.adjusted_score))
+            row["adjusted"] = points(condition.adjusted_score)
         if usage := condition.usage:
-            rows[-1] += [whole(usage.calls), tokens(usage)]
-            rows[-1].append(bill(usage) + "*" * bool(condition.own_code))
-    page: Page = [Table("Scores" + in_unit(study), header, rows)]
+            row |= {"calls": whole(usage.calls), "tokens": tokens(usage)}
+            row["cost"] = starred(bill(usage), condition)
+        rows.append(row)
+    page: Page = [Table.of("Scores" + in_unit(study), rows)]
     if study.baselines:
         baselines = ", ".join(f"{name} {points(score)}" for name, score in study.baselines.items())
         page.append(Line(f"Baselines: {baselines}.", "note"))
     page += spend_table(study)
     page += model_spend_table(study)
-    if judging := study.judging:
-        spent = f"{counted(judging.calls, 'call')}, {tokens(judging)} tokens"
-        page.append(Line(f"The judge, in no condition's spend: {spent}, cost {bill(judging)}."))
-    if probing := study.probing:
-        spent = f"{counted(probing.calls, 'call')}, {tokens(probing)} tokens"
-        page.append(Line(f"The probes, in no condition's spend: {spent}, cost {bill(probing)}."))
+    for who, usage in (("The judge", study.judging), ("The probes", study.probing)):
+        if usage:
+            spent = f"{counted(usage.calls, 'call')}, {tokens(usage)} tokens, cost {bill(usage)}"
+            page.append(Line(f"{who}, in no condition's spend: {spent}."))
     if any(condition.own_code for condition in study.conditions.values()):
         text = "* A user's code ran here. Model calls that it made outside dcf are not counted."
         page.append(Line(text, "warning"))
@@ -105,14 +101,16 @@ def score_table(study: Study) -> Page:
     return page
 
 
-def bill_lines(study: Study) -> Iterator[Line]:
-    if study.spent:
-        names = ", ".join(dict.fromkeys(study.served_models))
-        served = names and f" Served: {names}."
-        yield Line(
-            f"{study.source}: {whole(study.spent.calls)} calls, cost {bill(study.spent)}, "
-            f"{study.faults} provider faults (never scored).{served}"
-        )
+def bill_lines(study: Study) -> list[Line]:
+    if not study.spent:
+        return []
+    text = (
+        f"{study.source}: {whole(study.spent.calls)} calls, cost {bill(study.spent)}, "
+        f"{study.faults} provider faults (never scored)."
+    )
+    if study.served_models:
+        text += f" Served: {', '.join(dict.fromkeys(study.served_models))}."
+    return [Line(text)]
 
 
 def note_lines(study: Study) -> Iterator[Line]:
@@ -132,16 +130,18 @@ def _overview(studies: Sequence[Study]) -> Table:
         figures = ["n/a"] * 3
         if study.contrasts:
             first = study.contrasts[0]
-            flags: list[str] = [first.status] if first.status == "exploratory" else []
-            flags += ["with cautions"] if study.deviations or study.warnings else []
-            flags += ["at equal spend"] if first.mixture else []
+            verdict = [verdict_cell(first)]
+            if first.status == "exploratory":
+                verdict.append("exploratory")
+            if study.deviations or study.warnings:
+                verdict.append("with cautions")
+            if first.mixture:
+                verdict.append("at equal spend")
             name += f"\n{first.name}"
             estimate, interval = figures_of(first, units_of(study))
-            figures = [
-                estimate,
-                interval if level else f"{interval}\nat {confidence(study)}",
-                "\n".join([verdict_cell(first), *flags]),
-            ]
+            if not level:
+                interval += f"\nat {confidence(study)}"
+            figures = [estimate, interval, "\n".join(verdict)]
         count = f"{study.blocks}" if study.items is None else counted(study.items, "item")
         rows.append([name, count, *figures])
     size = "blocks" if all(study.items is None for study in studies) else "blocks or items"

@@ -1,10 +1,26 @@
-"""What a study is called, alone or among others, and how large it is."""
+"""How a study is described, alone or among others: its name, its size and its deviations."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from dcf.analysis.results import Study
-from dcf.report.wording import counted
+from dcf.analysis.results import ComparedRun, Study
+from dcf.protocol.deviations import Deviation
+from dcf.report.wording import counted, listed
+
+Deviations = Sequence[Deviation]
+"""One study's deviations."""
+_PHRASES = {
+    "blocks": "the number of blocks was {}",
+    "seed": "the seed was {}",
+    "margin": "the margin was {}",
+    "environment": "the environment was {}",
+    "sampling.temperature": "the temperature was {}",
+    "sampling.max_tokens": "replies were capped at {} tokens",
+    "reply_limits.rationale_length": "rationales were capped at {} characters",
+}
+_SWITCHES = {("reply_limits.legal_moves_only", "true"): "only legal moves could be written"}
+_VALUES = {"true": "on", "false": "off"}
 
 
 def model_label(study: Study, separator: str = " ") -> str:
@@ -18,6 +34,11 @@ def study_label(study: Study) -> str:
     return f"{study.source} {model_label(study)}".strip()
 
 
+def setting_of(run: ComparedRun) -> str:
+    """The values that a sweep varied for this run."""
+    return ", ".join(f"{key} = {value}" for key, value in run.varied.items())
+
+
 def sample_size(study: Study, joint: str = ", ") -> str:
     if study.items is None:
         return counted(study.blocks, "block")
@@ -26,13 +47,11 @@ def sample_size(study: Study, joint: str = ", ") -> str:
     return f"{counted(study.items, 'item')}{clusters}{joint}{passes}"
 
 
-def with_short_sources(studies: Sequence[Study], folders: Sequence[Path]) -> list[Study]:
-    """`folders` are those of the first studies. The others come from files.
+def with_short_sources(studies: Sequence[Study], sources: Sequence[Sequence[Path]]) -> list[Study]:
+    """The studies, each named by only as much of its paths as tells them from the others'.
 
-    A report is sent to others, so it keeps only as much of a path as tells it from the rest.
+    A report is sent to other people, who need not see the author's folders.
     """
-    sources = [[folder] for folder in folders]
-    sources += [list(map(Path, study.source.split(", "))) for study in studies[len(folders) :]]
     everywhere = {path.resolve() for paths in sources for path in paths}
     return [
         study.model_copy(update={"source": ", ".join(_ending(p, everywhere) for p in paths)})
@@ -54,3 +73,52 @@ def distinct_labels(studies: Sequence[Study]) -> list[str]:
         for study, label in zip(studies, plain, strict=True)
     ]
     return [f"{n}. {label}" for n, label in enumerate(labels, 1)] if len(labels) > 1 else labels
+
+
+def deviation_in_words(deviation: Deviation) -> str:
+    if deviation.setting == "seed" and not deviation.values:
+        return "the seed was derived from that of the sweep"
+    if not (deviation.setting and deviation.values):
+        return deviation.text
+    path, (was, now) = deviation.setting, deviation.values
+    if switch := _SWITCHES.get((path, now)):
+        return switch
+    if path in _PHRASES and now != "unset":
+        change = _PHRASES[path].format(now)
+    else:
+        change = f"{path} was {_VALUES.get(now, now)}"
+    return f"{change} (protocol: {'not set' if was == 'unset' else _VALUES.get(was, was)})"
+
+
+def _studies_by_deviation(studies: Sequence[Deviations]) -> dict[str, list[int]]:
+    """The numbers of the studies that have each deviation."""
+    numbers = defaultdict(list)
+    for number, deviations in enumerate(studies, 1):
+        for text in dict.fromkeys(each.text for each in deviations):
+            numbers[text].append(number)
+    return numbers
+
+
+def own_deviations(deviations: Deviations, studies: Sequence[Deviations]) -> list[str]:
+    """One study's deviations that no other has, in words."""
+    numbers = _studies_by_deviation(studies)
+    return [deviation_in_words(each) for each in deviations if len(numbers[each.text]) == 1]
+
+
+def shared_deviations(studies: Sequence[Deviations]) -> list[str]:
+    """A sentence for each set of studies that deviate alike."""
+    worded = {each.text: deviation_in_words(each) for deviations in studies for each in deviations}
+    groups = defaultdict(list)
+    for text, numbers in _studies_by_deviation(studies).items():
+        if len(numbers) > 1:
+            groups[tuple(numbers)].append(worded[text])
+    return [
+        f"{_whose(numbers, len(studies))} from the protocol: {'; '.join(texts)}."
+        for numbers, texts in groups.items()
+    ]
+
+
+def _whose(numbers: Sequence[int], total: int) -> str:
+    if len(numbers) == total:
+        return "Every study deviates"
+    return f"Studies {listed(map(str, numbers))} deviate"

@@ -1,28 +1,33 @@
-"""What a run ends with: one screen, with the verdict and its cost."""
+"""A study in brief: the screen that a run ends with, and its row in a report's overview."""
 
 import shlex
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from dcf.analysis.results import ContrastResult, Study
+from dcf.analysis.spend import SPENDS
 from dcf.analysis.units import units_of
 from dcf.protocol.deviations import Deviation
 from dcf.report.page_parts import Line, Page
 from dcf.report.pages.cautions import deviation_lines, simulated_lines, warning_lines
-from dcf.report.pages.contrasts import contrast_title, verdict_lines, verdict_sentence
-from dcf.report.pages.deviations import in_brief
+from dcf.report.pages.contrasts import contrast_title, verdict_cell, verdict_lines, verdict_sentence
 from dcf.report.pages.looks import confidence, look_lines
 from dcf.report.pages.savings import reuse_lines, saving_lines
-from dcf.report.pages.spend import extra_spend_table
+from dcf.report.pages.spend import break_even_lines
 from dcf.report.pages.study_labels import sample_size
-from dcf.report.pages.tool_chains import chain_headlines
+from dcf.report.pages.traffic import chain_headlines
 from dcf.report.wording import (
     bill,
     counted,
     figures_of,
     fraction,
+    level_span,
     points,
     tokens,
+    unit_after,
     whole,
+    without_code_marks,
+    words,
 )
 
 _DEVIATIONS_SHOWN = 2
@@ -31,16 +36,16 @@ _DEVIATIONS_SHOWN = 2
 def summary_page(study: Study, deviations: Sequence[Deviation]) -> Page:
     title = f"{study.protocol} v{study.version} on {study.model}: {sample_size(study)}"
     page: Page = [Line(title, "title"), *simulated_lines(study.simulated)]
-    page += [Line(study.question)] * bool(study.question)
+    if study.question:
+        page.append(Line(study.question))
     page += [*_deviations(deviations), *warning_lines(study)]
     page += _scores(study)
-    for contrast in study.contrasts[:1]:
-        page += _verdict(study, contrast)
+    if study.contrasts:
+        page += _verdict(study, study.contrasts[0])
     page += [*chain_headlines(study), *_cost(study), *saving_lines(study)]
-    others = max(0, len(study.contrasts) - 1)
-    rest = (
-        f"{counted(others, 'more contrast')} and the diagnostics" if others else "The diagnostics"
-    )
+    rest = "The diagnostics"
+    if len(study.contrasts) > 1:
+        rest = f"{counted(len(study.contrasts) - 1, 'more contrast')} and the diagnostics"
     folder = shlex.quote(study.source)
     return [
         *page,
@@ -52,7 +57,8 @@ def summary_page(study: Study, deviations: Sequence[Deviation]) -> Page:
 def _deviations(deviations: Sequence[Deviation]) -> list[Line]:
     if len(deviations) <= _DEVIATIONS_SHOWN:
         return deviation_lines(each.text for each in deviations)
-    return [Line(f"Deviations: {'; '.join(map(in_brief, deviations))}.", "warning")]
+    texts = (f"{d.setting} is {d.values[1]}" if d.values else d.text for d in deviations)
+    return [Line(f"Deviations: {'; '.join(texts)}.", "warning")]
 
 
 def _scores(study: Study) -> Iterator[Line]:
@@ -77,14 +83,14 @@ def _verdict(study: Study, contrast: ContrastResult) -> Iterator[Line]:
     yield from look_lines(study)
     yield from verdict_lines(contrast, verdict_sentence(contrast), study)
     if contrast.verdict == "better":
-        yield from (part for part in extra_spend_table(study, contrast) if isinstance(part, Line))
+        yield from break_even_lines(study, contrast)
 
 
 def _cost(study: Study) -> Iterator[Line]:
     if spent := study.spent:
         parts = {"cached": spent.cached_tokens, "reasoning": spent.reasoning_tokens}
         shown = ", ".join(f"{whole(count)} {name}" for name, count in parts.items() if count)
-        size = f"{tokens(spent)} tokens" + (shown and f" ({shown})")
+        size = f"{tokens(spent)} tokens ({shown})" if shown else f"{tokens(spent)} tokens"
         faults = f", and {counted(study.faults, 'fault')}, never scored" if study.faults else ""
         yield Line(
             f"Cost: {bill(spent)} for {counted(spent.calls, 'call')} and {size}{faults}.",
@@ -93,3 +99,69 @@ def _cost(study: Study) -> Iterator[Line]:
     if probing := study.probing:
         yield Line(f"Of all the calls, {probing.calls:,} were probes ({bill(probing)}).")
     yield from reuse_lines(study)
+
+
+@dataclass(frozen=True)
+class Headline:
+    """A study's main result, in a few words."""
+
+    verdict: str
+    figure: str = ""
+    """The estimate and its interval."""
+    subject: str = ""
+    """What the figure measures."""
+
+
+def headline(study: Study) -> Headline:
+    if study.contrasts:
+        return _contrast_headline(study, study.contrasts[0])
+    if len(study.conditions) == 1:
+        return _score_headline(study)
+    return Headline("no verdict", subject="no contrast" if study.conditions else "no results yet")
+
+
+def _contrast_headline(study: Study, contrast: ContrastResult) -> Headline:
+    metric, subject = contrast.metric, [contrast.name]
+    if metric not in ("score", *SPENDS):
+        subject.append(words(metric))
+    if contrast.mixture:
+        subject.append("at equal spend")
+    if study.lower_is_better or metric in SPENDS:
+        subject.append("lower is better")
+    if contrast.status == "exploratory":
+        subject.append("exploratory")
+    if study.looks:
+        subject.append(f"{confidence(study)} interval at look {study.looks.taken}")
+    figure = ""
+    if contrast.estimate is not None:
+        estimate, interval = figures_of(contrast, units_of(study))
+        ends = interval if contrast.intervals.calibrated else None
+        figure = _with_ends(estimate, ends, unit_after(study, metric))
+    return Headline(verdict_cell(contrast), figure, ", ".join(subject))
+
+
+def _score_headline(study: Study) -> Headline:
+    (condition,), units = study.conditions.values(), units_of(study)
+    ends = level_span(condition.interval, units) if condition.interval else None
+    optimal = study.baselines.get("optimal")
+    subject = "" if optimal is None else f"optimal play scores {points(optimal)}"
+    figure = _with_ends(units.level(condition.score), ends, unit_after(study))
+    return Headline("score only", figure, subject)
+
+
+def _with_ends(estimate: str, ends: str | None, unit: str) -> str:
+    return f"{estimate} {ends}{unit}" if ends else f"{estimate}{unit} (no interval)"
+
+
+def caution_marks(study: Study, own_deviations: list[str]) -> dict[str, str]:
+    """What qualifies the verdict: a short mark, and the text behind it."""
+    kinds = {
+        "caveat": study.contrasts[0].caveats if study.contrasts else (),
+        "warning": study.other_warnings,
+        "deviation": own_deviations,
+    }
+    return {
+        counted(len(texts), kind): without_code_marks("\n".join(texts))
+        for kind, texts in kinds.items()
+        if texts
+    }

@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterable, Mapping
 from dcf.analysis.results import Diagnostics, Study
 from dcf.files.numbers import signed
 from dcf.report.page_parts import Bars, EpisodeFilter, Line, Page, Shading, Table
-from dcf.report.pages.activity import stage_table
 from dcf.report.pages.looks import confidence
+from dcf.report.panels import stage_table
 from dcf.report.wording import causes, fraction, points, span, words
 from dcf.tasks.machine.analysis.rates import RATES
 from dcf.tasks.machine.baselines import DEPTH_LEAD
 from dcf.tasks.machine.grading import REGRET_CLASSES
 
-_HEADLINE = ("invocation", "delivery", "invalid_replies", "forfeits", "failed_reviews")
-_IF_ANY = ("repaired_replies", "unknown_endings")
+_MAIN_RATES = ("invocation", "delivery", "invalid_replies", "forfeits", "failed_reviews")
+_RARE_RATES = ("repaired_replies", "unknown_endings")
 
 DEPTH_KEY = (
     f"Depth: operations in the optimal first experiment, if it leads shorter play by {DEPTH_LEAD} "
@@ -29,8 +29,8 @@ def depth_cell(depth: int | None) -> str:
 
 def rates_table(study: Study) -> Page:
     columns = _by_condition(study)
-    shown = {name: study.rates[name] for name in _HEADLINE if study.rates[name].of}
-    shown |= {name: study.rates[name] for name in _IF_ANY if study.rates[name].count}
+    shown = {name: study.rates[name] for name in _MAIN_RATES if study.rates[name].of}
+    shown |= {name: study.rates[name] for name in _RARE_RATES if study.rates[name].count}
     if not shown:
         return []
     header = ["rate", "all", *columns]
@@ -49,7 +49,7 @@ def rates_table(study: Study) -> Page:
             page.append(Line(f"{label}: {reasons}."))
     page += [
         Line(f"{name.capitalize()}: {RATES[name]}.", "note")
-        for name in _HEADLINE[:2]
+        for name in ("invocation", "delivery")
         if name in shown
     ]
     return page
@@ -59,32 +59,36 @@ def diagnostics_tables(study: Study, by_configuration: bool) -> Page:
     page: Page = [
         _regret("Where the points went", _by_condition(study)),
         *regret_differences(study),
+        *decisions_table(study),
+        *evidence_tables(study),
+        configuration_table(study, with_depth=True),
+        Line(DEPTH_KEY, "note"),
     ]
-    page += [*decisions_table(study), *evidence_tables(study)]
-    page += [configuration_table(study, with_depth=True), Line(DEPTH_KEY, "note")]
-    for name, row in _by_configuration(study).items() if by_configuration else ():
-        page += [_regret(f"{name}: where the points went", row), *_chains(f"{name}: aids", row)]
-        page.append(_evidence(f"{name}: evidence", row))
+    if by_configuration:
+        for name, columns in _by_configuration(study).items():
+            page.append(_regret(f"{name}: where the points went", columns))
+            page += [*_chains(f"{name}: aids", columns), _evidence(f"{name}: evidence", columns)]
     return page
 
 
 def regret_bars(study: Study) -> Bars:
     columns = _by_condition(study)
     return Bars(
-        "regret",
-        "Points lost against optimal play",
-        "Regret by class. A bar, or a figure in the tables, leads to its episodes.",
-        {name: each.regret for name, each in columns.items()},
-        _regret("From the optimal score to the score", columns, minus="−"),
+        name="regret",
+        axis="Points lost against optimal play",
+        caption="Regret by class. A bar, or a figure in the tables, leads to its episodes.",
+        amounts={name: each.regret for name, each in columns.items()},
+        table=_regret("From the optimal score to the score", columns, minus="−"),
     )
 
 
 def configuration_table(study: Study, with_depth: bool) -> Table:
-    header = ["configuration", *["depth"] * with_depth, "optimal"]
+    header = ["configuration", "depth", "optimal"] if with_depth else ["configuration", "optimal"]
     rows, links, losses = [], {}, {}
     for row, (name, columns) in enumerate(_by_configuration(study).items()):
-        depth, optimal = depth_cell(study.depths.get(name)), next(iter(columns.values())).optimal
-        rows.append([name, *[depth] * with_depth, points(optimal)])
+        depth = depth_cell(study.depths.get(name))
+        optimal = points(next(iter(columns.values())).optimal)
+        rows.append([name, depth, optimal] if with_depth else [name, optimal])
         for column, (condition, found) in enumerate(columns.items(), len(header)):
             rows[-1].append(points(found.score))
             links[row, column] = EpisodeFilter(condition, group=name)
@@ -175,6 +179,6 @@ def _evidence(title: str, columns: Columns) -> Table:
         ),
     ]
     for name, description in RATES.items():
-        if name not in (*_HEADLINE, *_IF_ANY):
+        if name not in (*_MAIN_RATES, *_RARE_RATES):
             rows.append([description, *(fraction(d.rates[name]) for d in columns.values())])
     return Table(title, ["measure", *columns], rows)

@@ -1,24 +1,34 @@
-"""What is particular to the machine, in each report."""
+"""What reports say of a run on the machine: its design, its sections and its episodes."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from typing import ClassVar
 
 from dcf.analysis.results import FRESH_ENVIRONMENTS, Study
+from dcf.episode.records import Effect
+from dcf.files.numbers import plain_number
 from dcf.protocol.schema import Protocol
-from dcf.report.page_parts import EpisodeFilter, EpisodeView, EpisodeWords, Line, Page, Sections
-from dcf.report.pages.activity import traffic_table
+from dcf.report.page_parts import (
+    EpisodeFilter,
+    EpisodeView,
+    EpisodeWords,
+    Line,
+    Page,
+    Sections,
+    StepView,
+    why_idle,
+)
 from dcf.report.pages.looks import confidence
-from dcf.report.panels import Panels
+from dcf.report.pages.traffic import traffic_table
+from dcf.report.panels import RunPanels
 from dcf.report.wording import counted, fraction, listed, points, words
 from dcf.store.folder import Run
 from dcf.store.manifest import Manifest
 from dcf.tasks.machine.analysis.episodes import graded, in_complete_blocks
-from dcf.tasks.machine.grading import REGRET_CLASSES
+from dcf.tasks.machine.grading import REGRET_CLASSES, Episode, Grade
 from dcf.tasks.machine.report import diagnostics
-from dcf.tasks.machine.report.episodes import machine_view
-from dcf.tasks.machine.report.leaderboard import leaderboard_page
 from dcf.tasks.machine.settings import setup_of
 from dcf.tasks.machine.task import machine_of
+from dcf.tasks.machine.trajectory import Step
 
 _GLOSSARY = {
     "block": "One play of every configuration and mechanism under every condition.",
@@ -57,7 +67,7 @@ _GLOSSARY = {
 }
 
 
-class MachinePanels(Panels):
+class MachinePanels(RunPanels):
     glossary = _GLOSSARY
     episode_words: ClassVar = EpisodeWords(
         score="utility",
@@ -117,6 +127,7 @@ class MachinePanels(Panels):
             "Where the points went": [
                 diagnostics.regret_bars(study),
                 diagnostics.configuration_table(study, with_depth=False),
+                *diagnostics.regret_differences(study),
             ],
             "From evidence to action": [
                 *diagnostics.decisions_table(study),
@@ -132,15 +143,9 @@ class MachinePanels(Panels):
         text = f"Intervals are {confidence(study)}, and cover the model's randomness {scope}."
         return [Line(text, "note")]
 
-    def explanations(self, study: Study) -> Page:
-        return list(diagnostics.regret_differences(study))
-
-    def leaderboard(self, studies: Sequence[Study]) -> Page:
-        return leaderboard_page(studies, {})
-
     def episodes(self, run: Run, only_counted: bool = False) -> Iterator[EpisodeView]:
         episodes = in_complete_blocks(graded(run), run.manifest) if only_counted else graded(run)
-        return map(machine_view, episodes)
+        return map(_view, episodes)
 
     def tags(self, protocol: Protocol) -> list[str]:
         return list(REGRET_CLASSES)
@@ -159,3 +164,91 @@ class MachinePanels(Panels):
     def filters(self, manifest: Manifest) -> dict[str, Collection[str]]:
         configurations = machine_of(manifest).environment(1).configurations
         return {"--configuration": configurations, "--regret": REGRET_CLASSES}
+
+
+def _view(episode: Episode) -> EpisodeView:
+    trajectory = episode.trajectory
+    steps = []
+    for step, grade in episode.timeline():
+        lines = [*_stage_lines(episode, grade), *_decision_lines(step)]
+        if grade:
+            lines.append(_solver_note(grade))
+        steps.append(StepView(str(step.decision) if step else "FORFEIT", lines))
+    regrets: dict[str, float] = {}
+    for name, lost in (each for grade in episode.grades for each in grade.regrets.items()):
+        regrets[name] = regrets.get(name, 0.0) + lost
+    return EpisodeView(
+        trajectory,
+        title=f"Block {trajectory.block}, {trajectory.configuration}; "
+        f"the active mechanism is {trajectory.world}",
+        steps=steps,
+        ending=_ending(episode),
+        tags=list(regrets),
+        forfeit=trajectory.forfeit,
+        group=trajectory.configuration,
+        loss=sum(grade.regret for grade in episode.grades),
+        losses=regrets,
+        weight=episode.weight,
+        weighted_losses={name: episode.weighted_regret(name) for name in regrets},
+        filters={"--configuration": [trajectory.configuration], "--regret": regrets},
+    )
+
+
+def _stage_lines(episode: Episode, grade: Grade | None) -> Iterator[Line]:
+    """What each stage did at this decision, but for a review that the step itself tells of."""
+    for stage in episode.trajectory.stages:
+        is_in_the_step = stage.name == "review" and stage.ran
+        if episode.grades[stage.decision - 1] is grade and not is_in_the_step:
+            change = f"{_move(stage.before)} -> {_move(stage.after)}" if stage.changed else "kept"
+            yield Line(f"Stage {stage.name}: {why_idle(stage) or change}")
+
+
+def _decision_lines(step: Step | None) -> Iterator[Line]:
+    if step is None:
+        yield Line("FORFEIT", "heading")
+        return
+    decision = step.decision
+    if review := step.review:
+        kept = "kept" if (review.answer or decision).move == review.provisional.move else "changed"
+        what = "review failed" if review.failed else kept
+        yield Line(f"Provisional: {review.provisional} ({what})")
+    result = "" if step.reading is None else f" -> {step.reading}, cost {plain_number(step.cost)}"
+    yield Line(f"{decision}{result}", "heading")
+    if step.result is not None:
+        yield Line(f"Answer: {step.result}")
+    stated = {
+        "hypothesis": decision.hypothesis,
+        "expected": decision.expected_reading,
+        "plan": None if decision.move == decision.action else decision.action,
+        **decision.other,
+    }
+    if claims := [f"{name} {value}" for name, value in stated.items() if value is not None]:
+        yield Line(f"Stated: {', '.join(claims)}")
+    if decision.rationale:
+        yield Line(f'"{decision.rationale}"')
+
+
+def _move(effect: Effect | None) -> str:
+    if effect is None:
+        return "no valid decision"
+    return f"ACT {effect}" if isinstance(effect, str) else " ".join(("TEST", *effect))
+
+
+def _solver_note(grade: Grade) -> Line:
+    possible = f"Solver: {', '.join(grade.position.possible)} possible"
+    if not grade.regrets:
+        return Line(f"{possible}; optimal, worth {points(grade.value)}.", "note")
+    regrets = " and ".join(f"{words(name)} {points(lost)}" for name, lost in grade.regrets.items())
+    best = f"{_move(grade.appraisal.best_move)}, worth {points(grade.appraisal.value)}"
+    return Line(f"{possible}; {regrets}. Best: {best}.", "warning")
+
+
+def _ending(episode: Episode) -> str:
+    trajectory = episode.trajectory
+    payoff, cost, utility = map(
+        plain_number, (trajectory.payoff, trajectory.cost, trajectory.utility)
+    )
+    text = f"utility {payoff} - {cost} = {utility}"
+    if causes := ", ".join(words(reply.cause) for reply in trajectory.invalid):
+        text += f"\nInvalid replies: {causes}"
+    return text

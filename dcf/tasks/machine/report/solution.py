@@ -10,6 +10,8 @@ from dcf.tasks.machine.environment import Environment
 from dcf.tasks.machine.report.diagnostics import DEPTH_KEY, depth_cell
 from dcf.tasks.machine.solver import Position, Solver
 
+_EXPERIMENTS_SHOWN = 15
+
 
 def solution_json(environment: Environment, solvers: Mapping[str, Solver]) -> dict[str, Any]:
     configurations = {}
@@ -48,9 +50,6 @@ def _play(solver: Solver, position: Position) -> dict[str, Any]:
     outcomes = solver.outcomes(position, move).items()
     then = {str(reading): _play(solver, after) for reading, after in outcomes}
     return {"possible": position.possible, "test": move, "readings": then}
-
-
-_EXPERIMENTS_SHOWN = 15
 
 
 def solution_page(solution: Mapping[str, Any]) -> Page:

@@ -1,19 +1,26 @@
-"""Studies as rows of values, for CSV."""
+"""Studies and comparisons as rows of values, for CSV."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from dcf.analysis.results import ContrastResult, Inference, Interval, Study
+from dcf.analysis.results import Comparison, ContrastResult, Inference, Interval, Study
 from dcf.report.page_parts import Rows
 from dcf.report.pages.cautions import deviation_sentence
+from dcf.report.pages.comparison import ContrastGroup, RunResult, groups_of
 from dcf.report.pages.looks import look_sentences
 
-_COLUMNS = (
+_STUDY_COLUMNS = (
     "table", "source", "protocol", "model", "simulated", "blocks", "name", "metric", "status",
     "estimate", "percentile_low", "percentile_high", "calibrated_low", "calibrated_high",
     "guarded_low", "guarded_high", "p_value", "p_holm", "verdict", "fragile", "count", "of",
     "remarks", "extra_tokens", "extra_usd", "break_even_tokens", "break_even_usd", "items",
     "clusters", "wins", "losses", "extra_calls", "break_even_calls",
+)  # fmt: skip
+_COMPARISON_COLUMNS = (
+    "source", "protocol", "design", "model", "simulated", "seed", "varied", "blocks", "items",
+    "clusters", "name", "metric", "status", "estimate", "calibrated_low", "calibrated_high",
+    "p_value", "p_holm", "verdict", "fragile", "remarks", "heterogeneity_p",
+    "heterogeneity_method", "heterogeneity_remarks",
 )  # fmt: skip
 
 
@@ -25,7 +32,7 @@ def study_rows(studies: Sequence[Study]) -> Rows:
             primary = next((row for row in _rows(study) if row["table"] == "contrast"), {})
             rows.append(_labels(study) | primary | {"table": "overview"})
     rows += [_labels(study) | row for study in studies for row in _rows(study)]
-    return Rows.of(_COLUMNS, rows)
+    return Rows.of(_STUDY_COLUMNS, rows)
 
 
 def _labels(study: Study) -> dict[str, Any]:
@@ -49,9 +56,9 @@ def _rows(study: Study) -> Iterator[dict[str, Any]]:
             yield row | _inference(contrast.other_score) | {"status": "exploratory"}
     for name, condition in study.conditions.items():
         row = {"table": "condition", "name": name}
-        yield row | {"metric": "score", "estimate": condition.score} | ends(condition.interval)
+        yield row | {"metric": "score", "estimate": condition.score} | _ends(condition.interval)
         for spend, mean in condition.spend.items():
-            interval = ends(mean.calibrated if mean else None)
+            interval = _ends(mean.calibrated if mean else None)
             yield {**row, "metric": spend, "estimate": mean and mean.estimate, **interval}
         if condition.diagnostics:
             yield {**row, "metric": "adjusted_score", "estimate": condition.adjusted_score}
@@ -67,14 +74,28 @@ def _spend(contrast: ContrastResult) -> dict[str, Any]:
 
 
 def _inference(inference: Inference) -> dict[str, Any]:
-    row = {
-        key: getattr(inference, key)
-        for key in ("metric", "estimate", "p_value", "verdict", "fragile")
-    }
+    row = inference.model_dump(include={"metric", "estimate", "p_value", "verdict", "fragile"})
     for name, interval in inference.intervals:
-        row |= ends(interval, name)
+        row |= _ends(interval, name)
     return row
 
 
-def ends(interval: Interval | None, name: str = "calibrated") -> dict[str, Any]:
+def _ends(interval: Interval | None, name: str = "calibrated") -> dict[str, Any]:
     return {f"{name}_low": interval[0], f"{name}_high": interval[1]} if interval else {}
+
+
+def comparison_rows(comparison: Comparison) -> Rows:
+    """A row for each contrast of each run, in the score's own units."""
+    rows = [_compared(group, result) for group in groups_of(comparison) for result in group.results]
+    return Rows.of(_COMPARISON_COLUMNS, rows)
+
+
+def _compared(group: ContrastGroup, result: RunResult) -> dict[str, Any]:
+    row = dict(result.study) | dict(result.run)
+    if result.contrast:
+        row |= dict(result.contrast) | _ends(result.contrast.intervals.calibrated)
+    row |= {"varied": result.setting, "remarks": " ".join(result.caveats)}
+    if test := group.test:
+        row |= {"heterogeneity_p": test.p_value, "heterogeneity_method": test.method}
+        row["heterogeneity_remarks"] = " ".join([test.statement, *test.warnings])
+    return row

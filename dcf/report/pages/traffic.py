@@ -1,0 +1,165 @@
+"""What went on in the calls: the use of tools, the interventions, and each tool's chain."""
+
+import json
+from collections.abc import Iterator
+from itertools import starmap
+
+from dcf.analysis.results import Disagreement, Link, NextAction, Rate, Study, ToolChain, Traffic
+from dcf.analysis.traffic.tools import tool_use, traffic_of
+from dcf.analysis.units import Units, units_of
+from dcf.episode.records import Trajectory
+from dcf.interventions import InterventionEntry
+from dcf.protocol.schema import Condition
+from dcf.report.page_parts import Cell, EpisodeFilter, Line, Page, Table, UnitList
+from dcf.report.pages.looks import confidence
+from dcf.report.wording import counted, fraction, in_unit, level_span, words
+from dcf.store.folder import Run
+
+_HEADLINES = 4
+_LINK_MEANINGS = {
+    "offered": ("{tool} was offered", "{tool} was not offered"),
+    "invoked": ("{tool} was called", "{tool} was offered, and not called"),
+    "delivered": (
+        "a result of {tool} reached the model",
+        "{tool} was called, and no result followed",
+    ),
+    "next_action": (
+        "the next action differed without {tool}'s result, if only by chance",
+        "the next action was the same without {tool}'s result",
+    ),
+    "score": (
+        "the score differed without {tool}'s result, if only by chance",
+        "the score was the same without {tool}'s result",
+    ),
+}
+"""What it means that a unit passed each link of a chain, and that it did not."""
+_HOW_TO_READ = (
+    "Each of the first three links counts among the episodes that passed the one before. The last "
+    "two set a condition against its twin, which withholds the results. Their counts include "
+    "differences that arose by chance, and their estimates allow for that."
+)
+
+
+def traffic_table(study: Study) -> Page:
+    rows: list[list[str]] = []
+    links: dict[Cell, EpisodeFilter] = {}
+    for name, condition in study.conditions.items():
+        for label, rate in _rates(condition.traffic):
+            causes = ", ".join(f"{n} by {words(why)}" for why, n in rate.reasons.items())
+            if rate.count:
+                links[len(rows), 2] = EpisodeFilter(name, traffic=label)
+            rows.append([name, f"{label} ({causes})" if causes else label, fraction(rate)])
+    header = ["condition", "in the traffic", "episodes"]
+    return [Table("Invocation and delivery", header, rows, (0, 1), links)] if rows else []
+
+
+def traffic_labels(trajectory: Trajectory, run: Run) -> list[str]:
+    """The rows of the table of invocation and delivery that count this episode."""
+    condition = run.manifest.protocol.conditions[trajectory.condition]
+    if not condition.has_traffic:
+        return []
+    traffic = traffic_of([trajectory], [tool_use(trajectory, run)], condition, run)
+    return [label for label, rate in _rates(traffic) if rate.count]
+
+
+def _rates(traffic: Traffic | None) -> Iterator[tuple[str, Rate]]:
+    if not traffic:
+        return
+    for tool, rate in traffic.invocation.items():
+        yield f"{tool} offered", Rate(count=rate.of, of=traffic.episodes)
+        yield f"{tool} invoked", rate
+    for watch, rate in traffic.delivery.items():
+        yield f"{watch} delivered", rate
+    if traffic.failures:
+        yield "agent failed", traffic.failures
+
+
+def chain_tables(study: Study) -> Page:
+    """How often each intervention applied, and then each tool's chain."""
+    rows = [
+        [name, label, f"{count.applied:,} of {count.episodes:,}"]
+        for name, condition in study.conditions.items()
+        for label, count in condition.interventions.items()
+    ]
+    header = ["condition", "intervention", "episodes in which it applied"]
+    page: Page = [Table("Interventions", header, rows, text_columns=(0, 1))] if rows else []
+    for chain in study.tool_chains:
+        page += [_chain_table(chain, study), Line(chain.statement)]
+        page += [Line(text, "note") for text in action_sentences(chain.probes)]
+    if study.tool_chains:
+        page.append(Line(_HOW_TO_READ, "note"))
+    return page
+
+
+def chain_headlines(study: Study) -> list[Line]:
+    """The statements on the tools whose results were withheld, for a summary."""
+    tested = {chain.tool for chain in study.tool_chains if chain.withheld_in}
+    lines = [Line(chain.statement) for chain in study.tool_chains if chain.tool in tested]
+    if len(lines) <= _HEADLINES:
+        return lines
+    more = counted(len(lines) - _HEADLINES, "more chain")
+    return [*lines[:_HEADLINES], Line(f"The tables have {more}.")]
+
+
+def interventions_of(condition: Condition) -> str:
+    def described(label: str, entry: InterventionEntry) -> str:
+        settings = entry.intervention.model_dump(exclude={"tool", "name"})
+        given = settings.get("settings", settings)
+        shown = ", ".join(f"{key} {json.dumps(given[key], ensure_ascii=False)}" for key in given)
+        return f"{label} ({shown})" if shown else label
+
+    return ", then ".join(starmap(described, condition.named_interventions.items())) or "none"
+
+
+def action_sentences(probes: NextAction | None) -> Iterator[str]:
+    def figures(actions: Disagreement) -> str:
+        excess, percent = actions.difference, Units.PERCENT
+        verdict = "which is more than chance" if actions.changed else "which may be chance"
+        return (
+            f"{percent.level(actions.across)} of pairs across the conditions, and "
+            f"{percent.level(actions.within)} within one: {percent.difference(excess.estimate)} "
+            f"{percent.span(excess.calibrated)}, {verdict}."
+        )
+
+    if probes:
+        yield f"In {probes.units:,} probed units, the next action differs in {figures(probes)}"
+        full = probes.with_arguments
+        if (full.across, full.within) != (probes.across, probes.within):
+            yield f"With arguments and free text counted, it differs in {figures(full)}"
+
+
+def _chain_table(chain: ToolChain, study: Study) -> Table:
+    units = units_of(study)
+    labels = {
+        "next_action": "changed the next action",
+        "score": f"changed the score{in_unit(study)}",
+    }
+    effect_units = {"next_action": Units.PERCENT, "score": units}
+    rows: list[list[str]] = []
+    links = {}
+    for name, (if_passed, if_lost) in _LINK_MEANINGS.items():
+        label, link = labels.get(name, name), getattr(chain, name)
+        if link is None:
+            rows.append([label, "not measured", "", "", ""])
+            continue
+        for column, listed, meaning in ((1, link.passed, if_passed), (2, link.lost, if_lost)):
+            if listed:
+                sentence = f"In these units, {meaning.format(tool=chain.tool)}."
+                links[len(rows), column] = UnitList(sentence, listed, chain.sides)
+        counts = [f"{link.count:,} of {link.of:,}", f"{link.of - link.count:,}"]
+        rows.append([label, *counts, *_figures(link, effect_units.get(name))])
+    if (overall := chain.overall) and chain.score and chain.score.of < chain.offered.of:
+        figures = units.difference(overall.estimate), units.span(overall.calibrated)
+        rows.append(["  effect in all episodes", "", "", *figures])
+    title = f"The chain of {chain.tool}, under {' against '.join(chain.sides)}"
+    header = ["link", "episodes", "others", "estimate", f"{confidence(study)} interval"]
+    return Table(title, header, rows, links=links)
+
+
+def _figures(link: Link, effect_in: Units | None) -> tuple[str, str]:
+    """A link's estimate and interval: an effect in those units, or else a share."""
+    if link.estimate is None:
+        return "", ""
+    if effect_in:
+        return effect_in.difference(link.estimate), effect_in.span(link.calibrated)
+    return Units.PERCENT.level(link.estimate), level_span(link.calibrated, Units.PERCENT)
