@@ -9,8 +9,11 @@ from pathlib import Path
 import pytest
 from helpers import RIG, cli, cli_json, flat, protocol, small_rig, write
 from loopback import decision
+from rich.console import Console
 
 import dcf
+from dcf.report.formats.text import print_page
+from dcf.report.page_parts import Table
 
 HOSTILE = "=HYPERLINK(1) [bold red]x[/] \x1b[2J\x9b\u202e </script> | $_%&\\"
 
@@ -135,6 +138,16 @@ def test_a_models_text_stays_text_in_a_terminal_and_a_spreadsheet():
         assert not {"\x1b", "\x9b", "\u202e"} & set(shown)
     row = rows_of(cli("export", run, "--table", "decisions").stdout)[0]
     assert row["rationale"].startswith("'=HYPERLINK")
+
+
+@pytest.mark.parametrize("width", [10, 30, 50, 80])
+def test_no_figure_is_cut_or_hidden_in_a_narrow_terminal(width):
+    figures = [f"[+{n}00.25, +{n}99.75]" for n in range(1, 9)]
+    table = Table("Wide", ["a name", *"bcdefghi"], [["a condition of a long name", *figures]])
+    screen = io.StringIO()
+    print_page([table], Console(file=screen, width=width))
+    assert re.findall(r"\[.*?\]", screen.getvalue()) == figures
+    assert max(map(len, screen.getvalue().splitlines())) <= max(width, 42)
 
 
 def test_tables_for_papers_are_escaped():

@@ -218,7 +218,7 @@ def test_latex_compiles_within_the_page():
     name = "\u03b1 ≥ 0.5 中文 é_" + "x" * 20
     file = on_machine(contrasts=[{"name": name, "compare": "sloppy - plain"}])
     compared = cli("sweep", file, *TWO, "--out", "s", "--format", "latex").stdout
-    assert r"\alpha" in compared
+    assert r"\alpha" in compared and "{[}U+4E2D{]}" in compared
     every = "".join(map(chr, range(0xA1, 0x2300)))
     big = Table(name, ["a"] * 12, [["long " * 12, *["[+10.00, +20.00]"] * 11]] * 40)
     body = [
@@ -235,6 +235,16 @@ def test_latex_compiles_within_the_page():
     done = subprocess.run(arguments, capture_output=True, text=True, errors="replace")
     assert done.returncode == 0, done.stdout[-2000:]
     assert not re.findall(r"Overfull.*|Float too large.*", done.stdout)
+
+
+def test_a_dry_run_warns_of_a_cap_that_the_folders_runs_have_used_up():
+    sweep = ("sweep", on_items(), "--out", "s")
+    cli(*sweep)
+    more = (*sweep, "--model", "sim/random", "--dry-run", "--max-calls")
+    taken, too_low = cli_json(*more, 239)["warnings"]
+    assert "120 calls" in taken and "--max-calls 239 is below" in too_low
+    assert too_low in flat(cli(*more, 239).stdout)
+    assert cli_json(*more, 240)["warnings"] == [taken]
 
 
 def test_a_sweep_of_one_condition_gives_its_scores():

@@ -166,7 +166,8 @@ def test_a_sweeps_effects_share_an_axis_and_are_those_of_compare(browse):
         figures = [f"{100 * contrast.estimate:+.1f} pp", f"[{low} pp, {high} pp]"]
         assert row.locator("td").first.inner_text().split("\n")[:2] == figures
     test = comparison.heterogeneity[0]
-    expect(scores).to_contain_text(f"Test across runs: p = {test.p_value:.3f}, 3 runs")
+    expect(scores.locator("svg")).to_contain_text(f"across runs: p = {test.p_value:.3f}, 3 runs")
+    expect(rows.first).to_contain_text(f"p = {test.p_value:.3f} 3 runs")
     expect(scores).to_contain_text(test.statement)
 
 

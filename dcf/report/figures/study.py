@@ -83,19 +83,21 @@ def score_against_spend(study: Study, spend: str) -> Drawing:
         labels = [
             fitted(starred(name, each), NARROW - 0.6) for name, each in study.conditions.items()
         ]
+        if has_line:
+            labels.append(["resampling"])
         foot = 0.6 + 1.2 * LINE * sum(map(len, labels))
         figure = canvas([Frame(study_label(study), 2.6, foot, sides=(0.22, 0.96))])
-        axes, markers = figure.axes[0], []
-        if has_line:
-            axes.plot(*zip(*sorted(votes), strict=True), "--", color=THEMED["muted"], lw=1.2)
+        axes, keys = figure.axes[0], []
         for number, (name, condition) in enumerate(study.conditions.items()):
             x, y, style = means[name].estimate, condition.score, series_style(number)
             if condition.interval:
                 axes.plot([x, x], condition.interval, color=style["color"], lw=1, alpha=0.6)
             if interval := means[name].calibrated:
                 axes.plot(interval, [y, y], color=style["color"], lw=1, alpha=0.6)
-            markers += axes.plot(x, y, ms=6, lw=0, zorder=3, **style)
-        figure.legend(markers, ["\n".join(label) for label in labels], loc="lower left")
+            keys += axes.plot(x, y, ms=6, lw=0, zorder=3, **style)
+        if has_line:
+            keys += axes.plot(*zip(*sorted(votes), strict=True), "--", color=THEMED["muted"])
+        figure.legend(keys, ["\n".join(label) for label in labels], loc="lower left")
         axis = f"{SPEND_WORDS[spend].capitalize()} an episode"
         if study.repriced and spend == "usd":
             axis += ", repriced"

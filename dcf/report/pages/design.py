@@ -1,7 +1,7 @@
 """A protocol before it is run: its design, its prompts, and how its conditions differ."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
@@ -34,15 +34,13 @@ class _Message(NamedTuple):
     heading: str
     lines: tuple[str, ...] = ()
 
-
-class _PromptLine(NamedTuple):
-    heading: str
-    """The heading of the message that the line is in."""
-    text: str
-    is_made_up: bool
-
-    def __str__(self) -> str:
-        return f"{self.text} {_MARK}" if self.is_made_up else self.text
+    def closest(self, messages: Sequence["_Message"]) -> "_Message":
+        """The message of the same heading that shares most text with this, or else an empty one."""
+        alike = [each for each in messages if each.heading == self.heading]
+        return max(
+            [_Message(self.heading), *alike],
+            key=lambda other: sum(map(len, {*self.lines} & {*other.lines})),
+        )
 
 
 class SamplePrompts:
@@ -65,37 +63,45 @@ class SamplePrompts:
         lines = []
         for message in self._messages:
             lines.append(f"[{message.heading}]")
-            lines += map(str, self._lines_of(message)) if marked else message.lines
+            lines += self._marked(message) if marked else message.lines
         return "\n".join(lines)
 
     def changes_from(self, baseline: "SamplePrompts") -> list[Line]:
-        """A diff of the messages that only one of the two conditions sends."""
-        old, new = baseline._lines_not_sent_by(self), self._lines_not_sent_by(baseline)
-        matcher = SequenceMatcher(None, old, new, autojunk=False)
-        page: list[Line] = []
-        for kind, start, end, new_start, new_end in matcher.get_opcodes():
+        """A diff of each message that only one of the two sends, against the other's closest."""
+        was = [each for each in baseline._messages if each not in self._messages]
+        now = [each for each in self._messages if each not in baseline._messages]
+        pairs = [(new.closest(was), new) for new in now]
+        paired = {old for old, _ in pairs}
+        pairs = [(old, old.closest(now)) for old in was if old not in paired] + pairs
+        # A change to a message that comes at every decision is shown once.
+        diffs = dict.fromkeys(tuple(self._diff(baseline, old, new)) for old, new in pairs)
+        return [line for diff in diffs for line in diff]
+
+    def _diff(self, baseline: "SamplePrompts", old: _Message, new: _Message) -> list[Line]:
+        # A made-up line is no difference if other replies would bring it to the other condition.
+        # A judge, for one, sees the same candidates in another order under each.
+        removed = baseline._marked(old, blanked=self._possible if new.lines else ())
+        added = self._marked(new, blanked=baseline._possible if old.lines else ())
+        matcher = SequenceMatcher(None, old.lines, new.lines, autojunk=False)
+        lines = []
+        for kind, a, b, c, d in matcher.get_opcodes():
             if kind != "equal":
-                page += _diff_lines(old[start:end], is_added=False)
-                page += _diff_lines(new[new_start:new_end], is_added=True)
-        return page
+                lines += [Line(f"- {text}", "removed") for text in removed[a:b] if text.strip()]
+                lines += [Line(f"+ {text}", "added") for text in added[c:d] if text.strip()]
+        if lines and new.heading not in _ACTORS_ROLES:
+            lines.insert(0, Line(f"[{new.heading}]", "verbatim"))
+        return lines
 
-    def _lines_not_sent_by(self, other: "SamplePrompts") -> list[_PromptLine]:
-        """A made-up line does not count if other replies would bring it to the other condition.
-
-        A judge, for one, sees the same candidates in another order under each condition.
-        """
-        own = [each for each in dict.fromkeys(self._messages) if each not in other._messages]
-        return [
-            line
-            for message in own
-            for line in self._lines_of(message)
-            if line.text.strip() and not (line.is_made_up and line.text in other._possible)
-        ]
-
-    def _lines_of(self, message: _Message) -> Iterator[_PromptLine]:
+    def _marked(self, message: _Message, blanked: Collection[str] = ()) -> list[str]:
+        """The message's lines, with each that is made up marked, or blank if it is in `blanked`."""
+        lines = []
         for text, positions in zip(message.lines, _positions(message), strict=True):
-            varies = PLACEHOLDER in text or not positions & self._other_positions
-            yield _PromptLine(message.heading, text, varies and bool(text.strip()))
+            is_fixed = PLACEHOLDER not in text and positions & self._other_positions
+            if is_fixed or not text.strip():
+                lines.append(text)
+            else:
+                lines.append("" if text in blanked else f"{text} {_MARK}")
+        return lines
 
 
 def _positions(message: _Message) -> list[set[tuple[str, int, str]]]:
@@ -104,15 +110,6 @@ def _positions(message: _Message) -> list[set[tuple[str, int, str]]]:
         {(message.heading, number - end, line) for end in (0, len(message.lines))}
         for number, line in enumerate(message.lines)
     ]
-
-
-def _diff_lines(lines: Sequence[_PromptLine], is_added: bool) -> Iterator[Line]:
-    heading = ""
-    for line in lines:
-        if line.heading not in (heading, *_ACTORS_ROLES):
-            yield Line(f"[{line.heading}]", "verbatim")
-        heading = line.heading
-        yield Line(f"+ {line}", "added") if is_added else Line(f"- {line}", "removed")
 
 
 def _requests(calls: list[Call]) -> Iterator[tuple[str, Request]]:

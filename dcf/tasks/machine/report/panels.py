@@ -89,6 +89,9 @@ class MachinePanels(RunPanels):
     }
     has_details: ClassVar = True
 
+    def planned_size(self, manifest: Manifest) -> str:
+        return f"{manifest.protocol.blocks} blocks × {manifest.units} units"
+
     def design_sentences(self, study: Study, manifest: Manifest) -> Iterator[str]:
         protocol, environment = manifest.protocol, machine_of(manifest).environment(1)
         setting = (
