@@ -40,7 +40,7 @@ def report(
     from dcf.analysis.study import study_of
     from dcf.notices import tell
     from dcf.report.figures.style import save
-    from dcf.report.html.document import FileStudy, Report
+    from dcf.report.html.document import Report
 
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out must name an .html file, not {out}.")
@@ -48,18 +48,11 @@ def report(
     folders = list(filter(is_run, sources))
     if folders == sources:
         check_unused(layout, margin_too=True)
-    files = [path for path in sources if path not in folders]
-    findings = findings_by_study(files, layout)
-    # Either the files are one study together, or each is a study.
-    groups = [files] if len(findings) == 1 else [[path] for path in files]
+    files = findings_by_study([path for path in sources if path not in folders], layout)
     runs = read_runs(folders)
     prices = read_prices(price or (), (run.manifest for run in runs))
     comparison = compare_runs(runs, prices=prices)
-    file_studies = [
-        FileStudy(study_of(each), each.item_scores(), paths)
-        for each, paths in zip(findings, groups, strict=True)
-    ]
-    document = Report(runs, comparison, file_studies)
+    document = Report(runs, comparison, [(study_of(each), each.item_scores()) for each in files])
     html = document.html()
     out.parent.mkdir(parents=True, exist_ok=True)
     out.write_bytes(html.encode())

@@ -160,7 +160,7 @@ def test_tables_for_papers_are_escaped():
         in cli("analyze", "data.csv", "--format", "markdown").stdout
     )
     latex = cli("analyze", "data.csv", "--format", "latex").stdout
-    assert r"=50\% \textbar{} R\&D \textless{}i\textgreater{} & 3.50 \\" in latex
+    assert r"=50\% \textbar{} R\&D \ensuremath{<}i\ensuremath{>} & 3.50 \\" in latex
     assert r"a\_b & 1.50 \\" in latex
     rows = rows_of(cli("analyze", "data.csv", "--format", "csv").stdout)
     assert rows[0]["name"].startswith("'=50%") and float(rows[0]["calibrated_low"]) < 0

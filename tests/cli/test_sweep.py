@@ -15,6 +15,7 @@ from helpers import cli, cli_json, flat, lines, protocol, small_rig, write
 from scipy import stats
 
 import dcf
+from dcf.notices import Notice
 from dcf.protocol.loader import load_protocol
 from dcf.report.figures.comparison import comparison_figure
 from dcf.report.figures.effects import forest
@@ -203,9 +204,11 @@ def test_the_tests_agree_with_references():
 def test_figures_carry_the_caveats_of_their_verdicts():
     comparison = dcf.compare(dcf.run_study(on_machine()))
     (study,) = comparison.studies
-    doubted = {"verdict": "better", "fragile": True, "caveats": ("Holm undoes it.",)}
+    caveat = Notice("holm", "caveat", "Holm undoes it.")
+    doubted = {"verdict": "better", "fragile": True, "notices": (caveat,)}
     contrasts = (study.contrasts[0].model_copy(update=doubted),)
-    study = study.model_copy(update={"contrasts": contrasts, "warnings": ("At the ceiling.",)})
+    warning = Notice("no-room", "warning", "At the ceiling.")
+    study = study.model_copy(update={"contrasts": contrasts, "notices": (warning,)})
     together = comparison_figure(comparison.model_copy(update={"studies": (study,)}))[1]
     for text in map(words_of, (forest(study), together)):
         assert "better (fragile)¹ ² ³ ⁴" in text

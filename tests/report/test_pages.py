@@ -136,9 +136,11 @@ def test_only_runs_on_the_same_items_are_ranked_together(browse):
     cli("sweep", file, "--vary", "simulated.accuracy=0,1", "--out", "same")
     cli("sweep", file, "--vary", "task.seed=7,8", "--out", "drawn")
     cli("report", "same", "drawn")
-    assert first_cells(browse(), ".leaderboard") == [
-        f"sim/noisy, simulated.accuracy = {share} (simulated)" for share in (1, 0)
+    page = browse()
+    assert first_cells(page, ".leaderboard") == [
+        f"sim/noisy (simulated) simulated.accuracy = {share}" for share in (1, 0)
     ]
+    expect(page.locator(".leaderboard")).not_to_contain_text("Deviation")
 
 
 @pytest.mark.slow

@@ -53,6 +53,7 @@ _OWN_RULES = {
     f"[{RAISED_DIGITS}]+( [{RAISED_DIGITS}]+)*": _footnote_marks,
     _BREAK: r"\\hspace{0pt}",
     rf"(?<![\w{_BREAK}-])-(?=[\d ])|−": "$-$",
+    "×": r"$\\times$",
     "-(?=-)": "-{}",
     r"\|": r"\\textbar{}",
     # A bracket or star that opens a row would be read as an argument of the \\ before it.

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 from urllib.parse import urlencode
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -56,14 +56,6 @@ _FOR_THE_TEMPLATE = (
     savings.parting_lines, savings.reuse_lines, savings.sharing_page, score_table,
     summary.caution_marks, traffic.chain_headlines,
 )  # fmt: skip
-
-
-class FileStudy(NamedTuple):
-    """A study of results from another harness, with the files that it was read from."""
-
-    study: Study
-    items: "ItemScores"
-    paths: Sequence[Path]
 
 
 @dataclass
@@ -137,27 +129,27 @@ def _side_by_side(comparison: Comparison) -> list[_SideBySide]:
 
 class Report:
     def __init__(
-        self, runs: Sequence[Run], comparison: Comparison, files: Sequence[FileStudy]
+        self,
+        runs: Sequence[Run],
+        comparison: Comparison,
+        files: Sequence[tuple[Study, "ItemScores"]],
     ) -> None:
         """`comparison` holds the studies of the runs."""
         self._runs = runs
-        self._studies = with_short_sources(
-            [*comparison.studies, *(each.study for each in files)],
-            [*([run.folder] for run in runs), *(each.paths for each in files)],
-        )
-        self._deviations = [run.manifest.deviations for run in runs]
-        self._deviations += [() for _ in files]
+        self._studies = with_short_sources([*comparison.studies, *(study for study, _ in files)])
+        origins = [*((run.manifest, None) for run in runs), *((None, items) for _, items in files)]
+        self._deviations = [manifest.deviations if manifest else () for manifest, _ in origins]
         labels = distinct_labels(self._studies)
         self._sections = [
             _Section(
                 index=n,
-                study=study,
+                study=self._studies[n],
                 label=labels[n],
                 deviations=own_deviations(self._deviations[n], self._deviations),
-                manifest=runs[n].manifest if n < len(runs) else None,
-                items=None if n < len(runs) else files[n - len(runs)].items,
+                manifest=manifest,
+                items=items,
             )
-            for n, study in enumerate(self._studies)
+            for n, (manifest, items) in enumerate(origins)
         ]
         self._comparison = Comparison(
             studies=tuple(with_distinct_models(self._studies[: len(runs)], comparison.runs)),

@@ -12,7 +12,7 @@ from dcf.report.page_parts import Line, Page, Table
 from dcf.report.pages.cautions import Footnotes, caveats_of, deviation_sentence
 from dcf.report.pages.contrasts import verdict_cell
 from dcf.report.pages.looks import intervals_of
-from dcf.report.pages.study_labels import model_label, setting_of
+from dcf.report.pages.study_labels import model_label, run_label, setting_of
 from dcf.report.wording import counted, figures_of, level_span, unit_of, words
 
 
@@ -30,7 +30,7 @@ class RunResult:
 
     @property
     def label(self) -> str:
-        return f"{model_label(self.study)} {self.setting}".strip()
+        return run_label(self.study, self.run)
 
     @property
     def number(self) -> float | None:

@@ -2,42 +2,60 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from dcf.analysis.results import FRESH_ENVIRONMENTS, Comparison, Study
 from dcf.analysis.units import Units
 from dcf.files.digest import digest
 from dcf.report.page_parts import Line, Page, Table
-from dcf.report.pages.cautions import cautions_once
-from dcf.report.pages.study_labels import model_label, setting_of
+from dcf.report.pages.cautions import deviation_lines, warning_lines
+from dcf.report.pages.study_labels import model_label, run_label
 from dcf.report.wording import bill, fraction, level_span
 from dcf.store.manifest import Manifest
 
 _BASELINES = ("optimal", "never-test", "robust")
 
 
+class _Entrant(NamedTuple):
+    label: str
+    study: Study
+    deviations: Sequence[str]
+
+
 def leaderboard_page(studies: Sequence[Study], failures: Mapping[str, str]) -> Page:
     """The ranking of finished runs. `failures` say why other models are not in it."""
-    page: Page = [_table(studies)]
-    if any(study.items is None and study.blocks == 1 for study in studies):
+    return _page([_Entrant(model_label(each), each, each.deviations) for each in studies], failures)
+
+
+def _page(entrants: Sequence[_Entrant], failures: Mapping[str, str]) -> Page:
+    page: Page = [_table(entrants)]
+    if any(each.study.items is None and each.study.blocks == 1 for each in entrants):
         text = "One block gives no interval, so ranks may be chance. Use --blocks."
         page.append(Line(text, "note"))
-    page += cautions_once(studies)
+    concerned: dict[Line, list[str]] = defaultdict(list)
+    for label, study, deviations in entrants:
+        for line in (*deviation_lines(deviations), *warning_lines(study)):
+            concerned[line].append(label)
+    for line, labels in concerned.items():
+        whose = "Every ranked model" if 1 < len(labels) == len(entrants) else ", ".join(labels)
+        page.append(Line(f"{whose}: {line.text}", line.style))
     page += [Line(f"{model}: not ranked. {why}", "warning") for model, why in failures.items()]
     return page
 
 
-def _table(studies: Sequence[Study]) -> Table:
+def _table(entrants: Sequence[_Entrant]) -> Table:
+    studies = [each.study for each in entrants]
     first = studies[0]
     units = Units.of(first.items is not None, all(study.pass_fail for study in studies))
     ranked = []
-    for study in studies:
+    for label, study, _ in entrants:
         (condition,) = study.conditions.values()
         interval = level_span(condition.interval, units)
         if not condition.interval and study.items is None:
             interval = "one block" if study.blocks == 1 else "no variation"
         forfeits = fraction(study.rates["forfeits"]) if study.environment else ""
         cells = [interval, forfeits, bill(study.as_if_paid)]
-        ranked.append((condition.score, model_label(study), cells))
+        ranked.append((condition.score, label, cells))
     for name, score in first.baselines.items():
         if name in _BASELINES:
             ranked.append((score, f"baseline: {name}", ["exact", "", ""]))
@@ -56,34 +74,34 @@ def _table(studies: Sequence[Study]) -> Table:
 
 def leaderboards(comparison: Comparison, manifests: Sequence[Manifest]) -> Iterator[Page]:
     """A ranking for each set of single-condition runs that had the same design and task."""
-    groups: dict[tuple[str, str], list[Study]] = defaultdict(list)
+    groups: dict[tuple[str, str], list[_Entrant]] = defaultdict(list)
     for study, run, manifest in zip(comparison.studies, comparison.runs, manifests, strict=True):
         if len(manifest.protocol.conditions) == 1:
             task = manifest.task()
             task_hash = digest([task.questions(), task.targets(), task.scoring_rules()])
-            model = ", ".join(filter(None, [study.model, setting_of(run)]))
-            named = study.model_copy(update={"model": model, "deviations": run.deviations})
-            groups[run.design, task_hash].append(named)
-    for (design, _), studies in groups.items():
+            groups[run.design, task_hash].append(
+                _Entrant(run_label(study, run), study, run.deviations)
+            )
+    for (design, _), entrants in groups.items():
         unranked = {}
-        comparable: dict[tuple[float, ...], list[Study]] = defaultdict(list)
-        for study in studies:
-            if study.unfinished:
-                unranked[model_label(study)] = "Its run is unfinished."
+        comparable: dict[tuple[float, ...], list[_Entrant]] = defaultdict(list)
+        for entrant in entrants:
+            if entrant.study.unfinished:
+                unranked[entrant.label] = "Its run is unfinished."
             else:
                 # With an environment for each block, runs of different lengths met different ones.
-                baselines = tuple(round(each, 6) for each in study.baselines.values())
-                comparable[baselines].append(study)
+                baselines = tuple(round(each, 6) for each in entrant.study.baselines.values())
+                comparable[baselines].append(entrant)
         for baselines, ranked in comparable.items():
             if baselines or len(ranked) > 1:
-                board = leaderboard_page(_without_common_deviations(ranked), unranked)
+                board = _page(_without_common_deviations(ranked), unranked)
                 yield [Line(design, "note"), *board]
 
 
-def _without_common_deviations(studies: Sequence[Study]) -> list[Study]:
+def _without_common_deviations(entrants: Sequence[_Entrant]) -> list[_Entrant]:
     """Drop the deviations of all the runs, which stand above the ranking and do not affect it."""
-    common = set.intersection(*({*study.deviations} for study in studies))
+    common = set.intersection(*(set(each.deviations) for each in entrants))
     return [
-        study.model_copy(update={"deviations": [d for d in study.deviations if d not in common]})
-        for study in studies
+        _Entrant(label, study, [text for text in deviations if text not in common])
+        for label, study, deviations in entrants
     ]

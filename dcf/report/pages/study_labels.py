@@ -39,6 +39,11 @@ def setting_of(run: ComparedRun) -> str:
     return ", ".join(f"{key} = {value}" for key, value in run.varied.items())
 
 
+def run_label(study: Study, run: ComparedRun) -> str:
+    """What tells a run from the others of its design."""
+    return f"{model_label(study)} {setting_of(run)}".strip()
+
+
 def sample_size(study: Study, joint: str = ", ") -> str:
     if study.items is None:
         return counted(study.blocks, "block")
@@ -47,11 +52,12 @@ def sample_size(study: Study, joint: str = ", ") -> str:
     return f"{counted(study.items, 'item')}{clusters}{joint}{passes}"
 
 
-def with_short_sources(studies: Sequence[Study], sources: Sequence[Sequence[Path]]) -> list[Study]:
+def with_short_sources(studies: Sequence[Study]) -> list[Study]:
     """The studies, each named by only as much of its paths as tells them from the others'.
 
     A report is sent to other people, who need not see the author's folders.
     """
+    sources = [study.files or [Path(study.source)] for study in studies]
     everywhere = {path.resolve() for paths in sources for path in paths}
     return [
         study.model_copy(update={"source": ", ".join(_ending(p, everywhere) for p in paths)})
