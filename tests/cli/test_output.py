@@ -74,7 +74,7 @@ def test_several_runs_are_separate_tables_and_an_overview():
 
 def test_a_run_with_no_complete_block_is_reported_as_such():
     cli("run-study", "explicit-falsification", "--out", "run", "--max-calls", 9, status=1)
-    assert "0 of 10 blocks are complete" in flat(cli("analyze", "run").stdout)
+    assert "at 0 of 10 blocks" in flat(cli("analyze", "run").stdout)
     assert rows_of(cli("export", "run").stdout) == []
 
 
