@@ -26,11 +26,14 @@ from dcf.store.journal import CallRecord
 from dcf.store.split import edits_in
 
 _CONVERSATION = ("messages", "input", "system", "instructions", "tools")
+
 Answer = list[str]
 """The calls that lead to one decision. There are several after a retry or the use of a tool."""
 
 
 class Speaker(NamedTuple):
+    """Who made a call, such as debater 2, and when, such as in round 1."""
+
     name: str
     occasion: str = ""
 

@@ -24,7 +24,7 @@ NARROW = 3.0
 LINE = 0.16
 """The height of a line of text, in inches."""
 THEMED = {"ink": "#1b1f24", "muted": "#59636e", "band": "#e3e9f0", "accent": "#0a5fa8"}
-"""In the report these become CSS variables, so that one figure serves light, dark and print."""
+"""The colours that become CSS variables, so that one figure serves light, dark and print."""
 _SERIES_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", THEMED["ink"])
 _SERIES_MARKERS = "Dos^vP"
 _FONT_SIZE = 9

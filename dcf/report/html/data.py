@@ -31,8 +31,6 @@ MOST_CHARACTERS = 30_000_000
 _SHORTEST_CUT = 200
 _ROOM_FOR_RESULTS = 10
 """Replies, diffs and checks may be this many times as long as prompts and tool results."""
-
-
 _LONGEST_QUESTION = 300
 _MOST_REPEATS = 10
 

@@ -54,7 +54,7 @@ def _limits(study: Study) -> Iterator[str]:
 
 def _file_sentences(study: Study) -> Iterator[str]:
     yield (
-        f"We analysed the paired results in {study.source} with dcf "
+        f"We analysed the paired results in {listed(map(str, study.files))} with dcf "
         f"{__version__}: {sample_size(study, ' over ')}, under {listed(study.conditions)}."
     )
     if study.simulated:

@@ -10,6 +10,7 @@ from dcf.report.wording import counted, listed
 
 Deviations = Sequence[Deviation]
 """One study's deviations."""
+
 _PHRASES = {
     "blocks": "the number of blocks was {}",
     "seed": "the seed was {}",
@@ -59,10 +60,12 @@ def with_short_sources(studies: Sequence[Study]) -> list[Study]:
     """
     sources = [study.files or [Path(study.source)] for study in studies]
     everywhere = {path.resolve() for paths in sources for path in paths}
-    return [
-        study.model_copy(update={"source": ", ".join(_ending(p, everywhere) for p in paths)})
-        for study, paths in zip(studies, sources, strict=True)
-    ]
+    shortened = []
+    for study, paths in zip(studies, sources, strict=True):
+        names = [_ending(path, everywhere) for path in paths]
+        files = tuple(map(Path, names)) if study.files else ()
+        shortened.append(study.model_copy(update={"source": ", ".join(names), "files": files}))
+    return shortened
 
 
 def _ending(path: Path, everywhere: set[Path]) -> str:

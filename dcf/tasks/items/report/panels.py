@@ -78,9 +78,7 @@ class ItemPanels(RunPanels):
         yield f"The items were {drawn} in {task.items} (hash of the items {task.sha256[:12]})."
         if task.cluster:
             yield f"They were clustered by {task.cluster}."
-        planned = (
-            f" of {protocol.blocks} planned" if study.items is None or study.unfinished else ""
-        )
+        planned = f" of {protocol.blocks} planned" if study.unfinished else ""
         yield (
             f"We played {sample_size(study, ' over ')}{planned}, in random order under "
             f"{listed(protocol.conditions)}, for {counted(study.trajectories, 'episode')}."
@@ -116,10 +114,8 @@ class ItemPanels(RunPanels):
             yield from (_view(each, question, target, run) for each in episodes)
 
     def tags(self, protocol: Protocol) -> list[str]:
-        stages = dict.fromkeys(
-            n for each in protocol.conditions.values() for n in each.named_stages
-        )
-        return [_outcome_tag(name, outcome) for name in stages for outcome in _OUTCOMES]
+        stages = [name for each in protocol.conditions.values() for name in each.named_stages]
+        return [_outcome_tag(name, each) for name in dict.fromkeys(stages) for each in _OUTCOMES]
 
     def filters(self, manifest: Manifest) -> dict[str, Collection[str]]:
         return {"--outcome": _OUTCOMES, "--reading": list(Readings.model_fields)}
