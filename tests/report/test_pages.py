@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from agent_studies import agents, echo
-from browsing import expect
+from browsing import PHONE, expect
 from helpers import ROOT, cli, cli_json, flat, protocol, small_rig, write
 from long_agents import HOSTILE
 from loopback import DIRECT
@@ -171,6 +171,9 @@ def test_a_sweeps_effects_share_an_axis_and_are_those_of_compare(browse):
     expect(scores.locator("svg")).to_contain_text(f"across runs: p = {test.p_value:.3f}, 3 runs")
     expect(rows.first).to_contain_text(f"p = {test.p_value:.3f} 3 runs")
     expect(scores).to_contain_text(test.statement)
+    scores.page.set_viewport_size(PHONE)
+    assert scores.locator(".scroll").evaluate("(box) => box.scrollWidth <= box.clientWidth")
+    expect(scores.locator("thead")).to_be_hidden()
 
 
 def test_a_bad_file_that_was_named_on_purpose_is_still_refused():
