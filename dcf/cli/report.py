@@ -1,4 +1,4 @@
-"""dcf report"""
+"""`dcf report`: the HTML report, and its figures as files."""
 
 from itertools import product
 from pathlib import Path
@@ -59,4 +59,4 @@ def report(
     if figures:
         for (name, figure), suffix in product(document.figures.items(), o.FIGURE_SUFFIXES):
             save(figure, figures / (name + suffix))
-    tell(f"Wrote {out}{f', and the figures in {figures}' if figures else ''}.")
+    tell(f"Wrote {out}, and the figures in {figures}." if figures else f"Wrote {out}.")

@@ -9,8 +9,11 @@ from pathlib import Path
 import pytest
 from helpers import RIG, cli, cli_json, flat, protocol, small_rig, write
 from loopback import decision
+from rich.console import Console
 
 import dcf
+from dcf.report.formats.text import print_page
+from dcf.report.page_parts import Table
 
 HOSTILE = "=HYPERLINK(1) [bold red]x[/] \x1b[2J\x9b\u202e </script> | $_%&\\"
 
@@ -71,7 +74,7 @@ def test_several_runs_are_separate_tables_and_an_overview():
 
 def test_a_run_with_no_complete_block_is_reported_as_such():
     cli("run-study", "explicit-falsification", "--out", "run", "--max-calls", 9, status=1)
-    assert "0 of 10 blocks are complete" in flat(cli("analyze", "run").stdout)
+    assert "at 0 of 10 blocks" in flat(cli("analyze", "run").stdout)
     assert rows_of(cli("export", "run").stdout) == []
 
 
@@ -137,6 +140,16 @@ def test_a_models_text_stays_text_in_a_terminal_and_a_spreadsheet():
     assert row["rationale"].startswith("'=HYPERLINK")
 
 
+@pytest.mark.parametrize("width", [10, 30, 50, 80])
+def test_no_figure_is_cut_or_hidden_in_a_narrow_terminal(width):
+    figures = [f"[+{n}00.25, +{n}99.75]" for n in range(1, 9)]
+    table = Table("Wide", ["a name", *"bcdefghi"], [["a condition of a long name", *figures]])
+    screen = io.StringIO()
+    print_page([table], Console(file=screen, width=width))
+    assert re.findall(r"\[.*?\]", screen.getvalue()) == figures
+    assert max(map(len, screen.getvalue().splitlines())) <= max(width, 42)
+
+
 def test_tables_for_papers_are_escaped():
     text = "block,condition,utility\n" + "".join(
         f"{n},a_b,{n}\n{n},=50% | R&D <i>,{n * n}\n" for n in range(4)
@@ -147,7 +160,7 @@ def test_tables_for_papers_are_escaped():
         in cli("analyze", "data.csv", "--format", "markdown").stdout
     )
     latex = cli("analyze", "data.csv", "--format", "latex").stdout
-    assert r"=50\% \textbar{} R\&D \textless{}i\textgreater{} & 3.50 \\" in latex
+    assert r"=50\% \textbar{} R\&D \ensuremath{<}i\ensuremath{>} & 3.50 \\" in latex
     assert r"a\_b & 1.50 \\" in latex
     rows = rows_of(cli("analyze", "data.csv", "--format", "csv").stdout)
     assert rows[0]["name"].startswith("'=50%") and float(rows[0]["calibrated_low"]) < 0

@@ -15,6 +15,7 @@ from helpers import cli, cli_json, flat, lines, protocol, small_rig, write
 from scipy import stats
 
 import dcf
+from dcf.notices import Notice
 from dcf.protocol.loader import load_protocol
 from dcf.report.figures.comparison import comparison_figure
 from dcf.report.figures.effects import forest
@@ -203,9 +204,11 @@ def test_the_tests_agree_with_references():
 def test_figures_carry_the_caveats_of_their_verdicts():
     comparison = dcf.compare(dcf.run_study(on_machine()))
     (study,) = comparison.studies
-    doubted = {"verdict": "better", "fragile": True, "caveats": ("Holm undoes it.",)}
+    caveat = Notice("holm", "caveat", "Holm undoes it.")
+    doubted = {"verdict": "better", "fragile": True, "notices": (caveat,)}
     contrasts = (study.contrasts[0].model_copy(update=doubted),)
-    study = study.model_copy(update={"contrasts": contrasts, "warnings": ("At the ceiling.",)})
+    warning = Notice("no-room", "warning", "At the ceiling.")
+    study = study.model_copy(update={"contrasts": contrasts, "notices": (warning,)})
     together = comparison_figure(comparison.model_copy(update={"studies": (study,)}))[1]
     for text in map(words_of, (forest(study), together)):
         assert "better (fragile)¹ ² ³ ⁴" in text
@@ -218,7 +221,7 @@ def test_latex_compiles_within_the_page():
     name = "\u03b1 ≥ 0.5 中文 é_" + "x" * 20
     file = on_machine(contrasts=[{"name": name, "compare": "sloppy - plain"}])
     compared = cli("sweep", file, *TWO, "--out", "s", "--format", "latex").stdout
-    assert r"\alpha" in compared
+    assert r"\alpha" in compared and "{[}U+4E2D{]}" in compared
     every = "".join(map(chr, range(0xA1, 0x2300)))
     big = Table(name, ["a"] * 12, [["long " * 12, *["[+10.00, +20.00]"] * 11]] * 40)
     body = [
@@ -235,6 +238,16 @@ def test_latex_compiles_within_the_page():
     done = subprocess.run(arguments, capture_output=True, text=True, errors="replace")
     assert done.returncode == 0, done.stdout[-2000:]
     assert not re.findall(r"Overfull.*|Float too large.*", done.stdout)
+
+
+def test_a_dry_run_warns_of_a_cap_that_the_folders_runs_have_used_up():
+    sweep = ("sweep", on_items(), "--out", "s")
+    cli(*sweep)
+    more = (*sweep, "--model", "sim/random", "--dry-run", "--max-calls")
+    taken, too_low = cli_json(*more, 239)["warnings"]
+    assert "120 calls" in taken and "--max-calls 239 is below" in too_low
+    assert too_low in flat(cli(*more, 239).stdout)
+    assert cli_json(*more, 240)["warnings"] == [taken]
 
 
 def test_a_sweep_of_one_condition_gives_its_scores():

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from agent_studies import agents, echo
-from browsing import expect
+from browsing import PHONE, expect
 from helpers import ROOT, cli, cli_json, flat, protocol, small_rig, write
 from long_agents import HOSTILE
 from loopback import DIRECT
@@ -127,7 +127,7 @@ def test_a_folder_of_benchmarks_has_one_ranking(browse, command):
     expect(page.locator(".leaderboard")).to_have_count(1)
     ranked = [name for name in first_cells(page, ".leaderboard") if "baseline" not in name]
     assert ranked == ["sim/optimal (simulated)", "sim/random (simulated)"]
-    expect(page.locator(".leaderboard")).to_contain_text("sim/noisy (simulated) is not ranked")
+    expect(page.locator(".leaderboard")).to_contain_text("sim/noisy (simulated): not ranked")
 
 
 @pytest.mark.slow
@@ -136,9 +136,11 @@ def test_only_runs_on_the_same_items_are_ranked_together(browse):
     cli("sweep", file, "--vary", "simulated.accuracy=0,1", "--out", "same")
     cli("sweep", file, "--vary", "task.seed=7,8", "--out", "drawn")
     cli("report", "same", "drawn")
-    assert first_cells(browse(), ".leaderboard") == [
-        f"sim/noisy, simulated.accuracy = {share} (simulated)" for share in (1, 0)
+    page = browse()
+    assert first_cells(page, ".leaderboard") == [
+        f"sim/noisy (simulated) simulated.accuracy = {share}" for share in (1, 0)
     ]
+    expect(page.locator(".leaderboard")).not_to_contain_text("Deviation")
 
 
 @pytest.mark.slow
@@ -163,11 +165,15 @@ def test_a_sweeps_effects_share_an_axis_and_are_those_of_compare(browse):
     for row, study in zip(rows.all(), sorted(swept, key=lambda s: s.source), strict=True):
         contrast = study.contrasts[0]
         low, high = (f"{100 * end:+.1f}" for end in contrast.intervals.calibrated)
-        figures = [f"{100 * contrast.estimate:+.1f} pp", f"[{low}, {high}]"]
-        assert row.locator("td").all_inner_texts()[:2] == figures
+        figures = [f"{100 * contrast.estimate:+.1f} pp", f"[{low} pp, {high} pp]"]
+        assert row.locator("td").first.inner_text().split("\n")[:2] == figures
     test = comparison.heterogeneity[0]
-    expect(scores).to_contain_text(f"Test across runs: p = {test.p_value:.3f}, 3 runs")
+    expect(scores.locator("svg")).to_contain_text(f"across runs: p = {test.p_value:.3f}, 3 runs")
+    expect(rows.first).to_contain_text(f"p = {test.p_value:.3f} 3 runs")
     expect(scores).to_contain_text(test.statement)
+    scores.page.set_viewport_size(PHONE)
+    assert scores.locator(".scroll").evaluate("(box) => box.scrollWidth <= box.clientWidth")
+    expect(scores.locator("thead")).to_be_hidden()
 
 
 def test_a_bad_file_that_was_named_on_purpose_is_still_refused():
