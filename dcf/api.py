@@ -1,183 +1,106 @@
-"""The Python API: run a study, analyse it, and get its tables."""
+"""The Python API, and the steps of a run and of an analysis that the commands share with it."""
 
 import asyncio
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from itertools import count
-from os import PathLike, fspath
+from os import fspath
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any
 
+from dcf.analysis.inference.requirement import check_protocol, enforce
 from dcf.analysis.results import Comparison, Study
-from dcf.analysis.source import analyze_sources, compare_sources, ends_the_study
-from dcf.errors import RunStopped
+from dcf.analysis.source import (
+    analyze_sources,
+    check_unused,
+    compare_sources,
+    ends_the_study,
+    is_run,
+)
+from dcf.errors import InputError, RunStopped, suggestion
 from dcf.importers.layout import Layout
-from dcf.models.connection import Connection
+from dcf.models.connection import Connection, priced_alike
 from dcf.models.python_agent import Agent
 from dcf.models.simulated import DEFAULT_MODEL
-from dcf.protocol.loader import load_protocol
-from dcf.protocol.overrides import flag_overrides
-from dcf.run.caps import Caps
+from dcf.notices import tell
+from dcf.options import FIGURE_SUFFIXES, Location, Requirement, RunOptions, from_keywords, several
+from dcf.protocol.loader import LoadedProtocol, load_protocol
+from dcf.protocol.overrides import flag_overrides, parse_overrides
+from dcf.run.caps import Caps, Spent
 from dcf.run.event_loop import drive
 from dcf.run.gate import Halt
-from dcf.run.live.runner import execute
-from dcf.run.planning.plan import make_plan
+from dcf.run.live.runner import Watcher, execute
+from dcf.run.planning.plan import Plan, make_plan
 from dcf.store.folder import read_run
 
 if TYPE_CHECKING:
     import pandas as pd
 
-Location = str | PathLike[str]
 
-
-class RunOptions(TypedDict, total=False):
-    """The flags of `dcf run-study`, by the same names. `overrides` is --set."""
-
-    out: Location
-    reuse: Location | Sequence[Location]
-    blocks: int
-    seed: int
-    overrides: Mapping[str, Any]
-    small_model: bool
-    api_base: str | Sequence[str]
-    api_key_env: str | Sequence[str]
-    price: str | Sequence[str]
-    timeout: float
-    allow_code: bool
-    allow_deviations: bool
-    note: str | Sequence[str]
-    concurrency: int
-    max_calls: int
-    max_cost: float
-    requests_per_minute: float
-    patience: float
-
-
-class FileOptions(TypedDict, total=False):
-    """The flags for files of results, by the same names. `score_range` is --range."""
-
-    margin: float | None
-    block_column: str
-    condition_column: str
-    utility_column: str
-    weight_column: str | None
-    tokens_column: str
-    cost_column: str
-    calls_column: str
-    cluster_column: str
-    key_column: str | Sequence[str]
-    where: str | Sequence[str]
-    wide: str | Sequence[str]
-    score_range: str | tuple[float, float]
-    lower_is_better: bool
-    drop_missing: bool
-    decimal: str | None
-
-
-def _several(texts: str | Sequence[str] | None) -> tuple[str, ...]:
-    return (texts,) if isinstance(texts, str) else tuple(texts or ())
-
-
-def _layout(options: Mapping[str, Any]) -> Layout:
-    read: dict[str, Any] = {n: _several(options.get(n)) for n in ("key_column", "where", "wide")}
-    if isinstance(ends := options.get("score_range"), tuple | list):
-        read["score_range"] = ",".join(map(str, ends))
-    return Layout(**{**options, **read})
-
-
-@dataclass
-class _Job:
-    protocol: Location
-    model: str | Agent
-    options: Mapping[str, Any]
-
-    async def __call__(self, halt: Halt) -> Path:
-        options = self.options
-        for name in options.keys() - RunOptions.__annotations__.keys():
-            raise TypeError(f"run_study() got an unexpected keyword argument '{name}'")
-        flags = self._pick("blocks", "seed", "small_model")
-        loaded = load_protocol(
-            fspath(self.protocol), flag_overrides(options.get("overrides", {}), **flags)
-        )
-        connection = Connection(
-            self._texts("api_base"),
-            self._texts("api_key_env"),
-            self._texts("price"),
-            **self._pick("timeout", "allow_code"),
-        )
-        plan = await make_plan(
-            loaded,
-            self.model,
-            connection,
-            allow_deviations=options.get("allow_deviations", False),
-            notes=self._texts("note"),
-            reuse=self._paths("reuse"),
-        )
-        folder = Path(options.get("out") or plan.default_folder)
-        if callable(self.model) and not options.get("out"):
-            # Two callables can look alike and differ, so one never inherits another's replies.
-            numbered = (plan.default_folder.with_name(f"{folder.name}_{n}") for n in count(1))
-            folder = next(path for path in numbered if not path.exists())
-        try:
-            caps = Caps(**self._pick(*Caps.__annotations__))
-            await execute(plan, folder, caps, halt, rule=ends_the_study)
-        except RunStopped as stop:
-            raise stop.adding(f"Resume with out='{folder}'.") from None
-        return folder
-
-    def _pick(self, *names: str) -> dict[str, Any]:
-        return {name: self.options[name] for name in names if name in self.options}
-
-    def _paths(self, name: str) -> list[Path]:
-        given = self.options.get(name) or ()
-        return list(map(Path, [given] if isinstance(given, str | PathLike) else given))
-
-    def _texts(self, name: str) -> tuple[str, ...]:
-        return _several(self.options.get(name))
-
-
-def run_study(
-    protocol: Location, model: str | Agent = DEFAULT_MODEL, **options: Unpack[RunOptions]
-) -> Path:
+def run_study(protocol: Location, model: str | Agent = DEFAULT_MODEL, **options: Any) -> Path:
     """Start or resume a run, and return its folder. It also works inside a running event loop.
 
-    Raises InputError before anything is spent, and RunStopped if work is left.
+    The options are the flags of `dcf run-study`, and `overrides` takes --set as a mapping. Raises
+    InputError before anything is spent, RunStopped if work is left, and DcfError if `require` is
+    not met.
     """
-    return drive(_Job(protocol, model, options))
+    return drive(lambda halt: _run_study(protocol, model, halt, **options))
 
 
 async def run_study_async(
-    protocol: Location, model: str | Agent = DEFAULT_MODEL, **options: Unpack[RunOptions]
+    protocol: Location, model: str | Agent = DEFAULT_MODEL, **options: Any
 ) -> Path:
     """`run_study` on the caller's event loop, for an agent whose clients are bound to it."""
-    return await _Job(protocol, model, options)(Halt(asyncio.get_running_loop()))
+    return await _run_study(protocol, model, Halt(asyncio.get_running_loop()), **options)
 
 
 def analyze(
     source: Location,
     *,
+    contrast: str | Sequence[str] = (),
     contrasts: str | Sequence[str] = (),
     price: str | Sequence[str] = (),
-    **options: Unpack[FileOptions],
+    require: str | None = None,
+    by_configuration: bool = False,
+    **options: Any,
 ) -> Study:
     """The results of a run folder, or of a file that holds every condition.
 
-    `price` reprices a run's stored tokens, as "IN,OUT" or "MODEL=IN,OUT" in US dollars a million
-    tokens. The other options are for a file.
+    The options are the flags of `dcf analyze`, and `contrasts` is the same as `contrast`. Like the
+    JSON, the result holds each configuration's diagnostics whatever `by_configuration` says.
     """
-    paths = [Path(source)]
-    return analyze_sources(paths, _several(contrasts), _layout(options), _several(price))[0]
+    _check_requirement(require)
+    named = several(contrast) + several(contrasts)
+    (study,) = studies_of([Path(source)], named, _layout(options), several(price))
+    if require:
+        enforce(require, [study])
+    return study
 
 
 def compare(
-    *sources: Location, contrasts: str | Sequence[str] = (), **options: Unpack[FileOptions]
+    *sources: Location,
+    contrast: str | Sequence[str] = (),
+    contrasts: str | Sequence[str] = (),
+    require: str | None = None,
+    figure: Location | None = None,
+    figures: Location | None = None,
+    **options: Any,
 ) -> Study | Comparison:
     """Set runs side by side, or pair one file of results a system by item against the first.
 
+    The options are the flags of `dcf compare`, and `contrasts` is the same as `contrast`.
     Folders of runs or sweeps give a Comparison: `compare("sweep").heterogeneity[0].p_value`.
     Files give a Study: `compare("old.jsonl", "new.jsonl", margin=0.02).contrasts[0].not_worse`.
     """
-    return compare_sources(list(map(Path, sources)), _several(contrasts), _layout(options))
+    _check_requirement(require)
+    if figure and Path(figure).suffix.lower() not in FIGURE_SUFFIXES:
+        raise InputError(f"--figure must name an .svg, .png or .pdf file, not {figure}.")
+    named = several(contrast) + several(contrasts)
+    result = compare_sources(list(map(Path, sources)), named, _layout(options))
+    if figure or figures:
+        _write_figure(result, figure, figures)
+    if require:
+        enforce(require, [result] if isinstance(result, Study) else result.studies)
+    return result
 
 
 def episodes(run: Location) -> "pd.DataFrame":
@@ -192,3 +115,128 @@ def decisions(run: Location) -> "pd.DataFrame":
     from dcf.analysis.export import frame
 
     return frame(read_run(Path(run)), "decisions")
+
+
+class Launcher:
+    """Loads, plans and plays runs under one set of options.
+
+    `models` names all the models, where a command runs several.
+    """
+
+    def __init__(
+        self, options: RunOptions, dry_run: bool = False, models: Sequence[str] = ()
+    ) -> None:
+        self._options, self._models = options, models
+        self._connection = Connection(
+            api_base=options.api_base,
+            api_key_env=options.api_key_env,
+            price=priced_alike(options.price, models) if models else options.price,
+            timeout=options.timeout,
+            allow_code=options.allow_code,
+            dry_run=dry_run,
+        )
+        self.caps = Caps(**{name: getattr(options, name) for name in Caps.__annotations__})
+        settings = options.overrides
+        if not isinstance(settings, Mapping):
+            settings = parse_overrides(settings)
+        self.overrides = flag_overrides(settings, options.blocks, options.seed, options.small_model)
+
+    def load(self, protocol: Location, varied: Mapping[str, Any] | None = None) -> LoadedProtocol:
+        return load_protocol(fspath(protocol), {**self.overrides, **(varied or {})})
+
+    async def plan(
+        self, loaded: LoadedProtocol, model: str | Agent, require: str | None = None
+    ) -> Plan:
+        if require:
+            check_protocol(require, loaded.protocol)
+        plan = await make_plan(
+            loaded,
+            model,
+            self._connection,
+            allow_deviations=self._options.allow_deviations,
+            notes=self._options.note,
+            peers=self._models,
+            reuse=list(map(Path, self._options.reuse)),
+        )
+        self.caps.check(plan.manifest)
+        return plan
+
+    async def play(
+        self,
+        plan: Plan,
+        folder: Path,
+        halt: Halt,
+        watcher: Watcher | None = None,
+        elsewhere: Spent | None = None,
+    ) -> bool:
+        """Start or resume the run, and say whether any of it was left to do."""
+        return await execute(plan, folder, self.caps, halt, watcher, elsewhere, rule=ends_the_study)
+
+
+def studies_of(
+    paths: Sequence[Path], contrasts: Sequence[str], layout: Layout, price: Sequence[str]
+) -> list[Study]:
+    """One study for each run or file."""
+    if all(map(is_run, paths)):
+        check_unused(layout, margin_too=True)
+    return analyze_sources(paths, contrasts, layout, price)
+
+
+async def _run_study(
+    protocol: Location,
+    model: str | Agent,
+    halt: Halt,
+    /,
+    out: Location | None = None,
+    require: str | None = None,
+    **options: Any,
+) -> Path:
+    _check_requirement(require)
+    launcher = Launcher(from_keywords(RunOptions, options))
+    plan = await launcher.plan(launcher.load(protocol), model, require)
+    folder = Path(out or plan.default_folder)
+    if callable(model) and not out:
+        # Two callables can look alike and differ, so one never inherits another's replies.
+        numbered = (plan.default_folder.with_name(f"{folder.name}_{n}") for n in count(1))
+        folder = next(path for path in numbered if not path.exists())
+    try:
+        await launcher.play(plan, folder, halt)
+    except RunStopped as stop:
+        raise stop.adding(f"Resume with out='{folder}'.") from None
+    if require:
+        analyze(folder, require=require)
+    return folder
+
+
+def _check_requirement(require: str | None) -> None:
+    if require is not None and require not in list(Requirement):
+        raise InputError(f"require='{require}' is unknown. {suggestion(require, Requirement)}")
+
+
+def _layout(options: dict[str, Any]) -> Layout:
+    for name in ("range", "score_range"):
+        if isinstance(options.get(name), tuple | list):
+            options[name] = ",".join(map(str, options[name]))
+    return from_keywords(Layout, options)
+
+
+def _write_figure(
+    result: Study | Comparison, file: Location | None, folder: Location | None
+) -> None:
+    from dcf.report.figures.comparison import comparison_figure
+    from dcf.report.figures.effects import forest
+    from dcf.report.figures.style import save
+    from dcf.report.pages.contrasts import in_points
+
+    if isinstance(result, Comparison):
+        name, drawn = comparison_figure(result)
+    elif in_points(result):
+        name, drawn = "forest", forest(result)
+    else:
+        raise InputError("No contrast in score has an estimate, so there is no figure to draw.")
+    paths = [Path(folder, name + suffix) for suffix in FIGURE_SUFFIXES] if folder else []
+    if file:
+        paths.append(Path(file))
+    for path in paths:
+        save(drawn, path)
+    tell(f"Wrote {', '.join(map(str, paths))}.")

@@ -6,34 +6,51 @@ import os
 import signal
 import sys
 import traceback
-from importlib import import_module
-from typing import Annotated
+from collections import Counter
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
-from dcf.cli.command import Command, Group
+from dcf.cli import design, init, machine, report, results, run, schema, show, unpack, verify
 from dcf.errors import DcfError, Hangup
 from dcf.version import __version__
 
+_COMMANDS = (
+    init.init, design.validate, design.power, schema.schema,
+    run.run_study, run.sweep, machine.benchmark,
+    results.analyze, report.report, show.show, results.compare, results.export,
+    verify.verify, verify.repair, unpack.unpack,
+    machine.solve, machine.generate,
+)  # fmt: skip
+
+
+class _Command(TyperCommand):
+    """A command that warns of a flag given twice, of which Typer silently takes the last."""
+
+    def parse_args(self, context: Any, arguments: list[str]) -> list[str]:
+        _, _, given = self.make_parser(context).parse_args(list(arguments))
+        for option, count in Counter(given).items():
+            if count > 1 and not (option.multiple or getattr(option, "is_flag", True)):
+                from dcf.notices import warn
+
+                cure = " To run each, use `dcf sweep`." if option.name == "model" else ""
+                warn(f"{option.opts[0]} is given {count} times, and the last counts.{cure}")
+        return super().parse_args(context, arguments)
+
+
 app = typer.Typer(
-    cls=Group,
     help="Measure whether self-critique, tools and review steps improve an agent's decisions.",
     epilog="To start, run `dcf init --task`. `dcf COMMAND --help` lists a command's flags.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for panel, names in {
-    "Design a study": "init validate power schema",
-    "Run it": "run_study sweep benchmark",
-    "Read the results": "analyze report show compare export",
-    "Check or repeat a run": "verify repair unpack",
-    "Work on the built-in task": "solve generate",
-}.items():
-    for name in names.split():
-        command = getattr(import_module(f"dcf.cli.{name}"), name)
-        app.command(cls=Command, rich_help_panel=panel)(command)
+for command in _COMMANDS:
+    # Left to itself, Typer cuts each summary off at the end of its line.
+    app.command(cls=_Command, short_help=str(command.__doc__).partition("\n")[0])(command)
 
 
 def _print_version(asked: bool) -> None:
@@ -52,13 +69,13 @@ def _options(
 
 
 def _hang_up(*_: object) -> None:
-    # The terminal and the shell each send one.
+    # The terminal and the shell each send a SIGHUP, and one is enough.
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     raise Hangup
 
 
 def main() -> None:
-    # Under nohup it stays ignored.
+    # Under nohup, SIGHUP must stay ignored.
     if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:
         signal.signal(signal.SIGHUP, _hang_up)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -75,7 +92,7 @@ def main() -> None:
 
 
 def run_command(arguments: list[str]) -> None:
-    """Always ends in SystemExit."""
+    """Run one command, and end in SystemExit with its status."""
     try:
         app(arguments, prog_name="dcf")
     except Exception as error:

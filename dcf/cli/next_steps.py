@@ -3,20 +3,19 @@
 import shlex
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import typer
 
+from dcf.analysis.results import Study
+from dcf.analysis.spend import SPENDS
 from dcf.errors import CapReached, DcfError, RunInterrupted, RunStopped
 from dcf.files.text import harmless
 from dcf.notices import tell
 from dcf.secrets import scrubbed_error
 
-if TYPE_CHECKING:
-    from dcf.analysis.results import Study
-
 _EXAMPLE_MODEL = "openai/gpt-5.4-nano"
-_DESIGN_FLAGS = ("protocol", "blocks", "seed", "settings", "allow_code")
+_DESIGN_FLAGS = ("protocol", "blocks", "seed", "overrides", "allow_code")
 
 
 def offer(purpose: str, *words: str | Path) -> None:
@@ -43,18 +42,18 @@ def offer_resuming(context: typer.Context, errors: Iterable[DcfError]) -> None:
         offer(f"{opening} same command resumes", *_words(context, context.params))
 
 
-def offer_power(study: "Study") -> None:
-    """Only where the verdict is open, and the run can serve as a pilot."""
-    from dcf.analysis.spend import SPENDS
-
-    for contrast in study.contrasts[:1]:
-        is_open = contrast.verdict == "inconclusive" and contrast.intervals.calibrated
-        if not is_open or contrast.metric in SPENDS or len(contrast.differences) < 2:
-            return
-        if study.margin:
-            offer("To size a study that settles it", "power", study.source)
-        elif study.pass_fail:
-            offer("To size a study that detects 5 pp", "power", study.source, "--effect", "0.05")
+def offer_power(study: Study) -> None:
+    """Offer `power` if the first verdict is open, and the run can serve as a pilot."""
+    if not study.contrasts:
+        return
+    contrast = study.contrasts[0]
+    is_open = contrast.verdict == "inconclusive" and contrast.intervals.calibrated
+    if not is_open or contrast.metric in SPENDS or len(contrast.differences) < 2:
+        return
+    if study.margin:
+        offer("To size a study that settles it", "power", study.source)
+    elif study.pass_fail:
+        offer("To size a study that detects 5 pp", "power", study.source, "--effect", "0.05")
 
 
 def offer_real_model(context: typer.Context) -> None:
@@ -70,8 +69,12 @@ def _words(context: typer.Context, values: dict[str, Any]) -> list[str]:
         given = values.get(str(parameter.name))
         if given is None or given == parameter.default:
             continue
-        flag = parameter.opts[:1] if parameter.param_type_name == "option" else []
-        for value in given if isinstance(given, list | tuple) else [given]:
-            text = str(value).removesuffix(".0") if isinstance(value, float) else str(value)
-            words += flag if value is True else [*flag, text]
+        repeats = given if isinstance(given, list | tuple) else [given]
+        for value in repeats:
+            if parameter.param_type_name == "option":
+                words.append(parameter.opts[0])
+            if isinstance(value, float):
+                words.append(str(value).removesuffix(".0"))
+            elif value is not True:
+                words.append(str(value))
     return words

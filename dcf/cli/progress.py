@@ -21,6 +21,8 @@ _SECONDS_BETWEEN_FAULTS = 10
 
 
 class _Meter:
+    """A run's progress, which rich draws as a bar, and `narrate` tells in lines."""
+
     def __init__(self) -> None:
         self.read: Callable[[], Progress] | None = None
         self._start = (0.0, 0)
@@ -63,6 +65,7 @@ class _Meter:
 
 @contextmanager
 def watching() -> Iterator[Watcher]:
+    """Show the progress of the run that is given this watcher."""
     meter, console, ended = _Meter(), Console(stderr=True), threading.Event()
     threading.Thread(
         target=meter.narrate, args=(ended, not console.is_terminal), daemon=True

@@ -1,4 +1,4 @@
-"""dcf schema"""
+"""The `schema` command, and the schemas that `init` writes for editors."""
 
 from enum import StrEnum
 from typing import Annotated, Any

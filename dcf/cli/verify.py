@@ -1,4 +1,4 @@
-"""dcf verify"""
+"""The commands that check and mend a stored run: `verify` and `repair`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -9,9 +9,9 @@ from dcf.cli import options as o
 
 
 def verify(
-    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Run folders.")],
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN", help="Run folders.")],
     allow_code: Annotated[
-        bool, o.option("Run the run's own Python code again too.", None, "--allow-code")
+        bool, o.option("Run the run's own Python code again too.", "--allow-code")
     ] = False,
 ) -> None:
     """Replay a run's stored replies, and check every hash, request, reading and score."""
@@ -34,3 +34,18 @@ def verify(
                 "replayed. --allow-code runs it again."
             )
             emit_page([Line(how, "note")])
+
+
+def repair(run: o.RunFolder) -> None:
+    """Set a damaged journal's bad lines aside, so that the run can be read and resumed."""
+    from dcf.notices import tell
+    from dcf.run.stored.repair import SET_ASIDE, repair_run
+
+    done = repair_run(run)
+    tell(f"{done.kept:,} replies are kept, and the episodes were rebuilt from them.")
+    if done.damaged_lines or done.stranded:
+        tell(
+            f"{done.damaged_lines} damaged lines, and {done.stranded} replies that followed a lost "
+            f"one, are in {run / SET_ASIDE}. This is recorded as a deviation. The command that "
+            "made the run asks for what is missing."
+        )

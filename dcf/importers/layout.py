@@ -2,6 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Annotated
+
+from dcf.errors import InputError
+from dcf.options import Flag
 
 ITEM_NAMES = (
     "block", "item", "id", "item_id", "doc_id", "sample_id", "task_id", "question_id", "instance_id"
@@ -21,23 +25,36 @@ TOKEN_NAMES = (
 COST_NAMES = ("usd", "cost_usd", "total_cost", "cost")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Layout:
-    """The flags for files, by the same names. A column left as None is looked for by name."""
+    """The options for files of results. A column left as None is looked for by name."""
 
-    block_column: str | None = None
-    condition_column: str | None = None
-    utility_column: str | None = None
-    weight_column: str | None = None
-    decimal: str | None = None
-    margin: float | None = None
-    tokens_column: str | None = None
-    cost_column: str | None = None
-    cluster_column: str | None = None
-    key_column: Sequence[str] = ()
-    where: Sequence[str] = ()
-    wide: Sequence[str] = ()
-    score_range: str | None = None
-    lower_is_better: bool = False
-    drop_missing: bool = False
-    calls_column: str | None = None
+    block_column: Annotated[
+        str | None,
+        Flag("The column of items or blocks.", spellings=("--block-column", "--item-column")),
+    ] = None
+    condition_column: Annotated[str | None, Flag("The column that names the condition.")] = None
+    utility_column: Annotated[
+        str | None, Flag("The column of results.", spellings=("--utility-column", "--score-column"))
+    ] = None
+    weight_column: Annotated[str | None, Flag("The column of weights, or none.")] = None
+    tokens_column: Annotated[str | None, Flag("The column of tokens, A+B, or none.")] = None
+    cost_column: Annotated[str | None, Flag("The column of US dollars, or none.")] = None
+    calls_column: Annotated[str | None, Flag("The column of model calls, or none.")] = None
+    cluster_column: Annotated[str | None, Flag("The column that groups items, or none.")] = None
+    key_column: Annotated[
+        Sequence[str], Flag("Another column that tells items apart.", "NAME")
+    ] = ()
+    where: Annotated[Sequence[str], Flag("Keep only these rows of a file.", "COLUMN=VALUE")] = ()
+    wide: Annotated[Sequence[str], Flag("The columns that are each a system.", "A,B")] = ()
+    score_range: Annotated[
+        str | None, Flag("A file's possible scores.", "LOW,HIGH", ("--range",))
+    ] = None
+    lower_is_better: Annotated[bool, Flag("For a file of errors, times and the like.")] = False
+    drop_missing: Annotated[bool, Flag("Drop, in pairs, items that lack a result.")] = False
+    decimal: Annotated[str | None, Flag("A file's decimal mark, where it is ambiguous.")] = None
+    margin: Annotated[float | None, Flag("The margin, in the score's units.")] = None
+
+    def __post_init__(self) -> None:
+        if self.margin is not None and not self.margin > 0:
+            raise InputError(f"--margin must be above 0, not {self.margin:g}.")

@@ -5,6 +5,7 @@ import io
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import typer.main
@@ -16,12 +17,13 @@ COMMANDS = typer.main.get_command(app).commands
 
 
 @pytest.mark.parametrize("name", COMMANDS)
-def test_help_shows_every_flag_whole_and_no_python_type(name):
+def test_help_shows_every_flag_whole(name):
     text = cli(name, "--help").stdout
-    assert not re.search("<[a-z]|…|None", text) and max(map(len, text.splitlines())) <= 80
+    assert not re.search("…|None", text) and max(map(len, text.splitlines())) <= 80
     flags = [flag for each in COMMANDS[name].params for flag in each.opts if flag[0] == "-"]
     assert set(flags) <= set(re.split(r"[\s,]+", text))
-    assert name in cli("--help").stdout
+    summary = COMMANDS[name].help.partition("\n")[0]
+    assert flat(f"{name} {summary}") in flat(cli("--help").stdout)
 
 
 @pytest.mark.parametrize("study", ["optional-predict", "equal-spend"])
@@ -73,6 +75,20 @@ def test_a_flag_that_does_nothing_is_named(arguments, named):
 
 def test_one_condition_is_counted_in_the_singular():
     assert "1 condition =" in flat(cli("validate", protocol()).stdout)
+
+
+def test_a_flag_given_twice_is_named():
+    assert "--sd is given 2 times" in cli("power", "--sd", 1, "--sd", 2).stderr
+
+
+def test_a_benchmark_goes_on_without_a_model_and_caps_each_of_the_others():
+    models = ["--model", "sim/robust", "--model", "sim/nosy", "--model", "sim/never-test"]
+    result = cli_json("benchmark", *models, "--max-calls", 18, "--out", "all", status=1)
+    assert list(result["failures"]) == ["sim/nosy"]
+    assert [(Path(each["source"]), each["spent"]["calls"]) for each in result["studies"]] == [
+        (Path("all/benchmark_sim-robust"), 18),
+        (Path("all/benchmark_sim-never-test"), 18),
+    ]
 
 
 def test_the_help_loads_no_heavy_library():

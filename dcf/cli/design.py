@@ -1,4 +1,4 @@
-"""dcf power"""
+"""The commands that help to design a study: `validate` and `power`."""
 
 import math
 from pathlib import Path
@@ -7,14 +7,56 @@ from typing import Annotated
 import typer
 
 from dcf.cli import options as o
-from dcf.cli.columns import reading_files
 from dcf.errors import InputError
 from dcf.importers.layout import Layout
 
 _USUAL_DESIGN = "explicit-falsification"
+_CHECKS_NOT_RUN = "Its checks were not run. Pass --allow-code to run them on the untouched folders."
 
 
-@reading_files
+def validate(
+    file: Annotated[
+        str, typer.Argument(help="A protocol's or environment's path or bundled name.")
+    ],
+    allow_code: Annotated[
+        bool, o.option("Run the code that the protocol names.", "--allow-code")
+    ] = False,
+) -> None:
+    """Check a protocol or an environment, and show how the conditions differ."""
+    from dcf.cli.output import emit_page
+    from dcf.protocol.extensions import load_extensions
+    from dcf.protocol.kinds import kinds
+    from dcf.protocol.loader import load_protocol
+    from dcf.report.page_parts import Line
+    from dcf.report.pages.design import design_page
+    from dcf.run.looks import check_looks
+    from dcf.run.planning.plan import check_uncounted, draft_manifest
+    from dcf.run.planning.rehearsal import sample_requests
+
+    for kind in kinds():
+        if sentence := kind.check_own_file(file):
+            emit_page([Line(sentence)])
+            return
+    loaded = load_protocol(file)
+    extensions = load_extensions(loaded.protocol, loaded.sources, True) if allow_code else {}
+    manifest = draft_manifest(loaded, "", extensions, 1)
+    check_looks(manifest)
+    sample_requests(manifest)
+    check_uncounted(manifest)
+    page = [*design_page(manifest), Line("The protocol is valid.", "heading")]
+    if loaded.sites and loaded.sites.check:
+        from dcf.run.trial import try_checks
+
+        if allow_code:
+            page += map(Line, try_checks(loaded, loaded.sites))
+        else:
+            page.append(Line(_CHECKS_NOT_RUN))
+    if loaded.sources and not allow_code:
+        page.append(Line("Its Python code was not run. Pass --allow-code to check that it loads."))
+    emit_page(page)
+
+
+@o.taking(Layout)
 def power(
     layout: Layout,
     pilot: Annotated[
@@ -37,18 +79,11 @@ def power(
     effect: Annotated[
         float | None, o.option("The effect to detect: the margin by default.")
     ] = None,
-    target: Annotated[
-        float, typer.Option("--power", help="The power wanted.", min=0.5, max=0.99)
-    ] = 0.8,
+    target: Annotated[float, o.option("The power wanted.", "--power", min=0.5, max=0.99)] = 0.8,
     blocks: Annotated[
         int | None,
         o.option(
-            "A budget in blocks. On items, the passes.",
-            None,
-            "--blocks",
-            "--passes",
-            min=1,
-            max=10_000,
+            "A budget in blocks. On items, the passes.", "--blocks", "--passes", min=1, max=10_000
         ),
     ] = None,
     items: Annotated[int | None, o.option("A budget in items.", min=2, max=100_000)] = None,
@@ -58,8 +93,7 @@ def power(
         float | None, o.option("US dollars, if not the pilot's.", min=0)
     ] = None,
     looks: Annotated[
-        int | None,
-        o.option("Plan for so many looks, if not those of the protocol.", min=1),
+        int | None, o.option("Plan for so many looks, if not those of the protocol.", min=1)
     ] = None,
     output_format: o.PlainFormatted = o.PlainFormat.table,
     price: o.Reprice = None,
@@ -68,7 +102,7 @@ def power(
     from dcf.analysis.power import PowerQuestion, basis_of_pilot, basis_of_sd, plan_power
     from dcf.analysis.source import findings_of, findings_of_files
     from dcf.cli.output import emit_json, emit_page
-    from dcf.notices import tell
+    from dcf.notices import warn
     from dcf.protocol.loader import load_protocol
     from dcf.protocol.schema import MAX_LOOKS
     from dcf.report.pages.power import power_page
@@ -80,12 +114,10 @@ def power(
     if effect == 0 or not all(math.isfinite(n) for n in numbers if n is not None):
         raise InputError("Every number must be finite, and --effect must not be 0.")
     if pilot and sd is None:
-        is_one = len(pilot) == 1
-        findings = (
-            next(findings_of(pilot, layout, price or []))
-            if is_one
-            else findings_of_files(pilot, layout)
-        )
+        if len(pilot) == 1:
+            findings = next(findings_of(pilot, layout, price or []))
+        else:
+            findings = findings_of_files(pilot, layout)
         basis = basis_of_pilot(findings, contrast, layout.margin)
     elif price:
         raise InputError("--price reprices a pilot run. With --sd, give --cost-per-block.")
@@ -94,15 +126,25 @@ def power(
         basis = basis_of_sd(sd, sd_blocks, manifest, layout.margin)
     else:
         raise InputError("Give either a pilot run or --sd.")
-    idle = (
-        {"--sd-blocks": sd_blocks, "--protocol": protocol}
-        if pilot
-        else {"--contrast": contrast, "A flag for files": layout != Layout(margin=layout.margin)}
+    if pilot and sd_blocks:
+        warn("--sd-blocks does nothing with a pilot.")
+    if pilot and protocol:
+        warn("--protocol does nothing with a pilot.")
+    if not pilot and contrast:
+        warn("--contrast does nothing without a pilot.")
+    if not pilot and layout != Layout(margin=layout.margin):
+        warn("A flag for files does nothing without a pilot.")
+    question = PowerQuestion(
+        effect=effect,
+        power=target,
+        blocks=blocks,
+        items=items,
+        max_calls=max_calls,
+        max_cost=max_cost,
+        cost_per_block=cost_per_block,
+        looks=looks,
     )
-    for flag in (flag for flag, value in idle.items() if value):
-        tell(f"Warning: {flag} does nothing {'with' if pilot else 'without'} a pilot.")
-    asked = PowerQuestion(effect, target, blocks, items, max_calls, max_cost, cost_per_block, looks)
-    plan = plan_power(basis, asked)
+    plan = plan_power(basis, question)
     if output_format is o.PlainFormat.json:
         emit_json(plan.model_dump(mode="json"))
     else:

@@ -1,0 +1,110 @@
+"""The commands that print results: `analyze`, `compare` and `export`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dcf.cli import options as o
+from dcf.importers.layout import Layout
+
+
+class TableName(StrEnum):
+    episodes = "episodes"
+    decisions = "decisions"
+
+
+@o.taking(Layout)
+def analyze(
+    layout: Layout,
+    sources: Annotated[
+        list[Path],
+        typer.Argument(metavar="RUN_OR_FILE", help="Run folders or files of results."),
+    ],
+    output_format: o.Formatted = o.Format.table,
+    contrast: o.Contrasts = None,
+    by_configuration: Annotated[
+        bool, o.option("Add each configuration's diagnostics.", "--by-configuration")
+    ] = False,
+    price: o.Reprice = None,
+    require: o.Require = None,
+) -> None:
+    """Print scores, contrasts and diagnostics: one set of tables a study, never pooled."""
+    from dcf.analysis.inference.requirement import enforce
+    from dcf.analysis.source import is_run
+    from dcf.api import studies_of
+    from dcf.cli.output import emit_studies
+    from dcf.notices import warn
+    from dcf.report.pages.study import studies_page
+    from dcf.report.panels import panels_of
+    from dcf.store.folder import MANIFEST, read_manifest
+
+    studies = studies_of(sources, contrast or (), layout, price or ())
+    panels = [panels_of(read_manifest(p / MANIFEST) if is_run(p) else None) for p in sources]
+    if by_configuration and (output_format == "csv" or not all(p.has_details for p in panels)):
+        warn("--by-configuration adds tables for runs on the machine only, and not to CSV.")
+    emit_studies(studies, output_format, lambda: studies_page(studies, panels, by_configuration))
+    if require:
+        enforce(require, studies)
+
+
+@o.taking(Layout)
+def compare(
+    layout: Layout,
+    sources: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="RUN_OR_FILE",
+            help="Folders of runs or sweeps. Or CSV, JSON Lines or Inspect AI logs, one a system.",
+        ),
+    ],
+    output_format: o.Formatted = o.Format.table,
+    contrast: o.Contrasts = None,
+    require: o.Require = None,
+    figures: Annotated[
+        Path | None, o.option("A folder for the figure as SVG, PNG and PDF.")
+    ] = None,
+    figure: Annotated[Path | None, o.option("One .svg, .png or .pdf file for it.")] = None,
+) -> None:
+    """Set runs side by side, or pair files of results by item against the first."""
+    from dcf import api
+    from dcf.analysis.inference.requirement import enforce
+    from dcf.analysis.results import Study
+    from dcf.cli.output import emit_comparison, emit_studies
+    from dcf.report.pages.study import studies_page
+    from dcf.report.panels import Panels
+
+    result = api.compare(
+        *sources, contrast=contrast or (), figure=figure, figures=figures, **vars(layout)
+    )
+    if isinstance(result, Study):
+        emit_studies([result], output_format, lambda: studies_page([result], [Panels()]))
+    else:
+        emit_comparison(result, output_format)
+    if require:
+        enforce(require, [result] if isinstance(result, Study) else result.studies)
+
+
+def export(
+    run: o.RunFolder,
+    table: Annotated[TableName, o.option("What a row is.")] = TableName.episodes,
+) -> None:
+    """Write a run's complete blocks as CSV."""
+    from dcf.analysis.export import frame
+    from dcf.cli.output import emit_text
+    from dcf.notices import tell, warn
+    from dcf.report.formats.csv import csv_text
+    from dcf.report.page_parts import Rows
+    from dcf.report.pages.cautions import deviation_sentence
+    from dcf.store.folder import read_run
+
+    stored = read_run(run)
+    rows = frame(stored, "episodes" if table is TableName.episodes else "decisions")
+    for deviation in stored.manifest.deviations:
+        tell(deviation_sentence(deviation.text))
+    if len(stored.trajectories) < stored.manifest.episodes:
+        parts = "groups" if stored.manifest.protocol.looks > 1 else "blocks"
+        warn(f"the run is unfinished. Incomplete {parts} are left out.")
+    cells = rows.astype(object).where(rows.notna(), None)
+    emit_text(csv_text(Rows(list(rows.columns), cells.itertuples(index=False))))
