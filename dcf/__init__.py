@@ -38,7 +38,7 @@ __all__ = [
     "side_by_side",
 ]
 
-_HOMES = {
+_MODULES = {
     "AgentRequest": "dcf.episode.intervention",
     "Context": "dcf.episode.stage",
     "side_by_side": "dcf.episode.stage",
@@ -56,4 +56,4 @@ def __getattr__(name: str) -> Any:
     # Imported on first use, so that `dcf --help` loads none of the heavy libraries.
     if name not in __all__:
         raise AttributeError(f"module 'dcf' has no attribute '{name}'")
-    return getattr(import_module(_HOMES.get(name, "dcf.api")), name)
+    return getattr(import_module(_MODULES.get(name, "dcf.api")), name)

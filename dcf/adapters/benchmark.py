@@ -12,10 +12,10 @@ from dcf.run.planning.plan import draft_manifest
 from dcf.tasks.machine.task import machine_of
 
 Answerer = Callable[[Request, int], Awaitable[Reply]]
-"""From a request and its seed to the reply."""
+"""The other harness's model: it takes a request and a seed, and gives the reply."""
 
 
-class _Elsewhere(Source):
+class _HarnessSource(Source):
     def __init__(self, answerer: Answerer) -> None:
         self._answerer = answerer
 
@@ -25,6 +25,8 @@ class _Elsewhere(Source):
 
 
 class Benchmark:
+    """A bundled benchmark, whose episodes another harness plays one at a time."""
+
     def __init__(self, blocks: int = 1, seed: int = 1, protocol: str = "benchmark") -> None:
         loaded = load_protocol(protocol, {"blocks": blocks, "seed": seed})
         self.manifest = draft_manifest(loaded, "", {}, blocks)
@@ -42,4 +44,4 @@ class Benchmark:
         return share / self.manifest.protocol.blocks
 
     async def utility(self, unit: str, answerer: Answerer) -> float:
-        return (await self._driver.play(self.slots[unit], _Elsewhere(answerer))).utility
+        return (await self._driver.play(self.slots[unit], _HarnessSource(answerer))).utility

@@ -66,7 +66,7 @@ def dcf_episode(blocks: int, seed: int, protocol: str = "benchmark") -> Solver:
             state.output = await get_model().generate(state.messages, config=config, cache=False)
             reply = _reply(state.output)
             if reply.text.strip():
-                # Inspect's own message, which holds any reasoning that must go back.
+                # Inspect's own message is kept, since it holds any reasoning that must go back.
                 state.messages.append(state.output.message)
             return reply
 

@@ -28,20 +28,21 @@ def _score(benchmark: Benchmark, llm: Any) -> float:
 
 
 def _utility(benchmark: Benchmark, unit: str, llm: Any) -> float:
-    said: list[Any] = []
+    """Play one episode in a chat of its own."""
+    replies: list[Any] = []
     with ExitStack() as chat:
 
         async def answer(request: Request, seed: int) -> Reply:
-            if said:
+            if replies:
                 # An empty reply goes back in the protocol's words, as it does under dcf.
-                said[-1].content = request.messages[-2].content
+                replies[-1].content = request.messages[-2].content
             else:
                 system = request.messages[0].content
                 chat.enter_context(kbench.chats.new(unit, system_instructions=system))
             kbench.user.send(request.messages[-1].content)
             # `prompt` would send temperature 0 and seed 0, which makes every block a copy.
-            said.append(llm.respond(seed=seed))
-            return Reply(text=said[-1].content or "")
+            replies.append(llm.respond(seed=seed))
+            return Reply(text=replies[-1].content or "")
 
         # The library's chats belong to this thread. Nothing here waits, so one step ends it.
         try:
