@@ -13,7 +13,7 @@ from dcf.episode.records import Trajectory
 from dcf.models.base import Price
 from dcf.notices import Notice
 from dcf.store.folder import Run
-from dcf.store.journal import CallRecord
+from dcf.store.records import CallRecord
 
 REPLY_RATES = {
     "invalid_replies": "invalid replies, of replies",

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from dcf.analysis.run_findings import Row, TableName, TaskAnalysis, analysis_class, findings_of_run
 from dcf.analysis.spend import spent_calls, uncounted_notes, usage_of
+from dcf.episode.place import Place
 from dcf.episode.records import StageRun, Trajectory
 from dcf.importers.export_settings import COLUMN, ExportedLooks, ExportSettings
 from dcf.store.folder import Run
@@ -78,7 +79,7 @@ def label_cells(trajectory: Trajectory, run: Run) -> Row:
     }
 
 
-def spend_cells(places: Iterable[str], run: Run) -> Row:
+def spend_cells(places: Iterable[Place], run: Run) -> Row:
     usage = usage_of(spent_calls(places, run))
     return usage.model_dump(include=set(SPENT)) | {"price_usd": usage.usd}
 

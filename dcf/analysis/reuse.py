@@ -12,8 +12,8 @@ from dcf.notices import Notice
 from dcf.protocol.schema import Contrast
 from dcf.run.stored.design import design_of, played_in, played_on_other_units
 from dcf.store.folder import Run
-from dcf.store.journal import CallRecord
 from dcf.store.manifest import Design, Hindsight, SeenRun
+from dcf.store.records import CallRecord
 
 SEEN_BEFORE = Notice(
     "seen-before",

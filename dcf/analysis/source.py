@@ -20,7 +20,7 @@ from dcf.store.folder import MANIFEST, Run, read_run, runs_in
 if TYPE_CHECKING:
     from dcf.analysis.file_findings import FileFindings
 
-_FILE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".json", ".eval")
+_FILE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".json", ".eval", ".xlsx", ".gz")
 
 
 def is_run(path: Path) -> bool:

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from dcf.analysis.results import Estimate, Paid, Usage
+from dcf.episode.place import Place
 from dcf.episode.records import Trajectory
 from dcf.errors import InputError, suggestion
 from dcf.models.base import Price
@@ -17,8 +18,8 @@ from dcf.notices import Notice
 from dcf.protocol.schema import Protocol, Spend
 from dcf.stats.intervals import ErrorRates, Values, t_interval
 from dcf.store.folder import Run
-from dcf.store.journal import CallRecord
 from dcf.store.manifest import Manifest
+from dcf.store.records import CallRecord
 
 SPENDS: tuple[Spend, ...] = ("tokens", "usd", "calls")
 SPEND_WORDS = {"tokens": "tokens", "usd": "dollars", "calls": "calls"}
@@ -64,7 +65,7 @@ def _made(calls: Iterable[CallRecord]) -> list[CallRecord]:
     return [call for call in calls if call.is_a_models or call.is_unmetered]
 
 
-def spent_calls(places: Iterable[str], run: Run) -> list[CallRecord]:
+def spent_calls(places: Iterable[Place], run: Run) -> list[CallRecord]:
     """The calls at these places that count as a condition's spend."""
     calls, uncounted = run.journal.calls, run.manifest.protocol.uncounted_models
     return [calls[place] for place in places if calls[place].model not in uncounted]
@@ -192,16 +193,21 @@ def repriced(run: Run, prices: Prices) -> Run:
     """The run at other prices, in memory. Its folder is left as it is."""
     if not prices:
         return run
-    calls = {
-        place: _at(prices[call.model], call) if call.is_a_models and call.model in prices else call
-        for place, call in run.journal.calls.items()
-    }
+
+    def priced(call: CallRecord) -> CallRecord:
+        return _at(prices[call.model], call) if call.is_a_models and call.model in prices else call
+
+    journal = replace(
+        run.journal,
+        calls={place: priced(call) for place, call in run.journal.calls.items()},
+        superseded={p: list(map(priced, calls)) for p, calls in run.journal.superseded.items()},
+    )
     routes = {
         model: route.model_copy(update={"price": prices.get(model, route.price)})
         for model, route in run.manifest.routes.items()
     }
     manifest = run.manifest.with_sitting(routes=routes)
-    return replace(run, manifest=manifest, journal=replace(run.journal, calls=calls))
+    return replace(run, manifest=manifest, journal=journal)
 
 
 def _at(price: Price, call: CallRecord) -> CallRecord:

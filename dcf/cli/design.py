@@ -25,8 +25,8 @@ def validate(
     """Check a protocol or an environment, and show how the conditions differ."""
     from dcf.cli.output import emit_page
     from dcf.protocol.extensions import load_extensions
-    from dcf.protocol.kinds import kinds
     from dcf.protocol.loader import load_protocol
+    from dcf.protocol.schema import kinds
     from dcf.report.page_parts import Line
     from dcf.report.pages.design import design_page
     from dcf.run.looks import check_looks
@@ -38,6 +38,7 @@ def validate(
             emit_page([Line(sentence)])
             return
     loaded = load_protocol(file)
+    loaded.check_may_start()
     extensions = load_extensions(loaded.protocol, loaded.sources, True) if allow_code else {}
     manifest = draft_manifest(loaded, "", extensions, 1)
     check_looks(manifest)

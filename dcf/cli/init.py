@@ -22,13 +22,13 @@ def init(
     ] = None,
     task: Annotated[
         bool,
-        o.option("Study items: your file of them, or else an example.", None, "--task"),
+        o.option("Study items: your file of them, or else an example.", "--task"),
     ] = False,
     workspace: Annotated[
-        bool, o.option("Study an agent that works on files.", None, "--workspace")
+        bool, o.option("Study an agent that works on files.", "--workspace")
     ] = False,
     environment: Annotated[
-        bool, o.option("Write an environment, not a protocol.", None, "--environment")
+        bool, o.option("Write an environment, not a protocol.", "--environment")
     ] = False,
     ablate: Annotated[
         Path | None,
@@ -68,8 +68,7 @@ def init(
     from dcf.cli.output import write_new
     from dcf.files.bundled import starter_text
     from dcf.notices import tell
-    from dcf.protocol.kinds import Starter
-    from dcf.tasks.items.starter import items_starter, workspace_starter
+    from dcf.tasks.items.starter import Starter, items_starter, workspace_starter
 
     command = f"dcf solve {file}" if is_environment else f"dcf run-study {file}"
     schema = file.with_name(f"{kind}.schema.json")

@@ -29,10 +29,10 @@ def benchmark(
     from dcf.cli.next_steps import offer_report, offer_resuming
     from dcf.cli.output import emit_dry_runs, emit_studies, messages
     from dcf.notices import tell
+    from dcf.report.pages.leaderboard import leaderboard_page
     from dcf.run.sweep import folders_of
     from dcf.store.folder import read_run
     from dcf.tasks.machine.environment import HARD_BENCHMARK
-    from dcf.tasks.machine.report.leaderboard import leaderboard_page
 
     models = distinct_models(model)
     launcher = Launcher(options, dry_run, models)

@@ -10,7 +10,6 @@ from typing import Annotated, Any, get_args
 
 import typer
 
-from dcf.options import FIGURE_SUFFIXES as FIGURE_SUFFIXES
 from dcf.options import Requirement, from_keywords, spellings
 
 Command = Callable[..., None]
@@ -29,8 +28,8 @@ class PlainFormat(StrEnum):
     json = "json"
 
 
-def option(text: str, *names: str | None, **settings: Any) -> Any:
-    return typer.Option(*filter(None, names), help=text, **settings)
+def option(text: str, *names: str, **settings: Any) -> Any:
+    return typer.Option(*names, help=text, **settings)
 
 
 RunFolder = Annotated[Path, typer.Argument(help="A run's folder.")]

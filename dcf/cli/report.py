@@ -7,18 +7,18 @@ from typing import Annotated
 import typer
 
 from dcf.cli import options as o
-from dcf.cli.columns import reading_files
 from dcf.errors import InputError
 from dcf.importers.layout import Layout
+from dcf.options import FIGURE_SUFFIXES
 
 
-@reading_files
+@o.taking(Layout)
 def report(
     layout: Layout,
     sources: Annotated[
         list[Path],
         typer.Argument(
-            metavar="RUN_OR_FILE...", help="Folders of runs or sweeps, or files of results."
+            metavar="RUN_OR_FILE", help="Folders of runs or sweeps, or files of results."
         ),
     ],
     out: Annotated[Path, typer.Option(help="The HTML file to write.")] = Path("report.html"),
@@ -57,6 +57,6 @@ def report(
     out.parent.mkdir(parents=True, exist_ok=True)
     out.write_bytes(html.encode())
     if figures:
-        for (name, figure), suffix in product(document.figures.items(), o.FIGURE_SUFFIXES):
+        for (name, figure), suffix in product(document.figures.items(), FIGURE_SUFFIXES):
             save(figure, figures / (name + suffix))
     tell(f"Wrote {out}, and the figures in {figures}." if figures else f"Wrote {out}.")

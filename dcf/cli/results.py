@@ -94,7 +94,7 @@ def export(
     from dcf.analysis.export import frame
     from dcf.cli.output import emit_text
     from dcf.notices import tell, warn
-    from dcf.report.formats.csv import csv_text
+    from dcf.report.formats.text import csv_text
     from dcf.report.page_parts import Rows
     from dcf.report.pages.cautions import deviation_sentence
     from dcf.store.folder import read_run

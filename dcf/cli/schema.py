@@ -21,7 +21,7 @@ def schema(kind: Annotated[FileKind, typer.Argument(help="Which file's schema.")
 def schema_of(kind: FileKind) -> dict[str, Any]:
     from dcf.protocol.file import file_schema
     from dcf.protocol.json_schema import json_schema
-    from dcf.protocol.kinds import kinds
+    from dcf.protocol.schema import kinds
 
     files = {each.key: each.own_file for each in kinds()}
     return json_schema(files.get(kind) or file_schema())

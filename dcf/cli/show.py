@@ -32,10 +32,10 @@ def show(
         list[str] | None, o.option("On items: only answers that were stated, guessed or missing.")
     ] = None,
     forfeit: Annotated[
-        bool, o.option("Only forfeits, or replies with no answer.", None, "--forfeit")
+        bool, o.option("Only forfeits, or replies with no answer.", "--forfeit")
     ] = False,
     transcript: Annotated[
-        bool, o.option("Print the conversations in full.", None, "--transcript")
+        bool, o.option("Print the conversations in full.", "--transcript")
     ] = False,
     passed: Annotated[
         str | None, o.option("Only units that passed a link of a chain, such as search:invoked.")

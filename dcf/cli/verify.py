@@ -24,6 +24,12 @@ def verify(
         checked = verify_run(run, allow_code, ends_the_study)
         extent = f"{checked.episodes} of {checked.planned} episodes, {checked.calls} calls"
         emit_page([Line(f"{run}: verified {extent}.", "verbatim")])
+        if slots := checked.read_differently:
+            text = (
+                f"The run keeps the scores of the reading rules that it was played under. Today's "
+                f"rules read {len(slots)} episodes differently: {', '.join(map(str, slots))}."
+            )
+            emit_page([Line(text, "note")])
         if look := checked.ended_at_look:
             emit_page([Line(f"The run ended early, at look {look}.", "note")])
         if names := ", ".join(checked.code):
@@ -42,10 +48,10 @@ def repair(run: o.RunFolder) -> None:
     from dcf.run.stored.repair import SET_ASIDE, repair_run
 
     done = repair_run(run)
-    tell(f"{done.kept:,} replies are kept, and the episodes were rebuilt from them.")
-    if done.damaged_lines or done.stranded:
+    tell(f"{done.kept:,} replies are kept.")
+    if done.damaged_lines:
         tell(
-            f"{done.damaged_lines} damaged lines, and {done.stranded} replies that followed a lost "
-            f"one, are in {run / SET_ASIDE}. This is recorded as a deviation. The command that "
-            "made the run asks for what is missing."
+            f"{done.damaged_lines} damaged lines are passed over from now on, and are copied to "
+            f"{run / SET_ASIDE}. This is recorded as a deviation. The command that made the run "
+            "asks for what is missing."
         )

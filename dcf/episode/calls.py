@@ -73,10 +73,6 @@ class Call:
     content: Request | Work | AgentRun
 
 
-def probe_place(place: str) -> Place:
-    return Place(place).probe
-
-
 class Source(ABC):
     """Where replies come from. Running, verifying and a dry run differ only in their source."""
 

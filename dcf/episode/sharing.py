@@ -16,14 +16,6 @@ from dcf.files.digest import derived_seed
 Position = tuple[int, ...]
 
 
-def unit_sharing(place: str) -> str | None:
-    return Place(place).unit if Place(place).is_shared else None
-
-
-def place_before(place: str) -> Place | None:
-    return Place(place).previous_sample
-
-
 @dataclass(frozen=True)
 class Sharing:
     """How one sequence of an episode's calls counts its requests.

@@ -11,6 +11,7 @@ from dcf.episode.user_code import describe
 from dcf.errors import InputError, suggestion
 from dcf.files.digest import text_digest
 from dcf.files.spec import Spec
+from dcf.files.text import read_bytes, read_text
 from dcf.process.command import neighbours_imported
 
 MAX_SOURCE_BYTES = 2 * 1024 * 1024
@@ -35,7 +36,7 @@ class SourceFile:
         if not path.endswith(".py"):
             raise InputError(f"'{reference}' does not name code. Write it as file.py:name.")
         self.path = folder / path.replace("\\", "/")
-        self._text = _source_text(self.path)
+        self._text = read_text(self.path, MAX_SOURCE_BYTES)
         self.code = Code(
             reference=f"{self.path.name}:{self._attribute}", sha256=text_digest(self._text)
         )
@@ -43,7 +44,7 @@ class SourceFile:
     def imports(self) -> dict[str, str]:
         """The SHA-256 of each module that the file imports from its folder, directly or not."""
         return {
-            name: text_digest(_source_text(path))
+            name: text_digest(decode_source(read_bytes(path, MAX_SOURCE_BYTES)))
             for name, path in neighbours_imported(self.path).items()
         }
 
@@ -69,21 +70,6 @@ class SourceFile:
             hint = suggestion(self._attribute, public)
             raise InputError(f"{self.path} defines no '{self._attribute}'. {hint}")
         return public[self._attribute]
-
-
-def _source_text(path: Path) -> str:
-    """The file's text as Python reads it, with plain line ends and no byte-order mark."""
-    try:
-        if path.stat().st_size > MAX_SOURCE_BYTES:
-            limit = f"{MAX_SOURCE_BYTES // 1024:,} KB"
-            raise InputError(f"{path}: the file is past the limit of {limit}.")
-        return decode_source(path.read_bytes())
-    except FileNotFoundError:
-        raise InputError(f"{path}: no such file. Check the path.") from None
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read ({error.strerror}).") from None
-    except (SyntaxError, UnicodeDecodeError):
-        raise InputError(f"{path}: Python cannot decode this. Save it as UTF-8 text.") from None
 
 
 def _admit_neighbours(folder: Path) -> None:

@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from dcf.analysis.results import Interval
 from dcf.episode.records import StageRun, Trajectory
 
 Cell = tuple[int, int]
@@ -82,15 +81,6 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Plot:
-    """Estimates and intervals on one axis. No format draws it."""
-
-    rows: Sequence[tuple[str, float, Interval]]
-    margin: float | None
-    in_percent: bool = False
-
-
-@dataclass(frozen=True)
 class Bars:
     """A stacked bar for each condition, beside a table. Only the HTML report draws it."""
 
@@ -103,8 +93,8 @@ class Bars:
     table: Table
 
 
-Page = list[Line | Table | Plot]
-Sections = dict[str, Sequence[Line | Table | Plot | Bars]]
+Page = list[Line | Table]
+Sections = dict[str, Sequence[Line | Table | Bars]]
 """Parts of the HTML report, by their headings."""
 
 

@@ -12,6 +12,7 @@ from dcf.apis import APIS
 from dcf.apis.base import name_of, tools_in
 from dcf.episode.calls import DRAFT, SCORING
 from dcf.episode.messages import CHAT, AgentReport, Edit, Json, Message, Reply, message_text
+from dcf.episode.place import Place
 from dcf.episode.records import StageRun, Trajectory
 from dcf.episode.thinking import separate
 from dcf.files.digest import compact_json
@@ -22,12 +23,12 @@ from dcf.stages.review import Review
 from dcf.stages.vote import Vote
 from dcf.store.blobs import unpack
 from dcf.store.folder import Run
-from dcf.store.journal import CallRecord
+from dcf.store.records import CallRecord
 from dcf.store.split import edits_in
 
 _CONVERSATION = ("messages", "input", "system", "instructions", "tools")
 
-Answer = list[str]
+Answer = list[Place]
 """The calls that lead to one decision. There are several after a retry or the use of a tool."""
 
 
@@ -98,7 +99,7 @@ class _TranscriptReader:
         inner = within.inner_calls if within else set()
         while self._unread:
             call, speaker = self._unread[0]
-            if within and not (call.place in inner or call.place.startswith(f"{within.place}:")):
+            if within and not (call.place in inner or within.place in call.place.holders):
                 return
             self._unread.popleft()
             if call.reply.agent:
@@ -239,7 +240,7 @@ def _labelled_text(lines: list[tuple[str, str]]) -> str:
     )
 
 
-def speakers(run: Run, trajectory: Trajectory) -> dict[str, Speaker]:
+def speakers(run: Run, trajectory: Trajectory) -> dict[Place, Speaker]:
     """The speaker of each call, by its place, except where its role names it well enough."""
     finder = _SpeakerFinder(run, trajectory)
     return {
@@ -307,7 +308,7 @@ class _SpeakerFinder:
                 answers.append([place])
         return answers
 
-    def _continues(self, answer: Answer, following: str, ends: Sequence[str]) -> bool:
+    def _continues(self, answer: Answer, following: Place, ends: Sequence[Place]) -> bool:
         """Whether the following call is a retry of this answer, or follows its use of a tool.
 
         `ends` are calls whose replies were decisions, and so no uses of a tool.
@@ -323,6 +324,6 @@ class _SpeakerFinder:
         heard = [message_text(message) for message in then[len(asked) :]]
         return then[: len(asked)] == asked and heard[:1] == [self._said(last)]
 
-    def _said(self, place: str) -> str:
+    def _said(self, place: Place) -> str:
         reply = self._run.journal.calls[place].reply
         return message_text(Message("assistant", reply.text, reply.tool_calls).as_json())

@@ -12,8 +12,7 @@ from dcf.files.digest import digest
 from dcf.files.spec import Frozen, gathered, inlined
 from dcf.models.base import Route
 from dcf.protocol.deviations import Deviation
-from dcf.protocol.kinds import Materials, kinds
-from dcf.protocol.schema import Contrast, Protocol
+from dcf.protocol.schema import Contrast, Materials, Protocol, kinds
 from dcf.store.groups import Group, groups_of
 
 

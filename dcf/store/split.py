@@ -21,6 +21,12 @@ class Split:
     in_common: int
     """How many calls came before that. Later ones may be shared again."""
 
+    @property
+    def both_places(self) -> tuple[Place, Place] | None:
+        """The places, unless one of the episodes made no further call."""
+        first, second = self.places
+        return (first, second) if first and second else None
+
 
 def split_of(episodes: Sequence[Trajectory], calls: Calls) -> Split | None:
     """The earliest split among one unit's episodes, or None if all made the same calls."""

@@ -13,6 +13,7 @@ from dcf.analysis.inference.uncertainty import Uncertainty, block_uncertainty, i
 from dcf.analysis.inference.verdicts import Criteria, conclude, no_inference
 from dcf.analysis.results import Inference, Interval, Intervals, Mixture
 from dcf.analysis.spend import SPEND_WORDS, quantity
+from dcf.episode.place import Place
 from dcf.episode.records import Trajectory
 from dcf.importers.export_settings import Resampler
 from dcf.notices import Notice
@@ -85,7 +86,7 @@ def idle_votes(run: Run) -> dict[str, Notice]:
 def _repeats(trajectory: Trajectory, votes: Iterable[str], run: Run) -> Iterator[bool]:
     """Whether the episode held each further sample's text before the vote."""
 
-    def text(place: str) -> tuple[str, ...]:
+    def text(place: Place) -> tuple[str, ...]:
         reply = run.journal.calls[place].reply
         return reply.thinking, reply.text, *(call.arguments for call in reply.tool_calls)
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from dcf.analysis.results import Usage
 from dcf.analysis.spend import usage_of
 from dcf.analysis.traffic.tools import ToolUse, tool_use
+from dcf.episode.place import Place
 from dcf.episode.records import Trajectory
 from dcf.errors import InputError, suggestion
 from dcf.interventions import InterventionEntry
@@ -130,7 +131,7 @@ def _twins(
         yield both, ("require_tool", "withhold_result"), (forced, both)
 
 
-def _paid_for(episode: Trajectory, use: ToolUse, tools: Sequence[SeenTool]) -> Iterator[str]:
+def _paid_for(episode: Trajectory, use: ToolUse, tools: Sequence[SeenTool]) -> Iterator[Place]:
     """The places of an episode's calls, once for each condition that would make their like."""
     yield from episode.places
     probed = set()

@@ -124,12 +124,14 @@ def _with_effects(
 def _is_at(split: Split, twin: Withholding, run: Run) -> bool:
     """Whether the twins part at the result alone, and not sooner, as over a clock time."""
     side = [each.condition for each in split.episodes].index(twin.withholding)
-    edit = edits_in(split.episodes[side], run.journal.calls).get(str(split.places[side]))
-    if not (edit and twin.label in edit.by and all(split.places)):
+    if not (places := split.both_places):
+        return False
+    edit = edits_in(split.episodes[side], run.journal.calls).get(places[side])
+    if not (edit and twin.label in edit.by):
         return False
     histories = []
-    for place in split.places:
-        messages = chat_request(run, run.journal.calls[str(place)])["messages"]
+    for place in places:
+        messages = chat_request(run, run.journal.calls[place])["messages"]
         # A result's images follow it from the user, so only what leads up to the call is compared.
         turns = [n for n, each in enumerate(messages) if each["role"] == "assistant"]
         said = [message_text(each) for each in messages[: max(turns, default=-1) + 1]]

@@ -23,9 +23,7 @@ from dcf.analysis.results import (
 )
 from dcf.analysis.spend import usage_of
 from dcf.apis import APIS
-from dcf.episode.calls import probe_place
 from dcf.episode.records import Trajectory
-from dcf.episode.sharing import place_before
 from dcf.episode.task import Task
 from dcf.models.provider.transport import json_object
 from dcf.notices import Notice
@@ -34,7 +32,7 @@ from dcf.protocol.schema import Pair, probed_pairs
 from dcf.stats.intervals import Values, padded_interval, shared_level, spans_zero, t_interval
 from dcf.stats.resampling import cluster_values, grouped_sign_flip_p
 from dcf.store.folder import Run
-from dcf.store.journal import CallRecord
+from dcf.store.records import CallRecord
 from dcf.store.split import Split, split_of
 
 _CLOCK = r"(\d{4}-\d\d-\d\d[T ])?\d\d?:\d\d(:\d\d([.,]\d+)?)?|\b\d{10}(\d{3}|\.\d+)?\b"
@@ -158,7 +156,7 @@ def probed_at(splits: Mapping[str, Split], run: Run) -> dict[str, Probed]:
     """The actions in each unit in which all four samples were taken and none was refused."""
     calls, task, found = run.journal.calls, run.manifest.task(), {}
     for unit, split in splits.items():
-        places = [each for p in split.places if p for each in (p, probe_place(p))]
+        places = [each for p in split.places if p for each in (p, p.probe)]
         records = [calls[place] for place in places if place in calls and not calls[place].refusal]
         if len(records) == 4:
             one, other = split.episodes
@@ -263,7 +261,7 @@ def first_difference(split: Split, run: Run) -> str:
 def redrawn_warnings(run: Run) -> list[Notice]:
     calls, redrawn = run.journal.calls, 0
     for episode in run.trajectories:
-        earlier = (place_before(place) for place in episode.calls if calls[place].volatile)
+        earlier = (place.previous_sample for place in episode.calls if calls[place].volatile)
         passed_over = {place for place in earlier if place and place in calls} - {*episode.calls}
         redrawn += any(not calls[place].refusal for place in passed_over)
     if not redrawn:
@@ -302,11 +300,11 @@ def _needless(splits: Sequence[Split], run: Run) -> Iterator[Notice]:
 
 def _requests(split: Split, run: Run) -> list[dict[str, Any]]:
     """The two requests as they were compared, or none unless both episodes made a call."""
-    if not all(split.places):
+    if not (places := split.both_places):
         return []
     return [
-        masked(run.journal.request(str(place)), volatile_in(episode.condition, run))[0]
-        for place, episode in zip(split.places, split.episodes, strict=True)
+        masked(run.journal.request(place), volatile_in(episode.condition, run))[0]
+        for place, episode in zip(places, split.episodes, strict=True)
     ]
 
 

@@ -12,14 +12,14 @@ from dcf.apis import APIS
 from dcf.apis.base import results_in, tools_in
 from dcf.episode.calls import AGENT
 from dcf.episode.messages import AgentReport, Json, message_text
+from dcf.episode.place import Place
 from dcf.episode.records import Trajectory
-from dcf.episode.sharing import unit_sharing
 from dcf.errors import suggestion
 from dcf.interventions import InterventionEntry
 from dcf.notices import Notice
 from dcf.protocol.schema import Condition, Protocol
 from dcf.store.folder import Run
-from dcf.store.journal import CallRecord
+from dcf.store.records import CallRecord
 from dcf.store.split import edits_in
 
 _HARMLESS = re.compile(
@@ -34,9 +34,9 @@ _HARMLESS = re.compile(
 class ToolUse:
     """How far each tool got in one episode, with the place of the first call that got so far."""
 
-    offered: dict[str, str] = field(default_factory=dict)
-    invoked: dict[str, str] = field(default_factory=dict)
-    delivered: dict[str, str] = field(default_factory=dict)
+    offered: dict[str, Place] = field(default_factory=dict)
+    invoked: dict[str, Place] = field(default_factory=dict)
+    delivered: dict[str, Place] = field(default_factory=dict)
     """The tools of which a result was in a request that the model answered."""
     may_follow: set[str] = field(default_factory=set)
     """The tools whose result could have reached the model in a form that dcf cannot see."""
@@ -211,7 +211,9 @@ def _left_out(calls: Sequence[CallRecord]) -> Iterator[Notice]:
 def _paid_again(run: Run) -> list[Notice]:
     """A warning about calls of an agent's interrupted run that its finished run did not make."""
     calls = run.journal.calls
-    used = {p: set(call.reply.agent.calls) for p, call in calls.items() if call.reply.agent}
+    used: dict[str, set[Place]] = {
+        place: set(call.reply.agent.calls) for place, call in calls.items() if call.reply.agent
+    }
     # A shared call is its unit's, once every condition there has ended.
     ended = Counter(each.slot.unit for each in run.trajectories)
     for each in run.trajectories:
@@ -220,9 +222,9 @@ def _paid_again(run: Run) -> list[Notice]:
     unused = [
         call
         for place, call in calls.items()
-        if (holder := unit_sharing(place) or place.rpartition(":")[0]) in used
-        if place not in used[holder]
         if call.role == AGENT and call.attempt and not call.refusal
+        if (holder := place.unit if place.is_shared else place.holders[-1]) in used
+        if place not in used[holder]
     ]
     if not unused:
         return []

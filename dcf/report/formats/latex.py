@@ -12,7 +12,7 @@ from pylatexenc.latexencode import (
     UnicodeToLatexEncoder,
 )
 
-from dcf.report.page_parts import Line, Page, Table
+from dcf.report.page_parts import Page, Table
 from dcf.report.wording import RAISED_DIGITS, one_line
 
 _PACKAGES = r"% Needs \usepackage{booktabs} and \usepackage{graphicx}."
@@ -78,7 +78,7 @@ def latex(page: Page) -> str:
     for part in page:
         if isinstance(part, Table):
             blocks += map(_table, _pieces(part))
-        elif isinstance(part, Line):
+        else:
             style = r"\medskip\bfseries " if part.is_heading else ""
             blocks.append(rf"{{\raggedright\noindent {style}{_escaped(part.text)}\par}}")
     return "\n\n".join(blocks) + "\n"

@@ -1,6 +1,9 @@
-"""A page as text: for a terminal or a pipe, or as Markdown."""
+"""Pages for a terminal or as Markdown, and rows as CSV that is safe in a spreadsheet."""
 
+import csv
+import io
 import re
+from typing import Any
 
 from rich import box
 from rich.cells import cell_len
@@ -9,7 +12,7 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from dcf.files.text import harmless
-from dcf.report.page_parts import Line, Page, Table
+from dcf.report.page_parts import Line, Page, Rows, Table
 from dcf.report.wording import one_line
 
 _STYLES = {"title": "bold", "heading": "bold", "warning": "yellow", "note": "dim"}
@@ -25,7 +28,7 @@ def print_page(page: Page, console: Console) -> None:
             if index:
                 console.print()
             _print_table(part, console)
-        elif isinstance(part, Line):
+        else:
             if index and part.is_heading:
                 console.print()
             if part.style == "verbatim":
@@ -103,7 +106,7 @@ def markdown(page: Page) -> str:
     for part in page:
         if isinstance(part, Line):
             blocks.append(_MARKDOWN_HEADINGS.get(part.style, "") + _markdown(part.text))
-        elif isinstance(part, Table):
+        else:
             rule = [":--" if n in part.text_columns else "--:" for n in range(len(part.header))]
             header, *rows = ([_markdown(cell) for cell in row] for row in (part.header, *part.rows))
             blocks.append(f"### {_markdown(part.title)}")
@@ -113,3 +116,20 @@ def markdown(page: Page) -> str:
 
 def _markdown(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|&$~#]", r"\\\g<0>", one_line(text))
+
+
+def csv_text(rows: Rows) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerows([_cell(value) for value in row] for row in (rows.header, *rows.values))
+    return text.getvalue()
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
+        return int(value)
+    if not isinstance(value, str):
+        return value
+    text = harmless(value)
+    is_formula = text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith("\t")
+    return f"'{text}" if is_formula else text

@@ -19,7 +19,7 @@ from dcf.report.figures.study import score_against_spend, spend_axis, stacked_ba
 from dcf.report.figures.style import Drawing, inline_svg
 from dcf.report.html.data import item_data, viewer_data
 from dcf.report.page_parts import Bars, EpisodeFilter, Line, Page, Table, UnitList
-from dcf.report.pages import cautions, contrasts, design, looks, savings, summary, traffic
+from dcf.report.pages import cautions, contrasts, design, looks, spend, summary, traffic
 from dcf.report.pages.comparison import (
     ContrastGroup,
     comparison_table,
@@ -53,7 +53,7 @@ _FOR_THE_TEMPLATE = (
     contrasts.contrast_tables, contrasts.contrast_title, contrasts.verdict_with_units,
     design.condition_differences, design.SamplePrompts, item_data, labelled, looks.intervals_of,
     looks.look_sentences, looks.looks_page, methods_paragraph, note_lines, sample_size,
-    savings.parting_lines, savings.reuse_lines, savings.sharing_page, score_table,
+    spend.parting_lines, spend.reuse_lines, spend.sharing_page, score_table,
     summary.caution_marks, traffic.chain_headlines,
 )  # fmt: skip
 
@@ -82,8 +82,8 @@ class _Section:
         self.figures = dict(self._figures())
 
     def _figures(self) -> Iterator[tuple[str, Drawing]]:
-        if spend := spend_axis(self.study):
-            yield "spend", score_against_spend(self.study, spend)
+        if axis := spend_axis(self.study):
+            yield "spend", score_against_spend(self.study, axis)
         if contrasts.in_points(self.study):
             yield "forest", forest(self.study)
         for page in self.pages.values():

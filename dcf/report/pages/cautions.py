@@ -1,12 +1,11 @@
 """What qualifies a study's results: that they are simulated, its deviations and its warnings."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from dcf.analysis.inference.verdicts import FRAGILE
 from dcf.analysis.results import ContrastResult, Study
 from dcf.report.page_parts import Line
 from dcf.report.pages.looks import look_sentences
-from dcf.report.pages.study_labels import model_label
 from dcf.report.wording import raised
 
 SIMULATED = "SIMULATED: these results come from a simulated agent, not a language model."
@@ -30,16 +29,6 @@ def warning_lines(study: Study) -> list[Line]:
 
 def cautions(study: Study) -> list[Line]:
     return [*deviation_lines(study.deviations), *warning_lines(study)]
-
-
-def cautions_once(studies: Sequence[Study]) -> Iterator[Line]:
-    models: dict[Line, list[str]] = {}
-    for study in studies:
-        for line in cautions(study):
-            models.setdefault(line, []).append(model_label(study))
-    for line, names in models.items():
-        whose = "Every ranked model" if 1 < len(names) == len(studies) else ", ".join(names)
-        yield Line(f"{whose}: {line.text}", line.style)
 
 
 def caveats_of(study: Study, contrast: ContrastResult | None) -> Iterator[str]:

@@ -6,10 +6,9 @@ from dcf.analysis.results import ContrastResult, Inference, Study
 from dcf.analysis.spend import SPEND_WORDS, SPENDS
 from dcf.analysis.units import units_of
 from dcf.files.numbers import signed
-from dcf.report.page_parts import Line, Page, Plot, Table
+from dcf.report.page_parts import Line, Page, Table
 from dcf.report.pages.looks import confidence
-from dcf.report.pages.savings import parting_lines
-from dcf.report.pages.spend import extra_spend_table
+from dcf.report.pages.spend import extra_spend_table, parting_lines
 from dcf.report.panels import Panels
 from dcf.report.wording import difference_span, figures_of, span, unit_after, unit_of, words
 
@@ -79,13 +78,7 @@ def contrast_tables(study: Study, panels: Panels) -> Page:
         ]
         page += _contrast_notes(study, contrast)
         page += extra_spend_table(study, contrast)
-    drawn = [
-        (c.name, c.estimate, c.intervals.calibrated)
-        for c in in_points(study)
-        if c.intervals.calibrated and c.estimate is not None
-    ]
-    if drawn:
-        page.append(Plot(drawn, study.margin, study.pass_fail))
+    if any(contrast.intervals.calibrated for contrast in in_points(study)):
         page += panels.interval_notes(study)
         if study.rare_loss:
             page.append(Line(_RARE_LOSSES, "note"))

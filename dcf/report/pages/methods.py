@@ -11,7 +11,7 @@ from dcf.episode.sampling import Sampling
 from dcf.protocol.schema import Protocol
 from dcf.report.pages.contrasts import net_score_sentence
 from dcf.report.pages.looks import confidence, look_methods, percent
-from dcf.report.pages.savings import sharing_sentences
+from dcf.report.pages.spend import sharing_sentences
 from dcf.report.pages.study_labels import deviation_in_words, sample_size
 from dcf.report.pages.traffic import interventions_of
 from dcf.report.panels import run_panels

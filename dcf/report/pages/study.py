@@ -9,8 +9,13 @@ from dcf.report.page_parts import Line, Page, Table
 from dcf.report.pages.cautions import cautions, simulated_lines
 from dcf.report.pages.contrasts import contrast_tables, verdict_cell
 from dcf.report.pages.looks import confidence, look_lines, shared_confidence
-from dcf.report.pages.savings import reuse_lines, saving_lines
-from dcf.report.pages.spend import model_spend_table, spend_table, starred
+from dcf.report.pages.spend import (
+    model_spend_table,
+    reuse_lines,
+    saving_lines,
+    spend_table,
+    starred,
+)
 from dcf.report.pages.study_labels import model_label, sample_size
 from dcf.report.pages.traffic import chain_tables, traffic_table
 from dcf.report.panels import Panels

@@ -53,9 +53,9 @@ class Prober:
         probes: dict[Place, Call] = {}
         for pair in self._pairs:
             split = split_of([episodes[name] for name in pair], known)
-            if split is None:
+            if not (split and split.both_places):
                 continue
-            both = [self._again(known[p], replay.origins[p]) if p else None for p in split.places]
+            both = [self._again(known[p], replay.origins[p]) for p in split.both_places]
             if all(both):
                 probes |= {call.place: call for call in both if call}
         await side_by_side(map(self._source.record, probes.values()))

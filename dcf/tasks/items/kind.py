@@ -107,7 +107,7 @@ class ItemKind(TaskKind):
     setup = ItemSetup
     materials = ItemMaterials
     analysis = "dcf.tasks.items.analysis.kind:ItemAnalysis"
-    panels = "dcf.tasks.items.report.panels:ItemPanels"
+    panels = "dcf.tasks.items.report:ItemPanels"
     noun = "items"
     own_settings = ("simulated.accuracy", "simulated.mend", "simulated.spoil")
 

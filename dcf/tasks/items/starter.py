@@ -3,11 +3,12 @@
 import json
 import os
 import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from dcf.errors import InputError
 from dcf.files.bundled import ROOT, starter_text
-from dcf.protocol.kinds import Starter
 from dcf.tasks.items.field_text import names_an_image
 from dcf.tasks.items.item_file import read_rows
 
@@ -24,6 +25,15 @@ _ENDINGS = {
     "math": "End with the answer in \\boxed{}.",
     "exact": 'End with "Answer: " and the answer alone.',
 }
+
+
+@dataclass(frozen=True)
+class Starter:
+    """What `dcf init` writes."""
+
+    text: str
+    beside: Mapping[Path, str] = field(default_factory=dict)
+    remark: str = ""
 
 
 def items_starter(folder: Path, given: Path | None) -> Starter:

@@ -1,1 +1,0 @@
-"""What reports say of a run on items."""
