@@ -291,7 +291,7 @@ class _SpeakerFinder:
         for turn, number, answer in zip(count(), cycle(debating), answers[agents - 1 :]):
             yield answer, Speaker(f"debater {number}", f"round {turn // len(debating) + 1}")
 
-    def _before(self, stage: StageRun) -> Sequence[str]:
+    def _before(self, stage: StageRun) -> Sequence[Place]:
         """The calls before the stage's, the latest first."""
         calls = self._trajectory.calls
         return calls[: calls.index(stage.calls[0])][::-1]
