@@ -13,6 +13,12 @@ from dcf.episode.intervention import (
 )
 from dcf.files.spec import Spec, shorthand
 
+MAX_INTERVENTIONS = 32
+_ONE_EACH = (
+    "give one intervention in each entry, as in [{remove_tool: search}, {instruct: Be brief.}]. "
+    "Put a text that holds a comma or a colon in quotation marks."
+)
+
 
 class Instruct(Intervention):
     """Adds a paragraph to the system prompt of every request."""
@@ -47,13 +53,6 @@ class WithholdResult(ToolIntervention):
         request.rewrite_results(self.tool, lambda _: self.text)
 
 
-MAX_INTERVENTIONS = 32
-_ONE_EACH = (
-    "give one intervention in each entry, as in [{remove_tool: search}, {instruct: Be brief.}]. "
-    "Put a text that holds a comma or a colon in quotation marks."
-)
-
-
 class InterventionEntry(Spec):
     """One intervention: its name, with its tool, its text or its settings."""
 
@@ -66,7 +65,8 @@ class InterventionEntry(Spec):
     @model_validator(mode="before")
     @classmethod
     def _named(cls, data: Any) -> Any:
-        data = {data: None} if isinstance(data, str) else data
+        if isinstance(data, str):
+            data = {data: None}
         if not isinstance(data, dict) or data.keys() == cls.model_fields.keys():
             return data
         if len(data) != 1:
@@ -74,10 +74,12 @@ class InterventionEntry(Spec):
         ((name, given),) = data.items()
         if name in cls.model_fields and isinstance(given, list):
             raise ValueError(f"{name} takes one value. Write an entry for each of these.")
+        if given is None:
+            given = {}
         if name in cls.model_fields:
-            return {name: {} if given is None else given}
+            return {name: given}
         # Any other value is most likely meant for a misspelt built-in, which is reported later.
-        settings = given if isinstance(given, dict) else {} if given is None else {"value": given}
+        settings = given if isinstance(given, dict) else {"value": given}
         return {"own": {"name": name, "settings": dict(sorted(settings.items()))}}
 
     @model_validator(mode="after")
@@ -97,12 +99,12 @@ class InterventionEntry(Spec):
 
     @property
     def tool(self) -> str | None:
-        own = self.intervention
-        return own.tool if isinstance(own, ToolIntervention) else None
+        chosen = self.intervention
+        return chosen.tool if isinstance(chosen, ToolIntervention) else None
 
     @property
     def label(self) -> str:
-        """As the analysis names it, such as `remove_tool:search`."""
+        """The name under which the analysis lists it, such as `remove_tool:search`."""
         return f"{self.name}:{self.tool}" if self.tool else self.name
 
 

@@ -23,9 +23,16 @@ _KEY_IN_A_FILE = re.compile(
     r"|(?i:(?:api_?key|secret|password))[\"'\]]{0,2} *[:=] *[\"'][^\s\"'{$]{12,}[\"']"
 )
 _WORD = re.compile(r"[^\W_]+")
+_MOST_CLEAN_TEXTS = 100_000
+
 _known: set[str] = set()
+"""The secrets that are hidden everywhere, in each of their spellings."""
 _credentials: set[str] = set()
+"""The secrets that dcf really sends."""
 _proxy_passwords: set[str] = set()
+"""The proxies' logins. Unlike credentials they reach an agent, whose tools need the proxy."""
+_found_clean: set[tuple[int, int, int]] = set()
+"""The texts that held no secret, by hash, so that large ones are not kept in memory."""
 
 
 def remember(secret: str) -> None:
@@ -36,7 +43,7 @@ def remember(secret: str) -> None:
 
 
 def remember_credential(secret: str) -> None:
-    """One that is really sent is hidden from errors, however much it looks like a word."""
+    """Note a secret that dcf sends. It is hidden from errors even if it looks like a word."""
     remember(secret)
     if secret:
         _credentials.add(secret)
@@ -47,7 +54,7 @@ def is_secret_name(name: str) -> bool:
 
 
 def holds_a_credential(text: str) -> bool:
-    """Whether it holds one that dcf really sends."""
+    """Whether the text holds a secret that dcf really sends."""
     return any(text == secret or (secret in _known and secret in text) for secret in _credentials)
 
 
@@ -60,18 +67,16 @@ def remember_environment() -> None:
 
 
 def _remember_proxy_login(login: str) -> None:
-    """It is not among the credentials that an agent is denied, since its tools need the proxy."""
     user, _, password = unquote(login).partition(":")
-    for secret in (
-        login,
-        password or user,
-        base64.b64encode(f"{user}:{password}".encode()).decode(),
-    ):
-        remember(secret)
-        _proxy_passwords.update(filter(None, [secret]))
+    in_header = base64.b64encode(f"{user}:{password}".encode()).decode()
+    for secret in (login, password or user, in_header):
+        if secret:
+            remember(secret)
+            _proxy_passwords.add(secret)
 
 
 def remember_url(url: str) -> None:
+    """Note the parts of a server's address that may be keys."""
     parts = urlsplit(url)
     in_query = [value for name, value in parse_qsl(parts.query) if "version" not in name]
     in_path = [segment for segment in parts.path.split("/") if len(segment) >= 16]
@@ -86,6 +91,7 @@ def server_of(url: str) -> str:
 
 
 def scrubbed(text: str, spared: Container[str] = ()) -> str:
+    """The text with every known secret hidden, but for those that are spared."""
     found = (secret for secret in tuple(_known) if secret in text and secret not in spared)
     for secret in sorted(found, key=len, reverse=True):
         text = text.replace(secret, HIDDEN)
@@ -94,9 +100,7 @@ def scrubbed(text: str, spared: Container[str] = ()) -> str:
 
 def scrubbed_json(value: Any, spared: Container[str] = ()) -> Any:
     """The value as it may be stored: without keys, and without lone surrogates."""
-    text = json.dumps(value)
-    is_clean = "\\ud" not in text and not any(secret in text for secret in tuple(_known))
-    return value if is_clean else _scrubbed_parts(value, spared)
+    return value if all(map(_is_clean, _texts_in(value))) else _scrubbed_parts(value, spared)
 
 
 def _scrubbed_parts(value: Any, spared: Container[str]) -> Any:
@@ -104,7 +108,37 @@ def _scrubbed_parts(value: Any, spared: Container[str]) -> Any:
         return {well_formed(key): _scrubbed_parts(item, spared) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_scrubbed_parts(item, spared) for item in value]
-    return scrubbed(well_formed(value), spared) if isinstance(value, str) else value
+    if isinstance(value, str) and not _is_clean(value):
+        return scrubbed(well_formed(value), spared)
+    return value
+
+
+def _texts_in(value: Any) -> set[str]:
+    texts: set[Any] = set()
+    parts = [value]
+    for part in parts:  # The list grows as it is read, which is quicker than recursion.
+        if isinstance(part, str):
+            texts.add(part)
+        elif isinstance(part, dict):
+            texts.update(part)
+            parts += part.values()
+        elif isinstance(part, (list, tuple)):
+            parts += part
+    return {text for text in texts if isinstance(text, str)}
+
+
+def _is_clean(text: str) -> bool:
+    """Whether the text can be stored as it is. Each call of an agent repeats its earlier texts."""
+    # Secrets are only ever added, so their number tells whether an earlier check still holds.
+    check = hash(text), len(text), len(_known)
+    if check in _found_clean:
+        return True
+    if well_formed(text) != text or any(secret in text for secret in tuple(_known)):
+        return False
+    if len(_found_clean) >= _MOST_CLEAN_TEXTS:
+        _found_clean.clear()
+    _found_clean.add(check)
+    return True
 
 
 def false_secrets(public_text: str) -> set[str]:
@@ -129,7 +163,7 @@ def may_hold_a_key(text: str) -> bool:
 
 
 def scrubbed_error(text: str) -> str:
-    """Stricter than `scrubbed`, since hiding too much of an error changes no result."""
+    """An error without whatever may be a key, since hiding too much of it changes no result."""
     remember_environment()
     text = scrubbed(text)
     for secret in sorted(_credentials | _proxy_passwords, key=len, reverse=True):

@@ -7,24 +7,67 @@ from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from dcf.agents.editing import EDITABLE
-from dcf.agents.editing.base import Editable
 from dcf.agents.matching import Outgoing
-from dcf.apis import APIS
-from dcf.apis.base import Api, request_problem
-from dcf.episode.intervention import Intervention, OwnIntervention
-from dcf.episode.messages import Edit, Json
+from dcf.apis import APIS, REPLY_APIS
+from dcf.apis.base import Api, results_in, tools_in
+from dcf.apis.json_values import without
+from dcf.episode.intervention import AgentRequest, Intervention, OwnIntervention
+from dcf.episode.messages import Edit, Json, message_text
 from dcf.episode.user_code import MEND, CodeFailed, call_user_code
 from dcf.errors import RunStopped
 from dcf.files.digest import compact_json
 from dcf.models.provider.outcomes import of_error
 from dcf.store.journal import CallRecord
 
-_SETS_THE_CHOICE = {"tool_choice", "function_call"}
+_CHOOSE_A_TOOL = ("tool_choice", "function_call")
+_NEED_TOOLS = ("tools", "tool_choice", "parallel_tool_calls")
+
+
+@dataclass
+class EditableRequest(AgentRequest):
+    """The request that interventions get. Its API's class makes each change."""
+
+    called: Mapping[str, str]
+    """The tool of each call in the earlier replies, by the call's id."""
+    required: str | None = None
+    """The tool that an intervention has told the model to call."""
+
+    @property
+    def tools(self) -> list[str]:
+        return list(tools_in(APIS[self.api].as_chat(self.body).body))
+
+    def instruct(self, text: str) -> None:
+        REPLY_APIS[self.api].instruct(self.body, text)
+
+    def remove_tool(self, name: str) -> None:
+        if name not in self.tools:
+            return
+        REPLY_APIS[self.api].remove_tool(self.body, name)
+        if not self.tools:
+            # Providers refuse an empty list, and settings that need a tool.
+            for field in _NEED_TOOLS:
+                self.body.pop(field, None)
+
+    def require_tool(self, name: str) -> None:
+        if name in self.tools:
+            REPLY_APIS[self.api].require_tool(self.body, name)
+            self.required = name
+
+    def rewrite_results(self, tool: str, rewrite: Callable[[str], str]) -> None:
+        api = REPLY_APIS[self.api]
+        named = list(results_in(api.as_chat(self.body).body, self.called))
+        for (name, message), result in zip(named, api.results(self.body), strict=True):
+            if name != tool:
+                continue
+            if not isinstance(text := rewrite(message_text(message)), str):
+                raise TypeError(f"a result must become text, not {type(text).__name__}")
+            api.replace_result(result, text)
 
 
 @dataclass(frozen=True)
 class Edited:
+    """A request that interventions changed."""
+
     body: Json
     by: dict[str, str | None]
     """The interventions that changed it, each with any tool that it required."""
@@ -32,7 +75,7 @@ class Edited:
     async def check_demand(
         self, record: CallRecord, ask: Callable[[Json], Awaitable[CallRecord]]
     ) -> None:
-        """Stop if the provider refuses to require a tool, or that would be scored as the tool's.
+        """Stop if the provider refuses to require a tool, which would pass for the tool's effect.
 
         Asking once more without the demand shows whether it is the cause of a refusal.
         """
@@ -40,7 +83,7 @@ class Edited:
         if not (label and (refusal := record.refusal)):
             return
         text = compact_json(refusal.body)
-        unforced = {name: self.body[name] for name in self.body if name not in _SETS_THE_CHOICE}
+        unforced = without(self.body, *_CHOOSE_A_TOOL)
         if of_error(refusal.status, text) == "request" and not (await ask(unforced)).refusal:
             raise RunStopped(
                 f"{record.model} refused a request under {label} (HTTP {refusal.status}: "
@@ -52,23 +95,26 @@ class Edited:
 
 @dataclass(frozen=True)
 class EditorSettings:
-    """What the runs of all agents have in common."""
+    """The settings that the editors of all agents in a study have in common."""
 
     extensions: Mapping[str, Any]
     timeout: float
     spared_models: Collection[str]
+    """The models whose requests are left alone."""
     needs_whole_requests: bool
-    """In every condition alike, since some of them share their calls or have them changed."""
+    """Whether any condition shares its calls or has them changed. All are then treated alike."""
     keep: Callable[[Json], str]
-    """Puts a request into the journal, and gives its reference."""
+    """The function that puts a request into the journal, and gives its reference."""
 
 
 class Editor:
+    """Applies the interventions to each request in turn, and keeps an account of the edits."""
+
     def __init__(
         self, interventions: Mapping[str, Intervention | OwnIntervention], settings: EditorSettings
     ) -> None:
         self.edits: dict[str, Edit] = {}
-        """By the place of the call."""
+        """The edits so far, by the place of the call."""
         self._interventions = interventions
         self._settings = settings
         self.needs_whole_requests = settings.needs_whole_requests
@@ -78,14 +124,19 @@ class Editor:
         self._called: dict[str, str] = {}
 
     async def edited(self, api: Api, body: Json, model: str) -> Edited | None:
-        if not (self._interventions and api.path in EDITABLE):
+        """The request as the interventions leave it, or None if they change nothing."""
+        if not (self._interventions and api.path in REPLY_APIS):
             return None
         if model in self._settings.spared_models:
             return None
         async with self._in_turn:
             self._requests += 1
-            request = EDITABLE[api.path](
-                api.path, copy.deepcopy(body), self._requests, self._offered, self._called
+            request = EditableRequest(
+                api=api.path,
+                body=copy.deepcopy(body),
+                number=self._requests,
+                offered_before=self._offered,
+                called=self._called,
             )
             self._offered |= set(request.tools)
             by: dict[str, str | None] = {}
@@ -96,18 +147,23 @@ class Editor:
                     await self._run_own(intervention, api, request)
                 else:
                     intervention(request)
-                if before != (before := compact_json(request.body)):
+                after = compact_json(request.body)
+                if after != before:
                     by[label] = request.required
+                before = after
         return Edited(request.body, by) if by else None
 
     def heard(self, record: CallRecord, sent: Outgoing, edited: Edited | None) -> None:
-        """Take note of the reply to a request. `sent` is that as the agent sent it."""
-        calls = APIS[record.api].calls(record) if self._interventions else ()
+        """Take note of the reply to a request. `sent` is the request before any edit."""
+        if not self._interventions:
+            return
+        calls = APIS[record.api].calls(record)
         self._called |= {call.id: call.name for call in calls}
         if not edited:
             return
         # Where the route dropped the demand, a call of that tool is the model's own choice.
-        met = set() if _SETS_THE_CHOICE & set(record.left_out) else {call.name for call in calls}
+        is_dropped = any(field in record.left_out for field in _CHOOSE_A_TOOL)
+        met = set() if is_dropped else {call.name for call in calls}
         self.edits[record.place] = Edit(
             call=record.place,
             original=self._settings.keep(sent.request.as_json()),
@@ -116,7 +172,7 @@ class Editor:
             unheeded=tuple(label for label, tool in edited.by.items() if tool and tool not in met),
         )
 
-    async def _run_own(self, own: OwnIntervention, api: Api, request: Editable) -> None:
+    async def _run_own(self, own: OwnIntervention, api: Api, request: AgentRequest) -> None:
         name, code = f"extension:{own.name}", self._settings.extensions[own.name]
         try:
             clock = asyncio.timeout(self._settings.timeout)
@@ -124,8 +180,7 @@ class Editor:
             if result is not None and result is not request and result is not request.body:
                 raise CodeFailed(f"{name} returned a value. It must change the request in place.")
             request.body = json.loads(json.dumps(request.body, allow_nan=False))
-            if problem := request_problem(request.body, api):
-                raise ValueError(problem)
+            api.check(request.body)
         except (TypeError, ValueError) as error:
             raise CodeFailed(
                 f"{name} left a request that cannot be sent: {error}\n{MEND}"

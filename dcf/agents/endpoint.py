@@ -1,4 +1,4 @@
-"""The recording endpoint: the APIs in `wire`, on loopback, with a token for each caller."""
+"""The recording endpoint: dcf's APIs on loopback, with a token for each caller."""
 
 import asyncio
 import json
@@ -6,18 +6,20 @@ import secrets
 import socket
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import Protocol
+from typing import Any, Protocol
 
 from aiohttp import web
 
 from dcf.apis import APIS
-from dcf.apis.base import Api, request_problem
+from dcf.apis.base import Api, InvalidRequest
+from dcf.apis.json_values import without
 from dcf.episode.messages import CHAT, Json
 from dcf.files.digest import compact_json
 
 MAX_REQUEST_BYTES = 32 * 1024 * 1024
 _USUAL_SILENCE = 0.5
 _LONGEST_SILENCE = 10
+_KEY_HEADERS = ("x-api-key", "api-key", "x-goog-api-key")
 _STREAM_HEADERS = {"Content-Type": "text/event-stream", "Cache-Control": "no-cache"}
 
 
@@ -28,17 +30,19 @@ class Client(Protocol):
     def model_names(self) -> Sequence[str]: ...
 
     async def complete(self, api: Api, body: Json, headers: Mapping[str, str]) -> tuple[int, Json]:
-        """A status and a body. It is cancelled if the agent hangs up."""
+        """The status and body for a request. The call is cancelled if the agent hangs up."""
 
     def was_refused(self, message: str) -> None: ...
 
     def called_unserved(self, route: str) -> None: ...
 
     def missed_a_status(self) -> None:
-        """A request was refused after its stream had begun with a 200."""
+        """Note that a request was refused after its stream had begun with a 200."""
 
 
 class Endpoint:
+    """The one server to which all the agents of a run send their requests."""
+
     def __init__(self) -> None:
         self._listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}/v1"
@@ -58,6 +62,7 @@ class Endpoint:
 
     @contextmanager
     def admitting(self, client: Client) -> Iterator[str]:
+        """Give the client a token, which is valid within the block."""
         token = f"dcf-{secrets.token_hex(24)}"
         self._clients[token] = client
         try:
@@ -69,27 +74,31 @@ class Endpoint:
         path = request.path.rstrip("/").removeprefix("/v1")
         likely = APIS["messages" if "anthropic-version" in request.headers else CHAT]
         api = APIS.get(path.removeprefix("/"), likely)
-        bearer = request.headers.get("Authorization", "").partition(" ")[2].strip()
-        others = (request.headers.get(n, "") for n in ("x-api-key", "api-key", "x-goog-api-key"))
-        client = next(filter(None, map(self._clients.get, (bearer, *others))), None)
-        if client is None:
+        if (client := self._client_of(request)) is None:
             message = "This key is wrong or has expired. Use the one in the agent's environment."
             return _json(401, api.error(401, {"message": message}))
         if request.method == "GET" and path.startswith("/models"):
             return _json(200, _models(path, client.model_names))
-        try:
-            if (request.method, path) != ("POST", f"/{api.path}"):
-                client.called_unserved(route := f"{request.method} {request.path:.80}")
-                served = ", ".join(f"/{each}" for each in APIS)
-                raise _Refused(404, f"dcf does not serve {route}. It takes a POST to {served}.")
-            body = await _read(request, api)
-        except _Refused as refusal:
-            status, message = refusal.args
+
+        def refused(status: int, message: str) -> web.Response:
             client.was_refused(message)
             return _json(status, api.error(status, {"message": message}))
-        whole = {name: body[name] for name in body if name not in ("stream", "stream_options")}
+
+        if (request.method, path) != ("POST", f"/{api.path}"):
+            route = f"{request.method} {request.path:.80}"
+            client.called_unserved(route)
+            served = ", ".join(f"/{each}" for each in APIS)
+            return refused(404, f"dcf does not serve {route}. It takes a POST to {served}.")
+        try:
+            body = _parsed(await request.read())
+            api.check(body)
+        except web.HTTPRequestEntityTooLarge:
+            return refused(413, f"The request is past the limit of {MAX_REQUEST_BYTES >> 20} MB.")
+        except InvalidRequest as problem:
+            return refused(400, str(problem))
         given = {name: ",".join(request.headers.getall(name, ())) for name in api.headers}
-        answering = client.complete(api, whole, {name: v for name, v in given.items() if v})
+        headers = {name: value for name, value in given.items() if value}
+        answering = client.complete(api, without(body, "stream", "stream_options"), headers)
         if not body.get("stream"):
             return _json(*await answering)
         task = asyncio.ensure_future(answering)
@@ -97,6 +106,13 @@ class Endpoint:
             return await _stream(request, api, body, task, client)
         finally:
             task.cancel()
+
+    def _client_of(self, request: web.Request) -> Client | None:
+        bearer = request.headers.get("Authorization", "").partition(" ")[2].strip()
+        for token in (bearer, *(request.headers.get(name, "") for name in _KEY_HEADERS)):
+            if token in self._clients:
+                return self._clients[token]
+        return None
 
 
 def _json(status: int, body: Json) -> web.Response:
@@ -110,12 +126,14 @@ async def _stream(
     task: "asyncio.Future[tuple[int, Json]]",
     client: Client,
 ) -> web.StreamResponse:
-    """The headers wait for as long as the client will, so that an error can have its status."""
+    """Stream the answer. The headers wait while the client will, so an error has its status."""
     stream, silence = web.StreamResponse(headers=_STREAM_HEADERS), _bearable_silence(request)
     with suppress(ConnectionError):
-        while not (await asyncio.wait([task], timeout=silence))[0]:
+        await asyncio.wait([task], timeout=silence)
+        while not task.done():
             await stream.prepare(request)
             await stream.write(api.heartbeat(request.headers).encode())
+            await asyncio.wait([task], timeout=silence)
         status, answer = task.result()
         if status != 200 and not stream.prepared:
             return _json(status, answer)
@@ -128,7 +146,7 @@ async def _stream(
 
 
 def _bearable_silence(request: web.Request) -> float:
-    """OpenAI's and Anthropic's SDKs state their time-out."""
+    """The seconds between heartbeats. OpenAI's and Anthropic's SDKs state their time-out."""
     for name in ("x-stainless-read-timeout", "x-stainless-timeout"):
         with suppress(KeyError, ValueError):
             if (seconds := float(request.headers[name])) > 0:
@@ -136,34 +154,26 @@ def _bearable_silence(request: web.Request) -> float:
     return _USUAL_SILENCE
 
 
-class _Refused(Exception):
-    """Its arguments are a status and a message."""
-
-
 def _models(path: str, names: Sequence[str]) -> Json:
-    """In OpenAI's shape and Anthropic's at once."""
-    asked = path.removeprefix("/models").removeprefix("/")
-    listed = [
-        {"id": name, "object": "model", "created": 0, "owned_by": "dcf"}
-        | {"type": "model", "display_name": name, "created_at": "1970-01-01T00:00:00Z"}
-        for name in ([asked] if asked else names)
-    ]
-    return listed[0] if asked else {"object": "list", "data": listed, "has_more": False}
+    """The list of models, or the one that the path names."""
+    if asked := path.removeprefix("/models").removeprefix("/"):
+        return _model(asked)
+    return {"object": "list", "data": list(map(_model, names)), "has_more": False}
 
 
-async def _read(request: web.Request, api: Api) -> Json:
+def _model(name: str) -> Json:
+    for_openai = {"id": name, "object": "model", "created": 0, "owned_by": "dcf"}
+    for_anthropic = {"type": "model", "display_name": name, "created_at": "1970-01-01T00:00:00Z"}
+    return for_openai | for_anthropic
+
+
+def _parsed(data: bytes) -> Any:
     try:
-        body = json.loads(await request.read(), parse_constant=_no_number)
-    except web.HTTPRequestEntityTooLarge:
-        raise _Refused(
-            413, f"The request is past the limit of {MAX_REQUEST_BYTES >> 20} MB."
-        ) from None
+        return json.loads(data, parse_constant=_refuse_constant)
     except (ValueError, RecursionError):
-        raise _Refused(400, "The request is not valid JSON.") from None
-    if problem := request_problem(body, api):
-        raise _Refused(400, problem)
-    return dict(body)
+        raise InvalidRequest("The request is not valid JSON.") from None
 
 
-def _no_number(name: str) -> None:
+def _refuse_constant(name: str) -> None:
+    """Refuse NaN and Infinity, which Python reads and JSON does not have."""
     raise ValueError(name)

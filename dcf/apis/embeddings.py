@@ -2,33 +2,34 @@
 
 import base64
 import struct
-from collections.abc import Iterator
 
-from dcf.apis.base import Api, count_problems
+from dcf.apis.base import AnsweredCall, Api, Destination, InvalidRequest, check_count
 from dcf.episode.messages import Json, Translation
-from dcf.store.journal import CallRecord
 
-MAX_DIMENSIONS = 65_536
+_MOST_DIMENSIONS = 65_536
 
 
 class Embeddings(Api):
     path = "embeddings"
     purpose = "embedding"
 
-    def problems(self, body: Json) -> Iterator[str]:
+    def check_fields(self, body: Json) -> None:
         if not (isinstance(body.get("input"), str | list) and body["input"]):
-            yield "`input` must be a text, or a list of texts or of tokens."
-        yield from count_problems(body, "dimensions", MAX_DIMENSIONS)
+            raise InvalidRequest("`input` must be a text, or a list of texts or of tokens.")
+        check_count(body, "dimensions", _MOST_DIMENSIONS)
 
     def as_chat(self, body: Json) -> Translation:
-        """Each input is one message."""
+        """The request with one message for each input."""
         given = body["input"]
         inputs = [given] if isinstance(given, str) or isinstance(given[0], int) else given
         chat = Translation({"messages": [{"role": "user", "content": str(x)} for x in inputs]})
         chat.leave_out_the_rest(body, ("model", "input", "dimensions", "encoding_format"))
         return chat
 
-    def compose(self, body: Json, record: CallRecord) -> Json:
+    def is_spoken_at(self, destination: Destination) -> bool:
+        return destination.is_openai_style and not destination.takes_only_responses
+
+    def compose(self, body: Json, record: AnsweredCall) -> Json:
         assert record.reply.response
         vectors = [each["embedding"] for each in record.reply.response.body["data"]]
         if body.get("encoding_format") == "base64":

@@ -1,4 +1,4 @@
-"""What the translations to chat completions share.
+"""The building blocks of translating a request to chat completions, and its reply back.
 
 litellm's own translations are not part of its public interface, and drop fields without a word.
 """
@@ -8,15 +8,16 @@ import json
 from contextlib import suppress
 from typing import Any
 
+from dcf.apis.json_values import without_none
 from dcf.episode.messages import Json, Reply, ToolCall, Translation, message_text
 from dcf.files.digest import compact_json
 
-_SEAL = "dcf."
+_PACKED = "dcf."
 _BYTES_A_TOKEN = 4
 _TOKENS_AN_IMAGE = 1500
 
 
-class Transcription:
+class ChatWriter:
     """Chat messages, written one part of another API's conversation at a time."""
 
     def __init__(self, translation: Translation) -> None:
@@ -39,16 +40,16 @@ class Transcription:
         self._current("assistant").setdefault("tool_calls", []).append(entry)
 
     def result(self, call_id: str, parts: list[Json]) -> None:
-        """A tool's message holds text alone, so its images follow the results, from the user."""
+        # A tool's message holds text alone, so its images follow the results, from the user.
         texts = [part for part in parts if part["type"] == "text"]
         self._attachments += [part for part in parts if part["type"] != "text"]
         self._messages.append({"role": "tool", "tool_call_id": call_id, "content": texts})
 
     def think(self, signature: Any) -> None:
-        """Takes back what `sealed` gave out."""
+        """Put back the signatures in a text that `packed_signatures` made."""
         with suppress(ValueError, KeyError, TypeError):
-            if isinstance(signature, str) and signature.startswith(_SEAL):
-                kept = json.loads(base64.b64decode(signature.removeprefix(_SEAL)))
+            if isinstance(signature, str) and signature.startswith(_PACKED):
+                kept = json.loads(base64.b64decode(signature.removeprefix(_PACKED)))
                 self._call_signatures = dict(kept["calls"])
                 message = self._current("assistant")
                 message |= kept["message"] | message
@@ -56,11 +57,12 @@ class Transcription:
         self._translation.left_out.append("reasoning that another provider wrote")
 
     def messages(self) -> list[Json]:
+        """The finished messages, with plain text in place of parts that hold nothing else."""
         self._add_attachments()
         for message in self._messages:
             if all(part.keys() == {"type", "text"} for part in message["content"]):
                 text = "\n".join(part["text"] for part in message["content"])
-                message["content"] = text or (None if "tool_calls" in message else "")
+                message["content"] = None if not text and "tool_calls" in message else text
         return self._messages
 
     def _current(self, role: str) -> Json:
@@ -78,25 +80,28 @@ class Transcription:
             self._attachments = []
 
 
-def sealed(reply: Reply) -> str | None:
-    """What the model's provider must get back, as one text that any client returns unread."""
+def packed_signatures(reply: Reply) -> str | None:
+    """The signatures that a provider must get back, as one text that clients return unread."""
     calls = {call.id: call.signatures for call in reply.tool_calls if call.signatures}
     if not (reply.thinking or reply.signatures or calls):
         return None
     kept = compact_json({"message": reply.signatures, "calls": calls})
-    return _SEAL + base64.b64encode(kept.encode()).decode()
+    return _PACKED + base64.b64encode(kept.encode()).decode()
 
 
 def text_part(text: str) -> Json:
     return {"type": "text", "text": text}
 
 
+def with_paragraph(content: Any, text: str) -> Any:
+    """A text, or a list of parts, with one more paragraph."""
+    if isinstance(content, list):
+        return [*content, text_part(text)]
+    return f"{content}\n\n{text}" if content else text
+
+
 def function_tool(name: str, **fields: Any) -> Json:
-    return {"type": "function", "function": stated({"name": name, **fields})}
-
-
-def stated(fields: Json) -> Json:
-    return {name: value for name, value in fields.items() if value is not None}
+    return {"type": "function", "function": without_none({"name": name, **fields})}
 
 
 def estimated_tokens(chat: Json) -> int:

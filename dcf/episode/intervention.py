@@ -25,18 +25,18 @@ class AgentRequest(ABC):
     """
 
     api: str
-    """chat/completions, responses or messages."""
+    """The name of its API: chat/completions, responses or messages."""
     body: Json
     """The request in that API's own format. It may be changed directly."""
     number: int
-    """Its place among the requests of this run of the agent, from 1."""
+    """The number of the request in this run of the agent, from 1."""
     offered_before: frozenset[str]
-    """The tools that the earlier ones offered."""
+    """The tools that the earlier requests offered."""
 
     @property
     @abstractmethod
     def tools(self) -> list[str]:
-        """The names of those on offer."""
+        """The names of the tools on offer."""
 
     @abstractmethod
     def instruct(self, text: str) -> None:
@@ -73,7 +73,8 @@ class OwnIntervention(Spec):
     """Its further arguments."""
 
     def configured(self, code: Callable[..., Any]) -> Callable[[AgentRequest], Any]:
-        """A protocol's values are texts, so each takes the type of its argument or its default."""
+        """The function with its settings bound."""
+        # A protocol's values are texts, so each takes the type of its argument or its default.
         parameters = inspect.signature(code, eval_str=True).parameters
         settings = dict(self.settings)
         for name in settings.keys() & parameters.keys():

@@ -1,7 +1,7 @@
 """The one interface between the runner and whatever answers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Protocol
 
 from dcf.episode.messages import Json, Relayed, Reply, Request, Response
@@ -18,7 +18,7 @@ class Tokens(Record):
     cache_write_tokens: int | None = None
     """The parts of the input that were read from the provider's cache, and written to it."""
     reasoning_tokens: int | None = None
-    """A part of the output."""
+    """The part of the output that was thinking."""
 
 
 class Price(Frozen):
@@ -35,9 +35,10 @@ class Price(Frozen):
         return (input_tokens * self.input + output_tokens * self.output) / 1e6
 
     def of_tokens(self, tokens: Tokens) -> float | None:
+        """The cost of a call in dollars, or None if that is unknown."""
         if tokens.input_tokens is None or tokens.output_tokens is None:
             return None if self.input or self.output else 0.0
-        parts = (tokens.cached_tokens, self.cached), (tokens.cache_write_tokens, self.cache_write)
+        parts = [(tokens.cached_tokens, self.cached), (tokens.cache_write_tokens, self.cache_write)]
         change = sum(n * (rate - self.input) for n, rate in parts if n and rate is not None)
         return self.of(tokens.input_tokens, tokens.output_tokens) + change / 1e6
 
@@ -67,6 +68,7 @@ class Completion:
 
 
 def embedded(vectors: Sequence[Sequence[float]]) -> Reply:
+    """The reply that holds these embeddings."""
     body = {"data": [{"embedding": list(vector)} for vector in vectors]}
     return Reply(response=Response(status=200, body=body, is_translated=True))
 
@@ -85,40 +87,37 @@ class Route(Frozen):
     """The protocol's settings that the route would drop or change."""
 
 
+@dataclass(eq=False)
 class Fault(Exception):
-    """The provider's doing. The call is retried, and nothing is scored."""
+    """A failure that is the provider's doing. The call is retried, and nothing is scored."""
 
-    def __init__(
-        self,
-        reason: str,
-        *,
-        maybe_billed: bool,
-        throttled: bool = False,
-        unreachable: bool = False,
-        retry_after: float | None = None,
-        cure: str | None = None,
-        is_the_requests: bool = False,
-    ) -> None:
-        super().__init__(reason)
-        self.maybe_billed = maybe_billed
-        self.throttled = throttled
-        self.unreachable = unreachable
-        """Nothing that speaks the provider's format answered: the address may be wrong."""
-        self.retry_after = retry_after
-        self.cure = cure
-        """Set where retrying cannot help: the run stops and says this."""
-        self.is_the_requests = is_the_requests
-        """The request was too long or wrong. An agent that wrote it is told so itself."""
-        self.receipt: Completion | None = None
-        """Whatever did come back, with its usage."""
+    reason: str
+    _: KW_ONLY
+    maybe_billed: bool
+    throttled: bool = False
+    unreachable: bool = False
+    """Nothing that speaks the provider's format answered: the address may be wrong."""
+    retry_after: float | None = None
+    cure: str | None = None
+    """The advice with which the run stops, where retrying cannot help."""
+    blames_the_request: bool = False
+    """The request was too long or wrong. An agent that wrote it is told so itself."""
+    receipt: Completion | None = None
+    """Whatever did come back, with its usage."""
 
 
 class Model(Protocol):
+    """A provider's model, a simulated one or a Python callable."""
+
     async def prepare(self, samples: Sequence[Request]) -> Route:
         """Check, without making a call, that requests like these can be sent."""
 
     async def adapted(self, relayed: Relayed) -> Relayed:
-        """An agent's request as this model will get it. It may raise Declined."""
+        """An agent's request as this model will get it.
+
+        A setting that the route lacks is left out and named. If the reply would then lack something
+        that the agent asked for, this raises Declined.
+        """
 
     def most_usd(self, request: Request) -> float | Unbounded:
         """The most that one call could cost."""

@@ -43,8 +43,9 @@ class PythonAgent:
 
     async def adapted(self, relayed: Relayed) -> Relayed:
         relayed = relayed.translated()
-        tools = ["tools"] if relayed.body.get("tools") else []
-        return replace(relayed, left_out=(*relayed.left_out, *tools))
+        if relayed.body.get("tools"):
+            return replace(relayed, left_out=(*relayed.left_out, "tools"))
+        return relayed
 
     def most_usd(self, request: Request) -> Unbounded:
         return Unbounded("an agent in Python has no price")
@@ -62,12 +63,13 @@ class PythonAgent:
             if relayed and relayed.purpose == "count":
                 return Completion(Reply())
             return Completion(Reply(text=text_of(await ask(messages))))
-        except (CodeFailed, TypeError) as error:
-            reason = str(error) if isinstance(error, CodeFailed) else f"{name} failed: {error}"
-            raise Fault(reason, maybe_billed=True, cure=MEND) from None
+        except CodeFailed as error:
+            raise Fault(str(error), maybe_billed=True, cure=MEND) from None
+        except TypeError as error:
+            raise Fault(f"{name} failed: {error}", maybe_billed=True, cure=MEND) from None
 
     async def close(self) -> None:
-        """The agent is the user's, and so are its connections."""
+        """Do nothing, since the agent's connections are the user's."""
 
 
 def _vector(result: Any) -> list[float]:

@@ -13,7 +13,7 @@ _DIMENSIONS = 1536
 
 
 class SimulatedModel:
-    """Its tokens are made up from the text's length, so that contrasts in spend can be tried."""
+    """A model whose tokens are made up from the text's length, so that spend can be compared."""
 
     def __init__(
         self, name: str, agent: Callable[[Request, int], Reply], price: Price | None
@@ -33,25 +33,27 @@ class SimulatedModel:
 
     async def complete(self, request: Request, seed: int) -> Completion:
         relayed = request.relayed
-        is_for_text = not relayed or relayed.purpose == "reply"
-        reply = self._agent(request, seed) if is_for_text else _stock_reply(request)
-        read, written = (
-            _tokens_read(request),
-            _tokens(reply.text, *(c.arguments for c in reply.tool_calls)),
-        )
+        if not relayed or relayed.purpose == "reply":
+            reply = self._agent(request, seed)
+        elif relayed.purpose == "embedding":
+            size = relayed.body.get("dimensions") or _DIMENSIONS
+            reply = embedded(_random_vectors(request, size))
+        else:
+            reply = Reply()
+        read = _tokens_read(request)
+        written = _tokens(reply.text, *(call.arguments for call in reply.tool_calls))
         tokens = Tokens(input_tokens=read, output_tokens=written)
-        return Completion(reply, self._name, tokens, self._price.of(read, written))
+        usd = self._price.of(read, written)
+        return Completion(reply, served_model=self._name, tokens=tokens, usd=usd)
 
     async def close(self) -> None:
-        """It has no connections."""
+        """Do nothing, since there are no connections."""
 
 
-def _stock_reply(request: Request) -> Reply:
-    if not (relayed := request.relayed) or relayed.purpose != "embedding":
-        return Reply()
-    size = relayed.body.get("dimensions") or _DIMENSIONS
+def _random_vectors(request: Request, size: int) -> list[list[float]]:
+    """An embedding of each message, which is the same whenever its text is."""
     dice = [random.Random(ascii(message.content)) for message in request.messages]
-    return embedded([[round(die.gauss(0, size**-0.5), 6) for _ in range(size)] for die in dice])
+    return [[round(die.gauss(0, size**-0.5), 6) for _ in range(size)] for die in dice]
 
 
 def _tokens_read(request: Request) -> int:

@@ -11,7 +11,7 @@ from helpers import cli, cli_json, flat, lines, protocol, run_on, write
 from loopback import DIRECT, MODELS, Say, error
 
 import dcf
-from dcf.agents.editing import EDITABLE
+from dcf.agents.editor import EditableRequest
 from dcf.interventions import WithholdResult
 from dcf.protocol.loader import load_protocol
 from dcf.run.stored.verify import verify_run
@@ -132,7 +132,7 @@ def test_each_intervention_reaches_the_provider_in_each_api(server, api, model, 
 
 
 def edited(api, body, method, *given, called=None):
-    request = EDITABLE[api](api, copy.deepcopy(body), 1, frozenset(), called or {})
+    request = EditableRequest(api, copy.deepcopy(body), 1, frozenset(), called or {})
     getattr(request, method)(*given)
     return request.body
 

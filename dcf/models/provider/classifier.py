@@ -4,17 +4,18 @@ import json
 import math
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from email.utils import parsedate_to_datetime
+from functools import partial
 from typing import Any
 
+from dcf.apis.json_values import at
 from dcf.episode.messages import Reply, Request
 from dcf.models.base import Fault
 from dcf.models.provider import outcomes
 from dcf.models.provider.access import Access
-from dcf.models.provider.parsing import Parsed, at, filter_category
-from dcf.models.provider.transport import RoundTrip
-from dcf.secrets import scrubbed_error
+from dcf.models.provider.answers import ProviderAnswer
+from dcf.models.provider.network import RoundTrip, one_line
 
 _CURES = {
     "context": "The context overflowed. Raise the server's context length and resume, or start a "
@@ -32,31 +33,43 @@ _OLLAMA_CONTEXT = (
     "The context overflowed. Raise sampling.num_ctx, as in --set sampling.num_ctx=32768, and the "
     "run resumes. For a reviewer it is review.reviewer_sampling.num_ctx."
 )
+_LONGEST_ERROR = 20_000
 _SMALLEST_CONTEXT = 2048
 _SLACK = 16
-"""Tokens by which a server's count may fall short of the limit that it met."""
+"""The tokens by which a server's count may fall short of the limit that it met."""
 
 
 class Classifier:
+    """Decides whose doing each of one model's answers was."""
+
     def __init__(self, access: Access) -> None:
         self._cures = dict(_CURES)
-        self._of_the_request = {"context", "request"}
+        self._blamed_on_the_request = {"context", "request"}
         if access.provider == "ollama_chat":
             self._cures["context"] = _OLLAMA_CONTEXT
-            self._of_the_request.remove("context")  # There it is dcf that sets the length.
+            self._blamed_on_the_request.remove("context")  # There it is dcf that sets the length.
         if name := access.key_variable:
             self._cures["key"] = f"The key was refused. Check {name}, and what it may use."
         self._counts_tokens = False
+        """Whether the server has ever reported any tokens as read."""
 
-    def error(self, status: int, body: str, headers: Mapping[str, str]) -> Reply | Fault:
+    def verdict(self, trip: RoundTrip, answer: ProviderAnswer, request: Request) -> Reply | Fault:
+        if trip.error:
+            return self._of_error(*trip.error)
+        if trip.response or trip.translated:
+            return self._of_answer(answer, trip, request)
+        assert trip.fault
+        return trip.fault
+
+    def _of_error(self, status: int, body: str, headers: Mapping[str, str]) -> Reply | Fault:
         try:
             data = json.loads(body)
             body = json.dumps(data, ensure_ascii=False)
         except (ValueError, RecursionError):
             data = None
-        outcome = outcomes.of_error(status, body[:20_000])
+        outcome = outcomes.of_error(status, body[:_LONGEST_ERROR])
         if outcome == "refused":
-            category = filter_category(data) or at(data, "error", "code")
+            category = _filter_category(data) or at(data, "error", "code")
             return Reply(finish=outcome, filtered=str(category or "content filter"))
         if outcome in ("cut_off", "malformed"):
             return Reply(text=str(at(data, "error", "failed_generation") or ""), finish=outcome)
@@ -67,74 +80,70 @@ class Classifier:
             throttled=outcome == "throttled",
             retry_after=_retry_after(headers, body),
             cure=self._cures.get(outcome),
-            is_the_requests=outcome in self._of_the_request,
+            blames_the_request=outcome in self._blamed_on_the_request,
         )
 
-    def answer(self, parsed: Parsed, trip: RoundTrip, request: Request) -> Reply | Fault:
-        outcome = outcomes.of_ending(*parsed.endings)
-        if request.relayed and {"pause_turn", "compaction"} & set(parsed.endings):
+    def _of_answer(
+        self, answer: ProviderAnswer, trip: RoundTrip, request: Request
+    ) -> Reply | Fault:
+        outcome = outcomes.of_ending(*answer.endings)
+        if request.relayed and {"pause_turn", "compaction"} & set(answer.endings):
             outcome = "reply"  # The agent goes on from there.
-        said = ", ".join(dict.fromkeys(parsed.endings))[:80] or "none given"
-        if parsed.error and outcome in (None, "fault", "reply"):
-            return self._error_in_a_200(parsed.error)
+        said = ", ".join(answer.endings)[:80] or "none given"
+        if answer.error and outcome in (None, "fault", "reply"):
+            return self._of_error_in_a_200(answer.error)
         if request.relayed and request.relayed.purpose != "reply":
             body = trip.translated or trip.response or {}
             if body.get("data") or "input_tokens" in body:
                 return Reply()
-        if outcome == "cut_off" and _filled_the_context(parsed, request):
+        if outcome == "cut_off" and _filled_the_context(answer, request):
             outcome, said = "context", f"{said}, short of max_tokens"
-        reply = Reply(
-            text=parsed.text,
-            thinking=parsed.thinking,
-            tool_calls=parsed.calls,
-            signatures=parsed.signatures,
+        parts = answer.parts
+        reply = partial(
+            Reply,
+            text=parts.text,
+            thinking=parts.thinking,
+            tool_calls=parts.calls,
+            signatures=parts.signatures,
         )
         if outcome in ("cut_off", "malformed"):
-            return reply.model_copy(update={"finish": outcome})
+            return reply(finish=outcome)
         if outcome == "refused":
-            category = filter_category(trip.response) or said
-            return reply.model_copy(update={"finish": outcome, "filtered": category})
+            return reply(finish=outcome, filtered=_filter_category(trip.response) or said)
         if outcome not in (None, "reply"):
-            cure = self._cures.get(str(outcome))
             return Fault(
                 f"HTTP 200, ended by: {said}",
                 maybe_billed=True,
-                cure=cure,
-                is_the_requests=outcome in self._of_the_request,
+                cure=self._cures.get(str(outcome)),
+                blames_the_request=outcome in self._blamed_on_the_request,
             )
-        if outcome is None or self._is_doubtful(parsed):
-            if not request.finds_usable(reply):
-                reason = f"HTTP 200 with no usable text (finish reason: {said}): {parsed.text}"
-                return Fault(one_line(reason).rstrip(": "), maybe_billed=True)
-            if not all(outcomes.of_ending(word) for word in parsed.endings or [""]):
-                reply = reply.model_copy(update={"unknown_ending": said})
-        self._counts_tokens |= bool(parsed.tokens.input_tokens)
-        return reply
+        # A gateway says `stop` for whatever it does not know, even for its own notices.
+        is_known = outcome is not None and all(map(outcomes.of_ending, answer.endings))
+        nothing_read = answer.tokens.input_tokens == 0 and (answer.is_blank or self._counts_tokens)
+        if (not is_known or nothing_read) and not request.finds_usable(reply()):
+            reason = f"HTTP 200 with no usable text (finish reason: {said}): {parts.text}"
+            return Fault(one_line(reason).rstrip(": "), maybe_billed=True)
+        self._counts_tokens |= bool(answer.tokens.input_tokens)
+        return reply(unknown_ending=None if is_known else said)
 
-    def _is_doubtful(self, parsed: Parsed) -> bool:
-        """A gateway says `stop` for whatever it does not know, even for its own notices."""
-        relayed = any(outcomes.of_ending(word) is None for word in parsed.endings)
-        nothing_read = parsed.tokens.input_tokens == 0 and (parsed.is_blank or self._counts_tokens)
-        return relayed or nothing_read
-
-    def _error_in_a_200(self, error: Any) -> Reply | Fault:
-        code = str(at(error, "code"))
-        status = int(code) if re.fullmatch(r"[45]\d\d", code) else 400
-        verdict = self.error(status, json.dumps({"error": error}), {})
-        if isinstance(verdict, Reply):
-            return verdict
-        if verdict.cure == self._cures["request"] and code != str(status):
+    def _of_error_in_a_200(self, error: Any) -> Reply | Fault:
+        code, body = str(at(error, "code")), json.dumps({"error": error}, ensure_ascii=False)
+        has_status = re.fullmatch(r"[45]\d\d", code)
+        if not has_status and outcomes.of_error(400, body[:_LONGEST_ERROR]) == "request":
+            # Nothing shows that the request was wrong, so it is worth asking again.
             return Fault(f"HTTP 200 with an error: {one_line(str(error))}", maybe_billed=True)
-        verdict.maybe_billed = True
+        verdict = self._of_error(int(code) if has_status else 400, body, {})
+        if isinstance(verdict, Fault):
+            verdict.maybe_billed = True
         return verdict
 
 
-def _filled_the_context(parsed: Parsed, request: Request) -> bool:
-    """Most servers say `length` for a full context too. Then the reply is short of its limit."""
-    written = parsed.tokens.output_tokens
-    if "length" not in parsed.endings or not written or not parsed.tokens.input_tokens:
+def _filled_the_context(answer: ProviderAnswer, request: Request) -> bool:
+    """Whether a `length` means a full context, as it does where the reply is short of its limit."""
+    read, written = answer.tokens.input_tokens, answer.tokens.output_tokens
+    if "length" not in answer.endings or not written or not read:
         return False
-    total = parsed.tokens.input_tokens + written
+    total = read + written
     is_round = -total % 1024 <= 2
     # A round count of written tokens is the server's own limit on replies.
     if written + _SLACK >= request.sampling.max_tokens or (written % 1024 == 0 and not is_round):
@@ -142,9 +151,24 @@ def _filled_the_context(parsed: Parsed, request: Request) -> bool:
     return is_round or total + _SLACK >= min(request.sampling.context, _SMALLEST_CONTEXT)
 
 
-def one_line(text: str) -> str:
-    # Scrubbed before it is cut, or half a key could be left.
-    return " ".join(scrubbed_error(text[:20_000]).split())[:300]
+def _filter_category(value: Any) -> str | None:
+    """What a content filter objected to, wherever its provider puts that."""
+    return ", ".join(dict.fromkeys(_categories(value, "")))[:200] or None
+
+
+def _categories(value: Any, name: str) -> Iterator[str]:
+    if name == "reasons" and isinstance(value, list):
+        yield from map(str, value)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _categories(item, name)
+    elif isinstance(value, dict):
+        if value.get("filtered") or value.get("blocked") or value.get("action") == "BLOCKED":
+            yield str(value.get("category") or value.get("name") or value.get("type") or name)
+        for key, item in value.items():
+            if item and (key == "blockReason" or (name, key) == ("stop_details", "category")):
+                yield str(item)
+            yield from _categories(item, key)
 
 
 def _retry_after(headers: Mapping[str, str], text: str) -> float | None:

@@ -7,12 +7,12 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
+from dcf.apis.json_values import json_object, without_none
 from dcf.episode.messages import CHAT, Json, Relayed
 from dcf.files.digest import compact_json
 from dcf.models.base import Fault
 from dcf.models.provider.access import Access
-from dcf.models.provider.network import Network
-from dcf.models.provider.transport import RoundTrip, json_object
+from dcf.models.provider.network import HttpError, RoundTrip, no_completion
 
 _OPENAI = "https://api.openai.com/v1"
 _ANTHROPIC = "https://api.anthropic.com"
@@ -20,10 +20,13 @@ _ORDER = (
     "messages", "temperature", "top_p", "max_tokens", "presence_penalty", "frequency_penalty",
     "response_format", "seed", "tools", "tool_choice", "reasoning_effort",
 )  # fmt: skip
+"""The order in which litellm writes the fields of a body."""
 
 
 class DirectTransport:
-    def __init__(self, model: str, access: Access, network: Network) -> None:
+    """Has the same methods as LibraryTransport, and sends the same bodies."""
+
+    def __init__(self, model: str, access: Access) -> None:
         self._model = model.removeprefix(f"{access.provider}/").removeprefix("responses/")
         self._is_vllm = access.provider == "hosted_vllm"
         target = access.arguments()
@@ -38,16 +41,12 @@ class DirectTransport:
         self._url = cache(lambda api: base.with_path(f"{root}/{api}", keep_query=True))
         self._headers = {"Content-Type": "application/json", **key}
         self._headers |= target.get("extra_headers", {})
-        self._network = network
 
     async def translate(self, arguments: Json) -> Json:
         """The body that litellm would send."""
         fields = {name: arguments[name] for name in _ORDER if name in arguments} | arguments
         extra = fields.pop("extra_body", {})
-        fields["messages"] = [
-            {key: value for key, value in message.items() if value is not None}
-            for message in fields["messages"]
-        ]
+        fields["messages"] = list(map(without_none, fields["messages"]))
         if self._is_vllm and "tools" in fields:
             fields["tools"] = _without_strictness(fields.pop("tools"))
         return {"model": self._model, **fields, **extra}
@@ -61,22 +60,25 @@ class DirectTransport:
     async def _post(self, api: str, body: Json, more: Mapping[str, str], trip: RoundTrip) -> None:
         trip.request = body
         try:
-            status, data, headers = await self._network.request(
+            status, data, headers = await trip.network.request(
                 "POST", self._url(api), {**self._headers, **more}, compact_json(body).encode()
             )
         except Fault as fault:
-            trip.undelivered = fault
+            trip.fault = fault
         except aiohttp.ClientError as error:
-            trip.detail = f"{type(error).__name__}: {error}"
+            trip.fault = no_completion(f"{type(error).__name__}: {error}")
         else:
             text = data.decode(errors="replace")
             if status >= 300:
-                trip.refusal = status, text, headers
+                trip.error = HttpError(status, text, headers)
+            elif response := json_object(text):
+                trip.response = response
             else:
-                trip.response, trip.detail = json_object(text), text
+                trip.fault = no_completion(text)
 
 
 def _without_strictness(value: Any) -> Any:
+    """Tools without the fields that litellm takes out for vLLM."""
     if isinstance(value, list):
         return list(map(_without_strictness, value))
     if not isinstance(value, dict):

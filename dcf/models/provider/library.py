@@ -1,4 +1,4 @@
-"""litellm, set up to make one plain request a call, with a tap on what it sends and receives."""
+"""litellm, set up to make one plain request a call."""
 
 import json
 import logging
@@ -6,24 +6,24 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from dcf.apis.json_values import without
 from dcf.episode.messages import Json, Relayed
 from dcf.errors import InputError
 from dcf.files.digest import compact_json
 from dcf.models.base import Fault
-from dcf.models.provider.transport import RoundTrip, json_object
+from dcf.models.provider.network import (
+    HttpError,
+    Network,
+    RoundTrip,
+    Withheld,
+    current_trip,
+    no_completion,
+    one_line,
+)
 from dcf.secrets import scrubbed_error
-
-if TYPE_CHECKING:
-    from dcf.models.provider.network import Network
-
-
-class _Withheld(BaseException):
-    """Ends a rehearsal just before the request would leave. litellm catches every Exception."""
-
 
 _CHAT_FIELDS = {
     "messages", "tools", "tool_choice", "parallel_tool_calls", "functions", "function_call",
@@ -32,13 +32,12 @@ _CHAT_FIELDS = {
     "top_logprobs", "reasoning_effort", "verbosity", "service_tier", "num_ctx", "top_k",
     "prediction", "modalities", "audio", "web_search_options",
 }  # fmt: skip
-_trip: ContextVar[RoundTrip | None] = ContextVar("trip", default=None)
-_rehearsing: ContextVar[bool] = ContextVar("rehearsing", default=False)
+_MOST_CAUSES = 30
 
 
 @contextmanager
 def _offline() -> Iterator[None]:
-    """Otherwise litellm reads a .env file, and fetches model data that it swaps in mid-run."""
+    """Keep litellm from reading a .env file, and from fetching model data to swap in mid-run."""
     settings = {
         "LITELLM_MODE": "PRODUCTION",
         "LITELLM_LOCAL_MODEL_COST_MAP": "True",
@@ -58,42 +57,20 @@ def _offline() -> Iterator[None]:
 
 @cache
 def library() -> Any:
+    """The litellm module, imported and set up on first use."""
     with _offline():
         import litellm
 
-        # It sets a variable when it is imported, which some providers' first call would do.
+        # This import sets a variable, and some providers' first call would make it later.
         import litellm.litellm_core_utils.default_encoding
         from litellm.anthropic_beta_headers_manager import reload_beta_headers_config
-        from litellm.integrations.custom_logger import CustomLogger
 
-        from dcf.models.provider import handover
+        from dcf.models.provider import hooks
 
-        # It would do this at the first call, when it is no longer told to stay offline.
+        # litellm would do this at the first call, when it is no longer told to stay offline.
         reload_beta_headers_config()
 
-    class Tap(CustomLogger):
-        # Only the bodies are taken: the rest of `kwargs` holds the key.
-        def log_pre_api_call(self, model: Any, messages: Any, kwargs: Any) -> None:
-            if trip := _trip.get():
-                body = kwargs["additional_args"]["complete_input_dict"]
-                text = body if isinstance(body, str) else json.dumps(body, default=str)
-                sent = json_object(text) or {}
-                # The OpenAI client merges this field into the body.
-                extra = sent.pop("extra_body", None)
-                trip.request = sent | (extra or {})
-                if _rehearsing.get():
-                    raise _Withheld
-
-        def log_post_api_call(
-            self, kwargs: Any, response_obj: Any, start_time: Any, end_time: Any
-        ) -> None:
-            if trip := _trip.get():
-                trip.response = json_object(kwargs.get("original_response"))
-
-    handover.install()
-    # Clients that the import made would go round the handover.
-    litellm.in_memory_llm_clients_cache.flush_cache()  # type: ignore[no-untyped-call]
-    litellm.input_callback.append(Tap())
+    hooks.install()
     litellm.suppress_debug_info = True
     litellm.drop_params = False
     litellm.modify_params = False
@@ -108,26 +85,28 @@ def library() -> Any:
 
 
 class LibraryTransport:
-    def __init__(self, target: Json, network: "Network") -> None:
+    """Takes the arguments of a chat completion, with a server's own fields under `extra_body`."""
+
+    def __init__(self, target: Json, network: Network) -> None:
         self._network = network
         self._target = target
 
     async def translate(self, arguments: Json) -> Json | None:
-        trip, token = RoundTrip(), _rehearsing.set(True)
+        """The body that would be sent, or None if the route refuses a setting. Nothing is sent."""
+        trip = RoundTrip(self._network, is_rehearsal=True)
         try:
             await self._call(arguments, trip)
-        except _Withheld:
+        except Withheld:
             return trip.request
         except library().UnsupportedParamsError:
             return None
         except Exception as error:
             reason = scrubbed_error(str(error)).split("\n")[0]
             raise InputError(f"litellm cannot call {self._target['model']}: {reason}") from None
-        finally:
-            _rehearsing.reset(token)
         raise RuntimeError("litellm made a request without showing it to its callbacks")
 
     async def send(self, arguments: Json, trip: RoundTrip, function: str = "acompletion") -> None:
+        """Make exactly one request, and note in `trip` what came of it."""
         try:
             response = await self._call(arguments, trip, function)
         except Exception as error:
@@ -138,6 +117,7 @@ class LibraryTransport:
             choice["message"].setdefault("content", None)
 
     async def relay(self, relayed: Relayed, trip: RoundTrip) -> None:
+        """Send an agent's request in the same way."""
         body = relayed.body
         if relayed.purpose == "embedding":
             given = {name: body[name] for name in ("input", "dimensions") if body.get(name)}
@@ -146,27 +126,25 @@ class LibraryTransport:
             await self.send(self.arguments_of(body), trip)
 
     def arguments_of(self, body: Json) -> Json:
-        """Any other field would be taken for one of litellm's own, such as an address."""
-        names = _CHAT_FIELDS | ({"thinking"} if "claude" in self._target["model"] else set())
+        """A chat request's fields as litellm's arguments."""
+        names = _CHAT_FIELDS | {"thinking"} if "claude" in self._target["model"] else _CHAT_FIELDS
         known = {key: value for key, value in body.items() if key in names}
-        extra = {key: body[key] for key in body.keys() - names - {"model"}}
-        return known | ({"extra_body": extra} if extra else {})
+        # Any other field would be taken for one of litellm's own, such as an address.
+        extra = without(body, "model", *known)
+        return known | {"extra_body": extra} if extra else known
 
     async def _call(self, arguments: Json, trip: RoundTrip, function: str = "acompletion") -> Any:
-        litellm = library()
-        from dcf.models.provider.handover import network_in_use
-
+        call = getattr(library(), function)
         # litellm edits some arguments in place. This is quicker than deepcopy.
         copied = json.loads(compact_json(arguments))
         uncached = {"no-cache": True, "no-store": True}
-        token, network_token = _trip.set(trip), network_in_use.set(self._network)
+        token = current_trip.set(trip)
         try:
-            return await getattr(litellm, function)(
+            return await call(
                 num_retries=0, max_retries=0, cache=uncached, **self._target, **copied
             )
         finally:
-            _trip.reset(token)
-            network_in_use.reset(network_token)
+            current_trip.reset(token)
 
 
 def takes_openai_fields(provider: str) -> bool:
@@ -184,23 +162,24 @@ def listed_cost(model: str, usage: Json, tier: str | None) -> float | None:
 
 
 def _note_failure(error: Exception, trip: RoundTrip) -> None:
-    """litellm's classes blur what happened, so its exception is followed to the first cause."""
-    causes = {type(cause).__name__: cause for cause in _chain(error)}
-    trip.detail = str(error)
+    """Note in `trip` why a call failed, or raise TimeoutError if it timed out."""
+    # litellm's classes blur what happened, so its exception is followed to the first cause.
+    causes: dict[str, Any] = {}
+    cause: BaseException | None = error
+    for _ in range(_MOST_CAUSES):
+        if cause is None:
+            break
+        causes[type(cause).__name__] = cause
+        cause = cause.__cause__ or cause.__context__
     if fault := causes.get(Fault.__name__):
-        trip.undelivered = fault
+        trip.fault = fault
     elif status_error := causes.get("HTTPStatusError") or causes.get("MaskedHTTPStatusError"):
         response = status_error.response
-        trip.refusal = response.status_code, response.text, response.headers
+        trip.error = HttpError(response.status_code, response.text, response.headers)
     elif trip.request is None:
-        trip.trouble = "unbuilt"
+        cure = "litellm could not build the request. Check the model's name and settings."
+        trip.fault = Fault(one_line(str(error)), maybe_billed=False, cure=cure)
     elif any("Timeout" in name for name in causes):
-        trip.trouble = "late"
-
-
-def _chain(error: BaseException | None) -> Iterator[Any]:
-    for _ in range(30):
-        if error is None:
-            return
-        yield error
-        error = error.__cause__ or error.__context__
+        raise TimeoutError
+    else:
+        trip.fault = no_completion(str(error))

@@ -1,27 +1,37 @@
 """Every request to a provider leaves here: the proxy, certificates, account headers, redirects."""
 
+import ipaddress
 import os
 import ssl
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import certifi
 from yarl import URL
 
+from dcf.episode.messages import Json
 from dcf.errors import InputError
 from dcf.models.base import Fault
-from dcf.models.provider.access import Access, is_this_machine
+from dcf.secrets import scrubbed_error
 
 _SECONDS_TO_CONNECT = 10
 _CHECK_THE_PROXY = "Check HTTPS_PROXY, HTTP_PROXY and ALL_PROXY, or list the server in NO_PROXY."
 
 
 class Network:
-    def __init__(self, access: Access) -> None:
-        self._account = _account_headers() if access.provider == "openai" else {}
-        self._tls = (access.api_base or "").startswith("http://") or _certificates()
+    """The connections to one model's server."""
+
+    def __init__(self, provider: str, api_base: str | None) -> None:
+        self._account = _account_headers() if provider == "openai" else {}
+        is_plain_http = api_base is not None and api_base.startswith("http://")
+        self._tls = True if is_plain_http else _certificates()
         self._proxies: dict[URL, URL | None] = {}
         self._session: aiohttp.ClientSession | None = None
 
@@ -40,7 +50,7 @@ class Network:
             cookie_jar=aiohttp.DummyCookieJar(),
         )
 
-        async def stay(
+        async def stay_on_the_server(
             request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
         ) -> aiohttp.ClientResponse:
             if (other := request.url.origin()) != origin:
@@ -56,7 +66,7 @@ class Network:
                 headers={**headers, **self._account},
                 data=body or None,
                 proxy=proxy,
-                middlewares=[stay],
+                middlewares=[stay_on_the_server],
             ) as response:
                 if proxy and response.status == 407:
                     raise _refused_by(proxy, response.status)
@@ -73,6 +83,58 @@ class Network:
             await session.close()
 
 
+class HttpError(NamedTuple):
+    status: int
+    text: str
+    headers: Mapping[str, str]
+
+
+@dataclass
+class RoundTrip:
+    """One request, and what came of it."""
+
+    network: Network
+    is_rehearsal: bool = False
+    """The request is only to be built, and not sent."""
+    request: Json | None = None
+    """The body that went over the wire."""
+    response: Json | None = None
+    """A 200's body, if it is a JSON object."""
+    translated: Json = field(default_factory=dict)
+    """litellm's version of that body, in the chat format."""
+    error: HttpError | None = None
+    """An answer with any other status."""
+    fault: Fault | None = None
+    """Why neither a response nor an error arrived."""
+
+
+current_trip: ContextVar[RoundTrip | None] = ContextVar("trip", default=None)
+"""The call that litellm is making for dcf in this task."""
+
+
+class Withheld(BaseException):
+    """Ends a rehearsal just before the request would leave. litellm catches every Exception."""
+
+
+def no_completion(detail: str) -> Fault:
+    reason = f"the connection dropped, or the answer was no completion: {one_line(detail)}"
+    return Fault(reason, maybe_billed=True, unreachable=True)
+
+
+def one_line(text: str) -> str:
+    """A server's or a library's words, short enough for a message and without keys."""
+    # The text is scrubbed before it is cut, or half a key could be left.
+    return " ".join(scrubbed_error(text[:20_000]).split())[:300]
+
+
+def is_this_machine(url: str) -> bool:
+    try:
+        host = urlsplit(url).hostname or ""
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
 def _account_headers() -> dict[str, str]:
     headers = {
         "OpenAI-Organization": os.getenv("OPENAI_ORGANIZATION") or os.getenv("OPENAI_ORG_ID"),
@@ -82,30 +144,41 @@ def _account_headers() -> dict[str, str]:
 
 
 def _certificates() -> ssl.SSLContext | bool:
+    """The TLS settings that the environment gives, or False if it turns verifying off."""
     verify = os.getenv("SSL_VERIFY", "").strip()
     if verify.lower() == "false":
         return False
-    name = "SSL_CERT_FILE" if verify.lower() in ("", "true", "1") else "SSL_VERIFY"
-    try:
-        if name == "SSL_VERIFY" or Path(os.getenv(name, "")).is_file():
-            context = ssl.create_default_context(cafile=os.environ[name])
-        else:
-            context = ssl.create_default_context()
-            context.load_verify_locations(certifi.where())
-        for name, apply in (
-            ("SSL_CERTIFICATE", context.load_cert_chain),
-            ("SSL_SECURITY_LEVEL", context.set_ciphers),
-            ("SSL_ECDH_CURVE", context.set_ecdh_curve),
-        ):
-            if value := os.getenv(name):
+    if verify.lower() not in ("", "true", "1"):
+        with _using("SSL_VERIFY", " It takes true, false or the path of a PEM file."):
+            context = ssl.create_default_context(cafile=verify)
+    elif Path(issuers := os.getenv("SSL_CERT_FILE", "")).is_file():
+        with _using("SSL_CERT_FILE"):
+            context = ssl.create_default_context(cafile=issuers)
+    else:
+        context = ssl.create_default_context()
+        context.load_verify_locations(certifi.where())
+    for name, apply in (
+        ("SSL_CERTIFICATE", context.load_cert_chain),
+        ("SSL_SECURITY_LEVEL", context.set_ciphers),
+        ("SSL_ECDH_CURVE", context.set_ecdh_curve),
+    ):
+        if value := os.getenv(name):
+            with _using(name):
                 apply(value)
-    except (OSError, ValueError) as error:
-        hint = " It takes true, false or the path of a PEM file." * (name == "SSL_VERIFY")
-        raise InputError(f"{name} cannot be used: {error}. Correct or unset it.{hint}") from None
     return context
 
 
+@contextmanager
+def _using(variable: str, hint: str = "") -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        message = f"{variable} cannot be used: {error}. Correct or unset it.{hint}"
+        raise InputError(message) from None
+
+
 def _proxy_for(origin: URL) -> URL | None:
+    # aiohttp's own `trust_env` ignores ALL_PROXY and an address that has no scheme.
     proxies = getproxies()
     address = proxies.get(origin.scheme) or proxies.get("all")
     is_off = os.getenv("DISABLE_AIOHTTP_TRUST_ENV", "").lower() == "true"
@@ -125,13 +198,11 @@ def _proxy_for(origin: URL) -> URL | None:
 
 def _refused_by(proxy: URL, status: int) -> Fault:
     may_pass = status >= 500 or status in (408, 429)
-    wish = ": it wants a valid user and password in its URL" * (status == 407)
-    return Fault(
-        f"the proxy {proxy.origin()} answered HTTP {status}{wish}",
-        maybe_billed=False,
-        unreachable=True,
-        cure=None if may_pass else _CHECK_THE_PROXY,
-    )
+    reason = f"the proxy {proxy.origin()} answered HTTP {status}"
+    if status == 407:
+        reason += ": it wants a valid user and password in its URL"
+    cure = None if may_pass else _CHECK_THE_PROXY
+    return Fault(reason, maybe_billed=False, unreachable=True, cure=cure)
 
 
 def _not_connected(error: aiohttp.ClientError, proxy: URL | None) -> Fault:
@@ -141,10 +212,12 @@ def _not_connected(error: aiohttp.ClientError, proxy: URL | None) -> Fault:
             maybe_billed=False,
             cure="If you trust its issuer, set SSL_CERT_FILE to the issuer's PEM file.",
         )
-    cause = f"no answer within {_SECONDS_TO_CONNECT} s"
-    if isinstance(error, aiohttp.ClientConnectorError):
+    if not isinstance(error, aiohttp.ClientConnectorError):
+        cause = f"no answer within {_SECONDS_TO_CONNECT} s"
+    elif isinstance(error.os_error, ConnectionError) and error.errno:
         # asyncio words every failed connection alike, but keeps the system's number for it.
-        is_numbered = isinstance(error.os_error, ConnectionError) and error.errno
-        cause = os.strerror(error.errno or 0) if is_numbered else repr(error.os_error)
+        cause = os.strerror(error.errno)
+    else:
+        cause = repr(error.os_error)
     way = f" through the proxy {proxy.origin()}" if proxy else ""
     return Fault(f"no connection could be made{way}: {cause}", maybe_billed=False, unreachable=True)

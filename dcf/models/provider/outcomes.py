@@ -32,6 +32,8 @@ class Ending:
 
 @dataclass(frozen=True)
 class Error:
+    """The statuses of an error, and a pattern in its body."""
+
     outcome: Outcome
     statuses: Container[int]
     pattern: str
@@ -143,7 +145,7 @@ ERRORS = (
 
 @lru_cache
 def of_ending(*words: str) -> Outcome | None:
-    """None if no row knows any of the words."""
+    """The outcome of a 200 that ended with these words, or None if no row knows any of them."""
     return next(
         (row.outcome for row in ENDINGS if any(w in words for w in row.words.split())), None
     )

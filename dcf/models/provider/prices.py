@@ -12,7 +12,7 @@ from dcf.models.base import Price
 
 @cache
 def _text() -> str:
-    """Read as a file, since importing litellm takes seconds and 250 MB."""
+    """litellm's table, read as a file, since importing litellm takes seconds and 250 MB."""
     spec = find_spec("litellm")
     assert spec and spec.origin
     path = Path(spec.origin).with_name("model_prices_and_context_window_backup.json")
@@ -21,12 +21,15 @@ def _text() -> str:
 
 @cache
 def _entry(name: str) -> Json:
-    table: dict[str, Json] = json.loads(_text()) if json.dumps(name) in _text() else {}
+    if json.dumps(name) not in _text():  # Searching is much quicker than parsing.
+        return {}
+    table: dict[str, Json] = json.loads(_text())
     return table.get(name, {})
 
 
 def listing(model: str, provider: str) -> Json:
-    """Only an exact entry counts: litellm prices a model that merely looks familiar at zero."""
+    """The model's entry in the table, or an empty one."""
+    # Only an exact entry counts: litellm prices a model that merely looks familiar at zero.
     bare = re.sub(r"^(converse|invoke|responses)/", "", model.removeprefix(f"{provider}/"))
     entries = map(_entry, (model, f"{provider}/{bare}", bare))
     # Bedrock's and Vertex's models are listed by family, as in vertex_ai-anthropic_models.
@@ -35,7 +38,8 @@ def listing(model: str, provider: str) -> Json:
 
 
 def listed_price(entry: Json) -> Price | None:
-    entry = {"output_cost_per_token": 0} | entry if entry.get("mode") == "embedding" else entry
+    if entry.get("mode") == "embedding":
+        entry = {"output_cost_per_token": 0} | entry
     if not entry.get("input_cost_per_token") or "output_cost_per_token" not in entry:
         return None
     keys = {
@@ -50,7 +54,7 @@ def listed_price(entry: Json) -> Price | None:
 
 
 def with_cache_rates(given: Price, model: str) -> Price:
-    """A cache rate that the user left out keeps its listed ratio to the input's, if it has one."""
+    """The user's price, with each missing cache rate at its listed ratio to the input's."""
     provider, slash, _ = model.partition("/")
     listed = listed_price(listing(model, provider) if slash else _entry(model))
     rates = {

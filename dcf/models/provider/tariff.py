@@ -2,14 +2,13 @@
 
 import math
 import re
-from collections.abc import Iterator
 from typing import Any
 
+from dcf.apis.json_values import as_object, at, objects
 from dcf.episode.messages import Json, Translation
 from dcf.files.digest import compact_json
 from dcf.models.base import Price, Tokens, Unbounded
 from dcf.models.provider.library import listed_cost
-from dcf.models.provider.parsing import at, first, objects
 from dcf.models.provider.prices import listed_price, listing, with_cache_rates
 
 _TOKENS_ADDED_BY_PROVIDERS = 1000
@@ -18,7 +17,7 @@ _USUAL_TIERS = {"auto", "default", "standard", "standard_only", "on_demand", "un
 _DEARER_TIERS = ("priority", "ultrafast")
 _TOKENS_FOR_A_BUILT_IN_TOOL = 5000
 _TOKENS_FOR_AN_IMAGE = 50_000
-"""The most that any listed model counts, which is gpt-4o-mini for a large one."""
+"""The most that any listed model counts for an image: gpt-4o-mini, for a large one."""
 _SEARCH_FIELDS = ("web_search_options", "search_parameters", "enable_search", "plugins")
 _SEARCHES_ONCE = re.compile(r"\bsonar\b(?!.*(deep-research|chat))|-search-(preview|api)|:online$")
 _SEARCHES_FREELY = re.compile(r"-search$|deep-research|/compound")
@@ -29,7 +28,7 @@ _RUN_BY_THE_AGENT = re.compile(
 
 
 class Tariff:
-    """Throughout, `fields` are those that an agent or `sampling.extra` put in a request."""
+    """One model's prices. `fields` are those that an agent or `sampling.extra` put in a request."""
 
     def __init__(self, model: str, provider: str, given: Price | None) -> None:
         self._model = model
@@ -42,7 +41,7 @@ class Tariff:
     def most_usd(
         self, fields: Json, prompt_bytes: int, limit: int | None, chat: Translation
     ) -> float | Unbounded:
-        """`chat` is the request in that format."""
+        """The most that a call could cost. `chat` is its request in the chat format."""
         if (price := self.price) is None:
             return Unbounded("the model has no price. Give one with --price")
         if (fee := self.fee(fields, {})) is None:
@@ -50,7 +49,9 @@ class Tariff:
         if _compacts(fields) and (price.input or price.output):
             return Unbounded("the provider may compact the conversation, which has no known limit")
         if not self._is_given:
-            tiers = self._tiers_served | set(filter(None, [_tier(fields)]))
+            tiers = set(self._tiers_served)
+            if asked := _tier(fields):
+                tiers.add(asked)
             if unlisted := sorted(tier for tier in tiers if not self._lists(tier)):
                 return Unbounded(
                     f"the service tier '{unlisted[0]}' has no listed price. Give it with --price"
@@ -70,13 +71,10 @@ class Tariff:
             )
         # The rejected part of a prediction is billed as output.
         predicted = len(compact_json(fields["prediction"])) if "prediction" in fields else 0
-        choices = max(
-            1, *(n if type(n := fields.get(key)) is int else 1 for key in ("n", "best_of"))
-        )
-        rate = max(price.input, price.cached or 0, price.cache_write or 0)
-        return (
-            fee + ((read or 0) * rate + choices * ((limit or 0) + predicted) * price.output) / 1e6
-        )
+        choices = max([1, *(n for n in map(fields.get, ("n", "best_of")) if type(n) is int)])
+        written = choices * ((limit or 0) + predicted)
+        input_rate = max(price.input, price.cached or 0, price.cache_write or 0)
+        return fee + ((read or 0) * input_rate + written * price.output) / 1e6
 
     def fee(self, fields: Json, usage: Any) -> float | None:
         """What is charged beside the tokens, or None if that is unknown."""
@@ -104,14 +102,16 @@ class Tariff:
         return float(each * count)
 
     def of_tokens(self, tokens: Tokens, fields: Json, response: Json) -> float | None:
-        """`response` is in the chat format."""
-        if self._is_given or not self.price:
-            return self.price.of_tokens(tokens) if self.price else None
-        usage = first([response.get("usage")])
-        tier = _tier(response, usage, fields)
-        self._tiers_served.update(filter(None, [tier]))
-        if tier and not self._lists(tier):
+        """What a call's tokens cost, or None if unknown. `response` is in the chat format."""
+        if not self.price:
             return None
+        if self._is_given:
+            return self.price.of_tokens(tokens)
+        usage = as_object(response.get("usage"))
+        if tier := _tier(response, usage, fields):
+            self._tiers_served.add(tier)
+            if not self._lists(tier):
+                return None
         if tokens.input_tokens is None or tokens.output_tokens is None:
             return None
         is_plain = not (tier or _has_other_rates(usage) or self._multipliers(fields))
@@ -122,13 +122,15 @@ class Tariff:
         return listed if listed or tier else self.price.of_tokens(tokens)
 
     def _most_read(self, fields: Json, prompt_bytes: int, chat: Translation) -> int | None:
-        """No tokenizer makes more than one token of a byte, but not all of a prompt is text."""
+        """The most input tokens that a request could count as, or None if there is no limit."""
+        # No tokenizer makes more than one token of a byte, but not all of a prompt is text.
         read = prompt_bytes + _TOKENS_ADDED_BY_PROVIDERS
         read += _TOKENS_FOR_A_BUILT_IN_TOOL * len(_built_in_tools(fields))
-        attached = list(_attachments(chat.body))
+        parts = (p for message in chat.body["messages"] for p in objects(message.get("content")))
+        attached = [str(part.get("type")) for part in parts]
         context: int | None = self._entry.get("max_input_tokens")
         if chat.is_partial or {"file", "video_url", "audio_url"} & set(attached):
-            return context and max(read, context)
+            return max(read, context) if context else None
         with_images = read + _TOKENS_FOR_AN_IMAGE * attached.count("image_url")
         return max(read, min(with_images, context or with_images))
 
@@ -141,12 +143,13 @@ class Tariff:
         return [listed[value] for value in asked if value in listed]
 
     def _highest(self, fields: Json, tiers: set[str]) -> Price:
-        entry = self._entry
+        """The highest rates in the model's entry that could apply to the request."""
+        entry, factor = self._entry, 1e6 * math.prod(self._multipliers(fields))
         tables = [entry, *entry.get("tiered_pricing", ()), *entry.get("scheduled_pricing", ())]
         unused = tuple(tier for tier in _DEARER_TIERS if tier not in tiers)
 
         def highest(pattern: str) -> float:
-            return (1e6 * math.prod(self._multipliers(fields))) * max(
+            return factor * max(
                 float(value)
                 for table in tables
                 for key, value in table.items()
@@ -160,7 +163,7 @@ class Tariff:
 
 
 def _tier(*sources: Any) -> str | None:
-    """The first that any of them names, or None for the usual one."""
+    """The first service tier that any of the sources names, or None for the usual one."""
     paths = (["service_tier"], ["serviceTier"], ["performanceConfig", "latency"])
     named = (at(source, *path) for source in sources for path in paths)
     tier = next(filter(None, named), "auto")
@@ -168,17 +171,14 @@ def _tier(*sources: Any) -> str | None:
     return None if tier in _USUAL_TIERS else tier
 
 
-def _attachments(chat: Json) -> Iterator[str]:
-    for message in chat["messages"]:
-        yield from (str(part.get("type")) for part in objects(message.get("content")))
-
-
 def _built_in_tools(fields: Json) -> set[str]:
+    """The types of the provider's own tools that a request offers, in any API."""
     kinds = set()
-    holders = (fields, *objects(fields.get("input")))
-    for tool in (tool for holder in holders for tool in objects(holder.get("tools"))):
-        is_local = at(tool, "environment", "type") == "local"
-        if "input_schema" not in tool:
+    for holder in (fields, *objects(fields.get("input"))):
+        for tool in objects(holder.get("tools")):
+            if "input_schema" in tool:
+                continue
+            is_local = at(tool, "environment", "type") == "local"
             kinds.add("local_shell" if is_local else str(tool.get("type") or next(iter(tool), "")))
     return kinds - _OWN_TOOLS
 
@@ -197,8 +197,8 @@ def _has_other_rates(usage: Json) -> bool:
 
 
 def _for_litellm(usage: Json, tokens: Tokens) -> Json:
-    """With dcf's own counts, and without searches, whose fees are added apart."""
-    read = first([usage.get("prompt_tokens_details")]) | {"cached_tokens": tokens.cached_tokens}
+    """The usage with dcf's own counts, and without searches, whose fees are added apart."""
+    read = as_object(usage.get("prompt_tokens_details")) | {"cached_tokens": tokens.cached_tokens}
     agrees = usage.get("completion_tokens") == tokens.output_tokens
     return {
         **{name: usage[name] for name in ("speed", "inference_geo") if name in usage},
