@@ -9,6 +9,8 @@ from helpers import cli, run_on, write
 from loopback import DIRECT, ENCODERS, MODELS, Raw, Say, error
 
 import dcf
+from dcf.apis import APIS
+from dcf.episode.messages import ToolCall
 from dcf.run.stored.verify import verify_run
 from dcf.store.folder import read_run
 
@@ -263,3 +265,23 @@ def test_python_models_answer_through_every_api(send):
     message, response, vectors = (body for _, body in answers)
     assert message["content"][0]["text"] == response["output"][0]["content"][0]["text"] == "Go.Go."
     assert [each["embedding"] for each in vectors["data"]] == ["AACAPwAAAD8="] * 2
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        {"tool_calls": [{"type": "custom", "custom": {"name": "look", "input": '{"a": 1}'}}]},
+        {"tool_calls": [{"function": {"name": "look", "arguments": {"a": 1}}}]},
+        {"function_call": {"name": "look", "arguments": '{"a": 1}'}},
+    ],
+)
+def test_the_journal_the_rates_and_the_transcript_have_the_same_calls(server, send, message):
+    given = ENCODERS["openai"](Say("So."))
+    given["choices"][0]["message"] |= message
+    server.script = lambda seen: Raw(200, given)
+    study, _ = send(DIRECT, ("chat/completions", CHAT | {"functions": [{"name": "look"}]}))
+    record = next(iter(read_run(Path("run")).journal.calls.values()))
+    assert record.reply.tool_calls == (ToolCall(id="call_0", name="look", arguments='{"a": 1}'),)
+    assert APIS[record.api].calls(record) == record.reply.tool_calls
+    assert study.rates["invocation:look"].count == 1
+    assert 'look {"a": 1}' in cli("show", "run", "--transcript").stdout

@@ -8,6 +8,7 @@ from loopback import MODELS, Raw, Say, decision, error
 
 import dcf
 from dcf.models.provider.access import find_access
+from dcf.secrets import remember, scrubbed_json
 
 KEY = "hunter2-4f9a8b7c6d5e4f3a2b1c"
 IN_URL = "0a1b2c3d4e5f-in-the-url"
@@ -107,3 +108,12 @@ def test_a_key_that_a_python_agent_echoes_is_not_stored(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", key := "another-9f8e7d6c5b4a3f2e1d")
     dcf.run_study("benchmark", lambda _: decision("ACT", action="PULSE", rationale=key), out="run")
     assert key not in everything_stored() and "[hidden]" in everything_stored()
+
+
+def test_a_text_that_was_clean_is_scrubbed_once_its_key_is_known():
+    key = "late-5d4c3b2a1f0e9d8c7b6a"
+    request = {"messages": [{"content": f"It is {key}."}]}
+    assert scrubbed_json(request) == request
+    remember(key)
+    assert scrubbed_json(request, spared={key}) == request
+    assert scrubbed_json(request) == {"messages": [{"content": "It is [hidden]."}]}
