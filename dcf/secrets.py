@@ -114,6 +114,7 @@ def _scrubbed_parts(value: Any, spared: Container[str]) -> Any:
 
 
 def _texts_in(value: Any) -> set[str]:
+    """The distinct keys and strings in a JSON value."""
     texts: set[Any] = set()
     parts = [value]
     for part in parts:  # The list grows as it is read, which is quicker than recursion.
@@ -124,6 +125,8 @@ def _texts_in(value: Any) -> set[str]:
             parts += part.values()
         elif isinstance(part, (list, tuple)):
             parts += part
+        elif part is not None and not isinstance(part, int | float):
+            raise TypeError(f"a {type(part).__name__} cannot be stored as JSON")
     return {text for text in texts if isinstance(text, str)}
 
 

@@ -44,14 +44,14 @@ class Access:
 
     def destination(self, model: str) -> Destination:
         entry, provider = listing(model, self.provider), self.provider
+        only_responses = model.startswith("openai/responses/") or entry.get("mode") == "responses"
         return Destination(
             model=model,
             provider=provider,
             is_listed=bool(entry),
             is_openai=provider == "openai" and self.host in (None, "api.openai.com"),
             is_openai_style=provider == "openai" or (provider == "hosted_vllm" and bool(self.host)),
-            takes_only_responses=model.startswith("openai/responses/")
-            or entry.get("mode") == "responses",
+            takes_only_responses=only_responses,
         )
 
     def arguments(self) -> Json:
@@ -72,7 +72,7 @@ class Access:
 def find_access(
     model: str, api_base: str | None, key_variable: str | None, needs_key: bool = True
 ) -> Access:
-    """`api_base` and `key_variable` are what the user's flags gave, if anything."""
+    """A model's access, from the address and key variable in the flags or else the environment."""
     remember_environment()
     provider = _provider(model)
     if provider == "ollama":

@@ -19,8 +19,7 @@ from dcf.episode.messages import (
 from dcf.files.digest import compact_json
 from dcf.models.base import Completion, Fault, Price, Route, Tokens, Unbounded
 from dcf.models.provider.access import Access
-from dcf.models.provider.answers import ProviderAnswer, read_answer
-from dcf.models.provider.classifier import Classifier
+from dcf.models.provider.answers import Classifier, ProviderAnswer, read_answer
 from dcf.models.provider.direct import DirectTransport
 from dcf.models.provider.library import LibraryTransport
 from dcf.models.provider.network import Network, RoundTrip

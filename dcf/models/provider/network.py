@@ -1,4 +1,4 @@
-"""Every request to a provider leaves here: the proxy, certificates, account headers, redirects."""
+"""Sending a request to a provider, by the proxy and TLS settings, and noting what came of it."""
 
 import ipaddress
 import os
