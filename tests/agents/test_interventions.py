@@ -73,8 +73,9 @@ def obedient(seen):
     """Calls the clock, or the tool that it must, and then answers."""
     if len(seen.turns) > 1:
         return echo(seen)
-    must = "search" in json.dumps(seen.body.get("tool_choice"))
-    return Say(calls=[("search", {})] * must + [("clock", {})])
+    if "search" in json.dumps(seen.body.get("tool_choice")):
+        return Say(calls=[("search", {}), ("clock", {})])
+    return Say(calls=[("clock", {})])
 
 
 @pytest.mark.parametrize(
