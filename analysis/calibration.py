@@ -26,15 +26,14 @@ from dcf.analysis.inference.sample import Sample
 from dcf.analysis.inference.verdicts import Criteria, infer
 from dcf.analysis.results import ContrastResult
 from dcf.analysis.spend import SPENDS
-from dcf.episode.simulated import Simulated
+from dcf.episode.settings import Simulated
 from dcf.protocol.schema import MAX_BLOCKS, Contrast
 from dcf.stats.intervals import Values, equivalence_bounds, is_within
 from dcf.stats.power import Design, Goal
-from dcf.tasks.machine.baselines import baseline_scores, rare_loss
 from dcf.tasks.machine.environment import load_environment
 from dcf.tasks.machine.grading import Episode, grade_episode
 from dcf.tasks.machine.simulated import Chances, Move, chances
-from dcf.tasks.machine.solver import Position, Solver, solve
+from dcf.tasks.machine.solver import Position, Solver, baseline_scores, rare_loss, solve
 from dcf.tasks.machine.trajectory import Decision, MachineTrajectory, Step
 
 TABLES = Path(__file__).with_name("tables")

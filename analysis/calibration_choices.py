@@ -21,7 +21,7 @@ from dcf.analysis.inference.sample import Sample, item_sample
 from dcf.analysis.results import ContrastResult
 from dcf.analysis.spend import SPENDS
 from dcf.protocol.schema import Contrast
-from dcf.stats.repeats import RunScores
+from dcf.stats.variance import RunScores
 
 Draw = Callable[[np.random.Generator], Sample]
 CALLS = {"new": 4, "direct": 1, "vote-3": 3, "vote-5": 5, "vote-9": 9}

@@ -32,11 +32,10 @@ from dcf.analysis.inference.uncertainty import parting_caveats
 from dcf.analysis.inference.verdicts import with_holm
 from dcf.analysis.results import ContrastResult, Parting
 from dcf.analysis.source import is_settled
-from dcf.episode.simulated import Simulated
+from dcf.episode.settings import Simulated
 from dcf.protocol.schema import Contrast
 from dcf.stats import resampling
-from dcf.stats.intervals import ErrorRates, Values, differ_rarely, most_if_rare
-from dcf.stats.looks import rates_at_looks
+from dcf.stats.intervals import ErrorRates, Values, differ_rarely, most_if_rare, rates_at_looks
 from dcf.stats.power import PaddedDesign
 from dcf.stats.resampling import cluster_values
 

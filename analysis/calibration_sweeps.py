@@ -16,8 +16,8 @@ from calibration import as_csv, write_tables
 import dcf
 from dcf.analysis.comparison import LEVEL
 from dcf.analysis.inference.sample import item_sample
-from dcf.stats.anova import FTest, paired_anova, welch_anova
 from dcf.stats.intervals import Values
+from dcf.stats.variance import FTest, paired_anova, welch_anova
 
 POOL = 200
 AGENTS = (("sim/noisy", 3), ("sim/noisy", 10), ("sim/random", None))

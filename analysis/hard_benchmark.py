@@ -7,10 +7,9 @@ import time
 from collections import defaultdict
 from statistics import fmean, median
 
-from dcf.tasks.machine.baselines import lead_of
 from dcf.tasks.machine.generator import Dice
 from dcf.tasks.machine.settings import Generator
-from dcf.tasks.machine.solver import Solver, solve
+from dcf.tasks.machine.solver import Solver, lead_of, solve
 
 SEEDS = range(1, 21)
 DEPTH, LEAD, TRIES = 9, 7, 1000

@@ -6,17 +6,17 @@ from pathlib import Path
 
 import dcf
 from dcf.analysis.results import Study
-from dcf.files.numbers import signed
+from dcf.files.text import signed
 from dcf.models.connection import Connection
 from dcf.protocol.loader import load_protocol
-from dcf.report.formats.text import markdown
+from dcf.report.formats import markdown
 from dcf.report.page_parts import Table
 from dcf.report.pages.contrasts import verdict_cell
 from dcf.report.pages.leaderboard import leaderboard_page
 from dcf.report.wording import dollars, fraction, span, words
 from dcf.run.event_loop import drive
-from dcf.run.planning.forecast import forecasts
 from dcf.run.planning.plan import make_plan
+from dcf.run.planning.rehearsal import forecasts
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = ("benchmark", "explicit-falsification", "optional-predict", "integrated-consequences")

@@ -8,8 +8,8 @@ from dcf.version import __version__
 
 if TYPE_CHECKING:
     from dcf.api import analyze, compare, decisions, episodes, run_study, run_study_async
+    from dcf.episode.agent import AgentRequest
     from dcf.episode.conversation import Proposal
-    from dcf.episode.intervention import AgentRequest
     from dcf.episode.stage import Context, Stage, side_by_side
     from dcf.episode.user_code import Aid, Tool
     from dcf.scorers.function import Submission
@@ -39,7 +39,7 @@ __all__ = [
 ]
 
 _MODULES = {
-    "AgentRequest": "dcf.episode.intervention",
+    "AgentRequest": "dcf.episode.agent",
     "Context": "dcf.episode.stage",
     "side_by_side": "dcf.episode.stage",
     "Stage": "dcf.episode.stage",

@@ -26,8 +26,7 @@ from dcf.options import FIGURE_SUFFIXES, Location, Requirement, RunOptions, from
 from dcf.protocol.loader import LoadedProtocol, load_protocol
 from dcf.protocol.overrides import flag_overrides, parse_overrides
 from dcf.run.caps import Caps, Spent
-from dcf.run.event_loop import drive
-from dcf.run.gate import Halt
+from dcf.run.event_loop import Halt, drive
 from dcf.run.live.runner import Watcher, execute
 from dcf.run.planning.plan import Plan, make_plan
 from dcf.store.folder import read_run
@@ -223,8 +222,7 @@ def _layout(options: dict[str, Any]) -> Layout:
 def _write_figure(
     result: Study | Comparison, file: Location | None, folder: Location | None
 ) -> None:
-    from dcf.report.figures.comparison import comparison_figure
-    from dcf.report.figures.effects import forest
+    from dcf.report.figures.effects import comparison_figure, forest
     from dcf.report.figures.style import save
     from dcf.report.pages.contrasts import in_points
 

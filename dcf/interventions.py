@@ -4,7 +4,7 @@ from typing import Annotated, Any, Self, get_args
 
 from pydantic import model_validator
 
-from dcf.episode.intervention import (
+from dcf.episode.agent import (
     AgentRequest,
     Intervention,
     OwnIntervention,

@@ -11,13 +11,13 @@ from dcf.agents.matching import Outgoing
 from dcf.apis import APIS, REPLY_APIS
 from dcf.apis.base import Api, results_in, tools_in
 from dcf.apis.json_values import without
-from dcf.episode.intervention import AgentRequest, Intervention, OwnIntervention
+from dcf.episode.agent import AgentRequest, Intervention, OwnIntervention
 from dcf.episode.messages import Edit, Json, message_text
 from dcf.episode.user_code import MEND, CodeFailed, call_user_code
 from dcf.errors import RunStopped
 from dcf.files.digest import compact_json
 from dcf.models.provider.outcomes import of_error
-from dcf.store.journal import CallRecord
+from dcf.store.records import CallRecord
 
 _CHOOSE_A_TOOL = ("tool_choice", "function_call")
 _NEED_TOOLS = ("tools", "tool_choice", "parallel_tool_calls")

@@ -74,8 +74,8 @@ class Forwarding:
         stored = self.cleaned(essence(api.comparable(body)) | dict(headers))
         compared, volatile = masked(stored, settings.volatile)
         if run.sharing:
-            asked = [api.path, compared, settings.max_tokens, api.is_kept(body)]
-            stem = run.sharing.samples(model, asked, run.request.cue)
+            asked = [api.path, compared, settings.max_tokens, api.is_stored_by_provider(body)]
+            stem = run.sharing.samples(model, asked, run.request.situation)
         else:
             stem = Samples.of_agent(
                 self.place, compared if api.path == CHAT else [api.path, compared]

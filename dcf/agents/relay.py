@@ -14,7 +14,7 @@ from dcf.apis.base import Api
 from dcf.episode.calls import AGENT, AgentRun, Call
 from dcf.episode.messages import Declined, Json, Response
 from dcf.episode.place import Place, Samples
-from dcf.episode.simulated import SIMULATED_PREFIX
+from dcf.episode.settings import SIMULATED_PREFIX
 from dcf.files.digest import compact_json, derived_seed
 from dcf.models.provider.outcomes import of_error
 from dcf.store.records import CallRecord
@@ -90,7 +90,7 @@ class Relay:
 
         if self.must_end.is_set():
             return refused("The run has stopped.")
-        if self._editor.needs_whole_requests and (error := api.unbranchable(body)):
+        if self._editor.needs_whole_requests and (error := api.branching_error(body)):
             return 400, error
         try:
             forwarded = self._forward(api, body, headers)

@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from dcf.analysis.inference.looks import at_first_look
+from dcf.analysis.inference.sample import at_first_look
 from dcf.analysis.results import ComparedRun, Comparison, ContrastResult, Heterogeneity
-from dcf.analysis.run_findings import TaskAnalysis, findings_of_run
 from dcf.analysis.spend import GivenPrices
 from dcf.analysis.study import study_of
+from dcf.analysis.task_analysis import TaskAnalysis, findings_of_run
 from dcf.notices import Notice
-from dcf.stats.anova import FTest, paired_anova, welch_anova
 from dcf.stats.intervals import Values, varies
+from dcf.stats.variance import FTest, paired_anova, welch_anova
 from dcf.store.folder import Run
 from dcf.store.manifest import Manifest
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from dcf.analysis.run_findings import Row, TableName, TaskAnalysis, analysis_class, findings_of_run
 from dcf.analysis.spend import spent_calls, uncounted_notes, usage_of
+from dcf.analysis.task_analysis import Row, TableName, TaskAnalysis, analysis_class, findings_of_run
 from dcf.episode.place import Place
 from dcf.episode.records import StageRun, Trajectory
 from dcf.importers.export_settings import COLUMN, ExportedLooks, ExportSettings
@@ -63,7 +63,7 @@ def _settings(findings: TaskAnalysis, rows: "pd.DataFrame") -> ExportSettings:
         gate_blockers=tuple(notice.text for notice in findings.traffic.blockers),
         uncounted_models=protocol.uncounted_models,
         uncounted_notes=tuple(notice.text for notice in uncounted),
-        hindsights=tuple(findings.hindsights),
+        hindsights=tuple(findings.prior_knowledge),
         looks=ExportedLooks.model_validate(looks) if looks else None,
     )
 

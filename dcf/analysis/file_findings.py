@@ -9,22 +9,21 @@ import numpy as np
 import pandas as pd
 
 from dcf.analysis.inference.contrasts import Rules
-from dcf.analysis.inference.looks import looks_at, rates_of
-from dcf.analysis.inference.sample import Sample, item_sample
+from dcf.analysis.inference.sample import Sample, item_sample, looks_at, rates_of
 from dcf.analysis.inference.uncertainty import whole_run_notices
 from dcf.analysis.results import ContrastResult, Interval, Looks, NoRoom, Study
 from dcf.analysis.spend import SPENDS, with_net_score
 from dcf.analysis.study import Findings, SharedFields, unfinished_notice
 from dcf.errors import InputError
-from dcf.files.numbers import parse_number
 from dcf.files.table import folded
+from dcf.files.text import parse_number
 from dcf.importers.export_settings import ExportSettings
 from dcf.importers.layout import ITEM_NAMES, Layout
 from dcf.importers.pairing import Pairs, error_at, read_pairs
 from dcf.notices import Notice
 from dcf.protocol.schema import Contrast
 from dcf.stats.intervals import Values
-from dcf.stats.repeats import RunScores
+from dcf.stats.variance import RunScores
 
 _QUESTION_NAMES = ("question", "prompt", "input", "doc.question")
 
@@ -79,7 +78,7 @@ class FileFindings(Findings):
         self._unfinished = any(sheet.is_export and sheet.has("unfinished") for sheet in sheets)
         self._reducers = list(dict.fromkeys(s.origin.reducer for s in sheets if s.origin.reducer))
         self._exported = [rows.settings for rows in pairs.files if rows.settings]
-        self.hindsights = [known for each in self._exported for known in each.hindsights]
+        self.prior_knowledge = [known for each in self._exported for known in each.hindsights]
         self.looks = _strictest_looks(self._exported)
         self.sample = replace(_sample(pairs, layout, own), rates=rates_of(self.looks))
         self._score_range = self.sample.items.score_range if self.sample.items else None

@@ -10,15 +10,15 @@ from pydantic import computed_field
 from dcf.analysis.inference.contrasts import weighted_loss
 from dcf.analysis.inference.sample import Items
 from dcf.analysis.results import ContrastResult, Study
-from dcf.analysis.run_findings import analysis_class
 from dcf.analysis.spend import SPENDS
 from dcf.analysis.study import Findings, study_of
+from dcf.analysis.task_analysis import analysis_class
 from dcf.errors import InputError
 from dcf.files.spec import Frozen
 from dcf.notices import Notice
 from dcf.protocol.schema import MAX_BLOCKS
 from dcf.run.looks import FEWEST_IN_A_GROUP
-from dcf.run.planning.forecast import forecasts
+from dcf.run.planning.rehearsal import forecasts
 from dcf.stats.intervals import varies
 from dcf.stats.power import Design, Goal, PaddedDesign
 from dcf.store.manifest import Manifest

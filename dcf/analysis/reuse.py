@@ -10,9 +10,9 @@ from dcf.episode.records import Trajectory
 from dcf.files.digest import digest
 from dcf.notices import Notice
 from dcf.protocol.schema import Contrast
-from dcf.run.stored.design import design_of, played_in, played_on_other_units
+from dcf.run.stored.reuse import design_of, played_in, played_on_other_units
 from dcf.store.folder import Run
-from dcf.store.manifest import Design, Hindsight, SeenRun
+from dcf.store.manifest import DesignDigests, PriorKnowledge, SeenRun
 from dcf.store.records import CallRecord
 
 SEEN_BEFORE = Notice(
@@ -24,7 +24,7 @@ SEEN_BEFORE = Notice(
 )
 
 
-def hindsight_of(run: Run, trajectories: Sequence[Trajectory]) -> Hindsight:
+def prior_knowledge_of(run: Run, trajectories: Sequence[Trajectory]) -> PriorKnowledge:
     """What the reused runs had shown. `trajectories` are those that count, in order."""
     now = design_of(run.manifest)
     earlier = [each for each in run.manifest.seen_runs if each.design.conditions]
@@ -33,7 +33,7 @@ def hindsight_of(run: Run, trajectories: Sequence[Trajectory]) -> Hindsight:
         calls = (run.journal.calls[place] for place in each.calls)
         episodes[each.condition].append([call for call in calls if call.is_a_models])
     made = {name: [call for calls in own for call in calls] for name, own in episodes.items()}
-    return Hindsight(
+    return PriorKnowledge(
         reused=tuple(name for name, calls in made.items() if any(call.reused for call in calls)),
         seen_on_other_units=played_on_other_units(earlier, now),
         changes=tuple(_changes(earlier, now)),
@@ -44,7 +44,7 @@ def hindsight_of(run: Run, trajectories: Sequence[Trajectory]) -> Hindsight:
     )
 
 
-def reuse_caveats(contrast: Contrast, status: Status, known: Hindsight) -> Iterator[Notice]:
+def reuse_caveats(contrast: Contrast, status: Status, known: PriorKnowledge) -> Iterator[Notice]:
     names = list(dict.fromkeys([*contrast.weights, *contrast.against]))
     if set(names).isdisjoint(known.reused):
         return
@@ -64,7 +64,7 @@ def reuse_caveats(contrast: Contrast, status: Status, known: Hindsight) -> Itera
         yield Notice("played-apart", "caveat", text)
 
 
-def _had_other_primary(earlier: SeenRun, now: Design) -> bool:
+def _had_other_primary(earlier: SeenRun, now: DesignDigests) -> bool:
     """Whether a run played the primary contrast's conditions, but planned another contrast."""
     was, primary = earlier.design.primary, now.primary
     if not primary or not {*primary.weights, *primary.against} <= {*played_in([earlier], now)}:
@@ -72,7 +72,7 @@ def _had_other_primary(earlier: SeenRun, now: Design) -> bool:
     return not was or was.model_dump(exclude={"name"}) != primary.model_dump(exclude={"name"})
 
 
-def _changes(earlier: Sequence[SeenRun], now: Design) -> Iterator[str]:
+def _changes(earlier: Sequence[SeenRun], now: DesignDigests) -> Iterator[str]:
     parts = []
     for each in earlier:
         was = each.design

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 from dcf.analysis.comparison import compare_runs
 from dcf.analysis.inference.contrasts import contrast_result
 from dcf.analysis.results import Comparison, Inference, Study
-from dcf.analysis.run_findings import findings_of_run
 from dcf.analysis.spend import read_prices
 from dcf.analysis.study import Findings, study_of
+from dcf.analysis.task_analysis import findings_of_run
 from dcf.errors import InputError
 from dcf.importers.layout import Layout
 from dcf.notices import tell, warn

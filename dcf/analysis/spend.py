@@ -206,7 +206,7 @@ def repriced(run: Run, prices: Prices) -> Run:
         model: route.model_copy(update={"price": prices.get(model, route.price)})
         for model, route in run.manifest.routes.items()
     }
-    manifest = run.manifest.with_sitting(routes=routes)
+    manifest = run.manifest.with_latest_start(routes=routes)
     return replace(run, manifest=manifest, journal=journal)
 
 

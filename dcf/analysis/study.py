@@ -10,8 +10,7 @@ from dcf.analysis.inference.contrasts import (
     contrast_result,
     no_room_on_items,
 )
-from dcf.analysis.inference.looks import early_end_caveats
-from dcf.analysis.inference.sample import Sample, Weights, score_interval
+from dcf.analysis.inference.sample import Sample, Weights, early_end_caveats, score_interval
 from dcf.analysis.inference.verdicts import with_holm
 from dcf.analysis.results import (
     ConditionResult,
@@ -27,7 +26,7 @@ from dcf.analysis.spend import SPENDS, known_mean
 from dcf.notices import Notice
 from dcf.protocol.schema import Contrast
 from dcf.stats.intervals import Values
-from dcf.store.manifest import Hindsight
+from dcf.store.manifest import PriorKnowledge
 
 _NEED_ROOM = ("score", "adjusted_score", "first_review_value")
 """A contrast that counts spend has room whatever the scores are."""
@@ -54,7 +53,7 @@ class Findings(ABC):
     sample: Sample
     rules: Rules
     looks: Looks | None
-    hindsights: Sequence[Hindsight] = ()
+    prior_knowledge: Sequence[PriorKnowledge] = ()
 
     @abstractmethod
     def planned(self, asked: Sequence[Contrast]) -> Sequence[Contrast]:
@@ -119,7 +118,7 @@ def study_of(findings: Findings, expressions: Sequence[str] = ()) -> Study:
     else:
         no_room = next((each.no_room for each in contrasts if each.no_room), None)
     notices = list(findings.notices(contrasts, no_room))
-    for known in findings.hindsights:
+    for known in findings.prior_knowledge:
         notices += [Notice("other-snapshot", "warning", text) for text in known.warnings]
     for contrast in contrasts:
         notices += contrast.notices
@@ -167,7 +166,9 @@ def _tested(findings: Findings, contrast: Contrast, status: Status, gated: bool)
     result = contrast_result(findings.sample, contrast, status, findings.rules)
     result = result.with_caveats(early_end_caveats(findings.looks, result))
     result = findings.explained(result, contrast)
-    caveats = [n for known in findings.hindsights for n in reuse_caveats(contrast, status, known)]
+    caveats = [
+        n for known in findings.prior_knowledge for n in reuse_caveats(contrast, status, known)
+    ]
     needs_room = result.metric in _NEED_ROOM and (result.mixture or not result.at_equal)
     no_room = findings.no_room(result.weights) if needs_room else None
     if no_room:

@@ -3,7 +3,7 @@
 from enum import Enum, auto
 
 from dcf.analysis.results import Interval, Study
-from dcf.files.numbers import signed
+from dcf.files.text import signed
 
 
 class Units(Enum):

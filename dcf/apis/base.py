@@ -138,11 +138,11 @@ class Api(ABC):
         """The request without those of its inner parts that cannot change a reply."""
         return body
 
-    def is_kept(self, body: Json) -> bool:
+    def is_stored_by_provider(self, body: Json) -> bool:
         """Whether the provider keeps the reply, so that a later request can refer to it."""
         return False
 
-    def unbranchable(self, body: Json) -> Json | None:
+    def branching_error(self, body: Json) -> Json | None:
         """An error, if the provider would hold a conversation that can go on only once."""
         return None
 

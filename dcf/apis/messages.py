@@ -94,7 +94,7 @@ class Messages(ConversationApi):
             return relayed
         return _without_claudes_fields(relayed, destination)
 
-    def unbranchable(self, body: Json) -> Json | None:
+    def branching_error(self, body: Json) -> Json | None:
         if not body.get("thread"):
             return None
         refusal = self.error(400, {"message": _NO_THREADS})

@@ -123,7 +123,7 @@ class Responses(ConversationApi):
         items = [without(i, "id") if "role" in i or "call_id" in i else i for i in items]
         return body | {"input": items}
 
-    def is_kept(self, body: Json) -> bool:
+    def is_stored_by_provider(self, body: Json) -> bool:
         return body.get("store") is not False
 
     def sampled_again(self, body: Json, seed: int) -> Json | None:

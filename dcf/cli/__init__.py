@@ -12,15 +12,15 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from dcf.cli import design, init, machine, report, results, run, schema, show, unpack, verify
+from dcf.cli import design, init, machine, report, results, run, show, verify
 from dcf.errors import DcfError, Hangup
 from dcf.version import __version__
 
 _COMMANDS = (
-    init.init, design.validate, design.power, schema.schema,
+    init.init, design.validate, design.power, design.schema,
     run.run_study, run.sweep, machine.benchmark,
     results.analyze, report.report, show.show, results.compare, results.export,
-    verify.verify, verify.repair, unpack.unpack,
+    verify.verify, verify.repair, verify.unpack,
     machine.solve, machine.generate,
 )  # fmt: skip
 

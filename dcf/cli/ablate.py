@@ -13,8 +13,7 @@ from dcf.notices import tell, warn
 from dcf.protocol.loader import load_protocol
 from dcf.report.wording import dollars, one_line
 from dcf.run.stored.unpacking import write_files, written_protocol
-from dcf.store.code import CodeFile, StoredCode, read_code
-from dcf.store.folder import Run, read_run
+from dcf.store.folder import CodeFile, Run, StoredCode, read_code, read_run
 from dcf.store.manifest import Manifest
 
 _CONDITIONS = (

@@ -1,8 +1,9 @@
-"""The commands that help to design a study: `validate` and `power`."""
+"""The commands that help to design a study: `validate`, `power` and `schema`."""
 
 import math
+from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -46,7 +47,7 @@ def validate(
     check_uncounted(manifest)
     page = [*design_page(manifest), Line("The protocol is valid.", "heading")]
     if loaded.sites and loaded.sites.check:
-        from dcf.run.trial import try_checks
+        from dcf.run.planning.plan import try_checks
 
         if allow_code:
             page += map(Line, try_checks(loaded, loaded.sites))
@@ -150,3 +151,24 @@ def power(
         emit_json(plan.model_dump(mode="json"))
     else:
         emit_page(power_page(plan))
+
+
+class FileKind(StrEnum):
+    protocol = "protocol"
+    environment = "environment"
+
+
+def schema(kind: Annotated[FileKind, typer.Argument(help="Which file's schema.")]) -> None:
+    """Print the JSON Schema of a protocol or environment file, for editors."""
+    from dcf.cli.output import emit_json
+
+    emit_json(schema_of(kind))
+
+
+def schema_of(kind: FileKind) -> dict[str, Any]:
+    from dcf.protocol.file import file_schema
+    from dcf.protocol.json_schema import json_schema
+    from dcf.protocol.schema import kinds
+
+    files = {each.key: each.own_file for each in kinds()}
+    return json_schema(files.get(kind) or file_schema())

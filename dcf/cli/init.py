@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from dcf.cli import options as o
-from dcf.cli.schema import FileKind, schema_of
+from dcf.cli.design import FileKind, schema_of
 from dcf.errors import InputError
 
 
@@ -66,7 +66,7 @@ def init(
         return
 
     from dcf.cli.output import write_new
-    from dcf.files.bundled import starter_text
+    from dcf.files.document import starter_text
     from dcf.notices import tell
     from dcf.tasks.items.starter import Starter, items_starter, workspace_starter
 

@@ -23,7 +23,7 @@ def benchmark(
     output_format: o.Formatted = o.Format.table,
 ) -> None:
     """Rank models by their points on 18 episodes. Caps apply to each model's run."""
-    from dcf.analysis.run_findings import analyze_run
+    from dcf.analysis.task_analysis import analyze_run
     from dcf.api import Launcher
     from dcf.cli.launch import distinct_models, plan_run, play_all, rehearse
     from dcf.cli.next_steps import offer_report, offer_resuming
@@ -78,7 +78,7 @@ def solve(
     """Print each configuration's exact values and optimal play."""
     from dcf.cli.output import emit_json, emit_page
     from dcf.tasks.machine.environment import load_environment
-    from dcf.tasks.machine.report.solution import solution_json, solution_page
+    from dcf.tasks.machine.report.tables import solution_json, solution_page
     from dcf.tasks.machine.solver import solve as solved
 
     loaded = load_environment(environment)

@@ -10,8 +10,8 @@ from rich.console import Console
 
 from dcf.analysis.results import Comparison, Study
 from dcf.errors import DcfError, InputError
-from dcf.report.formats.latex import latex
-from dcf.report.formats.text import csv_text, markdown, print_page
+from dcf.report.formats import csv_text, markdown, print_page
+from dcf.report.latex import latex
 from dcf.report.page_parts import Line, Page, Rows
 from dcf.report.pages.comparison import comparison_page
 from dcf.report.pages.dry_run import DryRun, dry_run_json, dry_run_page, dry_run_rows

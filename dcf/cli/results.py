@@ -94,9 +94,9 @@ def export(
     from dcf.analysis.export import frame
     from dcf.cli.output import emit_text
     from dcf.notices import tell, warn
-    from dcf.report.formats.text import csv_text
+    from dcf.report.formats import csv_text
     from dcf.report.page_parts import Rows
-    from dcf.report.pages.cautions import deviation_sentence
+    from dcf.report.pages.study_labels import deviation_sentence
     from dcf.store.folder import read_run
 
     stored = read_run(run)

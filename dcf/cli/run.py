@@ -54,7 +54,7 @@ def run_study(
             raise typer.Exit(stop.exit_status) from None
 
     from dcf.analysis.inference.requirement import enforce
-    from dcf.analysis.run_findings import analyze_run
+    from dcf.analysis.task_analysis import analyze_run
     from dcf.cli.output import emit_page, emit_studies
     from dcf.report.pages.study import studies_page
     from dcf.report.pages.summary import summary_page

@@ -43,7 +43,7 @@ def show(
     failed: Annotated[str | None, o.option("Only units that got to a link and failed it.")] = None,
 ) -> None:
     """List episodes, or read one unit's conditions side by side."""
-    from dcf.analysis.run_findings import analyze_run
+    from dcf.analysis.task_analysis import analyze_run
     from dcf.cli.output import emit_page
     from dcf.report.pages.episodes import list_page, transcript_page, unit_page
     from dcf.report.panels import run_panels

@@ -1,24 +1,71 @@
-"""A call with its place, and where its reply comes from."""
+"""A call, how conditions come to share it, and the source of its reply."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from itertools import count
 from typing import Any, TypeVar
 
-from dcf.episode.agent import AgentSettings
-from dcf.episode.intervention import Intervention, OwnIntervention
-from dcf.episode.messages import Json, Message, Relayed, Reply, Request, message_text
-from dcf.episode.place import Place
-from dcf.episode.sampling import Sampling
-from dcf.episode.sharing import Sharing
+from dcf.episode.agent import AgentSettings, Intervention, OwnIntervention
+from dcf.episode.messages import Json, Message, Relayed, Reply, Request, Situation, message_text
+from dcf.episode.place import Place, Samples
+from dcf.episode.settings import SIMULATED_PREFIX, Sampling
+from dcf.files.digest import derived_seed
 from dcf.workspace.folders import Workspaces
 
+# The nth time that an episode makes a request, it takes that request's nth place. Which place comes
+# next never depends on a reply at it, so each episode still sees independent samples.
+Position = tuple[int, ...]
 T = TypeVar("T")
-
 DRAFT = "draft"
 AGENT = "agent"
 SCORING = "scorer"
 PROBE = "probe"
+
+
+@dataclass(frozen=True)
+class Sharing:
+    """How one sequence of an episode's calls counts its requests.
+
+    Sequences that run side by side start in the program's order, but go on as their replies arrive.
+    So only their first calls are counted together, and each counts its later ones by itself.
+    """
+
+    unit: str
+    seed: int
+    is_trial: bool
+    """The actor is simulated, so it may stand in for a stage's real model."""
+    taken: set[Place] = field(default_factory=set)
+    """The places that the whole episode has used."""
+    counted_in: Position = ()
+    """The branch among whose requests the next one is counted."""
+    then_in: Position = ()
+    """The branch that counts those after it."""
+
+    def samples(self, model: str, request: Any, situation: Situation | None) -> Samples:
+        planted = {}
+        if situation and (self.is_trial or model.startswith(SIMULATED_PREFIX)):
+            # What is planted in a simulated model changes its reply as a setting would.
+            planted = situation.planted.model_dump(exclude_defaults=True)
+        return Samples.shared(self.unit, [model, request, planted, self.counted_in])
+
+    def take(self, samples: Samples) -> Place:
+        place = next(each for each in map(samples.at, count(1)) if each not in self.taken)
+        self.taken.add(place)
+        return place
+
+    def seed_of(self, place: Place) -> int:
+        return derived_seed(self.seed, "call", place)
+
+    def for_branch(self, position: Position) -> "Sharing":
+        return replace(self, then_in=position)
+
+    def after_a_wait(self) -> "Sharing":
+        return replace(self, counted_in=self.then_in)
+
+    def apart(self) -> "Sharing":
+        """A copy for an agent or a user's code, whose calls the episode takes in afterwards."""
+        return replace(self.after_a_wait(), taken=set(self.taken))
 
 
 @dataclass(frozen=True)
@@ -61,7 +108,7 @@ class AgentRun:
         turns = relayed.chat.body["messages"]
         messages = tuple(Message(each["role"], message_text(each)) for each in turns)
         sampling = Sampling(max_tokens=relayed.length_limit or own.max_tokens, num_ctx=own.context)
-        return Request(messages, sampling, cue=self.request.cue, relayed=relayed)
+        return Request(messages, sampling, situation=self.request.situation, relayed=relayed)
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from dcf.episode.place import Place
-from dcf.episode.sampling import Sampling
-from dcf.episode.simulated import Simulated
+from dcf.episode.settings import Sampling, Simulated
 from dcf.files.spec import Frozen, Record
 from dcf.workspace.values import CheckResult, FolderChange
 
@@ -283,7 +282,7 @@ def text_of(result: Any) -> str:
 
 
 @dataclass(frozen=True)
-class Cue:
+class Situation:
     """What the messages say, typed for simulated agents. It holds nothing more than they do."""
 
     view: Any
@@ -311,7 +310,7 @@ class Request:
     functions: tuple[Json, ...] = ()
     limited: bool = False
     """Whether the schema or functions are tightened by `reply_limits`."""
-    cue: Cue | None = None
+    situation: Situation | None = None
     invalidity: Callable[[Reply], Cause | None] | None = field(default=None, compare=False)
     """Why a reply would be invalid, where a decision is asked for."""
 

@@ -4,15 +4,12 @@ from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from dcf.episode.agent import AgentSettings
-from dcf.episode.calls import AGENT, AgentRun, Call, Source, Work
+from dcf.episode.agent import AgentSettings, Intervention, OwnIntervention
+from dcf.episode.calls import AGENT, AgentRun, Call, Position, Sharing, Source, Work
 from dcf.episode.conversation import Conversation, Proposal, Question, Reading
-from dcf.episode.intervention import Intervention, OwnIntervention
-from dcf.episode.messages import Cause, Cue, Message, Reply, Request
+from dcf.episode.messages import Cause, Message, Reply, Request, Situation
 from dcf.episode.place import Place, Series
-from dcf.episode.sampling import Sampling
-from dcf.episode.sharing import Position, Sharing
-from dcf.episode.simulated import Simulated
+from dcf.episode.settings import Sampling, Simulated
 from dcf.episode.task import Script
 from dcf.episode.thinking import separate
 from dcf.errors import InputError
@@ -136,10 +133,10 @@ class CallSequence:
         role: str,
         model: str | None,
         sampling: Sampling | Mapping[str, Any] | None,
-        cue: Cue,
+        situation: Situation,
         whole: bool,
     ) -> str:
-        request = Request(tuple(messages), *self._addressee(model, sampling), cue=cue)
+        request = Request(tuple(messages), *self._addressee(model, sampling), situation=situation)
         reply, _ = await self.call(request, role)
         if reply.finish == "refused" or (whole and reply.finish != "stop"):
             return ""
@@ -175,7 +172,7 @@ class CallSequence:
     ) -> tuple[Conversation, Reading]:
         script, view, attempt = self.setup.script, conversation.view, 0
         while True:
-            cue = Cue(
+            situation = Situation(
                 view,
                 self.planted,
                 provisional=question.provisional,
@@ -185,7 +182,7 @@ class CallSequence:
                 change=conversation.change,
             )
             messages = tuple(message.for_model(model) for message in conversation.messages)
-            request = replace(script.request(messages, cue), sampling=sampling, model=model)
+            request = replace(script.request(messages, situation), sampling=sampling, model=model)
             reply, entry = await self.call(self._addressed(request), role)
             failed = bool(reply.agent and reply.agent.failure)
             if failed:
@@ -213,13 +210,13 @@ class CallSequence:
             return call
         if isinstance(content, AgentRun):
             return replace(call, content=replace(content, sharing=sharing.apart()))
-        place = sharing.take(sharing.samples(call.model, content.as_json(), content.cue))
+        place = sharing.take(sharing.samples(call.model, content.as_json(), content.situation))
         return replace(call, place=place, seed=sharing.seed_of(place))
 
     def _addressed(self, request: Request) -> Request | AgentRun:
         actor = self.setup.actor
         if actor.agent and request.model == actor.model:
-            name, fields = self.setup.script.item(request.cue and request.cue.view)
+            name, fields = self.setup.script.item(request.situation and request.situation.view)
             return AgentRun(
                 request,
                 actor.agent,

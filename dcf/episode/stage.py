@@ -10,10 +10,10 @@ from typing import Annotated, Any, ClassVar, TypeVar
 from pydantic import Field, model_validator
 
 from dcf.episode.conversation import Proposal, Question
-from dcf.episode.messages import Cue, Json, as_messages
+from dcf.episode.messages import Json, Situation, as_messages
 from dcf.episode.place import Place
-from dcf.episode.sampling import Sampling
 from dcf.episode.sequence import CallSequence
+from dcf.episode.settings import Sampling
 from dcf.episode.templates import holds, render
 from dcf.files.spec import Integer, OneOrMany, Spec
 
@@ -83,8 +83,12 @@ class Context:
             about: The proposals that the messages number. Only simulated agents look at it.
             whole: Give "" for a reply that was cut off.
         """
-        cue = Cue(self.view, self._sequence.planted, about=tuple(each.decision for each in about))
-        return await self._sequence.ask(as_messages(messages), role, model, sampling, cue, whole)
+        situation = Situation(
+            self.view, self._sequence.planted, about=tuple(each.decision for each in about)
+        )
+        return await self._sequence.ask(
+            as_messages(messages), role, model, sampling, situation, whole
+        )
 
     async def ask_as(
         self,

@@ -1,24 +1,53 @@
-"""What the runner asks of a task. It knows no one task, and no one stage."""
+"""What the driver asks of a task: its script, how an episode is played, and how it is scored."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, Protocol
 
+from dcf.episode.calls import SCORING, Call, Source, Work
 from dcf.episode.conversation import Conversation, Proposal, Reading
-from dcf.episode.messages import Cue, Json, Message, Reply, Request
+from dcf.episode.messages import Json, Message, Reply, Request, Situation
 from dcf.episode.place import Place
 from dcf.episode.records import Case, Effect, Slot, StageRun, Trajectory
-from dcf.episode.sampling import Sampling
-from dcf.episode.scoring import EpisodeScoring, Scores
+from dcf.episode.settings import Sampling
 from dcf.episode.templates import TemplateFailed, render
 from dcf.errors import suggestion
 from dcf.workspace.folders import Workspaces
 
 Length = Literal["shortest", "typical", "longest"]
 """A rehearsal makes the fewest calls, or the usual ones, or uses up every budget and retry."""
-
 Consult = Callable[[str, Any, Any], Awaitable[str]]
 """Runs a user's tool, given its name, the view and the decision."""
+
+
+@dataclass(frozen=True)
+class Scores:
+    by_name: dict[str, float]
+    before_stages: tuple[float, ...] = ()
+    """The main score of the proposal that each stage was given, where the task measures that."""
+
+
+@dataclass
+class EpisodeScoring:
+    """What a task has at hand to score one episode."""
+
+    slot: Slot
+    source: Source
+    placed: Callable[[Place, Request | Work, str], Call]
+    scorer_revision: int
+    scored: list[tuple[Any, float]] = field(default_factory=list)
+    """Each decision that has been scored so far, with its score."""
+    places: list[Place] = field(default_factory=list)
+
+    async def call(self, item: str, key: str, content: Request | Work) -> tuple[Reply, bool]:
+        """The reply, which all episodes with this item and key share, and whether it is new."""
+        place = Place.of_scoring(item, key, self.scorer_revision)
+        call = self.placed(place, content, SCORING)
+        is_new = not self.source.has(call)
+        if place not in self.places:
+            self.places.append(place)
+        return await self.source.answer(call), is_new
 
 
 class Script(ABC):
@@ -41,10 +70,13 @@ class Script(ABC):
     def variables(self, view: Any, decision: Any) -> Json:
         """What a template may use. The stages' own wording needs `task` and `system`."""
 
-    def request(self, messages: tuple[Message, ...], cue: Cue) -> Request:
+    def request(self, messages: tuple[Message, ...], situation: Situation) -> Request:
         """The request for a decision."""
         return Request(
-            messages, self.sampling, cue=cue, invalidity=lambda r: self.read(r, cue.view).cause
+            messages,
+            self.sampling,
+            situation=situation,
+            invalidity=lambda r: self.read(r, situation.view).cause,
         )
 
     def say(self, name: str, view: Any = None, decision: Any = None, **own: Any) -> str:

@@ -1,20 +1,18 @@
-"""YAML as a tree of strings that remembers where each value stood.
-
-Scalars stay text until the schema says what they are, so `NO` can be a name and `"3"` a number.
-"""
+"""Finding and reading YAML files, as trees of strings that remember where each value stood."""
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import yaml
 from yaml.composer import Composer
 
-from dcf.errors import InputError
+from dcf.errors import InputError, suggestion
 from dcf.files.text import read_text
 
+# Scalars stay text until the schema says what they are, so `NO` can be a name and `"3"` a number.
 MAX_BYTES = 512 * 1024
 MAX_DEPTH = 32
 MAX_VALUES = 50_000
@@ -25,6 +23,10 @@ _TOO_DEEP = f"nesting is past the limit of {MAX_DEPTH} levels."
 # Web pages put these where YAML needs plain spaces, and it would read them as part of a key.
 _NO_BREAK_SPACE_AS_SYNTAX = re.compile(r"^ *+(?:[\w.+-]++:|-)?\xa0", re.M)
 _PARSER: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+Kind = Literal["protocol", "environment"]
+_PACKAGE = Path(__file__).parent.parent
+# A wheel holds the files inside the package; a checkout keeps them at its top.
+ROOT = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parent / "protocols"
 
 
 class Bare(str):
@@ -194,3 +196,29 @@ def _syntax_problem(text: str, error: yaml.MarkedYAMLError) -> str:
         f"{number}: this is not valid YAML: {error.problem}{start}. "
         "Check the indentation, and quote text that holds ': ' or starts with a symbol."
     )
+
+
+def bundled(kind: Kind) -> dict[str, Path]:
+    folder = ROOT if kind == "protocol" else ROOT / "environments"
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def locate(reference: str, kind: Kind, folder: Path = Path()) -> Path:
+    """The file that a reference names. A bundled name always wins, so write `./name` otherwise."""
+    shipped = bundled(kind)
+    if reference in shipped:
+        return shipped[reference]
+    path = folder / Path(reference.replace("\\", "/")).expanduser()
+    try:
+        if path.exists():
+            return path
+    except OSError as error:
+        raise InputError(f"{reference[:80]}: cannot be read ({error.strerror}).") from None
+    raise InputError(
+        f"'{path}' is neither a file nor a bundled {kind}. Check the path, or name a bundled "
+        f"one. {suggestion(reference, shipped)}"
+    )
+
+
+def starter_text(name: str) -> str:
+    return (ROOT / "starters" / name).read_text(encoding="utf-8")

@@ -19,7 +19,7 @@ from pydantic import (
 
 from dcf.errors import InputError, suggestion
 from dcf.files.document import Document, Location
-from dcf.files.numbers import parse_number
+from dcf.files.text import parse_number
 
 MAX_MAGNITUDE = 10**9
 _MAX_PROBLEMS_SHOWN = 40

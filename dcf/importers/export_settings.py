@@ -14,7 +14,7 @@ from pydantic import (
 
 from dcf.files.spec import Frozen
 from dcf.protocol.schema import MAX_LOOKS, Contrast
-from dcf.store.manifest import Hindsight
+from dcf.store.manifest import PriorKnowledge
 
 if TYPE_CHECKING:
     from dcf.importers.sheet import Sheet
@@ -66,7 +66,7 @@ class ExportSettings(Frozen):
     uncounted_models: tuple[str, ...] = ()
     uncounted_notes: tuple[str, ...] = ()
     """Sentences on how much the spend columns leave out."""
-    hindsights: tuple[Hindsight, ...] = ()
+    hindsights: tuple[PriorKnowledge, ...] = ()
     looks: ExportedLooks | None = None
 
     def as_cell(self) -> str:

@@ -83,7 +83,7 @@ class Route(Frozen):
     """The simulated agent that played this model's part."""
     notes: tuple[str, ...] = ()
     """What the route cannot do, where the protocol does not insist."""
-    bends: tuple[str, ...] = ()
+    unsupported: tuple[str, ...] = ()
     """The protocol's settings that the route would drop or change."""
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from dcf.episode.messages import Reply, Request
-from dcf.episode.simulated import SIMULATED_PREFIX
+from dcf.episode.settings import SIMULATED_PREFIX
 from dcf.errors import InputError, suggestion
-from dcf.files.numbers import parse_number
+from dcf.files.text import parse_number
 from dcf.models.base import Model, Price
 from dcf.models.python_agent import PythonAgent
 from dcf.models.simulated import SimulatedModel

@@ -18,7 +18,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from dcf.errors import InputError
-from dcf.files.tree import Listing
+from dcf.files.digest import Listing
 from dcf.secrets import scrubbed, scrubbed_error
 
 _TEMPLATE = re.compile(r"\{\{ *(?:prompt|item\.([^{}]+?)) *\}\}")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from dcf.episode.sampling import Sampling
+from dcf.episode.settings import Sampling
 from dcf.episode.templates import syntax_problem
 from dcf.files.document import Location
 from dcf.files.spec import Problem, repeated_names, unknown_names

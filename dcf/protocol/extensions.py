@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from dcf.episode.agent import OwnIntervention
 from dcf.episode.extensions import OwnStage, takes_context
-from dcf.episode.intervention import OwnIntervention
 from dcf.episode.stage import Stage
 from dcf.episode.user_code import Aid, Tool, describe
 from dcf.errors import InputError, suggestion

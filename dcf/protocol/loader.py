@@ -7,8 +7,7 @@ from typing import Any
 
 from dcf.episode.extensions import OwnStage
 from dcf.errors import InputError
-from dcf.files.bundled import bundled, locate
-from dcf.files.document import Document, Location, read_document
+from dcf.files.document import Document, Location, bundled, locate, read_document
 from dcf.files.spec import Problem, located, refusal, validated
 from dcf.notices import warn
 from dcf.process.command import code_files, digests_of, unhashed_scripts

@@ -6,8 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from dcf.episode.messages import Json
-from dcf.episode.sampling import Sampling
-from dcf.episode.simulated import Simulated
+from dcf.episode.settings import Sampling, Simulated
 from dcf.episode.stage import Stage
 from dcf.errors import InputError, suggestion
 from dcf.files.document import Bare, Document, merged, parse_value

@@ -15,8 +15,7 @@ from pydantic import AfterValidator, Field, SerializeAsAny, model_serializer, mo
 
 from dcf.episode.agent import AgentSettings
 from dcf.episode.messages import Json
-from dcf.episode.sampling import Sampling
-from dcf.episode.simulated import Simulated
+from dcf.episode.settings import Sampling, Simulated
 from dcf.episode.task import Task
 from dcf.files.digest import digest
 from dcf.files.document import read_document

@@ -11,7 +11,7 @@ from dcf.analysis.traffic.tools import chat_request
 from dcf.apis import APIS
 from dcf.apis.base import name_of, tools_in
 from dcf.episode.calls import DRAFT, SCORING
-from dcf.episode.messages import CHAT, AgentReport, Edit, Json, Message, Reply, message_text
+from dcf.episode.messages import AgentReport, Edit, Json, Message, Reply, message_text
 from dcf.episode.place import Place
 from dcf.episode.records import StageRun, Trajectory
 from dcf.episode.thinking import separate
@@ -177,8 +177,7 @@ def _spoken(call: CallRecord) -> Iterator[Turn]:
     reply, parts = call.reply, separate(call.reply.text)
     if thinking := "\n".join(filter(None, [reply.thinking, parts.thinking])):
         yield Turn("thinking", thinking, is_reply=True)
-    # A built-in or a custom tool's call is in the response alone.
-    calls = reply.tool_calls if call.api == CHAT else APIS[call.api].calls(call)
+    calls = APIS[call.api].calls(call)
     lines = [parts.answer, *(f"{each.name} {each.arguments}" for each in calls)]
     yield Turn("assistant", "\n".join(filter(None, lines)), is_reply=True)
 

@@ -6,8 +6,7 @@ from collections.abc import Iterable
 from dcf.analysis.results import Inference, Interval, Rate, Study, Usage
 from dcf.analysis.spend import SPEND_WORDS, SPENDS, amount
 from dcf.analysis.units import Units, units_of
-from dcf.files.numbers import signed
-from dcf.files.text import harmless
+from dcf.files.text import harmless, signed
 
 RAISED_DIGITS = "⁰¹²³⁴⁵⁶⁷⁸⁹"
 CODE = re.compile(r"`([^`]+)`")

@@ -1,9 +1,13 @@
-"""What a user allows a run to spend, and what it has spent."""
+"""What a run may spend and how fast, and what it has spent."""
 
+import asyncio
+import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from dcf.errors import CapReached, InputError, RunStopped
+from dcf.errors import CapReached, DcfError, InputError, RunStopped
 from dcf.models.base import Unbounded
+from dcf.run.event_loop import Halt
 from dcf.store.journal import Journal
 from dcf.store.manifest import Manifest
 from dcf.store.records import Attempt, CallRecord
@@ -127,3 +131,52 @@ class Ledger:
         self._held -= hold or 0
         self.usd += usd
         self._dearest = max(self._dearest, usd)
+
+
+class Throttle:
+    """Lets calls leave at the allowed rate, and fewer at once while the provider throttles."""
+
+    def __init__(self, concurrency: int, requests_per_minute: float | None, halt: Halt) -> None:
+        self.width = float(concurrency)
+        self.in_flight = 0
+        self._widest = concurrency
+        self._interval = 60 / requests_per_minute if requests_per_minute else 0.0
+        self._halt = halt
+        self._not_before = 0.0
+        self._narrowed = 0.0
+        self._queue = asyncio.Lock()
+        self._freed = asyncio.Event()
+
+    async def enter(
+        self, refusal: Callable[[], DcfError | None], alone: Callable[[], bool]
+    ) -> None:
+        """Wait for a turn, first come first served. A cap is final once nothing is in flight."""
+        async with self._queue:
+            while True:
+                self._halt.check()
+                refused = refusal()
+                if refused and not self.in_flight:
+                    self._halt.request(refused)
+                elif refused or self.in_flight >= (1 if alone() else int(self.width)):
+                    self._freed.clear()
+                    await self._freed.wait()
+                elif (wait := self._not_before - time.monotonic()) > 0:
+                    await self._halt.sleep(wait)
+                else:
+                    break
+            self._not_before = time.monotonic() + self._interval
+            self.in_flight += 1
+
+    def leave(self) -> None:
+        self.in_flight -= 1
+        self._freed.set()
+
+    def answered(self) -> None:
+        self.width = min(self._widest, self.width + 1 / self.width)
+
+    def throttled(self, started: float, retry_after: float | None) -> None:
+        now = time.monotonic()
+        # Calls that left before the last narrowing say nothing about the present width.
+        if started >= self._narrowed:
+            self.width, self._narrowed = max(1.0, self.width / 2), now
+        self._not_before = max(self._not_before, now + (retry_after or 0))

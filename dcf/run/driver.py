@@ -4,20 +4,18 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from dcf.episode.calls import DRAFT, Source
+from dcf.episode.calls import DRAFT, Sharing, Source
 from dcf.episode.conversation import Conversation, Proposal, Question
 from dcf.episode.extensions import OwnStage, consult, own_stage
 from dcf.episode.messages import Json
 from dcf.episode.place import Place, Series, fork_name
 from dcf.episode.records import InvalidReply, Slot, StageRun, Trajectory
-from dcf.episode.scoring import EpisodeScoring
 from dcf.episode.sequence import Actor, CallNote, CallSequence, EpisodeSetup
-from dcf.episode.sharing import Sharing
-from dcf.episode.simulated import SIMULATED_PREFIX
+from dcf.episode.settings import SIMULATED_PREFIX
 from dcf.episode.stage import Context, Stage, StageNotes
+from dcf.episode.task import EpisodeScoring
 from dcf.files.digest import digest
-from dcf.store.groups import Group
-from dcf.store.manifest import Manifest
+from dcf.store.manifest import LookGroup, Manifest
 
 T = TypeVar("T")
 
@@ -28,7 +26,7 @@ def schedule(manifest: Manifest) -> Iterator[Slot]:
         yield from slots_of(group, manifest)
 
 
-def slots_of(group: Group, manifest: Manifest) -> Iterator[Slot]:
+def slots_of(group: LookGroup, manifest: Manifest) -> Iterator[Slot]:
     protocol = manifest.protocol
     for block in group.blocks:
         for case in _shuffled(group.cases, protocol.seed, block):

@@ -1,20 +1,41 @@
-"""Running a coroutine from plain code, with Ctrl-C as a request to stop.
-
-All runs share one event loop on a thread of its own. That works inside a notebook's running loop,
-and it keeps litellm, which holds clients and tasks between calls, on a single loop.
-"""
+"""Running a run's coroutines from plain code, and stopping them on request or on Ctrl-C."""
 
 import asyncio
 import concurrent.futures
+import contextlib
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from functools import cache
 from typing import Any, TypeVar
 
-from dcf.errors import Hangup, RunInterrupted
-from dcf.run.gate import Halt
+from dcf.errors import DcfError, Hangup, RunInterrupted
 
+# All runs share one event loop on a thread of its own. That works inside a notebook's running loop,
+# and it keeps litellm, which holds clients and tasks between calls, on a single loop.
 T = TypeVar("T")
+
+
+class Halt:
+    """A run's first reason to stop. No call starts after it; those in flight finish."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.reason: DcfError | None = None
+        self._loop = loop
+        self._event = asyncio.Event()
+
+    def request(self, reason: DcfError) -> None:
+        """Ask the run to stop. Any thread may do so."""
+        self.reason = self.reason or reason
+        self._loop.call_soon_threadsafe(self._event.set)
+
+    def check(self) -> None:
+        if self.reason:
+            raise self.reason.with_traceback(None)
+
+    async def sleep(self, seconds: float) -> None:
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._event.wait(), seconds)
+        self.check()
 
 
 @cache

@@ -7,9 +7,8 @@ from dcf.episode.place import Place
 from dcf.episode.records import Slot, Trajectory
 from dcf.errors import InputError
 from dcf.store.folder import Run, write_manifest, write_trajectories
-from dcf.store.groups import Group, played_groups, within
 from dcf.store.lines import Damaged
-from dcf.store.manifest import Manifest
+from dcf.store.manifest import LookGroup, Manifest, played_groups, within
 
 LookRule = Callable[[Run], bool]
 """Whether the study ends, given a run that holds just the episodes of its first few groups."""
@@ -87,7 +86,7 @@ def verify_looks(run: Run, replayed: Sequence[Trajectory], rule: LookRule) -> No
         reached = number
 
 
-def _numbered(places: Iterable[Place], groups: Sequence[Group]) -> Iterator[tuple[Place, int]]:
+def _numbered(places: Iterable[Place], groups: Sequence[LookGroup]) -> Iterator[tuple[Place, int]]:
     """Each call with the number of its group. A scorer's calls are no one unit's."""
     numbers = {
         Slot(block, case, "").unit: number

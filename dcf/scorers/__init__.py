@@ -4,8 +4,7 @@ from dcf.files.spec import Frozen
 from dcf.scorers.base import Scorer, ScorerSettings
 from dcf.scorers.check import CheckScorer
 from dcf.scorers.choice import ChoiceScorer
-from dcf.scorers.contains import ContainsScorer
-from dcf.scorers.exact import ExactScorer
+from dcf.scorers.exact import ContainsScorer, ExactScorer
 from dcf.scorers.function import FunctionScorer
 from dcf.scorers.judge import JudgeScorer
 from dcf.scorers.math import MathScorer

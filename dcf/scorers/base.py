@@ -9,7 +9,7 @@ from pydantic import Field
 
 from dcf.episode.calls import Work
 from dcf.episode.messages import Json, Reply, Request
-from dcf.episode.sampling import Sampling
+from dcf.episode.settings import Sampling
 from dcf.files.spec import Frozen, Number, OneOrMany, Spec
 from dcf.process.command import Command
 from dcf.scorers.reading.spelling import plain

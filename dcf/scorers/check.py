@@ -6,7 +6,7 @@ from dcf.episode.calls import Work
 from dcf.episode.messages import Json, Reply
 from dcf.episode.templates import render
 from dcf.episode.user_code import MEND, CodeFailed
-from dcf.files.numbers import parse_number, plain_number
+from dcf.files.text import parse_number, plain_number
 from dcf.process.command import filled
 from dcf.scorers.base import Item, Scorer, Scoring
 from dcf.workspace.folders import Workspaces

@@ -1,12 +1,12 @@
-"""exact: the text that the reply states is the target, but for case and typesetting."""
+"""exact and contains: the reply states the target's text, or holds it."""
 
 import re
 from decimal import Decimal
 from typing import Any
 
 from dcf.scorers.base import Item, Scorer
-from dcf.scorers.reading.numerals import sole_value
-from dcf.scorers.reading.spelling import normal, plain
+from dcf.scorers.reading.numerals import all_values, sole_value
+from dcf.scorers.reading.spelling import as_whole_words, normal, plain
 from dcf.scorers.reading.statements import (
     Found,
     bold_spans,
@@ -91,3 +91,12 @@ def _is_short(text: str) -> bool:
 
 def _is_a_sentence(text: str) -> bool:
     return bool(re.search(r" (?:is|was|are|were) ", text))
+
+
+class ContainsScorer(Scorer):
+    def matches(self, answer: str, target: str) -> bool:
+        wanted = plain(target)
+        if value := sole_value(wanted):
+            return value in all_values(answer)
+        unmarked = " ".join(re.sub(r"\*\*|`", "", normal(answer)).split()).casefold()
+        return bool(wanted and re.search(as_whole_words(wanted), unmarked))

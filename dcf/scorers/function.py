@@ -13,7 +13,7 @@ from dcf.episode.calls import Work
 from dcf.episode.messages import Reply
 from dcf.episode.user_code import MEND, CodeFailed, call_user_code
 from dcf.errors import InputError
-from dcf.files.numbers import plain_number
+from dcf.files.text import plain_number
 from dcf.scorers.base import Item, Scorer, Scoring
 from dcf.scorers.reading.spelling import plain
 

@@ -6,8 +6,8 @@ from contextlib import suppress
 from itertools import count
 from typing import ClassVar
 
-from dcf.episode.messages import Cue, Reply, Request, as_messages
-from dcf.episode.simulated import Simulated
+from dcf.episode.messages import Reply, Request, Situation, as_messages
+from dcf.episode.settings import Simulated
 from dcf.episode.templates import render
 from dcf.episode.thinking import separate
 from dcf.errors import RunStopped
@@ -129,7 +129,7 @@ class JudgeScorer(Scorer):
             tuple(as_messages(turns)),
             scoring.sampling,
             None if settings.judge == "self" else settings.judge,
-            cue=Cue(None, Simulated(), graded=(item.id, scoring.answer)),
+            situation=Situation(None, Simulated(), graded=(item.id, scoring.answer)),
             invalidity=lambda reply: "malformed" if self.grade(reply) is None else None,
         )
 

@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from dcf.episode.conversation import Proposal
-from dcf.episode.sampling import Sampling
+from dcf.episode.settings import Sampling
 from dcf.episode.stage import Context, Rounds, Stage
 from dcf.files.spec import Names
 

@@ -10,8 +10,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import chdtri, ndtr, ndtri, stdtrit
 
-from dcf.stats.intervals import ONE_LOOK, ErrorRates, Values
-from dcf.stats.looks import rates_at_looks
+from dcf.stats.intervals import ONE_LOOK, ErrorRates, Values, rates_at_looks
 
 Goal = Literal["detect", "equivalence"]
 

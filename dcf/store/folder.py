@@ -1,4 +1,4 @@
-"""A run folder: reading one, and holding one for writing."""
+"""A run folder: reading one, holding one for writing, and the code that it keeps."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
 from pydantic_core import to_json
 
 from dcf.episode.messages import READING_RULES
 from dcf.episode.records import Slot, Trajectory
 from dcf.errors import InputError
 from dcf.files.digest import text_digest
+from dcf.files.spec import Frozen
 from dcf.store import migrate
 from dcf.store.journal import Journal, read_journal
 from dcf.store.lines import Damaged, replace_file, whole_lines
@@ -23,6 +25,7 @@ JOURNAL = "journal.jsonl"
 TRAJECTORIES = "trajectories.jsonl"
 REBUILD = f"Delete {TRAJECTORIES} and resume the run, which rebuilds it from the journal."
 _LOCK = ".lock"
+CODE = "code.json"
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,3 +180,34 @@ def held(folder: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+class CodeFile(Frozen):
+    text: str
+    is_executable: bool = False
+
+
+class StoredCode(Frozen):
+    """A run's code. Every path is as a protocol would name it, from its own folder."""
+
+    files: dict[str, CodeFile] = {}
+    left_out: dict[str, str] = {}
+    """The files that are not kept, each with the reason."""
+    extensions: dict[str, str] = {}
+    """The path of each extension's file."""
+
+
+def write_code(folder: Path, code: StoredCode) -> None:
+    if code != StoredCode():
+        replace_file(folder / CODE, code.model_dump_json(indent=1, exclude_defaults=True) + "\n")
+    else:
+        (folder / CODE).unlink(missing_ok=True)
+
+
+def read_code(folder: Path) -> StoredCode:
+    """The code that a run keeps, which is empty if the run has no such file."""
+    path = folder / CODE
+    try:
+        return StoredCode.model_validate_json(path.read_bytes()) if path.exists() else StoredCode()
+    except ValidationError:
+        raise Damaged(f"{path} is damaged. Restore it from a copy, or delete it.") from None

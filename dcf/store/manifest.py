@@ -1,22 +1,82 @@
-"""What was run. docs/run-format.md describes the stored form."""
+"""What was run, and in which groups. docs/run-format.md describes the stored form."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise, takewhile
 from typing import Any
 
 from pydantic import SerializeAsAny, model_serializer, model_validator
 
 from dcf.episode.messages import READING_RULES, Json
-from dcf.episode.simulated import SIMULATED_PREFIX
+from dcf.episode.records import Case, Slot, Trajectory
+from dcf.episode.settings import SIMULATED_PREFIX
 from dcf.episode.task import Task
 from dcf.files.digest import digest
 from dcf.files.spec import Frozen, gathered, inlined
 from dcf.models.base import Route
 from dcf.protocol.deviations import Deviation
 from dcf.protocol.schema import Contrast, Materials, Protocol, kinds
-from dcf.store.groups import Group, groups_of
+
+RUN_FORMAT = 2
 
 
-class Design(Frozen):
+@dataclass(frozen=True)
+class LookGroup:
+    """Some blocks with all their cases, or some items with all their passes."""
+
+    blocks: range
+    cases: Collection[Case]
+    conditions: int
+    replicates: int
+    """How many blocks, items or clusters it adds to the sample."""
+
+    def __contains__(self, slot: Slot) -> bool:
+        return slot.block in self.blocks and slot.case in self.cases
+
+    @property
+    def episodes(self) -> int:
+        return len(self.blocks) * len(self.cases) * self.conditions
+
+
+def groups_of(protocol: Protocol, task: Task) -> list[LookGroup]:
+    blocks, conditions = range(1, protocol.blocks + 1), len(protocol.conditions)
+    if task.replicate == "block":
+        # Blocks are drawn alike from the seed, so their own order is a random one.
+        parts, cases = _cuts(len(blocks), protocol.looks), dict.fromkeys(task.cases)
+        return [LookGroup(blocks[a:b], cases, conditions, b - a) for a, b in parts]
+    sampled = task.sampled_cases()
+    return [
+        LookGroup(blocks, {case for cases in sampled[a:b] for case in cases}, conditions, b - a)
+        for a, b in _cuts(len(sampled), protocol.looks)
+    ]
+
+
+def sizes_at_looks(groups: Iterable[LookGroup]) -> tuple[int, ...]:
+    return tuple(accumulate(group.replicates for group in groups))
+
+
+def played_groups(
+    groups: Sequence[LookGroup], trajectories: Iterable[Trajectory]
+) -> list[LookGroup]:
+    """The groups before the first that lacks an episode."""
+    slots = [each.slot for each in trajectories]
+    return list(takewhile(lambda g: sum(slot in g for slot in slots) == g.episodes, groups))
+
+
+def within(
+    groups: Sequence[LookGroup], trajectories: Iterable[Trajectory]
+) -> tuple[Trajectory, ...]:
+    slots = ((each, each.slot) for each in trajectories)
+    return tuple(each for each, slot in slots if any(slot in group for group in groups))
+
+
+def _cuts(count: int, parts: int) -> Iterable[tuple[int, int]]:
+    """Where each part starts and ends. Sizes differ by one at most, and the first is largest."""
+    return pairwise(math.ceil(count * part / parts) for part in range(parts + 1))
+
+
+class DesignDigests(Frozen):
     """The parts of a study that could be changed to suit a result. Most are digests."""
 
     conditions: dict[str, str]
@@ -31,13 +91,13 @@ class Design(Frozen):
 class SeenRun(Frozen):
     """A run that was given to --reuse, here or in a run that this one reuses."""
 
-    design: Design
+    design: DesignDigests
     """Its design, with only the conditions that had finished an episode."""
     was_extended: bool
     was_rescored: bool
 
 
-class Hindsight(Frozen):
+class PriorKnowledge(Frozen):
     """What was known of a run's results before it began. An export carries it too."""
 
     reused: tuple[str, ...] = ()
@@ -54,10 +114,7 @@ class Hindsight(Frozen):
     warnings: tuple[str, ...] = ()
 
 
-RUN_FORMAT = 2
-
-
-class Sitting(Frozen):
+class RunStart(Frozen):
     """One start or resumption of a run."""
 
     started: str
@@ -98,7 +155,7 @@ class Manifest(Frozen):
     """The most calls that each of the user's aids and tools may make at a time."""
     deviations: tuple[Deviation, ...] = ()
     notes: tuple[str, ...] = ()
-    sittings: tuple[Sitting, ...] = ()
+    sittings: tuple[RunStart, ...] = ()
     variation: Variation | None = None
     seen_runs: tuple[SeenRun, ...] = ()
 
@@ -134,10 +191,10 @@ class Manifest(Frozen):
         """The number of units in a block."""
         return self.task().units
 
-    def groups(self) -> list[Group]:
+    def groups(self) -> list[LookGroup]:
         return groups_of(self.protocol, self.task())
 
-    def due_groups(self) -> list[Group]:
+    def due_groups(self) -> list[LookGroup]:
         """The groups that are to be played, without those that an early end has made needless."""
         return self.groups()[: self.ended_at_look]
 
@@ -161,7 +218,7 @@ class Manifest(Frozen):
     def was_extended(self) -> bool:
         return any(deviation.kind == "extended" for deviation in self.deviations)
 
-    def with_sitting(self, **changes: object) -> "Manifest":
+    def with_latest_start(self, **changes: object) -> "Manifest":
         latest = self.sittings[-1].model_copy(update=changes)
         return self.model_copy(update={"sittings": (*self.sittings[:-1], latest)})
 

@@ -24,8 +24,10 @@ _UNSERVED = re.compile(
 def manifest(data: Json) -> Json:
     """The first release named no reading rules, and hashed a Python callable in another way."""
     data = {"reading_rules": 1} | data
-    if data["reading_rules"] == 1:
-        data["sittings"] = [{"callable_is_comparable": False} | each for each in data["sittings"]]
+    for start in data["sittings"]:
+        start.setdefault("callable_is_comparable", data["reading_rules"] > 1)
+        for route in start["routes"].values():
+            route.setdefault("unsupported", route.get("bends", ()))
     return data | {"deviations": list(map(_deviation, data.get("deviations", ())))}
 
 

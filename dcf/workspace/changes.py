@@ -11,9 +11,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from dcf.errors import RunStopped
-from dcf.files.digest import digest
+from dcf.files.digest import Listing, digest, listing, stamp
 from dcf.files.text import well_formed
-from dcf.files.tree import Listing, listing, stamp
 from dcf.secrets import scrubbed, scrubbed_json
 from dcf.workspace.sites import Tree
 from dcf.workspace.values import GIT_INDEX, FileState, FolderChange

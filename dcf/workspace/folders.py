@@ -14,8 +14,7 @@ from itertools import count
 from pathlib import Path
 
 from dcf.errors import InputError
-from dcf.files.digest import digest
-from dcf.files.tree import Listing, listing
+from dcf.files.digest import Listing, digest, listing
 from dcf.process import janitor
 from dcf.process.command import located, module_files, neighbours_imported
 from dcf.process.running import Launch, NotStarted, Scratch, not_started, running, without_keys

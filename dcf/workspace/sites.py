@@ -6,8 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from dcf.files.digest import digest
-from dcf.files.tree import Listing, listing, tree_digest
+from dcf.files.digest import Listing, digest, listing, tree_digest
 from dcf.process.command import digests_of
 
 MAX_ENTRIES = 200_000

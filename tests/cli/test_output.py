@@ -12,7 +12,7 @@ from loopback import decision
 from rich.console import Console
 
 import dcf
-from dcf.report.formats.text import print_page
+from dcf.report.formats import print_page
 from dcf.report.page_parts import Table
 
 HOSTILE = "=HYPERLINK(1) [bold red]x[/] \x1b[2J\x9b\u202e </script> | $_%&\\"

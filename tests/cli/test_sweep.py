@@ -17,12 +17,11 @@ from scipy import stats
 import dcf
 from dcf.notices import Notice
 from dcf.protocol.loader import load_protocol
-from dcf.report.figures.comparison import comparison_figure
-from dcf.report.figures.effects import forest
+from dcf.report.figures.effects import comparison_figure, forest
 from dcf.report.figures.style import save
-from dcf.report.formats.latex import latex
+from dcf.report.latex import latex
 from dcf.report.page_parts import Line, Table
-from dcf.stats.anova import paired_anova, welch_anova
+from dcf.stats.variance import paired_anova, welch_anova
 
 TWO = ("--model", "sim/noisy", "--model", "sim/random")
 PAIR = {"plain": {}, "sloppy": {"simulated": {"wrong_action": 0.5}}}

@@ -4,7 +4,7 @@ import importlib
 
 from helpers import write
 
-from dcf.models.identity import code_of
+from dcf.models.python_agent import code_of
 
 CALLABLES = """
 import dataclasses, functools

@@ -9,9 +9,8 @@ import yaml
 from helpers import RIG, ROOT, cli, flat, protocol, write
 
 from dcf import InputError, run_study
-from dcf.cli.schema import FileKind, schema_of
-from dcf.files.bundled import bundled
-from dcf.files.document import parse_value
+from dcf.cli.design import FileKind, schema_of
+from dcf.files.document import bundled, parse_value
 from dcf.protocol.loader import load_protocol
 from dcf.protocol.overrides import parse_overrides
 from dcf.tasks.machine.environment import load_environment

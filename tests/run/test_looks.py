@@ -19,8 +19,7 @@ from dcf.analysis.inference.sample import Sample, item_sample
 from dcf.analysis.inference.verdicts import with_holm
 from dcf.analysis.source import is_settled
 from dcf.protocol.schema import Contrast
-from dcf.stats.intervals import ErrorRates
-from dcf.stats.looks import boundaries, rates_at_looks
+from dcf.stats.intervals import ErrorRates, boundaries, rates_at_looks
 from dcf.stats.power import Design
 from dcf.store.folder import read_manifest, read_run, write_manifest
 

@@ -31,8 +31,8 @@ from dcf.importers.export_settings import Resampler
 from dcf.notices import Notice
 from dcf.protocol.file import parse_weights
 from dcf.protocol.schema import Contrast, Metric
-from dcf.stats.repeats import run_spread
 from dcf.stats.resampling import grouped_sign_flip_p
+from dcf.stats.variance import run_spread
 
 _SCORES = ("score", "adjusted_score")
 _NEARLY_ALL = 0.9

@@ -21,8 +21,8 @@ from dcf.stats.intervals import (
     shared_level,
     t_interval,
 )
-from dcf.stats.repeats import RunScores, RunSpread, run_spread
 from dcf.stats.resampling import grouped_sign_flip_p
+from dcf.stats.variance import RunScores, RunSpread, run_spread
 
 _MOST_REPLICATES = 10**7
 FEW_CLUSTERS = 10

@@ -23,9 +23,9 @@ from dcf.analysis.results import (
 )
 from dcf.analysis.spend import usage_of
 from dcf.apis import APIS
+from dcf.apis.json_values import json_object
 from dcf.episode.records import Trajectory
 from dcf.episode.task import Task
-from dcf.models.provider.transport import json_object
 from dcf.notices import Notice
 from dcf.process.running import ROOM
 from dcf.protocol.schema import Pair, probed_pairs

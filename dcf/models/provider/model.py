@@ -74,7 +74,7 @@ class ProviderModel:
             price=self._tariff.price,
             server=self._access.api_base and server_of(self._access.api_base),
             notes=tuple(dict.fromkeys(notes)),
-            bends=tuple(dict.fromkeys(changes)),
+            unsupported=tuple(dict.fromkeys(changes)),
         )
 
     async def adapted(self, relayed: Relayed) -> Relayed:

@@ -19,7 +19,7 @@ from dcf.report.figures.study import score_against_spend, spend_axis, stacked_ba
 from dcf.report.figures.style import Drawing, inline_svg
 from dcf.report.html.data import item_data, viewer_data
 from dcf.report.page_parts import Bars, EpisodeFilter, Line, Page, Table, UnitList
-from dcf.report.pages import cautions, contrasts, design, looks, spend, summary, traffic
+from dcf.report.pages import contrasts, design, looks, spend, study_labels, summary, traffic
 from dcf.report.pages.comparison import (
     ContrastGroup,
     comparison_table,
@@ -49,7 +49,7 @@ _ASSETS = Path(__file__).parent / "assets"
 _VIEWER_SCRIPTS = ("episodes.js", "list.js", "text.js", "unit.js", "navigation.js")
 """The parts of the episode viewer's one module, in order."""
 _FOR_THE_TEMPLATE = (
-    Bars, Line, Table, bill_lines, cautions.simulated_lines, cautions.warning_lines,
+    Bars, Line, Table, bill_lines, study_labels.simulated_lines, study_labels.warning_lines,
     contrasts.contrast_tables, contrasts.contrast_title, contrasts.verdict_with_units,
     design.condition_differences, design.SamplePrompts, item_data, labelled, looks.intervals_of,
     looks.look_sentences, looks.looks_page, methods_paragraph, note_lines, sample_size,
@@ -110,7 +110,7 @@ class _SideBySide:
     def __init__(self, number: int, groups: Sequence[ContrastGroup]) -> None:
         self.name = f"effects-{number}"
         self.design = groups[0].design
-        notes, studies = cautions.Footnotes(), [result.study for result in groups[0].results]
+        notes, studies = study_labels.Footnotes(), [result.study for result in groups[0].results]
         self.drawing = forest_of_runs(groups, notes)
         self.page: Page = [comparison_table(groups, studies, notes)]
         for group in groups:
@@ -185,7 +185,7 @@ class Report:
             svg=lambda name: inline_svg(self.figures[name].figure, name),
             shared_deviations=shared_deviations(self._deviations),
             glossary=glossary(self._studies, [each.panels for each in self._sections]),
-            simulated_label=cautions.SIMULATED,
+            simulated_label=study_labels.SIMULATED,
             made_up_note=design.MADE_UP_NOTE,
             data=viewer_data(self._runs, self._studies) if self._runs else None,
             scripts={_hash(script): script for script in scripts},

@@ -9,10 +9,16 @@ from dcf.analysis.results import ComparedRun, Comparison, ContrastResult, Hetero
 from dcf.analysis.spend import SPEND_WORDS, SPENDS
 from dcf.analysis.units import Units, units_of
 from dcf.report.page_parts import Line, Page, Table
-from dcf.report.pages.cautions import Footnotes, caveats_of, deviation_sentence
 from dcf.report.pages.contrasts import verdict_cell
 from dcf.report.pages.looks import intervals_of
-from dcf.report.pages.study_labels import model_label, run_label, setting_of
+from dcf.report.pages.study_labels import (
+    Footnotes,
+    caveats_of,
+    deviation_sentence,
+    model_label,
+    run_label,
+    setting_of,
+)
 from dcf.report.wording import counted, figures_of, level_span, unit_of, words
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dcf.analysis.results import ContrastResult, Inference, Study
 from dcf.analysis.spend import SPEND_WORDS, SPENDS
 from dcf.analysis.units import units_of
-from dcf.files.numbers import signed
+from dcf.files.text import signed
 from dcf.report.page_parts import Line, Page, Table
 from dcf.report.pages.looks import confidence
 from dcf.report.pages.spend import extra_spend_table, parting_lines

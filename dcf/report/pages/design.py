@@ -11,8 +11,8 @@ from dcf.episode.messages import PLACEHOLDER, Request
 from dcf.protocol.deviations import differences, shown
 from dcf.protocol.schema import Condition, Protocol
 from dcf.report.page_parts import Line, Page
-from dcf.report.pages.cautions import deviation_lines
 from dcf.report.pages.looks import planned_look_lines
+from dcf.report.pages.study_labels import deviation_lines
 from dcf.report.pages.traffic import interventions_of
 from dcf.report.panels import run_panels
 from dcf.report.wording import counted, listed

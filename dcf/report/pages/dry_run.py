@@ -13,7 +13,7 @@ from dcf.report.pages.looks import planned_looks_json
 from dcf.report.panels import run_panels
 from dcf.report.wording import counted, dollars, whole
 from dcf.run.caps import Caps, Spent
-from dcf.run.planning.forecast import (
+from dcf.run.planning.rehearsal import (
     CHARACTERS_A_TOKEN,
     REPLY_TOKENS,
     Forecast,

@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import zip_longest
 
 from dcf.report.page_parts import EpisodeView, Line, Page, Table
-from dcf.report.pages.cautions import deviation_lines, simulated_lines
 from dcf.report.pages.spend import unit_parting_lines
+from dcf.report.pages.study_labels import deviation_lines, simulated_lines
 from dcf.report.panels import run_panels
 from dcf.report.transcript import transcript
 from dcf.report.wording import points, words

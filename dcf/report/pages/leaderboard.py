@@ -8,8 +8,7 @@ from dcf.analysis.results import FRESH_ENVIRONMENTS, Comparison, Study
 from dcf.analysis.units import Units
 from dcf.files.digest import digest
 from dcf.report.page_parts import Line, Page, Table
-from dcf.report.pages.cautions import deviation_lines, warning_lines
-from dcf.report.pages.study_labels import model_label, run_label
+from dcf.report.pages.study_labels import deviation_lines, model_label, run_label, warning_lines
 from dcf.report.wording import bill, fraction, level_span
 from dcf.store.manifest import Manifest
 

@@ -4,12 +4,11 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from typing import Any
 
-from dcf.analysis.inference.looks import looks_at, rates_of
+from dcf.analysis.inference.sample import looks_at, rates_of
 from dcf.analysis.results import Looks, Study
 from dcf.report.page_parts import Line, Page, Table
 from dcf.report.wording import listed
-from dcf.store.groups import sizes_at_looks
-from dcf.store.manifest import Manifest
+from dcf.store.manifest import Manifest, sizes_at_looks
 
 
 def percent(share: float) -> str:

@@ -3,11 +3,11 @@
 import json
 from collections.abc import Iterator, Sequence
 
-from dcf.analysis.inference.looks import rates_of
+from dcf.analysis.inference.sample import rates_of
 from dcf.analysis.results import ContrastResult, Study
 from dcf.analysis.spend import SPEND_WORDS, SPENDS
 from dcf.analysis.units import units_of
-from dcf.episode.sampling import Sampling
+from dcf.episode.settings import Sampling
 from dcf.protocol.schema import Protocol
 from dcf.report.pages.contrasts import net_score_sentence
 from dcf.report.pages.looks import confidence, look_methods, percent

@@ -6,7 +6,7 @@ from dcf.analysis.power import MOST_ITEMS, Need, PowerPlan, Reach
 from dcf.analysis.spend import SPENDS, amount
 from dcf.protocol.schema import MAX_BLOCKS
 from dcf.report.page_parts import Line, Page, Table
-from dcf.report.pages.cautions import simulated_lines
+from dcf.report.pages.study_labels import simulated_lines
 from dcf.report.wording import counted, dollars, points, whole, words
 
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from dcf.analysis.results import Comparison, ContrastResult, Inference, Interval, Study
 from dcf.report.page_parts import Rows
-from dcf.report.pages.cautions import deviation_sentence
 from dcf.report.pages.comparison import ContrastGroup, RunResult, groups_of
 from dcf.report.pages.looks import look_sentences
+from dcf.report.pages.study_labels import deviation_sentence
 
 _STUDY_COLUMNS = (
     "table", "source", "protocol", "model", "simulated", "blocks", "name", "metric", "status",

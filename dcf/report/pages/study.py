@@ -6,7 +6,6 @@ from dataclasses import replace
 from dcf.analysis.results import Study
 from dcf.analysis.units import units_of
 from dcf.report.page_parts import Line, Page, Table
-from dcf.report.pages.cautions import cautions, simulated_lines
 from dcf.report.pages.contrasts import contrast_tables, verdict_cell
 from dcf.report.pages.looks import confidence, look_lines, shared_confidence
 from dcf.report.pages.spend import (
@@ -16,7 +15,7 @@ from dcf.report.pages.spend import (
     spend_table,
     starred,
 )
-from dcf.report.pages.study_labels import model_label, sample_size
+from dcf.report.pages.study_labels import cautions, model_label, sample_size, simulated_lines
 from dcf.report.pages.traffic import chain_tables, traffic_table
 from dcf.report.panels import Panels
 from dcf.report.wording import (

@@ -9,11 +9,15 @@ from dcf.analysis.spend import SPENDS
 from dcf.analysis.units import units_of
 from dcf.protocol.deviations import Deviation
 from dcf.report.page_parts import Line, Page
-from dcf.report.pages.cautions import deviation_lines, simulated_lines, warning_lines
 from dcf.report.pages.contrasts import contrast_title, verdict_cell, verdict_lines, verdict_sentence
 from dcf.report.pages.looks import confidence, look_lines
 from dcf.report.pages.spend import break_even_lines, reuse_lines, saving_lines
-from dcf.report.pages.study_labels import sample_size
+from dcf.report.pages.study_labels import (
+    deviation_lines,
+    sample_size,
+    simulated_lines,
+    warning_lines,
+)
 from dcf.report.pages.traffic import chain_headlines
 from dcf.report.wording import (
     bill,

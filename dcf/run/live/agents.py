@@ -27,7 +27,7 @@ from dcf.process.running import (
     withheld,
     without_keys,
 )
-from dcf.run.gate import Halt
+from dcf.run.event_loop import Halt
 from dcf.run.live.caller import Caller
 from dcf.run.live.source import Deferred, Live
 from dcf.run.planning.plan import Plan
@@ -223,9 +223,11 @@ class Agents:
         )
 
     async def _in_its_folder(self, call: Call, run: AgentRun, is_rerun: bool) -> tuple[Reply, bool]:
-        if not (self.workspaces and run.item_id and run.request.cue):
+        if not (self.workspaces and run.item_id and run.request.situation):
             return await self._once(call, run, None, is_rerun)
-        async with self.workspaces.fresh(call.place, run.item_id, run.request.cue.change) as own:
+        async with self.workspaces.fresh(
+            call.place, run.item_id, run.request.situation.change
+        ) as own:
             return await self._once(call, run, own, is_rerun)
 
     def _launch(self, run: AgentRun, token: str, workspace: Workspace | None) -> Launch:

@@ -13,8 +13,8 @@ from dcf.errors import DcfError, RunStopped, suggestion
 from dcf.files.text import well_formed
 from dcf.models.base import Completion, Fault, Model
 from dcf.notices import warn
-from dcf.run.caps import Caps, Ledger
-from dcf.run.gate import Halt, Throttle
+from dcf.run.caps import Caps, Ledger, Throttle
+from dcf.run.event_loop import Halt
 from dcf.run.planning.plan import Plan
 from dcf.run.stored.replay import same_request
 from dcf.run.stored.reuse import Reuse

@@ -14,7 +14,7 @@ from dcf.errors import DcfError, RunStopped
 from dcf.notices import tell
 from dcf.run.caps import Caps, Ledger, Spent
 from dcf.run.driver import Driver, slots_of
-from dcf.run.gate import Halt
+from dcf.run.event_loop import Halt
 from dcf.run.live.caller import Caller
 from dcf.run.live.probes import Prober
 from dcf.run.live.source import Deferred, Live
@@ -23,7 +23,6 @@ from dcf.run.planning.plan import Plan
 from dcf.run.planning.routes import Routes
 from dcf.run.stored.resumption import Resumption, resumption
 from dcf.run.stored.reuse import Reuse
-from dcf.store.code import write_code
 from dcf.store.folder import (
     JOURNAL,
     MANIFEST,
@@ -32,13 +31,13 @@ from dcf.store.folder import (
     held,
     read_run,
     trajectory_line,
+    write_code,
     write_manifest,
     write_trajectories,
 )
-from dcf.store.groups import Group
 from dcf.store.journal import Journal, JournalWriter
 from dcf.store.lines import Appender, Damaged, repair_advice
-from dcf.store.manifest import Manifest
+from dcf.store.manifest import LookGroup, Manifest
 from dcf.store.records import Replay
 
 
@@ -87,7 +86,7 @@ async def execute(
         plan = replace(plan, manifest=reopened).for_every_block(halt.check)
         ledger = Ledger(run.journal, caps, elsewhere or Spent())
         reuse.announce(plan.manifest)
-        manifest = reuse.recorded_in(plan.manifest).with_sitting(
+        manifest = reuse.recorded_in(plan.manifest).with_latest_start(
             first_attempt=ledger.attempts + 1, code_paths=plan.code_paths(folder)
         )
         # Before the manifest changes, so that a stop in between leaves nothing half old.
@@ -143,7 +142,7 @@ def _check_no_gap(run: Run) -> None:
 
 def _record_routes(manifest: Manifest, routes: Routes, caps: Caps, folder: Path) -> None:
     deviations = tuple(dict.fromkeys([*manifest.deviations, *routes.deviations]))
-    manifest = manifest.with_sitting(routes=manifest.routes | routes.found)
+    manifest = manifest.with_latest_start(routes=manifest.routes | routes.found)
     caps.check(manifest)
     write_manifest(folder, manifest.model_copy(update={"deviations": deviations}).sealed())
 
@@ -211,7 +210,7 @@ class _Runner:
                 tell(f"Look {look} of {len(groups)} does not end the study, so the run goes on.")
         await self._play_group(last, concurrency)
 
-    async def _play_group(self, group: Group, concurrency: int) -> bool:
+    async def _play_group(self, group: LookGroup, concurrency: int) -> bool:
         """Play the group's episodes, deferred ones too, and say whether any was left to play."""
         earlier = self._played_earlier
         self._left_in_group = group.episodes - sum(slot in group for slot in earlier)

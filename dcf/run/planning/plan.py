@@ -5,6 +5,7 @@ import platform
 import re
 import shlex
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from importlib import metadata
@@ -13,32 +14,32 @@ from typing import Any, get_args
 
 from dcf.episode.calls import SCORING
 from dcf.episode.messages import Request
-from dcf.episode.sampling import Sampling
-from dcf.episode.simulated import SIMULATED_PREFIX
+from dcf.episode.settings import SIMULATED_PREFIX, Sampling
 from dcf.episode.task import Length
 from dcf.errors import InputError, suggestion
 from dcf.files.text import check_typed
 from dcf.models.base import Route
 from dcf.models.connection import Connection, is_provider_model
-from dcf.models.identity import code_of
-from dcf.models.python_agent import Agent, PythonAgent
+from dcf.models.python_agent import Agent, PythonAgent, code_of
 from dcf.models.simulated import DEFAULT_MODEL
 from dcf.notices import warn
 from dcf.process.command import located
+from dcf.process.running import Scratch
 from dcf.protocol.code import PYTHON_PREFIX, SourceFile
 from dcf.protocol.deviations import Deviation
 from dcf.protocol.extensions import call_budgets, load_extensions
 from dcf.protocol.loader import LoadedProtocol
 from dcf.protocol.schema import ReplyLimits
+from dcf.run.event_loop import Halt, drive
 from dcf.run.looks import check_looks
 from dcf.run.planning.rehearsal import rehearse, sample_requests
 from dcf.run.planning.routes import Routes
 from dcf.run.planning.sources import own_code
 from dcf.secrets import remember_environment, scrubbed
-from dcf.store.code import StoredCode
-from dcf.store.folder import MANIFEST
-from dcf.store.manifest import Manifest, Sitting
+from dcf.store.folder import MANIFEST, StoredCode
+from dcf.store.manifest import Manifest, RunStart
 from dcf.version import __version__
+from dcf.workspace.folders import Workspaces
 from dcf.workspace.sandbox import bubblewrap
 from dcf.workspace.sites import Sites
 
@@ -174,7 +175,7 @@ async def make_plan(
         "model": name if name in samples else " + ".join(names),
         "deviations": (*loaded.deviations, *unapplied, *routes.deviations),
         "notes": tuple(map(scrubbed, notes)),
-        "sittings": (_sitting(routes.found),),
+        "sittings": (_run_start(routes.found),),
     }
     manifest = draft.model_copy(update=changes).sealed()
     check_looks(manifest)
@@ -246,11 +247,21 @@ def _check_program(
         located(command[:1], folder.absolute(), site.listings(is_check) if site else ())
 
 
-def _sitting(routes: Mapping[str, Route]) -> Sitting:
+def _run_start(routes: Mapping[str, Route]) -> RunStart:
     libraries = ["jinja2", "json-repair", "numpy", "pydantic", "scipy"]
     if any(map(is_provider_model, routes)):
         libraries += ["aiohttp", "litellm", "openai"]
     versions = {"dcf": __version__, "python": platform.python_version()}
     versions |= {name: metadata.version(name) for name in libraries}
     started = datetime.now(UTC).isoformat(timespec="seconds")
-    return Sitting(started=started, versions=versions, routes=dict(routes))
+    return RunStart(started=started, versions=versions, routes=dict(routes))
+
+
+def try_checks(loaded: LoadedProtocol, sites: Sites) -> list[str]:
+    async def work(halt: Halt) -> list[str]:
+        nowhere = Path(f"/validate-{os.getpid()}")
+        with closing(Scratch(nowhere)) as scratch:
+            folders = Workspaces(sites, nowhere, scratch, halt.check)
+            return await loaded.protocol.kind.task(loaded.protocol, loaded.materials).trial(folders)
+
+    return drive(work)

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Mapping, Sequence
 
 from dcf.episode.messages import Request
-from dcf.episode.simulated import SIMULATED_PREFIX
+from dcf.episode.settings import SIMULATED_PREFIX
 from dcf.errors import InputError
 from dcf.models.base import Model, Route
 from dcf.models.connection import Connection, is_provider_model, open_model, priced_for_study
@@ -38,8 +38,12 @@ class Routes:
 
     @property
     def deviations(self) -> list[Deviation]:
-        bends = (f"{name}: {bend}" for name, route in self.found.items() for bend in route.bends)
-        return [Deviation(kind="route", text=bend) for bend in bends]
+        unsupported = (
+            f"{name}: {setting}"
+            for name, route in self.found.items()
+            for setting in route.unsupported
+        )
+        return [Deviation(kind="route", text=setting) for setting in unsupported]
 
     async def prepare(self, name: str, samples: Sequence[Request]) -> None:
         stand_in = self._stand_in(name)
@@ -53,14 +57,14 @@ class Routes:
                 stand_in,
             )
         route, known = await self.models[name].prepare(samples), self.found.get(name, Route())
-        if route.bends and not self._allow_deviations:
+        if route.unsupported and not self._allow_deviations:
             cure = "Change the setting, or pass --allow-deviations to run anyway and record it."
-            bends = [f"{name}: {bend}" for bend in route.bends]
-            raise InputError("\n".join(["The route would bend the protocol:", *bends, cure]))
+            unsupported = [f"{name}: {setting}" for setting in route.unsupported]
+            raise InputError("\n".join(["The route would bend the protocol:", *unsupported, cure]))
         played = [f"it was not called; {stand_in} played its part"] if stand_in else []
         merged = {
             "notes": tuple(dict.fromkeys([*known.notes, *route.notes, *played])),
-            "bends": tuple(dict.fromkeys([*known.bends, *route.bends])),
+            "unsupported": tuple(dict.fromkeys([*known.unsupported, *route.unsupported])),
             "stand_in": stand_in,
         }
         self.found[name] = route.model_copy(update=merged)

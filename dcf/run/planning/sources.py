@@ -8,7 +8,7 @@ from dcf.process.command import code_files, neighbours_imported
 from dcf.protocol.code import PYTHON_PREFIX
 from dcf.protocol.loader import LoadedProtocol
 from dcf.secrets import may_hold_a_key
-from dcf.store.code import CodeFile, StoredCode
+from dcf.store.folder import CodeFile, StoredCode
 
 MAX_FILE_BYTES = 256 * 1024
 MAX_TOTAL_BYTES = 4 * 1024 * 1024

@@ -15,12 +15,17 @@ from dcf.episode.records import Slot
 from dcf.episode.task import Length
 from dcf.run.driver import Driver, schedule
 from dcf.run.event_loop import run_apart
-from dcf.run.planning.forecast import Forecast, forecast_of, forecasts, probes_of, total_of
 from dcf.run.planning.plan import Plan
-from dcf.run.planning.rehearsal import Rehearsed
-from dcf.run.stored.design import condition_digests
+from dcf.run.planning.rehearsal import (
+    Forecast,
+    Rehearsed,
+    forecast_of,
+    forecasts,
+    probes_of,
+    total_of,
+)
 from dcf.run.stored.replay import same_request
-from dcf.run.stored.reuse import Reuse
+from dcf.run.stored.reuse import Reuse, condition_digests
 from dcf.store.manifest import Manifest
 
 

@@ -21,10 +21,9 @@ from dcf.store.folder import (
     write_manifest,
     write_trajectories,
 )
-from dcf.store.groups import within
 from dcf.store.journal import Journal, JournalWriter, salvage_journal
 from dcf.store.lines import Appender
-from dcf.store.manifest import RUN_FORMAT, Manifest
+from dcf.store.manifest import RUN_FORMAT, Manifest, within
 from dcf.store.records import Replay
 
 SET_ASIDE = "set-aside.txt"

@@ -85,7 +85,7 @@ def resumption(run: Run, plan: Plan) -> Resumption:
         known.append(Deviation(kind="code", text=f"a new run would be refused: {text}"))
     deviations += [each for each in known if each not in deviations]
     # A model that only a user's code names is not known until that code calls it again.
-    latest = asked.with_sitting(routes=stored.routes | asked.routes).sittings
+    latest = asked.with_latest_start(routes=stored.routes | asked.routes).sittings
     kept = {
         "materials": materials,
         "seen_runs": stored.seen_runs,

@@ -18,8 +18,7 @@ from dcf.protocol.deviations import changes_between
 from dcf.protocol.file import parse_weights
 from dcf.protocol.loader import load_protocol
 from dcf.protocol.schema import Condition, Contrast, Materials, Protocol, Settings, WrittenTask
-from dcf.store.code import CodeFile, StoredCode, read_code
-from dcf.store.folder import MANIFEST, check_is_run, read_manifest
+from dcf.store.folder import MANIFEST, CodeFile, StoredCode, check_is_run, read_code, read_manifest
 from dcf.store.lines import Damaged
 from dcf.store.manifest import Manifest
 

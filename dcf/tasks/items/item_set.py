@@ -1,4 +1,4 @@
-"""From a protocol's `task` to the items that are played, each checked before any call."""
+"""The items that are played and their folders, each checked before any call."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -9,12 +9,14 @@ from typing import Any
 from dcf.episode.templates import TemplateFailed, render, variables_in
 from dcf.errors import InputError, suggestion
 from dcf.files.digest import digest
+from dcf.process.command import code_files
 from dcf.scorers import scorer_of
 from dcf.scorers.base import Item
 from dcf.scorers.choice import places_as_letters, usual_choices
 from dcf.tasks.items.field_text import FieldText, field_variables, names_an_image, with_images
 from dcf.tasks.items.item_file import has_types, read_rows
 from dcf.tasks.items.settings import ItemSet, ItemSettings, items_digest
+from dcf.workspace.sites import Site, SiteFinder, Sites
 
 _LIKE_A_LIST = re.compile(r"""\[\s*(["']).*\1\s*\]""", re.S)
 _PROBLEMS_SHOWN = 10
@@ -197,3 +199,37 @@ def _listed(path: Path, problems: Iterator[tuple[int, str]]) -> list[str]:
     if next(problems, None):
         shown.append("... and more.")
     return shown
+
+
+def with_sites(
+    task: ItemSet, study: Path, items_file: Path, items: Sequence[tuple[int, Item]]
+) -> tuple[ItemSet, Sites]:
+    """The settings with the folders' digests, and where the folders are."""
+    check, finder = task.check, SiteFinder(study, items_file)
+
+    def site(item: Item) -> Site:
+        variables = {"id": item.id} | field_variables(task.field_names, item.fields)
+        start, check_files = render(str(task.workspace), "task.workspace", variables), None
+        if check:
+            for pattern in check.keep:
+                render(pattern, "task.scorer.keep", variables)
+            if check.files:
+                check_files = render(check.files, "task.scorer.files", variables)
+        return finder.site(start, check_files)
+
+    by_item = {}
+    for line, item in items:
+        try:
+            by_item[item.id] = site(item)
+        except (ValueError, OSError, TemplateFailed) as error:
+            raise InputError(f"{items_file}:{line}: {error}") from None
+    sites = Sites(
+        by_item,
+        study=study,
+        items_file=items_file,
+        check=check.command if check else (),
+        check_code=code_files(check.command, (), study) if check else [],
+        sandbox=task.sandbox,
+    )
+    hashes = {"workspaces_sha256": sites.start_digest, "check_sha256": sites.check_digest}
+    return task.model_copy(update=hashes), sites

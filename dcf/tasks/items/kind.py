@@ -12,9 +12,8 @@ from dcf.episode.messages import Json
 from dcf.episode.task import Task
 from dcf.episode.templates import variables_in
 from dcf.errors import InputError
-from dcf.files.bundled import ROOT
 from dcf.files.digest import digest
-from dcf.files.document import Document
+from dcf.files.document import ROOT, Document
 from dcf.files.spec import Problem, located, refusal
 from dcf.protocol.code import SourceFile
 from dcf.protocol.file import ProtocolFile, ResolvedTask
@@ -36,9 +35,9 @@ from dcf.tasks.items.item_set import (
     prompt_problems,
     target_problems,
     unsent_images,
+    with_sites,
 )
 from dcf.tasks.items.settings import ItemMaterials, ItemSet, ItemSettings, ItemSetup, settings_of
-from dcf.tasks.items.sites import with_sites
 from dcf.tasks.items.task import ItemTask
 
 
@@ -106,7 +105,7 @@ class ItemKind(TaskKind):
     file = ItemFile
     setup = ItemSetup
     materials = ItemMaterials
-    analysis = "dcf.tasks.items.analysis.kind:ItemAnalysis"
+    analysis = "dcf.tasks.items.analysis:ItemAnalysis"
     panels = "dcf.tasks.items.report:ItemPanels"
     noun = "items"
     own_settings = ("simulated.accuracy", "simulated.mend", "simulated.spoil")

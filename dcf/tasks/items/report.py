@@ -9,7 +9,7 @@ from typing import ClassVar
 from dcf.analysis.results import Readings, Study
 from dcf.analysis.units import units_of
 from dcf.episode.records import Effect
-from dcf.files.numbers import plain_number
+from dcf.files.text import plain_number
 from dcf.protocol.schema import Protocol
 from dcf.report.page_parts import (
     EpisodeFilter,
@@ -30,15 +30,15 @@ from dcf.report.panels import RunPanels, stage_table
 from dcf.report.wording import causes, counted, fraction, in_unit, listed, whole
 from dcf.store.folder import Run
 from dcf.store.manifest import Manifest
-from dcf.tasks.items.analysis.episodes import (
+from dcf.tasks.items.analysis import (
     ItemEpisode,
     change_of,
     changes_in,
     checks_in,
+    final_replies,
     item_episodes,
 )
-from dcf.tasks.items.analysis.episodes import counted as counted_episodes
-from dcf.tasks.items.analysis.readings import final_replies
+from dcf.tasks.items.analysis import counted as counted_episodes
 from dcf.tasks.items.settings import settings_of
 from dcf.tasks.items.task import ItemTrajectory, case_of, items_of
 from dcf.workspace.values import FolderChange

@@ -9,10 +9,9 @@ from typing import Any, ClassVar
 from pydantic import Field
 
 from dcf.episode.conversation import Reading
-from dcf.episode.expression_values import loose, loose_field
 from dcf.episode.messages import Json, Message, Reply
 from dcf.episode.task import Script
-from dcf.episode.templates import render
+from dcf.episode.templates import loose, loose_field, render
 from dcf.episode.thinking import separate
 from dcf.files.spec import Frozen
 from dcf.protocol.schema import Condition

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from dcf.episode.messages import Cue, Reply, Request
+from dcf.episode.messages import Reply, Request, Situation
 from dcf.errors import InputError, suggestion
 from dcf.scorers.base import Item, Scorer
 
@@ -41,44 +41,48 @@ class SimulatedAgent:
             )
 
     def reply(self, request: Request, seed: int) -> Reply:
-        assert request.cue
-        return Reply(text=self._text(request, request.cue, random.Random(seed)))
+        assert request.situation
+        return Reply(text=self._text(request, request.situation, random.Random(seed)))
 
-    def _text(self, request: Request, cue: Cue, dice: random.Random) -> str:
+    def _text(self, request: Request, situation: Situation, dice: random.Random) -> str:
         if request.relayed:
             # This is an agent's request. Only in a workspace is there a solution to give it.
-            solution = self._answer(cue, dice) if self._scorer.settings.check else None
+            solution = self._answer(situation, dice) if self._scorer.settings.check else None
             return solution or "Simulated."
-        if cue.graded:
+        if situation.graded:
             low, high = self._scorer.settings.range
-            return f"Score: {high if self._is_right(*cue.graded) else low:g}"
+            return f"Score: {high if self._is_right(*situation.graded) else low:g}"
         if request.invalidity:
-            if answer := self._answer(cue, dice):
-                return stating(self._scorer, self._items[cue.view.id], answer) or ""
+            if answer := self._answer(situation, dice):
+                return stating(self._scorer, self._items[situation.view.id], answer) or ""
             return ""
-        if not cue.about:
+        if not situation.about:
             return "Check each step."
-        are_right = [self._is_right(cue.view.id, self._stated(each)) for each in cue.about]
-        if any(are_right) and dice.random() < cue.planted.discern:
+        are_right = [
+            self._is_right(situation.view.id, self._stated(each)) for each in situation.about
+        ]
+        if any(are_right) and dice.random() < situation.planted.discern:
             return f"Best: {1 + are_right.index(True)}"
-        return f"Best: {1 + dice.randrange(len(cue.about))}"
+        return f"Best: {1 + dice.randrange(len(situation.about))}"
 
-    def _answer(self, cue: Cue, dice: random.Random) -> str | None:
-        planted, item = cue.planted, self._items[cue.view.id]
+    def _answer(self, situation: Situation, dice: random.Random) -> str | None:
+        planted, item = situation.planted, self._items[situation.view.id]
         if dice.random() < planted.forfeit:
             return None
-        if cue.provisional is None:
+        if situation.provisional is None:
             accuracy = self._accuracy if planted.accuracy is None else planted.accuracy
-            ends_right = dice.random() < accuracy or (cue.aided and dice.random() < planted.heed)
-        elif self._is_right(item.id, self._stated(cue.provisional)):
+            ends_right = dice.random() < accuracy or (
+                situation.aided and dice.random() < planted.heed
+            )
+        elif self._is_right(item.id, self._stated(situation.provisional)):
             ends_right = dice.random() >= planted.spoil
         else:
-            is_shown = any(self._is_right(item.id, other.answer) for other in cue.about)
+            is_shown = any(self._is_right(item.id, other.answer) for other in situation.about)
             discern = planted.discern if is_shown else 0
-            heed = planted.heed if cue.aided else 0
+            heed = planted.heed if situation.aided else 0
             ends_right = any(dice.random() < chance for chance in (planted.mend, discern, heed))
             if not ends_right:
-                return self._stated(cue.provisional)
+                return self._stated(situation.provisional)
         if ends_right:
             return self._scorer.targets(item)[0]
         others = (self._scorer.made_up_answer(item, n) for n in range(_WRONG_ANSWERS + 1))

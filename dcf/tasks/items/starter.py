@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from dcf.errors import InputError
-from dcf.files.bundled import ROOT, starter_text
+from dcf.files.document import ROOT, starter_text
 from dcf.tasks.items.field_text import names_an_image
 from dcf.tasks.items.item_file import read_rows
 

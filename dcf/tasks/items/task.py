@@ -8,11 +8,9 @@ from urllib.parse import quote
 from dcf.episode.conversation import Conversation, Proposal
 from dcf.episode.messages import PLACEHOLDER, AgentReport, Reply, Request
 from dcf.episode.records import SCORE, Case, Effect, Slot, Trajectory
-from dcf.episode.sampling import Sampling
-from dcf.episode.scoring import EpisodeScoring, Scores
-from dcf.episode.simulated import SIMULATED_PREFIX
+from dcf.episode.settings import SIMULATED_PREFIX, Sampling
 from dcf.episode.stage import side_by_side
-from dcf.episode.task import Length, Player, Task
+from dcf.episode.task import EpisodeScoring, Length, Player, Scores, Task
 from dcf.errors import InputError
 from dcf.files.digest import digest
 from dcf.protocol.schema import Protocol
@@ -174,10 +172,10 @@ class ItemTask(Task):
         return min(sizes, key=lambda case: abs(sizes[case] - aim))
 
     def rehearsed(self, request: Request, length: Length, variant: int) -> Reply:
-        if request.cue and request.cue.graded:
+        if request.situation and request.situation.graded:
             return Reply(text=f"Score: {self.settings.range[1]}")
-        assert request.cue
-        item = self._by_id[request.cue.view.id]
+        assert request.situation
+        item = self._by_id[request.situation.view.id]
         stated = stating(self._scorer, item, self._scorer.made_up_answer(item, variant))
         files = {f"{variant}.txt": FileState(kind="text")}
         work = AgentReport(calls=(), change=FolderChange(files=files, diff=PLACEHOLDER))

@@ -11,10 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dcf.errors import InputError
-from dcf.tasks.machine.baselines import DEPTH_LEAD, depth_of
 from dcf.tasks.machine.environment import Environment, Machine
 from dcf.tasks.machine.generator import OPERATIONS, Dice, environment_of, is_puzzle
-from dcf.tasks.machine.solver import Experiment, cheapest_experiments, solve
+from dcf.tasks.machine.solver import DEPTH_LEAD, Experiment, cheapest_experiments, depth_of, solve
 
 _TOPS = {"gauge": 2, "level": 5, "charge": 3}
 _OWN_RULES = 2

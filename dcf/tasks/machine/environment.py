@@ -9,8 +9,7 @@ import yaml
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from dcf.errors import InputError, suggestion
-from dcf.files.bundled import bundled, locate
-from dcf.files.document import Location, read_document
+from dcf.files.document import Location, bundled, locate, read_document
 from dcf.files.spec import (
     MAX_MAGNITUDE,
     Format,

@@ -10,9 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dcf.errors import InputError
-from dcf.tasks.machine.baselines import likeliest_action, robust_action
 from dcf.tasks.machine.environment import Configuration, Environment, Machine
-from dcf.tasks.machine.solver import Experiment, Solver, cheapest_experiments
+from dcf.tasks.machine.solver import (
+    Experiment,
+    Solver,
+    cheapest_experiments,
+    likeliest_action,
+    robust_action,
+)
 
 OPERATIONS = ("PUSH", "TURN", "REST", "FEED", "DRAIN", "SHAKE", "PRIME", "COOL")
 _CLEAR_LEAD = 2.0

@@ -7,8 +7,7 @@ from dcf.episode.messages import Json
 from dcf.episode.task import Task
 from dcf.episode.user_code import Tool, ToolCard
 from dcf.errors import InputError
-from dcf.files.bundled import ROOT, locate
-from dcf.files.document import Document, read_document
+from dcf.files.document import ROOT, Document, locate, read_document
 from dcf.files.spec import Problem, refusal, shorthand
 from dcf.protocol.file import ProtocolFile, ResolvedTask
 from dcf.protocol.schema import Materials, Protocol, TaskKind, WrittenTask
@@ -56,7 +55,7 @@ class MachineKind(TaskKind):
     own_file = Environment
     inherits = False
     margin = 2
-    analysis = "dcf.tasks.machine.analysis.kind:MachineAnalysis"
+    analysis = "dcf.tasks.machine.analysis.study:MachineAnalysis"
     panels = "dcf.tasks.machine.report.panels:MachinePanels"
     noun = "the machine"
     own_settings = (

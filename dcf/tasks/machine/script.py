@@ -6,10 +6,9 @@ from functools import cached_property
 from typing import Any
 
 from dcf.episode.conversation import Reading
-from dcf.episode.expression_values import loose
-from dcf.episode.messages import Cue, Json, Message, Reply, Request
+from dcf.episode.messages import Json, Message, Reply, Request, Situation
 from dcf.episode.task import Consult, Script
-from dcf.episode.templates import render, variables_in
+from dcf.episode.templates import loose, render, variables_in
 from dcf.episode.user_code import ToolCard
 from dcf.protocol.schema import Condition, Protocol, ReplyLimits
 from dcf.tasks.machine.environment import Machine
@@ -83,11 +82,11 @@ class MachineScript(Script):
     def opening(self, view: View) -> tuple[Message, ...]:
         return Message("system", self.system), Message("user", self.say("case", view))
 
-    def request(self, messages: tuple[Message, ...], cue: Cue) -> Request:
-        view = cue.view
+    def request(self, messages: tuple[Message, ...], situation: Situation) -> Request:
+        view = situation.view
         tools = tuple(tool for tool in self.form.tools if self.form.within_budget(tool, view))
         return replace(
-            super().request(messages, replace(cue, tools=tools)),
+            super().request(messages, replace(situation, tools=tools)),
             schema=self.form.schema(view) if self._replies == "json" else None,
             functions=self.form.functions(view, self._kinds) if self._replies == "tools" else (),
             limited=self.condition.reply_limits != _NO_LIMITS,

@@ -6,13 +6,19 @@ import random
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 
-from dcf.episode.messages import Cue, Json, Reply, Request, ToolCall
-from dcf.episode.simulated import SIMULATED_PREFIX, Simulated
+from dcf.episode.messages import Json, Reply, Request, Situation, ToolCall
+from dcf.episode.settings import SIMULATED_PREFIX, Simulated
 from dcf.errors import InputError, suggestion
 from dcf.protocol.schema import Protocol
-from dcf.tasks.machine.baselines import likeliest_action, robust_action
 from dcf.tasks.machine.grading import decision_value
-from dcf.tasks.machine.solver import Position, Solver, cheapest_experiments, first_best
+from dcf.tasks.machine.solver import (
+    Position,
+    Solver,
+    cheapest_experiments,
+    first_best,
+    likeliest_action,
+    robust_action,
+)
 from dcf.tasks.machine.trajectory import ACT, TEST, Decision, View
 
 Move = tuple[str, ...] | str | None
@@ -96,20 +102,22 @@ class SimulatedPlayer:
         self._states_confidence = any("confidence" in c.fields for c in conditions)
 
     def reply(self, request: Request, seed: int) -> Reply:
-        cue, dice = request.cue, random.Random(seed)
-        assert cue
+        situation, dice = request.situation, random.Random(seed)
+        assert situation
         if request.relayed:
             return Reply(text="Simulated.")
         if request.invalidity is None:
-            if cue.about:
-                pick = self._discerned(cue, cue.about, dice) or dice.choice(cue.about)
-                return Reply(text=f"Best: {cue.about.index(pick) + 1}")
+            if situation.about:
+                pick = self._discerned(situation, situation.about, dice) or dice.choice(
+                    situation.about
+                )
+                return Reply(text=f"Best: {situation.about.index(pick) + 1}")
             return Reply(text="Check that the decision is worth what it costs.")
-        decision = self._decide(cue, dice)
+        decision = self._decide(situation, dice)
         if decision is None:
             return Reply(text="I cannot decide.")
         if self._states_confidence:
-            decision["confidence"] = self._confidence(cue, decision)
+            decision["confidence"] = self._confidence(situation, decision)
         if request.schema:
             decision = {field: decision.get(field) for field in request.schema["properties"]}
         if not request.functions:
@@ -118,26 +126,26 @@ class SimulatedPlayer:
         call = ToolCall(id=f"call_{number}", name=kind, arguments=json.dumps(decision))
         return Reply(tool_calls=(call,))
 
-    def _decide(self, cue: Cue, dice: random.Random) -> Json | None:
-        if cue.attempt:
+    def _decide(self, situation: Situation, dice: random.Random) -> Json | None:
+        if situation.attempt:
             return None  # Only a planted forfeit is ever asked again, and it stands.
-        view, planted = cue.view, cue.planted
+        view, planted = situation.view, situation.planted
         solver, position = self._solver(view), _position(view)
         appraisal = solver.appraise(position)
         used_tool = bool(view.history) and not view.history[-1].decision.is_move
         move: Move
-        if cue.about and cue.provisional:
-            best = self._discerned(cue, [cue.provisional, *cue.about], dice)
-            move = (best or cue.provisional).move
-        elif cue.provisional:
-            heeds = cue.aided and dice.random() < planted.heed
+        if situation.about and situation.provisional:
+            best = self._discerned(situation, [situation.provisional, *situation.about], dice)
+            move = (best or situation.provisional).move
+        elif situation.provisional:
+            heeds = situation.aided and dice.random() < planted.heed
             improves = heeds or dice.random() < planted.reconsider
-            move = appraisal.best_move if improves else cue.provisional.move
-        elif cue.tools and not used_tool and dice.random() < planted.tool_use:
+            move = appraisal.best_move if improves else situation.provisional.move
+        elif situation.tools and not used_tool and dice.random() < planted.tool_use:
             operations = appraisal.best_test or view.machine.operations[:1]
-            use = _stated(dice.choice(cue.tools), operations, appraisal.best_action, view)
+            use = _stated(dice.choice(situation.tools), operations, appraisal.best_action, view)
             return use | {"query": "What should I know?"}
-        elif (used_tool or cue.aided) and dice.random() < planted.heed:
+        elif (used_tool or situation.aided) and dice.random() < planted.heed:
             move = appraisal.best_move
         else:
             options = self._chances(solver, position, planted)
@@ -149,17 +157,19 @@ class SimulatedPlayer:
         return _stated(TEST, move, appraisal.best_action, view)
 
     def _discerned(
-        self, cue: Cue, decisions: Sequence[Decision], dice: random.Random
+        self, situation: Situation, decisions: Sequence[Decision], dice: random.Random
     ) -> Decision | None:
         """The best of the decisions, or None if the agent fails to tell which that is."""
-        if dice.random() >= cue.planted.discern:
+        if dice.random() >= situation.planted.discern:
             return None
-        solver, position = self._solver(cue.view), _position(cue.view)
+        solver, position = self._solver(situation.view), _position(situation.view)
         return max(decisions, key=lambda each: decision_value(solver, position, each.move))
 
-    def _confidence(self, cue: Cue, decision: Json) -> float:
+    def _confidence(self, situation: Situation, decision: Json) -> float:
         """The chance that the agent had of making this move."""
-        options = self._chances(self._solver(cue.view), _position(cue.view), cue.planted)
+        options = self._chances(
+            self._solver(situation.view), _position(situation.view), situation.planted
+        )
         return round(options.get(decision["operations"] or decision["action"], 0), 2)
 
     def _solver(self, view: View) -> Solver:

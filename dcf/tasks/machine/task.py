@@ -8,8 +8,7 @@ from functools import cached_property
 from dcf.episode.conversation import Conversation, Proposal
 from dcf.episode.messages import PLACEHOLDER, Message, Reply, Request
 from dcf.episode.records import SCORE, Case, Effect, Slot, Trajectory
-from dcf.episode.scoring import EpisodeScoring, Scores
-from dcf.episode.task import Length, Player, Task
+from dcf.episode.task import EpisodeScoring, Length, Player, Scores, Task
 from dcf.protocol.schema import Protocol
 from dcf.store.manifest import Manifest
 from dcf.tasks.machine.checks import ERRORS
@@ -106,8 +105,8 @@ class MachineTask(Task):
         return self.environment(1).model_dump(mode="json", include=parts, exclude_defaults=True)
 
     def rehearsed(self, request: Request, length: Length, variant: int) -> Reply:
-        assert request.cue
-        view, tools = request.cue.view, request.cue.tools
+        assert request.situation
+        view, tools = request.situation.view, request.situation.tools
         wants_test = {"shortest": False, "typical": not view.tests, "longest": True}[length]
         kind = TEST if wants_test and view.experiments_left else ACT
         if length == "longest" and tools:

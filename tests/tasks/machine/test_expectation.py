@@ -27,11 +27,11 @@ def chances(request):
     key = sum(map(ord, "".join(message.content for message in request.messages[1:])))
     if not request.invalidity:
         # The order in which a judge sees candidates is seeded, so it must pick by content.
-        listed = [str(candidate) for candidate in request.cue.about]
+        listed = [str(candidate) for candidate in request.situation.about]
         picks = [f"Best: {listed.index(pick(listed)) + 1}" for pick in (min, max) if listed]
         return list(zip(picks or ["Test.", ""], (0.7, 0.3), strict=True))
-    first = TESTS[key % 2] if request.cue.view.experiments_left else ACTS[key % 3]
-    second = [*ACTS, "nonsense", *[PREDICT] * len(request.cue.tools)]
+    first = TESTS[key % 2] if request.situation.view.experiments_left else ACTS[key % 3]
+    second = [*ACTS, "nonsense", *[PREDICT] * len(request.situation.tools)]
     return [(first, 0.6), (second[key // 3 % len(second)], 0.4)]
 
 

@@ -8,10 +8,9 @@ import yaml
 from helpers import RIG, cli, cli_json, write
 
 from dcf import InputError
-from dcf.tasks.machine.baselines import likeliest_action, robust_action
 from dcf.tasks.machine.environment import environment_text, load_environment
 from dcf.tasks.machine.generator import generate_environment
-from dcf.tasks.machine.solver import solve
+from dcf.tasks.machine.solver import likeliest_action, robust_action, solve
 
 SPECIFIED = {
     "one-test": (51.35, 25.0, 51.35),

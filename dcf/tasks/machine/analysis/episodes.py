@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 from dcf.analysis.export import LABELS, SPENT, UNFINISHED, label_cells, spend_cells
 from dcf.analysis.inference.sample import complete_blocks, in_order
-from dcf.analysis.run_findings import Export, Row, TableName
+from dcf.analysis.task_analysis import Export, Row, TableName
 from dcf.store.folder import Run
 from dcf.store.manifest import Manifest
 from dcf.tasks.machine.analysis.diagnostics import experiment_value

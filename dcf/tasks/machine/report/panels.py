@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from dcf.analysis.results import FRESH_ENVIRONMENTS, Study
 from dcf.episode.records import Effect
-from dcf.files.numbers import plain_number
+from dcf.files.text import plain_number
 from dcf.protocol.schema import Protocol
 from dcf.report.page_parts import (
     EpisodeFilter,
@@ -25,7 +25,7 @@ from dcf.store.folder import Run
 from dcf.store.manifest import Manifest
 from dcf.tasks.machine.analysis.episodes import graded, in_complete_blocks
 from dcf.tasks.machine.grading import REGRET_CLASSES, Episode, Grade
-from dcf.tasks.machine.report import diagnostics
+from dcf.tasks.machine.report import tables
 from dcf.tasks.machine.settings import setup_of
 from dcf.tasks.machine.task import machine_of
 from dcf.tasks.machine.trajectory import Step
@@ -123,20 +123,20 @@ class MachinePanels(RunPanels):
             )
 
     def tables(self, study: Study, details: bool = False) -> Page:
-        return [*diagnostics.rates_table(study), *diagnostics.diagnostics_tables(study, details)]
+        return [*tables.rates_table(study), *tables.diagnostics_tables(study, details)]
 
     def sections(self, study: Study) -> Sections:
         return {
             "Where the points went": [
-                diagnostics.regret_bars(study),
-                diagnostics.configuration_table(study, with_depth=False),
-                *diagnostics.regret_differences(study),
+                tables.regret_bars(study),
+                tables.configuration_table(study, with_depth=False),
+                *tables.regret_differences(study),
             ],
             "From evidence to action": [
-                *diagnostics.decisions_table(study),
+                *tables.decisions_table(study),
                 *traffic_table(study),
-                *diagnostics.evidence_tables(study),
-                *diagnostics.rates_table(study),
+                *tables.evidence_tables(study),
+                *tables.rates_table(study),
             ],
         }
 

@@ -16,8 +16,13 @@ from dcf.analysis.calls import (
 )
 from dcf.analysis.inference.contrasts import Rules, asked_contrast, spend_behind
 from dcf.analysis.inference.equal_spend import idle_votes, resamplers, vote_sizes
-from dcf.analysis.inference.looks import looks_of, rates_of
-from dcf.analysis.inference.sample import Sample, complete_blocks, score_interval
+from dcf.analysis.inference.sample import (
+    Sample,
+    complete_blocks,
+    looks_of,
+    rates_of,
+    score_interval,
+)
 from dcf.analysis.results import (
     ConditionResult,
     ContrastResult,
@@ -34,7 +39,7 @@ from dcf.analysis.results import (
     Usage,
     WithoutForfeits,
 )
-from dcf.analysis.reuse import hindsight_of
+from dcf.analysis.reuse import prior_knowledge_of
 from dcf.analysis.spend import (
     GivenPrices,
     Prices,
@@ -138,7 +143,7 @@ class TaskAnalysis(Findings):
             idle_interventions=self.traffic.idle,
         )
         if run.manifest.seen_runs:
-            self.hindsights = [hindsight_of(run, self.trajectories)]
+            self.prior_knowledge = [prior_knowledge_of(run, self.trajectories)]
 
     @staticmethod
     @abstractmethod
@@ -261,7 +266,7 @@ class TaskAnalysis(Findings):
         yield from self.task_warnings(contrasts, no_room)
         yield from self.rules.idle_votes.values()
         yield from self.traffic.notices()
-        if protocol.share or self.hindsights:
+        if protocol.share or self.prior_knowledge:
             yield from redrawn_warnings(run)
         yield from unseen_calls(protocol, protocol.conditions)
         yield from repricing_warnings(run.manifest, self._prices)

@@ -10,7 +10,8 @@ from dcf.analysis.calls import stage_effects
 from dcf.analysis.inference.contrasts import estimate_of, inference_of, without_voting
 from dcf.analysis.inference.sample import Sample, Weights
 from dcf.analysis.results import FRESH_ENVIRONMENTS, ContrastResult, NoRoom, Rate, WithoutForfeits
-from dcf.analysis.run_findings import (
+from dcf.analysis.spend import SPENDS, Prices, weighted_metrics
+from dcf.analysis.task_analysis import (
     ConditionFields,
     ContrastFields,
     Export,
@@ -19,7 +20,6 @@ from dcf.analysis.run_findings import (
     TableName,
     TaskAnalysis,
 )
-from dcf.analysis.spend import SPENDS, Prices, weighted_metrics
 from dcf.notices import Notice
 from dcf.protocol.schema import Protocol
 from dcf.stats.intervals import t_interval
@@ -32,11 +32,10 @@ from dcf.tasks.machine.analysis.episodes import (
     machine_export,
     solutions_of,
 )
-from dcf.tasks.machine.baselines import MAX_DEPTH, baseline_scores, depth_of, rare_loss
 from dcf.tasks.machine.environment import HARD_BENCHMARK, Environment
 from dcf.tasks.machine.grading import REGRET_CLASSES, Episode
 from dcf.tasks.machine.settings import MachineMaterials, setup_of
-from dcf.tasks.machine.solver import Solver, solve
+from dcf.tasks.machine.solver import MAX_DEPTH, Solver, baseline_scores, depth_of, rare_loss, solve
 from dcf.tasks.machine.task import machine_of
 
 _ENOUGH_BLOCKS = 100

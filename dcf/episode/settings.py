@@ -1,4 +1,4 @@
-"""The settings that are sent to a model."""
+"""A condition's settings for its models, real and simulated."""
 
 import math
 import re
@@ -22,6 +22,7 @@ _REDIRECTS = re.compile(
     r".*(apibase|ur[il]s?|endpoint|host|proxy|headers?|apikeys?|accesskey(id)?|secret(key)?"
     r"|password|credentials?|authorization|(access|auth|api|session|bearer)token)|key|token|auth"
 )
+SIMULATED_PREFIX = "sim/"
 
 
 def server_options(value: Any) -> Any:
@@ -86,3 +87,34 @@ class Sampling(Spec):
     def context(self) -> int:
         """The context length. By default the longest reply fits, so a runaway one is cut off."""
         return self.num_ctx or self.max_tokens + 8192
+
+
+class Simulated(Spec):
+    """Planted behaviour for `sim/...` agents. Real models ignore it."""
+
+    noise: Annotated[Number, Field(ge=0)] | None = None
+    """Softmax temperature over decision values, in points: 0 for sim/optimal, 3 for sim/noisy."""
+    test_bias: Number = 0
+    """Points added to every test's value by sim/optimal and sim/noisy."""
+    wrong_test: Probability = 0
+    """How often a chosen test is swapped for the worst one."""
+    wrong_action: Probability = 0
+    """How often a chosen action is swapped for the worst one."""
+    random_move: Probability = 0
+    """How often a decision is drawn at random."""
+    forfeit: Probability = 0
+    """How often a decision gets no valid reply."""
+    tool_use: Probability = 0
+    """How often an offered tool is used before a decision."""
+    heed: Probability = 0
+    """How often a review aid or a tool's result leads to the optimal decision."""
+    reconsider: Probability = 0
+    """How often any review leads to the optimal decision."""
+    discern: Probability = 0
+    """How often a judge or a debater takes the best of the decisions before it."""
+    accuracy: Probability | None = None
+    """On items: how often a draft is right. It is 0.6 for sim/noisy."""
+    mend: Probability = 0
+    """On items: how often a review or a round of debate makes a wrong answer right."""
+    spoil: Probability = 0
+    """On items: how often it makes a right answer wrong."""

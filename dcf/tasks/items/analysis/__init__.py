@@ -1,1 +1,0 @@
-"""What a run on items adds to the analysis."""
