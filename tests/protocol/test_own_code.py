@@ -50,9 +50,9 @@ def test_a_file_has_one_hash_however_it_was_saved(encoding, line_end):
     assert (source.code.sha256[:16], source.load(allowed=True)) == ("4ca8b5de3afe22d0", "café")
 
 
-def test_a_file_is_decoded_as_python_would():
-    Path("mine.py").write_text("# coding: cp1252\nword = 'café'\n", "cp1252")
+def test_a_file_opens_as_powershell_saves_it_and_no_code_page_is_guessed():
+    Path("mine.py").write_text("word = 'café'\n", "utf-16")
     assert SourceFile("mine.py:word").load(allowed=True) == "café"
     Path("mine.py").write_text("word = 'café'\n", "cp1252")
-    with pytest.raises(dcf.InputError, match="Save it as UTF-8"):
+    with pytest.raises(dcf.InputError, match="Save the file as UTF-8"):
         SourceFile("mine.py:word")

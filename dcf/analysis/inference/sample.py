@@ -49,11 +49,6 @@ def complete_blocks(trajectories: Iterable[Trajectory], manifest: Manifest) -> s
     return {block for block, size in Counter(t.block for t in trajectories).items() if size == full}
 
 
-def of_complete_blocks(run: Run) -> list[Trajectory]:
-    blocks = complete_blocks(run.trajectories, run.manifest)
-    return [each for each in in_order(run) if each.block in blocks]
-
-
 @dataclass(frozen=True)
 class Sample:
     """Independent replicates, such as blocks, each played under every condition."""

@@ -7,7 +7,7 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
-from dcf.apis.json_values import json_object, without, without_none
+from dcf.apis.json_values import json_object, without_none
 from dcf.episode.messages import CHAT, Json, Relayed
 from dcf.files.digest import compact_json
 from dcf.models.base import Fault
@@ -16,6 +16,11 @@ from dcf.models.provider.network import HttpError, RoundTrip, no_completion
 
 _OPENAI = "https://api.openai.com/v1"
 _ANTHROPIC = "https://api.anthropic.com"
+_ORDER = (
+    "messages", "temperature", "top_p", "max_tokens", "presence_penalty", "frequency_penalty",
+    "response_format", "seed", "tools", "tool_choice", "reasoning_effort",
+)  # fmt: skip
+"""The order in which litellm writes the fields of a body."""
 
 
 class DirectTransport:
@@ -39,11 +44,12 @@ class DirectTransport:
 
     async def translate(self, arguments: Json) -> Json:
         """The body that litellm would send."""
-        fields = without(arguments, "extra_body")
+        fields = {name: arguments[name] for name in _ORDER if name in arguments} | arguments
+        extra = fields.pop("extra_body", {})
         fields["messages"] = list(map(without_none, fields["messages"]))
         if self._is_vllm and "tools" in fields:
-            fields["tools"] = _without_strictness(fields["tools"])
-        return {"model": self._model, **fields, **arguments.get("extra_body", {})}
+            fields["tools"] = _without_strictness(fields.pop("tools"))
+        return {"model": self._model, **fields, **extra}
 
     async def send(self, arguments: Json, trip: RoundTrip) -> None:
         await self._post(CHAT, await self.translate(arguments), {}, trip)

@@ -34,7 +34,7 @@ class SimulatedAgent:
         self._accuracy = _ACCURACIES[name]
         self._scorer = scorer
         self._items = {item.id: item for item in items}
-        if stating(scorer, items[0], scorer.targets(items[0])[0]) is None:
+        if stating(scorer, items[0], self._targets(items[0])[0]) is None:
             raise InputError(
                 "A simulated agent cannot write a reply that fits this `answer` pattern. "
                 "Use a real model, or a simpler pattern such as 'Answer: (.*)'."
@@ -84,7 +84,7 @@ class SimulatedAgent:
             if not ends_right:
                 return self._stated(situation.provisional)
         if ends_right:
-            return self._scorer.targets(item)[0]
+            return self._targets(item)[0]
         others = (self._scorer.made_up_answer(item, n) for n in range(_WRONG_ANSWERS + 1))
         wrong = [each for each in others if not self._is_right(item.id, each)] or ["?"]
         return dice.choice(wrong[:_WRONG_ANSWERS])
@@ -94,5 +94,11 @@ class SimulatedAgent:
         stated: str | None = decision.reply if self._scorer.settings.check else decision.answer
         return stated
 
+    def _targets(self, item: Item) -> list[str]:
+        try:
+            return self._scorer.targets(item)
+        except ValueError:
+            return ["?"]  # The target cannot be read, so no answer is right.
+
     def _is_right(self, item: str, answer: str | None) -> bool:
-        return answer in self._scorer.targets(self._items[item])
+        return answer in self._targets(self._items[item])
