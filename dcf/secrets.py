@@ -105,7 +105,7 @@ def scrubbed_json(value: Any, spared: Container[str] = ()) -> Any:
 
 def _scrubbed_parts(value: Any, spared: Container[str]) -> Any:
     if isinstance(value, dict):
-        return {well_formed(key): _scrubbed_parts(item, spared) for key, item in value.items()}
+        return {_scrubbed_parts(k, spared): _scrubbed_parts(v, spared) for k, v in value.items()}
     if isinstance(value, list | tuple):
         return [_scrubbed_parts(item, spared) for item in value]
     if isinstance(value, str) and not _is_clean(value):

@@ -6,6 +6,7 @@ those steps, live as in any replay, so the two cannot differ.
 
 import asyncio
 import contextlib
+import json
 import copy
 import inspect
 from collections.abc import Callable, Sequence
@@ -139,6 +140,7 @@ class Recorder:
         if on in self._in_flight:
             raise RuntimeError(_SIDE_BY_SIDE)
         stated = {name: value for name, value in given.items() if value is not None}
+        stated = json.loads(json.dumps(stated))  # As a replay will read it.
         self._steps.append(
             {"do": verb, "on": on, "given": self._sequence.setup.source.cleaned(stated)}
         )

@@ -56,7 +56,7 @@ class Actor:
 
 @dataclass(frozen=True)
 class EpisodeSetup:
-    """What all of an episode's lanes have in common."""
+    """What all of an episode's sequences of calls have in common."""
 
     script: Script
     source: Source

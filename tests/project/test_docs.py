@@ -38,6 +38,7 @@ import dcf
 
 PAGES = [
     ROOT / "README.md",
+    ROOT / "CHANGELOG.md",
     *sorted(ROOT.glob("docs/**/*.md")),
     *sorted(ROOT.glob("studies/**/*.md")),
     ROOT / "runs/recorded/README.md",
