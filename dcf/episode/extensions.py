@@ -6,9 +6,9 @@ those steps, live as in any replay, so the two cannot differ.
 
 import asyncio
 import contextlib
-import json
 import copy
 import inspect
+import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
