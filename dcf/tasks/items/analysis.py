@@ -3,7 +3,7 @@
 import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,73 +33,44 @@ from dcf.analysis.task_analysis import (
 )
 from dcf.analysis.traffic.tools import agent_reports
 from dcf.episode.calls import SCORING
-from dcf.episode.records import Effect, StageRun, Trajectory
 from dcf.episode.settings import SIMULATED_PREFIX
-from dcf.episode.thinking import separate
 from dcf.notices import Notice
-from dcf.scorers import scorer_of
 from dcf.scorers.base import Item
 from dcf.stats.intervals import Values
 from dcf.store.folder import Run
 from dcf.store.manifest import Manifest
-from dcf.tasks.items.settings import ItemMaterials, settings_of
-from dcf.tasks.items.task import ItemTrajectory
+from dcf.tasks.items.settings import settings_of
+from dcf.tasks.items.task import ItemTrajectory, items_of
 from dcf.workspace.values import CheckResult, FolderChange
 
 _SLOT = ["block", "item", "pass", "cluster", "condition"]
 _TURN = ["stage", "ran", "failed", "before", "after", "score_before", "score_after", "outcome"]
-MOST_GROUPS = 20
+_MOST_GROUPS = 20
 _LONGEST_LABEL = 80
 Marks = NDArray[np.bool_]
 """Whether each item is in a group."""
 
 
-@dataclass(frozen=True)
-class ItemEpisode:
-    trajectory: ItemTrajectory
-
-    def gain(self, stage: StageRun) -> float:
-        index, scores = self.trajectory.stages.index(stage), self.trajectory.stage_scores
-        return (*scores, self.trajectory.utility)[index + 1] - scores[index]
-
-    def outcome(self, stage: StageRun) -> str:
-        gain = self.gain(stage)
-        if abs(gain) <= 1e-9:
-            return "kept"
-        return "mended" if gain > 0 else "spoiled"
-
-
-def items_of(run: Run) -> dict[str, Item]:
-    """The run's items by id, in the order of the file."""
-    materials = run.manifest.materials
-    assert isinstance(materials, ItemMaterials)
-    return {item.id: item for item in materials.items}
-
-
-def item_episodes(run: Run) -> list[ItemEpisode]:
+def item_episodes(run: Run) -> list[ItemTrajectory]:
     """Every finished episode, in the order of the file and the protocol."""
-    return [ItemEpisode(each) for each in in_order(run) if isinstance(each, ItemTrajectory)]
+    return [each for each in in_order(run) if isinstance(each, ItemTrajectory)]
 
 
-def counted(episodes: Sequence[ItemEpisode], run: Run) -> list[ItemEpisode]:
+def counted_episodes(run: Run) -> list[ItemTrajectory]:
     """The complete passes. If there is none, the items that every condition has answered."""
-    if run.manifest.protocol.looks > 1:
-        seen = {each.slot for each in looked_at(run.trajectories, run.manifest)}
-        return [each for each in episodes if each.trajectory.slot in seen]
-    if passes := complete_blocks((each.trajectory for each in episodes), run.manifest):
-        return [each for each in episodes if each.trajectory.block in passes]
-    first = [each for each in episodes if each.trajectory.block == 1]
-    answers = Counter(each.trajectory.item for each in first)
-    width = len(run.manifest.protocol.conditions)
-    return [each for each in first if answers[each.trajectory.item] == width]
+    episodes, manifest = item_episodes(run), run.manifest
+    if manifest.protocol.looks > 1:
+        seen = {each.slot for each in looked_at(episodes, manifest)}
+        return [each for each in episodes if each.slot in seen]
+    if passes := complete_blocks(episodes, manifest):
+        return [each for each in episodes if each.block in passes]
+    first = [each for each in episodes if each.block == 1]
+    answers = Counter(each.item for each in first)
+    return [each for each in first if answers[each.item] == len(manifest.protocol.conditions)]
 
 
 def changes_in(trajectory: ItemTrajectory, run: Run) -> list[FolderChange]:
     return [report.change for report in agent_reports(trajectory, run) if report.change]
-
-
-def change_of(effect: Effect | None, changes: Sequence[FolderChange]) -> FolderChange | None:
-    return next((each for each in changes if str(effect).endswith(each.summary)), None)
 
 
 def checks_in(trajectory: ItemTrajectory, run: Run) -> dict[str, CheckResult]:
@@ -108,16 +79,16 @@ def checks_in(trajectory: ItemTrajectory, run: Run) -> dict[str, CheckResult]:
     return {run.journal.request(c.place)["change"]: c.reply.check for c in calls if c.reply.check}
 
 
-def timed_out(trajectories: Sequence[ItemTrajectory], run: Run) -> Rate:
+def _timed_out(trajectories: Sequence[ItemTrajectory], run: Run) -> Rate:
     """The episodes whose final check ran out of time."""
     finals = ((each, checks_in(each, run).get(each.answer or "")) for each in trajectories)
     late = Counter(each.condition for each, check in finals if check and check.status is None)
     return Rate(count=late.total(), of=len(trajectories), reasons=dict(late))
 
 
-def work_warnings(trajectories: Sequence[ItemTrajectory], run: Run) -> Iterator[Notice]:
+def _work_warnings(trajectories: Sequence[ItemTrajectory], run: Run) -> Iterator[Notice]:
     """Warnings about what agents left in their workspaces, and about the checks of it."""
-    if (late := timed_out(trajectories, run)).count:
+    if (late := _timed_out(trajectories, run)).count:
         tally = ", ".join(f"{count} under {name}" for name, count in late.reasons.items())
         text = f"Checks ran out of time, and count as fails: {tally}."
         yield Notice("check-timed-out", "warning", text)
@@ -141,31 +112,8 @@ def work_warnings(trajectories: Sequence[ItemTrajectory], run: Run) -> Iterator[
         yield Notice("files-lost", "warning", text)
 
 
-def item_export(run: Run, table: TableName) -> Export:
-    """A table in which a decision is a stage's turn, and `block` repeats the item."""
-    items, rows = items_of(run), []
-    for episode in counted(item_episodes(run), run):
-        t = episode.trajectory
-        shared = label_cells(t, run) | {"block": t.item, "item": t.item, "pass": t.block}
-        shared["cluster"] = items[t.item].cluster
-        if table == "episodes":
-            own: Row = {"utility": t.utility, "answer": t.answer, "invalid_replies": len(t.invalid)}
-            rows.append(shared | own | spend_cells(t.calls, run))
-            continue
-        for stage, before in zip(t.stages, t.stage_scores, strict=True):
-            own = {"score_before": before, "score_after": before + episode.gain(stage)}
-            rows.append(
-                shared | own | stage_cells(stage, run) | {"outcome": episode.outcome(stage)}
-            )
-    if table == "decisions":
-        return Export(rows, [*_SLOT, *_TURN, *SPENT, *LABELS])
-    numbers = [_number(rows, "item"), _number(rows, "cluster")]
-    columns = [*_SLOT, "utility", "answer", "invalid_replies", *SPENT, *LABELS]
-    return Export(rows, [*columns, UNFINISHED, *numbers], counts=numbers)
-
-
 def _number(rows: Sequence[Row], column: str) -> str:
-    """Add and name a column that tells apart labels that a spreadsheet would make the same."""
+    """Number a column's labels, which a spreadsheet may merge, and name the column of numbers."""
     numbers: dict[str, int] = {}
     for row in rows:
         if row[column] is not None:
@@ -173,7 +121,7 @@ def _number(rows: Sequence[Row], column: str) -> str:
     return f"{column}_number"
 
 
-def readings_of(trajectories: Sequence[ItemTrajectory]) -> Readings | None:
+def _readings_of(trajectories: Sequence[ItemTrajectory]) -> Readings | None:
     """How the final answers were found, or None if the run does not say which were guessed."""
     if any(each.guessed is None for each in trajectories):
         return None
@@ -181,55 +129,9 @@ def readings_of(trajectories: Sequence[ItemTrajectory]) -> Readings | None:
     return Readings(stated=counts["stated"], guessed=counts["guessed"], missing=counts["missing"])
 
 
-def final_replies(run: Run, trajectories: Sequence[Trajectory]) -> Iterator[str]:
-    """The last reply that gives each episode's answer."""
-    task, items = settings_of(run.manifest.protocol), items_of(run)
-    scorer = scorer_of(task)
-    for each in trajectories:
-        assert isinstance(each, ItemTrajectory)
-        texts = [*reversed(_replies(each, run)), ""]
-        giving = (t for t in texts if scorer.read(t, items[each.item]).answer == each.answer)
-        yield next(giving, texts[0])
-
-
-def reading_warnings(
-    result: ContrastResult, trajectories: Sequence[ItemTrajectory], run: Run
-) -> list[Notice]:
-    """A warning, if the conditions differ in unclear answers by enough to change the verdict."""
-    task, interval = settings_of(run.manifest.protocol), result.intervals.calibrated
-    if not (interval and result.metric in ("score", "net_score")):
-        return []
-    low, high = task.range
-    episodes = len(trajectories) / len(run.manifest.protocol.conditions)
-    unclear = [t for t in trajectories if t.condition in result.weights and _is_unclear(t)]
-    gap = abs(sum(result.weights[t.condition] for t in unclear)) * (high - low)
-    # Read otherwise, each could have had the lowest score or the highest.
-    moves = [
-        sorted(result.weights[t.condition] * (end - t.utility) for end in task.range)
-        for t in unclear
-    ]
-    down, up = (min(gap, abs(sum(move[side] for move in moves))) / episodes for side in (0, 1))
-
-    def finding(shift: float) -> tuple[bool, ...]:
-        lower, upper = (end + shift for end in interval)
-        margin = run.manifest.protocol.margin or 0
-        return lower > 0, upper < 0, -margin < lower and upper < margin
-
-    if finding(-down) == finding(0) == finding(up):
-        return []
-    counts = Counter(t.condition for t in unclear)
-    tally = ", ".join(f"{counts[name]} under {name}" for name in result.weights)
-    text = (
-        f"How answers were read could explain the verdict on {result.name}. The answers that were "
-        f"guessed or missing number {tally}. List them with: "
-        f"dcf show {shlex.quote(str(run.folder))} --reading guessed --reading missing"
-    )
-    return [Notice("unclear-answers", "warning", text)]
-
-
-def scoring_warnings(trajectories: Sequence[ItemTrajectory], run: Run) -> Iterator[Notice]:
+def _scoring_warnings(trajectories: Sequence[ItemTrajectory], run: Run) -> Iterator[Notice]:
     task = settings_of(run.manifest.protocol)
-    if task.scorer == "judge" and any(len({*t.stage_scores, t.utility}) > 1 for t in trajectories):
+    if task.scorer == "judge" and any(len(set(t.scores_in_turn)) > 1 for t in trajectories):
         text = (
             "The counts of mended and spoiled answers include the judge's noise, since an answer "
             "that a stage rewords may be judged again. With an `answer` pattern, only what it "
@@ -248,22 +150,15 @@ def _is_unclear(trajectory: ItemTrajectory) -> bool:
     return bool(trajectory.guessed) or (trajectory.answer is None and "no_answer" in causes)
 
 
-def _replies(trajectory: ItemTrajectory, run: Run) -> list[str]:
-    """The whole replies that were asked for an answer."""
-    asked = (p for n, p in enumerate(trajectory.calls, 1) if n not in trajectory.free_text)
-    replies = (run.journal.calls[place].reply for place in asked)
-    return [separate(reply.text).answer for reply in replies if reply.finish == "stop"]
-
-
 class ItemAnalysis(TaskAnalysis):
     trajectories: Sequence[ItemTrajectory]
 
     def __init__(self, run: Run, prices: Prices) -> None:
         self._task = settings_of(run.manifest.protocol)
-        self._episodes = counted(item_episodes(run), run)
-        self.trajectories = [each.trajectory for each in self._episodes]
+        self.trajectories = counted_episodes(run)
         played = {each.item for each in self.trajectories}
-        self._items = [item for item in items_of(run).values() if item.id in played]
+        self._planned = list(items_of(run.manifest).items.values())
+        self._items = [item for item in self._planned if item.id in played]
         passes = len({each.block for each in self.trajectories})
         shape = (passes, len(played), len(run.manifest.protocol.conditions))
         self._scores = np.reshape([each.utility for each in self.trajectories], shape)
@@ -277,7 +172,23 @@ class ItemAnalysis(TaskAnalysis):
 
     @staticmethod
     def export(run: Run, table: TableName) -> Export:
-        return item_export(run, table)
+        """A table in which a decision is a stage's turn, and `block` repeats the item."""
+        items, rows = items_of(run.manifest).items, []
+        for t in counted_episodes(run):
+            shared = label_cells(t, run) | {"block": t.item, "item": t.item, "pass": t.block}
+            shared["cluster"] = items[t.item].cluster
+            if table == "episodes":
+                own = {"utility": t.utility, "answer": t.answer, "invalid_replies": len(t.invalid)}
+                rows.append(shared | own | spend_cells(t.calls, run))
+                continue
+            for stage, before in zip(t.stages, t.stage_scores, strict=True):
+                own = {"score_before": before, "score_after": before + t.gain(stage)}
+                rows.append(shared | own | stage_cells(stage, run) | {"outcome": t.outcome(stage)})
+        if table == "decisions":
+            return Export(rows, [*_SLOT, *_TURN, *SPENT, *LABELS])
+        numbers = [_number(rows, "item"), _number(rows, "cluster")]
+        columns = [*_SLOT, "utility", "answer", "invalid_replies", *SPENT, *LABELS]
+        return Export(rows, [*columns, UNFINISHED, *numbers], counts=numbers)
 
     def weights(self) -> list[float]:
         return [1.0] * len(self.trajectories)
@@ -302,7 +213,7 @@ class ItemAnalysis(TaskAnalysis):
         return dict(zip(self.protocol.conditions, self._scores.T, strict=True))
 
     def drawn(self) -> Sequence[Item]:
-        return self._items if self.looks else list(items_of(self.run).values())
+        return self._items if self.looks else self._planned
 
     def rates(self) -> dict[str, Rate]:
         rates = reply_rates(self.trajectories, self.run)
@@ -310,7 +221,7 @@ class ItemAnalysis(TaskAnalysis):
         episodes = len(self.trajectories)
         rates["no_answer"] = Rate(count=missing.total(), of=episodes, reasons=dict(missing))
         if self._task.check:
-            rates["check_timed_out"] = timed_out(self.trajectories, self.run)
+            rates["check_timed_out"] = _timed_out(self.trajectories, self.run)
         return rates
 
     def study_fields(self) -> StudyFields:
@@ -320,13 +231,12 @@ class ItemAnalysis(TaskAnalysis):
         return StudyFields(judging=usage_of(calls))
 
     def condition_fields(self, name: str) -> ConditionFields:
-        episodes = [each for each in self._episodes if each.trajectory.condition == name]
-        own = [each.trajectory for each in episodes]
-        gains = (each.gain(stage) for each in episodes for stage in each.trajectory.stages)
+        own = [each for each in self.trajectories if each.condition == name]
+        gains = (each.gain(stage) for each in own for stage in each.stages)
         return ConditionFields(
             score=float(np.mean([each.utility for each in own])),
             stages=stage_effects(own, gains, self.run, in_answers=True),
-            readings=readings_of(own),
+            readings=_readings_of(own),
         )
 
     def contrast_fields(self, result: ContrastResult) -> ContrastFields:
@@ -340,7 +250,35 @@ class ItemAnalysis(TaskAnalysis):
         return ContrastFields(by_field=by_field)
 
     def task_caveats(self, result: ContrastResult) -> list[Notice]:
-        return reading_warnings(result, self.trajectories, self.run)
+        """A warning, if unclear answers are uneven enough to change the verdict."""
+        weights, interval = result.weights, result.intervals.calibrated
+        if not (interval and result.metric in ("score", "net_score")):
+            return []
+        low, high = self._task.range
+        episodes = len(self.trajectories) / len(self.protocol.conditions)
+        unclear = [t for t in self.trajectories if t.condition in weights and _is_unclear(t)]
+        gap = abs(sum(weights[t.condition] for t in unclear)) * (high - low)
+        # If read differently, each could have had the lowest score or the highest.
+        moves = [
+            sorted(weights[t.condition] * (end - t.utility) for end in (low, high)) for t in unclear
+        ]
+        down, up = (min(gap, abs(sum(move[side] for move in moves))) / episodes for side in (0, 1))
+
+        def finding(shift: float) -> tuple[bool, ...]:
+            lower, upper = (end + shift for end in interval)
+            margin = self.protocol.margin or 0
+            return lower > 0, upper < 0, -margin < lower and upper < margin
+
+        if finding(-down) == finding(0) == finding(up):
+            return []
+        counts = Counter(t.condition for t in unclear)
+        tally = ", ".join(f"{counts[name]} under {name}" for name in weights)
+        text = (
+            f"How answers were read could explain the verdict on {result.name}. The answers that "
+            f"were guessed or missing number {tally}. List them with: "
+            f"dcf show {shlex.quote(str(self.run.folder))} --reading guessed --reading missing"
+        )
+        return [Notice("unclear-answers", "warning", text)]
 
     def task_warnings(
         self, contrasts: Sequence[ContrastResult], no_room: NoRoom | None
@@ -356,10 +294,10 @@ class ItemAnalysis(TaskAnalysis):
             )
             yield Notice("simulated-agent", "warning", text)
         for contrast in contrasts:
-            yield from reading_warnings(contrast, self.trajectories, self.run)
-        yield from scoring_warnings(self.trajectories, self.run)
+            yield from self.task_caveats(contrast)
+        yield from _scoring_warnings(self.trajectories, self.run)
         if self._task.workspace:
-            yield from work_warnings(self.trajectories, self.run)
+            yield from _work_warnings(self.trajectories, self.run)
 
     def _subgroup(self, weights: Weights, rows: Marks) -> Subgroup:
         items = self.sample.items
@@ -383,7 +321,7 @@ def _groups(items: Sequence[Item], names: Sequence[str]) -> dict[str, dict[str, 
             continue
         labels = ["(none)" if value in (None, "") else str(value) for value in values]
         distinct = sorted(set(labels))
-        are_few = 1 < len(distinct) <= min(MOST_GROUPS, len(items) / 2)
+        are_few = 1 < len(distinct) <= min(_MOST_GROUPS, len(items) / 2)
         if are_few and max(map(len, distinct)) <= _LONGEST_LABEL:
             array = np.array(labels)
             groups[name] = {label: array == label for label in distinct}

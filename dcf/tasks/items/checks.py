@@ -1,21 +1,25 @@
-"""What must hold of a protocol with a `task`."""
+"""What must hold of a protocol with a `task`, and of its items."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 
-from dcf.episode.templates import keys_read, syntax_problem, variables_in
+from dcf.episode.templates import TemplateFailed, keys_read, render, syntax_problem, variables_in
 from dcf.errors import suggestion
-from dcf.files.document import Location
-from dcf.files.spec import Problem, unknown_names
+from dcf.files.document import Document, Location
+from dcf.files.spec import Problem, located, refusal, unknown_names
 from dcf.process.command import fields_named
 from dcf.protocol.file import ProtocolFile
 from dcf.scorers import SCORERS, scorer_of
-from dcf.scorers.base import Item
 from dcf.scorers.function import SCORER
 from dcf.scorers.judge import JudgeScorer
 from dcf.stages import STAGE_WORDING
+from dcf.tasks.items.field_text import FieldText, field_variables
+from dcf.tasks.items.item_file import has_types
+from dcf.tasks.items.item_set import NumberedItems, RowProblems, located_rows, refuse_rows
 from dcf.tasks.items.settings import ItemSet, ItemSettings
 
+_LIKE_A_LIST = re.compile(r"""\[\s*(["']).*\1\s*\]""", re.S)
 _DRAFT = "reply answer decision"
 _OWN_VARIABLES = {
     "task.rubric": "target",
@@ -98,7 +102,33 @@ def _workspace_problems(file: ProtocolFile, task: ItemSettings) -> Iterator[Prob
             yield Problem((*location, "model"), message)
 
 
-def command_problems(file: ProtocolFile, task: ItemSet, items: Sequence[Item]) -> Iterator[Problem]:
+def has_agents(file: ProtocolFile) -> bool:
+    return any(part.agent for _, part in file.condition_parts())
+
+
+def check_items(
+    file: ProtocolFile, document: Document, task: ItemSet, path: Path, items: NumberedItems
+) -> list[str]:
+    """Raise InputError for what cannot be played, and return what would be played badly."""
+    unknown, unreachable, instructions = [], [], {}
+    for location, source, name in item_templates(file):
+        unknown += [Problem(location, text) for text in _variable_problems(source, name, task)]
+        unreachable += [Problem(location, text) for text in _path_problems(source, task)]
+        is_instruction = name not in ("task.prompt", "task.rubric", "when")
+        if is_instruction and location[0] != "prompts" and "{" in source:
+            instructions[".".join(map(str, location))] = source
+    unknown += _command_problems(file, task, items)
+    if unknown:
+        raise refusal(document, unknown)
+    refuse_rows(path, _template_problems(task, items, instructions))
+    return [
+        *located(document, unreachable),
+        *located_rows(path, _target_problems(task, items, path)),
+        *located_rows(path, _prompt_problems(task, items, has_agents(file))),
+    ]
+
+
+def _command_problems(file: ProtocolFile, task: ItemSet, items: NumberedItems) -> Iterator[Problem]:
     """The fields that an agent's or the check's arguments name must be there in every item."""
     parts = ((at, part.agent) for at, part in file.condition_parts())
     commands = [((*at, "agent", "command"), agent.command) for at, agent in parts if agent]
@@ -106,9 +136,7 @@ def command_problems(file: ProtocolFile, task: ItemSet, items: Sequence[Item]) -
         commands.append((("task", "scorer"), task.check.command))
     for location, command in commands:
         for name in fields_named(command):
-            lacking = [
-                item.id for item in items if ({"id": item.id} | item.fields).get(name) is None
-            ]
+            lacking = [i.id for _, i in items if ({"id": i.id} | i.fields).get(name) is None]
             if name == task.target and location[0] != "task":
                 yield Problem(location, f"item.{name} is the target, which an agent must not see.")
             elif name not in (*task.field_names, "id", task.target):
@@ -118,7 +146,7 @@ def command_problems(file: ProtocolFile, task: ItemSet, items: Sequence[Item]) -
                 yield Problem(location, f"the item '{lacking[0]}' has no value for '{name}'.")
 
 
-def variable_problems(source: str, name: str, task: ItemSet) -> Iterator[str]:
+def _variable_problems(source: str, name: str, task: ItemSet) -> Iterator[str]:
     own = _OWN_VARIABLES.get(name, "").split()
     known = [*task.field_names, "item", *own]
     if name != "task.prompt":
@@ -132,7 +160,7 @@ def variable_problems(source: str, name: str, task: ItemSet) -> Iterator[str]:
             yield f"the items have no field '{variable}'. {suggestion(variable, known)}"
 
 
-def path_problems(source: str, task: ItemSet) -> Iterator[str]:
+def _path_problems(source: str, task: ItemSet) -> Iterator[str]:
     """The keys that an expression reads in vain, which would make it true for every item."""
     if "item" not in task.field_names:
         for key in keys_read(source, "item"):
@@ -146,3 +174,52 @@ def path_problems(source: str, task: ItemSet) -> Iterator[str]:
         for key in keys_read(source, "decision"):
             if key not in ("reply", "answer"):
                 yield f"a decision has `reply` and `answer`, and no '{key}'."
+
+
+def _template_problems(
+    task: ItemSet, items: NumberedItems, others: Mapping[str, str]
+) -> RowProblems:
+    """The items on which the prompt, or one of the other templates, fails."""
+    draft = {"reply": "", "answer": "", "prompt": "", "decision": {"reply": "", "answer": ""}}
+    needed = sorted(variables_in(task.prompt) & set(task.field_names))
+    for line, item in items:
+        variables = field_variables(task.field_names, item.fields)
+        try:
+            render(task.prompt, "task.prompt", variables)
+            for name, source in others.items():
+                render(source, name, draft | variables)
+        except TemplateFailed as error:
+            yield line, str(error)
+        else:
+            if needed and not any(str(item.fields.get(name, "")).strip() for name in needed):
+                yield line, f"{', '.join(needed)} is empty. Fill it in, or remove the row."
+
+
+def _target_problems(task: ItemSet, items: NumberedItems, path: Path) -> RowProblems:
+    """The targets that the scorer cannot read whole."""
+    scorer = scorer_of(task)
+    # A CSV cell cannot say whether it holds a list, or text that looks like one.
+    is_untyped = not has_types(path) and task.scorer in ("exact", "contains")
+    for line, item in items:
+        try:
+            if is_untyped and _LIKE_A_LIST.fullmatch(str(item.target)):
+                raise ValueError(
+                    f"{item.target:.60} could be a list of right answers, or one text. "
+                    "Save the items as JSON Lines, where the two differ"
+                )
+            scorer.targets(item)
+        except ValueError as error:
+            yield line, f"in the target, {task.target}, {error}."
+
+
+def _prompt_problems(task: ItemSet, items: NumberedItems, for_agents: bool) -> RowProblems:
+    """The conversations and images that cannot be sent."""
+    writer = FieldText(task.field_names)
+    for line, item in items:
+        try:
+            writer.prompt(task.prompt, item.fields)
+        except TemplateFailed as error:
+            yield line, str(error)
+        if for_agents and writer.images:
+            yield line, "an agent reads only text. Give it the path of the image's file."
+            return

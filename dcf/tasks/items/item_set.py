@@ -1,7 +1,6 @@
 """The items that are played and their folders, each checked before any call."""
 
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -13,18 +12,22 @@ from dcf.process.command import code_files
 from dcf.scorers import scorer_of
 from dcf.scorers.base import Item
 from dcf.scorers.choice import places_as_letters, usual_choices
-from dcf.tasks.items.field_text import FieldText, field_variables, names_an_image, with_images
-from dcf.tasks.items.item_file import has_types, read_rows
+from dcf.tasks.items.field_text import field_variables, names_an_image, with_images
+from dcf.tasks.items.item_file import read_rows
 from dcf.tasks.items.settings import ItemSet, ItemSettings, items_digest
 from dcf.workspace.sites import Site, SiteFinder, Sites
 
-_LIKE_A_LIST = re.compile(r"""\[\s*(["']).*\1\s*\]""", re.S)
 _PROBLEMS_SHOWN = 10
+
+NumberedItems = Sequence[tuple[int, Item]]
+"""Items, each after its line in their file."""
+RowProblems = Iterator[tuple[int, str]]
+"""Messages, each after the line that it is about."""
 
 
 def load_items(
     settings: ItemSettings, path: Path, seed: int, wanted: Iterable[str]
-) -> tuple[ItemSet, list[tuple[int, Item]]]:
+) -> tuple[ItemSet, NumberedItems]:
     """The items that are drawn, each with its line. `wanted` are the names that templates use."""
     roles = {"target": settings.target, "id": settings.id, "cluster": settings.cluster}
     rows = read_rows(path, {"id", *wanted, *settings.images, *filter(None, roles.values())})
@@ -41,7 +44,7 @@ def load_items(
         settings = settings.model_copy(update={"choices": choices})
     id_field = settings.id or ("id" if "id" in names else None)
     items = [(line, _item(settings, row, id_field, n)) for n, (line, row) in enumerate(rows, 1)]
-    _refuse(path, _row_problems(settings, items, id_field))
+    refuse_rows(path, _row_problems(settings, items, id_field))
     if settings.scorer == "choice" and not _are_readable(settings, items):
         targets = places_as_letters([item.target for _, item in items])
         items = [
@@ -49,9 +52,7 @@ def load_items(
             for (line, item), target in zip(items, targets, strict=True)
         ]
     if settings.sample and settings.sample < len(items):
-        if settings.seed is not None:
-            seed = settings.seed
-        order = sorted(items, key=lambda each: place_in_draw(seed, each[1].id))
+        order = sorted(items, key=lambda each: place_in_draw(settings.seed_or(seed), each[1].id))
         items = sorted(order[: settings.sample], key=lambda each: each[0])
     for line, item in items:
         try:
@@ -72,49 +73,6 @@ def place_in_draw(seed: int, item: str) -> str:
     return digest(["sample", seed, item])
 
 
-def check_templates(
-    task: ItemSet, path: Path, items: Sequence[tuple[int, Item]], templates: Mapping[str, str]
-) -> None:
-    """Refuse the items on which the prompt, or one of the other `templates`, fails."""
-    draft = {"reply": "", "answer": "", "prompt": "", "decision": {"reply": "", "answer": ""}}
-    needed = variables_in(task.prompt) & set(task.field_names)
-
-    def problems() -> Iterator[tuple[int, str]]:
-        for line, item in items:
-            variables = field_variables(task.field_names, item.fields)
-            try:
-                render(task.prompt, "task.prompt", variables)
-                for name, source in templates.items():
-                    render(source, name, draft | variables)
-            except TemplateFailed as error:
-                yield line, str(error)
-            else:
-                if needed and not any(str(item.fields.get(name, "")).strip() for name in needed):
-                    names = ", ".join(sorted(needed))
-                    yield line, f"{names} is empty. Fill it in, or remove the row."
-
-    _refuse(path, problems())
-
-
-def prompt_problems(
-    task: ItemSet, path: Path, items: Sequence[tuple[int, Item]], has_agents: bool
-) -> list[str]:
-    """The conversations and images that cannot be sent."""
-    writer = FieldText(task.field_names)
-
-    def problems() -> Iterator[tuple[int, str]]:
-        for line, item in items:
-            try:
-                writer.prompt(task.prompt, item.fields)
-            except TemplateFailed as error:
-                yield line, str(error)
-            if has_agents and writer.images:
-                yield line, "an agent reads only text. Give it the path of the image's file."
-                return
-
-    return _listed(path, problems())
-
-
 def unsent_images(task: ItemSet, item: Item) -> Iterator[str]:
     """A warning for each image that the model would not see."""
     printed = variables_in(task.prompt)
@@ -129,7 +87,7 @@ def unsent_images(task: ItemSet, item: Item) -> Iterator[str]:
             )
 
 
-def _are_readable(settings: ItemSettings, items: Sequence[tuple[int, Item]]) -> bool:
+def _are_readable(settings: ItemSettings, items: NumberedItems) -> bool:
     """Whether the scorer can read every target as it stands."""
     scorer = scorer_of(settings)
     try:
@@ -154,8 +112,8 @@ def _label(value: Any) -> str:
 
 
 def _row_problems(
-    settings: ItemSettings, items: list[tuple[int, Item]], id_field: str | None
-) -> Iterator[tuple[int, str]]:
+    settings: ItemSettings, items: NumberedItems, id_field: str | None
+) -> RowProblems:
     lines: dict[str, int] = {}
     for line, item in items:
         if not item.id or len(item.id) > 200:
@@ -168,33 +126,12 @@ def _row_problems(
             yield line, f"the target, {settings.target}, is null, empty or missing."
 
 
-def target_problems(task: ItemSet, path: Path, items: Sequence[tuple[int, Item]]) -> list[str]:
-    """The targets that the scorer cannot read whole."""
-    scorer = scorer_of(task)
-    # A CSV cell cannot say whether it holds a list, or text that looks like one.
-    is_untyped = not has_types(path) and task.scorer in ("exact", "contains")
-
-    def problems() -> Iterator[tuple[int, str]]:
-        for line, item in items:
-            try:
-                if is_untyped and _LIKE_A_LIST.fullmatch(str(item.target)):
-                    raise ValueError(
-                        f"{item.target:.60} could be a list of right answers, or one text. "
-                        "Save the items as JSON Lines, where the two differ"
-                    )
-                scorer.targets(item)
-            except ValueError as error:
-                yield line, f"in the target, {task.target}, {error}."
-
-    return _listed(path, problems())
-
-
-def _refuse(path: Path, problems: Iterator[tuple[int, str]]) -> None:
-    if lines := _listed(path, problems):
+def refuse_rows(path: Path, problems: RowProblems) -> None:
+    if lines := located_rows(path, problems):
         raise InputError("\n".join(lines))
 
 
-def _listed(path: Path, problems: Iterator[tuple[int, str]]) -> list[str]:
+def located_rows(path: Path, problems: RowProblems) -> list[str]:
     shown = [f"{path}:{line}: {text}" for line, text in islice(problems, _PROBLEMS_SHOWN)]
     if next(problems, None):
         shown.append("... and more.")
@@ -202,7 +139,7 @@ def _listed(path: Path, problems: Iterator[tuple[int, str]]) -> list[str]:
 
 
 def with_sites(
-    task: ItemSet, study: Path, items_file: Path, items: Sequence[tuple[int, Item]]
+    task: ItemSet, study: Path, items_file: Path, items: NumberedItems
 ) -> tuple[ItemSet, Sites]:
     """The settings with the folders' digests, and where the folders are."""
     check, finder = task.check, SiteFinder(study, items_file)

@@ -14,29 +14,15 @@ from dcf.episode.templates import variables_in
 from dcf.errors import InputError
 from dcf.files.digest import digest
 from dcf.files.document import ROOT, Document
-from dcf.files.spec import Problem, located, refusal
+from dcf.files.spec import Problem, refusal
 from dcf.protocol.code import SourceFile
 from dcf.protocol.file import ProtocolFile, ResolvedTask
 from dcf.protocol.schema import Materials, Protocol, TaskKind, WrittenTask
 from dcf.scorers import SCORERS, scorer_of
 from dcf.scorers.base import Item
 from dcf.scorers.function import SCORER, check_function
-from dcf.tasks.items.checks import (
-    command_problems,
-    item_problems,
-    item_templates,
-    path_problems,
-    variable_problems,
-)
-from dcf.tasks.items.item_set import (
-    check_templates,
-    load_items,
-    place_in_draw,
-    prompt_problems,
-    target_problems,
-    unsent_images,
-    with_sites,
-)
+from dcf.tasks.items.checks import check_items, has_agents, item_problems, item_templates
+from dcf.tasks.items.item_set import load_items, place_in_draw, unsent_images, with_sites
 from dcf.tasks.items.settings import ItemMaterials, ItemSet, ItemSettings, ItemSetup, settings_of
 from dcf.tasks.items.task import ItemTask
 
@@ -54,13 +40,13 @@ class ItemFile(ProtocolFile):
         wanted = {name for source in own for name in variables_in(source)}
         task, numbered = load_items(settings, path, self.seed, wanted)
         items = tuple(item for _, item in numbered)
-        mistakes = self._check(document, task, path, numbered)
+        mistakes = check_items(self, document, task, path, numbered)
         function = _scoring_function(settings, document)
         sites = None
         if task.workspace:
             study = document.folder(("task", "workspace")).absolute()
             task, sites = with_sites(task, study, path, numbered)
-        if not self._has_agents:
+        if not has_agents(self):
             for text in unsent_images(task, items[0]):
                 warn(text)
         imports = function.imports() if function else None
@@ -72,28 +58,6 @@ class ItemFile(ProtocolFile):
             sites=sites,
             mistakes=mistakes,
         )
-
-    @property
-    def _has_agents(self) -> bool:
-        return any(part.agent for _, part in self.condition_parts())
-
-    def _check(
-        self, document: Document, task: ItemSet, path: Path, items: Sequence[tuple[int, Item]]
-    ) -> list[str]:
-        """Raise InputError for what cannot be played, and return what would be played badly."""
-        unknown, unreachable, instructions = [], [], {}
-        for location, source, name in item_templates(self):
-            unknown += [Problem(location, text) for text in variable_problems(source, name, task)]
-            unreachable += [Problem(location, text) for text in path_problems(source, task)]
-            is_instruction = name not in ("task.prompt", "task.rubric", "when")
-            if is_instruction and location[0] != "prompts" and "{" in source:
-                instructions[".".join(map(str, location))] = source
-        unknown += command_problems(self, task, [item for _, item in items])
-        if unknown:
-            raise refusal(document, unknown)
-        check_templates(task, path, items, instructions)
-        mistakes = located(document, unreachable) + target_problems(task, path, items)
-        return mistakes + prompt_problems(task, path, items, self._has_agents)
 
 
 class ItemKind(TaskKind):
@@ -126,7 +90,7 @@ class ItemKind(TaskKind):
         self, protocol: Protocol, materials: ItemMaterials, code: Mapping[str, str], folder: str
     ) -> WrittenTask:
         task = settings_of(protocol)
-        rows = _rows(task, materials.items, protocol.seed if task.seed is None else task.seed)
+        rows = _rows(task, materials.items, task.seed_or(protocol.seed))
         images: dict[str, bytes] = {}
         lines = []
         for row in rows:

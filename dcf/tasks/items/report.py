@@ -1,7 +1,7 @@
 """What reports say of a run on items: its design, its tables and its episodes."""
 
 import shlex
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 from typing import ClassVar
@@ -9,6 +9,7 @@ from typing import ClassVar
 from dcf.analysis.results import Readings, Study
 from dcf.analysis.units import units_of
 from dcf.episode.records import Effect
+from dcf.episode.thinking import separate
 from dcf.files.text import plain_number
 from dcf.protocol.schema import Protocol
 from dcf.report.page_parts import (
@@ -28,17 +29,10 @@ from dcf.report.pages.study_labels import sample_size
 from dcf.report.pages.traffic import traffic_table
 from dcf.report.panels import RunPanels, stage_table
 from dcf.report.wording import causes, counted, fraction, in_unit, listed, whole
+from dcf.scorers import scorer_of
 from dcf.store.folder import Run
 from dcf.store.manifest import Manifest
-from dcf.tasks.items.analysis import (
-    ItemEpisode,
-    change_of,
-    changes_in,
-    checks_in,
-    final_replies,
-    item_episodes,
-)
-from dcf.tasks.items.analysis import counted as counted_episodes
+from dcf.tasks.items.analysis import changes_in, checks_in, counted_episodes, item_episodes
 from dcf.tasks.items.settings import settings_of
 from dcf.tasks.items.task import ItemTrajectory, case_of, items_of
 from dcf.workspace.values import FolderChange
@@ -69,7 +63,7 @@ class ItemPanels(RunPanels):
 
     def design_sentences(self, study: Study, manifest: Manifest) -> Iterator[str]:
         protocol, task = manifest.protocol, settings_of(manifest.protocol)
-        seed = protocol.seed if task.seed is None else task.seed
+        seed = task.seed_or(protocol.seed)
         drawn = (
             f"a random sample of {manifest.units:,} (seed {seed})"
             if task.sample == manifest.units
@@ -92,7 +86,7 @@ class ItemPanels(RunPanels):
                 f"and the check was: {shlex.join(task.check.command)}."
             )
         if study.judging:
-            judge = manifest.model if task.judge in (None, "self") else task.judge
+            judge = task.judge_or(manifest.model)
             yield f"The judge was {judge}. It saw no condition, and its spend is counted in none."
         if (missing := study.rates.get("no_answer")) and missing.count:
             count = fraction(missing)
@@ -105,12 +99,10 @@ class ItemPanels(RunPanels):
         return {"Where the points went": [*self.tables(study), *traffic_table(study)]}
 
     def episodes(self, run: Run, only_counted: bool = False) -> Iterator[EpisodeView]:
-        answered = item_episodes(run)
         task = items_of(run.manifest)
-        items = {item.id: item for item in task.items}
-        chosen = counted_episodes(answered, run) if only_counted else answered
-        for name, episodes in groupby(chosen, lambda each: each.trajectory.item):
-            question, target = task.view_of(items[name]).prompt, items[name].target
+        chosen = counted_episodes(run) if only_counted else item_episodes(run)
+        for name, episodes in groupby(chosen, lambda each: each.item):
+            question, target = task.view_of(task.items[name]).prompt, task.items[name].target
             yield from (_view(each, question, target, run) for each in episodes)
 
     def tags(self, protocol: Protocol) -> list[str]:
@@ -121,8 +113,7 @@ class ItemPanels(RunPanels):
         return {"--outcome": _OUTCOMES, "--reading": list(Readings.model_fields)}
 
     def unit_named(self, manifest: Manifest, name: str, block: int) -> str:
-        is_id = any(item.id == name for item in items_of(manifest).items)
-        return f"{block}/{case_of(name)[0]}" if is_id else name
+        return f"{block}/{case_of(name)[0]}" if name in items_of(manifest).items else name
 
     def episode_list(
         self, run: Run, episodes: Sequence[EpisodeView], flags: Collection[str]
@@ -179,19 +170,18 @@ def _subgroups(study: Study) -> Page:
     return page
 
 
-def _view(episode: ItemEpisode, question: str, target: object, run: Run) -> EpisodeView:
-    trajectory = episode.trajectory
+def _view(trajectory: ItemTrajectory, question: str, target: object, run: Run) -> EpisodeView:
     title = f"Pass {trajectory.block}, item {trajectory.item}"
     if target is not None and not changes_in(trajectory, run):
         title += f"; the target is {target!s:.200}"
     ending = f"score {plain_number(trajectory.utility)}"
     if trajectory.guessed:
         ending += ", by a guessed answer"
-    outcomes = {stage.name: episode.outcome(stage) for stage in trajectory.stages}
+    outcomes = {stage.name: trajectory.outcome(stage) for stage in trajectory.stages}
     return EpisodeView(
         trajectory,
         title=title,
-        steps=list(_steps(episode, run)),
+        steps=list(_steps(trajectory, run)),
         ending=ending,
         tags=[_outcome_tag(*each) for each in outcomes.items()],
         question=question,
@@ -200,36 +190,34 @@ def _view(episode: ItemEpisode, question: str, target: object, run: Run) -> Epis
     )
 
 
-def _steps(episode: ItemEpisode, run: Run) -> Iterator[StepView]:
-    trajectory = episode.trajectory
-    stages, scores = trajectory.stages, (*trajectory.stage_scores, trajectory.utility)
+def _steps(trajectory: ItemTrajectory, run: Run) -> Iterator[StepView]:
+    """The draft, and then each stage's turn."""
+    stages, scores = trajectory.stages, trajectory.scores_in_turn
     changes = changes_in(trajectory, run)
-    draft = stages[0].before if stages else trajectory.answer
-    first = change_of(draft, changes) if stages else next(iter(changes), None)
-    yield _step(
-        "Draft" if stages else "Answer", draft, scores[0], _listings(first, trajectory, run)
-    )
+
+    def change_of(effect: Effect | None) -> FolderChange | None:
+        return next((each for each in changes if str(effect).endswith(each.summary)), None)
+
+    def step(
+        label: str, answer: Effect | None, score: float, change: FolderChange | None
+    ) -> StepView:
+        move = "no answer" if answer is None else str(answer)
+        lines = [Line(f"{label}: {move:.300}"), Line(f"Score {plain_number(score)}")]
+        return StepView(move, lines, list(_listings(change, trajectory, run)) if change else [])
+
+    if stages:
+        yield step("Draft", stages[0].before, scores[0], change_of(stages[0].before))
+    else:
+        yield step("Answer", trajectory.answer, scores[0], next(iter(changes), None))
     for stage, score in zip(stages, scores[1:], strict=True):
-        what = why_idle(stage) or episode.outcome(stage)
-        work = _listings(
-            change_of(stage.after, changes) if stage.changed else None, trajectory, run
-        )
-        yield _step(f"Stage {stage.name} ({what})", stage.after, score, work)
+        label = f"Stage {stage.name} ({why_idle(stage) or trajectory.outcome(stage)})"
+        yield step(label, stage.after, score, change_of(stage.after) if stage.changed else None)
 
 
-def _step(label: str, answer: Effect | None, score: float, work: Iterable[Listing]) -> StepView:
-    """The draft, or one stage's turn."""
-    move = "no answer" if answer is None else str(answer)
-    lines = [Line(f"{label}: {move:.300}"), Line(f"Score {plain_number(score)}")]
-    return StepView(move, lines, list(work))
-
-
-def _listings(
-    change: FolderChange | None, trajectory: ItemTrajectory, run: Run
-) -> Iterator[Listing]:
-    if change and change.diff:
+def _listings(change: FolderChange, trajectory: ItemTrajectory, run: Run) -> Iterator[Listing]:
+    if change.diff:
         yield Listing("the change to the folder", change.diff.rstrip(), is_diff=True)
-    if change and (check := checks_in(trajectory, run).get(change.summary)):
+    if check := checks_in(trajectory, run).get(change.summary):
         ending = "ran out of time" if check.status is None else f"exited with {check.status}"
         if check.credit is not None:
             ending += f" and wrote the score {check.credit.strip():.20}"
@@ -237,17 +225,24 @@ def _listings(
 
 
 def _replies_table(run: Run, episodes: Sequence[EpisodeView]) -> Table:
-    """Each answer, beside the end of the reply that it was read from."""
-    replies = final_replies(run, [episode.trajectory for episode in episodes])
-    rows = [
-        [
-            episode.trajectory.slot.unit,
-            episode.trajectory.condition,
-            f"{', '.join(episode.filters['--reading'])}: {episode.steps[-1].move:.60}",
-            plain_number(episode.trajectory.utility),
-            " ".join(reply[-_ENDING_SHOWN:].split()),
-        ]
-        for episode, reply in zip(episodes, replies, strict=True)
-    ]
+    """Each answer, beside the end of the last reply that gives it."""
+    task, rows = items_of(run.manifest), []
+    scorer = scorer_of(task.settings)
+    for episode in episodes:
+        trajectory = episode.trajectory
+        assert isinstance(trajectory, ItemTrajectory)
+        item, texts = task.items[trajectory.item], [*reversed(_replies(trajectory, run)), ""]
+        giving = (text for text in texts if scorer.read(text, item).answer == trajectory.answer)
+        ending = " ".join(next(giving, texts[0])[-_ENDING_SHOWN:].split())
+        answer = f"{trajectory.reading}: {episode.steps[-1].move:.60}"
+        score = plain_number(trajectory.utility)
+        rows.append([trajectory.slot.unit, trajectory.condition, answer, score, ending])
     header = ["unit", "condition", "answer", "score", "the reply ends"]
     return Table(f"{len(rows)} episodes", header, rows, (0, 1, 2, 4))
+
+
+def _replies(trajectory: ItemTrajectory, run: Run) -> list[str]:
+    """The whole replies that were asked for an answer."""
+    asked = (p for n, p in enumerate(trajectory.calls, 1) if n not in trajectory.free_text)
+    replies = (run.journal.calls[place].reply for place in asked)
+    return [separate(reply.text).answer for reply in replies if reply.finish == "stop"]

@@ -95,7 +95,7 @@ class ItemScript(Script):
         content = text if text.strip() else self.say("empty_reply")
         item, change = self._items[view.id], reply.agent and reply.agent.change
         if change:
-            # An agent may print a whole log, which its review is not to be sent as an argument.
+            # An agent may print a whole log, which is too long to pass on in a command's argument.
             content = content[-_LONGEST_REPLY_SHOWN:]
             found = self._found_in_workspace(text, change, item)
         else:
@@ -144,11 +144,8 @@ class ItemScript(Script):
         return _own(view, decision) | self._writer.variables(view.fields)
 
     def facts(self, view: ItemView, decision: Answer) -> Json:
-        facts = self.variables(view, decision) | decision.model_dump()
         agrees = partial(self._scorer.agrees, decision.answer or "", item=self._items[view.id])
-        answer = {"answer": loose(decision.answer, agrees)}
-        stated = decision.model_dump() | answer
-        item = field_variables(
-            self._task.field_names, {k: loose_field(v) for k, v in view.fields.items()}
-        )
-        return facts | {"decision": stated} | item | stated
+        stated = decision.model_dump() | {"answer": loose(decision.answer, agrees)}
+        fields = {name: loose_field(value) for name, value in view.fields.items()}
+        item = field_variables(self._task.field_names, fields)
+        return self.variables(view, decision) | {"decision": stated} | item | stated

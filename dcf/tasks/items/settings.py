@@ -75,6 +75,12 @@ class ItemSettings(Spec):
             data = data | {"judge": judge.get("model")} | rest
         return data
 
+    def seed_or(self, protocol_seed: int) -> int:
+        return protocol_seed if self.seed is None else self.seed
+
+    def judge_or(self, run_model: str) -> str:
+        return run_model if self.judge is None or self.judge == "self" else self.judge
+
 
 class ItemSet(ItemSettings):
     """The settings as a run stores them."""
@@ -98,7 +104,7 @@ class ItemSetup(Setup):
         return self._with(seed=None)
 
     def drawn_by(self, seed: int) -> Self:
-        return self._with(seed=seed) if self.task.seed is None else self
+        return self._with(seed=self.task.seed_or(seed))
 
     def _with(self, **changes: Any) -> Self:
         return self.model_copy(update={"task": self.task.model_copy(update=changes)})

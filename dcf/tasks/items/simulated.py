@@ -2,7 +2,7 @@
 
 import random
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from dcf.episode.messages import Reply, Request, Situation
@@ -27,14 +27,15 @@ def stating(scorer: Scorer, item: Item, answer: str) -> str | None:
 
 
 class SimulatedAgent:
-    def __init__(self, name: str, scorer: Scorer, items: Sequence[Item]) -> None:
+    def __init__(self, name: str, scorer: Scorer, items: Mapping[str, Item]) -> None:
         if name not in _ACCURACIES:
             hint = suggestion(name, _ACCURACIES)
             raise InputError(f"On items, no simulated agent is named '{name}'. {hint}")
         self._accuracy = _ACCURACIES[name]
         self._scorer = scorer
-        self._items = {item.id: item for item in items}
-        if stating(scorer, items[0], self._targets(items[0])[0]) is None:
+        self._items = items
+        first = next(iter(items.values()))
+        if stating(scorer, first, self._targets(first)[0]) is None:
             raise InputError(
                 "A simulated agent cannot write a reply that fits this `answer` pattern. "
                 "Use a real model, or a simpler pattern such as 'Answer: (.*)'."

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from dcf.episode.conversation import Conversation, Proposal
 from dcf.episode.messages import PLACEHOLDER, AgentReport, Reply, Request
-from dcf.episode.records import SCORE, Case, Effect, Slot, Trajectory
+from dcf.episode.records import SCORE, Case, Effect, Slot, StageRun, Trajectory
 from dcf.episode.settings import SIMULATED_PREFIX, Sampling
 from dcf.episode.stage import side_by_side
 from dcf.episode.task import EpisodeScoring, Length, Player, Scores, Task
@@ -43,6 +43,21 @@ class ItemTrajectory(Trajectory):
     def case(self) -> Case:
         return case_of(self.item)
 
+    @property
+    def scores_in_turn(self) -> tuple[float, ...]:
+        """The draft's score, and then the score after each stage."""
+        return *self.stage_scores, self.utility
+
+    def gain(self, stage: StageRun) -> float:
+        index = self.stages.index(stage)
+        return self.scores_in_turn[index + 1] - self.scores_in_turn[index]
+
+    def outcome(self, stage: StageRun) -> str:
+        gain = self.gain(stage)
+        if abs(gain) <= 1e-9:
+            return "kept"
+        return "mended" if gain > 0 else "spoiled"
+
 
 def case_of(item: str) -> Case:
     """An item's id, quoted so that it can stand in a place."""
@@ -54,19 +69,19 @@ class ItemTask(Task):
 
     def __init__(self, protocol: Protocol, items: Sequence[Item]) -> None:
         self.settings = settings = settings_of(protocol)
-        self.items = items
+        self.items = {item.id: item for item in items}
+        """The items by id, in the order of the file."""
         self._protocol = protocol
-        self._by_id = {item.id: item for item in items}
         self._scorer = scorer_of(settings)
         self._writer = FieldText(settings.field_names)
         self._scripts = {
-            name: ItemScript(settings, condition, protocol.templates, self._by_id, self._writer)
+            name: ItemScript(settings, condition, protocol.templates, self.items, self._writer)
             for name, condition in protocol.conditions.items()
         }
 
     @cached_property
     def _by_case(self) -> dict[Case, Item]:
-        return {case_of(item.id): item for item in self.items}
+        return {case_of(name): item for name, item in self.items.items()}
 
     @property
     def cases(self) -> Sequence[Case]:
@@ -87,8 +102,8 @@ class ItemTask(Task):
             cases.setdefault(name, []).append(case)
         if self._protocol.looks == 1:
             return list(cases.values())
-        # The seed of the items' draw, so that the runs of a sweep have the same groups.
-        seed = self._protocol.seed if self.settings.seed is None else self.settings.seed
+        # Use the seed of the items' draw, so that the runs of a sweep have the same groups.
+        seed = self.settings.seed_or(self._protocol.seed)
         return [cases[name] for name in sorted(cases, key=lambda n: digest(["looks", seed, n]))]
 
     def script(self, slot: Slot) -> ItemScript:
@@ -103,7 +118,7 @@ class ItemTask(Task):
         )
 
     async def before_stage(self, proposal: Proposal, scoring: EpisodeScoring) -> None:
-        # It cannot wait for the episode's end: a user's scorer may look at what the stage changes.
+        # Score it now, since a user's scorer may look at something that the stage changes.
         if proposal.decision:
             scoring.scored.append((proposal.decision, await self._score(proposal, scoring)))
 
@@ -116,14 +131,12 @@ class ItemTask(Task):
         return Scores({SCORE: score}, tuple(before))
 
     def check(self, model: str) -> None:
-        if self.settings.scorer == "judge":
-            judge = model if self.settings.judge in (None, "self") else str(self.settings.judge)
-            actors = [condition.model or model for condition in self._protocol.conditions.values()]
-            is_real = [name and not name.startswith(SIMULATED_PREFIX) for name in actors]
-            if judge.startswith(SIMULATED_PREFIX) and any(is_real):
-                raise InputError(
-                    f"{judge} cannot judge real answers. Name a model as `task.judge`."
-                )
+        judge = self.settings.judge_or(model)
+        if self.settings.scorer != "judge" or not judge.startswith(SIMULATED_PREFIX):
+            return
+        actors = [condition.model or model for condition in self._protocol.conditions.values()]
+        if any(name and not name.startswith(SIMULATED_PREFIX) for name in actors):
+            raise InputError(f"{judge} cannot judge real answers. Name a model as `task.judge`.")
 
     async def trial(self, folders: Workspaces) -> list[str]:
         if not isinstance(scorer := self._scorer, CheckScorer):
@@ -135,7 +148,8 @@ class ItemTask(Task):
             result = await scorer.run(folders, item, variables, FolderChange(), "")
             return result, scorer.score_of(result, item)
 
-        results = dict(zip(self._by_id, await side_by_side(map(score, self.items)), strict=True))
+        checked = await side_by_side(map(score, self.items.values()))
+        results = dict(zip(self.items, checked, strict=True))
         passing = [name for name, (_, each) in results.items() if each > self.settings.range[0]]
         late = [name for name, (result, _) in results.items() if result.status is None]
         name, (first, _) = next(iter(results.items()))
@@ -153,11 +167,11 @@ class ItemTask(Task):
         return self.script(slot).read(reply, ItemView(item.id, item.fields, "")).effect
 
     def questions(self) -> object:
-        prompts = {item.id: self.view_of(item).prompt for item in self.items}
+        prompts = {name: self.view_of(item).prompt for name, item in self.items.items()}
         return sorted(prompts.items()), self.settings.workspaces_sha256
 
     def targets(self) -> object:
-        return [self._by_id[name].target for name in sorted(self._by_id)]
+        return [self.items[name].target for name in sorted(self.items)]
 
     def scoring_rules(self) -> object:
         settings = self.settings.model_dump(
@@ -172,10 +186,10 @@ class ItemTask(Task):
         return min(sizes, key=lambda case: abs(sizes[case] - aim))
 
     def rehearsed(self, request: Request, length: Length, variant: int) -> Reply:
-        if request.situation and request.situation.graded:
-            return Reply(text=f"Score: {self.settings.range[1]}")
         assert request.situation
-        item = self._by_id[request.situation.view.id]
+        if request.situation.graded:
+            return Reply(text=f"Score: {self.settings.range[1]}")
+        item = self.items[request.situation.view.id]
         stated = stating(self._scorer, item, self._scorer.made_up_answer(item, variant))
         files = {f"{variant}.txt": FileState(kind="text")}
         work = AgentReport(calls=(), change=FolderChange(files=files, diff=PLACEHOLDER))
@@ -205,7 +219,7 @@ class ItemTask(Task):
         script = self.script(slot)
         return await self._scorer.score(
             Scoring(
-                item=self._by_id[view.id],
+                item=self.items[view.id],
                 reply=given.reply,
                 answer=given.answer,
                 occasion=f"{slot.block}.{slot.condition}.{len(scoring.scored) + 1}",
