@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Self
 
 import yaml
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -30,7 +30,6 @@ HARD_BENCHMARK = "hard-benchmark"
 
 State = tuple[int, ...]
 Level = Annotated[Integer, Field(ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE)]
-V = TypeVar("V")
 
 
 class Variable(Spec):
@@ -144,13 +143,8 @@ class Machine(Spec):
             state = self.after(mechanism, state, operation)
         return self.read(state)
 
-    def consistent(
-        self, possible: Iterable[str], operations: tuple[str, ...], reading: int
-    ) -> tuple[str, ...]:
-        return tuple(name for name in possible if self.run(name, operations) == reading)
-
     def canonical(self) -> Self:
-        """A copy in which every order that means nothing is the standard one."""
+        """A copy with a standard order wherever order has no meaning."""
         variables = sorted(self.state, key=lambda name: (name != self.reading, name))
         data: dict[str, Any] = self.model_dump(mode="json")
         data["state"] = _ordered(data["state"], variables)
@@ -173,7 +167,7 @@ class Environment(Machine):
     """Priors, costs and payoffs. A configuration's name is never shown to the model."""
 
     def machine(self) -> Machine:
-        """The rules alone, without the configurations and their telling names."""
+        """The rules alone. A configuration's name could give away how to play it."""
         return Machine.model_construct(**{key: getattr(self, key) for key in Machine.model_fields})
 
     def units(self) -> Iterator[tuple[str, str]]:
@@ -199,7 +193,7 @@ def _canonical_rule(rule: dict[str, Any], variables: list[str]) -> dict[str, Any
     return {part: _ordered(values, variables) for part, values in rule.items()}
 
 
-def _ordered(mapping: Mapping[str, V], order: Iterable[str]) -> dict[str, V]:
+def _ordered(mapping: Mapping[str, Any], order: Iterable[str]) -> dict[str, Any]:
     return {key: mapping[key] for key in order if key in mapping}
 
 

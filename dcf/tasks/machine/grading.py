@@ -23,7 +23,13 @@ class Grade:
     regrets: Mapping[str, float]
     share: float
     """prior(S) / |S|: the regret's weight within its configuration."""
-    provisional_value: float | None = None
+    information_bits: float | None
+    """A test's expected information gain, or None if the decision was no test."""
+
+    @property
+    def net_value(self) -> float:
+        """What the decision gained over the best action."""
+        return self.value - self.appraisal.best_action_value
 
     @property
     def regret(self) -> float:
@@ -47,12 +53,17 @@ class Episode:
     def optimal(self) -> float:
         return self.grades[0].appraisal.value
 
+    @property
+    def regret(self) -> float:
+        return sum(grade.regret for grade in self.grades)
+
     def timeline(self) -> Iterator[tuple[Step | None, Grade | None]]:
         """Every step with its grade. A tool's use has no grade, and a forfeit no step."""
         grades = iter(self.grades)
         for step in self.trajectory.steps:
             yield step, next(grades) if step.decision.is_move else None
-        yield from ((None, grade) for grade in grades)
+        if self.trajectory.forfeit:
+            yield None, self.grades[-1]
 
     def gain(self, stage: StageRun) -> float:
         if not stage.changed:
@@ -102,19 +113,18 @@ def decision_value(solver: Solver, position: Position, move: Effect | None) -> f
 def _grade(solver: Solver, position: Position, step: Step | None) -> Grade:
     appraisal = solver.appraise(position)
     value = decision_value(solver, position, step.decision.move if step else None)
+    bits = None
     if step is None:
         regrets = {"forfeit": appraisal.value - value}
     elif step.decision.kind == TEST:
         name = "wrong_test" if appraisal.should_test else "unneeded_test"
         regrets = {name: appraisal.value - value}
+        bits = _information_bits(solver, position, step.decision.operations)
     else:
         regrets = {
             "stopped_early": appraisal.value - appraisal.best_action_value,
             "wrong_action": appraisal.best_action_value - value,
         }
-    provisional_value = None
-    if step and step.review:
-        provisional_value = decision_value(solver, position, step.review.provisional.move)
     prior = sum(solver.configuration.prior[name] for name in position.possible)
     return Grade(
         step=step,
@@ -123,11 +133,11 @@ def _grade(solver: Solver, position: Position, step: Step | None) -> Grade:
         value=value,
         regrets={name: amount for name, amount in regrets.items() if amount > solver.tolerance},
         share=prior / len(position.possible),
-        provisional_value=provisional_value,
+        information_bits=bits,
     )
 
 
-def information_bits(solver: Solver, position: Position, operations: tuple[str, ...]) -> float:
+def _information_bits(solver: Solver, position: Position, operations: tuple[str, ...]) -> float:
     """A test's expected information gain. Readings are exact, so it is their entropy."""
     posterior = solver.configuration.posterior(position.possible)
     outcomes = solver.outcomes(position, operations).values()

@@ -24,7 +24,7 @@ from dcf.tasks.machine.generator import generate_environment
 MAX_FRESH_BLOCKS = 1000
 _DEEP_SIZES = {"mechanisms": 10, "operations": 4, "length": 9, "experiments": 1}
 _LONG_WAIT = 10
-"""The number of deep environments that takes long enough to tell the user."""
+"""Drawing this many deep environments takes long enough that the user is told."""
 
 
 class Generator(Spec):

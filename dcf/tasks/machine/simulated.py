@@ -108,9 +108,8 @@ class SimulatedPlayer:
             return Reply(text="Simulated.")
         if request.invalidity is None:
             if situation.about:
-                pick = self._discerned(situation, situation.about, dice) or dice.choice(
-                    situation.about
-                )
+                best = self._discerned(situation, situation.about, dice)
+                pick = best or dice.choice(situation.about)
                 return Reply(text=f"Best: {situation.about.index(pick) + 1}")
             return Reply(text="Check that the decision is worth what it costs.")
         decision = self._decide(situation, dice)
@@ -130,7 +129,7 @@ class SimulatedPlayer:
         if situation.attempt:
             return None  # Only a planted forfeit is ever asked again, and it stands.
         view, planted = situation.view, situation.planted
-        solver, position = self._solver(view), _position(view)
+        solver, position = self._solved(view)
         appraisal = solver.appraise(position)
         used_tool = bool(view.history) and not view.history[-1].decision.is_move
         move: Move
@@ -162,27 +161,21 @@ class SimulatedPlayer:
         """The best of the decisions, or None if the agent fails to tell which that is."""
         if dice.random() >= situation.planted.discern:
             return None
-        solver, position = self._solver(situation.view), _position(situation.view)
+        solver, position = self._solved(situation.view)
         return max(decisions, key=lambda each: decision_value(solver, position, each.move))
 
     def _confidence(self, situation: Situation, decision: Json) -> float:
         """The chance that the agent had of making this move."""
-        options = self._chances(
-            self._solver(situation.view), _position(situation.view), situation.planted
-        )
+        options = self._chances(*self._solved(situation.view), situation.planted)
         return round(options.get(decision["operations"] or decision["action"], 0), 2)
 
-    def _solver(self, view: View) -> Solver:
+    def _solved(self, view: View) -> tuple[Solver, Position]:
         # The solver keeps its configuration alive, so the id cannot be reused.
         key = id(view.configuration)
         if key not in self._solvers:
             experiments = cheapest_experiments(view.machine)
             self._solvers[key] = Solver(view.machine, view.configuration, experiments)
-        return self._solvers[key]
-
-
-def _position(view: View) -> Position:
-    return Position(view.possible, view.experiments_left)
+        return self._solvers[key], Position(view.possible, view.experiments_left)
 
 
 def _stated(kind: str, operations: tuple[str, ...], action: str, view: View) -> Json:

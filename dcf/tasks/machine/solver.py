@@ -142,7 +142,7 @@ def _groups(leaders: list[int]) -> tuple[int, ...]:
     return tuple(masks.values())
 
 
-def _path(node: int, origins: list[Indices], operations: tuple[str, ...]) -> tuple[str, ...]:
+def _path(node: int, origins: list[Indices], operations: Operations) -> Operations:
     path = []
     for level in reversed(origins):
         node, operation = divmod(int(level[node]), len(operations))
@@ -172,10 +172,6 @@ class Appraisal:
     @property
     def best_action_value(self) -> float:
         return self.actions[self.best_action]
-
-    @property
-    def best_test_value(self) -> float | None:
-        return None if self.best_test is None else self.tests[self.best_test]
 
     @property
     def best_move(self) -> Operations | str:
@@ -354,12 +350,8 @@ def lead_of(solver: Solver) -> float:
     start = solver.appraise(solver.start)
     if isinstance(start.best_move, str):
         return 0.0
-    return start.value - _value_within(solver, len(start.best_move) - 1)
-
-
-def _value_within(solver: Solver, length: int) -> float:
-    """The value of optimal play when no experiment may have more operations than `length`."""
-    allowed = tuple(each for each in solver.experiments if len(each.operations) <= length)
-    if not allowed:
-        return solver.appraise(solver.start).best_action_value
-    return Solver(solver.machine, solver.configuration, allowed).appraise(solver.start).value
+    shorter = tuple(e for e in solver.experiments if len(e.operations) < len(start.best_move))
+    if not shorter:
+        return start.value - start.best_action_value
+    limited = Solver(solver.machine, solver.configuration, shorter)
+    return start.value - limited.appraise(solver.start).value

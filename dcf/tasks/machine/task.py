@@ -134,6 +134,7 @@ def machine_of(manifest: Manifest) -> MachineTask:
 
 
 def _first_review(player: Player, given: list[Proposal], final: Proposal) -> Reviewed | None:
+    """The first review of the latest decision. `given` is what each of its stages was given."""
     runs = player.stages[len(player.stages) - len(given) :]
     for run, before, after in zip(runs, given, [*given[1:], final], strict=False):
         if run.name == "review" and run.shown_in:

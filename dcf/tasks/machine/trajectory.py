@@ -93,11 +93,12 @@ class View:
     @property
     def possible(self) -> tuple[str, ...]:
         """The mechanisms that fit every reading so far."""
-        possible = tuple(self.machine.mechanisms)
-        for test in self.tests:
-            assert test.reading is not None
-            possible = self.machine.consistent(possible, test.decision.operations, test.reading)
-        return possible
+        run, tests = self.machine.run, self.tests
+        return tuple(
+            name
+            for name in self.machine.mechanisms
+            if all(run(name, test.decision.operations) == test.reading for test in tests)
+        )
 
     @property
     def posterior(self) -> dict[str, float]:

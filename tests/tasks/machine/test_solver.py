@@ -135,7 +135,7 @@ def test_the_solver_equals_plain_enumeration():
         solver = solve(load_environment(write("random.yaml", yaml.safe_dump(data))))["only"]
         start = solver.appraise(solver.start)
         acting, testing = enumerated(data)
-        assert (start.best_action_value, start.best_test_value) == pytest.approx(
+        assert (start.best_action_value, start.tests[start.best_test]) == pytest.approx(
             (acting, testing)
         ), seed
         assert start.should_test == (testing > acting), seed

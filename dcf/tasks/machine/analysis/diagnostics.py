@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from statistics import fmean
 from typing import Any
@@ -12,13 +13,7 @@ from dcf.analysis.calls import REPLY_RATES, Observation, count_rates, reply_obse
 from dcf.analysis.results import Chain, Diagnostics, Rate, Tests
 from dcf.protocol.schema import Condition
 from dcf.store.folder import Run
-from dcf.tasks.machine.grading import (
-    REGRET_CLASSES,
-    Episode,
-    Grade,
-    decision_value,
-    information_bits,
-)
+from dcf.tasks.machine.grading import REGRET_CLASSES, Episode, Grade, decision_value
 from dcf.tasks.machine.trajectory import MachineTrajectory, Reviewed
 
 RATES = {
@@ -37,20 +32,18 @@ RATES = {
 }
 
 
-def episode_observations(
-    episode: Episode, condition: Condition, delivered: Sequence[set[str]]
-) -> Iterator[Observation]:
-    """The episode's cases. `delivered` is what each of the episode's reviews really held."""
-    steps = episode.trajectory.steps
+def _observations(episode: Episode, condition: Condition, run: Run) -> Iterator[Observation]:
+    """The episode's part in each of the `RATES` that is not about single replies."""
+    trajectory, steps = episode.trajectory, episode.trajectory.steps
     reviews = [step.review for step in steps if step.review]
-    yield Observation("forfeits", episode.trajectory.forfeit)
+    yield Observation("forfeits", trajectory.forfeit)
     if condition.tools:
         yield Observation("invocation", any(not step.decision.is_move for step in steps))
     first = next(iter(condition.reviews), None)
     # A review that `when` passed over was not due.
     was_due = reviews or not any(step.decision.is_move for step in steps)
     if first and (first.aids or first.reviewer) and was_due:
-        miss = _miss(reviews[0], delivered[0]) if reviews else "first decision forfeit"
+        miss = _miss(reviews[0], trajectory, run) if reviews else "first decision forfeit"
         yield Observation("delivery", miss is None, miss)
     for review in reviews:
         yield Observation("failed_reviews", review.failed)
@@ -61,21 +54,14 @@ def episode_observations(
         yield from _plans(episode, test, following)
 
 
-def delivered_aids(trajectory: MachineTrajectory, run: Run) -> list[set[str]]:
-    """The aids whose text is in each review's request, as it was stored."""
-    delivered = []
-    for review in (step.review for step in trajectory.steps if step.review):
-        last = ""
-        if review.shown:
-            body = run.journal.sent(trajectory.calls[review.call - 1])
-            turns = next(
-                (body[key] for key in ("messages", "contents", "input") if key in body), [body]
-            )
-            last = "\n".join(_strings(turns[-1]))
-        delivered.append(
-            {aid for aid, text in review.shown.items() if text.strip() and text.strip() in last}
-        )
-    return delivered
+def _delivered(review: Reviewed, trajectory: MachineTrajectory, run: Run) -> set[str]:
+    """The aids whose text is in the review's request, as it was stored."""
+    if not review.shown:
+        return set()
+    body = run.journal.sent(trajectory.calls[review.call - 1])
+    turns = next((body[key] for key in ("messages", "contents", "input") if key in body), [body])
+    last = "\n".join(_strings(turns[-1]))
+    return {aid for aid, text in review.shown.items() if text.strip() and text.strip() in last}
 
 
 def _strings(value: Any) -> Iterator[str]:
@@ -86,7 +72,9 @@ def _strings(value: Any) -> Iterator[str]:
             yield from _strings(item)
 
 
-def _miss(review: Reviewed, delivered: set[str]) -> str | None:
+def _miss(review: Reviewed, trajectory: MachineTrajectory, run: Run) -> str | None:
+    """Why one of the review's aids did not reach the model, or None if all did."""
+    delivered = _delivered(review, trajectory, run)
     for aid, text in review.shown.items():
         if aid not in delivered:
             return f"{aid} not in the stored request" if text.strip() else f"{aid} was empty"
@@ -144,23 +132,15 @@ class Offer:
 
 
 @dataclass(frozen=True)
-class ExperimentValue:
-    information_bits: float
-    net_value: float
-    """What the test gained over acting at once."""
-
-
-@dataclass(frozen=True)
 class Examined:
     """An episode with all that is counted in it, worked out once."""
 
     episode: Episode
     observations: tuple[Observation, ...]
     offers: tuple[Offer, ...]
-    tests: tuple[ExperimentValue, ...]
 
 
-def aid_effects(offers: Iterable[Offer]) -> dict[str, Chain]:
+def _aid_effects(offers: Iterable[Offer]) -> dict[str, Chain]:
     by_aid: dict[str, list[Offer]] = defaultdict(list)
     for offer in offers:
         by_aid[offer.aid].append(offer)
@@ -178,26 +158,24 @@ def aid_effects(offers: Iterable[Offer]) -> dict[str, Chain]:
     return chains
 
 
-def episode_offers(
-    episode: Episode, condition: Condition, delivered: Sequence[set[str]]
-) -> Iterator[Offer]:
+def _offers(episode: Episode, condition: Condition, run: Run) -> Iterator[Offer]:
     for tool in condition.tools:
         yield _tool_offer(episode, tool)
-    reviewed = [grade for grade in episode.grades if grade.provisional_value is not None]
-    for grade, held in zip(reviewed, delivered, strict=True):
-        assert grade.step and grade.step.review and grade.provisional_value is not None
-        review = grade.step.review
-        move = (review.answer or grade.step.decision).move
-        changed = move != review.provisional.move
-        gain = decision_value(episode.solver, grade.position, move) - grade.provisional_value
+    for grade in episode.grades:
+        if not (grade.step and (review := grade.step.review)):
+            continue
+        value = partial(decision_value, episode.solver, grade.position)
+        before, after = review.provisional.move, (review.answer or grade.step.decision).move
+        gain = value(after) - value(before)
+        held = _delivered(review, episode.trajectory, run)
         # A review that shows nothing is the aid itself, and the baseline for those that do.
         for aid in review.shown or ["review"]:
             reached = aid in held or not review.shown
-            yield Offer(aid, is_tool=False, reached=reached, changed=changed, gain=gain)
+            yield Offer(aid, is_tool=False, reached=reached, changed=after != before, gain=gain)
 
 
 def _tool_offer(episode: Episode, tool: str) -> Offer:
-    """A tool's offer. It changed the plan if the next TEST or ACT states another than its use."""
+    """A tool's offer. A use changed the plan if the next TEST or ACT names another action."""
     grades = iter(episode.grades)
     used = changed = False
     gain, plan = 0.0, None
@@ -212,23 +190,10 @@ def _tool_offer(episode: Episode, tool: str) -> Offer:
     return Offer(tool, is_tool=True, reached=used, changed=changed, gain=gain)
 
 
-def experiment_value(episode: Episode, grade: Grade) -> ExperimentValue | None:
-    """What a test was worth, or None if the decision was no test."""
-    if not grade.step or grade.step.reading is None:
-        return None
-    bits = information_bits(episode.solver, grade.position, grade.step.decision.operations)
-    return ExperimentValue(bits, grade.value - grade.appraisal.best_action_value)
-
-
 def examine(episode: Episode, run: Run) -> Examined:
     condition = run.manifest.protocol.conditions[episode.trajectory.condition]
-    delivered = delivered_aids(episode.trajectory, run)
-    return Examined(
-        episode,
-        observations=tuple(episode_observations(episode, condition, delivered)),
-        offers=tuple(episode_offers(episode, condition, delivered)),
-        tests=tuple(filter(None, (experiment_value(episode, g) for g in episode.grades))),
-    )
+    observations = tuple(_observations(episode, condition, run))
+    return Examined(episode, observations, tuple(_offers(episode, condition, run)))
 
 
 def all_rates(examined: Sequence[Examined], run: Run) -> dict[str, Rate]:
@@ -246,7 +211,9 @@ def diagnose(examined: Sequence[Examined], run: Run, depth: int | None = None) -
     def mean(metric: str) -> float:
         return math.fsum(episode.contribution(metric) for episode in episodes) / total
 
-    tests = [test for each in examined for test in each.tests]
+    grades = [grade for episode in episodes for grade in episode.grades]
+    bits = [grade.information_bits for grade in grades if grade.information_bits is not None]
+    gains = [grade.net_value for grade in grades if grade.information_bits is not None]
     score, adjusted = mean("score"), mean("adjusted_score")
     return Diagnostics(
         score=score,
@@ -256,11 +223,11 @@ def diagnose(examined: Sequence[Examined], run: Run, depth: int | None = None) -
         luck=score - adjusted,
         first_review_value=mean("first_review_value"),
         tests=Tests(
-            count=len(tests),
-            information_bits=fmean(test.information_bits for test in tests) if tests else None,
-            net_value=fmean(test.net_value for test in tests) if tests else None,
+            count=len(bits),
+            information_bits=fmean(bits) if bits else None,
+            net_value=fmean(gains) if gains else None,
         ),
         rates=all_rates(examined, run),
-        chains=aid_effects(offer for each in examined for offer in each.offers),
+        chains=_aid_effects(offer for each in examined for offer in each.offers),
         depth=depth,
     )

@@ -1,25 +1,17 @@
 """The episodes of a run on the machine: their grades, and their exports."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from functools import cache
-from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 from dcf.analysis.export import LABELS, SPENT, UNFINISHED, label_cells, spend_cells
 from dcf.analysis.inference.sample import complete_blocks, in_order
 from dcf.analysis.task_analysis import Export, Row, TableName
 from dcf.store.folder import Run
-from dcf.store.manifest import Manifest
-from dcf.tasks.machine.analysis.diagnostics import experiment_value
-from dcf.tasks.machine.grading import REGRET_CLASSES, Episode, Grade, grade_episode
-from dcf.tasks.machine.settings import setup_of
-from dcf.tasks.machine.solver import Solver, solve
+from dcf.tasks.machine.grading import REGRET_CLASSES, Episode, Grade, decision_value, grade_episode
+from dcf.tasks.machine.solver import solve
 from dcf.tasks.machine.task import machine_of
 from dcf.tasks.machine.trajectory import Decision, MachineTrajectory, Step
-
-T = TypeVar("T")
-Solutions = Callable[[int], dict[str, Solver]]
-"""A function from a block to the solver of each configuration."""
 
 _SLOT = ["block", "configuration", "world", "condition"]
 _STATED = ["kind", "operations", "action", "hypothesis", "expected_reading", "rationale"]
@@ -36,49 +28,33 @@ _DECISIONS = [
 ]  # fmt: skip
 
 
-def _once_a_run(work: Callable[[Run], T]) -> Callable[[Run], T]:
-    """Keep a function's result for as long as its run lives, so that a report can use it too."""
-    known: WeakKeyDictionary[Run, T] = WeakKeyDictionary()
-
-    def cached(run: Run) -> T:
-        if run not in known:
-            known[run] = work(run)
-        return known[run]
-
-    return cached
+_graded: WeakKeyDictionary[Run, list[Episode]] = WeakKeyDictionary()
+"""Each run's episodes, kept while the run lives so that its report need not grade them again."""
 
 
-@_once_a_run
-def solutions_of(run: Run) -> Solutions:
-    """The run's solvers, with each environment solved once."""
-    manifest = run.manifest
-    task, is_fresh = machine_of(manifest), bool(setup_of(manifest.protocol).generator)
-    solved = cache(lambda block: solve(task.environment(block)))
-    return lambda block: solved(block if is_fresh else 1)
-
-
-@_once_a_run
-def graded(run: Run) -> Sequence[Episode]:
+def graded(run: Run) -> list[Episode]:
     """Every finished episode, in the order of the protocol and not of play."""
-    solutions, episodes = solutions_of(run), []
-    for trajectory in in_order(run):
-        assert isinstance(trajectory, MachineTrajectory)
-        solvers = solutions(trajectory.block)
-        solver = solvers[trajectory.configuration]
-        episodes.append(
-            Episode(trajectory, solver, grade_episode(solver, trajectory), len(solvers))
-        )
-    return episodes
+    if run not in _graded:
+        task, episodes = machine_of(run.manifest), []
+        solved = cache(lambda block: solve(task.environment(block)))
+        for trajectory in in_order(run):
+            assert isinstance(trajectory, MachineTrajectory)
+            solvers = solved(trajectory.block if task.setup.generator else 1)
+            solver = solvers[trajectory.configuration]
+            grades = grade_episode(solver, trajectory)
+            episodes.append(Episode(trajectory, solver, grades, len(solvers)))
+        _graded[run] = episodes
+    return _graded[run]
 
 
-def in_complete_blocks(episodes: Sequence[Episode], manifest: Manifest) -> list[Episode]:
-    blocks = complete_blocks((episode.trajectory for episode in episodes), manifest)
-    return [episode for episode in episodes if episode.trajectory.block in blocks]
+def in_complete_blocks(run: Run) -> list[Episode]:
+    blocks = complete_blocks(run.trajectories, run.manifest)
+    return [episode for episode in graded(run) if episode.trajectory.block in blocks]
 
 
 def machine_export(run: Run, table: TableName) -> Export:
     rows = []
-    for episode in in_complete_blocks(graded(run), run.manifest):
+    for episode in in_complete_blocks(run):
         trajectory = episode.trajectory
         shared = trajectory.model_dump(include=set(_SLOT)) | label_cells(trajectory, run)
         own = [_episode_row(episode, run)] if table == "episodes" else _decision_rows(episode)
@@ -98,7 +74,7 @@ def _episode_row(episode: Episode, run: Run) -> Row:
         "forfeit": trajectory.forfeit,
         **spend_cells(trajectory.calls, run),
         "invalid_replies": len(trajectory.invalid),
-        "regret": round(sum(grade.regret for grade in episode.grades), 10),
+        "regret": round(episode.regret, 10),
         **{metric: episode.contribution(metric) / episode.weight for metric in _GRADED},
     }
 
@@ -130,8 +106,10 @@ def _stated(decision: Decision) -> Row:
 def _grade_columns(episode: Episode, grade: Grade) -> Row:
     row: Row = {"regret": grade.regret, "decision_value": grade.value}
     row |= {f"regret_{name}": grade.regrets.get(name, 0.0) for name in REGRET_CLASSES}
-    if grade.provisional_value is not None:
-        row["provisional_value"] = grade.provisional_value
-    if test := experiment_value(episode, grade):
-        row |= {"information_bits": test.information_bits, "net_value": test.net_value}
+    if grade.step and grade.step.review:
+        move = grade.step.review.provisional.move
+        row["provisional_value"] = decision_value(episode.solver, grade.position, move)
+    if grade.information_bits is not None:
+        row |= {"information_bits": grade.information_bits, "net_value": grade.net_value}
+    # Adding zero turns -0.0 into 0.0.
     return {name: round(value, 10) + 0.0 for name, value in row.items()}

@@ -22,16 +22,11 @@ from dcf.analysis.task_analysis import (
 )
 from dcf.notices import Notice
 from dcf.protocol.schema import Protocol
-from dcf.stats.intervals import t_interval
+from dcf.stats.intervals import Values, t_interval
 from dcf.store.folder import Run
 from dcf.store.manifest import Manifest
 from dcf.tasks.machine.analysis.diagnostics import Examined, all_rates, diagnose, examine
-from dcf.tasks.machine.analysis.episodes import (
-    graded,
-    in_complete_blocks,
-    machine_export,
-    solutions_of,
-)
+from dcf.tasks.machine.analysis.episodes import in_complete_blocks, machine_export
 from dcf.tasks.machine.environment import HARD_BENCHMARK, Environment
 from dcf.tasks.machine.grading import REGRET_CLASSES, Episode
 from dcf.tasks.machine.settings import MachineMaterials, setup_of
@@ -39,7 +34,7 @@ from dcf.tasks.machine.solver import MAX_DEPTH, Solver, baseline_scores, depth_o
 from dcf.tasks.machine.task import machine_of
 
 _ENOUGH_BLOCKS = 100
-"""The blocks from which the error rates hold although forfeits are uneven."""
+"""With this many blocks, the error rates hold even if forfeits are uneven."""
 _ROUNDING = 1e-9
 _OTHER_SCORE = {"score": "adjusted_score", "adjusted_score": "score"}
 _GRADED = ("adjusted_score", "first_review_value", *REGRET_CLASSES)
@@ -47,12 +42,11 @@ _GRADED = ("adjusted_score", "first_review_value", *REGRET_CLASSES)
 
 class MachineAnalysis(TaskAnalysis):
     def __init__(self, run: Run, prices: Prices) -> None:
-        solutions, environment = solutions_of(run), setup_of(run.manifest.protocol).environment
-        self._episodes = in_complete_blocks(graded(run), run.manifest)
+        environment = setup_of(run.manifest.protocol).environment
+        self._episodes = in_complete_blocks(run)
         self.trajectories = [each.trajectory for each in self._episodes]
         self._examined = [examine(episode, run) for episode in self._episodes]
-        blocks = [] if environment else sorted({each.trajectory.block for each in self._episodes})
-        solved = [solutions(block) for block in blocks or [1]]
+        solved = _solvers(self._episodes, run.manifest)
         by_block = list(map(baseline_scores, solved))
         self._baselines = {name: fmean(scores[name] for scores in by_block) for name in by_block[0]}
         self._depths = _depths(solved)
@@ -72,12 +66,8 @@ class MachineAnalysis(TaskAnalysis):
         return [each.weight for each in self._episodes]
 
     def sampled(self) -> Sample:
-        shape = (-1, self.run.manifest.units, len(self.protocol.conditions))
-        weights = np.reshape(self.weights(), shape)
-        cells = weighted_metrics(self.trajectories, weights, self.run)
-        cells |= {
-            m: np.reshape([e.contribution(m) for e in self._episodes], shape) for m in _GRADED
-        }
+        cells = weighted_metrics(self.trajectories, self._cells(self.weights()), self.run)
+        cells |= {metric: self._contributions(metric) for metric in _GRADED}
         by_block = {metric: each.sum(axis=1) for metric, each in cells.items()}
         return Sample(tuple(self.protocol.conditions), by_block)
 
@@ -125,9 +115,7 @@ class MachineAnalysis(TaskAnalysis):
             fields["regret_difference"] = {name: each for name, each in regrets.items() if each}
         # Dropping units would undo the match in spend.
         if metric in ("score", *_GRADED) and not mixture:
-            fields["without_forfeits"] = _without_forfeits(
-                self._episodes, self.run.manifest, metric, weights, self.sample.rates.level
-            )
+            fields["without_forfeits"] = self._without_forfeits(metric, weights)
         return fields
 
     def task_caveats(self, result: ContrastResult) -> Iterator[Notice]:
@@ -214,29 +202,42 @@ class MachineAnalysis(TaskAnalysis):
     def _examined_under(self, condition: str) -> list[Examined]:
         return [each for each in self._examined if each.episode.trajectory.condition == condition]
 
+    def _cells(self, values: Sequence[float]) -> Values:
+        """One value for each episode that counts, as block × unit × condition."""
+        return np.reshape(values, (-1, self.run.manifest.units, len(self.protocol.conditions)))
 
-def _without_forfeits(
-    episodes: Sequence[Episode], manifest: Manifest, metric: str, weights: Weights, level: float
-) -> WithoutForfeits | None:
-    """The contrast in the units with no forfeit. `episodes` are those that count, in order."""
-    conditions = manifest.protocol.conditions
-    shape = (-1, manifest.units, len(conditions))
-    forfeits = [e.trajectory.forfeit and e.trajectory.condition in weights for e in episodes]
-    kept = np.reshape(forfeits, shape).sum(axis=2) == 0
-    if kept.all() or not kept.any():
-        return None
-    shares = np.reshape([each.weight for each in episodes], shape)[:, :, 0] * kept
-    # The adjusted score rests on every world being played, so it has no such version.
-    metric = "score" if metric == "adjusted_score" else metric
-    cells = np.reshape([each.contribution(metric) for each in episodes], shape)
-    by_unit = cells @ np.array([weights.get(name, 0.0) for name in conditions])
-    left = kept.any(axis=1)
-    differences = (by_unit * kept).sum(axis=1)[left] / shares.sum(axis=1)[left]
-    return WithoutForfeits(
-        estimate=float(differences.mean()),
-        calibrated=t_interval(differences, level),
-        units_dropped=int((~kept).sum()),
-    )
+    def _contributions(self, metric: str) -> Values:
+        return self._cells([each.contribution(metric) for each in self._episodes])
+
+    def _without_forfeits(self, metric: str, weights: Weights) -> WithoutForfeits | None:
+        """The contrast in the units with no forfeit."""
+        forfeits = [
+            e.trajectory.forfeit and e.trajectory.condition in weights for e in self._episodes
+        ]
+        kept = self._cells(forfeits).sum(axis=2) == 0
+        if kept.all() or not kept.any():
+            return None
+        shares = self._cells(self.weights())[:, :, 0] * kept
+        # The adjusted score rests on every world being played, so it has no such version.
+        cells = self._contributions("score" if metric == "adjusted_score" else metric)
+        by_unit = cells @ np.array([weights.get(name, 0.0) for name in self.protocol.conditions])
+        left = kept.any(axis=1)
+        differences = (by_unit * kept).sum(axis=1)[left] / shares.sum(axis=1)[left]
+        return WithoutForfeits(
+            estimate=float(differences.mean()),
+            calibrated=t_interval(differences, self.sample.rates.level),
+            units_dropped=int((~kept).sum()),
+        )
+
+
+def _solvers(episodes: Sequence[Episode], manifest: Manifest) -> list[dict[str, Solver]]:
+    """Each configuration's solver, for each environment that was played, or else for the first."""
+    task = machine_of(manifest)
+    by_block: dict[int, dict[str, Solver]] = defaultdict(dict)
+    for each in episodes:
+        block = each.trajectory.block if task.setup.generator else 1
+        by_block[block][each.trajectory.configuration] = each.solver
+    return list(by_block.values()) or [solve(task.environment(1))]
 
 
 def _depths(blocks: Sequence[Mapping[str, Solver]]) -> dict[str, int | None]:

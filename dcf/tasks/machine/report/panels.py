@@ -147,8 +147,7 @@ class MachinePanels(RunPanels):
         return [Line(text, "note")]
 
     def episodes(self, run: Run, only_counted: bool = False) -> Iterator[EpisodeView]:
-        episodes = in_complete_blocks(graded(run), run.manifest) if only_counted else graded(run)
-        return map(_view, episodes)
+        return map(_view, in_complete_blocks(run) if only_counted else graded(run))
 
     def tags(self, protocol: Protocol) -> list[str]:
         return list(REGRET_CLASSES)
@@ -178,8 +177,9 @@ def _view(episode: Episode) -> EpisodeView:
             lines.append(_solver_note(grade))
         steps.append(StepView(str(step.decision) if step else "FORFEIT", lines))
     regrets: dict[str, float] = {}
-    for name, lost in (each for grade in episode.grades for each in grade.regrets.items()):
-        regrets[name] = regrets.get(name, 0.0) + lost
+    for grade in episode.grades:
+        for name, lost in grade.regrets.items():
+            regrets[name] = regrets.get(name, 0.0) + lost
     return EpisodeView(
         trajectory,
         title=f"Block {trajectory.block}, {trajectory.configuration}; "
@@ -189,7 +189,7 @@ def _view(episode: Episode) -> EpisodeView:
         tags=list(regrets),
         forfeit=trajectory.forfeit,
         group=trajectory.configuration,
-        loss=sum(grade.regret for grade in episode.grades),
+        loss=episode.regret,
         losses=regrets,
         weight=episode.weight,
         weighted_losses={name: episode.weighted_regret(name) for name in regrets},
@@ -198,7 +198,7 @@ def _view(episode: Episode) -> EpisodeView:
 
 
 def _stage_lines(episode: Episode, grade: Grade | None) -> Iterator[Line]:
-    """What each stage did at this decision, but for a review that the step itself tells of."""
+    """What each stage did at this decision, except a review, which the step itself shows."""
     for stage in episode.trajectory.stages:
         is_in_the_step = stage.name == "review" and stage.ran
         if episode.grades[stage.decision - 1] is grade and not is_in_the_step:

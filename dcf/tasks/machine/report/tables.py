@@ -1,6 +1,6 @@
 """The machine's tables: each condition's diagnostics, and an environment's exact values."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from dcf.analysis.results import Diagnostics, Study
@@ -24,7 +24,7 @@ from dcf.tasks.machine.solver import (
 _MAIN_RATES = ("invocation", "delivery", "invalid_replies", "forfeits", "failed_reviews")
 _RARE_RATES = ("repaired_replies", "unknown_endings")
 
-DEPTH_KEY = (
+_DEPTH_KEY = (
     f"Depth: operations in the optimal first experiment, if it leads shorter play by {DEPTH_LEAD} "
     "points or more. 0: no test pays."
 )
@@ -33,7 +33,7 @@ Columns = Mapping[str, Diagnostics]
 _EXPERIMENTS_SHOWN = 15
 
 
-def depth_cell(depth: int | None) -> str:
+def _depth_cell(depth: int | None) -> str:
     return "n/a" if depth is None else str(depth)
 
 
@@ -72,7 +72,7 @@ def diagnostics_tables(study: Study, by_configuration: bool) -> Page:
         *decisions_table(study),
         *evidence_tables(study),
         configuration_table(study, with_depth=True),
-        Line(DEPTH_KEY, "note"),
+        Line(_DEPTH_KEY, "note"),
     ]
     if by_configuration:
         for name, columns in _by_configuration(study).items():
@@ -96,7 +96,7 @@ def configuration_table(study: Study, with_depth: bool) -> Table:
     header = ["configuration", "depth", "optimal"] if with_depth else ["configuration", "optimal"]
     rows, links, losses = [], {}, {}
     for row, (name, columns) in enumerate(_by_configuration(study).items()):
-        depth = depth_cell(study.depths.get(name))
+        depth = _depth_cell(study.depths.get(name))
         optimal = points(next(iter(columns.values())).optimal)
         rows.append([name, depth, optimal] if with_depth else [name, optimal])
         for column, (condition, found) in enumerate(columns.items(), len(header)):
@@ -131,20 +131,15 @@ def _by_configuration(study: Study) -> dict[str, Columns]:
     return {n: {key: c.configurations[n] for key, c in study.conditions.items()} for n in names}
 
 
-def _row(label: str, columns: Columns, cell: Callable[[Diagnostics], str]) -> list[str]:
-    return [label, *map(cell, columns.values())]
-
-
 def _regret(title: str, columns: Columns, minus: str = "-") -> Table:
-    rows = [
-        _row("optimal score", columns, lambda d: points(d.optimal)),
-        *(
-            [f"{minus} {words(name)}", *(points(d.regret[name]) for d in columns.values())]
-            for name in REGRET_CLASSES
-        ),
-        _row("= adjusted score", columns, lambda d: points(d.adjusted_score)),
-        _row("+ luck", columns, lambda d: points(d.luck)),
-        _row("= score", columns, lambda d: points(d.score)),
+    found = columns.values()
+    rows = [["optimal score", *(points(d.optimal) for d in found)]]
+    for name in REGRET_CLASSES:
+        rows.append([f"{minus} {words(name)}", *(points(d.regret[name]) for d in found)])
+    rows += [
+        ["= adjusted score", *(points(d.adjusted_score) for d in found)],
+        ["+ luck", *(points(d.luck) for d in found)],
+        ["= score", *(points(d.score) for d in found)],
     ]
     links = {
         (row, column): EpisodeFilter(condition, tag=name)
@@ -179,14 +174,11 @@ def _chains(title: str, columns: Columns) -> list[Table]:
 
 
 def _evidence(title: str, columns: Columns) -> Table:
+    tests = [each.tests for each in columns.values()]
     rows = [
-        _row("tests run", columns, lambda d: str(d.tests.count)),
-        _row("information gain, bits a test", columns, lambda d: points(d.tests.information_bits)),
-        _row(
-            "decision value over acting, points a test",
-            columns,
-            lambda d: points(d.tests.net_value),
-        ),
+        ["tests run", *(str(t.count) for t in tests)],
+        ["information gain, bits a test", *(points(t.information_bits) for t in tests)],
+        ["decision value over acting, points a test", *(points(t.net_value) for t in tests)],
     ]
     for name, description in RATES.items():
         if name not in (*_MAIN_RATES, *_RARE_RATES):
@@ -242,11 +234,11 @@ def solution_page(solution: Mapping[str, Any]) -> Page:
             f"{solution['environment']}: exact values",
             ["configuration", "depth", "optimal", "best action now", "best test now"],
             [
-                [name, depth_cell(entry["depth"]), *(points(entry[key]) for key in values)]
+                [name, _depth_cell(entry["depth"]), *(points(entry[key]) for key in values)]
                 for name, entry in configurations
             ],
         ),
-        Line(DEPTH_KEY, "note"),
+        Line(_DEPTH_KEY, "note"),
         Line(f"Scores: {baselines}.", "note"),
         Line("Optimal play", "heading"),
     ]
