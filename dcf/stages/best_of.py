@@ -66,6 +66,8 @@ class BestOf(Stage):
         verdict = await context.ask_as(
             "judge", variables=variables, model=self.judge, about=candidates, whole=True
         )
-        found = next(filter(None, (pattern.findall(verdict) for pattern in _PICKS)), [])
-        picks = list(map(int, found))
-        return candidates[picks[-1] - 1] if picks and 1 <= picks[-1] <= len(candidates) else None
+        for pattern in _PICKS:
+            if picks := pattern.findall(verdict):
+                number = int(picks[-1])
+                return candidates[number - 1] if 1 <= number <= len(candidates) else None
+        return None

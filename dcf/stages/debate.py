@@ -44,6 +44,8 @@ class Debate(Stage):
         drafts = await samples(context, draft, self.agents, self.model, role="debater")
         # An agent with no valid draft sits out.
         latest = {agent: proposal for agent, proposal in enumerate(drafts) if proposal}
+        if len(latest) < 2:
+            return plurality(latest.values())
 
         async def answer(branch: Context, agent: int) -> Proposal:
             own = latest[agent]
@@ -55,12 +57,10 @@ class Debate(Stage):
                 instruction=context.fill(self.instruction, own),
             )
             model = model_of(agent, self.model)
-            return (
-                await branch.decide(note, role="debater", model=model, after=own, about=others)
-                or own
-            )
+            new = await branch.decide(note, role="debater", model=model, after=own, about=others)
+            return new or own
 
-        for _ in range(self.rounds if len(latest) > 1 else 0):
+        for _ in range(self.rounds):
             answers = await side_by_side(answer(context.branch("round"), agent) for agent in latest)
             latest = dict(zip(latest, answers, strict=True))
         return plurality(latest.values())

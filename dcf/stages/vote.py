@@ -39,11 +39,11 @@ async def samples(
 
 
 def model_of(index: int, models: Sequence[str]) -> str | None:
-    """The draft is the actor's, and the other models take turns."""
+    """The model of a sample, or None for the actor's own, which always makes the draft."""
     return models[(index - 1) % len(models)] if index and models else None
 
 
 def plurality(proposals: Iterable[Proposal | None]) -> Proposal | None:
-    """An invalid sample abstains, and ties go to the earliest."""
+    """The commonest proposal. An invalid sample abstains, and ties go to the earliest."""
     votes = Counter(filter(None, proposals))
     return max(votes, key=votes.__getitem__, default=None)
