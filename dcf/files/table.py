@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, time
 from decimal import Decimal
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -54,6 +55,14 @@ class Grid:
         if self.delimiter:
             cure = f"Quote any cell that holds '{self.delimiter}'."
         return row_error(self.path, line, f"it has more cells than the header. {cure}")
+
+
+@dataclass(frozen=True)
+class _Worksheet:
+    rows: list[Row]
+    """The rows that are not blank."""
+    uncomputed: list[Any]
+    """The cells that hold a formula and no value for it."""
 
 
 def read_table(path: Path, wanted: Wanted, *, verbatim: bool) -> Grid | Iterator[NumberedObject]:
@@ -174,14 +183,15 @@ def _no_header(path: Path) -> InputError:
 def _workbook_table(path: Path, data: bytes, wanted: Wanted, verbatim: bool) -> Grid:
     """The table on the visible sheet that names the most of the wanted columns."""
     sheets = _worksheets(path, data)
+    rank = partial(_header_rank, wanted=wanted, verbatim=verbatim)
     headers = {
-        title: max(rows[:_HEADER_SEARCH_ROWS], key=lambda row: _header_rank(row, wanted, verbatim))
-        for title, rows in sheets.items()
-        if rows
+        title: max(sheet.rows[:_HEADER_SEARCH_ROWS], key=rank)
+        for title, sheet in sheets.items()
+        if sheet.rows
     }
     if not headers:
         raise _no_header(path)
-    found = {title: _header_rank(row, wanted, verbatim)[0] for title, row in headers.items()}
+    found = {title: rank(row)[0] for title, row in headers.items()}
     title, *rivals = [title for title in found if found[title] == max(found.values())]
     if rivals:
         raise InputError(
@@ -192,33 +202,58 @@ def _workbook_table(path: Path, data: bytes, wanted: Wanted, verbatim: bool) -> 
     header = [cell.strip() for cell in cells]
     while not header[-1]:  # A cell may have a style and nothing else.
         header.pop()
+    sheet = sheets[title]
+    for cell in sheet.uncomputed:
+        if cell.row >= line and cell.column <= len(header):
+            raise InputError(
+                f"{path}: the formula in cell {cell.coordinate} of '{title}' was never computed. "
+                "Open the workbook in a spreadsheet program and save it, or write the value."
+            )
     # A workbook stores no empty cells at the end of a row.
-    rows = ((n, row + [""] * (len(header) - len(row))) for n, row in sheets[title] if n > line)
+    rows = ((n, row + [""] * (len(header) - len(row))) for n, row in sheet.rows if n > line)
     return Grid(path, header, line, rows, delimiter=None)
 
 
-def _worksheets(path: Path, data: bytes) -> dict[str, list[Row]]:
-    """The filled rows of each visible sheet, by its title."""
+def _worksheets(path: Path, data: bytes) -> dict[str, _Worksheet]:
+    """Each visible sheet, by its title."""
     from openpyxl import load_workbook
 
-    sheets = {}
     try:
         unpacked = sum(part.file_size for part in ZipFile(io.BytesIO(data)).infolist())
         check_size(path, unpacked, MAX_TABLE_BYTES)
         # openpyxl warns of each feature that it would lose on saving.
         with warnings.catch_warnings(action="ignore"):
-            for sheet in load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets:
-                if sheet.sheet_state == "visible":
-                    sheet.reset_dimensions()  # Some programs write wrong ones, which would cut it.
-                    rows = enumerate((list(map(_cell_text, row)) for row in sheet.rows), 1)
-                    sheets[sheet.title] = [row for row in rows if "".join(row[1]).strip()]
+            sheets = load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets
+            return {s.title: _worksheet(s, data) for s in sheets if s.sheet_state == "visible"}
     except InputError:
         raise
     except Exception as error:  # A damaged workbook fails in any of several parsers.
         raise InputError(
             f"{path} cannot be read as an Excel workbook ({error}). Save it as .xlsx or CSV."
         ) from None
-    return sheets
+
+
+def _worksheet(sheet: Any, data: bytes) -> _Worksheet:
+    from openpyxl import load_workbook
+    from openpyxl.cell.read_only import EMPTY_CELL
+
+    rows, valueless = [], set()
+    sheet.reset_dimensions()  # Some programs write wrong ones, which would cut it.
+    for line, cells in enumerate(sheet.rows, 1):
+        texts = list(map(_cell_text, cells))
+        if "".join(texts).strip():
+            rows.append((line, texts))
+        for cell in cells:
+            # A formula that was computed and gave an empty text has the type "str".
+            if cell.value is None and cell is not EMPTY_CELL and cell.data_type != "str":
+                valueless.add(cell.coordinate)
+    if not valueless:
+        return _Worksheet(rows, [])
+    # openpyxl reads either values or formulas, so the formulas take a second pass.
+    written = load_workbook(io.BytesIO(data), read_only=True)[sheet.title]
+    written.reset_dimensions()
+    formulas = (cell for cells in written.rows for cell in cells if cell.data_type == "f")
+    return _Worksheet(rows, [cell for cell in formulas if cell.coordinate in valueless])
 
 
 def _cell_text(cell: Any) -> str:
@@ -243,13 +278,13 @@ def _cell_text(cell: Any) -> str:
 
 def _json_objects(path: Path, text: str, verbatim: bool) -> Iterator[NumberedObject]:
     """One object after another, or a list of them. An object may take several lines."""
-    if not verbatim and re.match(r"\s*\[", text) and not text.rstrip().endswith("]"):
-        raise InputError(f"{path}: the list is never closed, so some results may be missing.")
     decoder = json.JSONDecoder(object_pairs_hook=_storable_object if verbatim else None)
     line, start, end = 1, 0, 0
+    open_lists = 0
     while opening := _OBJECT_START.search(text, end):
         line += text.count("\n", start, opening.start())
         start = opening.start()
+        open_lists += text.count("[", end, start) - text.count("]", end, start)
         try:
             value, end = decoder.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
@@ -258,6 +293,11 @@ def _json_objects(path: Path, text: str, verbatim: bool) -> Iterator[NumberedObj
         if not isinstance(value, dict):
             raise InputError(f'{path}:{line}: a row must be an object, such as {{"id": 1}}.')
         yield line, value
+    if open_lists > text.count("]", end):
+        raise InputError(
+            f"{path}:{line}: the list is never closed, so some rows may be missing. "
+            "Save the whole file again."
+        )
 
 
 def _storable_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

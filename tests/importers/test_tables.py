@@ -5,6 +5,7 @@ import datetime
 import gzip
 import io
 import json
+import re
 import zipfile
 from pathlib import Path
 
@@ -90,6 +91,14 @@ def test_a_damaged_file_is_refused_with_its_place(name, text, message):
         dcf.analyze(write(name, text))
 
 
+@pytest.mark.parametrize("ending", ["", ",", ",\n", ', {"question": ["c"]}'])
+def test_a_list_of_items_that_is_cut_off_is_refused(ending):
+    start = '[{"question": "a"},\n{"question": "b"}'
+    with pytest.raises(dcf.InputError, match=r"items.json:2: the list is never closed"):
+        items(write("items.json", start + ending))
+    assert len(items(write("items.json", start + "],\n"))) == 2
+
+
 def test_gzipped_files_read_as_the_plain_ones():
     old = packed(table("id,score", enumerate(OLD), "old.csv"))
     lines = (json.dumps({"id": n, "score": score}) for n, score in enumerate(NEW))
@@ -126,6 +135,27 @@ def test_a_workbooks_cells_read_as_a_person_would_type_them():
     rows = [["A title"], [], list(cells), [value for value, _ in cells.values()]]
     file = workbook(formats={"B4": "0%", "C4": "000", "Z3": "0"}, items=rows)
     assert items(file) == [{name: text for name, (_, text) in cells.items()}]
+
+
+def test_a_formula_that_was_never_computed_is_refused():
+    with pytest.raises(dcf.InputError, match="formula in cell A3 of 'items' was never computed"):
+        items(workbook(items=[["question"], ["Why?"], ['="Why " & "not?"']]))
+    with pytest.raises(dcf.InputError, match="formula in cell C2 of 'scores' was never computed"):
+        dcf.analyze(workbook(scores=[RESULTS[0], (99, "old", "=1+0"), *RESULTS[1:]]))
+
+
+def test_a_formula_outside_the_table_needs_no_value():
+    rows = [["=TODAY()"], ["question"], ["Why?", None, "=1+1"]]
+    assert items(workbook(items=rows, notes=[["Sum"], ["=1+1"]])) == [{"question": "Why?"}]
+
+
+def test_a_computed_formula_reads_as_its_value_even_if_that_is_empty():
+    workbook("draft.xlsx", items=[("question", "n", "note"), ("Why?", "=1+1", '=""')])
+    with zipfile.ZipFile("draft.xlsx") as draft, zipfile.ZipFile("data.xlsx", "w") as saved:
+        for name in draft.namelist():
+            part = re.sub(rb"(<f>1\+1</f>)(<v ?/>|<v></v>)", rb"\1<v>2</v>", draft.read(name))
+            saved.writestr(name, part.replace(b'<c r="C2"', b'<c r="C2" t="str"'))
+    assert items("data.xlsx") == [{"question": "Why?", "n": "2", "note": ""}]
 
 
 def test_the_sheet_is_the_one_with_the_columns_and_never_a_guess():
