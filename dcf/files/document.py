@@ -18,6 +18,7 @@ MAX_DEPTH = 32
 MAX_VALUES = 50_000
 
 Location = tuple[str | int, ...]
+"""The keys and indices that lead to a value."""
 
 _TOO_DEEP = f"nesting is past the limit of {MAX_DEPTH} levels."
 # Web pages put these where YAML needs plain spaces, and it would read them as part of a key.
@@ -34,28 +35,39 @@ class Bare(str):
 
 
 @dataclass(frozen=True)
+class Position:
+    """Where a value was written: on a line of a file, or else in a flag."""
+
+    source: str
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.source}:{self.line}" if self.line else self.source
+
+
+@dataclass(frozen=True)
 class Document:
     data: dict[str, Any]
     source: str
-    places: Mapping[Location, str] = field(default_factory=dict)
-    """`file:line` of each key and list item."""
+    positions: Mapping[Location, Position] = field(default_factory=dict)
+    """The position of each key and list item."""
 
-    def place(self, location: Location) -> str:
-        """Where the value stood, or else its nearest parent."""
+    def position(self, location: Location) -> Position:
+        """Where the value was written, or else where its nearest parent was."""
         for length in range(len(location), 0, -1):
-            if location[:length] in self.places:
-                return self.places[location[:length]]
-        return self.source
+            if location[:length] in self.positions:
+                return self.positions[location[:length]]
+        return Position(self.source)
 
     def folder(self, location: Location) -> Path:
         """The folder that a path at `location` starts from: its file's, or else the working one."""
-        place = self.place(location)
-        return Path() if place.startswith("--set ") else Path(place.rpartition(":")[0]).parent
+        position = self.position(location)
+        return Path(position.source).parent if position.line else Path()
 
     def over(self, base: "Document") -> "Document":
         """This document laid over `base`."""
         data = merged(base.data, self.data, blank_keeps_mapping=True)
-        return Document(data, self.source, {**base.places, **self.places})
+        return Document(data, self.source, {**base.positions, **self.positions})
 
 
 def merged(base: Any, change: Any, blank_keeps_mapping: bool = False) -> Any:
@@ -79,7 +91,7 @@ def read_document(path: Path) -> Document:
     if not isinstance(data, dict):
         found = "is empty" if data is None else "does not hold `key: value` settings"
         raise InputError(f"{path}:1: the file {found}. `dcf init` writes one to start from.")
-    return Document(data, str(path), tree.places)
+    return Document(data, str(path), tree.positions)
 
 
 def parse_value(text: str, source: str) -> Any:
@@ -104,10 +116,10 @@ class _Loader(_PARSER, Composer):  # type: ignore[misc]
 
 
 class _Tree:
-    """Turns YAML's nodes into plain values, and notes the place of each."""
+    """Turns YAML's nodes into plain values, and notes the position of each."""
 
     def __init__(self, source: str) -> None:
-        self.places: dict[Location, str] = {}
+        self.positions: dict[Location, Position] = {}
         self._source = source
         self._size = 0
 
@@ -132,8 +144,8 @@ class _Tree:
         self._size += 1 + len(node.value) // 100
         if self._size > MAX_VALUES:
             raise InputError(
-                f"{self.places.get(location[:1], self._source)}: with aliases expanded, this is "
-                f"past the limit of {MAX_VALUES:,} values."
+                f"{self.positions.get(location[:1], self._source)}: with aliases expanded, this "
+                f"is past the limit of {MAX_VALUES:,} values."
             )
         if len(location) > MAX_DEPTH:
             raise self._error(node, _TOO_DEEP)
@@ -144,7 +156,7 @@ class _Tree:
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, location)
         for index, item in enumerate(node.value):
-            self.places[(*location, index)] = self._place(item)
+            self.positions[(*location, index)] = self._position(item)
         return [self._value(item, (*location, index)) for index, item in enumerate(node.value)]
 
     def _mapping(self, node: yaml.Node, location: Location) -> dict[str, Any]:
@@ -156,9 +168,9 @@ class _Tree:
                 raise self._error(key_node, message)
             key = key_node.value.strip()
             if key in own:
-                first = self.places[(*location, key)].rpartition(":")[2]
+                first = self.positions[(*location, key)].line
                 raise self._error(key_node, f"'{key}' is already set on line {first}. Keep one.")
-            self.places[(*location, key)] = self._place(key_node)
+            self.positions[(*location, key)] = self._position(key_node)
             value = self._value(value_node, (*location, key))
             if key != "<<":
                 own[key] = value
@@ -169,11 +181,11 @@ class _Tree:
                 inherited |= {name: item for name, item in part.items() if name not in inherited}
         return inherited | own
 
-    def _place(self, node: yaml.Node) -> str:
-        return f"{self._source}:{node.start_mark.line + 1}"
+    def _position(self, node: yaml.Node) -> Position:
+        return Position(self._source, node.start_mark.line + 1)
 
     def _error(self, node: yaml.Node, message: str) -> InputError:
-        return InputError(f"{self._place(node)}: {message}")
+        return InputError(f"{self._position(node)}: {message}")
 
 
 def _is_null(node: yaml.Node) -> bool:

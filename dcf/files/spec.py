@@ -195,7 +195,7 @@ def located(document: Document, problems: Iterable[Problem]) -> list[str]:
     lines = []
     for problem in problems:
         setting = ".".join(map(str, problem.location))
-        parts = (document.place(problem.location), setting, problem.message)
+        parts = (str(document.position(problem.location)), setting, problem.message)
         lines.append(": ".join(filter(None, parts)))
     return list(dict.fromkeys(lines))
 

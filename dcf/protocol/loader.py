@@ -85,8 +85,8 @@ def _with_ancestors(path: Path, depth_left: int, keys: Collection[str] = ()) -> 
     replaced = [kind.key for kind in kinds() if kind.key in document.data and not kind.inherits]
     skipped = (*_NOT_INHERITED, *replaced)
     data = {key: value for key, value in base.data.items() if key not in skipped}
-    places = {key: place for key, place in base.places.items() if key[0] not in skipped}
-    return document.over(Document(data, base.source, places))
+    positions = {key: each for key, each in base.positions.items() if key[0] not in skipped}
+    return document.over(Document(data, base.source, positions))
 
 
 def _ambiguous_blanks(data: dict[str, Any], location: Location) -> Iterator[Problem]:

@@ -9,7 +9,7 @@ from dcf.episode.messages import Json
 from dcf.episode.settings import Sampling, Simulated
 from dcf.episode.stage import Stage
 from dcf.errors import InputError, suggestion
-from dcf.files.document import Bare, Document, merged, parse_value
+from dcf.files.document import Bare, Document, Position, merged, parse_value
 from dcf.files.text import check_typed
 from dcf.notices import warn
 from dcf.protocol.schema import MAX_CONDITIONS, Condition, Protocol, kind_of
@@ -74,7 +74,7 @@ def overridden(document: Document, overrides: Mapping[str, Any]) -> Document:
     if not has_limits and SMALL_MODEL.items() <= overrides.items():
         # Free text has no schema to tighten.
         overrides = {k: v for k, v in overrides.items() if not k.startswith("reply_limits.")}
-    data, places = dict(document.data), dict(document.places)
+    data, positions = dict(document.data), dict(document.positions)
     for path, value in overrides.items():
         flag, kind = f"--set {path}", kind_of(data)
         if kind.key in data:
@@ -85,9 +85,9 @@ def overridden(document: Document, overrides: Mapping[str, Any]) -> Document:
         for target in _targets(keys, data):
             data = merged(data, _change(target, value, data, flag))
             for length in range(1, len(target)):
-                places.setdefault(target[:length], flag)
-            places[target] = flag
-    return Document(data, document.source, places)
+                positions.setdefault(target[:length], Position(flag))
+            positions[target] = Position(flag)
+    return Document(data, document.source, positions)
 
 
 def _split(path: str, data: Any) -> Keys:

@@ -328,3 +328,13 @@ def test_a_bare_review_setting_does_not_turn_a_control_into_a_treatment():
     for reference, overrides in ((file, {"review": "true"} | aid), ("benchmark", aid)):
         conditions = load_protocol(reference, overrides).protocol.conditions
         assert {condition.review.aids for condition in conditions.values()} == {("posterior",)}
+
+
+def test_a_path_starts_from_its_file_or_from_the_working_folder_if_a_flag_gave_it():
+    folder = Path("--set aside")
+    folder.mkdir()
+    write(folder / "rig.yaml", RIG)
+    write("other.yaml", RIG)
+    file = str(Path(protocol(environment="rig.yaml")).rename(folder / "trial.yaml"))
+    loaded = load_protocol(file, {"environment": "other.yaml"})
+    assert loaded.protocol.setup == load_protocol(file).protocol.setup
