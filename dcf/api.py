@@ -22,9 +22,9 @@ from dcf.models.connection import Connection, priced_alike
 from dcf.models.python_agent import Agent
 from dcf.models.simulated import DEFAULT_MODEL
 from dcf.notices import tell
-from dcf.options import FIGURE_SUFFIXES, Location, Requirement, RunOptions, from_keywords, several
+from dcf.options import FIGURE_SUFFIXES, Requirement, RunOptions, StrPath, from_keywords, several
 from dcf.protocol.loader import LoadedProtocol, load_protocol
-from dcf.protocol.overrides import flag_overrides, parse_overrides
+from dcf.protocol.overrides import flag_overrides
 from dcf.run.caps import Caps, Spent
 from dcf.run.event_loop import Halt, drive
 from dcf.run.live.runner import Watcher, execute
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def run_study(protocol: Location, model: str | Agent = DEFAULT_MODEL, **options: Any) -> Path:
+def run_study(protocol: StrPath, model: str | Agent = DEFAULT_MODEL, **options: Any) -> Path:
     """Start or resume a run, and return its folder. It also works inside a running event loop.
 
     The options are the flags of `dcf run-study`, and `overrides` takes --set as a mapping. Raises
@@ -46,14 +46,14 @@ def run_study(protocol: Location, model: str | Agent = DEFAULT_MODEL, **options:
 
 
 async def run_study_async(
-    protocol: Location, model: str | Agent = DEFAULT_MODEL, **options: Any
+    protocol: StrPath, model: str | Agent = DEFAULT_MODEL, **options: Any
 ) -> Path:
     """`run_study` on the caller's event loop, for an agent whose clients are bound to it."""
     return await _run_study(protocol, model, Halt(asyncio.get_running_loop()), **options)
 
 
 def analyze(
-    source: Location,
+    source: StrPath,
     *,
     contrast: str | Sequence[str] = (),
     contrasts: str | Sequence[str] = (),
@@ -76,12 +76,12 @@ def analyze(
 
 
 def compare(
-    *sources: Location,
+    *sources: StrPath,
     contrast: str | Sequence[str] = (),
     contrasts: str | Sequence[str] = (),
     require: str | None = None,
-    figure: Location | None = None,
-    figures: Location | None = None,
+    figure: StrPath | None = None,
+    figures: StrPath | None = None,
     **options: Any,
 ) -> Study | Comparison:
     """Set runs side by side, or pair one file of results a system by item against the first.
@@ -102,14 +102,14 @@ def compare(
     return result
 
 
-def episodes(run: Location) -> "pd.DataFrame":
+def episodes(run: StrPath) -> "pd.DataFrame":
     """One row for each episode of the run's complete blocks."""
     from dcf.analysis.export import frame
 
     return frame(read_run(Path(run)), "episodes")
 
 
-def decisions(run: Location) -> "pd.DataFrame":
+def decisions(run: StrPath) -> "pd.DataFrame":
     """One row for each executed decision of the run's complete blocks."""
     from dcf.analysis.export import frame
 
@@ -135,12 +135,9 @@ class Launcher:
             dry_run=dry_run,
         )
         self.caps = Caps(**{name: getattr(options, name) for name in Caps.__annotations__})
-        settings = options.overrides
-        if not isinstance(settings, Mapping):
-            settings = parse_overrides(settings)
-        self.overrides = flag_overrides(settings, options.blocks, options.seed, options.small_model)
+        self.overrides = flag_overrides(options)
 
-    def load(self, protocol: Location, varied: Mapping[str, Any] | None = None) -> LoadedProtocol:
+    def load(self, protocol: StrPath, varied: Mapping[str, Any] | None = None) -> LoadedProtocol:
         return load_protocol(fspath(protocol), {**self.overrides, **(varied or {})})
 
     async def plan(
@@ -182,11 +179,11 @@ def studies_of(
 
 
 async def _run_study(
-    protocol: Location,
+    protocol: StrPath,
     model: str | Agent,
     halt: Halt,
     /,
-    out: Location | None = None,
+    out: StrPath | None = None,
     require: str | None = None,
     **options: Any,
 ) -> Path:
@@ -219,9 +216,7 @@ def _layout(options: dict[str, Any]) -> Layout:
     return from_keywords(Layout, options)
 
 
-def _write_figure(
-    result: Study | Comparison, file: Location | None, folder: Location | None
-) -> None:
+def _write_figure(result: Study | Comparison, file: StrPath | None, folder: StrPath | None) -> None:
     from dcf.report.figures.effects import comparison_figure, forest
     from dcf.report.figures.style import save
     from dcf.report.pages.contrasts import in_points

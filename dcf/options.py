@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar, get_args
 
 from dcf.errors import InputError
 
-Location = str | PathLike[str]
+StrPath = str | PathLike[str]
 T = TypeVar("T")
 
 FIGURE_SUFFIXES = (".svg", ".png", ".pdf")
@@ -36,7 +36,7 @@ class RunOptions:
     """The options that everything that runs a study takes."""
 
     reuse: Annotated[
-        Sequence[Location],
+        Sequence[StrPath],
         Flag("Take replies from this run or sweep, and pay only for what is new.", "RUN"),
     ] = ()
     note: Annotated[Sequence[str], Flag("A remark to store, such as a model's build.", "TEXT")] = ()

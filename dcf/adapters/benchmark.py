@@ -1,11 +1,9 @@
 """The benchmark's episodes, for a harness that makes the calls itself."""
 
 from collections.abc import Awaitable, Callable
-from functools import cached_property
 
 from dcf.episode.calls import Call, Source
 from dcf.episode.messages import Reply, Request
-from dcf.episode.records import Slot
 from dcf.protocol.loader import load_protocol
 from dcf.run.driver import Driver, schedule
 from dcf.run.planning.plan import draft_manifest
@@ -31,11 +29,8 @@ class Benchmark:
         loaded = load_protocol(protocol, {"blocks": blocks, "seed": seed})
         self.manifest = draft_manifest(loaded, "", {}, blocks)
         self._driver = Driver(self.manifest)
-
-    @cached_property
-    def slots(self) -> dict[str, Slot]:
+        self.slots = {slot.unit: slot for slot in schedule(self.manifest)}
         """Every episode by its unit's name, in the order of play."""
-        return {slot.unit: slot for slot in schedule(self.manifest)}
 
     def weight(self, unit: str) -> float:
         """The unit's share of the whole score."""

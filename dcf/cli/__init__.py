@@ -12,14 +12,15 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from dcf.cli import design, init, machine, report, results, run, show, verify
+from dcf.cli import design, init, machine, results, run, show, verify
 from dcf.errors import DcfError, Hangup
+from dcf.notices import tell, warn
 from dcf.version import __version__
 
 _COMMANDS = (
     init.init, design.validate, design.power, design.schema,
     run.run_study, run.sweep, machine.benchmark,
-    results.analyze, report.report, show.show, results.compare, results.export,
+    results.analyze, results.report, show.show, results.compare, results.export,
     verify.verify, verify.repair, verify.unpack,
     machine.solve, machine.generate,
 )  # fmt: skip
@@ -32,8 +33,6 @@ class _Command(TyperCommand):
         _, _, given = self.make_parser(context).parse_args(list(arguments))
         for option, count in Counter(given).items():
             if count > 1 and not (option.multiple or getattr(option, "is_flag", True)):
-                from dcf.notices import warn
-
                 cure = " To run each, use `dcf sweep`." if option.name == "model" else ""
                 warn(f"{option.opts[0]} is given {count} times, and the last counts.{cure}")
         return super().parse_args(context, arguments)
@@ -96,8 +95,6 @@ def run_command(arguments: list[str]) -> None:
     try:
         app(arguments, prog_name="dcf")
     except Exception as error:
-        from dcf.notices import tell
-
         expected = isinstance(error, DcfError | OSError)
         tell(str(error) if expected else traceback.format_exc())
         sys.exit(error.exit_status if isinstance(error, DcfError) else 1)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from dcf.analysis.traffic.ablation import Ablation, ablation_of
-from dcf.cli.output import write_new
+from dcf.cli.output import check_new, write_new
 from dcf.errors import InputError
 from dcf.notices import tell, warn
 from dcf.protocol.loader import load_protocol
@@ -25,9 +25,7 @@ _CONDITIONS = (
 def write_ablation(folder: Path, condition: str | None, file: Path, name: str) -> None:
     """Write the study to `file`, and beside it the run's task and any code that is not there."""
     run, data = read_run(folder), file.with_name(f"{file.stem}-data")
-    for path in (file, data):
-        if path.exists():
-            raise InputError(f"{path} exists already. Give another name, or remove it.")
+    check_new([file, data])
     ablation, code = ablation_of(run, condition, name), read_code(folder)
     extensions = code.extensions | _still_in_place(run, file.parent)
     text, task = written_protocol(
@@ -35,7 +33,7 @@ def write_ablation(folder: Path, condition: str | None, file: Path, name: str) -
     )
     summary = list(_summary(ablation, run.manifest))
     comment = [line for each in (*summary, _CONDITIONS) for line in textwrap.wrap(each, 98)]
-    write_new(file, "".join(f"# {line}\n" for line in comment) + text)
+    write_new({file: "".join(f"# {line}\n" for line in comment) + text})
     write_files({file.parent / path: content for path, content in task.files.items()})
     lacking = _lacking(code, extensions, file.parent)
     write_files(lacking)

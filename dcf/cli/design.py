@@ -10,6 +10,7 @@ import typer
 from dcf.cli import options as o
 from dcf.errors import InputError
 from dcf.importers.layout import Layout
+from dcf.notices import warn
 
 _USUAL_DESIGN = "explicit-falsification"
 _CHECKS_NOT_RUN = "Its checks were not run. Pass --allow-code to run them on the untouched folders."
@@ -31,7 +32,7 @@ def validate(
     from dcf.report.page_parts import Line
     from dcf.report.pages.design import design_page
     from dcf.run.looks import check_looks
-    from dcf.run.planning.plan import check_uncounted, draft_manifest
+    from dcf.run.planning.plan import check_uncounted, draft_manifest, try_checks
     from dcf.run.planning.rehearsal import sample_requests
 
     for kind in kinds():
@@ -47,8 +48,6 @@ def validate(
     check_uncounted(manifest)
     page = [*design_page(manifest), Line("The protocol is valid.", "heading")]
     if loaded.sites and loaded.sites.check:
-        from dcf.run.planning.plan import try_checks
-
         if allow_code:
             page += map(Line, try_checks(loaded, loaded.sites))
         else:
@@ -104,7 +103,6 @@ def power(
     from dcf.analysis.power import PowerQuestion, basis_of_pilot, basis_of_sd, plan_power
     from dcf.analysis.source import findings_of, findings_of_files
     from dcf.cli.output import emit_json, emit_page
-    from dcf.notices import warn
     from dcf.protocol.loader import load_protocol
     from dcf.protocol.schema import MAX_LOOKS
     from dcf.report.pages.power import power_page

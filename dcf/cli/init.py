@@ -10,6 +10,7 @@ import typer
 from dcf.cli import options as o
 from dcf.cli.design import FileKind, schema_of
 from dcf.errors import InputError
+from dcf.notices import tell
 
 
 def init(
@@ -67,7 +68,6 @@ def init(
 
     from dcf.cli.output import write_new
     from dcf.files.document import starter_text
-    from dcf.notices import tell
     from dcf.tasks.items.starter import Starter, items_starter, workspace_starter
 
     command = f"dcf solve {file}" if is_environment else f"dcf run-study {file}"
@@ -82,10 +82,5 @@ def init(
     else:
         beside = {schema: json.dumps(schema_of(kind), indent=1) + "\n"}
         starter = Starter(starter_text(f"{kind}.yaml"), beside, f"{schema.name} is for editors.")
-    written = {file: re.sub(r"(?m)^name: \S+", f"name: {name}", starter.text), **starter.beside}
-    for path in written:
-        if path.exists():
-            raise InputError(f"{path} exists already. Give another name, or remove it.")
-    for path, content in written.items():
-        write_new(path, content)
+    write_new({file: re.sub(r"(?m)^name: \S+", f"name: {name}", starter.text), **starter.beside})
     tell(f"Wrote {file}. {starter.remark}\nNext: {command}")

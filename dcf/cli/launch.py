@@ -128,6 +128,7 @@ def plan_sweep(
 
 
 def rehearse(plan: Plan, folder: Path) -> "DryRun":
+    """The plan as a dry run, with what is left to pay after the replies in `folder`."""
     from dcf.report.pages.dry_run import DryRun
 
     return DryRun(plan.manifest, left_to_pay(plan, folder))

@@ -7,6 +7,7 @@ import typer
 
 from dcf.cli import options as o
 from dcf.errors import DcfError, InputError, RunInterrupted
+from dcf.notices import tell
 from dcf.options import RunOptions
 
 
@@ -26,9 +27,8 @@ def benchmark(
     from dcf.analysis.task_analysis import analyze_run
     from dcf.api import Launcher
     from dcf.cli.launch import distinct_models, plan_run, play_all, rehearse
-    from dcf.cli.next_steps import offer_report, offer_resuming
+    from dcf.cli.next_steps import exit_unfinished, offer_report
     from dcf.cli.output import emit_dry_runs, emit_studies, messages
-    from dcf.notices import tell
     from dcf.report.pages.leaderboard import leaderboard_page
     from dcf.run.sweep import folders_of
     from dcf.store.folder import read_run
@@ -63,12 +63,9 @@ def benchmark(
         emit_studies(studies, output_format, lambda: leaderboard_page(studies, why), failures=why)
         offer_report(*(study.source for study in studies))
     if failures:
-        offer_resuming(context, failures.values())
-        statuses = {error.exit_status for error in failures.values()}
-        if 130 in statuses:
-            raise typer.Exit(130)
         # Status 2 promises that nothing was spent.
-        raise typer.Exit(1 if studies else min(statuses))
+        status = 1 if studies else min(error.exit_status for error in failures.values())
+        exit_unfinished(context, failures.values(), status)
 
 
 def solve(
@@ -120,7 +117,6 @@ def generate(
     from dcf.cli.output import emit_text, write_new
     from dcf.files.document import Document
     from dcf.files.spec import validated
-    from dcf.notices import tell
     from dcf.tasks.machine.checks import generator_problems
     from dcf.tasks.machine.environment import environment_text
     from dcf.tasks.machine.settings import Generator
@@ -140,5 +136,5 @@ def generate(
     if out is None:
         emit_text(text)
     else:
-        write_new(out, text)
+        write_new({out: text})
         tell(f"Wrote {out}. Next: dcf solve {out}")

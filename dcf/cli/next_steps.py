@@ -1,9 +1,9 @@
 """What to do after a run, as commands to paste. They go to standard error, never into results."""
 
 import shlex
-from collections.abc import Iterable
+from collections.abc import Collection
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import typer
 
@@ -30,7 +30,8 @@ def offer_report(*sources: str | Path) -> None:
     offer("Figures and transcripts", "report", *sources)
 
 
-def offer_resuming(context: typer.Context, errors: Iterable[DcfError]) -> None:
+def exit_unfinished(context: typer.Context, errors: Collection[DcfError], status: int) -> NoReturn:
+    """Offer the command that resumes the runs, and exit with `status`, or 130 after Ctrl-C."""
     stops = [error for error in errors if isinstance(error, RunStopped)]
     caps = sorted((stop.cap, stop.higher) for stop in stops if isinstance(stop, CapReached))
     if raised := dict(caps):
@@ -40,6 +41,7 @@ def offer_resuming(context: typer.Context, errors: Iterable[DcfError]) -> None:
         is_by_hand = all(isinstance(stop, RunInterrupted) for stop in stops)
         opening = "The" if is_by_hand else "Once the cause is mended, the"
         offer(f"{opening} same command resumes", *_words(context, context.params))
+    raise typer.Exit(130 if any(error.exit_status == 130 for error in errors) else status)
 
 
 def offer_power(study: Study) -> None:

@@ -1,8 +1,9 @@
 """Results, on standard output and in files."""
 
 import json
+import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -75,6 +76,7 @@ def emit_comparison(
 
 
 def messages(errors: Mapping[str, DcfError]) -> dict[str, str]:
+    """Each error's text, without any key that it quotes."""
     return {name: scrubbed_error(str(error)) for name, error in errors.items()}
 
 
@@ -89,12 +91,19 @@ def emit_text(text: str) -> None:
     sys.stdout.buffer.flush()
 
 
-def write_new(path: Path, text: str) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("x", encoding="utf-8", newline="\n") as file:
-            file.write(text)
-    except FileExistsError:
-        raise InputError(f"{path} exists already. Give another name, or remove it.") from None
-    except OSError as error:
-        raise InputError(f"{path} cannot be written ({error.strerror}).") from None
+def check_new(paths: Iterable[Path]) -> None:
+    for path in paths:
+        if os.path.lexists(path):
+            raise InputError(f"{path} exists already. Give another name, or remove it.")
+
+
+def write_new(texts: Mapping[Path, str]) -> None:
+    """Write the files, or none of them if one exists."""
+    check_new(texts)
+    for path, text in texts.items():
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("x", encoding="utf-8", newline="\n") as file:
+                file.write(text)
+        except OSError as error:
+            raise InputError(f"{path} cannot be written ({error.strerror}).") from None

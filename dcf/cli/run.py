@@ -9,6 +9,7 @@ import typer
 
 from dcf.cli import options as o
 from dcf.errors import RunStopped
+from dcf.notices import tell
 from dcf.options import RunOptions
 
 
@@ -31,8 +32,7 @@ def run_study(
     """Run a study, or resume it, and print its verdict and cost."""
     from dcf.api import Launcher
     from dcf.cli.launch import plan_run, play, rehearse
-    from dcf.cli.next_steps import offer_power, offer_real_model, offer_report, offer_resuming
-    from dcf.notices import tell
+    from dcf.cli.next_steps import exit_unfinished, offer_power, offer_real_model, offer_report
 
     launcher = Launcher(options, dry_run)
     loaded = launcher.load(protocol)
@@ -50,8 +50,7 @@ def run_study(
             play(launcher, plan, folder)
         except RunStopped as stop:
             tell(str(stop))
-            offer_resuming(context, [stop])
-            raise typer.Exit(stop.exit_status) from None
+            exit_unfinished(context, [stop], stop.exit_status)
 
     from dcf.analysis.inference.requirement import enforce
     from dcf.analysis.task_analysis import analyze_run
@@ -100,7 +99,7 @@ def sweep(
     from dcf.analysis.comparison import compare_runs
     from dcf.api import Launcher
     from dcf.cli.launch import distinct_models, plan_sweep, play_all, rehearse
-    from dcf.cli.next_steps import offer, offer_report, offer_resuming
+    from dcf.cli.next_steps import exit_unfinished, offer, offer_report
     from dcf.cli.output import emit, emit_comparison, messages
     from dcf.report.pages.dry_run import price_json, price_page, price_rows
     from dcf.run.sweep import Account, check_resumable, folders_of, held_for_sweep
@@ -130,8 +129,7 @@ def sweep(
         reasons = messages({str(folder): error for folder, error in failures.items()})
         emit_comparison(compare_runs(begun), output_format, reasons)
     if failures:
-        offer_resuming(context, failures.values())
-        raise typer.Exit(130 if any(e.exit_status == 130 for e in failures.values()) else 1)
+        exit_unfinished(context, failures.values(), 1)
     offer_report(out)
     if any(len(plan.manifest.protocol.conditions) > 1 for plan in planned):
         offer("One figure of all the runs", "compare", out, "--figure", out / "effects.svg")

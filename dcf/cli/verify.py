@@ -8,6 +8,8 @@ import typer
 
 from dcf.cli import options as o
 from dcf.errors import DcfError
+from dcf.files.text import harmless
+from dcf.notices import tell, warn
 
 
 def verify(
@@ -19,21 +21,21 @@ def verify(
     """Replay a run's stored replies, and check every hash, request, reading and score."""
     from dcf.analysis.source import ends_the_study
     from dcf.cli.output import emit_page
-    from dcf.report.page_parts import Line
+    from dcf.report.page_parts import Line, Page
     from dcf.run.stored.verify import verify_run
 
     for run in runs:
         checked = verify_run(run, allow_code, ends_the_study)
         extent = f"{checked.episodes} of {checked.planned} episodes, {checked.calls} calls"
-        emit_page([Line(f"{run}: verified {extent}.", "verbatim")])
+        page: Page = [Line(f"{run}: verified {extent}.", "verbatim")]
         if slots := checked.read_differently:
             text = (
                 f"The run keeps the scores of the reading rules that it was played under. Today's "
                 f"rules read {len(slots)} episodes differently: {', '.join(map(str, slots))}."
             )
-            emit_page([Line(text, "note")])
+            page.append(Line(text, "note"))
         if look := checked.ended_at_look:
-            emit_page([Line(f"The run ended early, at look {look}.", "note")])
+            page.append(Line(f"The run ended early, at look {look}.", "note"))
         if names := ", ".join(checked.code):
             how = (
                 f"The code of {names} was run again, and did the same."
@@ -41,12 +43,12 @@ def verify(
                 else f"The code of {names} was not run: its stored calls and results were "
                 "replayed. --allow-code runs it again."
             )
-            emit_page([Line(how, "note")])
+            page.append(Line(how, "note"))
+        emit_page(page)
 
 
 def repair(run: o.RunFolder) -> None:
     """Set a damaged journal's bad lines aside, so that the run can be read and resumed."""
-    from dcf.notices import tell
     from dcf.run.stored.repair import SET_ASIDE, repair_run
 
     done = repair_run(run)
@@ -64,8 +66,6 @@ def unpack(
     folder: Annotated[Path, typer.Argument(help="A new folder for the files.")],
 ) -> None:
     """Write out a run's protocol, items and code, to play it again. No code is run."""
-    from dcf.files.text import harmless
-    from dcf.notices import warn
     from dcf.run.stored.unpacking import unpack_run
 
     done = unpack_run(run, folder)

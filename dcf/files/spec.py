@@ -33,7 +33,7 @@ class Frozen(BaseModel):
 
 
 class Record(Frozen):
-    """A value of which a run holds very many. To save memory, like ones share their field names."""
+    """A value of which a run holds very many. To save memory, they share their sets of fields."""
 
     def model_post_init(self, _: Any, /) -> None:
         given = _FIELD_SETS.setdefault(frozenset(self.model_fields_set), self.model_fields_set)

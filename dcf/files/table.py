@@ -48,7 +48,7 @@ class Grid:
     header_line: int
     rows: Iterator[Row]
     delimiter: str | None
-    """None for a workbook."""
+    """The delimiter of a CSV file, or None for a workbook."""
 
     def too_many_cells(self, line: int) -> InputError:
         cure = "Name every column."

@@ -15,7 +15,7 @@ SCORE_NAMES = ("utility", "score", "correct", "passed", "acc", "accuracy", "exac
 PASS_NAMES = (
     "epoch", "pass", "repeat", "trial", "seed", "rep", "replicate", "repetition", "run_id", "run"
 )  # fmt: skip
-"""The later a name stands, the likelier it is to mark a whole run."""
+"""The names of a column of passes. The later ones are likelier to mark a whole run."""
 TOKEN_NAMES = (
     ("tokens",),
     ("total_tokens",),

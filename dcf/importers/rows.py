@@ -233,13 +233,13 @@ def _wide_columns(sheet: Sheet, layout: Layout, key: str) -> list[str]:
         return []
     taken = {key, layout.cluster_column or "", *layout.key_column, *usual.PASS_NAMES, "weight", ""}
     spends = (*usual.COST_NAMES, "tokens")
-    found = [
-        spelling
-        for name, spelling in zip(sheet.header, sheet.spellings, strict=True)
-        if name not in map(folded, taken) and not name.endswith(spends)
-        if not (name.endswith("_calls") and sheet.has(name.removesuffix("_calls")))
-        if any(is_number(t) or t.casefold() in _SCORE_WORDS for t in sheet.column(name)[:100])
-    ]
+    found = []
+    for name, spelling in zip(sheet.header, sheet.spellings, strict=True):
+        is_calls = name.endswith("_calls") and sheet.has(name.removesuffix("_calls"))
+        if name in map(folded, taken) or name.endswith(spends) or is_calls:
+            continue
+        if any(is_number(t) or t.casefold() in _SCORE_WORDS for t in sheet.column(name)[:100]):
+            found.append(spelling)
     return found if len(found) > 1 else []
 
 
@@ -344,13 +344,12 @@ def _totals(
     sheet: Sheet, layout: Layout, columns: dict[str, list[str]]
 ) -> dict[str, "pd.Series[float]"]:
     """The sum of each list of columns. It is unknown where any of its parts is."""
-    return {
-        spend: pd.concat(
-            number_columns(sheet, dict.fromkeys(names, _UNKNOWN), layout.decimal), axis=1
-        ).sum(axis=1, skipna=False)
-        for spend, names in columns.items()
-        if names
-    }
+    totals = {}
+    for spend, names in columns.items():
+        if names:
+            parts = number_columns(sheet, dict.fromkeys(names, _UNKNOWN), layout.decimal)
+            totals[spend] = pd.concat(parts, axis=1).sum(axis=1, skipna=False)
+    return totals
 
 
 def _averaging_warnings(

@@ -31,13 +31,13 @@ class Origin:
     """Whether the passes are known to be of one run, so that they cannot differ as runs do."""
     is_simulated: bool = False
     reducer: str | None = None
-    """What made one score of an item's passes, if the format says."""
+    """The name of the rule that turned an item's passes into one score, if the format says."""
     notices: tuple[Notice, ...] = ()
 
 
 @dataclass(frozen=True)
 class Sheet:
-    """What every format of results is read into."""
+    """A file of results, in any format, as named columns of text."""
 
     path: Path
     spellings: tuple[str, ...]
@@ -45,9 +45,10 @@ class Sheet:
     cells: pd.DataFrame
     """Texts, indexed by line, with the columns numbered."""
     place: str = "row"
-    """What an error calls a line."""
+    """The word for a line in an error, such as row or sample."""
     header_line: int = 1
     delimiter: str | None = None
+    """The delimiter of a CSV file. Other formats have none."""
     is_workbook: bool = False
     origin: Origin = field(default_factory=Origin)
 

@@ -9,8 +9,10 @@ from dcf.files.document import Location
 from dcf.files.spec import Problem, repeated_names, unknown_names
 from dcf.interventions import INTERVENTIONS
 from dcf.protocol.file import ProtocolFile
-from dcf.protocol.schema import TaskKind, kinds
+from dcf.protocol.schema import Condition, TaskKind, kinds
 from dcf.stages import STAGES
+
+Conditions = dict[str, Condition]
 
 
 def protocol_problems(file: ProtocolFile) -> Iterator[Problem]:
@@ -34,14 +36,15 @@ def protocol_problems(file: ProtocolFile) -> Iterator[Problem]:
     if problems := list(file.factor_problems()):
         yield from problems
         return  # The checks below need the conditions that the factors expand to.
-    yield from _contrast_problems(file)
+    conditions = file.resolved_conditions()
+    yield from _contrast_problems(file, conditions)
     if file.share:
-        yield from _share_problems(file)
-    yield from _intervention_problems(file)
+        yield from _share_problems(conditions)
+    yield from _intervention_problems(file, conditions)
 
 
 def idle_settings(file: ProtocolFile) -> Iterator[Problem]:
-    """Planted behaviour that the simulated agents of this kind of task do not have."""
+    """The settings under `simulated` that this kind of task's simulated agents ignore."""
     for location, part in file.condition_parts():
         names = [f"simulated.{name}" for name in part.simulated.model_fields_set]
         yield from _settings_of_other_kind(file, location, names)
@@ -86,13 +89,13 @@ def _stage_problems(file: ProtocolFile) -> Iterator[Problem]:
             yield Problem(place, f"{entry.name} takes the draft's place. Put it first.")
 
 
-def _intervention_problems(file: ProtocolFile) -> Iterator[Problem]:
+def _intervention_problems(file: ProtocolFile, conditions: Conditions) -> Iterator[Problem]:
     known = [*INTERVENTIONS, *file.extensions]
     for location, part in file.condition_parts():
         for index, entry in enumerate(part.intervene):
             place = (*location, "intervene", index)
             yield from unknown_names(place, "intervention", [entry.name], known)
-    for name, condition in file.resolved_conditions().items():
+    for name, condition in conditions.items():
         if condition.intervene and not condition.agent:
             message = (
                 f"an intervention changes an agent's requests, and {name} has no `agent`. Give it "
@@ -112,10 +115,10 @@ def _extension_problems(file: ProtocolFile) -> Iterator[Problem]:
             yield Problem(("extensions", name), "name the code as `file.py:name`.")
 
 
-def _share_problems(file: ProtocolFile) -> Iterator[Problem]:
+def _share_problems(conditions: Conditions) -> Iterator[Problem]:
     # Requests are compared without `num_ctx`, because it may be raised on resuming.
     contexts: dict[tuple[str | None, ...], tuple[str, int | None]] = {}
-    for name, condition in file.resolved_conditions().items():
+    for name, condition in conditions.items():
         reviews = (review for review in condition.reviews if review.reviewer)
         own: dict[tuple[str | None, ...], Sampling] = {(condition.model,): condition.sampling}
         own |= {(condition.model, r.reviewer): r.reviewer_sampling for r in reviews}
@@ -130,8 +133,7 @@ def _share_problems(file: ProtocolFile) -> Iterator[Problem]:
                 return
 
 
-def _contrast_problems(file: ProtocolFile) -> Iterator[Problem]:
-    conditions = file.resolved_conditions()
+def _contrast_problems(file: ProtocolFile, conditions: Conditions) -> Iterator[Problem]:
     names = set()
     for index, entry in enumerate(file.contrasts):
         location = ("contrasts", index)

@@ -19,7 +19,7 @@ class Change:
 class Deviation(Frozen):
     kind: Literal["override", "extended", "route", "code", "repair"]
     text: str
-    """The run's hash covers it."""
+    """The deviation in words, which are part of the run's hash."""
     setting: str | None = None
     """The path of the setting that it concerns."""
     values: tuple[str, str] | None = None
@@ -40,8 +40,8 @@ def differences(before: Any, after: Any, path: str = "") -> Iterator[Change]:
         for key in before | after:
             yield from differences(before.get(key), after.get(key), f"{path}.{key}".lstrip("."))
     elif path.endswith("stages") and _same_stages(before, after):
-        for number, pair in enumerate(zip(before, after, strict=True)):
-            yield from differences(pair[0], pair[1], f"{path}.{number}")
+        for number, (old, new) in enumerate(zip(before, after, strict=True)):
+            yield from differences(old, new, f"{path}.{number}")
     elif before != after:
         yield Change(path, before, after)
 
@@ -83,6 +83,8 @@ def changes_between(before: Protocol, after: Protocol) -> list[Change]:
             for change in differences(condition, new_conditions[name]):
                 holders.setdefault(repr(change), (change, []))[1].append(name)
         for change, names in holders.values():
-            each = [replace(change, path=f"conditions.{name}.{change.path}") for name in names]
-            changes += [change] if len(names) == len(before.conditions) else each
+            if len(names) == len(before.conditions):
+                changes.append(change)
+            else:
+                changes += [replace(change, path=f"conditions.{n}.{change.path}") for n in names]
     return [*differences(old, new), *changes]

@@ -12,6 +12,7 @@ from dcf.errors import InputError, suggestion
 from dcf.files.document import Bare, Document, Position, merged, parse_value
 from dcf.files.text import check_typed
 from dcf.notices import warn
+from dcf.options import RunOptions
 from dcf.protocol.schema import MAX_CONDITIONS, Condition, Protocol, kind_of
 from dcf.stages import STAGES, numbered
 
@@ -26,15 +27,14 @@ _LIKE_YAML = re.compile(r"""\s*(["'[]|\{(?![{%])|(~|null)?\s*\Z)""")
 Keys = tuple[str, ...]
 
 
-def flag_overrides(
-    settings: Mapping[str, Any],
-    blocks: int | None = None,
-    seed: int | None = None,
-    small_model: bool = False,
-) -> dict[str, Any]:
-    overrides = dict(SMALL_MODEL) if small_model else {}
+def flag_overrides(options: RunOptions) -> dict[str, Any]:
+    """The value for each dotted path, from --small-model, --set, --blocks and --seed."""
+    settings = options.overrides
+    if not isinstance(settings, Mapping):
+        settings = parse_overrides(settings)
+    overrides = dict(SMALL_MODEL) if options.small_model else {}
     overrides.update(settings)
-    for name, value in (("blocks", blocks), ("seed", seed)):
+    for name, value in (("blocks", options.blocks), ("seed", options.seed)):
         if value is not None:
             if name in settings:
                 warn(f"--set {name} does nothing, since --{name} is given too.")

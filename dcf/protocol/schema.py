@@ -306,7 +306,7 @@ class WrittenTask:
     """A run's task as files again."""
 
     settings: Json
-    """What stands under the kind's key."""
+    """The settings to write under the kind's key."""
     files: dict[str, bytes]
     """Each file's content, by its path from the protocol's folder."""
     folders: tuple[str, ...] = ()
@@ -314,7 +314,7 @@ class WrittenTask:
 
 
 class TaskKind(ABC):
-    """The machine, or a file of items."""
+    """A kind of task, which is either the machine or a file of items."""
 
     key: ClassVar[str]
     """The protocol's key that chooses this kind, and holds its settings."""
