@@ -9,9 +9,10 @@ from dcf.episode.messages import Json
 from dcf.episode.settings import Sampling, Simulated
 from dcf.episode.stage import Stage
 from dcf.errors import InputError, suggestion
-from dcf.files.document import Bare, Document, merged, parse_value
+from dcf.files.document import Bare, Document, Position, merged, parse_value
 from dcf.files.text import check_typed
 from dcf.notices import warn
+from dcf.options import RunOptions
 from dcf.protocol.schema import MAX_CONDITIONS, Condition, Protocol, kind_of
 from dcf.stages import STAGES, numbered
 
@@ -26,15 +27,14 @@ _LIKE_YAML = re.compile(r"""\s*(["'[]|\{(?![{%])|(~|null)?\s*\Z)""")
 Keys = tuple[str, ...]
 
 
-def flag_overrides(
-    settings: Mapping[str, Any],
-    blocks: int | None = None,
-    seed: int | None = None,
-    small_model: bool = False,
-) -> dict[str, Any]:
-    overrides = dict(SMALL_MODEL) if small_model else {}
+def flag_overrides(options: RunOptions) -> dict[str, Any]:
+    """The value for each dotted path, from --small-model, --set, --blocks and --seed."""
+    settings = options.overrides
+    if not isinstance(settings, Mapping):
+        settings = parse_overrides(settings)
+    overrides = dict(SMALL_MODEL) if options.small_model else {}
     overrides.update(settings)
-    for name, value in (("blocks", blocks), ("seed", seed)):
+    for name, value in (("blocks", options.blocks), ("seed", options.seed)):
         if value is not None:
             if name in settings:
                 warn(f"--set {name} does nothing, since --{name} is given too.")
@@ -74,7 +74,7 @@ def overridden(document: Document, overrides: Mapping[str, Any]) -> Document:
     if not has_limits and SMALL_MODEL.items() <= overrides.items():
         # Free text has no schema to tighten.
         overrides = {k: v for k, v in overrides.items() if not k.startswith("reply_limits.")}
-    data, places = dict(document.data), dict(document.places)
+    data, positions = dict(document.data), dict(document.positions)
     for path, value in overrides.items():
         flag, kind = f"--set {path}", kind_of(data)
         if kind.key in data:
@@ -85,9 +85,9 @@ def overridden(document: Document, overrides: Mapping[str, Any]) -> Document:
         for target in _targets(keys, data):
             data = merged(data, _change(target, value, data, flag))
             for length in range(1, len(target)):
-                places.setdefault(target[:length], flag)
-            places[target] = flag
-    return Document(data, document.source, places)
+                positions.setdefault(target[:length], Position(flag))
+            positions[target] = Position(flag)
+    return Document(data, document.source, positions)
 
 
 def _split(path: str, data: Any) -> Keys:
