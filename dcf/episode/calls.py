@@ -10,7 +10,7 @@ from dcf.episode.agent import AgentSettings, Intervention, OwnIntervention
 from dcf.episode.messages import Json, Message, Relayed, Reply, Request, Situation, message_text
 from dcf.episode.place import Place, Samples
 from dcf.episode.settings import SIMULATED_PREFIX, Sampling
-from dcf.files.digest import derived_seed
+from dcf.files.digest import derived_seed, digest
 from dcf.workspace.folders import Workspaces
 
 # The nth time that an episode makes a request, it takes that request's nth place. Which place comes
@@ -80,6 +80,8 @@ class Work:
     budget: int = 0
     models: tuple[str, ...] = ()
     decides: bool = False
+    basis: Any = None
+    """Whatever else the result depends on, as JSON. Only its digest is stored."""
 
     def as_json(self) -> Json:
         return self.given
@@ -98,6 +100,12 @@ class AgentRun:
     item_id: str | None
     interventions: Mapping[str, Intervention | OwnIntervention]
     sharing: Sharing | None = None
+
+    @property
+    def basis(self) -> str | None:
+        """The change to the folder that the agent goes on from."""
+        situation = self.request.situation
+        return situation.change.summary if situation and situation.change else None
 
     def as_json(self) -> Json:
         return {"messages": self.request.as_json()["messages"]}
@@ -118,6 +126,13 @@ class Call:
     model: str
     role: str
     content: Request | Work | AgentRun
+
+    @property
+    def basis(self) -> str | None:
+        """A digest of what the result of code or an agent depends on, beside its request."""
+        if isinstance(self.content, Request) or self.content.basis is None:
+            return None
+        return digest(self.content.basis)[:12]
 
 
 class Source(ABC):

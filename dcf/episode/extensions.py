@@ -246,7 +246,8 @@ async def consult(sequence: CallSequence, name: str, view: Any, decision: Any) -
         text, trace = await _result(recorder, code, text_of, name, decision)
         return Reply(text=text or "", trace=trace)
 
-    reply, _ = await sequence.call(Work(name, _given(decision), run, budget), kind)
+    work = Work(name, _given(decision), run, budget, basis=sequence.setup.script.progress(view))
+    reply, _ = await sequence.call(work, kind)
     await replay(reply.trace, inner, draft, budget)
     return reply.text
 
@@ -265,8 +266,16 @@ async def own_stage(settings: OwnStage, sequence: CallSequence, draft: Proposal)
         result, trace = await _result(recorder, call, recorder.index, name, draft.decision)
         return Reply(trace=Trace(steps=trace.steps, calls=trace.calls, result=result))
 
-    given = _given(draft.decision)
-    work = Work(name, given, run, budget=settings.calls, models=settings.models, decides=True)
+    messages, change = draft.conversation.messages, draft.conversation.change
+    work = Work(
+        name,
+        _given(draft.decision),
+        run,
+        budget=settings.calls,
+        models=settings.models,
+        decides=True,
+        basis=[[message.content for message in messages], change and change.summary],
+    )
     reply, _ = await sequence.call(work, "stage")
     made = await replay(reply.trace, inner, draft, settings.calls)
     proposal: Proposal | None = None if reply.trace.result is None else made[reply.trace.result]

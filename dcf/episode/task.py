@@ -94,6 +94,10 @@ class Script(ABC):
         """What an expression may use."""
         return self.variables(view, decision)
 
+    def progress(self, view: Any) -> Any:
+        """What the episode's earlier decisions have added to the view, as JSON."""
+        return None
+
     def item(self, view: Any) -> tuple[str | None, Mapping[str, Any]]:
         """The id and the fields that an agent may be given, where the units are items."""
         return None, {}

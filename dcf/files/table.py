@@ -265,7 +265,7 @@ def _cell_text(cell: Any) -> str:
             return ""
         case bool():
             return str(value).upper()
-        case int() | float() if re.search(r"[0#] ?%", cell.number_format):
+        case int() | float() if re.search(r"[0#](\\?\s)?%", cell.number_format):
             return f"{value * 100:.15g}%"
         case int() if re.fullmatch("0+", cell.number_format):
             return str(value).zfill(len(cell.number_format))

@@ -33,7 +33,7 @@ class CheckScorer(Scorer):
             self.score_of(result, scoring.item)  # One that gives no score is not journalled.
             return Reply(check=result)
 
-        work = Work(None, {"change": change.summary}, run)
+        work = Work(None, {"change": change.summary}, run, basis=scoring.reply)
         reply, _ = await scoring.call(scoring.occasion, work)
         return self.score_of(reply.check, scoring.item) if reply.check else self.settings.range[0]
 

@@ -68,7 +68,8 @@ class FunctionScorer(Scorer):
             return Reply(score=score)
 
         # The function may look at files or services, so equal replies share no result.
-        reply, _ = await scoring.call(scoring.occasion, Work(SCORER, {"reply": scoring.reply}, run))
+        work = Work(SCORER, {"reply": scoring.reply}, run, basis=[scoring.answer, diff])
+        reply, _ = await scoring.call(scoring.occasion, work)
         return settings.range[0] if reply.score is None else reply.score
 
 

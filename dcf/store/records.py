@@ -26,6 +26,8 @@ class CallRecord(Tokens):
     role: Repeated = ""
     seed: int
     request: Repeated
+    basis: str | None = None
+    """A digest of whatever else code or an agent was given, such as the folder's state."""
     api: str = CHAT
     """The API in which the request is written."""
     sent: str | None = None

@@ -131,9 +131,10 @@ def test_a_workbooks_cells_read_as_a_person_would_type_them():
         "day": (datetime.date(2026, 1, 2), "2026-01-02"),
         "moment": (datetime.datetime(2026, 1, 2, 3, 4), "2026-01-02 03:04:00"),
         "nothing": (None, ""),
+        "spaced": (0.125, "12.5%"),
     }
     rows = [["A title"], [], list(cells), [value for value, _ in cells.values()]]
-    file = workbook(formats={"B4": "0%", "C4": "000", "Z3": "0"}, items=rows)
+    file = workbook(formats={"B4": "0%", "C4": "000", "K4": "0.0\\ %", "Z3": "0"}, items=rows)
     assert items(file) == [{name: text for name, (_, text) in cells.items()}]
 
 

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 from agent_studies import LIGHT_AGENT, agents, echo, number_in
 from helpers import cli, run_on, write
 from loopback import Say, error
@@ -117,3 +118,91 @@ def test_repair_leaves_the_journals_lines_and_a_second_fault_is_found(server):
     assert len(server.seen) == 4
     JOURNAL.write_text(JOURNAL.read_text().replace("It is 2.", "It is 7.", 1))
     assert "dcf repair" in cli("analyze", "run", status=2).stderr
+
+
+STAGE = """
+import uuid
+async def again(context, draft): return await context.decide({note}, role="review")
+def score(reply, target): return reply == f"It is {{target}}."
+"""
+
+
+def staged(conditions, scorer="number", **extensions):
+    file = agents("", 6, conditions)
+    data = yaml.safe_load(Path(file).read_text()) | {"extensions": extensions}
+    data["task"]["scorer"] = scorer
+    return write(file, yaml.safe_dump(data))
+
+
+def test_a_stage_in_the_scorers_file_is_mended_in_every_episode_and_can_be_reused(server):
+    server.script = lambda seen: Say("It is -1.") if "Bad" in str(seen.turns) else echo(seen)
+    write("mine.py", STAGE.format(note="'Bad.'"))
+    file = staged({"b": {"stages": ["again"]}}, "mine.py:score", again="mine.py:again")
+    stop(server, file, 8)
+    write("mine.py", STAGE.format(note="'Good.'"))
+    assert play(server, file, allow_deviations=True).conditions["b"].score == 1
+    assert play(server, file, reuse="run", out="second").spent.calls == 0
+
+
+def test_mending_one_stage_pays_nothing_for_a_noisy_other(server):
+    server.script = echo
+    write("noisy.py", STAGE.format(note="str(uuid.uuid4())"))
+    write("mine.py", STAGE.format(note="'Again.'"))
+    conditions = {"a": {"stages": ["noisy"]}, "b": {"stages": ["mine"]}}
+    file = staged(conditions, noisy="noisy.py:again", mine="mine.py:again")
+    stop(server, file, 20)
+    write("mine.py", STAGE.format(note="'Again.' "))
+    assert play(server, file, allow_deviations=True).spent.calls == 24
+
+
+def test_a_template_that_was_answered_cannot_be_rewritten_after_a_replay(server):
+    server.script = echo
+    write("mine.py", STAGE.format(note="1"))
+
+    def worded(instruction):
+        return staged({"b": {"review": {"instruction": instruction}}}, "mine.py:score")
+
+    file = worded("{{ reply.nothing if 'none' in reply else 1 }}")
+    stop(server, file, 6)
+    write("mine.py", STAGE.format(note="2"))
+    server.script = lambda seen: Say("none")
+    with pytest.raises(dcf.RunStopped, match="Mend it"):
+        play(server, file, allow_deviations=True)
+    with pytest.raises(dcf.InputError, match="already answered"):
+        play(server, worded("Check well."), allow_deviations=True)
+
+
+def in_a_folder(stages, scorer, **settings):
+    """The agent always prints the same, so only the folder tells its attempts apart."""
+    work = "open('notes' if os.path.exists('out') else 'out', 'w').write(ask()); print('Done.')"
+    file = agents(work, 2, {"a": {"agent": AGENT, "stages": stages}})
+    Path("start").mkdir()
+    write("mine.py", "def score(diff): return 'out\\n@@ -0,0 +1 @@\\n+good' in diff")
+    data = yaml.safe_load(Path(file).read_text()) | settings
+    data["task"] |= {"workspace": "start", "scorer": scorer}
+    return write(file, yaml.safe_dump(data))
+
+
+@pytest.mark.parametrize("stages", [[], ["review"]])
+def test_after_a_repair_nothing_rests_on_the_files_of_a_lost_reply(server, stages):
+    server.script = lambda seen: Say("good" if seen.number > 1 else "good one")
+    file = in_a_folder(stages, "mine.py:score")
+    assert play(server, file).conditions["a"].score == 1
+    JOURNAL.write_text(JOURNAL.read_text().replace("good one", "good two", 1))
+    cli("repair", "run")
+    server.script = lambda seen: Say("bad")
+    assert play(server, file).conditions["a"].score == 0.5
+
+
+def test_a_review_runs_again_if_a_mended_stage_hands_it_other_files(server):
+    def script(seen):
+        is_first = [each.turns for each in server.seen].count(seen.turns) == 1
+        return Say("bad" if is_first else "good")
+
+    server.script = script
+    pick = "async def pick(context, draft):\n second = await context.decide(role='x')\n return "
+    write("pick.py", pick + "draft")
+    file = in_a_folder(["pick", "review"], "mine.py:score", extensions={"pick": "pick.py:pick"})
+    stop(server, file, 4)
+    write("pick.py", pick + "second")
+    assert play(server, file, allow_deviations=True).conditions["a"].score == 1

@@ -277,6 +277,7 @@ class Caller:
             role=call.role,
             seed=call.seed,
             request=pack(call.content.as_json(), blobs),
+            basis=call.basis,
             api=relayed.api if relayed else CHAT,
             left_out=tuple(self.cleaned(left_out)),
             volatile=relayed.volatile if relayed else (),

@@ -18,6 +18,7 @@ from dcf.store.folder import (
     check_is_run,
     held,
     read_manifest,
+    read_run,
     write_manifest,
     write_trajectories,
 )
@@ -42,9 +43,11 @@ class _Restoring(Stored):
     def __init__(self, journal: Journal) -> None:
         super().__init__(journal.calls, replaceable=set(journal.calls))
         self.blobs: dict[str, str] = {}
+        self.reached: set[Place] = set()
 
     async def answer(self, call: Call) -> Reply:
         reply = await super().answer(call)
+        self.reached.add(call.place)
         pack(call.content.as_json(), self.blobs)
         return reply
 
@@ -55,29 +58,35 @@ def repair_run(folder: Path) -> Repaired:
         manifest = read_manifest(folder / MANIFEST)
         journal, damaged = salvage_journal(folder / JOURNAL)
         with closing(JournalWriter(folder / JOURNAL, journal.blobs)) as writer:
-            restored = _restored_texts(manifest, journal)
+            restored, reached = _restored_texts(manifest, journal)
             outdated = _unusable(journal)
             if damaged or restored or outdated or _lacks_attempts(manifest, journal):
+                outdated |= _results_after_a_gap(journal, reached)
                 with closing(Appender(folder / SET_ASIDE)) as aside:
                     aside.append(
                         b"".join(d.text for d in damaged).decode(errors="backslashreplace")
                     )
                 # The deviation goes first, so that a stop in between leaves no repair unrecorded.
                 write_manifest(folder, _as_repaired(manifest, len(damaged)))
-                mark = Replay(outdated=outdated, set_aside=tuple(line.digest for line in damaged))
+                mark = Replay(
+                    outdated=tuple(sorted(outdated)),
+                    set_aside=tuple(line.digest for line in damaged),
+                )
                 writer.parts(restored)
                 writer.replay(mark)
                 journal.begin_replay(mark)
-        # Under other reading rules the episodes cannot be had again, so they stay as they are.
         if manifest.reading_rules == READING_RULES:
             source = Stored(journal.calls, journal.replaceable)
             episodes = filter(None, replay(Driver(manifest), schedule(manifest), source).values())
             write_trajectories(folder, within(manifest.due_groups(), episodes))
+        else:
+            # Under other reading rules the episodes cannot be had again, so the whole ones stay.
+            write_trajectories(folder, read_run(folder).trajectories)
     return Repaired(len(damaged), len(journal.all_calls()))
 
 
-def _restored_texts(manifest: Manifest, journal: Journal) -> dict[str, str]:
-    """Give the journal the lost parts of the requests that the protocol gives again."""
+def _restored_texts(manifest: Manifest, journal: Journal) -> tuple[dict[str, str], set[Place]]:
+    """Restore lost parts of requests from a replay. Returns them, and the places it reached."""
     sound = Journal(calls=dict(journal.calls))
     for place in _lacking_inner_calls(sound, set()):
         del sound.calls[place]
@@ -85,17 +94,26 @@ def _restored_texts(manifest: Manifest, journal: Journal) -> dict[str, str]:
     replay(Driver(manifest), schedule(manifest), source)
     restored = {key: text for key, text in source.blobs.items() if key not in journal.blobs}
     journal.blobs |= {key: json.loads(text) for key, text in restored.items()}
-    return restored
+    return restored, source.reached
 
 
-def _unusable(journal: Journal) -> tuple[Place, ...]:
+def _results_after_a_gap(journal: Journal, reached: set[Place]) -> set[Place]:
+    """The results of code and agents that went on from a lost reply, which may now be another."""
+    return {
+        place
+        for place, call in journal.calls.items()
+        if not (place in reached or call.is_a_models or call.reply.response)
+    }
+
+
+def _unusable(journal: Journal) -> set[Place]:
     """The calls that cannot be shown until they are asked for again. That needs no payment."""
     unreadable = {
         place
         for place, call in journal.calls.items()
         if not all(map(journal.holds, (call.request, *call.originals)))
     }
-    return tuple(sorted(unreadable | _lacking_inner_calls(journal, unreadable)))
+    return unreadable | _lacking_inner_calls(journal, unreadable)
 
 
 def _lacking_inner_calls(journal: Journal, lost: set[Place]) -> set[Place]:

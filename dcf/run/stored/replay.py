@@ -22,7 +22,7 @@ def same_request(record: CallRecord, call: Call) -> bool:
 
     Resuming, reusing, verifying and forecasting all go by this.
     """
-    if record.model != call.model:
+    if record.model != call.model or record.basis not in (None, call.basis):
         return False
     if isinstance(call.content, Request) and call.content.relayed:
         # An agent's request may differ in noise, and its place holds the digest of all the rest.

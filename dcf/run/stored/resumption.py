@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from dcf.episode.messages import READING_RULES
+from dcf.episode.place import Place
 from dcf.episode.templates import TemplateFailed
 from dcf.errors import InputError
 from dcf.protocol.deviations import Change, Deviation, changes_between, differences, shown
@@ -97,11 +98,7 @@ def resumption(run: Run, plan: Plan) -> Resumption:
     manifest = asked.model_copy(update=kept).sealed()
     if not (changes.code or has_new_rules):
         return Resumption(manifest)
-    scorers_code = {change.now for change in rescored}
-    if not has_new_rules and all(change.now in scorers_code for change in changes.code):
-        return Resumption(manifest, Replay())  # A changed scorer has places of its own.
-    outdated = (p for p, call in run.journal.calls.items() if _is_outdated(call, stored, asked))
-    return Resumption(manifest, Replay(outdated=tuple(outdated)))
+    return Resumption(manifest, Replay(outdated=_outdated(run, asked)))
 
 
 def _compare_protocols(stored: Manifest, asked: Manifest, changes: _Changes) -> None:
@@ -179,14 +176,23 @@ def _compare_models(run: Run, asked: Manifest, changes: _Changes) -> None:
             changes.refused.append(Change(f"the server of {name}", *servers))
 
 
+def _outdated(run: Run, asked: Manifest) -> tuple[Place, ...]:
+    """The results of code that must run again, and of the code that called it."""
+    calls = run.journal.calls
+    changed = [place for place, call in calls.items() if _is_outdated(call, run.manifest, asked)]
+    callers = (holder for place in changed for holder in place.holders if holder in calls)
+    return tuple(dict.fromkeys([*changed, *callers]))
+
+
 def _is_outdated(call: CallRecord, stored: Manifest, asked: Manifest) -> bool:
-    """Whether the result is that of code which must run again. A model's reply never is."""
+    """Whether the result is that of changed code. Unchanged code may not ask the same twice."""
     if call.is_a_models or call.reply.response:
         return False
-    if not call.reply.agent:
-        return True
-    # An agent is slow, and may not ask the same twice, so it runs again only if it has changed.
     was, now = stored.protocol, asked.protocol
+    if not call.reply.agent:
+        name = call.model.removeprefix("extension:")
+        has_changed = was.extensions.get(name) != now.extensions.get(name)
+        return has_changed or stored.reading_rules != READING_RULES
     for name, condition in was.conditions.items():
         if not (condition.agent and condition.agent.label == call.model):
             continue
@@ -208,7 +214,10 @@ def _refusal(run: Run, asked: Manifest, changes: list[Change], is_mendable: bool
         flag = f"--reuse {shlex.quote(str(run.folder))}"
         lines.append(f"Add {flag} to the new run, and it pays only for the calls that differ.")
     if is_mendable:
-        lines.append("To go on with mended code, pass --allow-deviations.")
+        lines.append(
+            "To go on with mended code, pass --allow-deviations. That code then runs again in "
+            "every episode, and pays for any request that it has not made before."
+        )
     return InputError("\n".join(lines))
 
 
@@ -219,7 +228,8 @@ def _scorer_code(manifest: Manifest) -> dict[str, str]:
 
 
 def _replay(run: Run, manifest: Manifest) -> None:
-    source = Stored(run.journal.calls, run.journal.replaceable)
+    in_use = {place for episode in run.trajectories for place in episode.places}
+    source = Stored(run.journal.calls, run.journal.replaceable - in_use)
     replay(Driver(manifest), schedule(manifest), source)
 
 

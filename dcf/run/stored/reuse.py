@@ -128,11 +128,11 @@ class OldRun:
 
     def reply_to(self, call: Call, route: Route) -> CallRecord | None:
         record, request = self.record_at(call.place), call.content
+        while record and not same_request(record, call):
+            record = self.record_at(record.place.spare)
         if not (record and isinstance(request, Request) and self.may_serve(record, route)):
             return None
-        if self._context(record) not in (None, request.sampling.context):
-            return None
-        return record if same_request(record, call) else None
+        return record if self._context(record) in (None, request.sampling.context) else None
 
     def may_serve(self, record: CallRecord, route: Route) -> bool:
         """Whether the record is a provider's reply, such as `route` would give."""
@@ -155,6 +155,7 @@ class OldRun:
         old_route, sent = self._route(record), self._sent(record)
         changes = {
             "attempt": None,
+            "place": call.place,
             "reused": Origin(
                 paid_by=record.reused.paid_by if record.reused else self._id, sitting=sitting
             ),

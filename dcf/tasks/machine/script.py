@@ -52,6 +52,9 @@ class MachineScript(Script):
             own = own | {"case": self.say("case", View(view.machine, view.configuration))}
         return super().fill(source, name, view, decision, own)
 
+    def progress(self, view: View) -> Any:
+        return [[test.decision.operations, test.reading] for test in view.tests]
+
     def variables(self, view: View | None, decision: Decision | None) -> Json:
         variables = dict(self._variables)
         if view:
