@@ -3,7 +3,6 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
 from dcf.analysis.results import Rate, StageChain
@@ -26,7 +25,7 @@ _NEARLY_FULL = 0.9
 
 
 class Observation(NamedTuple):
-    """One case in a rate's denominator."""
+    """One case that a rate is counted over, such as one reply."""
 
     rate: str
     counts: bool
@@ -63,16 +62,10 @@ def reply_observations(trajectories: Iterable[Trajectory], run: Run) -> Iterator
             if number not in trajectory.free_text and place not in seen:
                 seen.add(place)
                 ending = run.journal.calls[place].reply.unknown_ending
-                yield from _of_reply(invalid.get(number), number in trajectory.repaired, ending)
-
-
-@lru_cache
-def _of_reply(cause: str | None, repaired: bool, ending: str | None) -> tuple[Observation, ...]:
-    return (
-        Observation("invalid_replies", bool(cause), cause),
-        Observation("repaired_replies", repaired),
-        Observation("unknown_endings", bool(ending), ending),
-    )
+                cause = invalid.get(number)
+                yield Observation("invalid_replies", bool(cause), cause)
+                yield Observation("repaired_replies", number in trajectory.repaired)
+                yield Observation("unknown_endings", bool(ending), ending)
 
 
 def stage_effects(
@@ -118,8 +111,10 @@ def served_models(calls: Iterable[CallRecord]) -> dict[str, list[str]]:
 
 def invalid_reply_warnings(run: Run, by_condition: Mapping[str, Rate]) -> Iterator[Notice]:
     """One warning for the whole run if it needs one, or else one for each condition that does."""
-    rates = {"": reply_rates(run.trajectories, run)["invalid_replies"]}
-    if not _is_high(rates[""]):
+    overall = reply_rates(run.trajectories, run)["invalid_replies"]
+    if _is_high(overall):
+        rates = {"": overall}
+    else:
         rates = {f" under {name}": rate for name, rate in by_condition.items()}
     for where, rate in rates.items():
         if _is_high(rate):
@@ -145,7 +140,10 @@ def invalid_reply_caveats(by_condition: Mapping[str, Rate]) -> list[Notice]:
 def call_notices(run: Run) -> Iterator[Notice]:
     """The warnings and notes on what was served, how replies ended, and what was billed."""
     yield from _on_serving(run)
-    yield from _on_routes(run)
+    for name, route in run.manifest.routes.items():
+        yield from (Notice("route-limit", "note", f"{name}: {note}.") for note in route.notes)
+        own = [call for call in run.journal.all_calls() if call.model == name and not call.reused]
+        yield from _on_the_bill(name, own, route.price)
     yield from _on_endings(run)
     yield from _on_faults(run)
 
@@ -192,13 +190,6 @@ def _nears_context(model: str, calls: Sequence[CallRecord], run: Run) -> bool:
     options = run.journal.sent(longest.place).get("options")
     context: float = options.get("num_ctx", math.inf) if isinstance(options, dict) else math.inf
     return (longest.input_tokens or 0) + (longest.output_tokens or 0) > _NEARLY_FULL * context
-
-
-def _on_routes(run: Run) -> Iterator[Notice]:
-    for name, route in run.manifest.routes.items():
-        yield from (Notice("route-limit", "note", f"{name}: {note}.") for note in route.notes)
-        own = [call for call in run.journal.all_calls() if call.model == name and not call.reused]
-        yield from _on_the_bill(name, own, route.price)
 
 
 def _on_the_bill(model: str, calls: Sequence[CallRecord], price: Price | None) -> Iterator[Notice]:

@@ -1,6 +1,6 @@
 """Several runs side by side, grouped by design and never pooled."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -47,9 +47,7 @@ def compare_runs(
     return Comparison(
         studies=tuple(member.study for member in members),
         runs=tuple(map(_compared, names, members)),
-        heterogeneity=tuple(
-            test for name, own in designs.items() for test in heterogeneity_of(name, own)
-        ),
+        heterogeneity=tuple(_tests_across_runs(designs)),
     )
 
 
@@ -80,11 +78,11 @@ def _compared(design: str, member: Member) -> ComparedRun:
     )
 
 
-def heterogeneity_of(design: str, members: Sequence[Member]) -> list[Heterogeneity]:
-    if len(members) < 2:
-        return []
-    contrasts = {c.name: c for member in members for c in member.study.contrasts}
-    return [_of_contrast(design, contrast, members) for contrast in contrasts.values()]
+def _tests_across_runs(designs: Mapping[str, Sequence[Member]]) -> Iterator[Heterogeneity]:
+    for design, members in designs.items():
+        if len(members) > 1:
+            contrasts = {c.name: c for member in members for c in member.study.contrasts}
+            yield from (_of_contrast(design, each, members) for each in contrasts.values())
 
 
 def _of_contrast(design: str, contrast: ContrastResult, members: Sequence[Member]) -> Heterogeneity:

@@ -19,8 +19,8 @@ LinkName = Literal["offered", "invoked", "delivered", "next_action", "score"]
 Status = Literal["primary", "secondary", "exploratory"]
 
 
-def _texts(notices: Iterable[Notice], *levels: Level) -> tuple[str, ...]:
-    return tuple(notice.text for notice in notices if notice.level in levels)
+def _texts(notices: Iterable[Notice], level: Level) -> tuple[str, ...]:
+    return tuple(notice.text for notice in notices if notice.level == level)
 
 
 class Intervals(Frozen):

@@ -101,8 +101,9 @@ def _origins(episodes: Sequence[Sequence[CallRecord]]) -> str:
 def _history(calls: Sequence[CallRecord]) -> str:
     if not (times := [call.time for call in calls if call.reused]):
         return "made all its calls in this run"
-    days = (datetime.fromtimestamp(end(times), UTC).date().isoformat() for end in (min, max))
-    return f"reuses {len(times):,} of {len(calls):,} calls, from {' to '.join(dict.fromkeys(days))}"
+    first, last = (datetime.fromtimestamp(time, UTC).date() for time in (min(times), max(times)))
+    days = f"{first}" if first == last else f"{first} to {last}"
+    return f"reuses {len(times):,} of {len(calls):,} calls, from {days}"
 
 
 def _other_snapshots(run: Run) -> Iterator[str]:

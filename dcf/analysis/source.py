@@ -67,9 +67,10 @@ def check_unused(layout: Layout, margin_too: bool = False) -> None:
 def compare_sources(
     paths: Sequence[Path], contrasts: Sequence[str], layout: Layout
 ) -> Study | Comparison:
-    """A comparison of folders of runs or of sweeps, or else the study of a file a system."""
+    """A comparison of folders of runs or of sweeps, or else the study of a file for each system."""
     paths = without_strays(paths, layout)
-    if not any(map(Path.is_dir, paths)) and not (paths and all(map(is_run, paths))):
+    names_runs = bool(paths) and all(map(is_run, paths))
+    if not (names_runs or any(map(Path.is_dir, paths))):
         if len(paths) < 2:
             raise InputError(
                 "Give two files or more, the baseline first. "
@@ -143,7 +144,7 @@ def findings_by_study(paths: Sequence[Path], layout: Layout) -> list["FileFindin
 
 
 def findings_of_files(paths: Sequence[Path], layout: Layout) -> "FileFindings":
-    """The findings of one file, or of a file a system with the baseline first."""
+    """The findings of one file, or of a file for each system with the baseline first."""
     # Imported here, so that a run does not wait for pandas.
     from dcf.analysis.file_findings import FileFindings
 

@@ -32,18 +32,21 @@ GivenPrices = Mapping[str | None, Price]
 
 def usage_of(calls: Iterable[CallRecord]) -> Usage:
     made = _made(calls)
-
-    def total(name: str) -> float | None:
-        amounts = [getattr(call, name) for call in made]
-        return None if None in amounts else math.fsum(amounts)
-
-    names = ("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens")
-    tokens = {name: total(name) for name in names}
     priced = [call.usd for call in made if call.usd is not None]
-    known = {"known_usd": math.fsum(priced), "unpriced_calls": len(made) - len(priced)}
-    return Usage.model_validate(
-        {"calls": sum(call.is_a_models for call in made), "usd": total("usd"), **tokens, **known}
+    return Usage(
+        calls=sum(call.is_a_models for call in made),
+        input_tokens=_total([call.input_tokens for call in made]),
+        output_tokens=_total([call.output_tokens for call in made]),
+        cached_tokens=_total([call.cached_tokens for call in made]),
+        reasoning_tokens=_total([call.reasoning_tokens for call in made]),
+        usd=math.fsum(priced) if len(priced) == len(made) else None,
+        known_usd=math.fsum(priced),
+        unpriced_calls=len(made) - len(priced),
     )
+
+
+def _total(counts: Sequence[int | None]) -> int | None:
+    return None if None in counts else sum(filter(None, counts))
 
 
 def paid_in(run: Run) -> Paid:
@@ -104,9 +107,18 @@ def weighted_metrics(
 ) -> dict[str, Values]:
     """Each episode's part in the score, the spends and net_score, in the shape of `weights`."""
     calls = [spent_calls(each.calls, run) for each in trajectories]
-    amounts = {"score": [each.utility for each in trajectories]}
-    amounts |= {spend: [_total(own, spend) for own in calls] for spend in SPENDS}
-    metrics = {name: weights * np.reshape(each, weights.shape) for name, each in amounts.items()}
+    usages = list(map(usage_of, calls))
+    amounts: dict[str, list[float | None]] = {
+        "score": [each.utility for each in trajectories],
+        "tokens": [usage.tokens for usage in usages],
+        "usd": [usage.usd for usage in usages],
+        "calls": [None if any(c.is_unmetered for c in own) else len(_made(own)) for own in calls],
+    }
+    # As a float, an unknown amount becomes NaN.
+    metrics = {
+        name: weights * np.array(each, dtype=float).reshape(weights.shape)
+        for name, each in amounts.items()
+    }
     return with_net_score(metrics, run.manifest.protocol.points_per_usd)
 
 
@@ -114,15 +126,6 @@ def with_net_score(metrics: dict[str, Values], points_per_usd: float | None) -> 
     if points_per_usd is None:
         return metrics
     return metrics | {"net_score": metrics["score"] - points_per_usd * metrics["usd"]}
-
-
-def _total(calls: Iterable[CallRecord], spend: Spend) -> float:
-    made = _made(calls)
-    if spend == "calls":
-        return math.nan if any(call.is_unmetered for call in made) else len(made)
-    parts = ("usd",) if spend == "usd" else ("input_tokens", "output_tokens")
-    amounts = [getattr(call, part) for call in made for part in parts]
-    return math.nan if None in amounts else math.fsum(amounts)
 
 
 def known_mean(values: Values, rates: ErrorRates) -> Estimate | None:
@@ -195,7 +198,10 @@ def repriced(run: Run, prices: Prices) -> Run:
         return run
 
     def priced(call: CallRecord) -> CallRecord:
-        return _at(prices[call.model], call) if call.is_a_models and call.model in prices else call
+        if not call.is_a_models or call.model not in prices:
+            return call
+        usd, fee = prices[call.model].of_tokens(call), call.fee_usd
+        return call.model_copy(update={"usd": None if usd is None or fee is None else usd + fee})
 
     journal = replace(
         run.journal,
@@ -208,11 +214,6 @@ def repriced(run: Run, prices: Prices) -> Run:
     }
     manifest = run.manifest.with_latest_start(routes=routes)
     return replace(run, manifest=manifest, journal=journal)
-
-
-def _at(price: Price, call: CallRecord) -> CallRecord:
-    usd, fee = price.of_tokens(call), call.fee_usd
-    return call.model_copy(update={"usd": None if usd is None or fee is None else usd + fee})
 
 
 def repricing_warnings(manifest: Manifest, prices: Prices) -> list[Notice]:

@@ -37,8 +37,18 @@ class Units(Enum):
     def span(self, interval: Interval | None) -> str:
         return f"[{', '.join(map(self.difference, interval))}]" if interval else "none"
 
+    def effect(self, estimate: float, interval: Interval | None) -> str:
+        """A difference, followed by its interval if it has one."""
+        text = self.difference(estimate)
+        return f"{text} {self.span(interval)}" if interval else text
+
     def margin(self, value: float) -> str:
         return f"±{100 * value:g} pp" if self is Units.PERCENT else f"±{value:g}"
+
+
+def score_unit(rare_loss: float | None) -> str:
+    """The name of a score's unit. Only the machine has a rare loss, and it scores in points."""
+    return "points" if rare_loss else "score units"
 
 
 def units_of(study: Study) -> Units:

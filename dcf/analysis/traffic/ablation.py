@@ -104,7 +104,9 @@ def _episodes_with_tools(run: Run, wanted: str | None) -> tuple[str, Episodes]:
         raise InputError(
             f"No condition with an agent is named '{wanted}'. {suggestion(wanted, agents)}"
         )
-    for name in [wanted] if wanted else agents:
+    if wanted:
+        agents = [wanted]
+    for name in agents:
         episodes = [(t, tool_use(t, run)) for t in run.trajectories if t.condition == name]
         if any(use.offered for _, use in episodes):
             return name, episodes

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from dcf.agents.matching import masked
-from dcf.analysis.results import Disagreement, Interval, Link, LinkName, ToolChain
+from dcf.analysis.results import Disagreement, Estimate, Interval, Link, LinkName, ToolChain
 from dcf.analysis.traffic.parting import Mean, PairedUnits, next_action_of, probed_at, volatile_in
 from dcf.analysis.traffic.tools import ToolUse, chat_request
 from dcf.analysis.units import Units
@@ -66,7 +66,7 @@ def _chain(
         return units.mean(dict.fromkeys(among, 0.0) | dict.fromkeys(passed, 1.0), _SHARE)
 
     def counted(passed: list[str], among: Collection[str]) -> Link:
-        return _link(passed, among, share(passed, among) if among else None)
+        return _link(passed, among, share(passed, among).estimate() if among else None)
 
     offered = counted([unit for unit in uses if tool in uses[unit].offered], uses)
     invoked = counted([u for u in offered.passed if tool in uses[u].invoked], offered.passed)
@@ -78,13 +78,11 @@ def _chain(
     if twin:
         chain, sign = _with_effects(chain, twin, units, ways)
     ends = (offered.lost, invoked.lost, delivered.lost, delivered.passed)
-    shares = [share(each, uses).interval() for each in ends]
     protocol = units.run.manifest.protocol
-    unseen = sum(tool in uses[unit].may_follow for unit in delivered.lost)
     evidence = Evidence(
-        ends=shares,
+        ends=[share(each, uses).interval() for each in ends],
         sign=sign,
-        unseen=unseen,
+        unseen=sum(tool in uses[unit].may_follow for unit in delivered.lost),
         margin=protocol.margin,
         has_probe=protocol.probe,
         units=units.sample.units,
@@ -110,12 +108,14 @@ def _with_effects(
     at_the_result = {unit: split for unit, split in splits.items() if _is_at(split, twin, run)}
     probed = probed_at(at_the_result, run)
     probes = next_action_of(probed, units, ways)
-    action = _link([unit for unit in probed if probed[unit].differed], probed, None)
+    differed = [unit for unit in probed if probed[unit].differed]
     measured = {
         "withheld_in": twin.withholding,
         "probes": probes,
-        "next_action": probes and action.model_copy(update=dict(probes.difference)),
-        "score": _link([unit for unit in gains if gains[unit]], gains, effect),
+        "next_action": _link(differed, probed, probes.difference) if probes else None,
+        "score": _link(
+            [unit for unit in gains if gains[unit]], gains, effect.estimate() if effect else None
+        ),
         "overall": units.effect(units.episodes, weights).estimate(),
     }
     return chain.model_copy(update=measured), effect.sign(ways) if effect else 0
@@ -139,12 +139,13 @@ def _is_at(split: Split, twin: Withholding, run: Run) -> bool:
     return histories[0] == histories[1]
 
 
-def _link(passed: Collection[str], among: Collection[str], mean: Mean | None) -> Link:
+def _link(passed: Collection[str], among: Collection[str], figure: Estimate | None) -> Link:
     kept = set(passed)
     return Link(
         count=len(passed),
         of=len(among),
-        **(dict(mean.estimate()) if mean else {}),
+        estimate=figure.estimate if figure else None,
+        calibrated=figure.calibrated if figure else None,
         passed=tuple(passed),
         lost=tuple(unit for unit in among if unit not in kept),
     )
@@ -200,9 +201,10 @@ def _surely_largest(shares: Sequence[Interval | None]) -> int | None:
 
 
 def _is_mostly_alike(actions: Disagreement) -> bool:
-    """Whether the difference is under half of 1 - within, which sides that never act alike give.
+    """Whether the difference is shown to be under half of the largest that it could be.
 
-    Where two samples of one side hardly ever agree, as with free text, that cannot be shown.
+    Sides that never act alike give the largest, which is 1 - within. Where two samples of one side
+    hardly ever agree, as with free text, this cannot be shown.
     """
     interval = actions.difference.calibrated
     return interval is not None and interval[1] < (1 - actions.within) / 2
@@ -234,9 +236,8 @@ def _early_loss(chain: ToolChain, name: LinkName) -> str:
 def _effect(chain: ToolChain, units: Units) -> str:
     score = chain.score
     assert score and score.estimate is not None
-    interval = f" {units.span(score.calibrated)}" if score.calibrated else ""
     where = " where the conditions parted" if score.of < chain.offered.of else ""
-    return f"{units.difference(score.estimate)}{interval}{where}"
+    return units.effect(score.estimate, score.calibrated) + where
 
 
 def _doubt(chain: ToolChain, evidence: Evidence, changes: bool, most_arrive: bool) -> str:

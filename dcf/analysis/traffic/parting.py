@@ -3,7 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import product, takewhile
+from itertools import product
+from os.path import commonprefix
 from statistics import fmean, median_low
 from typing import Any, NamedTuple
 
@@ -173,7 +174,8 @@ def next_action_of(
     """Whether the sides act differently beyond chance, allowing for `ways` such tests."""
     if not probed:
         return None
-    named, in_full = (_disagreement(probed, part, units, ways) for part in Action._fields)
+    named = _disagreement(probed, "named", units, ways)
+    in_full = _disagreement(probed, "in_full", units, ways)
     return NextAction(**dict(named), units=len(probed), with_arguments=in_full)
 
 
@@ -251,8 +253,8 @@ def first_difference(split: Split, run: Run) -> str:
     for path in first | second:
         one, other = (each.get(path, "(nothing)") for each in (first, second))
         if one != other:
-            alike = takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False))
-            start = max(0, len(list(alike)) - _AROUND)
+            alike = commonprefix([one, other])  # noqa: RUF071
+            start = max(0, len(alike) - _AROUND)
             was, now = (text[start : start + 3 * _AROUND] for text in (one, other))
             return f"at {path}, {names[0]} has {was!r} and {names[1]} has {now!r}"
     return "the requests are alike, but for their model, their sample, `simulated` or `store`"
@@ -309,8 +311,10 @@ def _requests(split: Split, run: Run) -> list[dict[str, Any]]:
 
 
 def _leaves(value: Any, path: str = "") -> Iterator[tuple[str, str]]:
-    if isinstance(value, dict | list):
-        for key, each in value.items() if isinstance(value, dict) else enumerate(value):
+    if isinstance(value, list):
+        value = dict(enumerate(value))
+    if isinstance(value, dict):
+        for key, each in value.items():
             yield from _leaves(each, f"{path}.{key}".lstrip("."))
     else:
         yield path, str(value).replace("\0", "…")

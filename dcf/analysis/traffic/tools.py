@@ -51,7 +51,7 @@ class RunTraffic:
         self._run, self._episodes = run, episodes
         self._conditions = run.manifest.protocol.conditions
         self.applied = {name: _applied_in(own, name, run) for name, own in episodes.items()}
-        self.idle = {name: self._idle_notice(name) for name in episodes if self._never(name)}
+        self.idle = dict(self._idle_notices())
         """A blocker for each condition with an intervention that never applied."""
         self.blockers = (*gate_blockers(run), *self.idle.values())
 
@@ -76,21 +76,29 @@ class RunTraffic:
         for name, applied in self.applied.items():
             yield from _intervention_warnings(self._episodes[name], name, applied, self._run)
 
-    def _never(self, condition: str) -> dict[str, Applied]:
-        """The interventions of a condition that had episodes, and applied in none."""
-        counts = self.applied[condition]
-        return {label: each for label, each in counts.items() if each.episodes and not each.applied}
+    def _idle_notices(self) -> Iterator[tuple[str, Notice]]:
+        for name, counts in self.applied.items():
+            entries = self._conditions[name].named_interventions
+            reasons = [
+                f"{label} never applied under {name}. {self._why_idle(entries[label], count)}"
+                for label, count in counts.items()
+                if count.episodes and not count.applied
+            ]
+            if reasons:
+                text = f"{' '.join(reasons)} So this condition does not test it."
+                yield name, Notice("idle-intervention", "blocker", text)
 
-    def _idle_notice(self, name: str) -> Notice:
-        entries = self._conditions[name].named_interventions
+    def _why_idle(self, entry: InterventionEntry, count: Applied) -> str:
+        if count.unheeded:
+            return "The model was never made to call the tool; its server may ignore `tool_choice`."
         uses = (use for by_unit in self.uses.values() for use in by_unit.values())
         tools = sorted({tool for use in uses for tool in use.offered})
-        reasons = " ".join(
-            f"{label} never applied under {name}. {_why_idle(entries[label], count, tools)}"
-            for label, count in self._never(name).items()
-        )
-        text = f"{reasons} So this condition does not test it."
-        return Notice("idle-intervention", "blocker", text)
+        if entry.tool and entry.tool not in tools:
+            hint = suggestion(entry.tool, tools) if tools else "No tool was."
+            return f"It was never offered. {hint}"
+        if entry.withhold_result:
+            return "No result of that tool was on its way to the model."
+        return "It changed no request that the model answered."
 
 
 def tool_use(episode: Trajectory, run: Run) -> ToolUse:
@@ -107,11 +115,15 @@ def tool_use(episode: Trajectory, run: Run) -> ToolUse:
             texts.update(map(message_text, chat.body["messages"]))
         if call.model in run.manifest.protocol.uncounted_models:
             continue  # Its tools are not the agent's.
-        results = (tool for tool, _ in results_in(chat.body, called) if tool in use.invoked)
         use.may_follow |= {*use.invoked, *chat.built_in}
-        use.offered = dict.fromkeys(tools_in(chat.body), call.place) | use.offered
-        use.delivered = dict.fromkeys(map(str, results), call.place) | use.delivered
-        use.invoked = {c.name: call.place for c in made if c.name in use.offered} | use.invoked
+        for tool in tools_in(chat.body):
+            use.offered.setdefault(tool, call.place)
+        for answered, _ in results_in(chat.body, called):
+            if answered in use.invoked:
+                use.delivered.setdefault(answered, call.place)
+        for each in made:
+            if each.name in use.offered:
+                use.invoked.setdefault(each.name, call.place)
         called |= {each.id: each.name for each in made}
     use.watched = {n for n, pattern in watch.items() if any(re.search(pattern, t) for t in texts)}
     return use
@@ -278,16 +290,6 @@ def _applied_in(episodes: Sequence[Trajectory], condition: str, run: Run) -> dic
         label: Applied(applied=applied[label], episodes=len(episodes), unheeded=unheeded[label])
         for label in labels
     }
-
-
-def _why_idle(entry: InterventionEntry, count: Applied, tools: Sequence[str]) -> str:
-    if count.unheeded:
-        return "The model was never made to call the tool; its server may ignore `tool_choice`."
-    if entry.tool and entry.tool not in tools:
-        return f"It was never offered. {suggestion(entry.tool, tools) if tools else 'No tool was.'}"
-    if entry.withhold_result:
-        return "No result of that tool was on its way to the model."
-    return "It changed no request that the model answered."
 
 
 def _intervention_warnings(
