@@ -204,10 +204,12 @@ def _continuation(
         if (heard := messages[length]).label == "assistant":
             found.append((length, heard.text == other.answer, other.speaker == speaker.name, order))
     if not found:
-        return ", in a conversation of its own" if earlier else "", 0
+        note = ", in a conversation of its own" if earlier else ""
+        return note, 0
     # The longest one wins, then one whose reply is repeated, then the speaker's, then the latest.
     length, *_, order = max(found)
-    return "" if order == len(earlier) - 1 else f", after {earlier[order].name}", length + 1
+    note = "" if order == len(earlier) - 1 else f", after {earlier[order].name}"
+    return note, length + 1
 
 
 def _edit_differences(run: Run, edit: Edit) -> Iterator[tuple[int, str, str]]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from dcf.analysis.results import Inference, Interval, Rate, Study, Usage
 from dcf.analysis.spend import SPEND_WORDS, SPENDS, amount
-from dcf.analysis.units import Units, units_of
+from dcf.analysis.units import Units, score_unit, units_of
 from dcf.files.text import harmless, signed
 
 RAISED_DIGITS = "⁰¹²³⁴⁵⁶⁷⁸⁹"
@@ -80,7 +80,7 @@ def unit_of(study: Study, metric: str = "score", units: Units | None = None) -> 
         return f"{SPEND_WORDS[metric]} an episode"
     if (units or units_of(study)) is Units.PERCENT:
         return "percentage points"
-    return "points" if study.rare_loss else "score units"
+    return score_unit(study.rare_loss)
 
 
 def unit_after(study: Study, metric: str = "score") -> str:
@@ -96,11 +96,6 @@ def in_unit(study: Study) -> str:
 def level_span(interval: Interval | None, units: Units) -> str:
     """The interval of a score, as opposed to that of a difference."""
     return f"[{', '.join(map(units.level, interval))}]" if interval else "none"
-
-
-def tokens(usage: Usage) -> str:
-    read, written = usage.input_tokens, usage.output_tokens
-    return whole(None if read is None or written is None else read + written)
 
 
 def causes(rate: Rate) -> str:

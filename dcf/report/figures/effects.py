@@ -56,23 +56,23 @@ class ForestRow:
         return len(self.heading) + len(self.lines) + self.plot_height + 0.5
 
 
+@figure_style()
 def forest(study: Study) -> Drawing:
     # Items' differences would pile up on a few values, and dwarf the interval.
     has_dots = study.items is None and study.blocks <= _MOST_DOTS
     notes, rows = Footnotes(), []
-    with figure_style():
-        for contrast in in_points(study):
-            estimate, span = figures_of(contrast, units_of(study))
-            verdict = verdict_cell(contrast) + notes.marks(caveats_of(study, contrast))
-            lines = fitted(f"{estimate} {span}" if contrast.intervals.calibrated else estimate)
-            lines += fitted(f"{verdict}, {contrast.status}")
-            if contrast.wins is not None:
-                lines += fitted(f"{contrast.wins:,} items won, {contrast.losses:,} lost")
-            heading = fitted(contrast.name, weight="bold")
-            dots = contrast.differences if has_dots else ()
-            rows.append(ForestRow(lines, contrast, study.margin or 0, dots, heading))
-        figure = canvas([forest_frame(study_label(study), rows)])
-        draw_forest(figure.axes[0], rows, unit_of(study), study.pass_fail)
+    for contrast in in_points(study):
+        estimate, span = figures_of(contrast, units_of(study))
+        verdict = verdict_cell(contrast) + notes.marks(caveats_of(study, contrast))
+        lines = fitted(f"{estimate} {span}" if contrast.intervals.calibrated else estimate)
+        lines += fitted(f"{verdict}, {contrast.status}")
+        if contrast.wins is not None:
+            lines += fitted(f"{contrast.wins:,} items won, {contrast.losses:,} lost")
+        heading = fitted(contrast.name, weight="bold")
+        dots = contrast.differences if has_dots else ()
+        rows.append(ForestRow(lines, contrast, study.margin or 0, dots, heading))
+    figure = canvas([_forest_frame(study_label(study), rows)])
+    _draw_forest(figure.axes[0], rows, unit_of(study), study.pass_fail)
     return Drawing(figure, _caption(study, has_dots), notes.lines())
 
 
@@ -88,35 +88,35 @@ def _caption(study: Study, has_dots: bool) -> str:
     return text
 
 
+@figure_style()
 def forest_of_runs(groups: Sequence[ContrastGroup], notes: Footnotes) -> Drawing:
     """The contrasts of one design that have one unit, each in several runs."""
     first, rows = groups[0], []
-    with figure_style():
-        for group in groups:
-            heading = fitted(group.name, weight="bold")
-            for result in group.results:
-                lines = fitted(result.label) + fitted(result.finding(group.units, notes))
-                rows.append(ForestRow(lines, result.contrast, group.margin, heading=heading))
-                heading = []
-            if test := group.across_runs(notes, ", "):
-                rows.append(ForestRow(fitted(f"Test across runs: {test}")))
-        figure = canvas([forest_frame(first.design, rows)])
-        draw_forest(figure.axes[0], rows, first.unit, first.in_percent)
-    return Drawing(figure, caption_of_runs([each.study for each in first.results]), notes.lines())
+    for group in groups:
+        heading = fitted(group.name, weight="bold")
+        for result in group.results:
+            lines = fitted(result.label) + fitted(result.finding(group.units, notes))
+            rows.append(ForestRow(lines, result.contrast, group.margin, heading=heading))
+            heading = []
+        if test := group.across_runs(notes, ", "):
+            rows.append(ForestRow(fitted(f"Test across runs: {test}")))
+    figure = canvas([_forest_frame(first.design, rows)])
+    _draw_forest(figure.axes[0], rows, first.unit, first.in_percent)
+    return Drawing(figure, _caption_of_runs([each.study for each in first.results]), notes.lines())
 
 
-def caption_of_runs(studies: Sequence[Study]) -> str:
+def _caption_of_runs(studies: Sequence[Study]) -> str:
     return (
         f"Each run's estimate, with calibrated {intervals_of(studies)}. "
         "Band: the equivalence margin, if any. Effects are never pooled."
     )
 
 
-def forest_frame(title: str, rows: Sequence[ForestRow]) -> Frame:
+def _forest_frame(title: str, rows: Sequence[ForestRow]) -> Frame:
     return Frame(title, LINE * sum(row.height for row in rows))
 
 
-def draw_forest(axes: Axes, rows: Sequence[ForestRow], unit: str, in_percent: bool) -> None:
+def _draw_forest(axes: Axes, rows: Sequence[ForestRow], unit: str, in_percent: bool) -> None:
     top = reach = 0.0
     for row in rows:
         for number, line in enumerate((*row.heading, *row.lines)):
@@ -147,28 +147,28 @@ def _draw_contrast(axes: Axes, row: ForestRow, contrast: ContrastResult, top: fl
     axes.plot(row.dots, heights, "o", color=THEMED["muted"], ms=3, mew=0)
 
 
+@figure_style()
 def comparison_figure(comparison: Comparison) -> tuple[str, Drawing]:
     """The figure's name, which is curve if a number is varied and else forest, and the figure."""
     groups, notes = groups_of(comparison), Footnotes()
-    with figure_style():
-        frames = []
-        forests: list[list[ForestRow]] = []
-        for group in groups:
-            title = _title(group, notes)
-            if _is_curve(group):
-                forests.append([])
-                frames.append(Frame(title, _CURVE_HEIGHT, sides=(0.12, 0.63)))
-            else:
-                forests.append([_row(result, group, notes) for result in group.results])
-                frames.append(forest_frame(title, forests[-1]))
-        figure = canvas(frames, _WIDTH)
-        for axes, group, rows in zip(figure.axes, groups, forests, strict=True):
-            if rows:
-                draw_forest(axes, rows, group.unit, group.in_percent)
-            else:
-                _draw_curves(axes, group, notes)
+    frames = []
+    forests: list[list[ForestRow]] = []
+    for group in groups:
+        title = _title(group, notes)
+        if _is_curve(group):
+            forests.append([])
+            frames.append(Frame(title, _CURVE_HEIGHT, sides=(0.12, 0.63)))
+        else:
+            forests.append([_row(result, group, notes) for result in group.results])
+            frames.append(_forest_frame(title, forests[-1]))
+    figure = canvas(frames, _WIDTH)
+    for axes, group, rows in zip(figure.axes, groups, forests, strict=True):
+        if rows:
+            _draw_forest(axes, rows, group.unit, group.in_percent)
+        else:
+            _draw_curves(axes, group, notes)
     name = "forest" if all(forests) else "curve"
-    return name, Drawing(figure, notes=[caption_of_runs(comparison.studies), *notes.lines()])
+    return name, Drawing(figure, notes=[_caption_of_runs(comparison.studies), *notes.lines()])
 
 
 def _is_curve(group: ContrastGroup) -> bool:

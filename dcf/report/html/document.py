@@ -30,13 +30,6 @@ from dcf.report.pages.glossary import glossary
 from dcf.report.pages.leaderboard import leaderboards
 from dcf.report.pages.methods import methods_paragraph
 from dcf.report.pages.study import bill_lines, labelled, note_lines, score_table
-from dcf.report.pages.study_labels import (
-    distinct_labels,
-    own_deviations,
-    sample_size,
-    shared_deviations,
-    with_short_sources,
-)
 from dcf.report.panels import panels_of
 from dcf.report.wording import CODE
 from dcf.store.folder import Run
@@ -52,8 +45,8 @@ _FOR_THE_TEMPLATE = (
     Bars, Line, Table, bill_lines, study_labels.simulated_lines, study_labels.warning_lines,
     contrasts.contrast_tables, contrasts.contrast_title, contrasts.verdict_with_units,
     design.condition_differences, design.SamplePrompts, item_data, labelled, looks.intervals_of,
-    looks.look_sentences, looks.looks_page, methods_paragraph, note_lines, sample_size,
-    spend.parting_lines, spend.reuse_lines, spend.sharing_page, score_table,
+    looks.look_sentences, looks.looks_page, methods_paragraph, note_lines, spend.parting_lines,
+    study_labels.sample_size, spend.reuse_lines, spend.sharing_page, score_table,
     summary.caution_marks, traffic.chain_headlines,
 )  # fmt: skip
 
@@ -136,16 +129,20 @@ class Report:
     ) -> None:
         """`comparison` holds the studies of the runs."""
         self._runs = runs
-        self._studies = with_short_sources([*comparison.studies, *(study for study, _ in files)])
+        self._studies = study_labels.with_short_sources(
+            [*comparison.studies, *(study for study, _ in files)]
+        )
         origins = [*((run.manifest, None) for run in runs), *((None, items) for _, items in files)]
-        self._deviations = [manifest.deviations if manifest else () for manifest, _ in origins]
-        labels = distinct_labels(self._studies)
+        self._deviations = study_labels.grouped_deviations(
+            [run.manifest.deviations for run in runs]
+        )
+        labels = study_labels.distinct_labels(self._studies)
         self._sections = [
             _Section(
                 index=n,
                 study=self._studies[n],
                 label=labels[n],
-                deviations=own_deviations(self._deviations[n], self._deviations),
+                deviations=self._deviations.get((n + 1,), []),
                 manifest=manifest,
                 items=items,
             )
@@ -183,7 +180,7 @@ class Report:
             leaderboards=leaderboards(self._comparison, [run.manifest for run in self._runs]),
             effects=self._effects,
             svg=lambda name: inline_svg(self.figures[name].figure, name),
-            shared_deviations=shared_deviations(self._deviations),
+            shared_deviations=study_labels.shared_deviations(self._deviations, len(self._studies)),
             glossary=glossary(self._studies, [each.panels for each in self._sections]),
             simulated_label=study_labels.SIMULATED,
             made_up_note=design.MADE_UP_NOTE,

@@ -201,7 +201,8 @@ def _rows(group: ContrastGroup, models: Collection[str], notes: Footnotes) -> It
 def _cell(result: RunResult, group: ContrastGroup, notes: Footnotes) -> str:
     study = result.study
     if len(study.conditions) == 1:
-        (condition,), units = study.conditions.values(), units_of(study)
+        (condition,) = study.conditions.values()
+        units = units_of(study)
         lines = [f"score {units.level(condition.score)}{notes.marks(result.caveats)}"]
         if condition.interval:
             lines.append(level_span(condition.interval, units))

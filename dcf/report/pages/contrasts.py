@@ -1,6 +1,6 @@
 """A study's contrasts: each one's figures, verdict and tests."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from dcf.analysis.results import ContrastResult, Inference, Study
 from dcf.analysis.spend import SPEND_WORDS, SPENDS
@@ -24,19 +24,16 @@ def verdict_cell(inference: Inference) -> str:
     return f"{inference.verdict} (fragile)" if inference.fragile else inference.verdict
 
 
-def verdict_sentence(contrast: ContrastResult) -> str:
-    return _naming_conditions(contrast, contrast.sentences)
-
-
 def verdict_with_units(contrast: ContrastResult, study: Study) -> str:
     """The verdict with its unit spelt out. Percentages and spends have theirs already."""
-    if study.pass_fail or not contrast.sentences_with_units:
-        return verdict_sentence(contrast)
-    return _naming_conditions(contrast, contrast.sentences_with_units)
+    return verdict_sentence(contrast, with_units=not study.pass_fail)
 
 
-def _naming_conditions(contrast: ContrastResult, sentences: Sequence[str]) -> str:
+def verdict_sentence(contrast: ContrastResult, with_units: bool = False) -> str:
     """The statement, naming the two conditions where a verdict sets one above the other."""
+    sentences = contrast.sentences
+    if with_units and contrast.sentences_with_units:
+        sentences = contrast.sentences_with_units
     verdict, metric, mixture = contrast.verdict, contrast.metric, contrast.mixture
     if verdict not in ("better", "worse") or not (mixture or len(contrast.weights) == 2):
         return " ".join(sentences)

@@ -82,12 +82,10 @@ def leaderboards(comparison: Comparison, manifests: Sequence[Manifest]) -> Itera
                 _Entrant(run_label(study, run), study, run.deviations)
             )
     for (design, _), entrants in groups.items():
-        unranked = {}
+        unranked = {e.label: "Its run is unfinished." for e in entrants if e.study.unfinished}
         comparable: dict[tuple[float, ...], list[_Entrant]] = defaultdict(list)
         for entrant in entrants:
-            if entrant.study.unfinished:
-                unranked[entrant.label] = "Its run is unfinished."
-            else:
+            if not entrant.study.unfinished:
                 # With an environment for each block, runs of different lengths met different ones.
                 baselines = tuple(round(each, 6) for each in entrant.study.baselines.values())
                 comparable[baselines].append(entrant)

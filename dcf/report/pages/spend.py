@@ -135,10 +135,8 @@ def parting_lines(contrast: ContrastResult, study: Study) -> Iterator[Line]:
         where = f"The median one parted at call {parting.median_call}."
     yield Line(f"The conditions parted in {parting.parted:,} of {parting.units:,} units. {where}")
     if (effect := parting.effect) and parting.parted < parting.units:
-        units = units_of(study)
-        interval = f" {units.span(effect.calibrated)}" if effect.calibrated else ""
-        figure = f"{units.difference(effect.estimate)}{interval}{unit_after(study)}"
-        yield Line(f"Among those, the difference is {figure}.")
+        figure = units_of(study).effect(effect.estimate, effect.calibrated)
+        yield Line(f"Among those, the difference is {figure}{unit_after(study)}.")
     yield from map(Line, action_sentences(parting.next_action))
 
 

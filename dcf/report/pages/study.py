@@ -15,19 +15,16 @@ from dcf.report.pages.spend import (
     spend_table,
     starred,
 )
-from dcf.report.pages.study_labels import cautions, model_label, sample_size, simulated_lines
+from dcf.report.pages.study_labels import (
+    deviation_lines,
+    model_label,
+    sample_size,
+    simulated_lines,
+    warning_lines,
+)
 from dcf.report.pages.traffic import chain_tables, traffic_table
 from dcf.report.panels import Panels
-from dcf.report.wording import (
-    bill,
-    counted,
-    figures_of,
-    in_unit,
-    level_span,
-    points,
-    tokens,
-    whole,
-)
+from dcf.report.wording import bill, counted, figures_of, in_unit, level_span, points, whole
 
 
 def studies_page(studies: Sequence[Study], panels: Sequence[Panels], details: bool = False) -> Page:
@@ -65,7 +62,8 @@ def _heading(study: Study) -> Iterator[Line]:
     else:
         yield Line(f"{sample_size(study)}, {study.trajectories} rows", "note")
     yield from look_lines(study)
-    yield from cautions(study)
+    yield from deviation_lines(study.deviations)
+    yield from warning_lines(study)
 
 
 def score_table(study: Study) -> Page:
@@ -81,7 +79,7 @@ def score_table(study: Study) -> Page:
         if is_adjusted:
             row["adjusted"] = points(condition.adjusted_score)
         if usage := condition.usage:
-            row |= {"calls": whole(usage.calls), "tokens": tokens(usage)}
+            row |= {"calls": whole(usage.calls), "tokens": whole(usage.tokens)}
             row["cost"] = starred(bill(usage), condition)
         rows.append(row)
     page: Page = [Table.of("Scores" + in_unit(study), rows)]
@@ -92,8 +90,8 @@ def score_table(study: Study) -> Page:
     page += model_spend_table(study)
     for who, usage in (("The judge", study.judging), ("The probes", study.probing)):
         if usage:
-            spent = f"{counted(usage.calls, 'call')}, {tokens(usage)} tokens, cost {bill(usage)}"
-            page.append(Line(f"{who}, in no condition's spend: {spent}."))
+            size = f"{counted(usage.calls, 'call')}, {whole(usage.tokens)} tokens"
+            page.append(Line(f"{who}, in no condition's spend: {size}, cost {bill(usage)}."))
     if any(condition.own_code for condition in study.conditions.values()):
         text = "* A user's code ran here. Model calls that it made outside dcf are not counted."
         page.append(Line(text, "warning"))

@@ -1,7 +1,7 @@
 """What a study is called, how large it is, and what qualifies its results."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from dcf.analysis.inference.verdicts import FRAGILE
@@ -10,9 +10,6 @@ from dcf.protocol.deviations import Deviation
 from dcf.report.page_parts import Line
 from dcf.report.pages.looks import look_sentences
 from dcf.report.wording import counted, listed, raised
-
-Deviations = Sequence[Deviation]
-"""One study's deviations."""
 
 _PHRASES = {
     "blocks": "the number of blocks was {}",
@@ -103,38 +100,25 @@ def deviation_in_words(deviation: Deviation) -> str:
     return f"{change} (protocol: {'not set' if was == 'unset' else _VALUES.get(was, was)})"
 
 
-def _studies_by_deviation(studies: Sequence[Deviations]) -> dict[str, list[int]]:
-    """The numbers of the studies that have each deviation."""
-    numbers = defaultdict(list)
-    for number, deviations in enumerate(studies, 1):
-        for text in dict.fromkeys(each.text for each in deviations):
-            numbers[text].append(number)
-    return numbers
-
-
-def own_deviations(deviations: Deviations, studies: Sequence[Deviations]) -> list[str]:
-    """One study's deviations that no other has, in words."""
-    numbers = _studies_by_deviation(studies)
-    return [deviation_in_words(each) for each in deviations if len(numbers[each.text]) == 1]
-
-
-def shared_deviations(studies: Sequence[Deviations]) -> list[str]:
-    """A sentence for each set of studies that deviate alike."""
-    worded = {each.text: deviation_in_words(each) for deviations in studies for each in deviations}
+def grouped_deviations(studies: Sequence[Sequence[Deviation]]) -> dict[tuple[int, ...], list[str]]:
+    """The studies' deviations in words, grouped by the numbers of the studies that have them."""
+    texts = [{each.text for each in deviations} for deviations in studies]
+    distinct = {each.text: each for deviations in studies for each in deviations}
     groups = defaultdict(list)
-    for text, numbers in _studies_by_deviation(studies).items():
+    for text, deviation in distinct.items():
+        numbers = tuple(number for number, own in enumerate(texts, 1) if text in own)
+        groups[numbers].append(deviation_in_words(deviation))
+    return groups
+
+
+def shared_deviations(groups: Mapping[tuple[int, ...], list[str]], total: int) -> Iterator[str]:
+    """A sentence for each set of studies that deviate alike, out of `total` studies."""
+    for numbers, texts in groups.items():
         if len(numbers) > 1:
-            groups[tuple(numbers)].append(worded[text])
-    return [
-        f"{_whose(numbers, len(studies))} from the protocol: {'; '.join(texts)}."
-        for numbers, texts in groups.items()
-    ]
-
-
-def _whose(numbers: Sequence[int], total: int) -> str:
-    if len(numbers) == total:
-        return "Every study deviates"
-    return f"Studies {listed(map(str, numbers))} deviate"
+            whose = f"Studies {listed(map(str, numbers))} deviate"
+            if len(numbers) == total:
+                whose = "Every study deviates"
+            yield f"{whose} from the protocol: {'; '.join(texts)}."
 
 
 def simulated_lines(is_simulated: bool) -> list[Line]:
@@ -151,10 +135,6 @@ def deviation_lines(deviations: Iterable[str]) -> list[Line]:
 
 def warning_lines(study: Study) -> list[Line]:
     return [Line(f"Warning: {text}", "warning") for text in study.other_warnings]
-
-
-def cautions(study: Study) -> list[Line]:
-    return [*deviation_lines(study.deviations), *warning_lines(study)]
 
 
 def caveats_of(study: Study, contrast: ContrastResult | None) -> Iterator[str]:

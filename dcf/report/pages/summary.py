@@ -26,7 +26,6 @@ from dcf.report.wording import (
     fraction,
     level_span,
     points,
-    tokens,
     unit_after,
     whole,
     without_code_marks,
@@ -93,7 +92,7 @@ def _cost(study: Study) -> Iterator[Line]:
     if spent := study.spent:
         parts = {"cached": spent.cached_tokens, "reasoning": spent.reasoning_tokens}
         shown = ", ".join(f"{whole(count)} {name}" for name, count in parts.items() if count)
-        size = f"{tokens(spent)} tokens ({shown})" if shown else f"{tokens(spent)} tokens"
+        size = f"{whole(spent.tokens)} tokens" + (f" ({shown})" if shown else "")
         faults = f", and {counted(study.faults, 'fault')}, never scored" if study.faults else ""
         yield Line(
             f"Cost: {bill(spent)} for {counted(spent.calls, 'call')} and {size}{faults}.",
@@ -144,7 +143,8 @@ def _contrast_headline(study: Study, contrast: ContrastResult) -> Headline:
 
 
 def _score_headline(study: Study) -> Headline:
-    (condition,), units = study.conditions.values(), units_of(study)
+    (condition,) = study.conditions.values()
+    units = units_of(study)
     ends = level_span(condition.interval, units) if condition.interval else None
     optimal = study.baselines.get("optimal")
     subject = "" if optimal is None else f"optimal play scores {points(optimal)}"
