@@ -34,7 +34,7 @@ from dcf.store.folder import Run
 from dcf.store.manifest import Manifest
 from dcf.tasks.items.analysis import changes_in, checks_in, counted_episodes, item_episodes
 from dcf.tasks.items.settings import settings_of
-from dcf.tasks.items.task import ItemTrajectory, case_of, items_of
+from dcf.tasks.items.task import ItemTask, ItemTrajectory, case_of, items_of
 from dcf.workspace.values import FolderChange
 
 _OUTCOMES = ("kept", "mended", "spoiled")
@@ -103,7 +103,7 @@ class ItemPanels(RunPanels):
         chosen = counted_episodes(run) if only_counted else item_episodes(run)
         for name, episodes in groupby(chosen, lambda each: each.item):
             question, target = task.view_of(task.items[name]).prompt, task.items[name].target
-            yield from (_view(each, question, target, run) for each in episodes)
+            yield from (_view(each, question, target, task, run) for each in episodes)
 
     def tags(self, protocol: Protocol) -> list[str]:
         stages = [name for each in protocol.conditions.values() for name in each.named_stages]
@@ -170,7 +170,9 @@ def _subgroups(study: Study) -> Page:
     return page
 
 
-def _view(trajectory: ItemTrajectory, question: str, target: object, run: Run) -> EpisodeView:
+def _view(
+    trajectory: ItemTrajectory, question: str, target: object, task: ItemTask, run: Run
+) -> EpisodeView:
     title = f"Pass {trajectory.block}, item {trajectory.item}"
     if target is not None and not changes_in(trajectory, run):
         title += f"; the target is {target!s:.200}"
@@ -181,7 +183,7 @@ def _view(trajectory: ItemTrajectory, question: str, target: object, run: Run) -
     return EpisodeView(
         trajectory,
         title=title,
-        steps=list(_steps(trajectory, run)),
+        steps=list(_steps(trajectory, task, run)),
         ending=ending,
         tags=[_outcome_tag(*each) for each in outcomes.items()],
         question=question,
@@ -190,13 +192,18 @@ def _view(trajectory: ItemTrajectory, question: str, target: object, run: Run) -
     )
 
 
-def _steps(trajectory: ItemTrajectory, run: Run) -> Iterator[StepView]:
+def _steps(trajectory: ItemTrajectory, task: ItemTask, run: Run) -> Iterator[StepView]:
     """The draft, and then each stage's turn."""
     stages, scores = trajectory.stages, trajectory.scores_in_turn
-    changes = changes_in(trajectory, run)
 
     def change_of(effect: Effect | None) -> FolderChange | None:
-        return next((each for each in changes if str(effect).endswith(each.summary)), None)
+        """What an agent left in its workspace, in the first reply that has this effect."""
+        for place in trajectory.calls:
+            reply = run.journal.calls[place].reply
+            change = reply.agent and reply.agent.change
+            if change and effect is not None and task.effect_of(trajectory.slot, reply) == effect:
+                return change
+        return None
 
     def step(
         label: str, answer: Effect | None, score: float, change: FolderChange | None
@@ -208,7 +215,8 @@ def _steps(trajectory: ItemTrajectory, run: Run) -> Iterator[StepView]:
     if stages:
         yield step("Draft", stages[0].before, scores[0], change_of(stages[0].before))
     else:
-        yield step("Answer", trajectory.answer, scores[0], next(iter(changes), None))
+        first = next(iter(changes_in(trajectory, run)), None)
+        yield step("Answer", trajectory.answer, scores[0], first)
     for stage, score in zip(stages, scores[1:], strict=True):
         label = f"Stage {stage.name} ({why_idle(stage) or trajectory.outcome(stage)})"
         yield step(label, stage.after, score, change_of(stage.after) if stage.changed else None)
