@@ -75,7 +75,7 @@ def init(
     if task:
         starter = items_starter(file.parent, items[0] if items else None)
     elif workspace:
-        starter = workspace_starter(file.parent, None)
+        starter = workspace_starter(file.parent)
         command += " --allow-code"
     elif schema.exists():
         starter = Starter(starter_text(f"{kind}.yaml"))

@@ -26,6 +26,7 @@ from dcf.analysis.inference.uncertainty import (
 from dcf.analysis.inference.verdicts import Criteria, conclude, infer, infer_spend, no_inference
 from dcf.analysis.results import ContrastResult, Estimate, Inference, Mixture, NoRoom, Status
 from dcf.analysis.spend import SPEND_WORDS, SPENDS, known_mean
+from dcf.analysis.units import score_unit
 from dcf.errors import InputError
 from dcf.importers.export_settings import Resampler
 from dcf.notices import Notice
@@ -163,7 +164,7 @@ def _criteria(sample: Sample, rules: Rules) -> Criteria:
         margin=rules.margin,
         replicate=sample.replicate,
         units=sample.units,
-        unit_name=" points" if rules.rare_loss else " score units",
+        unit_name=f" {score_unit(rules.rare_loss)}",
         lower_is_better=rules.lower_is_better,
         margin_advice=advice,
         rates=sample.rates,

@@ -47,7 +47,7 @@ def items_starter(folder: Path, given: Path | None) -> Starter:
     )
 
 
-def workspace_starter(folder: Path, _: Path | None) -> Starter:
+def workspace_starter(folder: Path) -> Starter:
     files = {name: starter_text(f"workspace/{name}") for name in ("agent.py", "check.py")}
     tasks = [json.loads(line) for line in starter_text("workspace/tasks.jsonl").splitlines()]
     for task in tasks:
