@@ -12,7 +12,6 @@ from aiohttp import web
 
 from dcf.apis import APIS
 from dcf.apis.base import Api, InvalidRequest
-from dcf.apis.json_values import without
 from dcf.episode.messages import CHAT, Json
 from dcf.files.digest import compact_json
 
@@ -98,7 +97,7 @@ class Endpoint:
             return refused(400, str(problem))
         given = {name: ",".join(request.headers.getall(name, ())) for name in api.headers}
         headers = {name: value for name, value in given.items() if value}
-        answering = client.complete(api, without(body, "stream", "stream_options"), headers)
+        answering = client.complete(api, body, headers)
         if not body.get("stream"):
             return _json(*await answering)
         task = asyncio.ensure_future(answering)

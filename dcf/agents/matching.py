@@ -7,6 +7,7 @@ from typing import Any
 
 from dcf.apis import APIS
 from dcf.apis.base import Api
+from dcf.apis.json_values import without
 from dcf.episode.calls import AgentRun
 from dcf.episode.messages import CHAT, Json, Request, essence
 from dcf.episode.place import Place, Samples
@@ -80,5 +81,7 @@ class Forwarding:
             stem = Samples.of_agent(
                 self.place, compared if api.path == CHAT else [api.path, compared]
             )
-        relayed = api.relayed(body, headers, stored, settings.max_tokens)
+        whole = without(body, "stream", "stream_options")
+        relayed = api.relayed(whole, headers, stored, settings.max_tokens)
+        relayed = replace(relayed, is_streamed=bool(body.get("stream")))
         return Outgoing(stem, volatile, run.relayed(replace(relayed, volatile=volatile)))

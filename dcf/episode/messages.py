@@ -54,6 +54,8 @@ class Relayed:
     length_limit: int | None
     chat: Translation
     is_translated: bool = False
+    is_streamed: bool = False
+    """The agent asked for a stream. `body` does not say so."""
     left_out: tuple[str, ...] = ()
     volatile: tuple[str, ...] = ()
     """The values that were left out when it was compared with other requests."""
@@ -96,7 +98,7 @@ Cause = Literal[
 ]
 AgentFailure = Literal["exit", "no_output", "time_limit", "call_budget", "too_much_output"]
 
-READING_RULES = 3
+READING_RULES = 4
 """The version of the rules by which replies are read. Raise it with any change in what is read."""
 _CANNOT_CHANGE_A_REPLY = {
     "user", "metadata", "safety_identifier", "store", "stream", "stream_options",

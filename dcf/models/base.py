@@ -95,6 +95,8 @@ class Fault(Exception):
     _: KW_ONLY
     maybe_billed: bool
     throttled: bool = False
+    timed_out: bool = False
+    """The model may have been at work when --timeout ended the wait."""
     unreachable: bool = False
     """Nothing that speaks the provider's format answered: the address may be wrong."""
     retry_after: float | None = None

@@ -139,7 +139,7 @@ class ProviderModel:
                     await self._transport.send(self._arguments(request, seed), trip)
         except TimeoutError:
             reason = f"no answer within {self._timeout:g} s (see --timeout)"
-            trip.fault = Fault(reason, maybe_billed=True)
+            trip.fault = Fault(reason, maybe_billed=True, timed_out=True)
         return trip
 
     def _arguments(self, request: Request, seed: int) -> Json:
