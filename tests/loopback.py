@@ -74,6 +74,15 @@ class Raw:
     delay: float = 0
 
 
+@dataclass
+class Stream:
+    """Events, each an object or raw text. A number among them is a pause, in seconds."""
+
+    events: list
+    is_dropped: bool = False
+    """The connection is dropped after the last one."""
+
+
 def error(status, message, headers=None, **more):
     return Raw(status, {"error": {"message": message, **more}}, headers or {})
 
@@ -214,6 +223,7 @@ _DIALECTS = {
     "/responses": ("responses", _responses),
     "/messages": ("anthropic", _anthropic),
     ":generateContent": ("gemini", _gemini),
+    ":streamGenerateContent": ("gemini", _gemini),
     "/api/chat": ("ollama", _ollama),
 }
 ENCODERS = dict(_DIALECTS.values())
@@ -243,7 +253,30 @@ class _Handler(BaseHTTPRequestHandler):
         finally:
             with server.lock:
                 server.busy -= 1
-        self._send(Raw(200, encode(answer)) if isinstance(answer, Say) else answer)
+        if isinstance(answer, Stream):
+            self._stream(answer, is_json_lines=dialect == "ollama")
+        else:
+            self._send(Raw(200, encode(answer)) if isinstance(answer, Say) else answer)
+
+    def _stream(self, stream, is_json_lines):
+        self.send_response(200)
+        kind = "application/x-ndjson" if is_json_lines else "text/event-stream"
+        self.send_header("Content-Type", kind)
+        self.send_header("Transfer-Encoding", "chunked")
+        self.end_headers()
+        for event in stream.events:
+            if isinstance(event, int | float):
+                time.sleep(event)
+                continue
+            text = event
+            if isinstance(event, dict):
+                name = f"event: {event['type']}\r\n" if "type" in event else ""
+                text = json.dumps(event, ensure_ascii=False)
+                text = f"{text}\n" if is_json_lines else f"{name}data: {text}\r\n\r\n"
+            self.wfile.write(b"%x\r\n%s\r\n" % (len(text.encode()), text.encode()))
+        self.close_connection = stream.is_dropped
+        if not stream.is_dropped:
+            self.wfile.write(b"0\r\n\r\n")
 
     def _send(self, raw):
         if not raw.status:

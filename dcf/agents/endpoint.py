@@ -97,6 +97,8 @@ class Endpoint:
             return refused(400, str(problem))
         given = {name: ",".join(request.headers.getall(name, ())) for name in api.headers}
         headers = {name: value for name, value in given.items() if value}
+        if api.version_header and (version := request.headers.get(api.version_header)):
+            body[api.version_header] = version
         answering = client.complete(api, body, headers)
         if not body.get("stream"):
             return _json(*await answering)

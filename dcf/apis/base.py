@@ -2,16 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
-from dcf.apis.json_values import are_objects, as_object, at, objects
+from dcf.apis.json_values import are_objects, as_object, at, objects, without
+from dcf.apis.translating import with_one_system_message
 from dcf.episode.messages import Json, Purpose, Relayed, Reply, ToolCall, Translation, message_text
-from dcf.files.digest import compact_json
+from dcf.files.digest import compact_json, digest
 
 RESULT_ROLES = ("tool", "function")
 _LONGEST_REPLY = 10**7
 _DEEPEST_REQUEST = 100
+_LONGEST_USER = 64
 
 
 class InvalidRequest(ValueError):
@@ -78,6 +80,11 @@ class Api(ABC):
     """The fields that limit a reply's length."""
     headers: Sequence[str] = ()
     """The headers that can change a reply, and so go on with the request."""
+    version_header: str | None = None
+    """The header that names the API's version. It goes on too, but requests are not compared by it.
+
+    Until the request is relayed, it is carried as a field of the body.
+    """
 
     def check(self, body: Any) -> None:
         """Raise InvalidRequest unless the other methods can read this request."""
@@ -117,6 +124,8 @@ class Api(ABC):
         self, body: Json, headers: Mapping[str, str], stored: Json, default_limit: int | None
     ) -> Relayed:
         """An agent's request on its way to a model, with the default limit if it sets none."""
+        if (name := self.version_header) and name in body:
+            body, headers = without(body, name), {**headers, name: str(body[name])}
         limit = max((body[name] for name in self.limit_fields if body.get(name)), default=None)
         if self.limit_fields and default_limit and not limit:
             body, limit = body | {self.limit_fields[0]: default_limit}, default_limit
@@ -132,7 +141,18 @@ class Api(ABC):
 
     def translated_for(self, destination: Destination, relayed: Relayed) -> Relayed:
         """The request for a server that does not speak this API. It may raise Declined."""
-        return relayed.translated()
+        relayed = relayed.translated()
+        if not relayed.is_translated or self.purpose != "reply":
+            return relayed
+        body, left_out = dict(relayed.body), relayed.left_out
+        if len(str(body.get("user"))) > _LONGEST_USER:
+            body["user"] = digest(body["user"])
+        # Many chat templates refuse a system message that is not the first.
+        is_late = any(message["role"] == "system" for message in body["messages"][1:])
+        if is_late and not destination.is_openai:
+            body["messages"] = with_one_system_message(body["messages"])
+            left_out += ("the role of a later system message (sent as the user's)",)
+        return replace(relayed, body=body, left_out=left_out)
 
     def comparable(self, body: Json) -> Json:
         """The request without those of its inner parts that cannot change a reply."""

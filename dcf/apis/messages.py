@@ -39,11 +39,13 @@ _SAME = ("max_tokens", "temperature", "top_p", "top_k", "thinking")
 _HELD_BY_THE_PROVIDER = ("thread", "resumption")
 _HAVE_EFFECTS = (*_HELD_BY_THE_PROVIDER, "container", "mcp_servers")
 _OBSTACLES = (*_HAVE_EFFECTS, "prefill")
+_VERSION = "anthropic-version"
 _HANDLED = {
     *_SAME, "model", "messages", "system", "tools", "tool_choice", "stop_sequences", "metadata",
-    "output_config", "output_format",
+    "output_config", "output_format", _VERSION,
 }  # fmt: skip
 _TOOL_FIELDS = {"type", "name", "description", "input_schema", "strict", "cache_control"}
+_PART_FIELDS = ("type", "text", "source", "tool_name", "cache_control")
 _ONE_CALL_AT_A_TIME = "disable_parallel_tool_use"
 _ERROR_TYPES = {401: "authentication_error", 404: "not_found_error", 413: "request_too_large"}
 _NO_THREADS = (
@@ -59,6 +61,7 @@ class Messages(ConversationApi):
     path = "messages"
     limit_fields: tuple[str, ...] = ("max_tokens",)
     headers = ("anthropic-beta",)
+    version_header = _VERSION
 
     def check_fields(self, body: Json) -> None:
         check_messages(body)
@@ -89,10 +92,14 @@ class Messages(ConversationApi):
         return destination.provider == "anthropic"
 
     def translated_for(self, destination: Destination, relayed: Relayed) -> Relayed:
-        relayed = relayed.translated()
+        relayed = replace(relayed, headers=without(dict(relayed.headers), _VERSION))
+        relayed = super().translated_for(destination, relayed)
         if self.purpose != "reply" or "claude" in destination.model.lower():
             return relayed
         return _without_claudes_fields(relayed, destination)
+
+    def comparable(self, body: Json) -> Json:
+        return without(body, _VERSION)
 
     def branching_error(self, body: Json) -> Json | None:
         if not body.get("thread"):
@@ -258,11 +265,14 @@ def _blocks(content: Any) -> list[Json]:
 
 def _part(block: Json, chat: Translation) -> Json:
     kind, source = block["type"], block.get("source")
-    chat.leave_out_the_rest(block, ("type", "text", "source", "cache_control"), f"{kind}.")
+    chat.leave_out_the_rest(block, _PART_FIELDS, f"{kind}.")
     part: Json
     match kind, at(source, "type"):
         case "text", _:
             part = text_part(block["text"])
+        case "tool_reference", _:
+            # It loads a deferred tool. In the chat format every tool is on offer from the start.
+            part = text_part(f"The tool {block['tool_name']} is available.")
         case "document", "text":
             part = text_part(block["source"]["data"])
         case "image", "url" | "base64":

@@ -187,6 +187,12 @@ class Responses(ConversationApi):
         usage, items = super().usage(response), objects(response.get("output"))
         searches = sum(item.get("type") == "web_search_call" for item in items)
         details = as_object(usage.get("prompt_tokens_details")) | {"web_search_requests": searches}
+        written = at(usage, "input_tokens_details", "cache_write_tokens_details")
+        if at(written, "ttl_12h_tokens"):
+            details["cache_creation_token_details"] = {
+                f"ephemeral_{ttl}_input_tokens": written.get(f"ttl_{ttl}_tokens")
+                for ttl in ("30m", "12h")
+            }
         return usage | {"prompt_tokens_details": details}
 
     def compose(self, body: Json, record: AnsweredCall) -> Json:

@@ -60,9 +60,8 @@ class ChatWriter:
         """The finished messages, with plain text in place of parts that hold nothing else."""
         self._add_attachments()
         for message in self._messages:
-            if all(part.keys() == {"type", "text"} for part in message["content"]):
-                text = "\n".join(part["text"] for part in message["content"])
-                message["content"] = None if not text and "tool_calls" in message else text
+            content = _plain(message["content"])
+            message["content"] = None if not content and "tool_calls" in message else content
         return self._messages
 
     def _current(self, role: str) -> Json:
@@ -91,6 +90,37 @@ def packed_signatures(reply: Reply) -> str | None:
 
 def text_part(text: str) -> Json:
     return {"type": "text", "text": text}
+
+
+def as_parts(content: Any) -> list[Any]:
+    """A content as a list of parts, whether it is one already, a text or nothing."""
+    if isinstance(content, list):
+        return content
+    return [text_part(content)] if content else []
+
+
+def with_one_system_message(messages: list[Json]) -> list[Json]:
+    """The messages with each later system message as the user's words, in the same place."""
+    kept: list[Json] = []
+    was_system = False
+    for message in messages:
+        is_system = bool(kept) and message["role"] == "system"
+        # Some chat templates also refuse two messages in a row from the user.
+        joins = is_system or (was_system and message["role"] == "user")
+        if joins and kept[-1]["role"] == "user":
+            parts = [*as_parts(kept[-1]["content"]), *as_parts(message["content"])]
+            kept[-1] = kept[-1] | {"content": _plain(parts)}
+        else:
+            kept.append(message | {"role": "user"} if is_system else message)
+        was_system = is_system
+    return kept
+
+
+def _plain(parts: list[Json]) -> str | list[Json]:
+    """Plain text in place of parts that hold nothing else."""
+    if all(part.keys() == {"type", "text"} for part in parts):
+        return "\n".join(part["text"] for part in parts)
+    return parts
 
 
 def with_paragraph(content: Any, text: str) -> Any:

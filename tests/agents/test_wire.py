@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from agent_studies import agents
+from agent_studies import agents, echo, number_in
 from helpers import cli, run_on, write
 from loopback import DIRECT, ENCODERS, MODELS, Raw, Say, error
 
@@ -138,6 +138,56 @@ def test_messages_become_chat_and_every_loss_is_named(server, send):
     assert answer["content"][1]["input"] == {"INVALID_JSON": '{"a": '}
     assert "cache_control (1), is_error (1), novel (1), thinking" in warning(study)
     assert "rough estimates" in warning(study) and not study.gate_blockers
+
+
+def test_the_sdks_version_is_passed_on_but_is_no_reason_to_pay_again(server, send):
+    requests = [("messages", CHAT | {"max_tokens": n}) for n in (8, 9)]
+    with pytest.raises(dcf.RunStopped, match="--max-calls"):
+        send(CLAUDE, *requests, max_calls=1)
+    send(CLAUDE, *requests, headers={"anthropic-version": "2026-10-21"})
+    assert [s.headers["anthropic-version"] for s in server.seen] == ["2023-06-01", "2026-10-21"]
+    assert server.seen[1].body.keys() == server.seen[0].body.keys()
+    study, _ = send(DIRECT, *requests, headers={"anthropic-version": "2026-10-21"}, out="other")
+    assert "anthropic-version" not in warning(study) + str(server.seen[-1])
+
+
+@pytest.mark.parametrize("model", [DIRECT, "openai/gpt-6.9-sol", "openai/gpt-7"])
+def test_what_claude_code_sends_suits_a_strict_chat_template(server, send, model):
+    use = {"type": "tool_use", "id": "t", "name": "ToolSearch", "input": {}}
+    found = [{"type": "tool_reference", "tool_name": "Read"}]
+    turns = [
+        *TURNS,
+        {"role": "system", "content": "Skills."},
+        {"role": "assistant", "content": [use]},
+        {
+            "role": "user",
+            "content": [{"type": "tool_result", "tool_use_id": "t", "content": found}],
+        },
+        {"role": "system", "content": "Later."},
+    ]
+    body = CHAT | {"messages": turns, "system": "Rules.", "metadata": {"user_id": "u" * 175}}
+    send(model, ("messages", body))
+    sent = server.seen[0].body
+    assert [(turn["role"], turn["content"]) for turn in sent["messages"]] == [
+        ("system", "Rules."),
+        ("user", "Go.\nSkills."),
+        ("assistant", None),
+        ("tool", "The tool Read is available."),
+        ("user", "Later."),
+    ]
+    assert len(sent["user"]) == 64
+    assert ("max_tokens" in sent) == (model == DIRECT) != ("max_completion_tokens" in sent)
+
+
+def test_a_blocked_conversation_is_that_episodes_refusal(server):
+    blocked = error(403, "No.", type="invalid_request_error", code="misalignment_policy_violation")
+    server.script = lambda seen: blocked if number_in(seen) == 1 else echo(seen)
+    for _ in ("run", "resume"):
+        run = run_on(server, DIRECT, agents("print(ask())"), allow_code=True)
+    assert dcf.analyze(run).conditions["mine"].score == pytest.approx(2 / 3)
+    assert len(server.seen) == 3
+    (record,) = (call for call in read_run(Path(run)).journal.calls.values() if call.refusal)
+    assert record.reply.finish == "refused"
 
 
 def test_custom_tools_and_namespaces_come_back_as_they_were_offered(server, send):

@@ -19,6 +19,7 @@ _COMMON = ("openai", "anthropic", "gemini", "ollama_chat", "hosted_vllm", "openr
 _COMPATIBLE = ("openai", "hosted_vllm")
 _IN_A_CLOUD = ("bedrock", "vertex_ai", "sagemaker")
 _NO_KEY = "no-key"
+_RESPONSES = "openai/responses/"
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Access:
 
     def destination(self, model: str) -> Destination:
         entry, provider = listing(model, self.provider), self.provider
-        only_responses = model.startswith("openai/responses/") or entry.get("mode") == "responses"
+        only_responses = model.startswith(_RESPONSES) or entry.get("mode") == "responses"
         return Destination(
             model=model,
             provider=provider,
@@ -126,10 +127,15 @@ def _key_in(variable: str) -> str:
     return key
 
 
+def is_recent_gpt(model: str) -> bool:
+    """Whether the name is that of one of OpenAI's reasoning models, which may not be listed yet."""
+    return bool(re.search(r"gpt-[5-9]", model))
+
+
 def _is_plain_server(model: str, provider: str) -> bool:
     """Whether litellm would send the request as it is to an OpenAI-style server."""
     # By its name, litellm gives one of OpenAI's own models another body, listed or not.
-    is_openais = provider == "openai" and re.search(r"gpt-[5-9]|^openai/responses/", model)
+    is_openais = provider == "openai" and (is_recent_gpt(model) or model.startswith(_RESPONSES))
     return provider in _COMPATIBLE and not is_openais and not listing(model, provider)
 
 

@@ -52,6 +52,9 @@ _CURES = {
     "context": "The context overflowed. Raise the server's context length and resume, or start a "
     "new run with a lower sampling.max_tokens.",
     "quota": "The quota or credit is used up. Add credit, or wait until it resets.",
+    "too_large": "This one request is larger than the account's rate limit, so waiting cannot "
+    "help. Have the limit raised and resume, or start a new run with a shorter prompt or a lower "
+    "max_tokens.",
     "key": "The server wants a key. Name its variable with --api-key-env.",
     "model": "The server does not know this model. Check --model, and any --api-base: "
     "that of an OpenAI-style server usually ends in /v1.",
@@ -179,7 +182,11 @@ class Classifier:
 
     def verdict(self, trip: RoundTrip, answer: ProviderAnswer, request: Request) -> Reply | Fault:
         if trip.error:
-            return self._of_error(*trip.error)
+            verdict = self._of_error(*trip.error)
+            if trip.was_streamed and isinstance(verdict, Fault) and not verdict.cure:
+                # The model may have written a part of its reply before the error.
+                verdict.maybe_billed = trip.error.status != 429
+            return verdict
         if trip.response or trip.translated:
             return self._of_answer(answer, trip, request)
         assert trip.fault

@@ -60,7 +60,7 @@ class DirectTransport:
     async def _post(self, api: str, body: Json, more: Mapping[str, str], trip: RoundTrip) -> None:
         trip.request = body
         try:
-            status, data, headers = await trip.network.request(
+            status, data, headers = await trip.exchange(
                 "POST", self._url(api), {**self._headers, **more}, compact_json(body).encode()
             )
         except Fault as fault:

@@ -56,7 +56,7 @@ class _NetworkTransport(httpx.AsyncBaseTransport):
         if (trip := current_trip.get()) is None:
             return await self._usual.handle_async_request(request)
         sent = {name.decode(): value.decode() for name, value in request.headers.raw}
-        status, body, received = await trip.network.request(
+        status, body, received = await trip.exchange(
             request.method,
             URL(str(request.url), encoded=True),
             {name: value for name, value in sent.items() if name.lower() not in _SET_BY_AIOHTTP},

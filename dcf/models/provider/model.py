@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from dcf.apis import APIS
 from dcf.apis.json_values import at, json_object
+from dcf.apis.translating import as_parts
 from dcf.episode.messages import (
     CHAT,
     Declined,
@@ -18,7 +19,7 @@ from dcf.episode.messages import (
 )
 from dcf.files.digest import compact_json
 from dcf.models.base import Completion, Fault, Price, Route, Tokens, Unbounded
-from dcf.models.provider.access import Access
+from dcf.models.provider.access import Access, is_recent_gpt
 from dcf.models.provider.answers import Classifier, ProviderAnswer, read_answer
 from dcf.models.provider.direct import DirectTransport
 from dcf.models.provider.library import LibraryTransport
@@ -31,9 +32,11 @@ from dcf.models.provider.settings import (
     check_settings,
     response_format,
 )
+from dcf.models.provider.streaming import Streaming
 from dcf.models.provider.tariff import Tariff
 from dcf.secrets import server_of
 
+_LONGEST_PLAIN_REPLY = 16_000
 _NO_TOKENS = Tokens.model_validate(dict.fromkeys(Tokens.model_fields, 0))
 
 
@@ -43,8 +46,10 @@ class ProviderModel:
         self._access = access
         self._timeout = timeout
         self._listing = listing(name, access.provider)
+        self._is_recent_gpt = access.provider == "openai" and is_recent_gpt(name)
         self._destination = access.destination(name)
         self._network = Network(access.provider, access.api_base)
+        self._streaming = Streaming()
         target = {"model": name, "timeout": timeout, **access.arguments()}
         self._library = LibraryTransport(target, self._network)
         self._direct = DirectTransport(name, access)
@@ -105,6 +110,10 @@ class ProviderModel:
         trip = await self._send(request, seed)
         answer = read_answer(trip.response or {}, trip.translated)
         verdict = self._classifier.verdict(trip, answer, request)
+        if trip.was_streamed and _lacks_usage(verdict, answer):
+            # One call of unknown cost would make the run's unknown. A plain answer will have it.
+            self._streaming.is_on = False
+            verdict = Fault("the server streams no usage, so streaming stops", maybe_billed=True)
         is_cut_off = isinstance(verdict, Reply) and verdict.finish == "cut_off"
         receipt = self._receipt(answer, trip, request, is_cut_off)
         if relayed and _goes_to_the_agent(verdict, trip, relayed):
@@ -116,6 +125,14 @@ class ProviderModel:
 
     async def close(self) -> None:
         await self._network.close()
+
+    @property
+    def _caches_where_marked(self) -> bool:
+        """Whether the model is Claude, on a route that passes a mark for its cache on."""
+        access, is_claude = self._access, "claude" in self._name.lower()
+        is_in_a_cloud = access.provider in ("bedrock", "vertex_ai")
+        can_cache = is_in_a_cloud and bool(self._listing.get("supports_prompt_caching"))
+        return access.provider == "anthropic" or (is_claude and (access.is_openrouter or can_cache))
 
     async def _check(self, request: Request) -> RouteSettings:
         translate, provider = self._transport.translate, self._access.provider
@@ -130,8 +147,17 @@ class ProviderModel:
 
     async def _send(self, request: Request, seed: int) -> RoundTrip:
         trip, relayed = RoundTrip(self._network), request.relayed
+        if _is_for_streaming(request):
+            trip.streaming = self._streaming
+        clock = asyncio.get_running_loop().time
         try:
-            async with asyncio.timeout(self._timeout):
+            async with asyncio.timeout(self._timeout) as deadline:
+
+                def heard() -> None:
+                    if not deadline.expired():
+                        deadline.reschedule(clock() + self._timeout)
+
+                trip.heard = heard
                 if relayed:
                     transport = self._direct if self._goes_direct(relayed) else self._library
                     await transport.relay(self._with_limits(relayed, request), trip)
@@ -145,10 +171,14 @@ class ProviderModel:
     def _arguments(self, request: Request, seed: int) -> Json:
         settings = self._settings[request.shape]
         messages = [message.as_json() for message in request.messages]
-        if self._access.provider == "anthropic":
-            # Anthropic caches a prefix only where it is marked.
-            messages[0]["cache_control"] = {"type": "ephemeral"}
+        first = messages[0]
+        # Any other first message is one item's own, and to cache that only adds to its price.
+        if self._caches_where_marked and first["role"] == "system" and first["content"]:
+            *parts, last = as_parts(first["content"])
+            first["content"] = [*parts, last | {"cache_control": {"type": "ephemeral"}}]
         arguments = settings.arguments | {"messages": messages}
+        if self._is_recent_gpt and "max_tokens" in arguments:
+            arguments["max_completion_tokens"] = arguments.pop("max_tokens")
         if settings.takes_seed:
             arguments["seed"] = seed
         if request.schema and settings.takes_schema:
@@ -162,9 +192,10 @@ class ProviderModel:
         if relayed.api != CHAT:
             return relayed
         body, provider = dict(relayed.body), self._access.provider
+        reasons = self._listing.get("supports_reasoning") or self._is_recent_gpt
         if provider == "ollama_chat":
             body |= NEVER_TRUNCATE | {"num_ctx": request.sampling.context}
-        elif provider == "openai" and self._listing.get("supports_reasoning"):
+        elif provider == "openai" and reasons:
             agent_wrote_it = relayed.stored.get("max_tokens") and not relayed.is_translated
             if body.get("max_tokens") and not agent_wrote_it:
                 body["max_completion_tokens"] = body.pop("max_tokens")
@@ -201,6 +232,19 @@ class ProviderModel:
             sent=trip.request,
             fee_usd=fee,
         )
+
+
+def _is_for_streaming(request: Request) -> bool:
+    if relayed := request.relayed:
+        return relayed.is_streamed or (relayed.length_limit or 0) > _LONGEST_PLAIN_REPLY
+    return request.sampling.max_tokens > _LONGEST_PLAIN_REPLY
+
+
+def _lacks_usage(verdict: Reply | Fault, answer: ProviderAnswer) -> bool:
+    """Whether a reply came without counts. One that a filter or an error ended may have none."""
+    is_whole = isinstance(verdict, Reply) and verdict.finish != "refused"
+    was_ended = bool(answer.endings) and "repetition" not in answer.endings
+    return is_whole and was_ended and not answer.tokens.input_tokens
 
 
 def _chosen_fields(request: Request) -> Json:

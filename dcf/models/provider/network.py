@@ -2,9 +2,10 @@
 
 import ipaddress
 import os
+import socket
 import ssl
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,12 +17,17 @@ import aiohttp
 import certifi
 from yarl import URL
 
+from dcf.apis.json_values import json_object
 from dcf.episode.messages import Json
 from dcf.errors import InputError
+from dcf.files.digest import compact_json
 from dcf.models.base import Fault
+from dcf.models.provider.streaming import Streaming, read
 from dcf.secrets import scrubbed_error
 
 _SECONDS_TO_CONNECT = 10
+_KEEP_ALIVE = {"TCP_KEEPIDLE": 60, "TCP_KEEPALIVE": 60, "TCP_KEEPINTVL": 30, "TCP_KEEPCNT": 5}
+"""The seconds before the first probe, by two systems' names; those between probes; their count."""
 _CHECK_THE_PROXY = "Check HTTPS_PROXY, HTTP_PROXY and ALL_PROXY, or list the server in NO_PROXY."
 
 
@@ -35,17 +41,18 @@ class Network:
         self._proxies: dict[URL, URL | None] = {}
         self._session: aiohttp.ClientSession | None = None
 
+    @asynccontextmanager
     async def request(
         self, method: str, url: URL, headers: Mapping[str, str], body: bytes
-    ) -> tuple[int, bytes, Mapping[str, str]]:
-        """The status, body and headers. It raises Fault if no model can have got the request."""
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """The response, not yet read. It raises Fault if no model can have got the request."""
         origin = url.origin()
         if origin not in self._proxies:
             self._proxies[origin] = _proxy_for(origin)
         proxy = self._proxies[origin]
         # The runner limits how many calls are in flight, and for how long.
         self._session = self._session or aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, ssl=self._tls),
+            connector=aiohttp.TCPConnector(limit=0, ssl=self._tls, socket_factory=_kept_alive),
             timeout=aiohttp.ClientTimeout(sock_connect=_SECONDS_TO_CONNECT),
             cookie_jar=aiohttp.DummyCookieJar(),
         )
@@ -70,7 +77,7 @@ class Network:
             ) as response:
                 if proxy and response.status == 407:
                     raise _refused_by(proxy, response.status)
-                return response.status, await response.read(), response.headers
+                yield response
         except aiohttp.ClientHttpProxyError as error:
             assert proxy
             raise _refused_by(proxy, error.status) from None
@@ -96,6 +103,11 @@ class RoundTrip:
     network: Network
     is_rehearsal: bool = False
     """The request is only to be built, and not sent."""
+    streaming: Streaming | None = None
+    """Set if the reply is to be streamed."""
+    heard: Callable[[], None] = lambda: None
+    """Called whenever a part of a stream arrives."""
+    was_streamed: bool = False
     request: Json | None = None
     """The body that went over the wire."""
     response: Json | None = None
@@ -106,6 +118,30 @@ class RoundTrip:
     """An answer with any other status."""
     fault: Fault | None = None
     """Why neither a response nor an error arrived."""
+
+    async def exchange(
+        self, method: str, url: URL, headers: Mapping[str, str], body: bytes
+    ) -> tuple[int, bytes, Mapping[str, str]]:
+        """The status, body and headers of a plain request, even where it goes as a stream."""
+        streaming, is_refused = self.streaming, False
+        fields = json_object(body.decode(errors="replace")) if streaming else None
+        if streaming and fields and (form := streaming.format_for(url, headers, fields)):
+            self.request = fields | form.fields
+            asking = compact_json(self.request).encode()
+            async with self.network.request(method, form.url(url), headers, asking) as response:
+                is_answer = response.status < 300
+                received = await (read(response, self.heard) if is_answer else response.read())
+            if isinstance(received, list):
+                self.was_streamed = True
+                return *streaming.answer(form, received), {"Content-Type": "application/json"}
+            text = received.decode(errors="replace")
+            if is_answer or not streaming.may_be_refused(response.status, text):
+                return response.status, received, response.headers
+            self.request, is_refused = fields, True
+        async with self.network.request(method, url, headers, body) as response:
+            if streaming and is_refused and response.ok:
+                streaming.is_on = False
+            return response.status, await response.read(), response.headers
 
 
 current_trip: ContextVar[RoundTrip | None] = ContextVar("trip", default=None)
@@ -133,6 +169,16 @@ def is_this_machine(url: str) -> bool:
         return host == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:
         return False
+
+
+def _kept_alive(address: aiohttp.AddrInfoType) -> socket.socket:
+    """A socket that probes its peer, since routers drop a connection that is silent for minutes."""
+    made = socket.socket(*address[:3])
+    made.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for name, value in _KEEP_ALIVE.items():
+        with suppress(AttributeError, OSError):  # No system has all of them.
+            made.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+    return made
 
 
 def _account_headers() -> dict[str, str]:

@@ -6,18 +6,21 @@ An outcome is one of:
                                since that would resample until the model behaved
   fault, throttled             the provider's: retried, and never scored
   context, key, quota, model,  a stop: asking again cannot help
-  account, signature, request
+  account, signature, request,
+  too_large
 """
 
 import re
 from collections.abc import Container
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Literal
+from typing import Any, Literal
+
+from dcf.apis.json_values import at
 
 Outcome = Literal[
     "reply", "cut_off", "refused", "malformed", "fault", "throttled",
-    "context", "key", "quota", "model", "account", "signature", "request",
+    "context", "key", "quota", "model", "account", "signature", "request", "too_large",
 ]  # fmt: skip
 
 
@@ -109,12 +112,19 @@ ERRORS = (
           f"{_REPORTED} Cerebras and Cohere"),
     Error("cut_off", (400,), "Could not finish the message because max_tokens",
           "litellm/llms/openai/common_utils.py"),
+    Error("cut_off", _BAD, "token repeat limit reached", f"{_REPORTED} Ollama"),
     Error("refused", (400, 403, 451), "content_policy_violation|content_filter|invalid_prompt"
                                       "|(bio|cyber)_policy|content (management|filtering) policy",
           _INSPECT),
-    Error("refused", (403,), "flagged_input|input was flagged", "openrouter.ai/docs/errors"),
+    Error("refused", (400, 403), "misalignment_policy_violation",
+          "developers.openai.com/api/docs/guides/safety-checks/misalignment-monitoring"),
+    Error("refused", (403,), 'flagged_input|input was flagged|"error_type": ?"refusal"'
+                             "|Request blocked(: prompt injection| by content filter)",
+          "openrouter.ai/docs, on errors and on guardrails"),
+    Error("refused", (400, 403), "Content violates usage guidelines", f"{_REPORTED} xAI"),
     Error("refused", (400,), 'data_?inspection_?failed|Content Exists Risk|"code": "?1301\\b',
           f"{_REPORTED} Alibaba and DeepSeek; litellm/llms/bigmodel/common_utils.py"),
+    Error("too_large", (413, 429), "Request too large for", f"{_REPORTED} OpenAI and Groq"),
     Error("quota", (402,), "", "HTTP"),
     Error("quota", _CLIENT, "insufficient_quota|credit balance|PerDay|billing_hard_limit",
           "OpenAI's, Anthropic's and Gemini's error bodies"),
@@ -140,6 +150,15 @@ ERRORS = (
     Error("fault", _SERVER, "", "HTTP"),
     Error("request", _ANY, "", "what is left"),
 )
+
+_STATUSES = {
+    "invalid_request_error": 400, "authentication_error": 401, "billing_error": 402,
+    "permission_error": 403, "misalignment_policy_violation": 403, "not_found_error": 404,
+    "request_too_large": 413, "rate_limit_error": 429, "rate_limit_exceeded": 429,
+    "insufficient_quota": 429, "api_error": 500, "server_error": 500, "timeout_error": 504,
+    "overloaded_error": 529,
+}
+"""The HTTP status that goes with each of Anthropic's and OpenAI's names for an error."""
 # fmt: on
 
 
@@ -149,6 +168,18 @@ def of_ending(*words: str) -> Outcome | None:
     return next(
         (row.outcome for row in ENDINGS if any(w in words for w in row.words.split())), None
     )
+
+
+def status_of(error: Any) -> int:
+    """The status that an error within a stream would have had before it."""
+    for field in ("code", "status_code", "type"):
+        name = str(at(error, field))
+        if re.fullmatch(r"[45]\d\d", name):
+            return int(name)
+        if name in _STATUSES:
+            return _STATUSES[name]
+    # Where nothing shows that the request was wrong, it is worth asking again.
+    return 500 if of_error(400, str(error)) == "request" else 400
 
 
 def of_error(status: int, body: str) -> Outcome:

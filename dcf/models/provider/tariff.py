@@ -31,7 +31,7 @@ class Tariff:
     """One model's prices. `fields` are those that an agent or `sampling.extra` put in a request."""
 
     def __init__(self, model: str, provider: str, given: Price | None) -> None:
-        self._model = model
+        self._model = model.replace("/responses/", "/", 1)  # litellm has no price under that name.
         self._entry = listing(model, provider)
         self._is_given = given is not None
         self.price = with_cache_rates(given, model) if given else listed_price(self._entry)
