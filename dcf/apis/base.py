@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
-from dcf.apis.json_values import are_objects, as_object, at, objects, without
+from dcf.apis.json_values import are_objects, as_object, at, objects
 from dcf.apis.translating import with_one_system_message
 from dcf.episode.messages import Json, Purpose, Relayed, Reply, ToolCall, Translation, message_text
 from dcf.files.digest import compact_json, digest
@@ -83,7 +83,7 @@ class Api(ABC):
     version_header: str | None = None
     """The header that names the API's version. It goes on too, but requests are not compared by it.
 
-    Until the request is relayed, it is carried as a field of the body.
+    Until the request is sent, it is carried as a field of the body.
     """
 
     def check(self, body: Any) -> None:
@@ -124,8 +124,6 @@ class Api(ABC):
         self, body: Json, headers: Mapping[str, str], stored: Json, default_limit: int | None
     ) -> Relayed:
         """An agent's request on its way to a model, with the default limit if it sets none."""
-        if (name := self.version_header) and name in body:
-            body, headers = without(body, name), {**headers, name: str(body[name])}
         limit = max((body[name] for name in self.limit_fields if body.get(name)), default=None)
         if self.limit_fields and default_limit and not limit:
             body, limit = body | {self.limit_fields[0]: default_limit}, default_limit

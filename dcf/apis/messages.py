@@ -92,7 +92,6 @@ class Messages(ConversationApi):
         return destination.provider == "anthropic"
 
     def translated_for(self, destination: Destination, relayed: Relayed) -> Relayed:
-        relayed = replace(relayed, headers=without(dict(relayed.headers), _VERSION))
         relayed = super().translated_for(destination, relayed)
         if self.purpose != "reply" or "claude" in destination.model.lower():
             return relayed

@@ -149,6 +149,9 @@ def test_the_sdks_version_is_passed_on_but_is_no_reason_to_pay_again(server, sen
     assert server.seen[1].body.keys() == server.seen[0].body.keys()
     study, _ = send(DIRECT, *requests, headers={"anthropic-version": "2026-10-21"}, out="other")
     assert "anthropic-version" not in warning(study) + str(server.seen[-1])
+    write("own.py", "def say(messages): return '0'")
+    study, _ = send("python:own.py:say", *requests, headers={"anthropic-version": "1"}, out="own")
+    assert "anthropic-version" not in warning(study)
 
 
 @pytest.mark.parametrize("model", [DIRECT, "openai/gpt-6.9-sol", "openai/gpt-7"])

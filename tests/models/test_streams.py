@@ -163,6 +163,13 @@ def test_an_error_event_counts_as_the_same_error_would(server, route, event, out
         assert (record.reply.finish, record.reply.text, failures) == (outcome, "", [])
 
 
+def test_a_blocked_response_keeps_its_bill(server):
+    failed = ENCODERS["responses"](Say()) | {"status": "failed", "error": BLOCKED}
+    events = [{"type": "error", **BLOCKED}, {"type": "response.failed", "response": failed}]
+    _, record = play(server, "responses", Stream(events))
+    assert (record.reply.finish, record.input_tokens) == ("refused", 700)
+
+
 def test_ollamas_end_to_endless_repetition_is_the_models_doing(server):
     _, record = play(server, "ollama", Stream(events_of("ollama")[:1] * 31))
     assert (record.reply.finish, len(server.seen)) == ("cut_off", 1)

@@ -101,8 +101,8 @@ def gemini(events: list[Json]) -> Json | None:
 
 def ollama(events: list[Json]) -> Json | None:
     # Ollama ends without `done` when its model repeats one token, and that is the model's doing.
-    last = [str(at(event, "message", "content")) for event in events[-_REPEATS_THAT_END_OLLAMA:]]
-    repeats = len(last) == _REPEATS_THAT_END_OLLAMA and len(set(last)) == 1 and last[0]
+    last = [at(event, "message", "content") for event in events[-_REPEATS_THAT_END_OLLAMA:]]
+    repeats = last[0] and last.count(last[0]) == _REPEATS_THAT_END_OLLAMA
     if not (events[-1].get("done") or repeats):
         return None
     body: Json = {}

@@ -7,6 +7,7 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
+from dcf.apis import APIS
 from dcf.apis.json_values import json_object, without_none
 from dcf.episode.messages import CHAT, Json, Relayed
 from dcf.files.digest import compact_json
@@ -55,7 +56,10 @@ class DirectTransport:
         await self._post(CHAT, await self.translate(arguments), {}, trip)
 
     async def relay(self, relayed: Relayed, trip: RoundTrip) -> None:
-        await self._post(relayed.api, relayed.body | {"model": self._model}, relayed.headers, trip)
+        body, headers = relayed.body | {"model": self._model}, dict(relayed.headers)
+        if (name := APIS[relayed.api].version_header) and name in body:
+            headers[name] = str(body.pop(name))
+        await self._post(relayed.api, body, headers, trip)
 
     async def _post(self, api: str, body: Json, more: Mapping[str, str], trip: RoundTrip) -> None:
         trip.request = body

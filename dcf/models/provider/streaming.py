@@ -80,7 +80,9 @@ class Streaming:
 
     def answer(self, form: Format, events: list[Json]) -> tuple[int, bytes]:
         """The status and body that a plain request would have had. It may raise Fault."""
-        if error := next(filter(None, map(_error_in, events)), None):
+        error = next(filter(None, map(_error_in, events)), None)
+        # A failed response that has its usage is a body like any other, and shows the bill.
+        if error and not at(events[-1], "response", "usage"):
             return status_of(error["error"]), compact_json(error).encode()
         with suppress(LookupError, TypeError, AttributeError):  # An event has the wrong shape.
             if body := form.assemble(events):
@@ -140,8 +142,7 @@ async def _lines(
 def _error_in(event: Json) -> Json | None:
     """The body of an HTTP error that says what this event says, if it is an error."""
     if event.get("type") == "response.failed":
-        # With its usage it is a body like any other, from which the bill can be read.
-        event = {} if at(event, "response", "usage") else as_object(event.get("response"))
+        event = as_object(event.get("response"))
     if error := event.get("error") or first(event.get("choices")).get("error"):
         return {"type": "error", "error": error} if event.get("type") else {"error": error}
     if "error" in (event.get("type"), event.get("object")):
