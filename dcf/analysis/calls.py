@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from dcf.analysis.results import Rate, StageChain
-from dcf.analysis.spend import spent_calls, usage_of
+from dcf.analysis.spend import stage_calls, usage_of
 from dcf.episode.calls import AGENT, PROBE
 from dcf.episode.records import Trajectory
 from dcf.models.base import Price
@@ -69,7 +69,7 @@ def reply_observations(trajectories: Iterable[Trajectory], run: Run) -> Iterator
 
 
 def stage_effects(
-    trajectories: Iterable[Trajectory], gains: Iterable[float], run: Run, in_answers: bool = False
+    trajectories: Sequence[Trajectory], gains: Iterable[float], run: Run, in_answers: bool = False
 ) -> dict[str, StageChain]:
     """What each stage did in one condition. `gains` are what its turns added to the score.
 
@@ -82,7 +82,13 @@ def stage_effects(
         own = [turn for turn in turns if turn.name == name]
         better = sum(gain > 1e-9 for turn, gain in valued if turn.name == name)
         worse = sum(gain < -1e-9 for turn, gain in valued if turn.name == name)
-        usage = usage_of(spent_calls((place for turn in own for place in turn.calls), run))
+        usage = usage_of(
+            call
+            for each in trajectories
+            for turn in each.stages
+            if turn.name == name
+            for call in stage_calls(turn, each, run)
+        )
         effects[name] = StageChain(
             due=len(own),
             ran=sum(turn.ran for turn in own),

@@ -1,14 +1,15 @@
 """A run's complete blocks as tables, one row an episode or a decision."""
 
-from collections.abc import Iterable
 from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
-from dcf.analysis.spend import spent_calls, uncounted_notes, usage_of
+from dcf.analysis.spend import spent_calls, stage_calls, uncounted_notes, usage_of
 from dcf.analysis.task_analysis import Row, TableName, TaskAnalysis, analysis_class, findings_of_run
 from dcf.episode.place import Place
 from dcf.episode.records import StageRun, Trajectory
 from dcf.importers.export_settings import COLUMN, ExportedLooks, ExportSettings
 from dcf.store.folder import Run
+from dcf.store.records import CallRecord
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -79,11 +80,28 @@ def label_cells(trajectory: Trajectory, run: Run) -> Row:
     }
 
 
-def spend_cells(places: Iterable[Place], run: Run) -> Row:
-    usage = usage_of(spent_calls(places, run))
+def spend_cells(places: tuple[Place, ...], run: Run) -> Row:
+    return _usage_cells(spent_calls(places, run))
+
+
+def _usage_cells(calls: list[CallRecord]) -> Row:
+    usage = usage_of(calls)
     return usage.model_dump(include=set(SPENT)) | {"price_usd": usage.usd}
 
 
 def stage_cells(stage: StageRun, run: Run) -> Row:
     turn = stage.model_dump(include={"ran", "failed", "before", "after"})
-    return {"stage": stage.name} | turn | spend_cells(stage.calls, run)
+    return (
+        {"stage": stage.name}
+        | turn
+        | _usage_cells(stage_calls(stage, _episode_of(stage, run), run))
+    )
+
+
+_episodes: WeakKeyDictionary[Run, dict[int, Trajectory]] = WeakKeyDictionary()
+
+
+def _episode_of(stage: StageRun, run: Run) -> Trajectory:
+    if run not in _episodes:
+        _episodes[run] = {id(turn): each for each in run.trajectories for turn in each.stages}
+    return _episodes[run][id(stage)]

@@ -422,7 +422,7 @@ class Study(Frozen):
     spent: Paid | None = None
     """The whole run, incomplete blocks included. A shared call counts once."""
     as_if_paid: Usage | None = None
-    """The whole run with its reused calls, as every other spend is counted."""
+    """The whole run with its reused calls, each with the cache hits that it really had."""
     saved: Usage | None = None
     """What playing the conditions apart would have added, under `share`."""
     judging: Usage | None = None

@@ -7,9 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from dcf.analysis.own_cache.episodes import episode_calls
 from dcf.analysis.results import Estimate, Paid, Usage
 from dcf.episode.place import Place
-from dcf.episode.records import Trajectory
+from dcf.episode.records import StageRun, Trajectory
 from dcf.errors import InputError, suggestion
 from dcf.models.base import Price
 from dcf.models.connection import parse_price
@@ -68,10 +69,14 @@ def _made(calls: Iterable[CallRecord]) -> list[CallRecord]:
     return [call for call in calls if call.is_a_models or call.is_unmetered]
 
 
-def spent_calls(places: Iterable[Place], run: Run) -> list[CallRecord]:
-    """The calls at these places that count as a condition's spend."""
-    calls, uncounted = run.journal.calls, run.manifest.protocol.uncounted_models
-    return [calls[place] for place in places if calls[place].model not in uncounted]
+def spent_calls(places: tuple[Place, ...], run: Run) -> list[CallRecord]:
+    """The calls that count as spend, of the episode that has these places."""
+    uncounted = run.manifest.protocol.uncounted_models
+    return [call for call in episode_calls(places, run) if call.model not in uncounted]
+
+
+def stage_calls(stage: StageRun, episode: Trajectory, run: Run) -> list[CallRecord]:
+    return [call for call in spent_calls(episode.calls, run) if call.place in stage.calls]
 
 
 def uncounted_notes(trajectories: Sequence[Trajectory], run: Run) -> Iterator[Notice]:
@@ -85,7 +90,8 @@ def uncounted_notes(trajectories: Sequence[Trajectory], run: Run) -> Iterator[No
         yield Notice("uncounted-model", "note", _what_is_left_out(model, used.get(model)))
     for name in protocol.conditions:
         own = [place for each in trajectories if each.condition == name for place in each.calls]
-        if _made(run.journal.calls[place] for place in own) and not _made(spent_calls(own, run)):
+        called = {call.model for call in _made(run.journal.calls[place] for place in own)}
+        if called and called.issubset(protocol.uncounted_models):
             text = f"{name} called only uncounted models through dcf, so its spend counts as 0."
             yield Notice("uncounted-model", "note", text)
 
@@ -225,7 +231,7 @@ def repricing_warnings(manifest: Manifest, prices: Prices) -> list[Notice]:
     )
     text = (
         f"Costs are repriced from the stored tokens, and are not what was billed: {listed}, "
-        "a million tokens. Only tokens that the run stored as cached get a cached rate."
+        "a million tokens."
     )
     if kept := [model for model in manifest.routes if model not in prices]:
         text += f" Not repriced: {', '.join(kept)}."

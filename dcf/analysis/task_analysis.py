@@ -23,6 +23,7 @@ from dcf.analysis.inference.sample import (
     rates_of,
     score_interval,
 )
+from dcf.analysis.own_cache.episodes import episode_calls
 from dcf.analysis.results import (
     ConditionResult,
     ContrastResult,
@@ -274,7 +275,7 @@ class TaskAnalysis(Findings):
 
     def _condition(self, name: str) -> ConditionResult:
         own, condition = self.under(name), self.protocol.conditions[name]
-        calls = [self.run.journal.calls[place] for each in own for place in each.calls]
+        calls = [call for each in own for call in episode_calls(each.calls, self.run)]
         return ConditionResult(
             **self.condition_fields(name),
             interval=score_interval(self.sample, {name: 1}),

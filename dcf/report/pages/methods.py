@@ -11,7 +11,7 @@ from dcf.episode.settings import Sampling
 from dcf.protocol.schema import Protocol
 from dcf.report.pages.contrasts import net_score_sentence
 from dcf.report.pages.looks import confidence, look_methods, percent
-from dcf.report.pages.spend import sharing_sentences
+from dcf.report.pages.spend import own_cache_sentences, sharing_sentences
 from dcf.report.pages.study_labels import deviation_in_words, sample_size
 from dcf.report.pages.traffic import interventions_of
 from dcf.report.panels import run_panels
@@ -79,6 +79,7 @@ def _run_sentences(study: Study, manifest: Manifest) -> Iterator[str]:
     yield from run_panels(manifest).design_sentences(study, manifest)
     yield from _sampling_sentences(protocol)
     yield from sharing_sentences(protocol)
+    yield from own_cache_sentences(study)
     yield from _intervention_sentences(study, protocol)
     if study.spent and study.as_if_paid and study.spent.reused_calls:
         yield (

@@ -153,6 +153,16 @@ def unit_parting_lines(run: Run, episodes: Sequence[Trajectory]) -> Iterator[Lin
             yield Line(f"{pair} share every call.")
 
 
+def own_cache_sentences(study: Study) -> Iterator[str]:
+    usages = study.conditions.values()
+    cached = (usage.cached_tokens for each in usages for usage in each.usage_by_model.values())
+    if any(cached) or (study.as_if_paid and study.as_if_paid.cached_tokens):
+        yield (
+            "In a condition's spend, each episode is priced as if only its own earlier calls had "
+            "warmed the provider's cache."
+        )
+
+
 def reuse_lines(study: Study) -> list[Line]:
     if not (study.spent and study.spent.reused_calls):
         return []
