@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import tomllib
 import zipfile
 from pathlib import Path
 
@@ -18,3 +19,20 @@ def test_the_wheel_runs_a_bundled_study_away_from_the_checkout():
     environment = os.environ | {"PYTHONPATH": "site"}
     printed = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
     assert printed.split() == [str(Path("site/dcf/__init__.py").resolve()), "18"]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="the oldest releases lack newer wheels")
+def test_dcf_works_with_the_oldest_dependencies_that_it_allows():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    needed, to_build = project["project"]["dependencies"], project["build-system"]["requires"]
+    assert [each for each in needed + to_build if ">=" not in each] == []
+    Path("oldest.txt").write_text("\n".join(needed + to_build).replace(">=", "=="))
+    uv = [sys.executable, "-m", "uv", "--quiet"]
+    subprocess.run([*uv, "venv", "--python", sys.executable, "oldest"], check=True)
+    pins = ["--constraints", "oldest.txt", "--build-constraints", "oldest.txt"]
+    install = [*uv, "pip", "install", "--python", "oldest", *pins, "pytest", "-e", ROOT]
+    subprocess.run(install, check=True)
+    python = Path("oldest", "Scripts" if os.name == "nt" else "bin", "python").absolute()
+    tour = Path(__file__).with_name("tour_of_dependencies.py")
+    subprocess.run([python, "-m", "pytest", "-q", "-p", "no:cacheprovider", tour], check=True)

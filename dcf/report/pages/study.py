@@ -10,6 +10,7 @@ from dcf.report.pages.contrasts import contrast_tables, verdict_cell
 from dcf.report.pages.looks import confidence, look_lines, shared_confidence
 from dcf.report.pages.spend import (
     model_spend_table,
+    own_cache_sentences,
     reuse_lines,
     saving_lines,
     spend_table,
@@ -98,6 +99,7 @@ def score_table(study: Study) -> Page:
     if study.reducer:
         text = f"An item's epochs are reduced by {study.reducer}. Its spend is that of one epoch."
         page.append(Line(text, "note"))
+    page += [Line(text, "note") for text in own_cache_sentences(study)]
     if study.repriced:
         page.append(Line("Costs are repriced from the stored tokens.", "note"))
     return page

@@ -11,7 +11,7 @@ from dcf.protocol.deviations import Deviation
 from dcf.report.page_parts import Line, Page
 from dcf.report.pages.contrasts import contrast_title, verdict_cell, verdict_lines, verdict_sentence
 from dcf.report.pages.looks import confidence, look_lines
-from dcf.report.pages.spend import break_even_lines, own_cache_sentences, reuse_lines, saving_lines
+from dcf.report.pages.spend import break_even_lines, reuse_lines, saving_lines
 from dcf.report.pages.study_labels import (
     deviation_lines,
     sample_size,
@@ -101,7 +101,6 @@ def _cost(study: Study) -> Iterator[Line]:
     if probing := study.probing:
         yield Line(f"Of all the calls, {probing.calls:,} were probes ({bill(probing)}).")
     yield from reuse_lines(study)
-    yield from map(Line, own_cache_sentences(study))
 
 
 @dataclass(frozen=True)
