@@ -8,6 +8,12 @@ from pathlib import Path
 import pytest
 from helpers import ROOT
 
+ON_THE_OLDEST = [
+    "project/tour_of_dependencies.py",
+    "protocol/test_files.py::test_no_release_changes_a_bundled_protocols_hash",
+    "cli/test_output.py::test_no_figure_is_cut_or_hidden_in_a_narrow_terminal",
+]
+
 
 @pytest.mark.slow
 def test_the_wheel_runs_a_bundled_study_away_from_the_checkout():
@@ -34,5 +40,5 @@ def test_dcf_works_with_the_oldest_dependencies_that_it_allows():
     install = [*uv, "pip", "install", "--python", "oldest", *pins, "pytest", "-e", ROOT]
     subprocess.run(install, check=True)
     python = Path("oldest", "Scripts" if os.name == "nt" else "bin", "python").absolute()
-    tour = Path(__file__).with_name("tour_of_dependencies.py")
-    subprocess.run([python, "-m", "pytest", "-q", "-p", "no:cacheprovider", tour], check=True)
+    tests = [f"{ROOT}/tests/{name}" for name in ON_THE_OLDEST]
+    subprocess.run([python, "-m", "pytest", "-q", "-p", "no:cacheprovider", *tests], check=True)

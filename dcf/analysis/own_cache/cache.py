@@ -23,14 +23,13 @@ class CacheRules:
     block_size: int
 
     @classmethod
-    def of(cls, listing: Json, calls: Sequence[Tokens], is_claude: bool) -> Self:
+    def of(cls, listing: Json, calls: Sequence[Tokens], takes_marks: bool) -> Self:
         """The listed rules, amended by what the server's counts show of it."""
         reads = [call.cached_tokens for call in calls if call.cached_tokens]
         written = [_marked_tokens(call) for call in calls if call.cache_write_tokens]
-        has_marks = is_claude or listing.get("supports_prompt_cache_breakpoint")
         listed_minimum = int(listing.get("prompt_cache_min_tokens", _USUAL_MINIMUM))
         return cls(
-            keeps_only_marks=bool(has_marks or written),
+            keeps_only_marks=takes_marks or bool(written),
             minimum=min([listed_minimum, *reads, *written]),
             block_size=next(size for size in _BLOCK_SIZES if not any(n % size for n in reads)),
         )
@@ -77,7 +76,7 @@ class Cache:
     def _use_marks(
         self, prompt: Prompt, real: Tokens, kept: list[_Prefix], whole: _Prefix
     ) -> CacheUse:
-        # Where the request has no mark, a gateway may have added one.
+        # Where the request has no mark, the server may have added one.
         end = prompt.marks[-1].end if prompt.marks else whole.characters
         marked = _marked_tokens(real)
         if real.cache_write_tokens is None and prompt.marks:

@@ -20,14 +20,17 @@ class _CachingModel:
         providers = [name.partition("/")[0]] if "/" in name else ["openai", "anthropic"]
         entry = next(filter(None, (listing(name, provider) for provider in providers)), {})
         self._is_claude = "claude" in name.lower()
-        self._rules = CacheRules.of(entry, calls, self._is_claude)
+        has_breakpoints = bool(entry.get("supports_prompt_cache_breakpoint"))
+        self._marks_the_end = has_breakpoints and not self._is_claude
+        self._rules = CacheRules.of(entry, calls, takes_marks=self._is_claude or has_breakpoints)
         self._rates = Rates(price, entry, calls)
 
     def priced(self, calls: Sequence[CallRecord], journal: Journal) -> list[CallRecord]:
         """One episode's calls to this model."""
         if len(calls) == 1 and not self._rules.keeps_only_marks:
             return [self._with_use(calls[0], CacheUse())]
-        reader, cache, priced = PromptReader(self._is_claude), Cache(self._rules), []
+        reader = PromptReader(is_claude=self._is_claude, marks_the_end=self._marks_the_end)
+        cache, priced = Cache(self._rules), []
         for call in calls:
             response = call.reply.response
             prompt = reader.read(journal.sent(call.place), response and response.body.get("id"))

@@ -34,8 +34,10 @@ class Prompt(NamedTuple):
 class PromptReader:
     """Reads one episode's requests to one model, in order."""
 
-    def __init__(self, is_claude: bool) -> None:
+    def __init__(self, *, is_claude: bool, marks_the_end: bool) -> None:
         self._is_claude = is_claude
+        self._marks_the_end = marks_the_end
+        """The provider adds a mark of its own, unless the request says not to."""
         self._held_turns: dict[str, list[Any]] = {}
         """The turns that the provider holds, by the id of a response or a conversation."""
         self._parts: dict[int, Prompt] = {}
@@ -54,7 +56,7 @@ class PromptReader:
         options = body.get("prompt_cache_options")
         if whole := body.get("cache_control"):
             marks.append(Mark(length, _is_long_lived(whole)))
-        elif not self._is_claude and at(options, "mode") != "explicit":
+        elif self._marks_the_end and at(options, "mode") != "explicit":
             marks.append(Mark(length, False))
         if _is_long_lived(options):
             marks = [Mark(mark.end, True) for mark in marks]
