@@ -16,6 +16,8 @@ _LONG_LIVES = ("1h", "12h")
 _SCHEMAS = ("input_schema", "parameters", "schema")
 _ENCODED = ("data", "bytes", "url", "image_url", "file_data", "signature", "encrypted_content")
 _MOST_ENCODED_CHARACTERS = 4000
+_TURNS_THAT_MAY_CHANGE = 4
+"""An agent moves its marks from the last few turns to the new ones."""
 _CLAUDE_CODES_HEADER = "x-anthropic-billing-header:"
 
 
@@ -31,6 +33,9 @@ class Prompt(NamedTuple):
     marks: list[Mark]
 
 
+_NOTHING = Prompt("", [])
+
+
 class PromptReader:
     """Reads one episode's requests to one model, in order."""
 
@@ -42,25 +47,36 @@ class PromptReader:
         """The turns that the provider holds, by the id of a response or a conversation."""
         self._parts: dict[int, Prompt] = {}
         """The journal gives a repeated message as the same object, so each is read once."""
+        self._settled: tuple[list[Any], Prompt] = [], _NOTHING
 
     def read(self, body: Json, response_id: object) -> Prompt:
-        texts, marks, length = [], [], 0
-        for part in [*self._head(body), *self._turns(body, response_id)]:
-            if id(part) not in self._parts:
-                self._parts[id(part)] = _read_part(part)
-            text, own_marks = self._parts[id(part)]
-            for mark in own_marks:
-                marks.append(Mark(length + mark.end, mark.is_long_lived))
-            texts.append(text)
-            length += len(text)
+        head = self._joined(self._head(body), _NOTHING)
+        turns = self._read_turns(self._turns(body, response_id))
+        text, marks = _concatenated([head, turns])
         options = body.get("prompt_cache_options")
         if whole := body.get("cache_control"):
-            marks.append(Mark(length, _is_long_lived(whole)))
+            marks.append(Mark(len(text), _is_long_lived(whole)))
         elif self._marks_the_end and at(options, "mode") != "explicit":
-            marks.append(Mark(length, False))
+            marks.append(Mark(len(text), False))
         if _is_long_lived(options):
             marks = [Mark(mark.end, True) for mark in marks]
-        return Prompt("".join(texts), marks)
+        return Prompt(text, marks)
+
+    def _read_turns(self, turns: list[Any]) -> Prompt:
+        """Most requests go on from the last one, which need not be read again."""
+        settled, read = self._settled
+        if turns[: len(settled)] != settled:
+            settled, read = [], _NOTHING
+        end = max(len(settled), len(turns) - _TURNS_THAT_MAY_CHANGE)
+        read = self._joined(turns[len(settled) : end], read)
+        self._settled = turns[:end], read
+        return self._joined(turns[end:], read)
+
+    def _joined(self, parts: list[Any], start: Prompt) -> Prompt:
+        for part in parts:
+            if id(part) not in self._parts:
+                self._parts[id(part)] = _read_part(part)
+        return _concatenated([start, *(self._parts[id(part)] for part in parts)])
 
     def _head(self, body: Json) -> list[Any]:
         parts = [part for name in _BEFORE_THE_TURNS for part in _as_list(body.get(name))]
@@ -78,6 +94,14 @@ class PromptReader:
         if holder := conversation or response_id:
             self._held_turns[str(holder)] = turns
         return turns
+
+
+def _concatenated(parts: list[Prompt]) -> Prompt:
+    marks, length = [], 0
+    for part in parts:
+        marks += [Mark(length + mark.end, mark.is_long_lived) for mark in part.marks]
+        length += len(part.text)
+    return Prompt("".join(part.text for part in parts), marks)
 
 
 def _as_list(value: Any) -> list[Any]:
