@@ -8,6 +8,8 @@ from typing import Any
 
 from dcf.errors import suggestion
 from dcf.scorers.base import Item, Scorer
+from dcf.scorers.reading.endings import is_unfinished
+from dcf.scorers.reading.letters import is_offered, letters_in
 from dcf.scorers.reading.mentions import Grammar, Mention, is_denied, read_mentions
 from dcf.scorers.reading.numerals import numbers_in
 from dcf.scorers.reading.spelling import as_whole_words, normal, plain
@@ -16,34 +18,21 @@ from dcf.scorers.reading.statements import Found, by_precedence, statements
 _MOST_OPTIONS = 100
 _FEWEST_LETTERS = 8
 _FIELD = re.compile(r"(?:\{\{ *)?(?:item\.)?([\w .]+?)(?: *\}\})?")
-_LETTER = re.compile(
-    r"(?<![0-9A-Za-z°'/^_-])(?<![A-Z]\.)(?<!\d )(?<!\\)[A-Za-z]"
-    r"(?![0-9A-Za-z+#^_']|[.-][A-Za-z]| ?=)"
-    r"|(?<=\b[A-Z]/)[A-Z]\b"
-)
-# "A" and "I" are words too, unless what follows could only follow an option.
-_AS_A_WORD = re.compile(
-    r" \*{0,2}(?!(?:is|and|or|because|since|as|was|seems|fits|but|would|has|ist|es|est)\b)[a-z0-9]"
-)
 _AFTER_A_DETERMINER = re.compile(
     r" (?!(?:is|and|or|because|since|as|but|it|s?he|the[yr]?e?|that|this|we|you)\b)[a-z0-9]"
 )
-_NAMES_A_THING = re.compile(
-    r"(?i)\b(?:vitamin|hepatitis|type|point|figure|class|group|plan|phase|gene|matrix|set) \Z"
+_ENDORSEMENT = re.compile(
+    r"(?:[*$)]{0,4}(?: \([^()\n]{1,60}\)|,[^,\n.]{1,60},)?|[*]{0,2}[.):][^\n.]{1,60}?)"
+    r" (?:is|seems|must be) (?:(?!part|only)\w+ly |indeed |therefore |still )?"
+    r"(?:(?:correct|right)\b(?! (?:in|for|only|if|that|about|but|when)\b)"
+    r"|the (?:\w+ ){0,2}(?:answer|option|choice|one)\b(?<!wrong answer)(?<!wrong one))"
+    r"(?<!incorrect answer)"
+    r"|\*{0,2}(?=[.):])[^\n]{0,120}?(?:[✓✔✅]|[-—:().→*] ?\*{0,2}[Cc]orrect(?! [a-z]|\w))"
 )
-_LEADS_TO_A_LETTER = re.compile(r"(?i)(?:\A|answer|option|choice)(?: is)?[\W_]*\Z|(?<!\w)\(\Z")
-_ENDS_A_LETTER = re.compile(r"[.)*$}\"<]|[ \t]{0,9}(?:\n|\Z)")
 _GRAMMAR = partial(
     Grammar,
     opener=re.compile(r"[*$\"]{0,3}(?:[.!:,;)。]| [-—] |[ \t]*(?:\n|\Z))"),
-    endorsement=re.compile(
-        r"(?:[*$)]{0,4}(?: \([^()\n]{1,60}\)|,[^,\n.]{1,60},)?|[*]{0,2}[.):][^\n.]{1,60}?)"
-        r" (?:is|seems|must be) (?:(?!part|only)\w+ly |indeed |therefore |still )?"
-        r"(?:(?:correct|right)\b(?! (?:in|for|only|if|that|about|but|when)\b)"
-        r"|the (?:\w+ ){0,2}(?:answer|option|choice|one)\b(?<!wrong answer)(?<!wrong one))"
-        r"(?<!incorrect answer)"
-        r"|\*{0,2}(?=[.):])[^\n]{0,120}?(?:[✓✔✅]|[-—:().→*] ?\*{0,2}[Cc]orrect(?! [a-z]|\w))"
-    ),
+    endorsement=_ENDORSEMENT,
 )
 _OPPOSITES = re.compile(r"(\w+) (?:in|un|im|non-?)\1|true false|false true")
 _TRUTHS = {"yes": "true", "no": "false"}
@@ -83,12 +72,12 @@ class ChoiceScorer(Scorer):
         return options[number % len(options)]
 
     def _options(self, item: Item) -> Options:
-        listed, target = self.settings.choices, _bare(_listed(item.target)[0])
+        listed, target = self.settings.choices, _label(_listed(item.target)[0])
         if len(listed) == 1 and (own := _field(item, listed[0])) is not None:
             return _own_options(own, target)
         if all(len(option) == 1 for option in listed):
             # Some data sets letter the options of most items, and number those of the rest.
-            listed = tuple(o for o in listed if o.isdigit() == target.isdigit()) or listed
+            listed = tuple(o for o in listed if o.isdigit() == _bare(target).isdigit()) or listed
         return dict.fromkeys((o.upper() if len(o) == 1 else o for o in listed), "")
 
 
@@ -144,8 +133,9 @@ def _own_options(given: Any, target: str) -> Options:
     if isinstance(given, dict) and isinstance(given.get("label"), list):
         given = dict(zip(given["label"], given.get("text") or given["label"], strict=False))
     if isinstance(given, list):
-        is_lettered = len(target) == 1 and target.isalpha() and target not in map(_bare, given)
-        given = dict(zip(string.ascii_uppercase if is_lettered else given, given, strict=False))
+        letters = list(string.ascii_uppercase[: len(given)])
+        is_lettered = _bare(target).upper() in letters and target not in map(_label, given)
+        given = dict(zip(letters if is_lettered else given, given, strict=False))
     if not isinstance(given, dict) or len(given) < 2 or not all(map(_label, given)):
         raise ValueError("the field under `choices` holds no list of options")
     return {_label(option): _label(text) for option, text in given.items()}
@@ -154,7 +144,8 @@ def _own_options(given: Any, target: str) -> Options:
 @lru_cache(maxsize=256)
 def _grammar(options: tuple[str, ...]) -> Grammar:
     if all(len(option) == 1 and option in string.ascii_letters for option in options):
-        return _GRAMMAR(partial(_letters, {option.upper(): option for option in options}))
+        letters = partial(letters_in, {option.upper(): option for option in options})
+        return _GRAMMAR(letters, is_offered=partial(is_offered, _ENDORSEMENT), has_texts=True)
     if all(option.isdecimal() for option in options):
         return _GRAMMAR(partial(_numbers, options))
     named = {_bare(option) or option: option for option in sorted(options, key=len, reverse=True)}
@@ -162,25 +153,6 @@ def _grammar(options: tuple[str, ...]) -> Grammar:
         named |= {word: named[truth] for word, truth in _TRUTHS.items()}
     pattern = "|".join(f"({as_whole_words(name)})".replace(r"\ ", "[ _]") for name in named)
     return _GRAMMAR(partial(_words, re.compile(pattern, re.I), list(named.values())))
-
-
-def _letters(options: Mapping[str, str], text: str) -> list[Mention]:
-    mentions = []
-    for match in _LETTER.finditer(text):
-        letter, before = match[0], text[max(0, match.start() - 30) : match.start()]
-        is_led = _LEADS_TO_A_LETTER.search(before)
-        if letter.islower():
-            counts = bool(is_led and _ENDS_A_LETTER.match(text, match.end()))
-        else:
-            opens_a_sentence = before.rstrip(' *"')[-1:] in ("", ".", "!", "?", ":", "\n", "-")
-            could_be_a_word = letter == "I" or (letter == "A" and opens_a_sentence)
-            is_a_word = (could_be_a_word and _AS_A_WORD.match(text, match.end())) or (
-                text.startswith("I w", match.start())
-            )
-            counts = not (is_a_word or _NAMES_A_THING.search(before))
-        if counts and (letter.upper() in options or (is_led and "nswer" in before)):
-            mentions.append(Mention(*match.span(), options.get(letter.upper())))
-    return mentions
 
 
 def _numbers(options: Sequence[str], text: str) -> list[Mention]:
@@ -211,6 +183,8 @@ def _opposite(text: str, options: Options, grammar: Grammar) -> Found | None:
     names = sorted(options, key=len)
     if _OPPOSITES.fullmatch(" ".join(names).lower()):
         mentions = grammar.mentions(text)
+        if not mentions or is_unfinished(text[mentions[-1].end :]):
+            return None
         if len({m.value for m in mentions}) == 1 and all(is_denied(text, m) for m in mentions):
             return Found(next(name for name in names if name != mentions[0].value), guessed=True)
     return None

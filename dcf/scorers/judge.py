@@ -13,8 +13,8 @@ from dcf.episode.thinking import separate
 from dcf.errors import RunStopped
 from dcf.files.digest import digest
 from dcf.scorers.base import Item, Scorer, Scoring
-from dcf.scorers.reading.spelling import plain
-from dcf.scorers.reading.statements import final_statements
+from dcf.scorers.reading.spelling import normal, plain
+from dcf.scorers.reading.statements import final_statements, sentence_before
 
 _TRIES = 3
 _KEYS = ("score", "grade", "verdict")
@@ -28,6 +28,20 @@ _TAG = re.compile(r"<(score|grade|verdict)>([^<]{1,40})</\1>", re.I)
 GRADE = re.compile(
     r"(?:(-?\d+(?:\.\d+)?)(?:\s*(?:/|out of)\s*(\d+))?(?![\d%]|[.,]\d| ?(?:-|to|or) ?\d)"
     r"|(?i:(correct|pass|yes|true)|incorrect|fail|no|false)\b|(?:(C)|I)(?=\W*$))"
+)
+_KEY = r"(?:score|grade|verdict)\b"
+# A grade in quotation marks, braces or tags, within a sentence that the judge goes on from.
+_QUOTED_FORM = re.compile(
+    rf"""(?:(?<=[\w,] )|(?<=form: )|(?<=format: ))(?:`?\{{ ?["']?{_KEY}[^{{}}\n]{{1,200}}\}}"""
+    rf"""|`?<{_KEY}>[^<]{{1,40}}</\w+>|["'`“]{_KEY}[^"'`”\n]{{1,20}}["'`”])(?=\W*\w)""",
+    re.I,
+)
+_SUPPOSED = re.compile(r"\b(?:if|would (?:get|earn|receive)|example|form|format)\b[^,]*\Z", re.I)
+_IN_OTHER_WORDS = re.compile(
+    r"(?:\b(?:(?:give|award|assign|rate|score|grade)(?: it| this| (?:the|this) \w+)?|gets|earns"
+    r"|deserves|scores|(?:score|grade) of)(?: an?)? |\n)"
+    r"[*\[]{0,2}(?=\d[\d./]*(?: points?| here)?\W*\Z)",
+    re.I,
 )
 # These two templates alone may see the target.
 _GRADER_SYSTEM = """\
@@ -88,8 +102,12 @@ class JudgeScorer(Scorer):
 
     def grade(self, reply: Reply) -> float | None:
         """The score in a judge's reply, or None unless it gives just one, within the range."""
-        text = separate(reply.text).answer.strip()
-        return self._grade_in(text) if reply.finish == "stop" else None
+        text = _QUOTED_FORM.sub("", normal(separate(reply.text).answer).strip())
+        grade = self._grade_in(text) if reply.finish == "stop" else None
+        closing = _IN_OTHER_WORDS.search(text)
+        if closing and self._value(GRADE.match(text, closing.end())) not in (grade, None):
+            return None
+        return grade
 
     def _grade_in(self, text: str) -> float | None:
         labels = list(_LABEL.finditer(text))
@@ -103,6 +121,8 @@ class JudgeScorer(Scorer):
             return grades.pop() if len(grades) == 1 else None
         if not stated:
             return self._value(GRADE.fullmatch(text.strip(" \n*.[]")))
+        if not closes and all(_SUPPOSED.search(sentence_before(text, s)) for s in stated):
+            return None
         counted = own_lines if closes else stated
         grades = {self._value(stated[start]) for start in counted}
         return grades.pop() if len(grades) == 1 else None

@@ -11,6 +11,7 @@ from dcf.files.digest import digest
 from dcf.scorers.base import Item, Scorer, Scoring
 from dcf.scorers.math_worker import are_equal
 from dcf.scorers.number import NumberScorer
+from dcf.scorers.reading.endings import declines, is_unfinished
 from dcf.scorers.reading.numerals import sole_value
 from dcf.scorers.reading.statements import (
     LONGEST_STATEMENT,
@@ -18,6 +19,7 @@ from dcf.scorers.reading.statements import (
     Found,
     Statement,
     final_statements,
+    is_worded_answer,
 )
 
 _FORMULA = re.compile(
@@ -38,9 +40,14 @@ _AS_LATEX = (
     ("°", r"^\\circ"),
     ("∞", r"\\infty"),
     (r"\\[dt]frac", r"\\frac"),
+    (r"(?<=\d)\\[,;](?=[a-z])", " "),
     (r"\\(?:left|right|displaystyle)(?![a-z])|\\[!,;]", ""),
 )
-_SMALLEST_ROUNDED = 0.01
+_LIST = re.compile(r"-?\d+,\d\d?")
+_UNIT = re.compile(
+    r"(?<=[\d})])(?: (?!(?:or|and|hundred|thousand|\w+illion|squared|cubed|ab|bc|xy)\b)"
+    r"[a-z]{2,}){1,2}\Z"
+)
 
 
 class MathScorer(Scorer):
@@ -54,9 +61,12 @@ class MathScorer(Scorer):
                 return Found()
             if answer := _expression(said, is_whole=statement.kind != "label"):
                 return Found(answer)
-        if formulas := [
-            _as_latex(match[match.lastindex or 0]) for match in _FORMULA.finditer(text)
-        ]:
+            if is_worded_answer(text, statement):
+                return NumberScorer(self.settings).find(f"Answer: {said}", item)
+        if matches := list(_FORMULA.finditer(text)):
+            if declines(text, matches[-1].start()) or is_unfinished(text[matches[-1].end() :]):
+                return Found()
+            formulas = [_as_latex(match[match.lastindex or 0]) for match in matches]
             return Found(formulas[-1], guessed=len(set(formulas)) > 1)
         if whole := _expression(text.strip()[: LONGEST_STATEMENT + 1]):
             return Found(whole)
@@ -95,10 +105,10 @@ class MathScorer(Scorer):
 
 @lru_cache(maxsize=100_000)
 def _equal(target: str, answer: str) -> bool | None:
-    wanted, given = sole_value(target), sole_value(answer)
-    # math-verify rounds to six places, which would make all small numbers equal.
-    if wanted and given and (wanted == given or abs(float(wanted)) < _SMALLEST_ROUNDED):
-        return wanted == given
+    # Here 1,5 is a list, and 5k a product.
+    is_plain = not (_LIST.fullmatch(target) or {target[-1:], answer[-1:]} & set("kKMB"))
+    if is_plain and (wanted := sole_value(target)) and wanted == sole_value(answer):
+        return True
     return are_equal(target, answer)
 
 
@@ -123,7 +133,7 @@ def _expression(said: str, is_whole: bool = False) -> str | None:
     if parts or is_whole:
         return _as_latex(", ".join(parts) or said) or None
     bare = _as_latex(_EXPLANATION.split(said)[0].strip().removesuffix("."))
-    bare = re.sub(r"(?<=[\d})])( (?!or\b|and\b)[a-z]{2,}){1,2}\Z", "", bare)  # Its unit.
+    bare = _UNIT.sub("", bare)
     return None if _is_prose(bare) or len(bare) > LONGEST_STATEMENT else bare or None
 
 

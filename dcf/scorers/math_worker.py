@@ -1,15 +1,17 @@
 """math-verify, in a process of its own: nothing else can stop SymPy in mid-calculation."""
 
 import atexit
-import faulthandler
 import json
 import subprocess
 import sys
 import threading
+from pathlib import Path
 from typing import Any
 
 TIME_LIMIT = 10
-"""Seconds for one comparison."""
+"""Seconds of CPU time for one comparison."""
+
+_PROGRAM = Path(__file__).with_name("math_compare.py")
 
 _lock = threading.Lock()
 _workers: list["subprocess.Popen[str]"] = []
@@ -32,30 +34,9 @@ def _start() -> "subprocess.Popen[str]":
     pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     # Its own session, so that Ctrl-C is not taken for the time limit.
     worker = subprocess.Popen(
-        [sys.executable, "-P", __file__], stderr=subprocess.DEVNULL, start_new_session=True, **pipes
+        [sys.executable, "-P", _PROGRAM], stderr=subprocess.DEVNULL, start_new_session=True, **pipes
     )
     atexit.register(worker.kill)
     if not (worker.stdout and worker.stdout.readline()):
         raise OSError("The scorer `math` could not load math-verify. Install dcf again.")
     return worker
-
-
-def _serve() -> None:
-    from math_verify import LatexExtractionConfig, parse, verify
-
-    def read(text: str) -> Any:
-        whole = LatexExtractionConfig(boxed_match_priority=0)
-        return parse(f"$\\boxed{{{text}}}$", [whole], "no_fallback", "first_match", None)
-
-    verify(read("x"), read("x"), timeout_seconds=None)
-    print("ready", flush=True)
-    for line in sys.stdin:
-        target, answer, seconds = json.loads(line)
-        faulthandler.dump_traceback_later(seconds, exit=True)
-        result = verify(read(target), read(answer), timeout_seconds=None)
-        faulthandler.cancel_dump_traceback_later()
-        print(json.dumps(bool(result)), flush=True)
-
-
-if __name__ == "__main__":
-    _serve()

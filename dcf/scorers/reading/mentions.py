@@ -6,12 +6,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+from dcf.scorers.reading.endings import declines, is_unfinished
 from dcf.scorers.reading.statements import (
     NO_ANSWER,
     Found,
     Statement,
     bold_spans,
     by_precedence,
+    is_worded_answer,
     run_on_start,
     sentence_after,
     sentence_before,
@@ -31,7 +33,7 @@ _DENIED_AFTER = re.compile(
     re.I,
 )
 _OR = re.compile(
-    rf"[,;]?{_MARKS}{{0,6}}(?:or|and/or|maybe|perhaps|possibly|oder|ou|或者?)"
+    rf"[*)$]{{0,3}}[,;]?{_MARKS}{{0,6}}(?:or|and/or|maybe|perhaps|possibly|oder|ou|或者?)"
     rf"(?: (?:maybe|perhaps|possibly|option|it could be))*{_MARKS}{{0,6}}",
     re.I,
 )
@@ -45,9 +47,8 @@ _TURN = re.compile(
     re.I,
 )
 _ENDS_A_SENTENCE = re.compile(r"%?[*_`$)\]\"]{0,4}(?:[.!。](?!\w)|[ \t]{0,9}(?:\n|\Z))")
-_GIVES_UP = re.compile(r"(?:not|n't) be (?:determined|answered)|none of the (?:op|cho|ans)", re.I)
-_TRIES_ANYWAY = re.compile(r"\b(?:assum|however|closest|guess|likel)", re.I)
 _SUPPOSED = re.compile(r"\b(?:if|whether|while|although|(?<!I )think)\b", re.I)
+_MARKUP = re.compile(r"(?:\\[a-z]+|[\W_])+")
 _CONCLUSION = re.compile(r"\b(?:so|therefore|thus|hence|in total|altogether)\b", re.I)
 _CIRCUMSTANCE = re.compile(r"\b(?:after|in|for|over|per|with|at|by|of|all|the|from) \W?\Z", re.I)
 
@@ -71,11 +72,21 @@ class Grammar:
     """What follows a mention that is called the answer, as in "B is correct"."""
     result: Callable[[str, Sequence[Mention]], Mention] = lambda _, mentions: mentions[0]
     """What the mentions of a statement come to."""
+    is_offered: Callable[[str, Mention], bool] = lambda *_: True
+    """Whether a mention counts even where it does not open a statement."""
+    has_texts: bool = False
+    """Whether an answer in words may be the text of an option that is named elsewhere."""
 
 
 def read_mentions(text: str, grammar: Grammar) -> Found:
-    mentions = _undenied(text, grammar.mentions(text))
-    found = [*statements(text), *_implicit_statements(text, mentions, grammar)]
+    found = statements(text)
+    openings = {_first_word(text, each) for each in found}
+    mentions = [
+        each
+        for each in _undenied(text, grammar.mentions(text))
+        if not each.value or each.start in openings or grammar.is_offered(text, each)
+    ]
+    found += _implicit_statements(text, mentions, grammar)
     places = [each.start for each in found] or [each.start for each in mentions]
     end = run_on_start(text, min(places, default=None))
     mentions = [each for each in mentions if each.end <= end]
@@ -91,6 +102,8 @@ def read_mentions(text: str, grammar: Grammar) -> Found:
             has_last_box = True
             if value := _boxed(text, statement, inside, grammar):
                 return Found(value)
+        if not (inside or grammar.has_texts) and is_worded_answer(text[:end], statement):
+            return _read_alone(text, statement, grammar) or Found()
     return _unstated(text[:end], mentions, bold)
 
 
@@ -116,6 +129,11 @@ def _undenied(text: str, mentions: list[Mention]) -> list[Mention]:
     return [each for each in joined if not is_denied(text, each)]
 
 
+def _first_word(text: str, statement: Statement) -> int:
+    markup = _MARKUP.match(text, statement.start, statement.end)
+    return markup.end() if markup else statement.start
+
+
 def _within(mentions: Sequence[Mention], spans: Sequence[tuple[int, int]]) -> list[Mention]:
     def index(position: int) -> int:
         return bisect_left(mentions, position, key=lambda each: each.start)
@@ -127,12 +145,14 @@ def _implicit_statements(
     text: str, mentions: Sequence[Mention], grammar: Grammar
 ) -> Iterator[Statement]:
     """The statements with no label, such as "Yes.", "B is correct" and "Actually, it is 15."."""
+    breaks_off = bool(mentions) and is_unfinished(text[mentions[-1].end :])
     for mention in mentions:
         before = sentence_before(text, mention.start)
         if grammar.endorsement.match(text, mention.end):
             is_stated = not _SUPPOSED.search(before)
         else:
-            is_stated = bool(_ENDS_A_SENTENCE.match(text, mention.end) and _TURN.search(before))
+            concludes = _ENDS_A_SENTENCE.match(text, mention.end) and _TURN.search(before)
+            is_stated = bool(concludes) and not breaks_off
         if is_stated or (mention is mentions[0] and _opens(text, mentions, grammar)):
             yield Statement(mention.start, mention.end, "enclosed")
 
@@ -160,9 +180,7 @@ def _stated(
         return Found()
     if not inside:
         if lead.rstrip("* ").endswith(":") and statement.kind == "label":
-            following = sentence_after(text, statement.end)
-            own = _undenied(line := text[following.start : following.end], grammar.mentions(line))
-            return Found(grammar.result(line, own).value) if own else None
+            return _read_alone(text, sentence_after(text, statement.end), grammar)
         return None
     if len(re.findall(r"[^\W\d_]{2,}", lead)) < 2 and not _CIRCUMSTANCE.search(lead):
         return Found(grammar.result(text, inside).value)
@@ -175,6 +193,13 @@ def _stated(
     return Found(chosen.value, guessed=len(likely) > 1 and chosen is likely[0])
 
 
+def _read_alone(text: str, statement: Statement, grammar: Grammar) -> Found | None:
+    said = text[statement.start : statement.end]
+    own = _undenied(said, grammar.mentions(said))
+    own = [each for each in own if not each.value or grammar.is_offered(said, each)]
+    return Found(grammar.result(said, own).value) if own else None
+
+
 def _boxed(text: str, box: Statement, inside: list[Mention], grammar: Grammar) -> str | None:
     chosen = grammar.result(text, inside)
     is_a_formula = "=" in text[chosen.end : box.end]
@@ -184,10 +209,11 @@ def _boxed(text: str, box: Statement, inside: list[Mention], grammar: Grammar) -
 def _unstated(text: str, mentions: list[Mention], bold: list[Mention]) -> Found:
     if not mentions:
         return Found()
+    last = mentions[-1]
+    if is_unfinished(text[last.end :]) or declines(text, last.start):
+        return Found()
     if len({each.value for each in bold}) == 1:
         return Found(bold[0].value)
-    last = mentions[-1]
-    gives_up = _GIVES_UP.search(text, 0, sentence_after(text, 0).end)
-    if NO_ANSWER.search(text, last.end) or (gives_up and not _TRIES_ANYWAY.search(text)):
+    if NO_ANSWER.search(text, last.end):
         return Found()
     return Found(last.value, guessed=len({each.value for each in mentions}) > 1)

@@ -4,6 +4,7 @@ import re
 import unicodedata
 
 _SIGNS = str.maketrans("−–‐‑’⁄", "----'/")  # noqa: RUF001
+_INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]")
 _RAISED = re.compile("[⁰¹²³⁴-⁹⁻]+")
 _VULGAR = re.compile("(?=[¼-¾⅐-⅞])")
 _LATEX_TEXT = re.compile(r"\\(?:text|textbf|textit|mathrm|mathbf|mbox) ?\{([^{}]{0,200}+)\}")
@@ -17,6 +18,7 @@ _WRAPPED = re.compile(
 def normal(text: str) -> str:
     """The text with plain digits, dashes and spaces, and without LaTeX's font commands."""
     if not text.isascii():
+        text = _INVISIBLE.sub("", text)
         # Normalising alone would turn 5½ into 51/2, and 10² into 102.
         text = _VULGAR.sub(" ", _RAISED.sub(r"^\g<0>", text))
         text = unicodedata.normalize("NFKC", text).translate(_SIGNS)

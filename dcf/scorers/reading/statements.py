@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
+
+from dcf.scorers.reading.spelling import normal
 
 LONGEST_STATEMENT = 1000
 _MOST_STATEMENTS = 100
@@ -78,6 +80,31 @@ _NEW_QUESTION = re.compile(
     r"(?: ?\d{1,3})?\*{0,2}[:\]]|<\|(?:im_start|endoftext|user)\|>",
     re.M,
 )
+_EARLIER = r"(?:previous|earlier|prior|preceding|past|other)"
+_OTHER_QUESTION = re.compile(rf"\b{_EARLIER} (?:\w+ )?(?:question|problem)", re.I)
+_RECAP = re.compile(
+    rf"(?:\b{_EARLIER} (?:\w+ )?(?:questions|problems)|\b(?:every|each) question"
+    r"|\b(?:questions?|problems|answers) (?:\w+ ){0,2}so far|\ball (?:\w+ ){0,2}questions"
+    r"|\b(?:recap|summary|list) of (?:\w+ ){0,3}answers|^[#* ]{0,9}recap(?=\W{0,3}$))"
+    r"\b[^\n.:]{0,60}(?::|\.?$)\s*+(?P<entries>(?s:.*?))"
+    # It ends where the reply turns back to the question in hand.
+    r"(?=\n\n[^\n]{0,200}?\b(?:final|so|therefore|now)\b"
+    r"|\b(?:this question|current|actually|wait|revised|mistake)\b|\Z)",
+    re.I | re.M,
+)
+_NO_QUANTITY = re.compile(
+    r"\W*(?:(?:there (?:is|are)|it(?: is|'s)?|an?) )?(?:infinit|infty|∞|unlimited|unbounded|never"
+    r"|(?:im|not )possible|indeterminate|depends|does(?: not|n't) exist|diverges|no (?:such|real)"
+    r"|(?:all|any|every) (?:\w+ )?(?:number|integer|value|real))",
+    re.I,
+)
+_TALK = re.compile(
+    r"\b(?:above|below|shown|stated|given|same|unchanged|before|clear|right|correct|final|exact"
+    r"|unique|valid|plausible|sensible|rounded|whole|integer|positive|negative|expected|sense|help"
+    r"|follows|answer|not|dozen|simple|complete|what)\b|\Ain\b",
+    re.I,
+)
+_REMARK = re.compile(r"\b(?:this|that|alternative|another) answer", re.I)
 _BOLD = re.compile(r"\*\*(?=\S)([^*\n]{1,200}+)\*\*")
 NO_ANSWER = re.compile(
     r"\b(?:none of|neither|(?:do not|don't) know|(?:not|n't) (?:sure|enough)|unknown|unclear|unsure"
@@ -101,7 +128,7 @@ class Statement:
     end: int
     kind: Literal["label", "box", "enclosed"] = "label"
     is_supposed: bool = False
-    """Whether it is like "If tax counts, the answer is 12", which any other statement outranks."""
+    """Whether any other statement outranks it, as with "If tax counts, ..." or a recap."""
 
 
 def statements(text: str) -> list[Statement]:
@@ -117,6 +144,9 @@ def statements(text: str) -> list[Statement]:
             continue  # A sentence that merely ends in the word.
         if not _WITHDRAWN.search(before) or _UPHELD.search(before) or label[0].endswith(" of"):
             found += _labelled(text, label, before)
+    if recap := _RECAP.search(text):
+        entries = range(*recap.span("entries"))
+        found = [replace(s, is_supposed=True) if s.start in entries else s for s in found]
     return sorted(found, key=lambda each: each.start)
 
 
@@ -131,7 +161,23 @@ def _labelled(text: str, label: re.Match[str], before: str) -> list[Statement]:
         if appraisal and appraisal["verdict"] and not _OWNED.search(before):
             return [Statement(*appraisal.span("verdict"), is_supposed=True)]
         return []
-    return [sentence_after(text, start, bool(_SUPPOSED.search(before)))]
+    is_aside = _SUPPOSED.search(before) or _OTHER_QUESTION.search(before + label[0])
+    return [sentence_after(text, start, bool(is_aside))]
+
+
+def is_worded_answer(text: str, statement: Statement) -> bool:
+    """Whether a statement with no value in it is the answer, and neither a lead-in nor a remark."""
+    said = text[statement.start : statement.end]
+    if statement.is_supposed:
+        return False
+    if _NO_QUANTITY.match(normal(said)):
+        return True
+    if not re.search(r"[^\W\d_]", said):
+        return False
+    if statement.kind == "enclosed":
+        return "answer" not in said  # As in "your answer here".
+    is_talk = _TALK.search(said) or _REMARK.search(sentence_before(text, statement.start))
+    return not (is_talk or re.search(r"\w", text[statement.end :]))
 
 
 def by_precedence(found: list[Statement]) -> list[Statement]:
