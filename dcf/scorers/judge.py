@@ -115,14 +115,15 @@ class JudgeScorer(Scorer):
         # The request asks for a last line with the score, which outranks any in passing.
         own_lines = [s for s in stated if re.search(r"(?im)^[\W_]*(final )?\Z", text[:s][-30:])]
         closes = bool(stated) and max(stated) in own_lines
+        supposed = [_SUPPOSED.search(sentence_before(text, start)) for start in stated]
+        if supposed and all(supposed) and not closes:
+            return None
         tags = [] if closes else [tag[2].strip() for tag in _TAG.finditer(text)]
         if structured := _json_grades(text) or tags:
             grades = {self._value(GRADE.match(each)) for each in structured}
             return grades.pop() if len(grades) == 1 else None
         if not stated:
             return self._value(GRADE.fullmatch(text.strip(" \n*.[]")))
-        if not closes and all(_SUPPOSED.search(sentence_before(text, s)) for s in stated):
-            return None
         counted = own_lines if closes else stated
         grades = {self._value(stated[start]) for start in counted}
         return grades.pop() if len(grades) == 1 else None

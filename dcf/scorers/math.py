@@ -45,7 +45,7 @@ _AS_LATEX = (
 )
 _LIST = re.compile(r"-?\d+,\d\d?")
 _UNIT = re.compile(
-    r"(?<=[\d})])(?: (?!(?:or|and|hundred|thousand|\w+illion|squared|cubed|ab|bc|xy)\b)"
+    r"(?<=[\d})])(?: (?!(?:or|and|hundred|thousand|\w+illion|squared|cubed|[a-c][a-d]|[xy][yz])\b)"
     r"[a-z]{2,}){1,2}\Z"
 )
 

@@ -120,12 +120,12 @@ def test_one_value_may_be_written_in_many_ways(target, answer):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="It has no timer for CPU time.")
 def test_a_pause_does_not_use_up_the_time_limit(monkeypatch):
-    slow = (r"(x+y+1)^{9}(x-y)^3", r"(x^2-y^2+x-y)^3(x+y+1)^6")
+    slow = (r"(x+y+1)^{5}(x-y)^2", r"(x^2-y^2+x-y)^2(x+y+1)^3")
     assert math_worker.are_equal("x", "x")
-    monkeypatch.setattr(math_worker, "TIME_LIMIT", 1.5)
+    monkeypatch.setattr(math_worker, "TIME_LIMIT", 2)
     worker = math_worker._workers[-1]
-    threading.Timer(0.05, worker.send_signal, [signal.SIGSTOP]).start()
-    resume = threading.Timer(1.7, worker.send_signal, [signal.SIGCONT])
+    threading.Timer(0.03, worker.send_signal, [signal.SIGSTOP]).start()
+    resume = threading.Timer(2.2, worker.send_signal, [signal.SIGCONT])
     resume.start()
     assert math_worker.are_equal(*slow)
     resume.join()

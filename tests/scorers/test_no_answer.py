@@ -253,6 +253,7 @@ def test_a_capital_target_is_a_place_among_the_options(options, target, option):
         ("It is right, so I give it 1.\nScore: 1", 1),
         ("Score: 1\nBoth say that the sum is 2 - 2, so 0.", 1),
         ("Score:\n1", 1),
+        ('The city is wrong. The form asked for is {"score": 1}.', None),
     ],
 )
 def test_a_judges_quoted_form_is_not_its_grade(text, grade):

@@ -10,7 +10,7 @@ _I_WILL_NOT = (
     r"|(?:\bwe (?:\w+ )?|^)(?:cannot|can't|unable)|impossible|not possible|no (?:way|basis))"
     r"(?: (?:to|from|for|be|able|going|help with|\w+ly)){0,4} "
 )
-_ONE_OPTION = r" (?:option |choice )?\(?(?-i:[A-Z])\b(?!\)?,? (?:or )?\(?(?-i:[A-Z])\b)"
+_ONE_OPTION = r" (?:option |choice )?\(?(?-i:[A-Z])\b(?!\)?(?:,? (?:or |to )?|-)\(?(?-i:[A-Z])\b)"
 _DECLINES = re.compile(
     rf"{_I_WILL_NOT}(?:(?:pick|choos|select|guess|answer|decid|commit)(?:e|ing)?\b(?!{_ONE_OPTION})"
     r"|(?:give|provide|offer|name) (?:you )?(?:an?|the|one) (?:\w+ )?(?:answer|option|choice)"

@@ -24,24 +24,26 @@ _ENDS_A_LETTER = re.compile(r"[.)*$}\"<]|[ \t]{0,9}(?:\n|\Z)")
 
 _MARKS = r"(?:[ *_$`\"'“(\[]|\\\()*"
 _CALLED_AN_OPTION = re.compile(
-    r"\b(?:op[tcz]\w+|choices?|answer(?:ed)?|letter|alternativ\w|cho+se|choosing|pick(?:ed)?"
-    rf"|select(?:ed)?|recommend|vote for|agree with|go(?:ing)? (?:with|for)|stand by|stick with):?{_MARKS}\Z|[选選]\w?{_MARKS}\Z",
+    r"(?:\b(?:op[tcz]\w+|choices?|answer(?:ed)?|letter|alternativ\w|cho+se|choosing|pick(?:ed)?"
+    r"|select(?:ed)?|recommend|vote for|go(?:ing)? (?:with|for)|stand by|(?:agree|stick) with):?"
+    rf"|[选選]\w?){_MARKS}\Z",
     re.I,
 )
+# A letter after a noun names a thing, as in "train B". Scripts whose nouns are unknown pass.
 _AFTER_NO_NOUN = re.compile(
-    r"(?:\A|[:,→—>]| -|[\u0400-\u1fff\u2e80-\uffff]|'s|\b(?:is|be|was|\w{3,}ly|so|thus|hence|therefore|then|but"
-    r"|or|maybe|perhaps|wait|still|that|think|believe|say|guess|prefer|leaves|leaving|remains|matches"
-    r"|gives|makes|supports|(?:us|consistent|aligns) with"
+    r"(?:\A|[:,→—>]| -|[\u0400-\u1fff\u2e80-\uffff]|'s|\b(?:is|be|was|\w{3,}ly|so|thus|hence"
+    r"|therefore|then|but|or|maybe|perhaps|wait|still|that|think|believe|say|guess|prefer|leaves"
+    r"|leaving|remains|matches|gives|makes|supports|(?:us|consistent|aligns) with"
     r"|(?:correspond|point|lean|switch|chang|clos|lead)\w*(?: \w+)? to(?:wards?)?"
     rf"|antwort|ist|es|est|è|é|la|choisis|wähle|elijo)){_MARKS}\Z",
     re.I,
 )
 _ENDS_A_CLAUSE = re.compile(
-    r"[*_$`\"'”\]]*(?:[.,;:!?)}<|。]|\\\)| ?[-—(]\s?[A-Za-z]{2}|[ \t]*(?:\n|\Z)|[^\x00-\u2e7f]"
-    r"| (?:because|since|as|here|then|though|given|over|in th\w+|holds|ist|the \w+ (?:answer|choice)"
-    r"|for (?:this|sure)|is (?:it|left)"
+    r"[*_$`\"'”\]]*(?:[.,;:!?)}<|]|\\\)| ?[-—(]\s?[A-Za-z]{2}|[ \t]*(?:\n|\Z)|[^\x00-\u2e7f]"
+    r"| (?:because|since|as|here|then|though|given|over|in th\w+|holds|ist|for (?:this|sure)"
+    r"|the \w+ (?:answer|choice)|makes (?:\w+ ){0,2}sense"
     r"|(?:\w+ly |best )?(?:fits|matches|describes|explains|captures|works|seems|looks|remains)"
-    r"|makes (?:\w+ ){0,2}sense|(?:is|would be) (?:the |my )?(?:best|better|closest|most|only|true))\b)"
+    r"|(?:is|would be) (?:the |my )?(?:best|better|closest|most|only|true|it|left))\b)"
 )
 _COMPARED = re.compile(r"\b(?:statement|response|assistant|output|candidate|and) \Z", re.I)
 _GLOSS = re.compile(
