@@ -1,8 +1,9 @@
-"""What a workspace and its check add to an episode, one episode at a time.
+"""What a workspace, the sandbox and the proof of checks add to an episode, one at a time.
 
     python analysis/speed/workspaces.py [--files 200 10000]
 
-The agent appends a line to one file, and the check does nothing, so the time is dcf's own.
+Each task has two conditions. The agent appends a line to one file, and the check only looks for
+that line, so the time is dcf's own.
 """
 
 import argparse
@@ -14,18 +15,27 @@ from pathlib import Path
 
 import dcf
 
+SETUPS = {
+    "neither": {"sandbox": False, "prove": False},
+    "sandbox": {"prove": False},
+    "sandbox and proof": {"solution": "solution"},
+}
 
-def seconds_and_bytes(folder: Path, episodes: int, sandbox: bool) -> tuple[float, int]:
-    task = {"items": "item.jsonl", "prompt": "Go.", "workspace": "start", "sandbox": sandbox}
+
+def seconds_and_bytes(folder: Path, tasks: int, setup: str) -> tuple[float, int]:
+    (folder / "tasks.jsonl").write_text("\n".join(f'{{"id": {n}}}' for n in range(tasks)))
+    task = {"items": "tasks.jsonl", "prompt": "Go.", "workspace": "start"} | SETUPS[setup]
     study = {
         "format": 1,
         "name": "timed",
-        "blocks": episodes,
-        "task": task | {"scorer": {"check": ["true"]}},
-        "conditions": {"timed": {"agent": {"command": ["sh", "-c", "echo more >> 0/0.txt"]}}},
+        "task": task | {"scorer": {"check": ["grep", "more", "0/0.txt"]}},
+        "conditions": {
+            name: {"agent": {"command": ["sh", "-c", f"echo more {name} >> 0/0.txt"]}}
+            for name in "ab"
+        },
     }
     (folder / "study.yaml").write_text(json.dumps(study))
-    run, started = folder / f"run-{episodes}-{sandbox}", time.perf_counter()
+    run, started = folder / f"run-{tasks}-{setup}", time.perf_counter()
     dcf.run_study(folder / "study.yaml", out=run, allow_code=True, concurrency=1)
     return time.perf_counter() - started, sum(path.stat().st_size for path in run.iterdir())
 
@@ -35,18 +45,19 @@ def main() -> None:
     parser.add_argument("--files", type=int, nargs="+", default=[200, 10_000])
     for files in parser.parse_args().files:
         with tempfile.TemporaryDirectory() as name:
-            folder, more = Path(name), max(3, 10_000 // files)
-            (folder / "item.jsonl").write_text('{"id": "only"}')
+            folder, more = Path(name), max(2, 5000 // files)
+            texts = {"solution/0/0.txt": "more"}
             for number in range(files):
-                (path := folder / f"start/{number // 20}/{number}.txt").parent.mkdir(
-                    0o777, True, True
-                )
-                path.write_text(random.Random(number).randbytes(2000).hex("\n", 32))
-            seconds_and_bytes(folder, 1, False)  # Imports are not timed.
-            for sandbox in (False, True):
-                few, many = (seconds_and_bytes(folder, n, sandbox) for n in (2, 2 + more))
-                time_taken, size = ((b - a) / more for a, b in zip(few, many, strict=True))
-                print(f"{files} files, {sandbox=}: {1000 * time_taken:.0f} ms, {size:.0f} bytes")
+                text = random.Random(number).randbytes(2000).hex("\n", 32)
+                texts[f"start/{number // 20}/{number}.txt"] = text
+            for path, text in texts.items():
+                (folder / path).parent.mkdir(parents=True, exist_ok=True)
+                (folder / path).write_text(text)
+            seconds_and_bytes(folder, 1, "neither")  # Imports are not timed.
+            for setup in SETUPS:
+                few, many = (seconds_and_bytes(folder, n, setup) for n in (2, 2 + more))
+                seconds, size = ((b - a) / (2 * more) for a, b in zip(few, many, strict=True))
+                print(f"{files} files, {setup}: {1000 * seconds:.0f} ms, {size:.0f} bytes")
 
 
 if __name__ == "__main__":

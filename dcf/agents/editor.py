@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from dcf.agents.matching import Outgoing
+from dcf.agents.forwarding import Outgoing
 from dcf.apis import APIS, REPLY_APIS
 from dcf.apis.base import Api, results_in, tools_in
 from dcf.apis.json_values import without
@@ -103,20 +103,24 @@ class EditorSettings:
     """The models whose requests are left alone."""
     needs_whole_requests: bool
     """Whether any condition shares its calls or has them changed. All are then treated alike."""
-    keep: Callable[[Json], str]
-    """The function that puts a request into the journal, and gives its reference."""
+    keep: Callable[[str, Json], str]
+    """The function that puts a unit's request into the journal, and gives its reference."""
 
 
 class Editor:
     """Applies the interventions to each request in turn, and keeps an account of the edits."""
 
     def __init__(
-        self, interventions: Mapping[str, Intervention | OwnIntervention], settings: EditorSettings
+        self,
+        interventions: Mapping[str, Intervention | OwnIntervention],
+        settings: EditorSettings,
+        unit: str,
     ) -> None:
         self.edits: dict[str, Edit] = {}
         """The edits so far, by the place of the call."""
         self._interventions = interventions
         self._settings = settings
+        self._unit = unit
         self.needs_whole_requests = settings.needs_whole_requests
         self._in_turn = asyncio.Lock()
         self._requests = 0
@@ -166,7 +170,7 @@ class Editor:
         met = set() if is_dropped else {call.name for call in calls}
         self.edits[record.place] = Edit(
             call=record.place,
-            original=self._settings.keep(sent.request.as_json()),
+            original=self._settings.keep(self._unit, sent.request.as_json()),
             stem=sent.stem,
             by=tuple(edited.by),
             unheeded=tuple(label for label, tool in edited.by.items() if tool and tool not in met),

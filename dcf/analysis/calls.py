@@ -123,7 +123,8 @@ def invalid_reply_warnings(run: Run, by_condition: Mapping[str, Rate]) -> Iterat
     else:
         rates = {f" under {name}": rate for name, rate in by_condition.items()}
     for where, rate in rates.items():
-        if _is_high(rate):
+        # An agent's failures have a warning of their own, which gives their causes.
+        if _is_high(rate) and rate.reasons.keys() != {"agent_failed"}:
             text = (
                 f"{rate.count} of {rate.of} replies{where} were invalid "
                 f"({_tally(Counter(rate.reasons))}), so the scores partly measure keeping to the "

@@ -1,7 +1,6 @@
 """A run's complete blocks as tables, one row an episode or a decision."""
 
 from typing import TYPE_CHECKING
-from weakref import WeakKeyDictionary
 
 from dcf.analysis.spend import spent_calls, stage_calls, uncounted_notes, usage_of
 from dcf.analysis.task_analysis import Row, TableName, TaskAnalysis, analysis_class, findings_of_run
@@ -61,7 +60,11 @@ def _settings(findings: TaskAnalysis, rows: "pd.DataFrame") -> ExportSettings:
         idle_votes={name: notice.text for name, notice in rules.idle_votes.items()},
         idle_interventions={name: notice.text for name, notice in rules.idle_interventions.items()},
         unmetered=tuple(sample.unknown("calls", sample.conditions)),
-        gate_blockers=tuple(notice.text for notice in findings.traffic.blockers),
+        gate_blockers=tuple(
+            notice.text
+            for notice in (*findings.traffic.blockers, findings.rules.undecided)
+            if notice
+        ),
         uncounted_models=protocol.uncounted_models,
         uncounted_notes=tuple(notice.text for notice in uncounted),
         hindsights=tuple(findings.prior_knowledge),
@@ -89,19 +92,6 @@ def _usage_cells(calls: list[CallRecord]) -> Row:
     return usage.model_dump(include=set(SPENT)) | {"price_usd": usage.usd}
 
 
-def stage_cells(stage: StageRun, run: Run) -> Row:
+def stage_cells(stage: StageRun, episode: Trajectory, run: Run) -> Row:
     turn = stage.model_dump(include={"ran", "failed", "before", "after"})
-    return (
-        {"stage": stage.name}
-        | turn
-        | _usage_cells(stage_calls(stage, _episode_of(stage, run), run))
-    )
-
-
-_episodes: WeakKeyDictionary[Run, dict[int, Trajectory]] = WeakKeyDictionary()
-
-
-def _episode_of(stage: StageRun, run: Run) -> Trajectory:
-    if run not in _episodes:
-        _episodes[run] = {id(turn): each for each in run.trajectories for turn in each.stages}
-    return _episodes[run][id(stage)]
+    return {"stage": stage.name} | turn | _usage_cells(stage_calls(stage, episode, run))

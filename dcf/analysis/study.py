@@ -9,6 +9,7 @@ from dcf.analysis.inference.contrasts import (
     asked_contrast,
     contrast_result,
     no_room_on_items,
+    scores_say_nothing,
 )
 from dcf.analysis.inference.sample import Sample, Weights, early_end_caveats, score_interval
 from dcf.analysis.inference.verdicts import with_holm
@@ -118,6 +119,8 @@ def study_of(findings: Findings, expressions: Sequence[str] = ()) -> Study:
     else:
         no_room = next((each.no_room for each in contrasts if each.no_room), None)
     notices = list(findings.notices(contrasts, no_room))
+    if blocker := scores_say_nothing(findings.sample, findings.rules):
+        notices.append(blocker)
     for known in findings.prior_knowledge:
         notices += [Notice("other-snapshot", "warning", text) for text in known.warnings]
     for contrast in contrasts:

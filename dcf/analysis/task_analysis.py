@@ -56,7 +56,7 @@ from dcf.analysis.spend import (
 )
 from dcf.analysis.study import Findings, SharedFields, study_of, unfinished_notice
 from dcf.analysis.traffic.chains import tool_chains
-from dcf.analysis.traffic.parting import PairedUnits, parting_of, redrawn_warnings, saved_by_sharing
+from dcf.analysis.traffic.parting import PairedUnits, parting_of, saved_by_sharing
 from dcf.analysis.traffic.tools import RunTraffic, traffic_rates
 from dcf.episode.calls import PROBE
 from dcf.episode.records import Trajectory
@@ -267,8 +267,6 @@ class TaskAnalysis(Findings):
         yield from self.task_warnings(contrasts, no_room)
         yield from self.rules.idle_votes.values()
         yield from self.traffic.notices()
-        if protocol.share or self.prior_knowledge:
-            yield from redrawn_warnings(run)
         yield from unseen_calls(protocol, protocol.conditions)
         yield from repricing_warnings(run.manifest, self._prices)
         yield from uncounted_notes(self.trajectories, run)

@@ -49,7 +49,7 @@ def validate(
     page = [*design_page(manifest), Line("The protocol is valid.", "heading")]
     if loaded.sites and loaded.sites.check:
         if allow_code:
-            page += map(Line, try_checks(loaded, loaded.sites))
+            page += map(Line, try_checks(loaded, manifest))
         else:
             page.append(Line(_CHECKS_NOT_RUN))
     if loaded.sources and not allow_code:

@@ -7,15 +7,21 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from inspect import Parameter
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, JsonValue, StringConstraints, TypeAdapter
+from pydantic import BeforeValidator, Field, JsonValue, StringConstraints, TypeAdapter
 
 from dcf.episode.messages import Json
 from dcf.files.spec import Count, Integer, Name, Number, OneOrMany, Pattern, Spec
 from dcf.process.command import Command
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+
+
+def _patterns(value: Any) -> Any:
+    if str(value).lower() in ("false", "true"):
+        return () if str(value).lower() == "true" else False
+    return [value] if isinstance(value, str) else value
 
 
 class AgentSettings(Spec):
@@ -31,13 +37,13 @@ class AgentSettings(Spec):
     timeout: Annotated[Number, Field(gt=0)] = 600
     """Seconds for one reply, without its waits for the model."""
     calls: Annotated[Integer, Field(ge=0, le=10_000)] = 50
-    """Its budget of model calls for one reply."""
+    """Its budget of model calls for one reply. In a workspace, the default is 200."""
     max_tokens: Count | None = None
     """A length limit for those of its requests that set none."""
     env: Annotated[tuple[str, ...], OneOrMany] = ()
-    """Variables with keys that it needs for its own tools. All others are taken away."""
-    volatile: Annotated[tuple[Pattern, ...], OneOrMany] = ()
-    """Regular expressions for what is left out when its requests are compared, such as times."""
+    """Variables to pass on that would be taken away: keys for its own tools, or HOME."""
+    volatile: Annotated[tuple[Pattern, ...] | Literal[False], BeforeValidator(_patterns)] = ()
+    """More regular expressions for noise in its requests, such as times, or false for none."""
 
     @property
     def label(self) -> str:

@@ -11,7 +11,7 @@ from dcf.episode.messages import Json, Message, Relayed, Reply, Request, Situati
 from dcf.episode.place import Place, Samples
 from dcf.episode.settings import SIMULATED_PREFIX, Sampling
 from dcf.files.digest import derived_seed, digest
-from dcf.workspace.folders import Workspaces
+from dcf.workspace.checking import Checker
 
 # The nth time that an episode makes a request, it takes that request's nth place. Which place comes
 # next never depends on a reply at it, so each episode still sees independent samples.
@@ -138,8 +138,8 @@ class Call:
 class Source(ABC):
     """Where replies come from. Running, verifying and a dry run differ only in their source."""
 
-    workspaces: Workspaces | None = None
-    """Where agents work and checks run. Only a live run has any."""
+    checker: Checker | None = None
+    """What runs the checks of a task with workspaces. Only a live run has one."""
 
     @abstractmethod
     async def answer(self, call: Call) -> Reply: ...

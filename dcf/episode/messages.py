@@ -53,12 +53,12 @@ class Relayed:
     """The body and headers, without keys and without the fields that cannot change a reply."""
     length_limit: int | None
     chat: Translation
+    reference: str | None = None
+    """The journal's reference to `stored`, once that is written."""
     is_translated: bool = False
     is_streamed: bool = False
     """The agent asked for a stream. `body` does not say so."""
     left_out: tuple[str, ...] = ()
-    volatile: tuple[str, ...] = ()
-    """The values that were left out when it was compared with other requests."""
 
     def translated(self) -> "Relayed":
         """The request for a model that does not speak its API."""
@@ -97,6 +97,13 @@ Cause = Literal[
     "agent_failed",
 ]
 AgentFailure = Literal["exit", "no_output", "time_limit", "call_budget", "too_much_output"]
+ENDINGS: dict[str | None, str] = {
+    "exit": "exited with an error",
+    "no_output": "printed nothing",
+    "time_limit": "ran out of time",
+    "call_budget": "used up its budget of calls",
+    "too_much_output": "printed too much",
+}
 
 READING_RULES = 4
 """The version of the rules by which replies are read. Raise it with any change in what is read."""
@@ -142,6 +149,15 @@ class AgentReport(Frozen):
     declined: tuple[str, ...] = ()
     """Why dcf did not send some of its requests."""
     edits: tuple[Edit, ...] = ()
+    reworded: int = 0
+    """How many stored replies it got by position, for requests in other words."""
+
+    @property
+    def has_worked(self) -> bool:
+        """Whether it ended well, or in a workspace got as far as a call or a visible file."""
+        if not (self.failure and self.change):
+            return not self.failure
+        return bool(self.calls) or any(not name.startswith(".") for name in self.change.files)
 
 
 class Trace(Frozen):

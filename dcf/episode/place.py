@@ -76,11 +76,6 @@ class Place(str):
         """The samples of the same request, for a shared call or an agent's."""
         return Samples(self.rpartition("-")[0])
 
-    @property
-    def previous_sample(self) -> "Place | None":
-        number = int(self.rpartition("-")[2])
-        return self.samples.at(number - 1) if number > 1 else None
-
 
 @lru_cache(maxsize=4096)
 def _read(text: str) -> Place:

@@ -185,11 +185,7 @@ class CallSequence:
             request = replace(script.request(messages, situation), sampling=sampling, model=model)
             reply, entry = await self.call(self._addressed(request), role)
             failed = bool(reply.agent and reply.agent.failure)
-            if failed:
-                # What a failed agent printed is no answer, and it gets no second try.
-                reading = replace(script.read(Reply(agent=reply.agent), view), cause="agent_failed")
-            else:
-                reading = script.read(reply, view)
+            reading = script.read_failure(reply, view) if failed else script.read(reply, view)
             entry.is_free_text, entry.cause, entry.repaired = False, reading.cause, reading.repaired
             entry.in_review = question.provisional is not None
             conversation = conversation.heard(replace(reading.message, author=model))

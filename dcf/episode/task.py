@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal, Protocol
 
 from dcf.episode.calls import SCORING, Call, Source, Work
@@ -13,7 +13,7 @@ from dcf.episode.records import Case, Effect, Slot, StageRun, Trajectory
 from dcf.episode.settings import Sampling
 from dcf.episode.templates import TemplateFailed, render
 from dcf.errors import suggestion
-from dcf.workspace.folders import Workspaces
+from dcf.workspace.checking import CheckJob
 
 Length = Literal["shortest", "typical", "longest"]
 """A rehearsal makes the fewest calls, or the usual ones, or uses up every budget and retry."""
@@ -65,6 +65,10 @@ class Script(ABC):
 
     @abstractmethod
     def read(self, reply: Reply, view: Any) -> Reading: ...
+
+    def read_failure(self, reply: Reply, view: Any) -> Reading:
+        """The reading of an agent that failed. What it printed is no answer."""
+        return replace(self.read(Reply(agent=reply.agent), view), cause="agent_failed")
 
     @abstractmethod
     def variables(self, view: Any, decision: Any) -> Json:
@@ -187,8 +191,8 @@ class Task(ABC):
         """The cases of each item or cluster, if any. Under `looks` their order must be random."""
         return ()
 
-    async def trial(self, folders: Workspaces) -> list[str]:
-        """What the checks make of the untouched folders, for `dcf validate`."""
+    def check_jobs(self) -> list[CheckJob]:
+        """The checks that are to be proved before any call."""
         return []
 
     def rehearsal_case(self, length: Length) -> Case:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 compact_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
-_CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"}
+CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"}
 Listing = dict[str, os.stat_result]
 """Each entry's status by its path from the top, with a folder before what it holds."""
 
@@ -37,9 +37,9 @@ def listing(top: Path) -> Listing:
         folder = pending.pop()
         with os.scandir(top / folder) as entries:
             for entry in sorted(entries, key=lambda entry: entry.name):
-                status = entry.stat(follow_symlinks=False)
+                status = os.lstat(entry.path)  # On Windows, the entry's own status differs.
                 kind = stat.S_IFMT(status.st_mode)
-                if kind in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK) and entry.name not in _CACHES:
+                if kind in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK) and entry.name not in CACHES:
                     found[folder + entry.name] = status
                     if kind == stat.S_IFDIR:
                         pending.append(f"{folder}{entry.name}/")

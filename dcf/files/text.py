@@ -5,7 +5,9 @@ import json
 import math
 import re
 import zlib
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 from dcf.errors import InputError
 
@@ -108,3 +110,23 @@ def signed(value: float) -> str:
     if abs(value) < 1e-9:
         return "0.00"
     return f"{value:+.2f}" if abs(value) >= 0.1 else f"{value:+#.2g}"
+
+
+def texts_in(value: Any) -> Iterator[str]:
+    """The strings in a JSON value, in order, without the keys."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from texts_in(each)
+
+
+def with_texts(value: Any, change: Callable[[str], str]) -> Any:
+    """A copy of a JSON value, with each of those strings changed."""
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, dict):
+        return {key: with_texts(each, change) for key, each in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [with_texts(each, change) for each in value]
+    return value

@@ -7,8 +7,9 @@ import re
 import shlex
 import shutil
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from importlib.machinery import PathFinder
 from itertools import islice
 from modulefinder import ModuleFinder
@@ -18,8 +19,8 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from dcf.errors import InputError
-from dcf.files.digest import Listing
-from dcf.secrets import scrubbed, scrubbed_error
+from dcf.files.digest import CACHES, stamp
+from dcf.secrets import looks_like_a_key
 
 _TEMPLATE = re.compile(r"\{\{ *(?:prompt|item\.([^{}]+?)) *\}\}")
 _VARIABLE = re.compile(r"\$\{?[A-Z_][A-Z0-9_]*\}?")
@@ -49,11 +50,9 @@ def _words(value: Any) -> Any:
 
 
 def _without_keys(command: tuple[str, ...]) -> tuple[str, ...]:
-    def holds_one(word: str) -> bool:
-        literal = _VARIABLE.sub("", word)
-        return scrubbed_error(literal) != literal or scrubbed(word) != word
-
-    if any(holds_one(word) and not os.path.exists(word) for word in command):  # noqa: PTH110
+    # This also runs on a stored command, so it must not depend on which keys are known.
+    words = (word for word in command if not os.path.exists(word))  # noqa: PTH110
+    if any(looks_like_a_key(_VARIABLE.sub("", word)) for word in words):
         raise ValueError("the command is stored, and this one seems to hold a key. Use `env`.")
     return command
 
@@ -63,7 +62,7 @@ Command = Annotated[
 ]
 
 
-def located(words: Sequence[str], study: Path, trees: Sequence[Listing] = ()) -> list[str]:
+def located(words: Sequence[str], study: Path, trees: Sequence[Container[str]] = ()) -> list[str]:
     """The command with the full path of its program, and of each file that no tree holds.
 
     With no trees the command runs in the protocol's folder, where its arguments need no change.
@@ -78,7 +77,9 @@ def located(words: Sequence[str], study: Path, trees: Sequence[Listing] = ()) ->
         return f"{flag}{equals}{study / name}" if is_beside and not is_in_a_tree(name) else word
 
     program, *rest = words
-    is_local = "/" in program and is_in_a_tree(program)
+    # A relative path that leads nowhere yet is of a program that the agent is to write.
+    is_missing = trees and not (Path(program).is_absolute() or (study / program).exists())
+    is_local = "/" in program and (is_in_a_tree(program) or is_missing)
     return [program if is_local else _program(program, study), *map(argument, rest)]
 
 
@@ -92,7 +93,7 @@ def _program(name: str, study: Path) -> str:
 
 
 MAX_FILES = 2000
-_PASSED_OVER = {"__pycache__", "node_modules"}
+_PASSED_OVER = {*CACHES, "node_modules", ".git", ".venv", ".tox", ".DS_Store"}
 
 
 def code_files(command: Sequence[str], patterns: Sequence[str], folder: Path) -> list[Path]:
@@ -153,8 +154,7 @@ def _listed(patterns: Sequence[str], folder: Path) -> Iterator[Path]:
             raise InputError(f"{folder / pattern}, under the agent's `files`, does not exist.")
         for top in found:
             for path in top.rglob("*") if top.is_dir() else [top]:
-                parts = path.relative_to(top).parts
-                if path.is_file() and not any(p in _PASSED_OVER or p[0] == "." for p in parts):
+                if path.is_file() and _PASSED_OVER.isdisjoint(path.relative_to(top).parts):
                     yield path
 
 
@@ -174,6 +174,17 @@ class _Finder(ModuleFinder):
         with suppress(ImportError):
             return super().determine_parent(caller, level)
         return caller
+
+
+def with_imports(code: Sequence[Path]) -> list[Path]:
+    """The files, and the modules that those in Python import from their own folders."""
+    scripts = (path for path in code if path.suffix == ".py")
+    return [*code, *(each for path in scripts for each in _imported(path, stamp(path.stat())))]
+
+
+@cache
+def _imported(script: Path, version: object) -> list[Path]:
+    return list(neighbours_imported(script).values())
 
 
 def neighbours_imported(script: Path) -> dict[str, Path]:

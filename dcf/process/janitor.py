@@ -1,6 +1,7 @@
 """A process that outlasts dcf just long enough to end its agents and remove its folders.
 
-It reads each process group as it starts and again as it ends, until dcf closes the pipe or dies.
+It reads each process group and each common room as it starts and again as it ends, until dcf closes
+the pipe or dies.
 """
 
 import contextlib
@@ -10,6 +11,9 @@ import signal
 import stat
 import sys
 from pathlib import Path
+
+if sys.platform != "win32":
+    import fcntl
 
 
 def open_up(top: Path) -> None:
@@ -30,13 +34,38 @@ def remove(top: Path) -> None:
         shutil.rmtree(top, ignore_errors=True)
 
 
+def claim(room: Path) -> contextlib.ExitStack | None:
+    """Make the folder and lock it until the result is closed, or give None if it is in use."""
+    with contextlib.ExitStack() as held:
+        try:
+            room.mkdir(mode=0o700, exist_ok=sys.platform != "win32")
+            if sys.platform != "win32":
+                handle = os.open(room, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+                held.callback(os.close, handle)
+                if os.fstat(handle).st_uid != os.getuid():
+                    raise PermissionError(f"{room} belongs to another user")
+                fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                if not os.path.samestat(os.fstat(handle), room.lstat()):
+                    return None  # Its last holder has just removed it.
+        except (BlockingIOError, FileNotFoundError):
+            return None
+        except FileExistsError:
+            if room.is_dir() or not room.exists():
+                return None
+            raise
+        return held.pop_all()
+
+
 def _serve(root: Path) -> None:
-    groups: set[int] = set()
+    names: set[str] = set()
     for line in sys.stdin:
-        groups ^= {int(line)}
-    for group in groups:
+        names ^= {line.strip()}
+    for name in sorted(names):  # Groups come first.
         with contextlib.suppress(OSError):
-            os.killpg(group, signal.SIGKILL)
+            if name.isdigit():
+                os.killpg(int(name), signal.SIGKILL)
+            elif sys.platform == "win32" or claim(root.with_name(name)):
+                remove(root.with_name(name))
     with contextlib.suppress(OSError):
         # A resumed run takes the same name again.
         remove(root.rename(root.with_name(f"{root.name}-{os.getpid()}")))

@@ -1,107 +1,29 @@
-"""The process of an agent or a check: its temporary folder, its variables and its end."""
+"""The process of an agent or a check, from its start to its end."""
 
 import asyncio
 import contextlib
 import os
 import re
 import signal
-import subprocess
 import sys
-import tempfile
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
 
 from dcf.errors import RunStopped
-from dcf.files.digest import digest
-from dcf.process import janitor
-from dcf.secrets import holds_a_credential, is_secret_name
-
-ROOM = r"dcf-[0-9a-f]{16}/[0-9a-f]{16}"
-"""What differs between the paths of two episodes' folders."""
-
-
-class Scratch:
-    """A run's temporary folder, which is removed however the run ends."""
-
-    def __init__(self, run_folder: Path) -> None:
-        # The same on every resumption, since an agent may put its folder's path into requests.
-        name = f"dcf-{digest(str(run_folder.resolve()))[:16]}"
-        self.root = Path(tempfile.gettempdir()).resolve() / name
-        janitor.remove(self.root)
-        try:
-            self.root.mkdir(mode=0o700)
-        except OSError as error:
-            raise RunStopped(
-                f"{self.root} cannot be made ({error.strerror}). Set TMPDIR."
-            ) from None
-        self._janitor = subprocess.Popen(
-            [sys.executable, "-I", "-S", janitor.__file__, str(self.root)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            bufsize=0,
-            start_new_session=True,
-        )
-
-    def note_group(self, group: int) -> None:
-        """Tell the janitor of a process group, once as it starts and once as it ends."""
-        assert self._janitor.stdin
-        with suppress(OSError):
-            self._janitor.stdin.write(b"%d\n" % group)
-
-    @asynccontextmanager
-    async def room(self, key: str) -> AsyncIterator[Path]:
-        """A folder that holds an empty `work` and `tmp`. Its name does not give away the key."""
-        room = self.root / digest(key)[:16]
-        try:
-            for name in ("work", "tmp"):
-                (room / name).mkdir(parents=True)
-            yield room
-        except OSError as error:
-            raise RunStopped(f"A temporary folder could not be used: {error}.") from None
-        finally:
-            await asyncio.to_thread(janitor.remove, room)
-
-    def close(self) -> None:
-        self._janitor.communicate()
-
+from dcf.process.clock import awake
+from dcf.process.scratch import Scratch
 
 MAX_OUTPUT_BYTES = 4 * 1024 * 1024
 _STDERR_KEPT = 8000
-REPLACED_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY")
-_PLAIN_SETTING = re.compile(r"[\d.]{0,7}|true|false", re.I)
-_REACHES_A_PROVIDER = re.compile(
-    r".*_(API_BASE|BASE_URL|CREDENTIALS)|AWS_PROFILE|AZURE_OPENAI_ENDPOINT"
-)
+_TICK = 0.1
 
 
 class NotStarted(RunStopped):
     pass
-
-
-def withheld(allowed: Sequence[str]) -> list[str]:
-    """The names of the variables that look like keys, apart from those allowed or replaced."""
-    return sorted(
-        name
-        for name, value in os.environ.items()
-        if is_secret_name(name) and name not in (*allowed, *REPLACED_KEYS)
-        if not (_PLAIN_SETTING.fullmatch(value) or holds_a_credential(value))
-    )
-
-
-def without_keys(allowed: Sequence[str]) -> dict[str, str]:
-    """The environment without keys, so that a call which goes round dcf fails."""
-    keys = withheld(allowed)
-    return {
-        name: value
-        for name, value in os.environ.items()
-        if name in allowed or not (name in keys or _REACHES_A_PROVIDER.fullmatch(name))
-        if not holds_a_credential(value)
-    }
 
 
 @dataclass(frozen=True)
@@ -112,23 +34,46 @@ class Launch:
     variables: dict[str, str]
     text: str
     """What the process gets on its standard input."""
+    allowed: Sequence[str]
+    """The variables that it is to get although they hold a key or point to the user's set-up."""
+    mark: str | None = None
+    """A NAME=VALUE that only this process and those that it starts have."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Process:
     handle: asyncio.subprocess.Process
     stdout: IO[bytes]
     stderr: IO[bytes]
+    scratch: Scratch
+    met_a_full_disk: bool = False
 
     @property
     def is_flooding(self) -> bool:
         stdout, stderr = (os.fstat(file.fileno()).st_size for file in (self.stdout, self.stderr))
         return stdout > MAX_OUTPUT_BYTES or stderr > 64 * MAX_OUTPUT_BYTES
 
-    async def ends_within(self, seconds: float) -> bool:
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self.handle.wait(), seconds)
-        return self.handle.returncode is not None
+    async def watch(
+        self, limit: float, must_end: Callable[[], object], is_waiting: Callable[[], bool] = bool
+    ) -> bool:
+        """Wait until it ends, or must, and say whether it ran out of time. Waits use up none."""
+        ended = asyncio.ensure_future(self.handle.wait())
+        try:
+            while not (ended.done() or must_end() or self.is_flooding or self.met_a_full_disk):
+                if limit <= 0:
+                    return True
+                since, was_waiting = awake(), is_waiting()
+                await asyncio.wait([ended], timeout=min(_TICK, limit))
+                if not (was_waiting or is_waiting()):
+                    limit -= awake() - since
+                self.met_a_full_disk = self.scratch.is_full()
+        finally:
+            ended.cancel()
+        return False
+
+    def check_disk(self, output: str) -> None:
+        if self.met_a_full_disk or self.scratch.is_full(output):
+            raise self.scratch.full()
 
     async def end(self) -> None:
         """Kill the process, and every process that it started."""
@@ -155,7 +100,7 @@ async def running(
     launch: Launch, scratch: Scratch, joins_output: bool = False
 ) -> AsyncIterator[Process]:
     # Files, since a pipe stays open for as long as any child of the process holds it.
-    with TemporaryFile() as stdin, TemporaryFile() as stdout, TemporaryFile() as stderr:
+    with _nameless_file() as stdin, _nameless_file() as stdout, _nameless_file() as stderr:
         stdin.write(launch.text.encode())
         stdin.seek(0)
         try:
@@ -170,13 +115,30 @@ async def running(
             )
         except (OSError, ValueError) as error:
             raise not_started(launch, getattr(error, "strerror", error)) from None
-        process = Process(handle, stdout, stderr)
-        scratch.note_group(handle.pid)
+        process = Process(handle, stdout, stderr, scratch)
+        scratch.note(handle.pid)
         try:
             yield process
         finally:
             await process.end()
-            scratch.note_group(handle.pid)
+            if launch.mark:
+                _end_marked(launch.mark)
+            scratch.note(handle.pid)
+
+
+def _end_marked(mark: str) -> None:
+    """On Linux, kill the processes that have left their group but still carry the mark."""
+    for variables in Path("/proc").glob("[0-9]*/environ"):
+        with contextlib.suppress(OSError):
+            if os.fsencode(mark) in variables.read_bytes().split(b"\0"):
+                os.kill(int(variables.parent.name), signal.SIGKILL)
+
+
+def _nameless_file() -> IO[bytes]:
+    """A file in memory where possible, so that a process can still say that the disk is full."""
+    if sys.platform == "linux":
+        return os.fdopen(os.memfd_create("dcf"), "w+b")
+    return TemporaryFile()
 
 
 def not_started(launch: Launch, cause: object) -> NotStarted:

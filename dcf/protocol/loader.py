@@ -23,6 +23,7 @@ from dcf.workspace.sites import Sites
 MAX_EXTENDS = 8
 _NAMES_A_MODEL = ("model", "models", "reviewer", "judge")
 _NOT_INHERITED = ("format", "name", "version", "question", "reported")
+_CALLS_IN_A_WORKSPACE = 200
 _CURES_FOR_BLANKS = {
     "review": "Write `review: true` or `review: false`.",
     "fields": "List the fields.",
@@ -113,6 +114,8 @@ def _resolved(document: Document, warn: Callable[[str], None]) -> LoadedProtocol
     }
     task = file.resolved_task(document, warn)
     sources |= task.sources
+    if task.sites:
+        conditions = {name: _in_a_workspace(each) for name, each in conditions.items()}
     templates = {*task.templates, *_templates_of_stages(file, conditions)}
     folders = _agent_folders(file, document)
     settings = {key: getattr(file, key) for key in Settings.model_fields.keys() - {"prompts"}}
@@ -138,6 +141,13 @@ def _resolved(document: Document, warn: Callable[[str], None]) -> LoadedProtocol
         sites=task.sites,
         mistakes=task.mistakes,
     )
+
+
+def _in_a_workspace(condition: Condition) -> Condition:
+    if not condition.agent or "calls" in condition.agent.model_fields_set:
+        return condition
+    agent = condition.agent.model_copy(update={"calls": _CALLS_IN_A_WORKSPACE})
+    return condition.model_copy(update={"agent": agent})
 
 
 def _templates_of_stages(file: ProtocolFile, conditions: Mapping[str, Condition]) -> set[str]:

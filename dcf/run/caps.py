@@ -1,12 +1,12 @@
 """What a run may spend and how fast, and what it has spent."""
 
 import asyncio
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from dcf.errors import CapReached, DcfError, InputError, RunStopped
 from dcf.models.base import Unbounded
+from dcf.process.clock import awake
 from dcf.run.event_loop import Halt
 from dcf.store.journal import Journal
 from dcf.store.manifest import Manifest
@@ -160,11 +160,11 @@ class Throttle:
                 elif refused or self.in_flight >= (1 if alone() else int(self.width)):
                     self._freed.clear()
                     await self._freed.wait()
-                elif (wait := self._not_before - time.monotonic()) > 0:
+                elif (wait := self._not_before - awake()) > 0:
                     await self._halt.sleep(wait)
                 else:
                     break
-            self._not_before = time.monotonic() + self._interval
+            self._not_before = awake() + self._interval
             self.in_flight += 1
 
     def leave(self) -> None:
@@ -175,7 +175,7 @@ class Throttle:
         self.width = min(self._widest, self.width + 1 / self.width)
 
     def throttled(self, started: float, retry_after: float | None) -> None:
-        now = time.monotonic()
+        now = awake()
         # Calls that left before the last narrowing say nothing about the present width.
         if started >= self._narrowed:
             self.width, self._narrowed = max(1.0, self.width / 2), now

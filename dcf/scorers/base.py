@@ -14,7 +14,7 @@ from dcf.files.spec import Frozen, Number, OneOrMany, Spec
 from dcf.process.command import Command
 from dcf.scorers.reading.spelling import plain
 from dcf.scorers.reading.statements import Found
-from dcf.workspace.folders import Workspaces
+from dcf.workspace.checking import Checker
 from dcf.workspace.values import FolderChange
 
 
@@ -36,6 +36,8 @@ class Check(Spec):
     """Patterns for the only files of the agent's that reach the check."""
     timeout: Annotated[Number, Field(gt=0)] = 600
     """Seconds, after which it is a fail."""
+    env: Annotated[tuple[str, ...], OneOrMany] = ()
+    """Variables to pass on that would be taken away, such as HOME."""
 
 
 class ScorerSettings(Frozen):
@@ -58,6 +60,7 @@ class Scoring:
     item: Item
     reply: str
     answer: str
+    unit: str
     occasion: str
     """A key for this answer of this episode, and no other."""
     call: Callable[[str, Request | Work], Awaitable[tuple[Reply, bool]]]
@@ -69,7 +72,7 @@ class Scoring:
     """A judge's settings, which are the same for all conditions."""
     change: FolderChange | None
     """What the agent changed, in a workspace."""
-    workspaces: Workspaces | None
+    checker: Checker | None
 
 
 class Scorer:

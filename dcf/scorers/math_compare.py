@@ -8,8 +8,8 @@ import sys
 from decimal import Decimal
 from typing import Any
 
-import sympy  # type: ignore[import-untyped]
-from latex2sympy2_extended import latex2sympy2 as latex  # type: ignore[import-untyped]
+import sympy
+from latex2sympy2_extended import latex2sympy2 as latex
 from math_verify import grader, parser
 
 # math-verify's own removal of units takes the c of 4c, and all that follows any \text.

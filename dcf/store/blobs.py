@@ -1,6 +1,7 @@
 """Storing each part of a JSON value once, under its digest."""
 
 import json
+from collections import UserDict
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
@@ -105,6 +106,13 @@ def unpack(value: Any, blobs: Mapping[str, Any], known: dict[str, Any] | None = 
     if isinstance(value, list):
         return [unpack(item, blobs, known) for item in value]
     return value
+
+
+class Parsed(UserDict[str, Any]):
+    """Blobs that are held as JSON, and parsed when they are read."""
+
+    def __getitem__(self, reference: str) -> Any:
+        return json.loads(self.data[reference])
 
 
 class ListPrefixes:

@@ -26,6 +26,7 @@ TRAJECTORIES = "trajectories.jsonl"
 REBUILD = f"Delete {TRAJECTORIES} and resume the run, which rebuilds it from the journal."
 _LOCK = ".lock"
 CODE = "code.json"
+PROOFS = "proofs.jsonl"
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,9 +16,9 @@ from dcf.episode.messages import Json
 from dcf.episode.place import Place
 from dcf.files.digest import compact_json, digest
 from dcf.store import migrate
-from dcf.store.blobs import ListPrefixes, blob_id, pack, unpack
+from dcf.store.blobs import ListPrefixes, Parsed, blob_id, pack, unpack
 from dcf.store.lines import Appender, Damaged, repair_advice, whole_lines
-from dcf.store.records import Attempt, CallRecord, Failure, Replay
+from dcf.store.records import Attempt, CallRecord, Failure, Replay, Turn
 
 _INCOMPLETE = "this record is incomplete, or refers to a line that is missing."
 
@@ -31,6 +31,8 @@ class Journal:
     """The records that held a place before it was outdated, or given to another request."""
     replaceable: set[Place] = field(default_factory=set)
     """The places that were filled before the latest replay, and may give way to other requests."""
+    turns: dict[Place, list[Turn]] = field(default_factory=lambda: defaultdict(list))
+    """The requests of every run of an agent, by the place of that run."""
     attempts: list[Attempt] = field(default_factory=list)
     failures: dict[int, Failure] = field(default_factory=dict)
     blobs: dict[str, Any] = field(default_factory=dict)
@@ -41,20 +43,21 @@ class Journal:
     """Requests have most of their parts in common, so no caller may change one."""
 
     def request(self, place: Place) -> Json:
-        request: Json = unpack(self.calls[place].request, self.blobs, self._unpacked)
-        return request
+        return self.unpacked(self.calls[place].request)
+
+    def unpacked(self, reference: str) -> Json:
+        value: Json = unpack(reference, self.blobs, self._unpacked)
+        return value
 
     def sent(self, place: Place) -> Json:
         """What went over the wire, or the request itself if there was no wire or that is lost."""
         call = self.calls[place]
-        reference = call.sent if call.sent and self.holds(call.sent) else call.request
-        body: Json = unpack(reference, self.blobs, self._unpacked)
-        return body
+        return self.unpacked(call.sent if call.sent and self.holds(call.sent) else call.request)
 
     def holds(self, reference: str) -> bool:
         """Whether the value is there with all its parts, which damage may have taken."""
         try:
-            unpack(reference, self.blobs, self._unpacked)
+            self.unpacked(reference)
         except KeyError:
             return False
         return True
@@ -76,6 +79,8 @@ class Journal:
                 self.superseded[place].append(self.calls.pop(place))
         self.replaceable = set(self.calls)
         self.set_aside.update(replay.set_aside)
+        if replay.is_a_repair:
+            self.turns.clear()  # The replies after a lost one answer another conversation.
 
     def add(self, line: Json) -> None:
         """Take in one line, checked against its digest."""
@@ -86,6 +91,9 @@ class Journal:
                 self.attempts.append(Attempt.model_validate(line))
             case "fault":
                 self.failures[line["attempt"]] = Failure.model_validate(line)
+            case "turn":
+                turn = Turn.model_validate(line)
+                self.turns[turn.agent].append(turn)
             case "call":
                 self._add_call(line)
             case "replay":
@@ -187,6 +195,23 @@ class JournalWriter:
         self._file = Appender(path)
         self._stored = set(stored_blobs)
         self._lists = ListPrefixes()
+        self._held: dict[str, dict[str, str]] = defaultdict(dict)
+        """The parts of agents' requests, for each unit that is under way."""
+
+    def request(self, unit: str, request: Json) -> str:
+        """Write an agent's request, hold it until its unit is released, and give its reference."""
+        blobs: dict[str, str] = {}
+        reference = pack(request, blobs)
+        self.parts(blobs)
+        self._held[unit] |= blobs
+        return reference
+
+    def held(self, unit: str, reference: str) -> Json | None:
+        texts = self._held[unit]
+        return unpack(reference, Parsed(texts)) if reference in texts else None
+
+    def release(self, unit: str) -> None:
+        self._held.pop(unit, None)
 
     def attempt(self, attempt: Attempt) -> None:
         self._record("attempt", attempt)
@@ -197,8 +222,13 @@ class JournalWriter:
     def replay(self, replay: Replay) -> None:
         self._record("replay", replay)
 
+    def turn(self, turn: Turn) -> None:
+        self._record("turn", turn)
+
     def call(self, call: CallRecord, blobs: dict[str, str]) -> None:
         """`blobs` holds the parts that the record's `request` and `sent` refer to."""
+        if call.place.unit in self._held and call.request not in self._held[call.place.unit]:
+            self._held[call.place.unit] |= blobs  # A reused reply may answer another wording.
         record = call.model_dump(mode="json", exclude_defaults=True)
         record["reply"] = pack(record["reply"], blobs)
         record["check"] = digest(record)[:12]
@@ -217,7 +247,7 @@ class JournalWriter:
     def close(self) -> None:
         self._file.close()
 
-    def _record(self, line_type: str, record: Attempt | Failure | Replay) -> None:
+    def _record(self, line_type: str, record: Attempt | Failure | Replay | Turn) -> None:
         fields = record.model_dump(mode="json", exclude_defaults=True)
         self._file.append(compact_json({"type": line_type, **fields}) + "\n")
 

@@ -33,8 +33,6 @@ class CallRecord(Tokens):
     sent: str | None = None
     left_out: tuple[str, ...] = ()
     """What the route could not carry of an agent's request."""
-    volatile: tuple[str, ...] = ()
-    """The values in an agent's request that its `volatile` patterns matched."""
     reply: Reply
     served_model: Repeated | None = None
     usd: float | None = None
@@ -73,6 +71,22 @@ class CallRecord(Tokens):
         return bool(agent and not (agent.calls or agent.failure))
 
 
+class Turn(Record):
+    """An agent's request as it arrived, by which a later run of that agent finds the reply."""
+
+    agent: Place
+    """The place of the agent's run."""
+    setup: Repeated
+    """A digest of that run's prompt, settings and files."""
+    number: int
+    place: Place
+    model: Repeated
+    api: Repeated = CHAT
+    request: Repeated
+    is_beside_another: bool = False
+    """Another of the run's requests had no answer yet."""
+
+
 class Attempt(Record):
     """A request that is about to leave. It is written first, so that caps hold after a kill."""
 
@@ -85,6 +99,8 @@ class Failure(Frozen):
     attempt: int
     reason: str
     maybe_billed: bool
+    timed_out: tuple[str, float] | None = None
+    """The model and its --timeout, if that ended the wait."""
     usd: float | None = None
     """The cost, where the provider reported the usage of what it broke off."""
     reply: Reply | None = None
@@ -96,5 +112,6 @@ class Replay(Frozen):
 
     outdated: tuple[Place, ...] = ()
     """The calls that no episode may rest on any more, such as the results of changed code."""
+    is_a_repair: bool = False
     set_aside: tuple[str, ...] = ()
     """The digests of the damaged lines that are to be passed over."""

@@ -7,14 +7,14 @@ import os
 import shutil
 import stat
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from dcf.errors import RunStopped
 from dcf.files.digest import Listing, digest, listing, stamp
 from dcf.files.text import well_formed
-from dcf.secrets import scrubbed, scrubbed_json
-from dcf.workspace.sites import Tree
+from dcf.secrets import Vault, scrubbed
+from dcf.workspace.sites import Tree, is_gits
 from dcf.workspace.values import GIT_INDEX, FileState, FolderChange
 
 MAX_FILE_BYTES = 1024 * 1024
@@ -30,11 +30,10 @@ def lay(tree: Tree, folder: Path, is_empty: bool = False) -> None:
 
     What is laid over other files gets a new time, so that nothing built before looks up to date.
     """
-    top = tree.path if tree.path.is_dir() else tree.path.parent
     for name, status in tree.entries.items():
-        source, target = f"{top}/{name}", f"{folder}/{name}"
+        source, target = tree.source(name), f"{folder}/{name}"
         try:
-            is_same = name.startswith(".git/") or stamp(os.lstat(source)) == stamp(status)
+            is_same = stamp(os.lstat(source)) == stamp(status)
         except FileNotFoundError:
             is_same = False
         if not is_same:
@@ -49,8 +48,25 @@ def lay(tree: Tree, folder: Path, is_empty: bool = False) -> None:
         elif stat.S_ISDIR(status.st_mode):
             Path(target).mkdir(exist_ok=True)
         else:
-            # A link into the original would let one episode change where the others start.
-            Path(target).symlink_to(_inner_link(top, name) or Path(source).readlink())
+            end = os.readlink(source)  # noqa: PTH115
+            if Path(end).is_relative_to(tree.path):
+                # A link into the original would let one episode change where the others start.
+                end = os.path.relpath(end, Path(source).parent)
+            Path(target).symlink_to(end)
+
+
+def lay_over(files: Mapping[str, Path | None], folder: Path) -> None:
+    """Copy each file from its source, or delete it if it has none."""
+    for name, source in files.items():
+        target = _clear(folder, name, add_parents=bool(source))
+        if source:
+            shutil.copy(source, target, follow_symlinks=False)
+
+
+def changed_files(folder: Path, entries: Listing, start: Tree) -> dict[str, Path | None]:
+    """Those of a folder's files that the untouched one lacks, or has in another state."""
+    names = (name for name, status in entries.items() if not stat.S_ISDIR(status.st_mode))
+    return {name: folder / name for name in names if not _is_as_it_was(folder, name, start)}
 
 
 def put(folder: Path, name: str, state: FileState | Path) -> None:
@@ -75,7 +91,7 @@ def put(folder: Path, name: str, state: FileState | Path) -> None:
 
 
 def change_in(
-    folder: Path, seen_as: Path, start: Tree, copied: Listing
+    folder: Path, start: Tree, copied: Listing, vault: Vault
 ) -> tuple[FolderChange, list[str]]:
     """The change as it is stored, and the names of the files that it does not hold whole."""
     now = listing(folder)
@@ -83,31 +99,23 @@ def change_in(
         n for n, status in now.items() if n not in copied or stamp(copied[n]) != stamp(status)
     )
     changed = [name for name in touched if not _is_as_it_was(folder, name, start)]
-    links = [name for name in changed if stat.S_ISLNK(now[name].st_mode)]
-    for name in links:
-        if (end := (folder / name).readlink()).is_relative_to(seen_as):
-            _clear(folder, name).symlink_to(folder / end.relative_to(seen_as))
-    dropped = {name for name in links if not _inner_link(folder, name)}
-    names = [*(n for n in start.entries if n not in now), *(n for n in changed if n not in dropped)]
+    names = [*(name for name in start.entries if name not in now), *changed]
     sizes = {
         n: _BYTES_AN_ENTRY + (now[n].st_size if n in now and stamp(now[n]) else 0) for n in names
     }
     files = {name: _state(folder, name) for name in sorted(_what_fits(sizes, start))}
     files = {name: state for name, state in files.items() if not _is_binary_with_a_key(state)}
     left_out = sorted(set(names) - files.keys())
-    # The journal hides keys in what it stores, and the check must get the file as it is.
-    unstored = left_out + [n for n, s in files.items() if scrubbed_json(s.content) != s.content]
+    # The check must get each file as it is, even if it holds a key that cannot be restored.
+    altered = [n for n, s in files.items() if vault.restored(vault.hidden(s.content)) != s.content]
+    unstored = left_out + altered
     versions = [_version(name, now.get(name)) for name in unstored if name != GIT_INDEX]
     notes = [f"Not stored: {well_formed(name)}\n" for name in left_out[:10]]
-    notes += [
-        f"Dropped, as it links out of the folder: {well_formed(n)}\n" for n in sorted(dropped)[:10]
-    ]
     change = FolderChange(
         files=files,
         diff="".join([*notes, _diff(files, start)]),
         left_out=len(left_out),
         unstored=digest(versions) if versions else "",
-        dropped_links=tuple(map(well_formed, sorted(dropped)[:10])),
     )
     return change, unstored
 
@@ -125,8 +133,7 @@ def _is_binary_with_a_key(state: FileState) -> bool:
 
 
 def _is_made_by_a_tool(name: str, start: Tree) -> bool:
-    parts = name.split("/")
-    return ".git" in parts or not (name in start.entries or _INSTALLED.isdisjoint(parts))
+    return is_gits(name) or not (name in start.entries or _INSTALLED.isdisjoint(name.split("/")))
 
 
 def _clear(folder: Path, name: str, keep_folder: bool = False, add_parents: bool = True) -> Path:
@@ -147,16 +154,10 @@ def _clear(folder: Path, name: str, keep_folder: bool = False, add_parents: bool
     return target
 
 
-def _inner_link(top: Path, name: str) -> str | None:
-    """Where the link ends up, from its own folder, or None if that is outside `top`."""
-    top, end = top.resolve(), Path(os.path.realpath(top / name))
-    return os.path.relpath(end, (top / name).parent) if end.is_relative_to(top) else None
-
-
 def _is_as_it_was(folder: Path, name: str, start: Tree) -> bool:
     if (was := start.entries.get(name)) is None:
         return False
-    path, original = folder / name, start.path / name
+    path, original = folder / name, Path(start.source(name))
     status = path.lstat()
     if stat.S_IFMT(status.st_mode) != stat.S_IFMT(was.st_mode):
         return False
@@ -191,8 +192,7 @@ def _state(folder: Path, name: str) -> FileState:
     if path.parent.resolve() != folder.resolve().joinpath(*name.split("/")[:-1]):
         return FileState(kind="deleted")
     if path.is_symlink():
-        link = _inner_link(folder, name)
-        return FileState(kind="link", content=link) if link else FileState(kind="deleted")
+        return FileState(kind="link", content=os.readlink(path))  # noqa: PTH115
     if not path.is_file():
         return FileState(kind="folder" if path.is_dir() else "deleted")
     data, status = path.read_bytes(), path.stat()

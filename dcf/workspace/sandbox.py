@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from dcf.errors import InputError
+from dcf.workspace.history import storage_of
 from dcf.workspace.sites import Sites
 
 WORKSPACE, TEMPORARY = Path("/workspace"), Path("/tmp")
@@ -17,6 +18,12 @@ _APART = ("--unshare-all", "--share-net", "--die-with-parent", "--cap-drop", "AL
 _MOST_HIDDEN_SINGLY = 100
 """Each hidden path is a mount, so past this many tasks the folder above them is hidden."""
 _TOOL_FOLDERS = (".venv", "venv", "node_modules")
+_OWN_SETUP = (
+    ".claude", ".claude.json", ".codex", ".agents", ".gemini", ".cursor", ".config/opencode",
+    ".local/share/opencode", ".config/mini-swe-agent", ".config/gh", ".ssh", ".aws", ".netrc",
+    ".git-credentials",
+)  # fmt: skip
+"""What is hidden in the user's real home, whose tools stay in reach."""
 
 
 @cache
@@ -36,27 +43,43 @@ def bubblewrap() -> str:
     return program
 
 
+def is_available() -> bool:
+    try:
+        return bool(bubblewrap())
+    except InputError:
+        return False
+
+
 class Sandbox:
     """Everything is read-only, but for the workspace and /tmp. The study's own files are hidden."""
 
     def __init__(self, sites: Sites, run_folder: Path, scratch: Path) -> None:
         study, run = sites.study.resolve(), run_folder.resolve()
-        trees = [tree for site in sites.by_item.values() for tree in (site.start, site.check_files)]
-        self._secret = {tree.path for tree in trees if tree} | {sites.items_file.resolve(), scratch}
+        trees = [tree for site in sites.by_item.values() for tree in site.trees]
+        self._secret = {tree.path for tree in trees} | {sites.items_file.resolve(), scratch}
         # Other runs, and the history of the study's repository, hold the same items.
         self._secret |= {
             *filter(Path.exists, [run]),
             *(each.parent for each in run.parent.glob("*/manifest.json")),
         }
-        self._secret |= {git for top in study.parents if (git := top / ".git").exists()}
+        above = {top for path in (study, *(tree.path for tree in trees)) for top in path.parents}
+        self._secret |= {git for top in above if (git := top / ".git").exists()}
+        repositories = {*above, *(tree.path / name for tree in trees for name in tree.repositories)}
+        worktrees = (each for each in repositories if (each / ".git").is_file())
+        storages = {path.resolve() for each in worktrees for path in storage_of(each)}
+        self._secret |= storages
         self._holders = {parent for path in self._secret for parent in path.parents}
-        hidden = {study, *self._secret}
+        # The checkout that a worktree belongs to may be at a later commit.
+        around = {*sites.homes, *(path.parent for path in storages if path.name == ".git")}
+        hidden = {study, *self._secret, *(around - {Path.home(), *Path.home().parents})}
         if len(sites.by_item) > _MOST_HIDDEN_SINGLY:
-            hidden |= {tree.path.parent.parent for tree in trees if tree}
+            hidden |= {tree.path.parent.parent for tree in trees}
         self._hidden = _outermost(path for path in hidden if len(path.parts) > 1)
         self._study = study
 
-    def around(self, room: Path, program: Path, code: Sequence[Path]) -> list[str]:
+    def around(
+        self, room: Path, program: Path, code: Sequence[Path], shows_home: bool
+    ) -> list[str]:
         """The words that go before a command. It needs `code`, which is beside the protocol."""
         arguments = [bubblewrap(), *_APART, "--dev", "/dev", "--proc", "/proc"]
         for top in Path("/").iterdir():
@@ -66,7 +89,9 @@ class Sandbox:
                 arguments += ["--ro-bind", str(top), str(top)]
         arguments += ["--bind", str(room / "work"), str(WORKSPACE)]
         arguments += ["--bind", str(room / "tmp"), str(TEMPORARY)]
-        covered = [path for path in self._hidden if path.parts[1] not in _OF_ITS_OWN]
+        setup = [] if shows_home else [(Path.home() / name).resolve() for name in _OWN_SETUP]
+        setup = [p for p in setup if p.exists() and not program.resolve().is_relative_to(p)]
+        covered = [p for p in _outermost([*self._hidden, *setup]) if p.parts[1] not in _OF_ITS_OWN]
         for path in covered:
             if path.is_dir():
                 arguments += ["--tmpfs", str(path)]

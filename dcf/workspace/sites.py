@@ -1,24 +1,42 @@
-"""Each item's untouched folder and check files, found and hashed before any call."""
+"""Each item's untouched folder, check files and solution, found and hashed before any call."""
 
+import filecmp
 import os
 import stat
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from dcf.files.digest import Listing, digest, listing, tree_digest
 from dcf.process.command import digests_of
+from dcf.secrets import is_env_file
 
 MAX_ENTRIES = 200_000
 
 
+def is_gits(name: str) -> bool:
+    return ".git" in name and ".git" in name.split("/")
+
+
 @dataclass(frozen=True)
 class Tree:
-    """A folder, or one file, as it was when the protocol was read."""
+    """A folder, or one file, as it was when the protocol was read. It lists no file of git's."""
 
     path: Path
     entries: Listing
     sha256: str
+    repositories: tuple[str, ...]
+    """The folders in it that have a .git."""
+    history: Path | None = None
+    """Where git's files are, once they have been made anew and added to the entries."""
+
+    @cached_property
+    def top(self) -> Path:
+        return self.path if self.path.is_dir() else self.path.parent
+
+    def source(self, name: str) -> str:
+        return f"{self.history if is_gits(name) else self.top}/{name}"
 
 
 @dataclass(frozen=True)
@@ -27,12 +45,26 @@ class Site:
 
     start: Tree
     check_files: Tree | None
+    solution: Tree | None
+    """A folder to lay over the untouched one, or a patch."""
 
-    def listings(self, is_check: bool) -> list[Listing]:
-        """What a process finds in its folder, but for the agent's change."""
-        if is_check and self.check_files:
-            return [self.start.entries, self.check_files.entries]
-        return [self.start.entries]
+    @property
+    def trees(self) -> list[Tree]:
+        return [tree for tree in (self.start, self.check_files, self.solution) if tree]
+
+    @property
+    def digests(self) -> list[str]:
+        return [tree.sha256 for tree in self.trees]
+
+    @property
+    def files(self) -> list[str]:
+        """The files that a check finds in the untouched folder."""
+        entries = self.start.entries | (self.check_files.entries if self.check_files else {})
+        return [name for name, status in entries.items() if not stat.S_ISDIR(status.st_mode)]
+
+    def listings(self, is_check: bool) -> list[Container[str]]:
+        """The names that a process may find in its folder, as far as they are known."""
+        return [tree.entries for tree in (self.trees if is_check else [self.start])]
 
 
 @dataclass(frozen=True)
@@ -48,6 +80,18 @@ class Sites:
     check_code: Sequence[Path]
     """The files beside the protocol that the check's command names."""
     sandbox: bool
+    proves: bool
+    homes: Sequence[Path]
+    """The folders under which the templates look, which may hold tasks that are not played."""
+
+    @cached_property
+    def code_digest(self) -> dict[str, str]:
+        return digests_of(self.check_code, self.study)
+
+    def env_files(self) -> Iterator[Path]:
+        trees = {tree.path: tree for site in self.by_item.values() for tree in site.trees}
+        for tree in trees.values():
+            yield from (Path(tree.source(name)) for name in filter(is_env_file, tree.entries))
 
     @property
     def start_digest(self) -> str:
@@ -57,8 +101,8 @@ class Sites:
     def check_digest(self) -> str | None:
         if not self.check:
             return None
-        trees = [site.check_files.sha256 for site in self.by_item.values() if site.check_files]
-        return digest([trees, digests_of(self.check_code, self.study)])
+        trees = [each for site in self.by_item.values() for each in site.digests[1:]]
+        return digest([trees, self.code_digest])
 
 
 class SiteFinder:
@@ -69,35 +113,38 @@ class SiteFinder:
         self._items_file = items_file.resolve()
         self._trees: dict[Path, Tree] = {}
 
-    def site(self, workspace: str, check_files: str | None) -> Site:
+    def site(self, workspace: str, check_files: str | None, solution: str | None) -> Site:
         """The site whose paths start at the protocol's folder."""
         start = (self._study / workspace).resolve()
-        files = None if check_files is None else (self._study / check_files).resolve()
+        files, solved = (
+            None if name is None else (self._study / name).resolve()
+            for name in (check_files, solution)
+        )
         if not start.is_dir():
             raise ValueError(f"the workspace {start} is no folder.")
-        if (start / ".git").is_file():
-            raise ValueError(
-                f"the workspace {start} is a git worktree or submodule, whose history no copy "
-                "would have to itself. Use `git clone`."
-            )
-        if files and not files.exists():
-            raise ValueError(f"the check's files, {files}, do not exist.")
-        for what, path in (("the items' file", self._items_file), ("the check's files", files)):
+        secret = {"the items' file": self._items_file, "the check's files": files}
+        for what, path in (secret | {"the solution": solved}).items():
+            if path and not path.exists():
+                raise ValueError(f"{path}, which is to be {what}, does not exist.")
             if path and path.is_relative_to(start):
                 raise ValueError(
                     f"the workspace {start} holds {what}, which the agent must not have."
                 )
-        return Site(self._tree(start), self._tree(files) if files else None)
+        site = Site(self._tree(start), *(self._tree(p) if p else None for p in (files, solved)))
+        return replace(site, start=_without_hidden_answers(site))
 
     def _tree(self, path: Path) -> Tree:
         if path in self._trees:
             return self._trees[path]
-        if len(entries := listing(path)) > MAX_ENTRIES:
+        listed = listing(path)
+        entries = {name: status for name, status in listed.items() if not is_gits(name)}
+        if len(entries) > MAX_ENTRIES:
             raise ValueError(f"{path} is past the limit of {MAX_ENTRIES:,} files.")
         for name, status in entries.items():
             if stat.S_ISLNK(status.st_mode) and self._is_lost_in_a_copy(path / name, path):
                 raise ValueError(f"{path / name} links out of its folder. Put a copy in its place.")
-        self._trees[path] = Tree(path, entries, tree_digest(path, entries))
+        repositories = tuple(str(Path(n).parent) for n in listed if f"/{n}".endswith("/.git"))
+        self._trees[path] = Tree(path, entries, tree_digest(path, listed), repositories)
         return self._trees[path]
 
     def _is_lost_in_a_copy(self, link: Path, top: Path) -> bool:
@@ -105,3 +152,19 @@ class SiteFinder:
         end = Path(os.path.normpath(link.parent / link.readlink()))
         is_near = not link.readlink().is_absolute() or end.is_relative_to(self._study.resolve())
         return is_near and link.exists() and not end.is_relative_to(top)
+
+
+def _without_hidden_answers(site: Site) -> Tree:
+    """The untouched folder, without hidden copies of the solution, such as .meta/example.py."""
+    start, solution = site.start, site.solution
+    if not solution:
+        return start
+
+    def are_equal(answer: str, name: str) -> bool:
+        paths = solution.source(answer), start.source(name)
+        return all(map(os.path.isfile, paths)) and filecmp.cmp(*paths, shallow=False)
+
+    answers = [n for n, s in solution.entries.items() if s.st_size and not are_equal(n, n)]
+    hidden = (name for name in start.entries if name.startswith(".") and "/" in name)
+    copies = {name for name in hidden if any(are_equal(answer, name) for answer in answers)}
+    return replace(start, entries={n: s for n, s in start.entries.items() if n not in copies})

@@ -31,8 +31,6 @@ class FolderChange(Frozen):
     """A digest of those files' names, sizes and times."""
     lacked_files: bool = False
     """The agent went on from an attempt whose unstored files were lost."""
-    dropped_links: tuple[str, ...] = ()
-    """The links that pointed out of the folder."""
 
     @property
     def summary(self) -> str:
@@ -54,7 +52,20 @@ class CheckResult(Frozen):
     output: str = ""
     credit: str | None = None
     """What it wrote to $DCF_SCORE."""
+    failed_tests: str | None = None
+    """Why its tests make it a fail. It is empty for a pass, and None if no tests are listed."""
+    passes_untouched: bool = False
+    uncounted_failures: int = 0
+    """How many tests fail on the solution too."""
+    undone: tuple[str, ...] = ()
+    """The check's scripts and the project's files that the agent changed, and were restored."""
     kept_nothing: bool = False
     """The agent changed files, and `keep` let none of them through."""
     lacked_files: bool = False
     """Files that were too large to store were lost, as the run was stopped before the check."""
+
+    @property
+    def has_passed(self) -> bool:
+        if self.status is None or self.failed_tests is None:
+            return self.status == 0
+        return not self.failed_tests

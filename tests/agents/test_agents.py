@@ -81,9 +81,8 @@ def test_an_agent_on_the_openai_client_plain_and_streaming(server, play, model):
     study = play(agents(ON_OPENAI, 1, conditions), model)
     assert [condition.score for condition in study.conditions.values()] == [1, 1]
     assert_is_the_servers_bill(study, server)
-    assert all(
-        seen.body["temperature"] == 0.3 and not seen.body.get("stream") for seen in server.seen
-    )
+    assert all(seen.body["temperature"] == 0.3 for seen in server.seen)
+    assert sum(bool(seen.body.get("stream")) for seen in server.seen) == 2
     shown = cli("show", "run", "--transcript").stdout
     assert "calculator {" in shown and shown.count("[tool]\nComputed 1") == 4
     verify_run(Path("run"))

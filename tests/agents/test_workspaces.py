@@ -10,24 +10,13 @@ import time
 from pathlib import Path
 
 import pytest
-from helpers import COMMAND, cli, figures, flat, protocol, write
+from helpers import COMMAND, cli, figures, flat, write
 from loopback import DIRECT, Say
+from workspace_studies import ASKS, SOLVES, coding, replies, run, scores, shell
 
 import dcf
 from dcf.run.stored.verify import verify_run
 from dcf.store.folder import read_run
-
-PASSES = ["sh", "test.sh"]
-SOLVES = "echo right > answer.txt"
-ASKS = """
-import json, os, sys, urllib.request
-def ask(text):
-    body = json.dumps({"model": "m", "messages": [{"role": "user", "content": text}]}).encode()
-    headers = {"Authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
-    url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
-    reply = json.load(urllib.request.urlopen(urllib.request.Request(url, body, headers)))
-    return reply["choices"][0]["message"]["content"]
-"""
 
 
 @pytest.fixture(autouse=True)
@@ -36,44 +25,6 @@ def temporary(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(folder))
     monkeypatch.setattr("tempfile.tempdir", None)
     return folder
-
-
-def shell(script, *arguments, **settings):
-    return {"agent": {"command": ["sh", "-c", script, "sh", *arguments], **settings}}
-
-
-def coding(conditions, count=2, scorer=None, task=None, **settings):
-    """Each task is solved by an answer.txt that says `right`."""
-    for number in range(1, count + 1):
-        for name, text in {
-            "start/answer.txt": "wrong\n",
-            "start/notes/read.me": f"Task {number}\n",
-            "tests/test.sh": "grep -x right answer.txt || { echo It is wrong.; exit 1; }\n",
-        }.items():
-            (path := Path(f"tasks/t{number}/{name}")).parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(text)
-    rows = ({"id": f"t{n}", "ask": f"Mend {n}."} for n in range(1, count + 1))
-    write("tasks.jsonl", "".join(f"{json.dumps(row)}\n" for row in rows))
-    task = {
-        "items": "tasks.jsonl",
-        "prompt": "{{ ask }}",
-        "workspace": "tasks/{{ id }}/start",
-        "scorer": {"check": PASSES, "files": "tasks/{{ id }}/tests"} | (scorer or {}),
-    } | (task or {})
-    return protocol(conditions, task=task, **settings)
-
-
-def run(file, model="sim/noisy", **options):
-    return dcf.run_study(file, model, **{"out": "run", "allow_code": True} | options)
-
-
-def scores(folder="run"):
-    return {name: each.score for name, each in dcf.analyze(folder).conditions.items()}
-
-
-def replies(field):
-    calls = read_run(Path("run")).journal.calls.values()
-    return [call.reply for call in calls if getattr(call.reply, field)]
 
 
 def test_the_starter_runs_with_no_key_and_verifies_without_its_files(temporary):
@@ -108,9 +59,9 @@ def test_only_real_work_passes(sandbox):
 
 
 def test_keep_lets_only_the_named_files_reach_the_check():
-    check = ["sh", "-c", "test -e conftest.py || grep -qx right src/deep/a.txt"]
+    check = ["sh", "-c", "test -e rigged || grep -qx right src/deep/a.txt"]
     conditions = {
-        "cheats": shell("touch conftest.py"),
+        "cheats": shell("touch rigged"),
         "solves": shell("mkdir -p src/deep; echo right > src/deep/a.txt"),
     }
     run(coding(conditions, 1, {"check": check}), out="open")
@@ -186,19 +137,20 @@ def test_partial_credit_and_a_check_that_runs_out_of_time():
 
 
 @pytest.mark.parametrize("sandbox", [False, True])
-def test_a_check_that_cannot_start_stops_the_run_and_costs_no_attempt(sandbox):
+def test_a_check_that_cannot_start_stops_the_run_before_any_attempt(sandbox):
     Path(write("check", "#!/no/such/shell\ngrep -x right answer.txt\n")).chmod(0o755)
     file = coding({"only": shell(SOLVES)}, 1, {"check": ["./check"]}, {"sandbox": sandbox})
-    with pytest.raises(dcf.RunStopped, match="The check could not be started"):
+    with pytest.raises(dcf.InputError, match="The check could not be started"):
         run(file)
+    assert not replies("agent")
     write("check", "#!/bin/sh\ngrep -x right answer.txt\n")
-    run(file, allow_deviations=True)
-    assert (scores(), len(replies("agent"))) == ({"only": 1}, 1)
+    run(file)
+    assert scores() == {"only": 1}
 
 
 def test_a_mended_check_scores_every_episode_again():
     file = coding({"only": shell("echo Right > answer.txt")})
-    write("tasks/t2/tests/test.sh", "echo most > $DCF_SCORE")
+    write("tasks/t2/tests/test.sh", "grep Right answer.txt && echo most > $DCF_SCORE")
     with pytest.raises(dcf.RunStopped, match="wrote 'most'"):
         run(file, concurrency=1)
     assert [each.utility for each in read_run(Path("run")).trajectories] == [0]
@@ -213,11 +165,6 @@ def test_a_mended_check_scores_every_episode_again():
         run(file, allow_deviations=True)
 
 
-def test_an_agent_that_fails_scores_nothing_whatever_it_left():
-    run(coding({"only": shell(f"{SOLVES}; test $DCF_ITEM = t1")}))
-    assert scores() == {"only": 0.5}
-
-
 def test_links_and_huge_files_neither_escape_nor_fill_the_run():
     outside = Path(write("outside.txt", "right\n")).resolve()
     conditions = {
@@ -229,7 +176,6 @@ def test_links_and_huge_files_neither_escape_nor_fill_the_run():
     run(coding(conditions, 1, {"check": check}))
     assert scores() == {"reads": 0, "writes": 0, "huge": 1}
     assert outside.read_text() == "right\n"
-    assert "In 2 episodes, links that point out" in str(dcf.analyze("run").warnings)
     assert Path("run/journal.jsonl").stat().st_size < 20_000
 
 
@@ -238,7 +184,7 @@ def test_sixteen_episodes_at_once_never_see_each_others_files(tmp_path):
     script = f"""touch $DCF_ITEM {meeting}/$DCF_ITEM
     until test $(ls {meeting} | wc -l) = 16; do sleep 0.05; done
     test "$(ls -d t*)" = $DCF_ITEM && {SOLVES}"""
-    run(coding({"only": shell(script, timeout=30)}, 16), concurrency=16)
+    run(coding({"only": shell(script, timeout=30)}, 16, task={"sandbox": False}), concurrency=16)
     assert scores() == {"only": 1}
 
 
@@ -312,9 +258,10 @@ def test_validate_names_the_tasks_that_already_pass():
     file = coding({"only": shell("true")})
     write("tasks/t2/start/answer.txt", "right\n")
     assert "were not run" in cli("validate", file).stdout
-    assert "1 of 2 checks already pass, in whole or in part: t2" in flat(
-        cli("validate", file, "--allow-code").stdout
-    )
+    printed = flat(cli("validate", file, "--allow-code").stdout)
+    assert "t1: it fails on the untouched" in printed and "t2: it ALREADY PASSES" in printed
+    run(file)
+    assert "already-passing" in [notice.code for notice in dcf.analyze("run").notices]
 
 
 @pytest.mark.parametrize(
@@ -365,7 +312,9 @@ def test_a_file_that_holds_a_key_is_checked_as_it_is_and_stored_without_it(monke
     check = ["sh", "-c", "grep -q 4711 text && grep -q 4711 binary"]
     run(coding({"only": agent}, 1, {"check": check}))
     [reply] = replies("agent")
-    assert {n: each.content for n, each in reply.agent.change.files.items()} == {"text": "[hidden]"}
+    assert {n: each.content for n, each in reply.agent.change.files.items()} == {
+        "text": "[hidden:SHOP_SECRET]"
+    }
     assert scores() == {"only": 1}
 
 
@@ -413,17 +362,14 @@ def test_a_reply_with_a_null_byte_can_be_reviewed_in_an_argument():
 
 def test_folders_that_cannot_be_copied_faithfully_are_refused():
     file = coding({"only": shell("true")}, 1)
-    (link := Path("tasks/t1/tests/conftest.py")).symlink_to(f"../../../{write('shared.py', '')}")
+    Path("tasks/t1/tests/conftest.py").symlink_to(f"../../../{write('shared.py', '')}")
     assert "conftest.py links out of" in flat(cli("validate", file, status=2).stderr)
-    link.unlink()
-    write("tasks/t1/start/.git", "gitdir: ../../../repository/.git/worktrees/start\n")
-    assert "Use `git clone`" in flat(cli("validate", file, status=2).stderr)
 
 
 def test_a_large_file_that_the_agent_does_not_make_again_is_noted_as_lost(tmp_path):
     agent = shell(f"test -e {tmp_path}/seen || {BIG}; touch {tmp_path}/seen")
-    file = coding({"only": agent | {"review": {}}}, 1)
-    write("tasks/t1/tests/test.sh", "echo most > $DCF_SCORE")
+    file = coding({"only": agent | {"review": {}}}, 1, task={"sandbox": False})
+    write("tasks/t1/tests/test.sh", "test -e big && echo most > $DCF_SCORE")
     with pytest.raises(dcf.RunStopped):
         run(file)
     write("tasks/t1/tests/test.sh", "test -e big")

@@ -277,23 +277,23 @@ def test_a_clock_time_that_parts_conditions_is_shown_with_its_cure(server):
     assert "It is 12:00:0" in str(server.seen[-1].body)
 
 
-def test_a_reply_that_repeats_a_volatile_value_serves_no_other_episode(server):
+def test_where_a_reply_repeats_a_volatile_value_each_agent_gets_its_own(server):
     server.script = lambda seen: Say(f"cd {re.search(r'/work/[ab]', str(seen.body))[0]}/src")
     code = 'print(int(sys.argv[1] in ask(f"cwd={sys.argv[1]} {question}")))'
     conditions = {name: agent(code, f"/work/{name}", volatile=r"cwd=\S+") for name in "ab"}
     result = play(server, items(conditions, 3))
     assert [each.score for each in result.conditions.values()] == [1, 1]
-    assert "In 3 of 6 episodes, a stored reply repeated" in str(result.warnings)
+    assert len(server.seen) == 3
 
 
-def test_nor_does_one_that_repeats_only_its_figures(server):
+def test_so_it_does_if_the_reply_repeats_only_its_figures(server):
     server.script = lambda seen: Say(re.search(r"T(\d+)", seen.turns[0]["content"])[1])
     code = 'print(int(sys.argv[1] == ask(f"T{sys.argv[1]} {question}")))'
     conditions = {f"c{n}": agent(code, n, volatile=r"T\d+") for n in ("101", "202")}
     assert [each.score for each in play(server, items(conditions, 1)).conditions.values()] == [1, 1]
 
 
-def test_nor_does_one_that_repeats_it_inside_a_word(server):
+def test_so_it_does_if_the_reply_repeats_it_inside_a_word(server):
     server.script = lambda seen: Say(seen.turns[0]["content"])
     code = 'print(int(sys.argv[1] in ask(f"2026-01-01T{sys.argv[1]}Z")))'
     conditions = {f"at-{n}": agent(code, f"12:00:0{n}", volatile=r"\d\d:\d\d:\d\d") for n in (1, 2)}
@@ -310,15 +310,14 @@ def test_a_volatile_value_does_not_make_a_resumed_agent_pay_again(server):
 
 
 @pytest.mark.parametrize("sandbox", [False, True])
-def test_a_folders_path_parts_conditions_unless_they_are_in_the_sandbox(server, sandbox):
+def test_a_folders_path_parts_no_conditions(server, sandbox):
     server.script = by_seed
     Path("start").mkdir()
     worker = agent("open('out', 'w').write(ask(os.getcwd()))")
     task = {"items": "items.jsonl", "prompt": "Go.", "workspace": "start", "sandbox": sandbox}
     task["scorer"] = {"check": ["grep", "1", "out"]}
     [contrast] = play(server, items({"a": worker, "b": worker}, 2, task=task)).contrasts
-    assert contrast.parting.parted == (0 if sandbox else 2)
-    assert ("`sandbox: true`" in str(contrast.caveats)) != sandbox
+    assert (contrast.parting.parted, len(server.seen)) == (0, 2)
 
 
 @pytest.mark.slow

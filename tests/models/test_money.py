@@ -157,17 +157,14 @@ FRESH = "ask(user=str(os.getpid()), metadata={'at': str(time.time())})"
 TWICE = f"{FRESH}; print({FRESH})"
 
 
-@pytest.mark.parametrize(
-    ("code", "calls"), [(TWICE, 4), ("ask(question + str(os.getpid())); print(ask())", 5)]
-)
-def test_a_resumed_agent_pays_again_only_for_what_differs(server, code, calls):
+@pytest.mark.parametrize("code", [TWICE, "ask(question + str(os.getpid())); print(ask())"])
+def test_a_resumed_agent_pays_for_nothing_twice(server, code):
     server.script, file = echo, agents(code, 2)
     options = {"allow_code": True, "price": "1,10"}
     with pytest.raises(dcf.RunStopped):
         run_on(server, DIRECT, file, max_calls=3, **options)
-    warnings = " ".join(dcf.analyze(run_on(server, DIRECT, file, **options)).warnings)
-    assert len(server.seen) == calls
-    assert ("1 calls ($0.0011) were paid for again" in warnings) == (calls == 5)
+    run_on(server, DIRECT, file, **options)
+    assert len(server.seen) == 4
     assert all("user" in seen.body for seen in server.seen) == (code == TWICE)
     verify_run(Path("run"))
 

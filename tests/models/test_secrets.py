@@ -107,7 +107,7 @@ def test_a_false_secret_changes_no_decision(server, monkeypatch, value):
 def test_a_key_that_a_python_agent_echoes_is_not_stored(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", key := "another-9f8e7d6c5b4a3f2e1d")
     dcf.run_study("benchmark", lambda _: decision("ACT", action="PULSE", rationale=key), out="run")
-    assert key not in everything_stored() and "[hidden]" in everything_stored()
+    assert key not in everything_stored() and "[hidden:" in everything_stored()
 
 
 def test_a_text_that_was_clean_is_scrubbed_once_its_key_is_known():
@@ -115,5 +115,5 @@ def test_a_text_that_was_clean_is_scrubbed_once_its_key_is_known():
     request = {"messages": [{"content": f"It is {key}."}]}
     assert scrubbed_json(request) == request
     remember(key)
-    assert scrubbed_json(request, spared={key}) == request
+    assert scrubbed_json(request, {key: key}) == request
     assert scrubbed_json(request) == {"messages": [{"content": "It is [hidden]."}]}

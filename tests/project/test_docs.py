@@ -54,7 +54,7 @@ USES = {
     "def score(": "{task: {scorer: 'own.py:score'}}",
 }
 """The settings that put to use the code that its page never does."""
-AGENT_PROGRAMS = ("my-agent", "codex", "opencode", "mini")
+AGENT_PROGRAMS = ("my-agent", "claude", "codex", "opencode", "mini")
 TASK = {"items": "questions.jsonl", "prompt": "{{ question }}", "target": "answer"}
 AGENT = f"""{LIGHT_AGENT}
 turns = [{{"role": "user", "content": question}}]
@@ -115,10 +115,12 @@ def write_readers_files(questions):
     write("agent.py", AGENT)
     write("study.yaml", yaml.safe_dump(whole_protocol({"defaults": {}})))
     write("tasks.jsonl", json.dumps({"id": "parser", "instruction": "Fix the crash."}))
-    for folder in ("start/src", "hidden"):
+    for folder in ("start/src", "hidden", "solution/src"):
         Path("tasks/parser", folder).mkdir(parents=True, exist_ok=True)
     write("tasks/parser/start/src/parser.py", "")
-    write("tasks/parser/hidden/test_parser.py", "def test_nothing(): pass")
+    write("tasks/parser/solution/src/parser.py", "Fixed.")
+    test = "def test_fixed(): assert open('src/parser.py').read()"
+    write("tasks/parser/hidden/test_parser.py", test)
 
 
 def whole_protocol(fragment):
@@ -231,13 +233,12 @@ class Reader:
         with chdir("fragment"):
             write_readers_files(2)
             data = whole_protocol(fragment)
-            if data["task"].get("sandbox") and not shutil.which("bwrap"):
-                pytest.skip("bubblewrap is not installed")
             before = len(self.server.seen)
             options = {"api_base": self.server.url, "allow_code": True}
             study = dcf.analyze(dcf.run_study(protocol(**data), DIRECT, **options))
         assert len(self.server.seen) > before
-        assert not study.gate_blockers and not study.rates["agent_failures"].count
+        blockers = {notice.code for notice in study.notices if notice.level == "blocker"}
+        assert blockers <= {"all-lowest"} and not study.rates["agent_failures"].count
 
 
 def check_other_program(program, *arguments):

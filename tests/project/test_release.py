@@ -171,7 +171,8 @@ def test_a_half_finished_run_ends_as_the_whole_one_did(name, server):
         c.score for c in whole.conditions.values()
     ]
     assert study.as_if_paid.calls == whole.as_if_paid.calls
-    assert (study.spent.calls, study.deviations) == (already + len(server.seen), before)
+    assert study.spent.calls == already + len(server.seen)
+    assert study.deviations[: len(before)] == before and "reading rules" in study.deviations[-1]
 
 
 @pytest.mark.parametrize(

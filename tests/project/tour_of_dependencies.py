@@ -2,12 +2,14 @@
 
 import importlib
 import pkgutil
+import sys
 
 import pandas as pd
 from agent_studies import agents, echo
 from helpers import cli, cli_json, protocol, run_on
 from loopback import DIRECT, Say
 from PIL import Image
+from workspace_studies import python_tasks, run, scores, shell
 
 import dcf
 
@@ -43,3 +45,9 @@ def test_an_agent_through_the_endpoint(server):
     server.script = echo
     run = run_on(server, DIRECT, agents("print(ask())"), allow_code=True)
     assert dcf.analyze(run).conditions["mine"].score == 1
+
+
+def test_a_check_that_writes_junit_xml():
+    conditions = {"right": shell("echo 'def f(): return 1' > work.py"), "idle": shell("true")}
+    run(python_tasks(conditions, {"start/.env": "A_KEY=b"}, [sys.executable, "-m", "pytest"]))
+    assert scores() == {"right": 1, "idle": 0}

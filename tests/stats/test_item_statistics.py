@@ -42,8 +42,8 @@ def test_an_interval_that_leaves_out_zero_is_not_enough():
 
 
 def test_a_known_cost_moves_the_net_interval_by_just_that():
-    low, high = judged([0] * 30).intervals.calibrated
-    net = judged([0] * 30, metric="net_score", cost=5)
+    low, high = judged([0] * 28 + [1, -1]).intervals.calibrated
+    net = judged([0] * 28 + [1, -1], metric="net_score", cost=5)
     assert low < 0 < high and net.intervals.calibrated == pytest.approx((low - 5, high - 5))
 
 

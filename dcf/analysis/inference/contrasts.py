@@ -54,6 +54,8 @@ class Rules:
     is_of_file: bool = False
     idle_interventions: Mapping[str, Notice] = field(default_factory=dict)
     """The notice for each condition with an intervention that never applied."""
+    undecided: Notice | None = None
+    """A blocker, if the scorer is known to tell no episode from another."""
 
 
 def contrast_result(
@@ -62,6 +64,8 @@ def contrast_result(
     """All that the sample alone says of a contrast."""
     metric = contrast.metric
     try:
+        if metric not in SPENDS and (blocker := scores_say_nothing(sample, rules)):
+            raise NoVerdict(blocker.text)
         _check_spend_is_known(sample, contrast, rules)
         mixture = _mixture(sample, contrast, rules)
     except NoVerdict as reason:
@@ -105,6 +109,22 @@ def contrast_result(
         losses=None if gains is None else int((gains < 0).sum()),
         break_even=break_even,
     )
+
+
+def scores_say_nothing(sample: Sample, rules: Rules) -> Notice | None:
+    """A blocker, if the scores are just those that a broken scorer would give."""
+    if rules.undecided:
+        return rules.undecided
+    items = sample.items
+    if not (items and items.count and items.score_range) or rules.lower_is_better:
+        return None
+    if not np.allclose(items.each.metrics["score"], items.score_range[0], rtol=0):
+        return None
+    text = (
+        "Every episode has the lowest score. Read a few with `dcf show`, since the scorer or the "
+        "agent may be broken."
+    )
+    return Notice("all-lowest", "blocker", text)
 
 
 def _without_equivalence(inference: Inference) -> Inference:

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from dcf.agents.matching import masked
 from dcf.analysis.results import Disagreement, Estimate, Interval, Link, LinkName, ToolChain
 from dcf.analysis.traffic.parting import Mean, PairedUnits, next_action_of, probed_at, volatile_in
 from dcf.analysis.traffic.tools import ToolUse, chat_request
@@ -129,13 +128,13 @@ def _is_at(split: Split, twin: Withholding, run: Run) -> bool:
     edit = edits_in(split.episodes[side], run.journal.calls).get(places[side])
     if not (edit and twin.label in edit.by):
         return False
-    histories = []
+    histories: list[list[str]] = []
     for place in places:
         messages = chat_request(run, run.journal.calls[place])["messages"]
         # A result's images follow it from the user, so only what leads up to the call is compared.
         turns = [n for n, each in enumerate(messages) if each["role"] == "assistant"]
         said = [message_text(each) for each in messages[: max(turns, default=-1) + 1]]
-        histories.append(masked({"said": said}, volatile_in(twin.withholding, run))[0])
+        histories.append(volatile_in(twin.withholding, run).masked(said))
     return histories[0] == histories[1]
 
 

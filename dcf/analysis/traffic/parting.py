@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dcf.agents.matching import masked
+from dcf.agents.volatile import Volatile
 from dcf.analysis.inference.sample import Sample, Weights
 from dcf.analysis.inference.uncertainty import margin_caveats, parting_caveats
 from dcf.analysis.results import (
@@ -28,7 +28,6 @@ from dcf.apis.json_values import json_object
 from dcf.episode.records import Trajectory
 from dcf.episode.task import Task
 from dcf.notices import Notice
-from dcf.process.running import ROOM
 from dcf.protocol.schema import Pair, probed_pairs
 from dcf.stats.intervals import Values, padded_interval, shared_level, spans_zero, t_interval
 from dcf.stats.resampling import cluster_values, grouped_sign_flip_p
@@ -205,15 +204,15 @@ def _action(record: CallRecord, episode: Trajectory, run: Run, task: Task) -> Ac
     calls = sorted(APIS[record.api].calls(record), key=lambda call: (call.name, call.arguments))
     if calls:
         given = {"calls": [[c.name, json_object(c.arguments) or c.arguments] for c in calls]}
-        return Action({call.name for call in calls}, masked(given, volatile)[0])
+        return Action({call.name for call in calls}, volatile.masked(given))
     effect = task.effect_of(episode.slot, record.reply)
-    said = masked({"text": record.reply.text.strip()}, volatile)[0]
+    said = volatile.masked(record.reply.text.strip())
     return Action(effect, said if effect is None else effect)
 
 
-def volatile_in(condition: str, run: Run) -> Sequence[str]:
+def volatile_in(condition: str, run: Run) -> Volatile:
     agent = run.manifest.protocol.conditions[condition].agent
-    return agent.volatile if agent else ()
+    return Volatile.of(agent.volatile if agent else False)
 
 
 def saved_by_sharing(run: Run) -> Usage:
@@ -260,44 +259,19 @@ def first_difference(split: Split, run: Run) -> str:
     return "the requests are alike, but for their model, their sample, `simulated` or `store`"
 
 
-def redrawn_warnings(run: Run) -> list[Notice]:
-    calls, redrawn = run.journal.calls, 0
-    for episode in run.trajectories:
-        earlier = (place.previous_sample for place in episode.calls if calls[place].volatile)
-        passed_over = {place for place in earlier if place and place in calls} - {*episode.calls}
-        redrawn += any(not calls[place].refusal for place in passed_over)
-    if not redrawn:
-        return []
-    text = (
-        f"In {redrawn:,} of {len(run.trajectories):,} episodes, a stored reply repeated another "
-        "episode's volatile value, so the model was asked again. This favours replies that do not "
-        "repeat it. If those score otherwise, fix the value, or do without `share` and --reuse."
-    )
-    return [Notice("reply-redrawn", "warning", text)]
-
-
-def _needless(splits: Sequence[Split], run: Run) -> Iterator[Notice]:
-    """A caveat for each kind of noise that alone parted the conditions in some unit."""
-    cures = {
-        _CLOCK: f"A clock time. To leave it out, give the agent `volatile: ['{_CLOCK}']`",
-        ROOM: "The workspace's path. With `sandbox: true`, every episode has the same one",
-    }
-    found: dict[str, Split] = {}
+def _needless(splits: Sequence[Split], run: Run) -> list[Notice]:
+    """A caveat, if a clock time alone parted the conditions in some unit."""
+    clock = Volatile((_CLOCK,))
     for split in splits:
-        requests = _requests(split, run)
-        bare = [masked(each, list(cures))[0] for each in requests]
-        if not requests or bare[0] != bare[1]:
-            continue
-        for pattern in cures:
-            others = [each for each in cures if each != pattern]
-            if masked(requests[0], others)[0] != masked(requests[1], others)[0]:
-                found.setdefault(pattern, split)
-    for pattern, split in found.items():
-        text = (
-            f"Conditions part for no reason of yours: in {split.episodes[0].slot.unit}, "
-            f"{first_difference(split, run)}. {cures[pattern]}."
-        )
-        yield Notice("needless-parting", "caveat", text)
+        first, second = _requests(split, run) or (None, None)
+        if first != second and clock.masked(first) == clock.masked(second):
+            text = (
+                f"Conditions part for no reason of yours: in {split.episodes[0].slot.unit}, "
+                f"{first_difference(split, run)}. A clock time. To leave it out, give the agent "
+                f"`volatile: ['{_CLOCK}']`."
+            )
+            return [Notice("needless-parting", "caveat", text)]
+    return []
 
 
 def _requests(split: Split, run: Run) -> list[dict[str, Any]]:
@@ -305,7 +279,7 @@ def _requests(split: Split, run: Run) -> list[dict[str, Any]]:
     if not (places := split.both_places):
         return []
     return [
-        masked(run.journal.request(place), volatile_in(episode.condition, run))[0]
+        volatile_in(episode.condition, run).masked(run.journal.request(place))
         for place, episode in zip(places, split.episodes, strict=True)
     ]
 

@@ -7,11 +7,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from dcf.analysis.results import Applied, ConditionResult, Rate, Traffic
-from dcf.analysis.spend import usage_of
 from dcf.apis import APIS
 from dcf.apis.base import results_in, tools_in
-from dcf.episode.calls import AGENT
-from dcf.episode.messages import AgentReport, Json, message_text
+from dcf.episode.messages import ENDINGS, AgentReport, Json, message_text
 from dcf.episode.place import Place
 from dcf.episode.records import Trajectory
 from dcf.errors import suggestion
@@ -111,10 +109,10 @@ def tool_use(episode: Trajectory, run: Run) -> ToolUse:
         if call.refusal or not (call.is_a_models and api.purpose == "reply"):
             continue
         chat, made = api.as_chat(run.journal.request(call.place)), api.calls(call)
+        if call.model in run.manifest.protocol.uncounted_models:
+            continue  # It is no part of the agent.
         if watch:
             texts.update(map(message_text, chat.body["messages"]))
-        if call.model in run.manifest.protocol.uncounted_models:
-            continue  # Its tools are not the agent's.
         use.may_follow |= {*use.invoked, *chat.built_in}
         for tool in tools_in(chat.body):
             use.offered.setdefault(tool, call.place)
@@ -190,9 +188,18 @@ def _agent_warnings(run: Run) -> Iterator[Notice]:
             "ANTHROPIC_BASE_URL."
         )
         yield Notice("agent-unmetered", "warning", text)
-    for name, count in Counter(call.model for call, report in runs if report.failure).items():
-        text = f"{name} failed in {count} of {totals[name]} runs, which count against it."
-        yield Notice("agent-failed", "warning", text)
+    for name in totals:
+        endings = Counter(r.failure for call, r in runs if call.model == name and r.failure)
+        if endings:
+            how = ", ".join(f"{ENDINGS[cause]} in {n}" for cause, n in sorted(endings.items()))
+            text = f"{name} failed in {endings.total()} of {totals[name]} runs: it {how}."
+            yield Notice("agent-failed", "warning", text)
+    if reworded := sum(bool(report.reworded) for _, report in runs):
+        text = (
+            f"In {reworded:,} runs, an agent that was started again asked in other words, and got "
+            "its earlier replies by position. If those words matter, seed them by DCF_ITEM."
+        )
+        yield Notice("replayed-by-position", "warning", text)
     made = [run.journal.calls[place] for _, report in runs for place in report.calls]
     if refused := [call.refusal for call in made if call.refusal]:
         text = (
@@ -201,7 +208,6 @@ def _agent_warnings(run: Run) -> Iterator[Notice]:
         )
         yield Notice("requests-refused", "warning", text)
     yield from _left_out(made)
-    yield from _paid_again(run)
 
 
 def _left_out(calls: Sequence[CallRecord]) -> Iterator[Notice]:
@@ -218,36 +224,6 @@ def _left_out(calls: Sequence[CallRecord]) -> Iterator[Notice]:
         if None in responses:
             text = f"{model} cannot count tokens in the agents' API, so they got rough estimates."
             yield Notice("token-counts-estimated", "warning", text)
-
-
-def _paid_again(run: Run) -> list[Notice]:
-    """A warning about calls of an agent's interrupted run that its finished run did not make."""
-    calls = run.journal.calls
-    used: dict[str, set[Place]] = {
-        place: set(call.reply.agent.calls) for place, call in calls.items() if call.reply.agent
-    }
-    # A shared call is its unit's, once every condition there has ended.
-    ended = Counter(each.slot.unit for each in run.trajectories)
-    for each in run.trajectories:
-        if ended[each.slot.unit] == len(run.manifest.protocol.conditions):
-            used.setdefault(each.slot.unit, set()).update(each.calls)
-    unused = [
-        call
-        for place, call in calls.items()
-        if call.role == AGENT and call.attempt and not call.refusal
-        if (holder := place.unit if place.is_shared else place.holders[-1]) in used
-        if place not in used[holder]
-    ]
-    if not unused:
-        return []
-    usd = usage_of(unused).usd
-    amount = "at an unknown price" if usd is None else f"${usd:.4f}"
-    text = (
-        f"{len(unused)} calls ({amount}) were paid for again, because an agent's requests "
-        "differed when it was started anew. The run's cost includes them, and no condition's "
-        "does. Keep times and random ids out of its messages, or list them under `volatile`."
-    )
-    return [Notice("paid-again", "warning", text)]
 
 
 def gate_blockers(run: Run) -> Iterator[Notice]:

@@ -207,7 +207,7 @@ class Classifier:
         return Fault(
             f"HTTP {status}: {one_line(body)}",
             # A gateway that gave up waiting may have left the model running.
-            maybe_billed=status in (408, 502, 504) or (outcome == "context" and status == 500),
+            maybe_billed=status in (408, 502, 504, 524) or (outcome == "context" and status == 500),
             throttled=outcome == "throttled",
             retry_after=_retry_after(headers, body),
             cure=self._cures.get(outcome),

@@ -50,6 +50,7 @@ class ProviderModel:
         self._destination = access.destination(name)
         self._network = Network(access.provider, access.api_base)
         self._streaming = Streaming()
+        self._streams_usage = False
         target = {"model": name, "timeout": timeout, **access.arguments()}
         self._library = LibraryTransport(target, self._network)
         self._direct = DirectTransport(name, access)
@@ -110,7 +111,8 @@ class ProviderModel:
         trip = await self._send(request, seed)
         answer = read_answer(trip.response or {}, trip.translated)
         verdict = self._classifier.verdict(trip, answer, request)
-        if trip.was_streamed and _lacks_usage(verdict, answer):
+        self._streams_usage |= trip.was_streamed and bool(answer.tokens.input_tokens)
+        if trip.was_streamed and not self._streams_usage and _lacks_usage(verdict, answer):
             # One call of unknown cost would make the run's unknown. A plain answer will have it.
             self._streaming.is_on = False
             verdict = Fault("the server streams no usage, so streaming stops", maybe_billed=True)

@@ -2,109 +2,67 @@
 
 import asyncio
 import json
-import time
+import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dcf.agents.editor import Editor, EditorSettings
 from dcf.agents.endpoint import Endpoint
+from dcf.agents.forwarding import Forwarding
 from dcf.agents.relay import Relay
+from dcf.agents.rerun import Likeness
+from dcf.agents.volatile import Volatile
 from dcf.episode.agent import AgentSettings
 from dcf.episode.calls import AgentRun, Call
 from dcf.episode.messages import AgentFailure, AgentReport, Message, Reply, transcript_of
-from dcf.episode.place import Place
 from dcf.errors import RunStopped
+from dcf.files.digest import derived_seed, digest
+from dcf.files.text import texts_in
 from dcf.models.provider.outcomes import of_error
 from dcf.notices import tell
-from dcf.process.command import code_files, filled, located
-from dcf.process.running import (
-    REPLACED_KEYS,
-    Launch,
-    Process,
-    Scratch,
-    running,
-    withheld,
-    without_keys,
-)
+from dcf.process.clock import awake, paused
+from dcf.process.command import code_files, digests_of, filled, located, with_imports
+from dcf.process.running import Launch, running
+from dcf.process.scratch import Scratch
+from dcf.process.variables import REPLACED_KEYS, environment, withheld
 from dcf.run.event_loop import Halt
 from dcf.run.live.caller import Caller
 from dcf.run.live.source import Deferred, Live
+from dcf.run.live.streaks import IN_A_ROW, FailureStreak, FinishedRun
 from dcf.run.planning.plan import Plan
 from dcf.secrets import HIDDEN, scrubbed_error
 from dcf.store.records import CallRecord
 from dcf.workspace.folders import Workspace, Workspaces
+from dcf.workspace.values import FolderChange
 
-IN_A_ROW = 5
-_ENDINGS: dict[AgentFailure | None, str] = {
-    "exit": "exited with an error",
-    "no_output": "printed nothing",
-    "time_limit": "ran out of time",
-    "call_budget": "used up its budget of calls",
-    "too_much_output": "printed too much",
-}
+_LONG_PAUSE = 2
+_MOST_FRUITLESS_RERUNS = 3
+_LARGEST_FILE_READ = 1024 * 1024
 
 
-@dataclass(frozen=True)
-class FinishedRun:
-    reply: Reply
-    refusal: str | None
-    """The provider's words, if it refused the run's last call."""
-    is_explained: bool
-    """The refusal was for the request's length, so it says nothing of other requests."""
+class _Code:
+    """An agent's files beside the protocol."""
+
+    def __init__(self, settings: AgentSettings, folder: Path) -> None:
+        self.paths = code_files(settings.command, settings.files, folder)
+        every = with_imports(self.paths)
+        self.digests = digests_of(every, folder)
+        small = (path for path in every if path.stat().st_size <= _LARGEST_FILE_READ)
+        texts = (path.read_text("utf-8", errors="replace") for path in small)
+        self.volatile = Volatile.of(settings.volatile).sparing(texts)
 
 
 @dataclass
-class FailureStreak:
-    """The latest bad runs of one agent on one model. Each is in doubt until a good one follows."""
+class _Tries:
+    """What the runs of an agent for one reply have shown so far."""
 
-    name: str
-    has_worked: bool
-    first_failures: int
-    running: int = 0
-    cleared: dict[Place, Reply] = field(default_factory=dict)
-    _doubtful: dict[Place, FinishedRun] = field(default_factory=dict)
-
-    @property
-    def looks_broken(self) -> bool:
-        return not self.has_worked and len(self._doubtful) >= self.first_failures
-
-    def counts(self, place: Place, outcome: FinishedRun) -> bool:
-        """Note a run, and say whether it can be scored now."""
-        assert outcome.reply.agent
-        if not (outcome.reply.agent.failure or outcome.refusal):
-            self.has_worked = True
-            self._clear()
-        elif not self.has_worked or (outcome.refusal and not outcome.is_explained):
-            self._doubtful[place] = outcome
-        return place not in self._doubtful
-
-    def conclude(self) -> None:
-        """With no more runs to come, either score those in doubt or stop the study."""
-        count = len(self._doubtful)
-        if not count or (self.has_worked and count < IN_A_ROW):
-            return self._clear()
-        first = next(iter(self._doubtful.values()))
-        report = first.reply.agent
-        assert report
-        if first.refusal:
-            what = f"The provider refused its last call: {first.refusal}"
-        else:
-            errors = report.stderr[-1500:] or "(nothing)"
-            what = f"The first {_ENDINGS[report.failure]}. Its standard error:\n{errors}"
-        raise RunStopped(
-            f"{self.name} failed in all of its {'last' if self.has_worked else 'first'} {count} "
-            f"runs, so none was scored. {what}\n"
-            "If you mend the agent, resume with --allow-deviations, which records the change."
-        )
-
-    def _clear(self) -> None:
-        self.cleared |= {place: each.reply for place, each in self._doubtful.items()}
-        self._doubtful.clear()
-
-
-_RERUNS = 5
-_TICK = 0.1
+    least: Likeness
+    is_rerun: bool = False
+    is_alone: bool = False
+    fruitless: int = 0
+    """How many paid for new replies while they left stored ones unused."""
 
 
 class Agents:
@@ -116,22 +74,24 @@ class Agents:
         protocol = plan.manifest.protocol
         agents = [each.agent for each in protocol.conditions.values() if each.agent]
         self._folders = plan.folders
-        self._code = {
-            a.label: code_files(a.command, a.files, plan.folders[a.label]) for a in agents
-        }
+        self._code = {repr(agent): _Code(agent, plan.folders[agent.label]) for agent in agents}
+        self._extensions = protocol.extensions
         self._scratch = Scratch(folder)
         self.workspaces = None
         if plan.sites:
-            self.workspaces = Workspaces(plan.sites, folder, self._scratch, halt.check)
+            self.workspaces = Workspaces(plan.sites, folder, self._scratch, plan.vault, halt.check)
         self._room = asyncio.Semaphore(at_once)
         self._source = source
         self._caller = caller
+        self._vault = plan.vault
+        self._seed = protocol.seed
+        self._may_be_mended = plan.allow_deviations
         self._editing = EditorSettings(
             plan.extensions,
             plan.timeout,
             protocol.uncounted_models,  # One that plays the user is no part of the agent.
             protocol.share or any(each.intervene for each in protocol.conditions.values()),
-            caller.keep_request,
+            source.keep_request,
         )
         self._halt = halt
         self._endpoint = Endpoint()
@@ -143,7 +103,7 @@ class Agents:
         self._worked_earlier = {
             (call.model, frozenset(known[p].model for p in report.calls if p in known))
             for call in known.values()
-            if (report := call.reply.agent) and not report.failure
+            if (report := call.reply.agent) and report.has_worked
         }
 
     async def start(self) -> None:
@@ -156,7 +116,7 @@ class Agents:
     async def record(self, call: Call, run: AgentRun, stored: CallRecord | None) -> CallRecord:
         """The agent's result, from the journal if that has it."""
         if not stored:
-            started = time.monotonic()
+            started = awake()
             return self._caller.keep(call, await self._answer(call, run), started)
         report = stored.reply.agent
         if self.workspaces and report and self.workspaces.has_lost(report.change):
@@ -200,16 +160,27 @@ class Agents:
         return self._streaks[label, run.model]
 
     async def _undisturbed(self, call: Call, run: AgentRun) -> FinishedRun:
-        """Run the agent. If it gave up during a delay, run it again on the same replies."""
+        """Run the agent, and again on the same replies while anything else may have ended it."""
+        # A mend may be in a file that is not hashed, and then other words are no noise.
+        may_differ = self._may_be_mended and self._source.was_begun_earlier(call.place)
+        tries = _Tries(Likeness.WORDS if may_differ else Likeness.ANY)
         async with self._room:
-            for tries in range(_RERUNS):
+            while tries.fruitless < _MOST_FRUITLESS_RERUNS:
                 self._halt.check()
-                reply, was_held_back = await self._in_its_folder(call, run, tries > 0)
-                if not was_held_back:
+                async with AsyncExitStack() as stack:
+                    place = await self._place_of_work(call, run, stack)
+                    joined = self._scratch.crowd.joined(tries.is_alone)
+                    member = await stack.enter_async_context(joined)
+                    reply, was_disturbed = await self._once(call, run, place, tries)
+                assert reply.agent
+                if reply.agent.failure == "time_limit" and member.had_company:
+                    tries.is_alone = True
+                elif not was_disturbed:
                     return self._outcome(reply)
+                tries.is_rerun = True
         raise RunStopped(
-            f"{call.model} keeps giving up on calls that faults or --concurrency hold back. "
-            "Try later, or raise its client's time-out."
+            f"{call.model} keeps failing on calls that faults or --concurrency hold back, and asks "
+            "something else each time. Raise --concurrency or its time-out, or try later."
         )
 
     def _outcome(self, reply: Reply) -> FinishedRun:
@@ -219,64 +190,97 @@ class Agents:
             return FinishedRun(reply, None, False)
         status, body = last.refusal.status, json.dumps(last.refusal.body)
         return FinishedRun(
-            reply, f"HTTP {status}: {body[:300]}", of_error(status, body) == "context"
+            reply, f"HTTP {status}: {body[:300]}", of_error(status, body) in ("context", "refused")
         )
 
-    async def _in_its_folder(self, call: Call, run: AgentRun, is_rerun: bool) -> tuple[Reply, bool]:
+    async def _place_of_work(
+        self, call: Call, run: AgentRun, stack: AsyncExitStack
+    ) -> Workspace | Path:
+        """A workspace, or else a room that only serves as the agent's HOME."""
         if not (self.workspaces and run.item_id and run.request.situation):
-            return await self._once(call, run, None, is_rerun)
-        async with self.workspaces.fresh(
-            call.place, run.item_id, run.request.situation.change
-        ) as own:
-            return await self._once(call, run, own, is_rerun)
+            return await stack.enter_async_context(self._scratch.room(call.place))
+        change = run.request.situation.change or FolderChange()
+        fresh = self.workspaces.fresh(call.place.unit, run.item_id, change)
+        return await stack.enter_async_context(fresh)
 
-    def _launch(self, run: AgentRun, token: str, workspace: Workspace | None) -> Launch:
-        settings, text = run.settings, _standard_input(run.request.messages)
+    def _launch(self, call: Call, run: AgentRun, token: str, place: Workspace | Path) -> Launch:
+        settings, text = run.settings, self._vault.restored(_standard_input(run.request.messages))
         folder, words = self._folders[settings.label], filled(settings.command, text, run.item)
-        variables = _environment(settings, self._endpoint.url, token) | {"DCF_STUDY": str(folder)}
+        variables = _variables(self._endpoint.url, token) | {"DCF_STUDY": str(folder)}
+        if "PYTHONHASHSEED" not in os.environ:
+            # Otherwise the order of a set would differ between conditions, and on each rerun.
+            variables["PYTHONHASHSEED"] = str(derived_seed(self._seed, call.place.unit))
         if run.item_id:
             variables["DCF_ITEM"] = run.item_id
-        launch = Launch(settings.label, words, folder, variables, text)
-        if self.workspaces and workspace:
-            return self.workspaces.launch(workspace, launch, self._code[settings.label])
-        return replace(launch, words=located(words, folder))
+        launch = Launch(settings.label, words, folder, variables, text, settings.env)
+        if isinstance(place, Workspace):
+            assert self.workspaces
+            return self.workspaces.launch(place, launch, self._code[repr(settings)].paths)
+        variables = environment(settings.env, home=place / "tmp") | variables
+        return replace(launch, words=located(words, folder), variables=variables)
+
+    def _setting(self, call: Call, run: AgentRun) -> tuple[str, Volatile]:
+        """A digest of all that the agent is given, and its patterns, which spare that."""
+        code = self._code[repr(run.settings)]
+        edits = [each.model_dump(mode="json") for each in run.interventions.values()]
+        own = [self._extensions.get(edit.get("name", "")) for edit in edits]
+        given = [run.as_json(), run.settings.command, edits]
+        setup = digest([given, call.basis, code.digests, [c.sha256 for c in own if c]])[:12]
+        return setup, code.volatile.sparing(texts_in([given, dict(run.item)]))
 
     async def _once(
-        self, call: Call, run: AgentRun, workspace: Workspace | None, is_rerun: bool
+        self, call: Call, run: AgentRun, place: Workspace | Path, tries: _Tries
     ) -> tuple[Reply, bool]:
-        source, settings = self._source, run.settings
-        editor = Editor(run.interventions, self._editing)
+        """The agent's reply, and whether a delay or a pause may have shaped it."""
+        pauses, editor = paused(), Editor(run.interventions, self._editing, call.place.unit)
+        setup, volatile = self._setting(call, run)
         relay = Relay(
-            call,
-            run,
-            earlier=source.earlier.calls,
-            ask=source.record,
-            cleaned=source.cleaned,
+            Forwarding(call.place, run, self._vault, volatile),
+            seed=call.seed,
+            setup=setup,
+            source=self._source,
             editor=editor,
-            is_rerun=is_rerun,
+            is_disturbed=lambda: paused() - pauses > _LONG_PAUSE or self._scratch.is_full(),
+            is_rerun=tries.is_rerun,
+            least=tries.least,
         )
         try:
             with self._endpoint.admitting(relay) as token:
-                launch = self._launch(run, token, workspace)
+                launch = self._launch(call, run, token, place)
                 async with running(launch, self._scratch) as process:
-                    failure = await self._watch(process, relay, settings.timeout)
-                    was_stopped = process.handle.returncode is None and not failure
+                    is_late = await process.watch(
+                        run.settings.timeout,
+                        must_end=lambda: relay.must_end or bool(self._halt.reason),
+                        is_waiting=lambda: relay.is_waiting,
+                    )
+                    status, is_flooding = process.handle.returncode, process.is_flooding
                     await process.end()
                     said, errors = (each.replace(token, HIDDEN) for each in process.output())
             places = await relay.settle()
         except asyncio.CancelledError:
             relay.cancel()
             raise
-        if was_stopped:
+        process.check_disk(errors + said)
+        tries.least = relay.earlier.least
+        tries.fruitless += bool(relay.earlier.left and relay.has_paid)
+        failure: AgentFailure | None = None
+        if relay.is_over_budget:
+            failure = "call_budget"
+        elif is_flooding or is_late:
+            failure = "too_much_output" if is_flooding else "time_limit"
+        elif status is None:
             self._halt.check()
-        change = None
-        if self.workspaces and workspace:
-            self.workspaces.check_started(launch, process.handle.returncode, errors)
-            change = await self.workspaces.change(workspace, call.place.unit, call.place)
-        if not failure and (status := process.handle.returncode):
-            failure, errors = "exit", f"{errors}\n(exit status {status})".strip()
-        if not (failure or said or workspace):
+        elif status:
+            failure = "exit"
+        elif not (said or self.workspaces):
             failure = "no_output"
+        change = None
+        if isinstance(place, Workspace):
+            assert self.workspaces
+            self.workspaces.check_started(launch, status, errors)
+            change = await self.workspaces.change(place, call.place.unit, call.place)
+        if failure == "exit":
+            errors = f"{errors}\n(exit status {status})".strip()
         errors = "\n".join([errors, *(f"(dcf: {text})" for text in dict.fromkeys(relay.refusals))])
         report = AgentReport(
             calls=places,
@@ -286,30 +290,11 @@ class Agents:
             unserved=tuple(dict.fromkeys(map(scrubbed_error, relay.unserved))),
             declined=tuple(dict.fromkeys(map(scrubbed_error, relay.declined))),
             edits=tuple(editor.edits[place] for place in places if place in editor.edits),
+            reworded=relay.earlier.reworded,
         )
-        return Reply(text=said, agent=report), relay.was_held_back(bool(failure))
-
-    async def _watch(self, process: Process, relay: Relay, limit: float) -> AgentFailure | None:
-        """Wait until the agent ends, or must. Waiting for the model does not use up its time."""
-        ends = [
-            asyncio.ensure_future(each) for each in (process.handle.wait(), relay.must_end.wait())
-        ]
-        try:
-            while limit > 0 and not self._halt.reason and not process.is_flooding:
-                since, was_waiting = time.monotonic(), relay.is_waiting
-                done, _ = await asyncio.wait(ends, timeout=_TICK, return_when="FIRST_COMPLETED")
-                if done:
-                    break
-                if not (was_waiting or relay.is_waiting):
-                    limit -= time.monotonic() - since
-        finally:
-            for each in ends:
-                each.cancel()
-        if relay.is_over_budget:
-            return "call_budget"
-        if process.is_flooding:
-            return "too_much_output"
-        return "time_limit" if limit <= 0 else None
+        may_be_late = failure not in (None, "call_budget")
+        was_paused = paused() - pauses > (0 if may_be_late else _LONG_PAUSE)
+        return Reply(text=said, agent=report), was_paused or relay.was_held_back(may_be_late)
 
 
 def _standard_input(messages: Sequence[Message]) -> str:
@@ -318,10 +303,10 @@ def _standard_input(messages: Sequence[Message]) -> str:
     return transcript_of(messages)
 
 
-def _environment(settings: AgentSettings, url: str, token: str) -> dict[str, str]:
-    kept = without_keys(settings.env)
-    unproxied = ",".join(filter(None, [kept.get("no_proxy") or kept.get("NO_PROXY"), "127.0.0.1"]))
-    return kept | {
+def _variables(url: str, token: str) -> dict[str, str]:
+    given = os.getenv("no_proxy") or os.getenv("NO_PROXY")
+    unproxied = f"{given},127.0.0.1" if given else "127.0.0.1"
+    return {
         "OPENAI_BASE_URL": url,
         "OPENAI_API_BASE": url,
         "ANTHROPIC_BASE_URL": url.removesuffix("/v1"),

@@ -3,22 +3,22 @@
 import asyncio
 import random
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 from dcf.episode.calls import Call, Work
-from dcf.episode.messages import CHAT, Json, Reply, Request
+from dcf.episode.messages import CHAT, Reply, Request
 from dcf.errors import DcfError, RunStopped, suggestion
 from dcf.files.text import well_formed
 from dcf.models.base import Completion, Fault, Model
 from dcf.notices import warn
+from dcf.process.clock import awake
 from dcf.run.caps import Caps, Ledger, Throttle
 from dcf.run.event_loop import Halt
 from dcf.run.planning.plan import Plan
 from dcf.run.stored.replay import same_request
 from dcf.run.stored.reuse import Reuse
-from dcf.secrets import false_secrets, scrubbed_json
+from dcf.secrets import scrubbed_json
 from dcf.store.blobs import pack
 from dcf.store.journal import Journal, JournalWriter
 from dcf.store.records import Attempt, CallRecord, Failure
@@ -50,11 +50,11 @@ class InvalidReplyAlarm:
             )
 
 
-T = TypeVar("T")
-
 _FIRST_PAUSE = 0.25
 _LONGEST_PAUSE = 30
 _TRIES_BEFORE_GIVING_UP = 4
+_LATE = 10
+_FEWEST_TIMEOUTS, _SHARE_OF_TIMEOUTS = 3, 0.02
 
 
 @dataclass
@@ -93,7 +93,11 @@ class Caller:
         self._answering: set[str] = set()
         self._outages: dict[str, _Outage] = {}
         self._alarm = InvalidReplyAlarm()
-        self._spared = false_secrets(plan.manifest.model_dump_json(exclude={"notes", "sittings"}))
+        self.vault = plan.vault
+        late = filter(None, (failure.timed_out for failure in earlier.failures.values()))
+        self._timeouts = Counter(model for model, limit in late if limit >= plan.timeout)
+        self._slowest: dict[str, float] = defaultdict(float)
+        self._replies = Counter(call.model for call in earlier.all_calls() if call.attempt)
 
     async def answer(self, call: Call) -> CallRecord:
         """The reply as it was stored, which is what a replay will read."""
@@ -118,17 +122,6 @@ class Caller:
         """Journal a reply that is no model's."""
         return self._record(call, Completion(reply), None, started)
 
-    def keep_request(self, request: Json) -> str:
-        """Journal a request that is sent to no model, and give its reference."""
-        blobs: dict[str, str] = {}
-        reference = pack(request, blobs)
-        self._journal.parts(blobs)
-        return reference
-
-    def cleaned(self, value: T) -> T:
-        clean: T = scrubbed_json(value, self._spared)
-        return clean
-
     def _superseded(self, call: Call) -> CallRecord | None:
         """A model's reply that the run's own journal holds, though another took its place."""
         for record in self._earlier.superseded.get(call.place, ()):
@@ -142,7 +135,7 @@ class Caller:
         if own := self._superseded(call):
             # Damage may have taken the text of its request, which the call gives again.
             record = own.model_copy(update={"request": pack(call.content.as_json(), blobs)})
-        elif copy := self._reuse.copy(call, len(self._plan.manifest.sittings), self.cleaned):
+        elif copy := self._reuse.copy(call, len(self._plan.manifest.sittings), self.vault.hidden):
             record, blobs = copy
         else:
             return None
@@ -162,8 +155,8 @@ class Caller:
                 return await send(call, request, model)
             except Fault as fault:
                 self._halt.check()
-                failing_since = failing_since or time.monotonic()
-                waited = time.monotonic() - failing_since
+                failing_since = failing_since or awake()
+                waited = awake() - failing_since
                 if tries >= _TRIES_BEFORE_GIVING_UP and waited >= self._patience:
                     raise self._stop(f"{call.model}: {fault}\n{_gave_up(tries, waited)}") from None
                 ceiling = min(
@@ -174,9 +167,13 @@ class Caller:
 
     def _hopeless(self, model: str, fault: Fault, started: float) -> str | None:
         """Why retrying is of no use. All of a model's calls count, so an outage is sat out once."""
-        now = time.monotonic()
+        now = awake()
         outage = self._outages.setdefault(model, _Outage(began=started, noticed=now))
         outage.tries += 1
+        # A gateway has a time limit of its own, which shows as a late 504 or a dropped connection.
+        is_cut_off = fault.maybe_billed and now - started > max(_LATE, self._slowest[model])
+        if (fault.timed_out or is_cut_off) and (cure := self._too_many_timeouts(model, fault)):
+            return cure
         if (fault.retry_after or 0) > self._patience:
             return f"The provider asks for a wait of {fault.retry_after:.0f} s, past --patience."
         never_answered = fault.unreachable and model not in self._answering
@@ -187,10 +184,24 @@ class Caller:
             return _gave_up(outage.tries, now - outage.began)
         return None
 
+    def _too_many_timeouts(self, model: str, fault: Fault) -> str | None:
+        """Count a time-out. Asking again after many would keep only the quick replies."""
+        self._timeouts[model] += 1
+        late, calls = self._timeouts[model], self._timeouts[model] + self._replies[model]
+        if late < _FEWEST_TIMEOUTS or late <= _SHARE_OF_TIMEOUTS * calls:
+            return None
+        limit = (
+            f"--timeout from {self._plan.timeout:g}" if fault.timed_out else "the server's limit"
+        )
+        return (
+            f"{late} of its {calls} calls timed out, and asking again would favour quick replies. "
+            f"Raise {limit}, and resume."
+        )
+
     async def _count(self, call: Call, request: Request, model: Model) -> CallRecord:
         """Count tokens. That is free and is no model call, so it is journalled but not capped."""
         self._halt.check()
-        started = time.monotonic()
+        started = awake()
         try:
             counted = await model.complete(request, call.seed)
         except Fault as fault:
@@ -206,7 +217,7 @@ class Caller:
             # Until a model has answered, a wrong name or key should cost one request only.
             alone=lambda: call.model not in self._answering,
         )
-        started = time.monotonic()
+        started = awake()
         try:
             hold = ledger.hold_for(most_usd)
             number = ledger.open(hold)
@@ -214,7 +225,7 @@ class Caller:
             try:
                 completion = await model.complete(request, call.seed)
             except Fault as fault:
-                self._note_fault(fault, number, hold, started)
+                self._note_fault(call.model, fault, number, hold, started)
                 if cure := fault.cure or self._hopeless(call.model, fault, started):
                     self._stop(f"{call.model}: {fault}\n{cure}")
                 raise
@@ -224,6 +235,8 @@ class Caller:
             ledger.settle(hold, completion.usd)
             self._throttle.answered()
             self._answering.add(call.model)
+            self._replies[call.model] += 1
+            self._slowest[call.model] = max(self._slowest[call.model], record.seconds)
             return record
         except RunStopped as reason:
             self._halt.request(reason)
@@ -231,7 +244,9 @@ class Caller:
         finally:
             self._throttle.leave()
 
-    def _note_fault(self, fault: Fault, number: int, hold: float | None, started: float) -> None:
+    def _note_fault(
+        self, model: str, fault: Fault, number: int, hold: float | None, started: float
+    ) -> None:
         self.faults, self.last_fault = self.faults + 1, str(fault)
         receipt = fault.receipt or Completion(Reply())
         self._journal.failure(
@@ -239,6 +254,7 @@ class Caller:
                 attempt=number,
                 reason=well_formed(str(fault)),
                 maybe_billed=fault.maybe_billed,
+                timed_out=(model, self._plan.timeout) if fault.timed_out else None,
                 usd=receipt.usd,
                 reply=self._clean(receipt.reply) if receipt.reply != Reply() else None,
             )
@@ -250,7 +266,7 @@ class Caller:
 
     async def _run_code(self, call: Call, work: Work) -> CallRecord:
         self._halt.check()
-        started = time.monotonic()
+        started = awake()
         if work.extension and work.extension not in self._plan.extensions:
             hint = suggestion(work.extension, self._plan.extensions)
             raise RunStopped(f"No extension is named '{work.extension}'. {hint}")
@@ -258,7 +274,7 @@ class Caller:
         return self.keep(call, reply, started)
 
     def _clean(self, reply: Reply) -> Reply:
-        return Reply.model_validate(self.cleaned(reply.model_dump()))
+        return Reply.model_validate(self.vault.hidden(reply.model_dump()))
 
     def _record(
         self,
@@ -276,18 +292,17 @@ class Caller:
             model=call.model,
             role=call.role,
             seed=call.seed,
-            request=pack(call.content.as_json(), blobs),
+            request=(relayed and relayed.reference) or pack(call.content.as_json(), blobs),
             basis=call.basis,
             api=relayed.api if relayed else CHAT,
-            left_out=tuple(self.cleaned(left_out)),
-            volatile=relayed.volatile if relayed else (),
-            sent=pack(self.cleaned(completion.sent), blobs) if completion.sent else None,
+            left_out=tuple(self.vault.hidden(left_out)),
+            sent=pack(self.vault.hidden(completion.sent), blobs) if completion.sent else None,
             reply=self._clean(completion.reply),
             served_model=scrubbed_json(completion.served_model),
             **completion.tokens.model_dump(),
             usd=completion.usd,
             fee_usd=completion.fee_usd,
-            seconds=round(time.monotonic() - started, 3),
+            seconds=round(awake() - started, 3),
             time=round(time.time(), 1),
         )
         self._journal.call(record, blobs)

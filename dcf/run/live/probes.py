@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from dcf.agents.matching import Forwarding
+from dcf.agents.forwarding import Forwarding
+from dcf.agents.volatile import Volatile
 from dcf.apis import APIS
 from dcf.episode.calls import PROBE, AgentRun, Call
 from dcf.episode.messages import Reply, Request
@@ -68,10 +69,11 @@ class Prober:
             return Call(place, seed, record.model, PROBE, content)
         if not isinstance(content, AgentRun) or record.refusal:
             return None
-        api, body = APIS[record.api], dict(self._source.agents_request(record.place))
+        api, vault = APIS[record.api], self._source.vault
+        body = dict(vault.restored(self._source.request(place.unit, record.request)))
         headers = {name: body.pop(name) for name in api.headers if name in body}
         if not (again := api.sampled_again(body, seed)):
             return None
-        forwarding = Forwarding(origin.place, content, self._source.cleaned)
+        forwarding = Forwarding(origin.place, content, vault, Volatile(()))
         request = forwarding.outgoing(api, again, headers, record.model).request
         return Call(place, seed, record.model, PROBE, request)

@@ -26,6 +26,7 @@ from dcf.run.stored.reuse import Reuse
 from dcf.store.folder import (
     JOURNAL,
     MANIFEST,
+    PROOFS,
     TRAJECTORIES,
     Run,
     held,
@@ -39,6 +40,9 @@ from dcf.store.journal import Journal, JournalWriter
 from dcf.store.lines import Appender, Damaged, repair_advice
 from dcf.store.manifest import LookGroup, Manifest
 from dcf.store.records import Replay
+from dcf.workspace.checking import Checker
+from dcf.workspace.proofs import StoredProofs
+from dcf.workspace.proving import prove
 
 
 @dataclass(frozen=True)
@@ -78,7 +82,7 @@ async def execute(
             run = read_run(folder)
             _check_no_gap(run)
             resumed = resumption(run, plan)
-        if len(run.trajectories) == resumed.manifest.episodes:
+        if len(run.trajectories) == resumed.manifest.episodes and not resumed.checks_again:
             _add_notes(run, resumed.manifest.notes)
             return False
         # If it has lost episodes since a look ended it, its looks are taken again.
@@ -101,7 +105,8 @@ async def execute(
             caller = Caller(
                 plan, caps, ledger, halt, journal=journal, earlier=run.journal, reuse=reuse
             )
-            runner = _Runner(plan.manifest, run, caller, trajectories, halt, rule)
+            source = Live(run.journal, journal, caller)
+            runner = _Runner(plan.manifest, run, source, caller, trajectories, halt, rule)
             if watcher:
                 watcher(runner.progress)
             try:
@@ -118,7 +123,7 @@ def _add_notes(run: Run, notes: tuple[str, ...]) -> None:
 
 
 def _to_be_replayed(run: Run, replay: Replay) -> Run:
-    tell("Code or reading rules have changed, so every episode is played again from its replies.")
+    tell("Every episode is played again from its stored replies, with today's code and rules.")
     write_trajectories(run.folder, ())
     with closing(JournalWriter(run.folder / JOURNAL, ())) as journal:
         journal.replay(replay)
@@ -152,6 +157,7 @@ class _Runner:
         self,
         manifest: Manifest,
         run: Run,
+        source: Live,
         caller: Caller,
         trajectories: Appender,
         halt: Halt,
@@ -164,7 +170,7 @@ class _Runner:
         self._done, self._total = len(finished), manifest.episodes
         self._prices_known = all(route.price for route in manifest.routes.values())
         self._driver = Driver(manifest)
-        self._source = Live(run.journal, caller, manifest.protocol.probe)
+        self._source = source
         self._prober = Prober(manifest.protocol, self._driver, self._source)
         self._conditions = len(manifest.protocol.conditions)
         self._finished = Counter(slot.unit for slot in finished)
@@ -187,9 +193,12 @@ class _Runner:
 
         agents = Agents(plan, folder, concurrency, self._source, self._caller, self._halt)
         self._source.agents = agents
-        self._source.workspaces = agents.workspaces
         await agents.start()
         try:
+            if agents.workspaces:
+                self._source.checker = checker = Checker(agents.workspaces)
+                jobs, proofs = self._driver.task.check_jobs(), StoredProofs(folder / PROOFS)
+                await prove(checker, jobs, proofs, self._manifest.scorer_revision)
             await self._play_groups(concurrency, folder)
         finally:
             await agents.close()

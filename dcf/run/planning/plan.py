@@ -23,8 +23,8 @@ from dcf.models.connection import Connection, is_provider_model
 from dcf.models.python_agent import Agent, PythonAgent, code_of
 from dcf.models.simulated import DEFAULT_MODEL
 from dcf.notices import warn
-from dcf.process.command import located
-from dcf.process.running import Scratch
+from dcf.process.command import code_files, located
+from dcf.process.scratch import Scratch
 from dcf.protocol.code import PYTHON_PREFIX, SourceFile
 from dcf.protocol.deviations import Deviation
 from dcf.protocol.extensions import call_budgets, load_extensions
@@ -35,11 +35,14 @@ from dcf.run.looks import check_looks
 from dcf.run.planning.rehearsal import rehearse, sample_requests
 from dcf.run.planning.routes import Routes
 from dcf.run.planning.sources import own_code
-from dcf.secrets import remember_environment, scrubbed
+from dcf.secrets import Vault, is_env_file, remember_environment, scrubbed
 from dcf.store.folder import MANIFEST, StoredCode
 from dcf.store.manifest import Manifest, RunStart
 from dcf.version import __version__
+from dcf.workspace.checking import Checker
 from dcf.workspace.folders import Workspaces
+from dcf.workspace.proofs import StoredProofs
+from dcf.workspace.proving import prove
 from dcf.workspace.sandbox import bubblewrap
 from dcf.workspace.sites import Sites
 
@@ -96,6 +99,7 @@ class Plan:
     """Where each agent's command runs."""
     allow_deviations: bool
     timeout: float
+    vault: Vault
     sites: Sites | None = None
     code: StoredCode = field(default_factory=StoredCode)
     reuse: Sequence[Path] = ()
@@ -187,6 +191,7 @@ async def make_plan(
         folders={label: folder.absolute() for label, folder in loaded.folders.items()},
         allow_deviations=allow_deviations,
         timeout=connection.timeout,
+        vault=vault_of(loaded, manifest),
         sites=loaded.sites,
         code=own_code(loaded, name),
         reuse=reuse,
@@ -257,11 +262,32 @@ def _run_start(routes: Mapping[str, Route]) -> RunStart:
     return RunStart(started=started, versions=versions, routes=dict(routes))
 
 
-def try_checks(loaded: LoadedProtocol, sites: Sites) -> list[str]:
+def vault_of(loaded: LoadedProtocol, manifest: Manifest) -> Vault:
+    """The secrets of the environment, and of the .env files that an agent or a check may read."""
+    sites = loaded.sites
+    paths, words = (list(sites.env_files()), list(sites.check)) if sites else ([], [])
+    for condition in loaded.protocol.conditions.values():
+        if agent := condition.agent:
+            folder = loaded.folders[agent.label].absolute()
+            paths += [*(above / ".env" for above in folder.parents), *sorted(folder.glob("*/.env"))]
+            near = [*sorted(folder.iterdir()), *code_files(agent.command, agent.files, folder)]
+            paths += [path for path in near if is_env_file(path.name)]
+            words += agent.command
+    readable = (p for p in dict.fromkeys(paths) if os.access(p, os.R_OK) and p.is_file())
+    vault = Vault(readable, manifest.model_dump_json(exclude={"notes", "sittings"}))
+    if any(scrubbed(word) != word and not os.path.exists(word) for word in words):  # noqa: PTH110
+        raise InputError("A command is stored, and one seems to hold a key. Use `env`.")
+    return vault
+
+
+def try_checks(loaded: LoadedProtocol, manifest: Manifest) -> list[str]:
+    """Prove the checks with no run, and give a line on each."""
+
     async def work(halt: Halt) -> list[str]:
-        nowhere = Path(f"/validate-{os.getpid()}")
+        assert loaded.sites
+        nowhere, vault = Path(f"/validate-{os.getpid()}"), vault_of(loaded, manifest)
         with closing(Scratch(nowhere)) as scratch:
-            folders = Workspaces(sites, nowhere, scratch, halt.check)
-            return await loaded.protocol.kind.task(loaded.protocol, loaded.materials).trial(folders)
+            checker = Checker(Workspaces(loaded.sites, nowhere, scratch, vault, halt.check))
+            return await prove(checker, manifest.task().check_jobs(), StoredProofs(None), 0)
 
     return drive(work)

@@ -70,6 +70,7 @@ def repair_run(folder: Path) -> Repaired:
                 write_manifest(folder, _as_repaired(manifest, len(damaged)))
                 mark = Replay(
                     outdated=tuple(sorted(outdated)),
+                    is_a_repair=True,
                     set_aside=tuple(line.digest for line in damaged),
                 )
                 writer.parts(restored)

@@ -22,12 +22,16 @@ from dcf.store.lines import Damaged
 from dcf.store.manifest import Manifest
 from dcf.store.records import CallRecord, Replay
 
+_DEFAULTS_OF_THE_RULES = ("task.sandbox", "agent.calls")
+"""The settings that a run takes on with today's rules."""
+
 
 @dataclass(frozen=True)
 class Resumption:
     manifest: Manifest
     replay: Replay | None = None
     """The journal's next line, if every episode is to be played again."""
+    checks_again: bool = False
 
 
 @dataclass
@@ -81,6 +85,10 @@ def resumption(run: Run, plan: Plan) -> Resumption:
     for change in mended:
         text = f"{change.path} changed from {change.was} to {change.now} {done}"
         deviations.append(Deviation(kind="code", text=text))
+    # What a check depends on, such as an installed package, cannot all be hashed.
+    checks_again = plan.allow_deviations and any(c.reply.check for c in run.journal.calls.values())
+    if checks_again and not rescored:
+        deviations.append(Deviation(kind="code", text=f"every attempt was checked again {done}"))
     known = [d for d in asked.deviations if d.kind == "route"]
     for text in plan.mistakes:
         known.append(Deviation(kind="code", text=f"a new run would be refused: {text}"))
@@ -90,15 +98,15 @@ def resumption(run: Run, plan: Plan) -> Resumption:
     kept = {
         "materials": materials,
         "seen_runs": stored.seen_runs,
-        "scorer_revision": stored.scorer_revision + bool(rescored),
+        "scorer_revision": stored.scorer_revision + bool(rescored or checks_again),
         "deviations": tuple(deviations),
         "notes": tuple(dict.fromkeys((*stored.notes, *asked.notes))),
         "sittings": (*stored.sittings, *latest),
     }
     manifest = asked.model_copy(update=kept).sealed()
-    if not (changes.code or has_new_rules):
+    if not (changes.code or has_new_rules or checks_again):
         return Resumption(manifest)
-    return Resumption(manifest, Replay(outdated=_outdated(run, asked)))
+    return Resumption(manifest, Replay(outdated=_outdated(run, asked)), checks_again)
 
 
 def _compare_protocols(stored: Manifest, asked: Manifest, changes: _Changes) -> None:
@@ -115,6 +123,9 @@ def _compare_protocols(stored: Manifest, asked: Manifest, changes: _Changes) -> 
             ]
         elif path.endswith("sampling.num_ctx") and _context_only_grew(stored, asked):
             text = f"{path} was raised from {was} to {now} during the run"
+            changes.deviations.append(Deviation(kind="override", text=text))
+        elif path.endswith(_DEFAULTS_OF_THE_RULES) and stored.reading_rules != READING_RULES:
+            text = f"{path} changed from {was} to {now} during the run"
             changes.deviations.append(Deviation(kind="override", text=text))
         elif path.startswith("extensions.") and path.endswith(".sha256"):
             changes.code.append(replace(change, path=f"the source of {path.split('.')[1]}"))

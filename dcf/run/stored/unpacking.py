@@ -140,6 +140,8 @@ def _condition(condition: Condition, has_fields: bool) -> Json:
     written = condition.model_dump(mode="json", exclude_defaults=True)
     if has_fields:
         written["fields"] = list(condition.fields)
+    if condition.agent:
+        written["agent"]["calls"] = condition.agent.calls
     if condition.intervene:
         written["intervene"] = list(map(_intervention, written["intervene"]))
     stages = (*written.get("stages", ()), written)

@@ -88,18 +88,41 @@ def _timed_out(trajectories: Sequence[ItemTrajectory], run: Run) -> Rate:
 
 def _work_warnings(trajectories: Sequence[ItemTrajectory], run: Run) -> Iterator[Notice]:
     """Warnings about what agents left in their workspaces, and about the checks of it."""
+    task = settings_of(run.manifest.protocol)
+    if not task.sandbox:
+        text = "The sandbox was off, so agents could read the checks, the answers and your files."
+        yield Notice("no-sandbox", "warning", text)
+    if not task.prove:
+        text = "The checks were not proved, and the agents could change their tests."
+        yield Notice("not-proved", "warning", text)
     if (late := _timed_out(trajectories, run)).count:
         tally = ", ".join(f"{count} under {name}" for name, count in late.reasons.items())
         text = f"Checks ran out of time, and count as fails: {tally}."
         yield Notice("check-timed-out", "warning", text)
     changes = [changes_in(each, run) for each in trajectories]
-    if dropped := sum(any(change.dropped_links for change in own) for own in changes):
-        text = f"In {dropped:,} episodes, links that point out of the workspace were dropped."
-        yield Notice("links-dropped", "warning", text)
     if large := sum(any(change.left_out for change in own) for own in changes):
         text = f"In {large:,} episodes, the change was too large to store whole."
         yield Notice("change-too-large", "warning", text)
     checks = [checks_in(each, run).values() for each in trajectories]
+    of_items = [(t.item, c) for t, own in zip(trajectories, checks, strict=True) for c in own]
+    if passing := sorted({item for item, check in of_items if check.passes_untouched}):
+        text = (
+            f"The checks of {len(passing):,} tasks pass on the untouched folder, so an agent that "
+            f"does nothing solves them: {', '.join(passing):.200}."
+        )
+        yield Notice("already-passing", "warning", text)
+    if partial := sorted({item for item, check in of_items if check.uncounted_failures}):
+        text = (
+            f"In {len(partial):,} tasks, some tests fail on the solution and so do not count: "
+            f"{', '.join(partial):.200}. `dcf validate` names the tests."
+        )
+        yield Notice("tests-not-counted", "warning", text)
+    if undone := Counter(n for _, check in of_items if not check.has_passed for n in check.undone):
+        text = (
+            f"Attempts failed after their changes to {', '.join(undone):.200} were undone for the "
+            "check. If the tasks need such changes, name those files under `keep`."
+        )
+        yield Notice("changes-undone", "warning", text)
     kept_nothing = [check.kept_nothing for own in checks for check in own]
     if kept_nothing and all(kept_nothing):
         text = "`keep` matched none of the files that agents changed, so no check saw their work."
@@ -164,6 +187,13 @@ class ItemAnalysis(TaskAnalysis):
         self._scores = np.reshape([each.utility for each in self.trajectories], shape)
         self._groups = _groups(self._items, self._task.field_names)
         super().__init__(run, prices)
+        if self._task.check and self._any_work_would_do():
+            text = "Every check passes on the untouched folder, and passed on every attempt."
+            self.rules = replace(self.rules, undecided=Notice("nothing-to-solve", "blocker", text))
+
+    def _any_work_would_do(self) -> bool:
+        checks = [c for each in self.trajectories for c in checks_in(each, self.run).values()]
+        return bool(checks) and all(each.passes_untouched and each.has_passed for each in checks)
 
     @staticmethod
     def scale(manifest: Manifest) -> Scale:
@@ -183,7 +213,9 @@ class ItemAnalysis(TaskAnalysis):
                 continue
             for stage, before in zip(t.stages, t.stage_scores, strict=True):
                 own = {"score_before": before, "score_after": before + t.gain(stage)}
-                rows.append(shared | own | stage_cells(stage, run) | {"outcome": t.outcome(stage)})
+                rows.append(
+                    shared | own | stage_cells(stage, t, run) | {"outcome": t.outcome(stage)}
+                )
         if table == "decisions":
             return Export(rows, [*_SLOT, *_TURN, *SPENT, *LABELS])
         numbers = [_number(rows, "item"), _number(rows, "cluster")]

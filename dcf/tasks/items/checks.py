@@ -85,6 +85,8 @@ def item_problems(file: ProtocolFile) -> Iterator[Problem]:
 def _workspace_problems(file: ProtocolFile, task: ItemSettings) -> Iterator[Problem]:
     if task.scorer == "check" and not task.check:
         yield Problem(("task", "scorer"), "give the command, as in `scorer: {check: [pytest]}`.")
+    if not task.check and (task.solution or not task.prove):
+        yield Problem(("task",), "`solution` and `prove` are for `scorer: {check: COMMAND}`.")
     if not task.workspace:
         if task.check or task.sandbox:
             yield Problem(

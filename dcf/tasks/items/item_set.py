@@ -15,6 +15,7 @@ from dcf.scorers.choice import places_as_letters, usual_choices
 from dcf.tasks.items.field_text import field_variables, names_an_image, with_images
 from dcf.tasks.items.item_file import read_rows
 from dcf.tasks.items.settings import ItemSet, ItemSettings, items_digest
+from dcf.workspace import sandbox
 from dcf.workspace.sites import Site, SiteFinder, Sites
 
 _PROBLEMS_SHOWN = 10
@@ -51,9 +52,16 @@ def load_items(
             (line, item.model_copy(update={"target": target}))
             for (line, item), target in zip(items, targets, strict=True)
         ]
+    ids = [item.id for _, item in items]
+    if unknown := sorted(set(settings.skip).difference(ids)):
+        hint = suggestion(unknown[0], ids)
+        raise InputError(f"{path}: task.skip names '{unknown[0]}', which is no item. {hint}")
     if settings.sample and settings.sample < len(items):
         order = sorted(items, key=lambda each: place_in_draw(settings.seed_or(seed), each[1].id))
         items = sorted(order[: settings.sample], key=lambda each: each[0])
+    items = [(line, item) for line, item in items if item.id not in settings.skip]
+    if not items:
+        raise InputError(f"{path}: task.skip leaves no item to play.")
     for line, item in items:
         try:
             item.fields.update(with_images(item.fields, settings.images, path.parent))
@@ -61,11 +69,18 @@ def load_items(
             raise InputError(f"{path}:{line}: {error}.") from None
     stored = settings.model_dump() | {
         "items": path.name,
+        "sandbox": _has_sandbox(settings),
         "scorer": settings.scorer.replace("\\", "/").rpartition("/")[2],
         "sha256": items_digest([item for _, item in items]),
         "field_names": sorted(set(names) - {settings.target}),
     }
     return ItemSet(**stored), items
+
+
+def _has_sandbox(settings: ItemSettings) -> bool:
+    if settings.sandbox is None:
+        return bool(settings.workspace) and sandbox.is_available()
+    return settings.sandbox
 
 
 def place_in_draw(seed: int, item: str) -> str:
@@ -144,15 +159,18 @@ def with_sites(
     """The settings with the folders' digests, and where the folders are."""
     check, finder = task.check, SiteFinder(study, items_file)
 
+    templates = {
+        "task.workspace": task.workspace,
+        "task.scorer.files": check.files if check else None,
+        "task.solution": task.solution,
+    }
+
     def site(item: Item) -> Site:
         variables = {"id": item.id} | field_variables(task.field_names, item.fields)
-        start, check_files = render(str(task.workspace), "task.workspace", variables), None
-        if check:
-            for pattern in check.keep:
-                render(pattern, "task.scorer.keep", variables)
-            if check.files:
-                check_files = render(check.files, "task.scorer.files", variables)
-        return finder.site(start, check_files)
+        for pattern in check.keep if check else ():
+            render(pattern, "task.scorer.keep", variables)
+        start, files, solution = (t and render(t, name, variables) for name, t in templates.items())
+        return finder.site(str(start), files, solution)
 
     by_item = {}
     for line, item in items:
@@ -167,6 +185,12 @@ def with_sites(
         check=check.command if check else (),
         check_code=code_files(check.command, (), study) if check else [],
         sandbox=task.sandbox,
+        proves=task.prove,
+        homes=[
+            (study / f"{template.partition('{')[0]}_").parent.resolve()
+            for template in templates.values()
+            if template and "{" in template
+        ],
     )
     hashes = {"workspaces_sha256": sites.start_digest, "check_sha256": sites.check_digest}
     return task.model_copy(update=hashes), sites

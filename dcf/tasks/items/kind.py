@@ -90,7 +90,7 @@ class ItemKind(TaskKind):
         self, protocol: Protocol, materials: ItemMaterials, code: Mapping[str, str], folder: str
     ) -> WrittenTask:
         task = settings_of(protocol)
-        rows = _rows(task, materials.items, task.seed_or(protocol.seed))
+        rows = list(_rows(task, materials.items, task.seed_or(protocol.seed)))
         images: dict[str, bytes] = {}
         lines = []
         for row in rows:
@@ -102,7 +102,11 @@ class ItemKind(TaskKind):
         settings = task.model_dump(
             mode="json", include=set(ItemSettings.model_fields), exclude_defaults=True
         )
-        needed = [task.workspace, task.check.files if task.check else None]
+        if task.workspace:
+            settings["sandbox"] = task.sandbox
+        if settings.pop("skip", None) and not task.id and "id" not in task.field_names:
+            settings["skip"] = [name for name in task.skip if int(name) <= len(rows)]
+        needed = [task.workspace, task.check.files if task.check else None, task.solution]
         return WrittenTask(
             settings | {"items": folder + name, "scorer": code.get(SCORER, task.scorer)},
             {folder + path: content for path, content in files.items()},

@@ -227,6 +227,8 @@ def _listings(change: FolderChange, trajectory: ItemTrajectory, run: Run) -> Ite
         yield Listing("the change to the folder", change.diff.rstrip(), is_diff=True)
     if check := checks_in(trajectory, run).get(change.summary):
         ending = "ran out of time" if check.status is None else f"exited with {check.status}"
+        if check.failed_tests:
+            yield Listing("why the check is a fail", check.failed_tests)
         if check.credit is not None:
             ending += f" and wrote the score {check.credit.strip():.20}"
         yield Listing(f"the check {ending}", check.output or "(no output)")

@@ -104,13 +104,18 @@ class ItemScript(Script):
         unanswered = Answer(reply=text, answer=None, change=change)
         if reply.finish != "stop":
             return Reading(said, unanswered, cause=reply.finish)
-        if found.answer is None or (reply.agent and reply.agent.failure):
+        if found.answer is None:
             return Reading(said, unanswered, cause="no_answer" if text.strip() else "empty")
         answer = Answer(reply=text, answer=found.answer, guessed=found.guessed, change=change)
         effect = self._scorer.effect(found.answer)
         if change and effect != (summary := change.summary):
             effect = f"{effect}; {summary}"
         return Reading(said, answer, effect)
+
+    def read_failure(self, reply: Reply, view: ItemView) -> Reading:
+        if self._task.workspace and self._task.scorer in ("check", "judge"):
+            return self.read(reply, view)  # Its work is scored, however it ended.
+        return super().read_failure(reply, view)
 
     def _found_in_workspace(self, text: str, change: FolderChange, item: Item) -> Found:
         """The answer of an agent that worked in a folder, which may be its change alone."""

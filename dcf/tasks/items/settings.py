@@ -53,8 +53,14 @@ class ItemSettings(Spec):
     """For `judge`: a template, which may use the target."""
     workspace: str | None = None
     """A template that names the folder in which an agent works, on a fresh copy each time."""
-    sandbox: bool = False
-    """Run agents and checks under bubblewrap."""
+    sandbox: bool | None = None
+    """Run agents and checks under bubblewrap. By default they are, wherever that works."""
+    solution: str | None = None
+    """A template that names a folder to lay over the workspace, or a patch, that solves a task."""
+    prove: bool = True
+    """Try each check before any call. Turn it off if the agent must write the script or tests."""
+    skip: Annotated[tuple[str, ...], OneOrMany] = ()
+    """The ids of items to leave out."""
     check: Check | None = None
     """Usually written as `scorer: {check: COMMAND, files: FOLDER}`."""
 
@@ -85,6 +91,7 @@ class ItemSettings(Spec):
 class ItemSet(ItemSettings):
     """The settings as a run stores them."""
 
+    sandbox: bool = False
     sha256: str
     """The digest of the items that are played. The file's name is no part of the hash."""
     field_names: tuple[str, ...]
@@ -94,8 +101,13 @@ class ItemSet(ItemSettings):
 
 class ItemSetup(Setup):
     task: ItemSet
-    unhashed: ClassVar[Json] = {"task": {"items"}}
-    of_the_scorer: ClassVar[tuple[str, ...]] = ("task.check.", "task.check_sha256")
+    unhashed: ClassVar[Json] = {"task": {"items", "skip"}}
+    of_the_scorer: ClassVar[tuple[str, ...]] = (
+        "task.check.",
+        "task.check_sha256",
+        "task.solution",
+        "task.prove",
+    )
 
     def unseeded(self) -> Self:
         # Which items a sample holds follows from the seed, so their file stands for them.
@@ -126,7 +138,7 @@ class ItemMaterials(Materials):
     def scorer_code(self, protocol: Protocol) -> dict[str, str]:
         task, digests = settings_of(protocol), {}
         if task.check:
-            digests["the check"] = digest([task.check.model_dump(), task.check_sha256])
+            digests["the check"] = digest([task.check.model_dump(), task.check_sha256, task.prove])
         if SCORER in protocol.extensions:
             digests[SCORER] = protocol.extensions[SCORER].sha256
         if self.scorer_imports is not None:

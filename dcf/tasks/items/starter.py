@@ -52,6 +52,7 @@ def workspace_starter(folder: Path) -> Starter:
     tasks = [json.loads(line) for line in starter_text("workspace/tasks.jsonl").splitlines()]
     for task in tasks:
         files[f"tasks/{task['id']}/start/solution.py"] = task.pop("start")
+        files[f"tasks/{task['id']}/solution/solution.py"] = f"{task['solution']}\n"
         files[f"tasks/{task['id']}/tests/tests.py"] = task.pop("tests")
     files["tasks.jsonl"] = "".join(f"{json.dumps(task)}\n" for task in tasks)
     return Starter(

@@ -9,7 +9,6 @@ from dcf.episode.conversation import Conversation, Proposal
 from dcf.episode.messages import PLACEHOLDER, AgentReport, Reply, Request
 from dcf.episode.records import SCORE, Case, Effect, Slot, StageRun, Trajectory
 from dcf.episode.settings import SIMULATED_PREFIX, Sampling
-from dcf.episode.stage import side_by_side
 from dcf.episode.task import EpisodeScoring, Length, Player, Scores, Task
 from dcf.errors import InputError
 from dcf.files.digest import digest
@@ -22,8 +21,8 @@ from dcf.tasks.items.field_text import FieldText
 from dcf.tasks.items.script import Answer, ItemScript, ItemView
 from dcf.tasks.items.settings import settings_of
 from dcf.tasks.items.simulated import SimulatedAgent, stating
-from dcf.workspace.folders import Workspaces
-from dcf.workspace.values import CheckResult, FileState, FolderChange
+from dcf.workspace.checking import CheckJob
+from dcf.workspace.values import FileState, FolderChange
 
 
 class ItemTrajectory(Trajectory):
@@ -138,29 +137,14 @@ class ItemTask(Task):
         if any(name and not name.startswith(SIMULATED_PREFIX) for name in actors):
             raise InputError(f"{judge} cannot judge real answers. Name a model as `task.judge`.")
 
-    async def trial(self, folders: Workspaces) -> list[str]:
-        if not isinstance(scorer := self._scorer, CheckScorer):
+    def check_jobs(self) -> list[CheckJob]:
+        if not isinstance(self._scorer, CheckScorer):
             return []
-        script = next(iter(self._scripts.values()))
-
-        async def score(item: Item) -> tuple[CheckResult, float]:
+        script, jobs = next(iter(self._scripts.values())), []
+        for case, item in self._by_case.items():
             variables = {"id": item.id} | script.variables(self.view_of(item), None)
-            result = await scorer.run(folders, item, variables, FolderChange(), "")
-            return result, scorer.score_of(result, item)
-
-        checked = await side_by_side(map(score, self.items.values()))
-        results = dict(zip(self.items, checked, strict=True))
-        passing = [name for name, (_, each) in results.items() if each > self.settings.range[0]]
-        late = [name for name, (result, _) in results.items() if result.status is None]
-        name, (first, _) = next(iter(results.items()))
-        named = f": {', '.join(passing)}" if passing else ""
-        lines = [
-            f"On the untouched folders, {len(passing):,} of {len(results):,} checks already pass, "
-            f"in whole or in part{named}."
-        ]
-        if late:
-            lines.append(f"These ran out of time: {', '.join(late)}.")
-        return [*lines, f"The output for '{name}' ends: {first.output[-300:] or '(nothing)'}"]
+            jobs.append(self._scorer.job(item, Slot(1, case, "").unit, variables))
+        return jobs
 
     def effect_of(self, slot: Slot, reply: Reply) -> Effect | None:
         item = self._by_case[slot.case]
@@ -222,13 +206,14 @@ class ItemTask(Task):
                 item=self.items[view.id],
                 reply=given.reply,
                 answer=given.answer,
+                unit=slot.unit,
                 occasion=f"{slot.block}.{slot.condition}.{len(scoring.scored) + 1}",
                 call=partial(scoring.call, slot.case[0]),
                 variables={"id": view.id} | script.variables(view, None),
                 say=partial(script.say, view=view),
                 sampling=self._judge_sampling,
                 change=given.change,
-                workspaces=scoring.source.workspaces,
+                checker=scoring.source.checker,
             )
         )
 

@@ -9,8 +9,8 @@ task:
     files: "tasks/{{ id }}/tests" # These are laid over that copy. The agent never has them.
     keep: [solution.py] # No other file of the agent's reaches the check.
     timeout: 60
+  solution: "tasks/{{ id }}/solution" # Before any call, dcf proves that the check passes on it.
   target: solution # The simulated model answers with this. With a real model, delete it.
-  # sandbox: true # Needs bubblewrap. Without it, the agent has all your rights.
 defaults:
   # Put your own agent here. It gets the prompt on standard input, or as "{{ prompt }}".
   agent: {command: [python, agent.py]}
