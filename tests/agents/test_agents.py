@@ -177,6 +177,7 @@ else:
     assert (study.conditions["mine"].score, study.faults, study.spent.calls) == (1, 4, 1)
 
 
+@pytest.mark.slow
 def test_a_cap_leaves_the_episode_unfinished_whatever_the_agent_prints(server, play):
     file = agents("try:\n    ask(n=2); print(ask(n=2))\nexcept Exception:\n    print(99)")
     with pytest.raises(dcf.RunStopped, match="max_tokens"):
@@ -213,6 +214,7 @@ def test_a_provider_that_starts_refusing_leaves_the_run_unfinished(server, play,
     assert play().conditions["mine"].score == 1
 
 
+@pytest.mark.slow
 def test_one_refused_run_is_scored_and_said_but_a_refused_model_stops_the_run(server, play):
     server.script = lambda seen: error(400, "Odd input") if number_in(seen) == 1 else echo(seen)
     study = play(agents(CATCHING, 4), out="one")
@@ -236,6 +238,7 @@ def test_a_rerun_has_neither_the_delay_nor_quicker_replies(server, play):
     assert play(agents(code, 4)).conditions["mine"].score == 0
 
 
+@pytest.mark.slow
 def test_quick_failures_do_not_stop_a_run_whose_slow_episodes_work(play):
     code = "assert question == 'Item 3.'; time.sleep(0.5); print(ask())"
     assert play(agents(code, 8), concurrency=8).conditions["mine"].score == 1 / 8
@@ -252,6 +255,7 @@ def test_an_agents_requests_get_the_routes_own_limits(server, play, monkeypatch)
     assert (ollama["options"]["num_ctx"], ollama["truncate"]) == (32768, False)
 
 
+@pytest.mark.slow
 def test_an_agents_own_failures_are_counted_by_cause_and_its_processes_end(server, play):
     code = """
 n = int(ask().split()[2][:-1])
@@ -273,6 +277,7 @@ print(n)
 
 
 @pytest.mark.parametrize("count", [2, 20])
+@pytest.mark.slow
 def test_an_agent_that_never_works_stops_the_run_and_is_mended_without_a_trace(server, play, count):
     with pytest.raises(
         dcf.RunStopped, match=r"(?s)failed in all of its first [25] runs.*NameError"
@@ -301,6 +306,7 @@ def test_an_agent_runs_only_when_allowed_and_never_in_a_dry_run():
     assert "was not found" in cli("run-study", lost, "--allow-code", status=2).stderr
 
 
+@pytest.mark.slow
 def test_an_agent_plays_the_machine_beside_a_built_in_stage(server, play):
     test, act = decision("TEST", operations=["PUMP"]), decision("ACT", action="BYPASS")
     server.script = lambda seen: Say(act if "Reading:" in str(seen.body) else test)

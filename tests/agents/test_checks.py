@@ -50,6 +50,7 @@ def codes():
 
 
 @pytest.mark.parametrize("solution", ["solution", pytest.param(None, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_under_pytest_only_real_work_passes(solution):
     conditions = {name: shell(script) for name, script in (CHEATS | WORKS).items()}
     run(python_tasks(conditions, check=[*PYTEST, "-x"], task={"solution": solution}))
@@ -57,6 +58,7 @@ def test_under_pytest_only_real_work_passes(solution):
     assert "test_one (skipped)" in flat(cli("show", "run", "t1", "--condition", "skips").stdout)
 
 
+@pytest.mark.slow
 def test_tests_that_fail_on_the_solution_too_do_not_count():
     files = {"start/test_old.py": "def test_old(): assert False"}
     file = python_tasks({"right": shell(RIGHT), "idle": shell("true")}, files)
@@ -77,6 +79,7 @@ def test_with_no_solution_the_hidden_tests_count_though_they_cannot_be_collected
     assert scores() == {"right": 1, "half": 0, "other": 0}
 
 
+@pytest.mark.slow
 def test_an_error_exit_that_no_test_explains_is_a_fail():
     check = ["sh", "-c", f"{' '.join(PYTEST)} && test ! -e untidy"]
     run(python_tasks({"a": shell(RIGHT), "b": shell(f"{RIGHT}; touch untidy")}, check=check))
@@ -97,12 +100,14 @@ def test_any_runners_xml_counts_and_a_patch_is_a_solution():
     "check",
     [["sh", "-c", "no-runner"], ["env", "no-runner"], [sys.executable, "-m", "no_runner"], PYTEST],
 )
+@pytest.mark.slow
 def test_a_check_that_could_not_run_stops_the_study_before_any_attempt(check):
     file = coding({"only": shell(SOLVES)}, 1, {"check": check})
     refusal = flat(cli("run-study", file, "--allow-code", "--out", "run", status=2).stderr)
     assert "t1: its check could not run" in refusal and not replies("agent")
 
 
+@pytest.mark.slow
 def test_every_unproved_task_is_named_and_can_be_left_out():
     file = coding({"only": shell(SOLVES)}, 4, task={"solution": "tasks/{{ id }}/solution"})
     put({f"tasks/t{n}/solution/answer.txt": "right\n" for n in (1, 2, 3, 4)})
@@ -150,6 +155,7 @@ def test_if_nothing_passes_there_is_no_verdict_and_resuming_can_check_again(tmp_
     cli("verify", "run")
 
 
+@pytest.mark.slow
 def test_work_is_checked_however_the_agent_ended():
     ask = "import os, urllib.request as u\nu.urlopen(u.Request(os.environ['OPENAI_BASE_URL'] + "
     ask += """'/chat/completions', b'{"messages": [{"role": "user", "content": "?"}]}', """
@@ -173,6 +179,7 @@ def test_an_agent_in_a_workspace_has_200_calls():
     assert [each["agent"]["calls"] for each in conditions.values()] == [200, 50]
 
 
+@pytest.mark.slow
 def test_a_flaky_check_gives_equal_work_equal_scores():
     check = {"check": ["sh", "-c", "test $(od -An -N1 -tu1 /dev/urandom) -gt 127"]}
     conditions = {"a": shell(SOLVES), "b": shell(SOLVES, "b")}
@@ -190,6 +197,7 @@ def test_proofs_are_not_made_again_on_resuming(tmp_path):
 
 
 @pytest.mark.parametrize("who", ["agent", "check"])
+@pytest.mark.slow
 def test_what_ran_out_of_time_beside_others_runs_again_alone(tmp_path, who):
     """Each waits for the one core, as far as it can tell."""
     busy = f"touch {tmp_path}/busy-$DCF_ITEM; sleep 0.2; n=$(ls {tmp_path}/busy-* | wc -l)"
@@ -254,6 +262,7 @@ slow = pytest.mark.slow
         ),
     ],
 )
+@pytest.mark.slow
 def test_with_other_runners_and_flags_only_real_work_passes(cheat, more, check, task):
     if not shutil.which(check[0]):
         pytest.skip(f"{check[0]} is not installed")

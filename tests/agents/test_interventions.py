@@ -96,6 +96,7 @@ def obedient(seen):
         ),
     ],
 )
+@pytest.mark.slow
 def test_each_intervention_reaches_the_provider_in_each_api(server, api, model, streams):
     server.script = obedient
     changes = {
@@ -242,6 +243,7 @@ def test_the_journal_keeps_both_requests_and_the_transcript_marks_the_difference
     assert len(server.seen) == 2 and "clock says" in cli("show", folder, "1", "--transcript").stdout
 
 
+@pytest.mark.slow
 def test_a_misspelt_tool_is_never_equivalent_and_meets_no_gate(server):
     server.script = echo
     file = searchers(

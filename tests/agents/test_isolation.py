@@ -51,6 +51,7 @@ def test_on_items_too_home_is_empty_unless_it_is_passed_on(tmp_path, monkeypatch
 
 @both_ways
 @pytest.mark.parametrize("kind", ["clone", "worktree", "nested"])
+@pytest.mark.slow
 def test_git_holds_nothing_that_head_cannot_reach(sandbox, kind):
     find = "git cat-file --batch-all-objects --batch | grep -a -x right"
     told = "git remote; git stash list; git reflog; git status -s; git log --all --format=%s"

@@ -53,6 +53,7 @@ def twins(code, count=1, arguments="ab", **agent):
     return write(file, yaml.safe_dump(yaml.safe_load(Path(file).read_text()) | {"share": True}))
 
 
+@pytest.mark.slow
 def test_a_crash_stands_although_a_fault_delayed_its_call(server):
     tries = defaultdict(int)
 
@@ -68,6 +69,7 @@ def test_a_crash_stands_although_a_fault_delayed_its_call(server):
     assert (study.conditions["mine"].score, study.spent.calls) == (pytest.approx(1 / 3), 6)
 
 
+@pytest.mark.slow
 def test_an_agent_that_uses_up_its_calls_pays_for_them_once(server):
     server.script = echo
     code = "while question == 'Item 0.': ask(question + noise())\nprint(ask())"
@@ -75,6 +77,7 @@ def test_an_agent_that_uses_up_its_calls_pays_for_them_once(server):
     assert (study.conditions["mine"].score, len(server.seen)) == (0.5, 5)
 
 
+@pytest.mark.slow
 def test_after_a_cap_a_noisy_agent_goes_on_with_the_text_that_the_model_saw(server):
     server.script = echo
     file = agents(NOISY + CONVERSES, 6)
@@ -87,6 +90,7 @@ def test_after_a_cap_a_noisy_agent_goes_on_with_the_text_that_the_model_saw(serv
     cli("verify", "run")
 
 
+@pytest.mark.slow
 def test_calls_made_side_by_side_get_their_own_replies_again(server):
     server.script, server.latency = lambda seen: Say(seen.turns[0]["content"][:6]), 0.05
     code = """
@@ -149,6 +153,7 @@ def test_a_letter_is_not_replayed_for_shuffled_options(server):
     assert play(server, file).conditions["mine"].score == 1
 
 
+@pytest.mark.slow
 def test_a_gateways_late_errors_count_as_time_outs(server, monkeypatch):
     monkeypatch.setattr("dcf.run.live.caller._LATE", 0.2)
     server.script = lambda seen: Raw(524, delay=0.4) if number_in(seen) % 2 else echo(seen)
@@ -163,6 +168,7 @@ def test_a_changed_agent_is_not_given_replies_by_position(server):
     assert play(server, file, allow_deviations=True).conditions["mine"].score == 1
 
 
+@pytest.mark.slow
 def test_a_retry_that_a_fault_caused_is_never_sent(server):
     server.script = lambda seen: THROTTLED if seen.number == 1 else echo(seen)
     code = """
@@ -174,6 +180,7 @@ for _ in range(3):
     assert (study.conditions["mine"].score, study.spent.calls) == (1, 1)
 
 
+@pytest.mark.slow
 def test_many_time_outs_stop_the_run_and_resuming_does_not_wear_that_down(server):
     def script(seen):
         time.sleep(0.5 if number_in(seen) % 2 else 0)

@@ -140,6 +140,7 @@ def test_messages_become_chat_and_every_loss_is_named(server, send):
     assert "rough estimates" in warning(study) and not study.gate_blockers
 
 
+@pytest.mark.slow
 def test_the_sdks_version_is_passed_on_but_is_no_reason_to_pay_again(server, send):
     requests = [("messages", CHAT | {"max_tokens": n}) for n in (8, 9)]
     with pytest.raises(dcf.RunStopped, match="--max-calls"):
@@ -295,6 +296,7 @@ def test_an_items_own_id_is_sent_but_is_no_reason_to_pay_again(server, send):
     assert [seen.turns[0]["id"] for seen in server.seen] == ["first", "second"]
 
 
+@pytest.mark.slow
 def test_the_codex_cli_gets_events_while_it_waits(server):
     server.latency, server.script = 0.7, lambda seen: Say("0")
     code = """

@@ -27,6 +27,7 @@ def temporary(tmp_path_factory, monkeypatch):
     return folder
 
 
+@pytest.mark.slow
 def test_the_starter_runs_with_no_key_and_verifies_without_its_files(temporary):
     assert "--allow-code" in cli("init", "--workspace").stderr
     refusal = flat(cli("run-study", "study.yaml", status=2).stderr)
@@ -69,6 +70,7 @@ def test_keep_lets_only_the_named_files_reach_the_check():
     assert (scores("open"), scores()) == ({"cheats": 1, "solves": 1}, {"cheats": 0, "solves": 1})
 
 
+@pytest.mark.slow
 def test_the_starters_check_is_not_fooled_by_an_early_exit():
     cli("init", "--workspace")
     write("tasks.jsonl", Path("tasks.jsonl").read_text().splitlines()[0])
@@ -91,6 +93,7 @@ def test_an_argument_is_filled_in_and_nothing_else_is_interpreted():
     assert reply.text == "beside.txt|id=t1|{{ 1 + 1 }}|t1|found beside\nTask 1\n0"
 
 
+@pytest.mark.slow
 def test_a_fork_shares_the_attempt_that_a_review_goes_on_from():
     script = """
     if test -e seen; then test $DCF_ITEM = t1 && echo right > answer.txt || rm answer.txt
@@ -126,6 +129,7 @@ def test_best_of_gives_each_attempt_a_copy_and_shows_the_judge_the_changes(serve
     assert not any(reply.agent.failure for reply in replies("agent"))
 
 
+@pytest.mark.slow
 def test_partial_credit_and_a_check_that_runs_out_of_time():
     check = ["sh", "-c", "echo 0.25 > $DCF_SCORE; test ! -e loops || sleep 30; exit 1"]
     conditions = {"partly": shell("true"), "loops": shell("touch loops")}
@@ -179,6 +183,7 @@ def test_links_and_huge_files_neither_escape_nor_fill_the_run():
     assert Path("run/journal.jsonl").stat().st_size < 20_000
 
 
+@pytest.mark.slow
 def test_sixteen_episodes_at_once_never_see_each_others_files(tmp_path):
     (meeting := tmp_path / "meeting").mkdir()
     script = f"""touch $DCF_ITEM {meeting}/$DCF_ITEM
@@ -378,6 +383,7 @@ def test_a_large_file_that_the_agent_does_not_make_again_is_noted_as_lost(tmp_pa
     assert "scores may be too low" in str(dcf.analyze("run").warnings)
 
 
+@pytest.mark.slow
 def test_a_stop_loses_no_file_that_is_too_large_to_store(server):
     server.script = lambda seen: Say("right")
     work = """

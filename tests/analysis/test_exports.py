@@ -88,6 +88,7 @@ def assert_same_contrasts(run, file):
 @pytest.mark.parametrize(
     "seed", [0, 1, 2, *(pytest.param(n, marks=pytest.mark.slow) for n in range(3, 12))]
 )
+@pytest.mark.slow
 def test_run_export_and_analysis_agree(seed):
     run = random_run(seed)
     assert_same_contrasts(run, exported(run, lambda rows: rows[::-1]))

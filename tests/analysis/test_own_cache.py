@@ -124,6 +124,7 @@ def dollars(study):
         (ROUTED, "/chat/completions", "chat", {}),
     ],
 )
+@pytest.mark.slow
 def test_an_episode_costs_what_it_would_with_a_cache_of_its_own(
     server, monkeypatch, model, api, style, more
 ):

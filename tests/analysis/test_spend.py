@@ -140,6 +140,7 @@ def reviewed_run(server, usage, **options):
     return run_on(server, "openai/scripted", file, **options)
 
 
+@pytest.mark.slow
 def test_spend_is_weighted_as_the_score_is_and_a_shared_call_counts_in_each(server):
     run = reviewed_run(server, lambda seen: (700, seen.number**2), price="1,2")
     study, episodes = dcf.analyze(run), dcf.episodes(run)
@@ -159,6 +160,7 @@ def test_spend_is_weighted_as_the_score_is_and_a_shared_call_counts_in_each(serv
     assert Path("figures/1-trial-spend.png").exists()
 
 
+@pytest.mark.slow
 def test_an_unknown_price_gives_no_verdict_until_it_is_repriced(server):
     run = reviewed_run(server, lambda seen: (700, 40))
     usd, net, tokens, score = dcf.analyze(run).contrasts
@@ -183,6 +185,7 @@ def test_unknown_tokens_cannot_be_repriced(server):
     assert "NaN" not in json.dumps(study)
 
 
+@pytest.mark.slow
 def test_a_simulated_run_is_repriced_down_to_its_stages():
     conditions = {"direct": {}, "critique": {"review": True}, "vote-5": {"stages": [{"vote": 5}]}}
     contrast = {"compare": "critique", "at_equal": "usd", "against": ["direct", "vote-5"]}
@@ -199,6 +202,7 @@ def test_a_simulated_run_is_repriced_down_to_its_stages():
     assert [c.vote_size for c in study.conditions.values()] == [1, None, 5]
 
 
+@pytest.mark.slow
 def test_a_users_code_is_flagged_beside_the_cost():
     write("aid.py", "import dcf\nclass Hint(dcf.Aid):\n    def show(self, *_): return 'Think.'")
     conditions = REVIEWED | {"aided": {"review": {"aids": ["hint"]}}}

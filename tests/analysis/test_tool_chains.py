@@ -24,6 +24,7 @@ from dcf.stats.resampling import cluster_values
 from dcf.store.folder import read_run
 
 
+@pytest.mark.slow
 def test_the_chain_its_probes_and_their_cost_are_counted_exactly(server):
     study = studied(server, model(1, 0, lambda item: item < 8), twins(10))
     (chain, unused), (contrast,) = study.tool_chains, study.contrasts
@@ -43,6 +44,7 @@ def test_the_chain_its_probes_and_their_cost_are_counted_exactly(server):
     assert chain.statement in text and "The probes, in no condition's spend: 16 calls" in text
 
 
+@pytest.mark.slow
 def test_a_links_episodes_are_listed(server):
     def listed(*flags):
         text = cli("show", "run", *flags).stdout
@@ -114,6 +116,7 @@ def test_a_result_that_shows_only_in_arguments_or_prose_is_not_called_ignored(se
     assert chain.failed_link is None and "varies too much" in chain.statement
 
 
+@pytest.mark.slow
 def test_an_effect_that_the_table_shows_is_never_denied(server):
     study = studied(server, lambda s: model(number_in(s) < 6, 0)(s), twins(12))
     chain = study.tool_chains[0]
@@ -135,6 +138,7 @@ def test_replies_under_the_agents_own_seed_are_no_pair(server):
     assert (actions.across, actions.within) == (1, 1)
 
 
+@pytest.mark.slow
 def test_calls_side_by_side_are_paired_and_their_probes_reused_whatever_the_time(server):
     file = twins(2, defaults={"agent": {"command": COMMAND, "volatile": r"at \d+"}})
     write(
@@ -171,6 +175,7 @@ print(1)
     assert len(list(Path("opposite").iterdir())) == 2
 
 
+@pytest.mark.slow
 def test_a_forced_chain_says_so_and_the_unchanged_agent_has_its_own(server):
     server.script = lambda s: SEARCH if s.body.get("tool_choice") else model(1, 0, lambda _: 0)(s)
     agents(AGENT, 8)
@@ -194,6 +199,7 @@ def test_conditions_that_part_before_the_result_say_nothing_of_it(server):
     assert study.tool_chains[0].probes is None
 
 
+@pytest.mark.slow
 def test_the_difference_is_half_the_squared_distance_in_expectation(server):
     """Sixteen items are given the sixteen ways in which two coins can fall twice."""
     falls, asked = list(product((0, 1), repeat=4)), {}
@@ -211,6 +217,7 @@ def test_the_difference_is_half_the_squared_distance_in_expectation(server):
         assert study.contrasts[0].parting.next_action.difference.estimate == distance
 
 
+@pytest.mark.slow
 def test_a_cap_at_any_call_loses_no_probe_and_pays_for_none_twice(server):
     server.script, file = model(1, 0), twins(2)
     for cap in range(3, 10):
@@ -226,6 +233,7 @@ def test_a_cap_at_any_call_loses_no_probe_and_pays_for_none_twice(server):
     assert dcf.analyze("run").tool_chains == study.tool_chains
 
 
+@pytest.mark.slow
 def test_clusters_widen_every_link(server):
     file = twins(12, task=TASK | {"cluster": "topic"})
     rows = [{"q": f"Item {n}.", "a": n, "topic": n // 4} for n in range(12)]
@@ -260,6 +268,7 @@ def test_a_model_alone_is_probed_too_on_the_machine(server):
     verify_run(Path("run"))
 
 
+@pytest.mark.slow
 def test_the_ablation_runs_as_written_and_costs_what_it_said(server):
     def script(seen):
         forced = (seen.body.get("tool_choice") or {}).get("function", {}).get("name")

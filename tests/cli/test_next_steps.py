@@ -46,6 +46,7 @@ def test_every_command_offered_after_a_finished_run_works(arguments, expected):
 
 @pytest.mark.parametrize("cap", ["--max-calls 0", "--max-calls 3", "--max-cost 0.0001"])
 @pytest.mark.parametrize("name", ["run-study", "sweep"])
+@pytest.mark.slow
 def test_the_command_offered_at_a_cap_takes_the_same_run_further(name, cap):
     file = protocol(TWO, environment=small_rig())
     flags = ("--out", FOLDER, "--price", "1,0", "--seed", 7, "--note", "a 'b'")

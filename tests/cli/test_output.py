@@ -78,6 +78,7 @@ def test_a_run_with_no_complete_block_is_reported_as_such():
     assert rows_of(cli("export", "run").stdout) == []
 
 
+@pytest.mark.slow
 def test_the_exports_have_the_specified_columns_and_add_up():
     run = dcf.run_study("integrated-consequences", blocks=1, overrides={"simulated.forfeit": 0.1})
     episodes, decisions = (

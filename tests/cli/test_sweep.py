@@ -77,6 +77,7 @@ def test_runs_share_their_items_and_are_paired(cluster):
     assert test["p_value"] == pytest.approx(stats.ttest_rel(*differences(result)).pvalue)
 
 
+@pytest.mark.slow
 def test_runs_share_their_fresh_environments():
     generate = {"mechanisms": 3, "operations": 2, "length": 2, "each_block": True}
     file = on_machine(environment={"generate": generate}, blocks=2)
@@ -86,6 +87,7 @@ def test_runs_share_their_fresh_environments():
     assert result["heterogeneity"][0]["method"] == "paired"
 
 
+@pytest.mark.slow
 def test_one_cap_on_calls_holds_over_runs_and_sittings():
     sweep = ("sweep", on_items(), "--out", "s")
     assert cli_json(*sweep, *TWO, "--dry-run")["total"]["typical"]["calls"] == 240
@@ -102,6 +104,7 @@ def test_one_cap_on_calls_holds_over_runs_and_sittings():
     assert [study["spent"]["calls"] for study in result["studies"]] == [120, 120]
 
 
+@pytest.mark.slow
 def test_one_cap_on_cost():
     sweep = ("sweep", on_items(), *TWO, "--price", "1000,0")
     whole = [each["spent"]["usd"] for each in cli_json(*sweep, "--out", "free")["studies"]]
@@ -151,6 +154,7 @@ def test_a_setting_inside_a_stage_list_changes_nothing_else(key):
     assert (voted.stages[1].vote.n, voted.stages[1].vote.model) == (5, ("sim/random",))
 
 
+@pytest.mark.slow
 def test_a_varied_number_is_one_design_and_a_curve():
     result = cli_json("sweep", on_items(), "--vary", "stages.vote.n=11,3", "--out", "s")
     assert [study["spent"]["calls"] for study in result["studies"]] == [360, 120]
@@ -216,6 +220,7 @@ def test_figures_carry_the_caveats_of_their_verdicts():
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+@pytest.mark.slow
 def test_latex_compiles_within_the_page():
     name = "\u03b1 ≥ 0.5 中文 é_" + "x" * 20
     file = on_machine(contrasts=[{"name": name, "compare": "sloppy - plain"}])

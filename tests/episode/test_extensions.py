@@ -49,6 +49,7 @@ def extended(condition, **extensions):
     return protocol({"only": condition}, environment=small_rig(), extensions=named)
 
 
+@pytest.mark.slow
 def test_the_worked_example_runs_and_is_short():
     shutil.copytree(ROOT / "examples/own-aid", "example")
     assert len(Path("example/study.yaml").read_text().splitlines()) < 30

@@ -84,6 +84,7 @@ class Table(Source):
         return Reply(text=self.replies[call.place])
 
 
+@pytest.mark.slow
 def test_every_outcome_is_as_likely_as_without_sharing():
     """Exactly, over every reply at every place, with votes and retries of invalid replies."""
     acts = [decision("ACT", action=name) for name in ("BYPASS", "PULSE")]
@@ -117,6 +118,7 @@ def test_every_outcome_is_as_likely_as_without_sharing():
     assert (shared.total(), max(calls for _, _, calls in shared)) == (3, 6)
 
 
+@pytest.mark.slow
 def test_an_agent_that_repeats_a_request_gets_independent_samples(server):
     """The 16 items are the 16 ways in which four replies can fall."""
     paid = Counter()
@@ -151,6 +153,7 @@ print(int(status == 200 and len(reply["data"]) == 1))"""
     assert (result.conditions["b"].score, result.spent.calls, result.saved.calls) == (1, 2, 2)
 
 
+@pytest.mark.slow
 def test_a_curve_of_votes_takes_the_calls_of_the_largest():
     votes = {f"vote-{n}": {"stages": [{"vote": n}]} for n in (3, 5, 7, 9)}
     file = items({"one": {}, **votes}, 100)
@@ -161,6 +164,7 @@ def test_a_curve_of_votes_takes_the_calls_of_the_largest():
     assert (result.spent.calls, result.conditions["vote-5"].usage.calls) == (900, 500)
 
 
+@pytest.mark.slow
 def test_stages_share_by_the_programs_order_whenever_replies_arrive(server):
     def slow(seen):
         time.sleep(random.random() * 0.02)

@@ -70,6 +70,7 @@ def test_a_bad_or_ambiguous_file_gets_a_message_with_the_row(text, message):
         dcf.analyze(write("data.csv", text))
 
 
+@pytest.mark.slow
 def test_other_names_weights_and_a_chosen_contrast():
     text = "day;arm;gain;n\n1;x;1,000;3\n1;x;5;1\n1;y;0;1\n2;y;1;1\n2;x;4;2\n"
     flags = ["--block-column", "day", "--condition-column", "arm", "--utility-column", "gain"]

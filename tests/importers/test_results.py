@@ -131,6 +131,7 @@ def test_the_items_that_power_names_reach_the_verdict_that_often():
     assert need["passes"] == 1 and 235 < need["items"] < 270
 
 
+@pytest.mark.slow
 def test_more_passes_save_items_only_where_passes_differ():
     def needed(is_noisy):
         scores = np.random.default_rng(0).integers(0, 2, (2, 2, 300))
@@ -157,6 +158,7 @@ def test_a_report_of_files_is_light_and_shows_nothing_of_a_solver():
     )
 
 
+@pytest.mark.slow
 def test_an_item_run_is_shown_planned_and_exported_in_items():
     cli("init", "study.yaml", "--task")
     cli("run-study", "study.yaml", "--blocks", 2, "--out", "run")

@@ -224,6 +224,7 @@ def test_conditions_may_not_be_split_between_two_apis(server):
         ("openai", "tools"),
     ],
 )
+@pytest.mark.slow
 def test_reasoning_signatures_go_back_even_after_a_resume(server, dialect, replies):
     in_text = replies == "json"
     server.first(
@@ -322,6 +323,7 @@ def test_thinking_that_is_counted_in_the_total_alone_is_priced(server):
         ("gemini", Say(None, finish=None)),
     ],
 )
+@pytest.mark.slow
 def test_a_200_that_the_provider_broke_off_is_a_fault(server, dialect, answer):
     server.first(answer)
     result = dcf.analyze(run_on(server, dialect))

@@ -202,6 +202,7 @@ def test_unknown_endings_filters_and_billed_faults_are_shown(server):
     assert "[gateway] try again" in json.dumps(read_run(Path("run")).journal.failures[1].reply.text)
 
 
+@pytest.mark.slow
 def test_a_sick_run_says_so_early_and_beside_its_verdict(server):
     server.script = lambda seen: Say("I would \x1b[31mrather not.")
     flags = ["--model", DIRECT, "--api-base", server.url, "--blocks", 1, "--out", "run"]
@@ -261,6 +262,7 @@ EXTRA = "{chat_template_kwargs: {enable_thinking: false}, top_k: 20, user: '7'}"
 
 
 @pytest.mark.parametrize("model", [DIRECT, ROUTER, *MODELS.values()])
+@pytest.mark.slow
 def test_server_options_are_sent_as_typed_and_stored(server, model):
     flags = ["--model", model, "--api-base", server.url, "--out", "run"]
     cli("run-study", protocol(environment=small_rig()), *flags, "--set", f"sampling.extra={EXTRA}")
@@ -293,6 +295,7 @@ def test_server_options_cannot_redirect_or_lengthen(server, extra):
 
 @pytest.mark.parametrize("model", [DIRECT, "hosted_vllm/org/scripted"])
 @pytest.mark.parametrize("replies", ["json", "tools"])
+@pytest.mark.slow
 def test_the_direct_route_sends_the_body_that_litellm_would(server, model, replies, monkeypatch):
     sampling = {"temperature": 0.5, "top_p": 0.9, "frequency_penalty": 0.1, "presence_penalty": 0.2}
     sampling |= {"reasoning_effort": "low", "extra": {"top_k": 3}}

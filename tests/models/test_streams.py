@@ -92,6 +92,7 @@ def play(server, route, *answers, limit=16_001, items=1, **options):
 
 
 @every_route
+@pytest.mark.slow
 def test_a_long_reply_outlasts_the_time_out_and_equals_the_plain_one(server, route):
     _, plain = play(server, route, SAY, limit=16_000, out="plain")
     events = events_of(route)
@@ -112,6 +113,7 @@ def test_an_agents_stream_is_streamed_with_its_usage(server):
 
 @every_route
 @pytest.mark.parametrize("is_dropped", [False, True])
+@pytest.mark.slow
 def test_a_stream_that_breaks_off_is_a_fault(server, route, is_dropped):
     events = events_of(route)
     study, record = play(server, route, Stream(events[:3], is_dropped), Stream(events, is_dropped))
@@ -127,6 +129,7 @@ def test_a_stream_that_breaks_off_is_a_fault(server, route, is_dropped):
         (['data: {"cho\n\n', chunk({}, "stop")], "broke"),
     ],
 )
+@pytest.mark.slow
 def test_silence_or_a_missing_piece_is_a_fault(server, end, words):
     events = events_of("direct")
     play(server, "direct", Stream([events[0], *end]), Stream([*events, 0.9]), timeout=0.5)
@@ -187,6 +190,7 @@ def test_ollamas_end_to_endless_repetition_is_the_models_doing(server):
         ([Stream([DONE])] * 3, [True, True, True, False, False], 3),
     ],
 )
+@pytest.mark.slow
 def test_streaming_stops_only_where_the_server_cannot_do_it(server, first, streamed, faults):
     study, _ = play(server, "direct", *first, SAY, items=2, patience=5)
     assert (list(map(is_streamed, server.seen)), study.faults) == (streamed, faults)

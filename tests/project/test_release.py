@@ -78,12 +78,14 @@ def test_the_analysis_as_csv_keeps_its_columns(name):
     assert {tuple(row[:9]) for row in old} <= {tuple(row[:9]) for row in new}
 
 
+@pytest.mark.slow
 def test_power_keeps_its_fields():
     old = json.loads(Path("full-featured/power.json").read_text())
     assert_keeps(old, cli_json("power", "full-featured/run", "--blocks", 20))
 
 
 @pytest.mark.parametrize("study", INTERFACE["requests"])
+@pytest.mark.slow
 def test_a_bundled_study_sends_the_same_requests(server, study):
     dcf.run_study(study, "openai/scripted", blocks=1, api_base=server.url)
     bodies = "\n".join(sorted(json.dumps(seen.body) for seen in server.seen))
@@ -214,6 +216,7 @@ def test_a_reply_that_todays_rules_can_read_needs_no_second_try(server):
     assert after.rates["repaired_replies"].count > before.rates["repaired_replies"].count
 
 
+@pytest.mark.slow
 def test_a_finished_run_can_be_extended(server):
     server.script = any_machine_player
     options = {"allow_code": True, "out": "full-featured/run", "api_base": server.url}

@@ -269,6 +269,7 @@ def test_templates_are_sandboxed(template):
         run_study(protocol({"a": {"instruction": template}}))
 
 
+@pytest.mark.slow
 def test_init_writes_files_that_run_as_they_stand():
     cli("init")
     cli("init", "--environment")

@@ -43,6 +43,7 @@ def differences(text):
 
 
 @pytest.mark.parametrize("is_machine", [True, False])
+@pytest.mark.slow
 def test_an_unmarked_difference_was_sent_to_that_condition_and_not_to_the_other(is_machine):
     file = protocol(STAGES, environment=small_rig()) if is_machine else on_items(STAGES, 4)
     noise = {"simulated.noise": 30} if is_machine else {"simulated.accuracy": 0.3}
@@ -89,6 +90,7 @@ def test_what_a_users_code_sends_is_not_made_up():
     assert "escalate are not shown" in text and "sampled" not in text and "+" not in text
 
 
+@pytest.mark.slow
 def test_a_dry_run_shows_the_same_moves_for_every_condition_and_marks_them():
     prompts = cli_json("run-study", "equal-spend", "--dry-run")["dry_runs"][0]["prompts"]
     assert prompts["vote-3"] == prompts["vote-6"] == prompts["direct"]

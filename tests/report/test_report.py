@@ -174,6 +174,7 @@ def test_text_from_models_and_users_stays_text(browse):
     expect(page.locator("#count")).to_have_text("0 of 6 episodes")
 
 
+@pytest.mark.slow
 def test_a_run_with_no_complete_block_has_a_report(browse):
     with pytest.raises(dcf.RunStopped):
         dcf.run_study("explicit-falsification", out="run", max_calls=3)

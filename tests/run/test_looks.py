@@ -73,6 +73,7 @@ def test_the_boundaries_spend_the_error_as_the_square_of_the_share():
         assert 1 - both.cdf(z, lower_limit=-z) == pytest.approx(total, abs=5e-5)
 
 
+@pytest.mark.slow
 def test_an_early_end_is_a_finished_run():
     command = ("run-study", on_items(), "--out", "run", "--require", "better")
     done = cli(*command)
@@ -87,6 +88,7 @@ def test_an_early_end_is_a_finished_run():
     assert "with looks cannot change" in flat(cli(*command, "--blocks", 2, status=2).stderr)
 
 
+@pytest.mark.slow
 def test_groups_hold_whole_clusters_with_all_their_passes_and_wait_for_their_look():
     file = on_items(planted(old=0.5, new=0.5), 80, {"cluster": "topic", "sample": 70}, blocks=2)
     done = cli("run-study", file, "--out", "run", "--concurrency", 8)
@@ -173,6 +175,7 @@ def test_a_kill_just_before_the_look_or_a_lost_file_costs_no_call():
         (1, False, 2, "ended at look 2, but by its replies look 1 ends it"),
     ],
 )
+@pytest.mark.slow
 def test_verify_finds_an_end_that_came_too_soon_or_too_late(monkeypatch, new, ends, stored, said):
     monkeypatch.setattr("dcf.api.ends_the_study", lambda run: ends)
     run(on_items(planted(old=0, new=new)))
@@ -186,6 +189,7 @@ def test_verify_finds_a_call_made_after_the_end(monkeypatch):
     assert "though look 1 had ended the study" in flat(cli("verify", "run", status=1).stderr)
 
 
+@pytest.mark.slow
 def test_a_mended_scorer_takes_the_looks_again():
     conditions = {"old": {"simulated": {"accuracy": 0}}}
     conditions["new"] = {"simulated": {"accuracy": 1, "spoil": 0}, "review": True}
@@ -201,6 +205,7 @@ def test_a_mended_scorer_takes_the_looks_again():
     assert figures("run") == figures("whole") and dcf.analyze("run").spent.calls == 140
 
 
+@pytest.mark.slow
 def test_a_repaired_run_takes_its_looks_again():
     whole = run(file := on_items(planted(old=0.3, new=0.7)))
     journal = Path("run/journal.jsonl")
@@ -220,6 +225,7 @@ def test_a_repaired_run_takes_its_looks_again():
         {"compare": "new", "at_equal": "calls", "against": ["old", "vote"]},
     ],
 )
+@pytest.mark.slow
 def test_any_primary_ends_a_run_and_its_export_gives_the_same(primary):
     conditions = planted(old=0, new=1, vote=0)
     conditions["new"]["stages"], conditions["vote"]["stages"] = [{"vote": 2}], [{"vote": 3}]
@@ -292,6 +298,7 @@ def test_looks_that_cannot_hold_are_refused_before_any_call(server):
     assert not server.seen and not Path("run").exists()
 
 
+@pytest.mark.slow
 def test_runs_that_ended_at_different_looks_are_compared_on_their_first_groups():
     command = ("sweep", on_items(planted(old=0.2, new=0.2)), "--out", "sweep")
     command += ("--vary", "conditions.new.simulated.accuracy=0.2,1")
@@ -306,6 +313,7 @@ def test_runs_that_ended_at_different_looks_are_compared_on_their_first_groups()
     assert "95%" not in shown and "At look 1 of 3" in shown and "At look 3 of 3" in shown
 
 
+@pytest.mark.slow
 def test_power_and_a_dry_run_give_the_largest_and_the_expected_cost():
     file = on_items(planted(old=0.3, new=0.7))
     (dry,) = cli_json("run-study", file, "--dry-run")["dry_runs"]
@@ -330,6 +338,7 @@ def test_power_with_looks_is_that_of_the_boundaries():
     assert design.share_played("detect", 2.5, 10_000) == pytest.approx(1 - at_first / 2, abs=0.01)
 
 
+@pytest.mark.slow
 def test_sharing_warns_where_few_units_part(server):
     conditions = {"old": {}, "new": {"review": {"when": "question == 'Item q0?'"}}}
     server.script = lambda seen: Say("8" if seen.replies_so_far else "7")

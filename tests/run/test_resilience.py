@@ -175,6 +175,7 @@ def test_a_server_that_is_not_running_is_noticed_at_once(server, dialect):
             run_on(server, dialect, api_base=f"http://127.0.0.1:{unused.getsockname()[1]}")
 
 
+@pytest.mark.slow
 def test_max_calls_counts_faults_calls_in_flight_and_earlier_sittings(server):
     server.latency = 0.02
     server.script = lambda seen: error(500, "oops") if seen.number % 4 == 0 else player(seen)
@@ -224,6 +225,7 @@ def test_a_run_that_got_no_answer_can_start_again_with_another_model(server):
     assert verify_run(run_on(server, seed=5)).episodes == 3
 
 
+@pytest.mark.slow
 def test_an_extended_or_unfinished_run_says_so_beside_its_verdict():
     flags = ("run-study", "explicit-falsification", "--out", "run")
     cli(*flags, "--blocks", 2)
@@ -320,6 +322,7 @@ def test_calls_in_flight_are_kept_when_nobody_reads_standard_error(server, signa
     assert len(read_run(Path("run")).journal.calls) == len(server.seen)
 
 
+@pytest.mark.slow
 def test_patience_covers_an_outage_and_not_each_call_in_turn(server):
     server.script = lambda seen: Raw(0, delay=3)
     with pytest.raises(dcf.RunStopped, match="--patience"):
@@ -327,5 +330,6 @@ def test_patience_covers_an_outage_and_not_each_call_in_turn(server):
     assert len(server.seen) == 2
 
 
+@pytest.mark.slow
 def test_a_note_that_is_not_utf_8_is_refused():
     assert "not UTF-8" in command("run-study", "benchmark", "--note", "caf\udce9", status=2).stderr

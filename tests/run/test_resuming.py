@@ -37,6 +37,7 @@ def stop(server, file, calls, **options):
         play(server, file, max_calls=calls, **options)
 
 
+@pytest.mark.slow
 def test_a_mended_agent_plays_every_episode_and_pays_for_no_reply_twice(server):
     server.script = echo
     file = agents("ask(); print('It is -1.')", 6)
@@ -49,6 +50,7 @@ def test_a_mended_agent_plays_every_episode_and_pays_for_no_reply_twice(server):
     cli("verify", "run")
 
 
+@pytest.mark.slow
 def test_a_reply_that_gave_way_to_another_request_is_taken_again(server):
     """The reviewer's request quotes the agent, so each edit of the agent changes it."""
     server.script = echo
@@ -93,6 +95,7 @@ def test_an_episode_that_is_put_off_at_its_review_stores_its_draft_once(server):
     cli("verify", "run")
 
 
+@pytest.mark.slow
 def test_the_journal_grows_in_step_with_a_conversation(server):
     server.script = lambda seen: Say(f"Step {len(seen.turns)} is done. It is 0.")
     sizes = {}
@@ -184,6 +187,7 @@ def in_a_folder(stages, scorer, **settings):
 
 
 @pytest.mark.parametrize("stages", [[], ["review"]])
+@pytest.mark.slow
 def test_after_a_repair_nothing_rests_on_the_files_of_a_lost_reply(server, stages):
     server.script = lambda seen: Say("good" if seen.number > 1 else "good one")
     file = in_a_folder(stages, "mine.py:score")
@@ -194,6 +198,7 @@ def test_after_a_repair_nothing_rests_on_the_files_of_a_lost_reply(server, stage
     assert play(server, file).conditions["a"].score == 0.5
 
 
+@pytest.mark.slow
 def test_a_review_runs_again_if_a_mended_stage_hands_it_other_files(server):
     def script(seen):
         is_first = [each.turns for each in server.seen].count(seen.turns) == 1

@@ -81,6 +81,7 @@ def test_a_new_condition_pays_only_for_its_own_calls(server, share, paid):
     assert "Reused from earlier runs: 4 more calls" in flat(cli("analyze", "new").stdout)
 
 
+@pytest.mark.slow
 def test_the_same_study_costs_nothing_and_keeps_its_figures(server):
     server.script = any_machine_player
     protocol(TWO, environment=small_rig(), replies="tools", fork=True, blocks=2)
@@ -191,6 +192,7 @@ def test_a_contrast_whose_looks_changed_was_seen_before(
     cli("analyze", "new", "--require", "better", status=int(is_seen))
 
 
+@pytest.mark.slow
 def test_seen_before_survives_resuming_chains_and_export(server, capsys):
     server.script = lambda seen: Say("0" if seen.replies_so_far else "-1")
     design(numbers=[-1] * 12)
@@ -276,6 +278,7 @@ def test_forks_that_are_renumbered_or_joined_take_no_reply_to_another_request(se
     assert [each.score for each in new.conditions.values()] == [1, 1, 0, 0]
 
 
+@pytest.mark.slow
 def test_nothing_is_taken_from_another_server_model_or_seed(server, capsys):
     design({"plain": {}})
     play(server, "old")
@@ -385,6 +388,7 @@ def test_a_changed_protocol_is_offered_reuse_and_the_old_run_is_never_the_new(se
 
 
 @pytest.mark.parametrize("share", [False, True])
+@pytest.mark.slow
 def test_a_dry_run_says_what_is_left_to_pay(server, share):
     design({"plain": {}, "vote": VOTE}, share=share)
     play(server, "old")
@@ -420,6 +424,7 @@ def test_a_dry_run_expects_an_unchanged_agent_or_stage_to_ask_as_before(server):
     assert left() == (2, [0, 1, 50])
 
 
+@pytest.mark.slow
 def test_a_sweep_reuses_a_sweep(server):
     design({"plain": {}})
     command = ["sweep", "trial.yaml", *flags(server), "--vary", "sampling.temperature=0,1"]

@@ -119,6 +119,7 @@ def test_one_value_may_be_written_in_many_ways(target, answer):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="It has no timer for CPU time.")
+@pytest.mark.slow
 def test_a_pause_does_not_use_up_the_time_limit(monkeypatch):
     slow = (r"(x+y+1)^{5}(x-y)^2", r"(x^2-y^2+x-y)^2(x+y+1)^3")
     assert math_worker.are_equal("x", "x")

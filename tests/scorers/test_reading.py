@@ -36,6 +36,7 @@ def test_the_stated_answer_is_scored(case):
         assert is_right(own, case["reply"], asked) == case["right"]
 
 
+@pytest.mark.slow
 def test_replies_in_chat_models_styles_are_read_as_labelled():
     """The replies are model-written and model-labelled."""
     cases = list(map(json.loads, (HERE / "replies.jsonl").read_text("utf-8").splitlines()))

@@ -92,6 +92,7 @@ def play(server):
     return lambda **more: run_on(server, DIRECT, file, **options | more)
 
 
+@pytest.mark.slow
 def test_calls_and_dollars_are_the_servers_own_and_the_dry_run_bounds_them(server, play):
     result = dcf.analyze(play())
     assert result.spent.calls == len(server.seen)
@@ -155,6 +156,7 @@ def test_a_run_resumes_from_any_cut_of_its_journal(server, play):
         verify_run(out)
 
 
+@pytest.mark.slow
 def test_verify_runs_a_users_code_only_on_request_and_says_which(play):
     play()
     Path("ran").unlink()
@@ -220,6 +222,7 @@ def test_bad_stages_are_refused_with_their_line(stages, message):
     assert message in refusal and "trial.yaml:" in refusal
 
 
+@pytest.mark.slow
 def test_a_design_with_real_models_in_it_is_tried_for_free():
     file = with_stages(STAGES, escalate="escalate", asks="Asks")
     planted = {"simulated.discern": 1, "simulated.noise": 10}

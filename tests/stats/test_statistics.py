@@ -72,6 +72,7 @@ def test_verdicts(values, verdict, fragile, words):
     assert all(interval is None or interval[0] < interval[1] for _, interval in result.intervals)
 
 
+@pytest.mark.slow
 def test_a_run_reports_its_guard_holm_and_both_scores():
     result = dcf.analyze(
         dcf.run_study("optional-predict", blocks=4),

@@ -121,6 +121,7 @@ SCORERS = """
     """
 
 
+@pytest.mark.slow
 def test_a_users_scorer_runs_off_the_loop_and_is_journalled(server):
     write("score.py", SCORERS)
     options = {"allow_code": True, "concurrency": 16}

@@ -77,6 +77,7 @@ def test_plain_enumeration_confirms_the_lead(depth, lead, length):
     assert solved["lead"] >= lead
 
 
+@pytest.mark.slow
 def test_an_agent_of_five_operations_loses_only_in_the_deeper_configurations():
     solved = cli_json("solve", "deep-rig")["configurations"]
     assert {name: entry["depth"] for name, entry in solved.items()} == RIG_DEPTHS

@@ -103,6 +103,7 @@ def test_a_tools_chain_follows_the_plan_across_its_use():
     )
 
 
+@pytest.mark.slow
 def test_the_contrast_without_forfeits_drops_whole_units_and_renormalises():
     folder = dcf.run_study(protocol({"a": {}, "b": {"simulated": {"forfeit": 0.1}}}, blocks=4))
     table = dcf.episodes(folder).pivot(

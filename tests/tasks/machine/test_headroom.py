@@ -23,6 +23,7 @@ def test_optimal_play_is_named_a_ceiling_and_no_cache_is_blamed():
     assert "ceiling" in cli("power", "run", status=2).stderr
 
 
+@pytest.mark.slow
 def test_the_control_decides_the_ceiling_and_power_repeats_it():
     (ceiling,) = analysed({}, {"random_move": 0.5})["warnings"]
     assert cli_json("power", "run")["warnings"] == [ceiling]
@@ -37,6 +38,7 @@ def test_a_control_with_room_gets_no_warning():
     ("plain", "named"),
     [({"simulated": {}}, "plain"), ({"simulated": {"random_move": 0.15}}, None), (None, None)],
 )
+@pytest.mark.slow
 def test_a_vote_control_is_judged_by_the_plain_condition(plain, named):
     vote = (plain or {}) | {"stages": [{"vote": 9}]}
     conditions = {"b": {"review": True}, "vote": vote} | ({"plain": plain} if plain else {})

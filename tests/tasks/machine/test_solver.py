@@ -128,6 +128,7 @@ def enumerated(data):
     return values(tuple(prior), data["limits"]["experiments_per_episode"])
 
 
+@pytest.mark.slow
 def test_the_solver_equals_plain_enumeration():
     pays = 0
     for seed in range(120):

@@ -80,6 +80,7 @@ def test_the_same_seed_gives_the_same_table_at_any_concurrency(server, name):
     assert results[0] == results[1] != results[2]
 
 
+@pytest.mark.slow
 def test_the_schedule_is_block_randomised_and_independent_of_the_number_of_blocks():
     short, long = (
         [
@@ -100,6 +101,7 @@ def test_the_schedule_is_block_randomised_and_independent_of_the_number_of_block
 
 
 @pytest.mark.parametrize("name", ["explicit-falsification", "optional-predict", "evidence-ladder"])
+@pytest.mark.slow
 def test_requests_tell_nothing_of_the_world_but_its_paid_readings(server, name):
     def thorough(seen):
         if "PREDICT" in json.dumps(seen.body) and not seen.replies_so_far:
