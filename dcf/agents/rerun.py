@@ -61,7 +61,8 @@ class Asked:
     def shuffles(self, other: "Asked") -> bool:
         """Whether it lists the other's options in another order, so that a letter means another."""
         mine, theirs = (_OPTION.findall("\n".join(texts_in(a.request()))) for a in (self, other))
-        return mine != theirs and sorted(mine) == sorted(theirs)
+        # By characters, since whatever follows the last option on its line is taken for part of it.
+        return mine != theirs and Counter("".join(mine)) == Counter("".join(theirs))
 
     def distance(self, other: "Asked") -> int:
         mine, theirs = Counter(self.words), Counter(other.words)

@@ -169,7 +169,9 @@ class Workspaces:
             return changed_files(site.solution.path, site.solution.entries, site.start)
         (folder := self._new_path()).mkdir()
         lay(site.start, folder, is_empty=True)
-        git(folder, "apply", "--whitespace=nowarn", str(site.solution.path))
+        # An editor may have changed the patch's line ends, or dropped its last one.
+        patch = site.solution.path.read_bytes() + b"\n"
+        git(folder, "apply", "--whitespace=nowarn", "--ignore-whitespace", given=patch)
         now = listing(folder)
         files = changed_files(folder, now, site.start)
         for name in now.keys() - files.keys():

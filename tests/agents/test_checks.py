@@ -86,11 +86,13 @@ def test_an_error_exit_that_no_test_explains_is_a_fail():
     assert scores() == {"a": 1, "b": 0}
 
 
-def test_any_runners_xml_counts_and_a_patch_is_a_solution():
+@pytest.mark.parametrize(("end", "last"), [("\n", "\n"), ("\r\n", "\r\n"), ("\n", "")])
+def test_any_runners_xml_counts_and_a_patch_is_a_solution(end, last):
     script = """r=$(grep -q right answer.txt || echo '<failure/>')
     grep -q skip answer.txt && r='<skipped/>'
     echo "<testsuite><testcase classname='c' name='n'>$r</testcase></testsuite>" > $DCF_JUNIT"""
-    write("fix.patch", "--- a/answer.txt\n+++ b/answer.txt\n@@ -1 +1 @@\n-wrong\n+right\n")
+    lines = ["--- a/answer.txt", "+++ b/answer.txt", "@@ -1 +1 @@", "-wrong", "+right"]
+    write("fix.patch", end.join(lines) + last)
     conditions = {"a": shell(SOLVES), "b": shell("true"), "c": shell("echo skip > answer.txt")}
     run(coding(conditions, 1, {"check": ["sh", "-c", script]}, {"solution": "fix.patch"}))
     assert scores() == {"a": 1, "b": 0, "c": 0}

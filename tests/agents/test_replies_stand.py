@@ -144,10 +144,15 @@ def test_other_words_get_the_stored_reply_unless_something_was_mended(server):
         assert ("replayed-by-position" in [n.code for n in study.notices]) != is_mended
 
 
-def test_a_letter_is_not_replayed_for_shuffled_options(server):
-    server.script = lambda seen: Say("A" if "A) right" in str(seen.body) else "B")
+@pytest.mark.parametrize(
+    "form", ["Pick. A) {} B) {}", "Part 3. A={} B={}", "A. {}, B. {}. Say it."]
+)
+def test_a_letter_is_not_replayed_for_shuffled_options(server, form):
+    server.script = lambda seen: Say(
+        "A" if form.format("right", "wrong") in str(seen.body) else "B"
+    )
     code = "options = ['right', 'wrong'][:: -1 if os.path.exists('ran') else 1]; open('ran', 'w')\n"
-    code += "said = ask('Pick. A) {} B) {}'.format(*options)); ask('?')\n"
+    code += f"said = ask({form!r}.format(*options)); ask('?')\n"
     file = agents(code + "print(int(options['AB'.index(said)] != 'right'))", 1)
     stop(server, file, 1)
     assert play(server, file).conditions["mine"].score == 1
