@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from dcf.analysis.inference.contrasts import Rules
-from dcf.analysis.inference.sample import Sample, item_sample, looks_at, rates_of
+from dcf.analysis.inference.sample import Sample, Weights, item_sample, looks_at, rates_of
 from dcf.analysis.inference.uncertainty import whole_run_notices
-from dcf.analysis.results import ContrastResult, Interval, Looks, NoRoom, Study
+from dcf.analysis.results import ConditionResult, ContrastResult, Interval, Looks, NoRoom, Study
 from dcf.analysis.spend import SPENDS, with_net_score
 from dcf.analysis.study import Findings, SharedFields, unfinished_notice
 from dcf.errors import InputError
@@ -19,10 +19,12 @@ from dcf.files.table import folded
 from dcf.files.text import parse_number
 from dcf.importers.export_settings import ExportSettings
 from dcf.importers.layout import ITEM_NAMES, Layout
-from dcf.importers.pairing import Pairs, error_at, read_pairs
+from dcf.importers.pairing import Pairs, read_pairs
+from dcf.importers.rows import error_at
 from dcf.notices import Notice
 from dcf.protocol.schema import Contrast
 from dcf.stats.intervals import Values
+from dcf.stats.passes import all_of_k
 from dcf.stats.variance import RunScores
 
 _QUESTION_NAMES = ("question", "prompt", "input", "doc.question")
@@ -47,7 +49,8 @@ class ItemScores:
             for name in _QUESTION_NAMES:
                 if sheet.header.count(name) == 1 and name != rows.key:
                     lines = frame[frame["file"] == number].groupby("item")["line"].first()
-                    return list(sheet.column(name).loc[lines[self.ids]])
+                    if len(lines) == len(self.ids):
+                        return list(sheet.column(name).loc[lines[self.ids]])
         return None
 
     def repeats(self, condition: str) -> list[Values]:
@@ -73,6 +76,7 @@ class FileFindings(Findings):
     def __init__(self, paths: Sequence[Path], layout: Layout) -> None:
         self._pairs = pairs = read_pairs(paths, layout)
         self._layout = layout
+        self.lacks_results = pairs.with_missing is not None
         self._own = own = _own_settings(pairs, layout)
         sheets = [rows.sheet for rows in pairs.files]
         self._unfinished = any(sheet.is_export and sheet.has("unfinished") for sheet in sheets)
@@ -105,6 +109,32 @@ class FileFindings(Findings):
     def planned(self, asked: Sequence[Contrast]) -> Sequence[Contrast]:
         return () if asked else self._own.contrasts
 
+    def conditions(self) -> dict[str, ConditionResult]:
+        results, frame = super().conditions(), self._pairs.frame
+        is_reduced = set(self._reducers) - {"mean"}
+        is_pass_fail = self.sample.items and self.sample.items.pass_fail
+        if is_pass_fail and "pass" in frame and not (is_reduced or self.rules.lower_is_better):
+            for name in results:
+                passes = frame[frame["condition"] == name].groupby("item")["score"]
+                pass_k = all_of_k(passes.sum().to_numpy(), passes.size().to_numpy())
+                results[name] = results[name].model_copy(update={"pass_k": pass_k})
+        return results
+
+    def extreme_sample(self, weights: Weights, is_favourable: bool) -> Sample:
+        whole, values = self._pairs.with_missing, {}
+        assert whole is not None
+        for metric in self._pairs.metrics:
+            low, high = min(0, whole[metric].min()), whole[metric].max()
+            if metric == "score":
+                low, high = self._score_range or (low, max(1, high))
+            if is_favourable != (metric in SPENDS or self.rules.lower_is_better):
+                low, high = high, low
+            values[metric] = {
+                name: low if weights.get(name, 0) > 0 else high for name in self.sample.conditions
+            }
+        sample = _sample(self._pairs.filled(values), self._layout, self._own)
+        return replace(sample, rates=self.sample.rates)
+
     def study(self, shared: SharedFields) -> Study:
         pairs = self._pairs
         paths = tuple(rows.sheet.path for rows in pairs.files)
@@ -119,7 +149,7 @@ class FileFindings(Findings):
             score_range=self._score_range,
             dropped=pairs.dropped,
             trajectories=len(pairs.frame),
-            left_out=sum(len(rows.frame) for rows in pairs.files) - len(pairs.frame),
+            left_out=max(0, sum(len(rows.frame) for rows in pairs.files) - len(pairs.frame)),
             uncounted_models=tuple(sorted(uncounted)),
             points_per_usd=self._own.points_per_usd,
             reducer=" and ".join(self._reducers) if set(self._reducers) - {"mean"} else None,

@@ -152,6 +152,8 @@ class ContrastResult(Inference):
     p_holm: float | None = None
     gated: bool = False
     """Whether `--require` covers it."""
+    met_despite_missing: tuple[str, ...] | None = None
+    """The requirements that it meets whatever a file's missing results were. None if it has all."""
     runs: int | None = None
     """The number of a file's whole runs, where the interval and p allow for their variance."""
     notices: tuple[Notice, ...] = ()
@@ -363,6 +365,8 @@ class ConditionResult(Frozen):
     vote_size: int | None = None
     """The place on the resampling line: 1 for the plain condition, and n for its vote of n."""
     readings: Readings | None = None
+    pass_k: dict[int, float] = {}
+    """For a file with passes, the chance that all of k passes of an item succeed, by k."""
 
 
 class Looks(Frozen):

@@ -13,6 +13,7 @@ from dcf.analysis.spend import read_prices
 from dcf.analysis.study import Findings, study_of
 from dcf.analysis.task_analysis import findings_of_run
 from dcf.errors import InputError
+from dcf.importers.harnesses.harbor import is_job
 from dcf.importers.layout import Layout
 from dcf.notices import tell, warn
 from dcf.store.folder import MANIFEST, Run, read_run, runs_in
@@ -24,8 +25,9 @@ _FILE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".json", ".eval", ".xlsx", ".gz")
 
 
 def is_run(path: Path) -> bool:
-    is_named_as_file = path.suffix.lower() in _FILE_SUFFIXES
-    return path.is_dir() or not (path.exists() or is_named_as_file)
+    if path.is_dir():
+        return not is_job(path) or bool(_runs_at(path))
+    return not (path.exists() or path.suffix.lower() in _FILE_SUFFIXES)
 
 
 def findings_of(
@@ -57,10 +59,11 @@ def check_unused(layout: Layout, margin_too: bool = False) -> None:
     if margin_too and layout.margin is not None:
         raise InputError("--margin is for CSV files. A run's margin was fixed by its protocol.")
     chosen = (layout.where, layout.cluster_column, layout.key_column, layout.score_range)
-    if any(chosen) or layout.lower_is_better:
+    if any(chosen) or layout.lower_is_better or layout.missing_as is not None:
         raise InputError(
-            "--where, --range, --lower-is-better and the column flags are for files of results. "
-            "A run's analysis was fixed by its protocol; `dcf export` gives its episodes as a file."
+            "--where, --range, --lower-is-better, --missing-as and the column flags are for files "
+            "of results. A run's analysis was fixed by its protocol; `dcf export` gives its "
+            "episodes as a file."
         )
 
 
@@ -70,14 +73,14 @@ def compare_sources(
     """A comparison of folders of runs or of sweeps, or else the study of a file for each system."""
     paths = without_strays(paths, layout)
     names_runs = bool(paths) and all(map(is_run, paths))
-    if not (names_runs or any(map(Path.is_dir, paths))):
+    if not (names_runs or any(path.is_dir() and is_run(path) for path in paths)):
         if len(paths) < 2:
             raise InputError(
                 "Give two files or more, the baseline first. "
                 "For one file that holds every system, use `dcf analyze`."
             )
         return study_of(findings_of_files(paths, layout), contrasts)
-    if file := next(filter(Path.is_file, paths), None):
+    if file := next((path for path in paths if path.exists() and not is_run(path)), None):
         raise InputError(
             f"{file} is a file among folders. Compare runs, or files of results, and not both. "
             "`dcf export` gives a run's episodes as a file."

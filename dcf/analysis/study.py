@@ -11,6 +11,7 @@ from dcf.analysis.inference.contrasts import (
     no_room_on_items,
     scores_say_nothing,
 )
+from dcf.analysis.inference.requirement import met_by_both
 from dcf.analysis.inference.sample import Sample, Weights, early_end_caveats, score_interval
 from dcf.analysis.inference.verdicts import with_holm
 from dcf.analysis.results import (
@@ -55,6 +56,7 @@ class Findings(ABC):
     rules: Rules
     looks: Looks | None
     prior_knowledge: Sequence[PriorKnowledge] = ()
+    lacks_results: bool = False
 
     @abstractmethod
     def planned(self, asked: Sequence[Contrast]) -> Sequence[Contrast]:
@@ -100,6 +102,10 @@ class Findings(ABC):
         """The result, with the figures and caveats that the sample alone cannot give."""
         return result
 
+    def extreme_sample(self, weights: Weights, is_favourable: bool) -> Sample:
+        """The sample with its missing results at their best or their worst for a contrast."""
+        return self.sample
+
     def no_room(self, weights: Weights) -> NoRoom | None:
         return no_room_on_items(self.sample.items, weights, self.rules)
 
@@ -112,7 +118,7 @@ def study_of(findings: Findings, expressions: Sequence[str] = ()) -> Study:
     """The study's results. `expressions` are further contrasts, such as `b - a`."""
     asked = [findings.asked(expression) for expression in dict.fromkeys(expressions)]
     conditions, items = findings.conditions(), findings.sample.items
-    contrasts = with_holm(_contrasts(findings, asked)) if conditions else ()
+    contrasts = _contrasts(findings, asked) if conditions else ()
     if len(conditions) == 1:
         # A lone condition is its own control.
         no_room = findings.no_room(dict.fromkeys(conditions, -1))
@@ -150,7 +156,7 @@ def unfinished_notice(progress: str | None = None, details: Sequence[str] = ()) 
     )
 
 
-def _contrasts(findings: Findings, asked: Sequence[Contrast]) -> list[ContrastResult]:
+def _contrasts(findings: Findings, asked: Sequence[Contrast]) -> tuple[ContrastResult, ...]:
     """Every contrast, tested. A gate covers those that are asked for, or else the primary one."""
     planned = findings.planned(asked)
     if not (planned or asked):
@@ -158,11 +164,26 @@ def _contrasts(findings: Findings, asked: Sequence[Contrast]) -> list[ContrastRe
         asked = [
             Contrast(name=f"{name} - {first}", weights={first: -1, name: 1}) for name in others
         ]
-    return [
-        *(_tested(findings, each, "primary", gated=not asked) for each in planned[:1]),
-        *(_tested(findings, each, "secondary", gated=False) for each in planned[1:]),
-        *(_tested(findings, each, "exploratory", gated=True) for each in asked),
+    roles: list[tuple[Contrast, Status, bool]] = [
+        *((each, "primary", not asked) for each in planned[:1]),
+        *((each, "secondary", False) for each in planned[1:]),
+        *((each, "exploratory", True) for each in asked),
     ]
+    results = with_holm([_tested(findings, *role) for role in roles])
+    if not findings.lacks_results:
+        return results
+
+    def at_extreme(is_favourable: bool) -> tuple[ContrastResult, ...]:
+        extremes = []
+        for contrast, status, _ in roles:
+            sample = findings.extreme_sample(contrast.weights, is_favourable)
+            extremes.append(contrast_result(sample, contrast, status, findings.rules))
+        return with_holm(extremes)
+
+    return tuple(
+        result.model_copy(update={"met_despite_missing": met_by_both(worst, best)})
+        for result, worst, best in zip(results, at_extreme(False), at_extreme(True), strict=True)
+    )
 
 
 def _tested(findings: Findings, contrast: Contrast, status: Status, gated: bool) -> ContrastResult:

@@ -1,5 +1,6 @@
 """What the user says about a file of results, and the column names that need no saying."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
@@ -51,10 +52,17 @@ class Layout:
         str | None, Flag("A file's possible scores.", "LOW,HIGH", ("--range",))
     ] = None
     lower_is_better: Annotated[bool, Flag("For a file of errors, times and the like.")] = False
-    drop_missing: Annotated[bool, Flag("Drop, in pairs, items that lack a result.")] = False
+    drop_missing: Annotated[bool, Flag("Leave out the results that are missing.")] = False
+    missing_as: Annotated[float | None, Flag("Count a missing result as this score.", "SCORE")] = (
+        None
+    )
     decimal: Annotated[str | None, Flag("A file's decimal mark, where it is ambiguous.")] = None
     margin: Annotated[float | None, Flag("The margin, in the score's units.")] = None
 
     def __post_init__(self) -> None:
+        if self.missing_as is not None and self.drop_missing:
+            raise InputError("Give --missing-as or --drop-missing, and not both.")
+        if not math.isfinite(self.missing_as or 0):
+            raise InputError("--missing-as takes a score, such as 0.")
         if self.margin is not None and not self.margin > 0:
             raise InputError(f"--margin must be above 0, not {self.margin:g}.")

@@ -1,7 +1,7 @@
-"""Pairing the rows of one file or several by item. Nothing is dropped unless that is asked."""
+"""Pairing the rows of one file or several by item."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import get_args
@@ -14,13 +14,13 @@ from dcf.errors import InputError
 from dcf.files.table import unpacked_name
 from dcf.importers.formats import read_results
 from dcf.importers.layout import Layout
-from dcf.importers.rows import GRADED_COLUMNS, ResultRows, result_rows
+from dcf.importers.missing import Counted, counted_rows
+from dcf.importers.rows import GRADED_COLUMNS, ResultRows, error_at, result_rows
 from dcf.importers.sheet import each_distinct
 from dcf.notices import Notice
 from dcf.protocol.schema import MAX_CONDITIONS, Spend
 
 _SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average", "avg", "overall", "all")
-_DROP = "or give --drop-missing to leave such items out under every condition"
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,18 @@ class Pairs:
     passes: int
     """The most rows that any item has under one condition."""
     dropped: tuple[str, ...]
+    with_missing: pd.DataFrame | None
+    """Every row, with a score of NaN where it is missing. None if no row was left out."""
     notices: tuple[Notice, ...]
+
+    def filled(self, values: Mapping[str, Mapping[str, float]]) -> "Pairs":
+        """These pairs with nothing left out. `values` stand in, by metric and condition."""
+        assert self.with_missing is not None
+        frame = self.with_missing.copy()
+        is_missing = frame["score"].isna()
+        for metric, value in values.items():
+            frame[metric] = frame[metric].mask(is_missing, frame["condition"].map(value))
+        return _averaged(self.files, Counted(frame), self.conditions)
 
 
 def read_pairs(paths: Sequence[Path], layout: Layout) -> Pairs:
@@ -47,15 +58,10 @@ def read_pairs(paths: Sequence[Path], layout: Layout) -> Pairs:
     if len(paths) > MAX_CONDITIONS:
         raise InputError(f"At most {MAX_CONDITIONS} files can be compared. Give fewer.")
     files = [result_rows(read_results(path, layout), layout, len(paths) > 1) for path in paths]
-    if len(files) > 1:
+    if len(files) > 1 or (files[0].frame["condition"] == "").all():
         named = zip(files, _system_names(files), strict=True)
         files = [replace(rows, frame=rows.frame.assign(condition=name)) for rows, name in named]
-    return _paired(files, layout.drop_missing)
-
-
-def error_at(files: Sequence[ResultRows], row: "pd.Series", message: str) -> InputError:
-    """An error that names the file and the line from which a paired row came."""
-    return files[int(row["file"])].sheet.error(row["line"], message)
+    return _paired(files, layout)
 
 
 def _system_names(files: Sequence[ResultRows]) -> list[str]:
@@ -83,7 +89,7 @@ def _system_names(files: Sequence[ResultRows]) -> list[str]:
     raise InputError("A file is given twice. Give one file a system.")
 
 
-def _paired(files: Sequence[ResultRows], drop_missing: bool) -> Pairs:
+def _paired(files: Sequence[ResultRows], layout: Layout) -> Pairs:
     frame = pd.concat([rows.frame.assign(file=np.int8(n)) for n, rows in enumerate(files)])
     frame = frame.rename_axis("line").reset_index()
     merged: list[Notice] = []
@@ -98,10 +104,17 @@ def _paired(files: Sequence[ResultRows], drop_missing: bool) -> Pairs:
         )
     for column in ("doc_hash", "cluster"):
         _check_agreement(files, frame, column)
-    dropped = _incomplete(files, frame, conditions, drop_missing)
-    frame = frame[~frame["item"].isin(dropped)] if dropped else frame
-    if frame.empty:
+    counted = counted_rows(files, frame, layout)
+    if counted.rows.empty:
         raise InputError("No item has a result under every condition. Check that the ids match.")
+    pairs = _averaged(files, counted, conditions)
+    if is_foreign:
+        _check_no_summary(files, pairs.frame, pairs.metrics["score"])
+    return replace(pairs, notices=(*merged, *pairs.notices))
+
+
+def _averaged(files: Sequence[ResultRows], counted: Counted, conditions: tuple[str, ...]) -> Pairs:
+    frame = counted.rows
     item, ids = pd.factorize(frame["item"])
     cell = item * len(conditions) + pd.Index(conditions).get_indexer(pd.Index(frame["condition"]))
 
@@ -114,9 +127,9 @@ def _paired(files: Sequence[ResultRows], drop_missing: bool) -> Pairs:
         for name in ("score", *GRADED_COLUMNS, *get_args(Spend))
         if name in frame
     }
-    if is_foreign:
-        _check_no_summary(files, frame, ids, metrics["score"])
     clusters = frame["cluster"].groupby(item).first().tolist() if "cluster" in frame else None
+    lost_passes = counted.with_missing is not None and "pass" in frame
+    uneven = () if lost_passes else _imbalance_warnings(counts, ids, files[0].key)
     return Pairs(
         files=files,
         frame=frame,
@@ -124,8 +137,9 @@ def _paired(files: Sequence[ResultRows], drop_missing: bool) -> Pairs:
         metrics=metrics,
         clusters=clusters,
         passes=int(counts.max()),
-        dropped=dropped,
-        notices=(*merged, *_imbalance_warnings(counts, ids, files[0].key, dropped)),
+        dropped=counted.dropped,
+        with_missing=counted.with_missing,
+        notices=(*counted.notices, *uneven),
     )
 
 
@@ -174,12 +188,10 @@ def _check_agreement(files: Sequence[ResultRows], frame: pd.DataFrame, column: s
 
 
 def _check_no_summary(
-    files: Sequence[ResultRows],
-    frame: pd.DataFrame,
-    ids: "pd.Index[str]",
-    scores: NDArray[np.float64],
+    files: Sequence[ResultRows], frame: pd.DataFrame, scores: NDArray[np.float64]
 ) -> None:
     """Refuse a row of totals, which would count as an item. Its word alone may be a real id."""
+    ids = pd.Index(frame["item"].unique())
     for index in np.flatnonzero(ids.str.lower().str.rstrip(":").isin(_SUMMARIES)).tolist():
         others = np.delete(scores, index, axis=0)
         if len(others) > 1 and any(
@@ -190,57 +202,8 @@ def _check_no_summary(
             raise error_at(files, row, f"'{ids[index]}' sums up the other rows. Remove it.")
 
 
-def _incomplete(
-    files: Sequence[ResultRows], frame: pd.DataFrame, conditions: Sequence[str], drop_missing: bool
-) -> tuple[str, ...]:
-    """The items with a failed row, or with no row under some condition."""
-    failed = frame[frame["fault"] != ""]
-    if len(failed) and not drop_missing:
-        row = failed.iloc[0]
-        epoch = f", pass {row['pass']}" if "pass" in row else ""
-        raise error_at(
-            files,
-            row,
-            f"{row['fault']}, so {files[0].key} '{row['item']}'{epoch} has no result for "
-            f"'{row['condition']}'. Correct it, {_DROP}.{_all_of(failed['item'])}",
-        )
-    present = frame.loc[frame["weight"] > 0, ["item", "condition"]].drop_duplicates()
-    counts = present["item"].value_counts()
-    lacking = frame[~frame["item"].isin(counts.index[counts == len(conditions)])]
-    if len(lacking) and not drop_missing:
-        raise _no_partner(files, frame, lacking)
-    return tuple(dict.fromkeys([*failed["item"], *lacking["item"].unique()]))
-
-
-def _no_partner(
-    files: Sequence[ResultRows], frame: pd.DataFrame, lacking: pd.DataFrame
-) -> InputError:
-    row, sizes = lacking.iloc[0], frame["condition"].value_counts(ascending=True)
-    own = lacking[lacking["item"] == row["item"]].groupby("condition")["weight"].sum()
-    name = next(name for name in sizes.index if not own.get(name))
-    hint = _all_of(lacking["item"])
-    if sizes.iloc[0] == 1 and frame["item"].nunique() > 1:
-        line = frame["line"][frame["condition"] == sizes.index[0]].iloc[0]
-        hint = f" Only row {line} has '{sizes.index[0]}'."
-    what = "row of weight above 0" if name in own else "row"
-    message = (
-        f"{files[0].key} '{row['item']}' has no {what} for '{name}'. Add the partner, {_DROP}."
-    )
-    return error_at(files, row, message + hint)
-
-
-def _all_of(items: "pd.Series[str]") -> str:
-    ids = list(items.unique())
-    return f" There are {len(ids):,}: {_listed(ids)}." if len(ids) > 1 else ""
-
-
-def _listed(ids: Sequence[str]) -> str:
-    first = ", ".join(f"'{each}'" for each in ids[:10])
-    return f"{first} and more" if len(ids) > 10 else first
-
-
 def _imbalance_warnings(
-    counts: NDArray[np.float64], ids: "pd.Index[str]", key: str, dropped: Sequence[str]
+    counts: NDArray[np.float64], ids: "pd.Index[str]", key: str
 ) -> Iterator[Notice]:
     if len(uneven := ids[np.ptp(counts, axis=1) > 0]):
         yield Notice(
@@ -249,11 +212,4 @@ def _imbalance_warnings(
             f"In {len(uneven)} {'block' if key == 'block' else 'item'}(s), first '{uneven[0]}', "
             "the conditions have different numbers of rows. If failed episodes were dropped, the "
             "estimate may be biased.",
-        )
-    if dropped:
-        yield Notice(
-            "items-dropped",
-            "warning",
-            f"{len(dropped):,} item(s) lack a result, and were dropped under every condition: "
-            f"{_listed(dropped)}. If a failure depends on the system, the estimate is biased.",
         )

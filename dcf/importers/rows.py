@@ -29,6 +29,10 @@ _EMPTY = ("", "nan", "na", "n/a", "#n/a", "null", "none")
 _NO_ERROR = (*_EMPTY, "false", "no", "-")
 _BLANKS = (*_EMPTY, "error")
 _UNKNOWN = dict.fromkeys(_BLANKS, np.nan)
+_PLAIN_NAMES = {"block": "item", "utility": "score"}
+_ONE_SYSTEM = Notice(
+    "one-system", "note", "The file is read as one system. If not, give --condition-column."
+)
 _IF_WHOLE_RUNS = (
     "If they come from separate runs, mark each run in a column named 'run' or 'seed', or the "
     "interval may be too narrow."
@@ -58,6 +62,11 @@ class ResultRows:
         return any(folded(mark) in ("true", "1", "yes", "wahr", "vrai") for mark in marks)
 
 
+def error_at(files: Sequence[ResultRows], row: "pd.Series", message: str) -> InputError:
+    """An error that names the file and the line from which a paired row came."""
+    return files[int(row["file"])].sheet.error(row["line"], message)
+
+
 def result_rows(whole: Sheet, layout: Layout, is_one_system: bool) -> ResultRows:
     sheet = _selected(whole, layout.where)
     if sheet.is_export and sheet.column("run_hash").nunique() > 1:
@@ -66,11 +75,11 @@ def result_rows(whole: Sheet, layout: Layout, is_one_system: bool) -> ResultRows
         )
     # In dcf's own export of an item run, a block is a pass.
     names = ["item"] if sheet.is_export and sheet.has("item") else usual.ITEM_NAMES
-    key = _required(sheet, layout.block_column, names, "--block-column")
+    key = _required(sheet, layout.block_column, names, "--item-column")
     shared = _shared_columns(sheet, layout, key)
     if not is_one_system and (systems := _wide_columns(sheet, layout, key)):
         return _wide_rows(sheet, layout, shared, key, systems)
-    conditions = _conditions(sheet, layout, is_one_system)
+    conditions = _conditions(sheet, layout, is_one_system or _has_no_repeats(shared))
     score = _score_column(sheet, layout)
     spend, unread = _spend_columns(sheet, layout, score)
     weight = _weight_column(sheet, layout, score)
@@ -90,6 +99,7 @@ def result_rows(whole: Sheet, layout: Layout, is_one_system: bool) -> ResultRows
         *_averaging_warnings(sheet, frame, key, used),
         *_unused_clusters(sheet, layout, key),
         *unread,
+        *([_ONE_SYSTEM] if not is_one_system and conditions.iloc[0] == "" else []),
     )
     return ResultRows(
         sheet, frame, key, notices, is_worded=_are_words(sheet, [score]), settings=settings
@@ -107,9 +117,10 @@ def _required(sheet: Sheet, given: str | None, names: Sequence[str], flag: str) 
     names = [given] if given else names
     if found := sheet.first_of(names):
         return found
-    hint = suggestion(names[0], [cell[:40] for cell in sheet.header])
+    name = given or _PLAIN_NAMES.get(names[0], names[0])
+    hint = suggestion(name, [cell[:40] for cell in sheet.header])
     raise sheet.error(
-        sheet.header_line, f"no column is named '{names[0]}'. {hint} Name it with {flag}."
+        sheet.header_line, f"no column is named '{name}'. {hint} Name it with {flag}."
     )
 
 
@@ -193,6 +204,11 @@ def _clusters(sheet: Sheet, given: str | None) -> "pd.Series[str] | None":
     return _labels(sheet, _required(sheet, given, ["cluster"], "--cluster-column"))
 
 
+def _has_no_repeats(shared: pd.DataFrame) -> bool:
+    """Whether items and passes tell all rows apart, so that no other column can hold systems."""
+    return not shared.filter(["item", "pass"]).duplicated().any()
+
+
 def _conditions(sheet: Sheet, layout: Layout, is_one_system: bool) -> "pd.Series[str]":
     """Each row's condition, which is empty in a file of one system that does not name it."""
     flag = "--condition-column"
@@ -205,7 +221,7 @@ def _conditions(sheet: Sheet, layout: Layout, is_one_system: bool) -> "pd.Series
 
 def _score_column(sheet: Sheet, layout: Layout) -> str:
     if given := layout.utility_column:
-        return _required(sheet, None, [given, f"score_{given}"], "--utility-column")
+        return _required(sheet, None, [given, f"score_{given}"], "--score-column")
     found = []
     if sheet.has(METRICS_COLUMN):
         found = list(filter(sheet.has, sheet.column(METRICS_COLUMN).iloc[0].split(",")))
@@ -213,9 +229,9 @@ def _score_column(sheet: Sheet, layout: Layout) -> str:
         found = [n for n in sheet.header if n.startswith("score_") or n in usual.SCORE_NAMES]
     if len(found) > 1 and not sheet.first_of(("utility", "score")):
         raise InputError(
-            f"{sheet.path} has several scores: {', '.join(found)}. Pick one with --utility-column."
+            f"{sheet.path} has several scores: {', '.join(found)}. Pick one with --score-column."
         )
-    return _required(sheet, None, ("utility", "score", *found), "--utility-column")
+    return _required(sheet, None, ("utility", "score", *found), "--score-column")
 
 
 def _are_words(sheet: Sheet, columns: Sequence[str]) -> bool:

@@ -30,6 +30,8 @@ class Origin:
     is_one_run: bool = False
     """Whether the passes are known to be of one run, so that they cannot differ as runs do."""
     is_simulated: bool = False
+    marks_faults: bool = False
+    """Whether a row's `error` is known to be the infrastructure's, and not the system's."""
     reducer: str | None = None
     """The name of the rule that turned an item's passes into one score, if the format says."""
     notices: tuple[Notice, ...] = ()

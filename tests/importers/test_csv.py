@@ -55,8 +55,8 @@ def test_a_file_reads_the_same_however_it_is_saved(variant):
         (EUROPEAN.replace("-3,5", "-3.5"), "row 4: .* does not use the decimal mark ','"),
         ("block;condition;utility\n1;a;1,250\n1;b;2\n", "row 2: .* could be 1250 or 1.25"),
         (
-            CLEAN.replace("utility", "utilty"),
-            "Did you mean 'utilty'. Name it with --utility-column",
+            CLEAN.replace("utility", "scoer"),
+            "Did you mean 'scoer'. Name it with --score-column",
         ),
         (CLEAN + "Total,,2421\n", "row 8: condition is empty"),
         (CLEAN.replace("2,new", "2,nwe"), "Only row 5 has 'nwe'"),

@@ -220,8 +220,8 @@ def test_logs_that_inspect_wrote_give_the_difference_by_hand():
         dcf.compare(old, new)
     study = dcf.compare(old, new, drop_missing=True)
     (contrast,) = study.contrasts
-    assert (contrast.name, contrast.differences) == ("new - old", (0.5, 1, -0.5))
-    assert (study.items, study.blocks, study.dropped) == (3, 2, ("4",))
+    assert (contrast.name, contrast.differences) == ("new - old", (0.5, 1, -0.5, 0))
+    assert (study.items, study.blocks, study.dropped) == (4, 2, ())
     assert [c.spend["tokens"].estimate for c in study.conditions.values()] == [10, 30]
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from dcf.analysis.results import Study
+from dcf.analysis.results import ContrastResult, Study
 from dcf.analysis.reuse import SEEN_BEFORE
 from dcf.analysis.spend import SPENDS
 from dcf.errors import DcfError, InputError
@@ -54,6 +54,21 @@ def _failures(requirement: str, study: Study, place: str) -> Iterator[str]:
                 f" by {contrast.name}{place}. It is better, but not after Holm's adjustment for "
                 f"several contrasts (p = {contrast.p_holm:.3g})."
             )
+        elif (met := contrast.met_despite_missing) is not None and requirement not in met:
+            yield (
+                f" by {contrast.name}{place}. It would not be if the missing results had gone "
+                "against it. Play them again, or count them with --missing-as SCORE."
+            )
+
+
+def met_by_both(worst: ContrastResult, best: ContrastResult) -> tuple[str, ...]:
+    """The requirements that hold with a contrast's missing results at either extreme."""
+    shown = {
+        "better": worst.verdict == "better" and worst.survives_holm,
+        "not-worse": worst.not_worse,
+        "equivalent": worst.within_margin and best.within_margin,
+    }
+    return tuple(name for name, is_shown in shown.items() if is_shown)
 
 
 def _check_margin(requirement: str, metric: str, margin: float | None, cure: str) -> None:

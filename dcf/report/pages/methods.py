@@ -44,6 +44,7 @@ def _limits(study: Study) -> Iterator[str]:
     if study.dropped:
         dropped = counted(len(study.dropped), "item" if study.items else "block")
         yield f"We dropped {dropped} from every condition, for want of a result under some."
+    yield from (n.text for n in study.notices if n.code in ("passes-dropped", "missing-counted"))
     if (invalid := study.rates.get("invalid_replies")) and invalid.count:
         yield f"Of {invalid.of:,} replies, {invalid.count:,} could not be used."
     if seen := [contrast.name for contrast in study.contrasts if contrast.seen_before]:

@@ -27,6 +27,8 @@ from dcf.report.pages.traffic import chain_tables, traffic_table
 from dcf.report.panels import Panels
 from dcf.report.wording import bill, counted, figures_of, in_unit, level_span, points, whole
 
+_MOST_PASSES_SHOWN = 8
+
 
 def studies_page(studies: Sequence[Study], panels: Sequence[Panels], details: bool = False) -> Page:
     page: Page = []
@@ -84,6 +86,11 @@ def score_table(study: Study) -> Page:
             row["cost"] = starred(bill(usage), condition)
         rows.append(row)
     page: Page = [Table.of("Scores" + in_unit(study), rows)]
+    for name, condition in study.conditions.items():
+        if len(condition.pass_k) > 1:
+            shown = list(condition.pass_k.items())[:_MOST_PASSES_SHOWN]
+            rates = ", ".join(f"pass^{k} {units.level(rate)}" for k, rate in shown)
+            page.append(Line(f"All of k passes succeed under {name}: {rates}."))
     if study.baselines:
         baselines = ", ".join(f"{name} {points(score)}" for name, score in study.baselines.items())
         page.append(Line(f"Baselines: {baselines}.", "note"))

@@ -1,0 +1,1 @@
+"""Results as other harnesses write them, a file for each harness."""

@@ -1,0 +1,71 @@
+"""promptfoo's output, as JSON or as JSON Lines."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from dcf.importers.harnesses.outcomes import Fields, Outcomes
+
+_ERROR = 2
+"""The `failureReason` of a call that failed. A failed assertion has 1, and fills `error` too."""
+
+
+def is_output(first: Fields) -> bool:
+    return is_row(first) or (isinstance(inner := first.get("results"), dict) and "results" in inner)
+
+
+def is_row(fields: Fields) -> bool:
+    return {"testIdx", "promptIdx", "success"} <= fields.keys()
+
+
+def read_output(objects: Iterable[Fields]) -> Outcomes:
+    results = [
+        row for each in objects for row in ([each] if is_row(each) else each["results"]["results"])
+    ]
+    results.sort(key=lambda row: (row["promptIdx"], row["testIdx"]))
+    systems = _systems(results)
+    # Each repeat of a test has a `testIdx` of its own, and is still the same item.
+    tests = [_test(row) for row in sorted(results, key=lambda row: row["testIdx"])]
+    items = {test: number for number, test in enumerate(dict.fromkeys(tests))}
+    rows, passes = [], Counter[tuple[int, int]]()
+    for result in results:
+        item, column = items[_test(result)], result["promptIdx"]
+        passes[item, column] += 1
+        response = result.get("response") or {}
+        row = {
+            "item": item,
+            "pass": passes[item, column],
+            "doc_hash": json.dumps(result.get("vars"), sort_keys=True),
+            "utility": int(result["success"]),
+            "error": (result.get("error") or "error") if _is_fault(result) else None,
+            "tokens": (response.get("tokenUsage") or {}).get("total") or None,
+            # promptfoo writes 0 for an unknown price, and may for a reply from its cache.
+            "usd": None if response.get("cached") else result.get("cost") or None,
+        }
+        rows.append(result | row | ({"condition": systems[column]} if len(systems) > 1 else {}))
+    return Outcomes(rows, is_one_run=True)
+
+
+def _is_fault(result: Fields) -> bool:
+    return result.get("failureReason") == _ERROR
+
+
+def _test(result: Fields) -> str:
+    test = result.get("testCase") or {}
+    parts = [result.get("vars"), *map(test.get, ("vars", "assert", "description"))]
+    return json.dumps(parts if any(parts) else result["testIdx"], sort_keys=True)
+
+
+def _systems(results: Sequence[Fields]) -> dict[int, str]:
+    """Each column's name: the first of its provider, its prompt and both that tells them apart."""
+    columns = {row["promptIdx"]: row for row in results}
+    providers, prompts = [], []
+    for row in columns.values():
+        provider = row.get("provider") or {}
+        providers.append(provider.get("label") or provider.get("id") or "")
+        prompts.append(((row.get("prompt") or {}).get("label") or "")[:40])
+    both = [f"{provider}: {prompt}" for provider, prompt in zip(providers, prompts, strict=True)]
+    for names in (providers, prompts, both):
+        if all(names) and len(set(names)) == len(columns):
+            return dict(zip(columns, names, strict=True))
+    return {column: f"prompt {column}" for column in columns}
