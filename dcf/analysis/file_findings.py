@@ -113,7 +113,8 @@ class FileFindings(Findings):
         results, frame = super().conditions(), self._pairs.frame
         is_reduced = set(self._reducers) - {"mean"}
         is_pass_fail = self.sample.items and self.sample.items.pass_fail
-        if is_pass_fail and "pass" in frame and not (is_reduced or self.rules.lower_is_better):
+        has_passes = "pass" in frame and frame["weight"].nunique() == 1
+        if is_pass_fail and has_passes and not (is_reduced or self.rules.lower_is_better):
             for name in results:
                 passes = frame[frame["condition"] == name].groupby("item")["score"]
                 pass_k = all_of_k(passes.sum().to_numpy(), passes.size().to_numpy())

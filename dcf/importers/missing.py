@@ -32,6 +32,9 @@ def counted_rows(files: Sequence[ResultRows], frame: pd.DataFrame, layout: Layou
             raise _no_result(files, unexplained)
         if len(absent):
             raise _no_partner(files, frame, absent)
+    has_passes = "pass" in frame and files[0].key != "block"
+    if has_passes:
+        absent = pd.concat([absent, _absent_passes(frame)])
     if failed.empty and absent.empty:
         return Counted(frame)
     whole = frame.assign(score=frame["score"].mask(frame["fault"] != ""))
@@ -42,12 +45,15 @@ def counted_rows(files: Sequence[ResultRows], frame: pd.DataFrame, layout: Layou
     if len(failed):
         lacking += f" For the first, {failed['fault'].iloc[0]}."
     if layout.missing_as is not None:
+        is_pass_fail = whole["score"].dropna().isin((0, 1)).all() and not layout.score_range
+        if is_pass_fail and not 0 <= layout.missing_as <= 1:
+            raise InputError("These scores are 0 or 1, so --missing-as must lie between those.")
         text = f"{lacking} Each counts as {layout.missing_as:g}."
         filled = whole.fillna({"score": layout.missing_as})
         return Counted(filled, notices=(Notice("missing-counted", "warning", text),))
     scored = whole.dropna(subset="score")
     dropped = missing["item"]
-    if "pass" in frame and files[0].key != "block":
+    if has_passes:
         # Passes repeat one another, so an item stays while every condition has one.
         covered = scored[scored["weight"] > 0].groupby("item")["condition"].nunique()
         dropped = dropped[dropped.map(covered) != frame["condition"].nunique()]
@@ -73,6 +79,19 @@ def _absent(frame: pd.DataFrame) -> pd.DataFrame:
     cells = firsts.merge(pd.DataFrame({"condition": conditions}), how="cross")
     cells = cells.merge(present.assign(weight=1.0), how="left", on=["item", "condition"])
     return cells[cells["weight"].isna()].assign(weight=1.0, score=np.nan)
+
+
+def _absent_passes(frame: pd.DataFrame) -> pd.DataFrame:
+    """A row with no score for each of a condition's passes that an item has only under another."""
+    rows, cell = frame.dropna(subset="pass"), ["item", "condition"]
+    sizes = rows.groupby(cell).size()
+    short = sizes[sizes < sizes.groupby("condition").transform("max")].index.to_frame(index=False)
+    played = rows.drop_duplicates(["item", "pass"]).filter(
+        ["item", "pass", "cluster", "file", "line"]
+    )
+    wanted = short.merge(played).merge(rows[["condition", "pass"]].drop_duplicates())
+    wanted = wanted.merge(rows[[*cell, "pass", "weight"]], how="left")
+    return wanted[wanted["weight"].isna()].assign(weight=1.0, score=np.nan)
 
 
 def _no_result(files: Sequence[ResultRows], failed: pd.DataFrame) -> InputError:

@@ -79,7 +79,7 @@ def result_rows(whole: Sheet, layout: Layout, is_one_system: bool) -> ResultRows
     shared = _shared_columns(sheet, layout, key)
     if not is_one_system and (systems := _wide_columns(sheet, layout, key)):
         return _wide_rows(sheet, layout, shared, key, systems)
-    conditions = _conditions(sheet, layout, is_one_system or _has_no_repeats(shared))
+    conditions = _conditions(sheet, layout, is_one_system or _cannot_hold_systems(sheet, shared))
     score = _score_column(sheet, layout)
     spend, unread = _spend_columns(sheet, layout, score)
     weight = _weight_column(sheet, layout, score)
@@ -204,16 +204,24 @@ def _clusters(sheet: Sheet, given: str | None) -> "pd.Series[str] | None":
     return _labels(sheet, _required(sheet, given, ["cluster"], "--cluster-column"))
 
 
-def _has_no_repeats(shared: pd.DataFrame) -> bool:
-    """Whether items and passes tell all rows apart, so that no other column can hold systems."""
-    return not shared.filter(["item", "pass"]).duplicated().any()
+def _cannot_hold_systems(sheet: Sheet, shared: pd.DataFrame) -> bool:
+    """Whether items and passes tell all rows apart, and no other column sorts the passes."""
+    if shared.filter(["item", "pass"]).duplicated().any():
+        return False
+    if "pass" not in shared or sheet.origin.marks_faults:
+        return True
+    labels = sheet.cells.loc[:, [name not in usual.PASS_NAMES for name in sheet.header]]
+    is_of_pass = labels.groupby(shared["pass"]).nunique().max() == 1
+    return not (is_of_pass & (labels.nunique() > 1)).any()
 
 
 def _conditions(sheet: Sheet, layout: Layout, is_one_system: bool) -> "pd.Series[str]":
     """Each row's condition, which is empty in a file of one system that does not name it."""
     flag = "--condition-column"
+    if layout.condition_column == "none" and not sheet.has("none"):
+        return pd.Series("", sheet.cells.index)
     if not is_one_system:
-        flag += ", or give a file a system to `dcf compare`"
+        flag += " (none for one system), or give a file a system to `dcf compare`"
     elif not (layout.condition_column or sheet.first_of(usual.CONDITION_NAMES)):
         return pd.Series("", sheet.cells.index)
     return _labels(sheet, _required(sheet, layout.condition_column, usual.CONDITION_NAMES, flag))

@@ -199,3 +199,49 @@ def test_a_block_with_a_missing_row_is_dropped_whole():
 def test_a_column_that_is_lacking_is_named_in_plain_words(header, word):
     with pytest.raises(dcf.InputError, match=f"named '{word}'.* --{word}-column"):
         dcf.analyze(table(header, long_rows()))
+
+
+def test_a_pass_with_no_row_is_missing_unless_its_condition_never_played_it():
+    rows = [(i, name, n, (i + n) % 2) for i in range(100) for name in "ab" for n in range(4)]
+    flattered = [(i, name, n, won) for i, name, n, won in rows if won or name == "a" or i < 10]
+    file = table("id,model,epoch,score", flattered)
+    done = cli("analyze", file, "--require", "better", status=1)
+    assert "missing results had gone against it" in flat(done.stderr)
+    assert scores(dcf.analyze(file, missing_as=0)) == {"a": 0.5, "b": 0.5}
+    with pytest.raises(dcf.InputError, match="0 or 1"):
+        dcf.analyze(file, missing_as=50)
+    fewer = table("id,model,epoch,score", [row for row in rows if row[1] == "a" or row[2] < 2])
+    assert dcf.analyze(fewer).contrasts[0].met_despite_missing is None
+
+
+def test_a_harbor_failure_is_a_fail_in_a_reward_of_any_name():
+    passed = [trial(task, 1, verifier_result={"rewards": {"accuracy": 1}}) for task in "abc"]
+    failed = trial("d", None, "AgentTimeoutError", reward_valid=False)
+    assert scores(dcf.analyze(job("job", [*passed, failed]))) == {"job": 0.75}
+
+
+def test_a_file_with_a_score_of_its_own_is_not_taken_for_tau_benchs():
+    rows = [{"task_id": n, "trial": 0, "reward": 7, "passed": n < 1} for n in range(4)]
+    assert scores(dcf.analyze(write("own.json", json.dumps(rows)))) == {"own": 0.25}
+
+
+def test_promptfoos_tests_are_told_apart_by_what_the_user_wrote():
+    def output(name, order):
+        rows = [
+            {"testIdx": index, "promptIdx": 0, "success": True, "vars": {"reply": index}}
+            | {"testCase": {"options": {"prefix": prefix, "storeOutputAs": "reply"}}}
+            for index, prefix in enumerate(order)
+        ]
+        return write(name, "\n".join(map(json.dumps, rows)))
+
+    assert dcf.analyze(output("old.jsonl", "aabbcc")).items == 3
+    with pytest.raises(dcf.InputError, match="two different questions"):
+        dcf.compare("old.jsonl", output("new.jsonl", "ccbbaa"))
+
+
+def test_runs_that_another_column_sorts_are_not_pooled_as_one_system():
+    rows = [(i, name, f"run of {name}", score) for i, name, score in long_rows()]
+    file = table("id,variant,run,score", rows)
+    with pytest.raises(dcf.InputError, match="--condition-column"):
+        dcf.analyze(file)
+    assert list(dcf.analyze(file, condition_column="none").conditions) == ["data"]

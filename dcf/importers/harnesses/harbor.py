@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,13 +28,14 @@ def read_job(folder: Path) -> Outcomes:
     trials = [_read(path) for path in sorted(folder.glob(f"*/{_RESULT}"))]
     if not all("task_name" in trial for trial in trials):
         raise InputError(f"{folder} holds more than Harbor's trials. Give one job's folder.")
+    names = dict.fromkeys(name for trial in trials for name in _rewards(trial)) or ["reward"]
     rows, passes = [], Counter[tuple[str, str]]()
     for trial, system in zip(trials, _systems(folder, trials), strict=True):
         task = trial["task_name"]
         passes[system, task] += 1
         labels = {"id": task, "system": system, "pass": passes[system, task]}
         labels["doc_hash"] = trial.get("task_checksum")
-        rows.append(labels | _scores(trial) | dict(_spend(trial)))
+        rows.append(labels | _scores(trial, names) | dict(_spend(trial)))
     return Outcomes(rows, is_one_run=True, notices=tuple(_unfinished(folder, len(trials))))
 
 
@@ -62,15 +63,19 @@ def _agent_name(trial: Fields) -> str:
     return f"{agent.get('name')} {(agent.get('model_info') or {}).get('name', '')}".strip()
 
 
-def _scores(trial: Fields) -> Fields:
-    rewards = (trial.get("verifier_result") or {}).get("rewards") or {}
+def _rewards(trial: Fields) -> Fields:
+    return (trial.get("verifier_result") or {}).get("rewards") or {}
+
+
+def _scores(trial: Fields, names: Iterable[str]) -> Fields:
+    rewards = _rewards(trial)
     parts = [trial, *(trial.get("step_results") or ())]
     errors = [info["exception_type"] for part in parts if (info := part.get("exception_info"))]
-    # Older files do not say whether the reward counts.
-    is_valid = bool(rewards or errors) and set(errors) <= set(_AGENTS_OWN_FAILURES)
-    if not trial.get("reward_valid", is_valid):
+    is_own_doing = set(errors) <= set(_AGENTS_OWN_FAILURES)
+    if errors and is_own_doing and not rewards:
+        rewards = dict.fromkeys(names, 0)
+    elif not (rewards and trial.get("reward_valid", is_own_doing)):  # Older files do not say.
         return {"error": ", ".join(errors) or "it has no reward"}
-    rewards = rewards or {"reward": 0}
     named = {f"score_{name}": value for name, value in rewards.items()}
     return named | ({"score": rewards["reward"]} if "reward" in rewards else {})
 

@@ -25,17 +25,17 @@ def read_output(objects: Iterable[Fields]) -> Outcomes:
     results.sort(key=lambda row: (row["promptIdx"], row["testIdx"]))
     systems = _systems(results)
     # Each repeat of a test has a `testIdx` of its own, and is still the same item.
-    tests = [_test(row) for row in sorted(results, key=lambda row: row["testIdx"])]
-    items = {test: number for number, test in enumerate(dict.fromkeys(tests))}
+    tests = _tests(results)
+    items = {test: number for number, test in enumerate(dict.fromkeys(tests.values()))}
     rows, passes = [], Counter[tuple[int, int]]()
     for result in results:
-        item, column = items[_test(result)], result["promptIdx"]
+        item, column = items[tests[result["testIdx"]]], result["promptIdx"]
         passes[item, column] += 1
         response = result.get("response") or {}
         row = {
             "item": item,
             "pass": passes[item, column],
-            "doc_hash": json.dumps(result.get("vars"), sort_keys=True),
+            "doc_hash": tests[result["testIdx"]],
             "utility": int(result["success"]),
             "error": (result.get("error") or "error") if _is_fault(result) else None,
             "tokens": (response.get("tokenUsage") or {}).get("total") or None,
@@ -50,10 +50,18 @@ def _is_fault(result: Fields) -> bool:
     return result.get("failureReason") == _ERROR
 
 
-def _test(result: Fields) -> str:
-    test = result.get("testCase") or {}
-    parts = [result.get("vars"), *map(test.get, ("vars", "assert", "description"))]
-    return json.dumps(parts if any(parts) else result["testIdx"], sort_keys=True)
+def _tests(results: Sequence[Fields]) -> dict[int, str]:
+    """What each `testIdx` asks, without the variables that promptfoo adds as it runs."""
+    cases = [row.get("testCase") or {} for row in results]
+    added = {(case.get("options") or {}).get("storeOutputAs") for case in cases} | {"sessionId"}
+    tests: dict[int, str] = {}
+    for row, case in zip(results, cases, strict=True):
+        variables = case.get("vars") or row.get("vars") or {}
+        given = {k: v for k, v in variables.items() if k not in added and not k.startswith("_")}
+        parts = [given, *map(case.get, ("assert", "description", "options"))]
+        test = json.dumps(parts if any(parts) else row["testIdx"], sort_keys=True)
+        tests.setdefault(row["testIdx"], test)
+    return dict(sorted(tests.items()))
 
 
 def _systems(results: Sequence[Fields]) -> dict[int, str]:

@@ -4,14 +4,15 @@ import re
 from collections.abc import Iterable
 
 from dcf.importers.harnesses.outcomes import Fields, Outcomes
+from dcf.importers.layout import SCORE_NAMES
 
 _OUT_OF_CONTEXT = re.compile(r"context.?(window|length)", re.I)
 
 
 def is_trial(first: Fields) -> bool:
-    return {"task_id", "trial", "reward"} <= first.keys() and first.keys().isdisjoint(
-        ("score", "utility", "error")
-    )
+    has_own_score = any(name.lower().startswith((*SCORE_NAMES, "error")) for name in first)
+    is_alike = {"task_id", "trial", "reward"} <= first.keys()
+    return is_alike and isinstance(first.get("info", {}), dict) and not has_own_score
 
 
 def read_trials(trials: Iterable[Fields]) -> Outcomes:
