@@ -65,7 +65,11 @@ def counted_rows(files: Sequence[ResultRows], frame: pd.DataFrame, layout: Layou
         f"{lacking} {fate} If a failure depends on the system, the estimate is biased. "
         "--missing-as SCORE counts them instead."
     )
-    notice = Notice("items-dropped" if ids else "passes-dropped", "warning", text)
+    notice = (
+        Notice("items-dropped", "warning", text)
+        if ids
+        else Notice("passes-dropped", "warning", text)
+    )
     return Counted(scored[~scored["item"].isin(ids)], whole, ids, (notice,))
 
 

@@ -93,13 +93,14 @@ def test_the_same_study_costs_nothing_and_keeps_its_figures(server):
 
 
 def test_a_changed_scorer_takes_no_call_and_is_stated_even_down_a_chain(server):
-    design()
+    server.script = lambda seen: Say("Sample #1#. The answer is 2.")
+    design(numbers=(numbers := (0, 1, 1, 1)))
     old, _ = play(server, "old")
-    design(task={"answer": r"#(\d+)#"})
+    design(numbers=numbers, task={"answer": r"#(\d+)#"})
     for out, source in (("new", "old"), ("newer", "new")):
         study, sent = play(server, out, source)
         assert sent == 0
-        assert study.conditions["plain"].score < old.conditions["plain"].score
+        assert (old.conditions["plain"].score, study.conditions["plain"].score) == (0.75, 0.25)
         assert "scorer was changed after a result was seen. What differs: its set" in caveats(study)
         assert "same time" not in caveats(study)
 
