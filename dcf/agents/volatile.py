@@ -74,7 +74,7 @@ class Volatile:
         uuids: list[str] = []
 
         def mask(text: str) -> str:
-            masked = _mask(self, text)
+            masked = self.mask(text)
             uuids.extend(masked.uuids)
             return masked.text
 

@@ -81,6 +81,7 @@ class FileFindings(Findings):
         sheets = [rows.sheet for rows in pairs.files]
         self._unfinished = any(sheet.is_export and sheet.has("unfinished") for sheet in sheets)
         self._reducers = list(dict.fromkeys(s.origin.reducer for s in sheets if s.origin.reducer))
+        self._is_reduced = any(name != "mean" for name in self._reducers)
         self._exported = [rows.settings for rows in pairs.files if rows.settings]
         self.prior_knowledge = [known for each in self._exported for known in each.hindsights]
         self.looks = _strictest_looks(self._exported)
@@ -111,10 +112,9 @@ class FileFindings(Findings):
 
     def conditions(self) -> dict[str, ConditionResult]:
         results, frame = super().conditions(), self._pairs.frame
-        is_reduced = set(self._reducers) - {"mean"}
         is_pass_fail = self.sample.items and self.sample.items.pass_fail
         has_passes = "pass" in frame and frame["weight"].nunique() == 1
-        if is_pass_fail and has_passes and not (is_reduced or self.rules.lower_is_better):
+        if is_pass_fail and has_passes and not (self._is_reduced or self.rules.lower_is_better):
             for name in results:
                 passes = frame[frame["condition"] == name].groupby("item")["score"]
                 pass_k = all_of_k(passes.sum().to_numpy(), passes.size().to_numpy())
@@ -153,7 +153,7 @@ class FileFindings(Findings):
             left_out=max(0, sum(len(rows.frame) for rows in pairs.files) - len(pairs.frame)),
             uncounted_models=tuple(sorted(uncounted)),
             points_per_usd=self._own.points_per_usd,
-            reducer=" and ".join(self._reducers) if set(self._reducers) - {"mean"} else None,
+            reducer=" and ".join(self._reducers) if self._is_reduced else None,
         )
 
     def notices(

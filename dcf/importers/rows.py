@@ -79,7 +79,9 @@ def result_rows(whole: Sheet, layout: Layout, is_one_system: bool) -> ResultRows
     shared = _shared_columns(sheet, layout, key)
     if not is_one_system and (systems := _wide_columns(sheet, layout, key)):
         return _wide_rows(sheet, layout, shared, key, systems)
-    conditions = _conditions(sheet, layout, is_one_system or _cannot_hold_systems(sheet, shared))
+    names_systems = layout.condition_column or sheet.first_of(usual.CONDITION_NAMES)
+    is_alone = is_one_system or (not names_systems and _cannot_hold_systems(sheet, shared))
+    conditions = _conditions(sheet, layout, is_alone)
     score = _score_column(sheet, layout)
     spend, unread = _spend_columns(sheet, layout, score)
     weight = _weight_column(sheet, layout, score)

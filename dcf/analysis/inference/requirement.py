@@ -40,14 +40,9 @@ def _failures(requirement: str, study: Study, place: str) -> Iterator[str]:
     cure = _IN_PROTOCOL if study.protocol else "Give one with --margin."
     for contrast in (each for each in study.contrasts if each.gated):
         _check_margin(requirement, contrast.metric, study.margin, cure)
-        shown = {
-            "better": contrast.verdict == "better",
-            "not-worse": contrast.not_worse,
-            "equivalent": contrast.within_margin,
-        }
         if contrast.seen_before:
             yield f" by {contrast.name}{place}. {SEEN_BEFORE.text}"
-        elif not shown[requirement]:
+        elif not _shown(contrast)[requirement]:
             yield f" by {contrast.name}{place}. {contrast.statement}"
         elif requirement == "better" and not contrast.survives_holm:
             yield (
@@ -63,12 +58,18 @@ def _failures(requirement: str, study: Study, place: str) -> Iterator[str]:
 
 def met_by_both(worst: ContrastResult, best: ContrastResult) -> tuple[str, ...]:
     """The requirements that hold with a contrast's missing results at either extreme."""
-    shown = {
-        "better": worst.verdict == "better" and worst.survives_holm,
-        "not-worse": worst.not_worse,
-        "equivalent": worst.within_margin and best.within_margin,
-    }
+    shown = _shown(worst)
+    shown["better"] &= worst.survives_holm
+    shown["equivalent"] &= best.within_margin
     return tuple(name for name, is_shown in shown.items() if is_shown)
+
+
+def _shown(contrast: ContrastResult) -> dict[str, bool]:
+    return {
+        "better": contrast.verdict == "better",
+        "not-worse": contrast.not_worse,
+        "equivalent": contrast.within_margin,
+    }
 
 
 def _check_margin(requirement: str, metric: str, margin: float | None, cure: str) -> None:

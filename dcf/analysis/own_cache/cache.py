@@ -43,6 +43,11 @@ class CacheUse(NamedTuple):
     long_lived: int = 0
     """How many of the first tokens are kept for longer than usual, and so cost more to write."""
 
+    @property
+    def counts(self) -> dict[str, int]:
+        """The use, as the fields of a call's record."""
+        return {"cached_tokens": self.read, "cache_write_tokens": self.written}
+
 
 class _Prefix(NamedTuple):
     characters: int

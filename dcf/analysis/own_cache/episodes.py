@@ -38,8 +38,7 @@ class _CachingModel:
         return priced
 
     def _with_use(self, call: CallRecord, use: CacheUse) -> CallRecord:
-        counts = {"cached_tokens": use.read, "cache_write_tokens": use.written}
-        return call.model_copy(update=counts | {"usd": self._rates.usd(call, use)})
+        return call.model_copy(update=use.counts | {"usd": self._rates.usd(call, use)})
 
 
 class _RunPricer:

@@ -24,8 +24,7 @@ class _Table(NamedTuple):
     """What a million long-lived writes cost beyond `price.cache_write`."""
 
     def of(self, call: CallRecord, use: CacheUse) -> float:
-        counts = {"cached_tokens": use.read, "cache_write_tokens": use.written}
-        usd = self.price.of_tokens(call.model_copy(update=counts)) or 0
+        usd = self.price.of_tokens(call.model_copy(update=use.counts)) or 0
         return usd + max(0, use.long_lived - use.read) * self.long_write_surcharge / 1e6
 
 

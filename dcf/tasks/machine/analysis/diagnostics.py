@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from statistics import fmean
-from typing import Any
 
 from dcf.analysis.calls import REPLY_RATES, Observation, count_rates, reply_observations
 from dcf.analysis.results import Chain, Diagnostics, Rate, Tests
+from dcf.files.text import texts_in
 from dcf.protocol.schema import Condition
 from dcf.store.folder import Run
 from dcf.tasks.machine.grading import REGRET_CLASSES, Episode, Grade, decision_value
@@ -60,16 +60,8 @@ def _delivered(review: Reviewed, trajectory: MachineTrajectory, run: Run) -> set
         return set()
     body = run.journal.sent(trajectory.calls[review.call - 1])
     turns = next((body[key] for key in ("messages", "contents", "input") if key in body), [body])
-    last = "\n".join(_strings(turns[-1]))
+    last = "\n".join(texts_in(turns[-1]))
     return {aid for aid, text in review.shown.items() if text.strip() and text.strip() in last}
-
-
-def _strings(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _strings(item)
 
 
 def _miss(review: Reviewed, trajectory: MachineTrajectory, run: Run) -> str | None:
