@@ -4,12 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import Field, dataclass, fields
 from enum import StrEnum
 from os import PathLike
-from typing import Annotated, Any, TypeVar, get_args
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from dcf.errors import InputError
 
 StrPath = str | PathLike[str]
 T = TypeVar("T")
+Scope = Literal["new", "these"]
+"""What a verdict is about: new tasks like those that were played, or just these."""
 
 FIGURE_SUFFIXES = (".svg", ".png", ".pdf")
 _MOST_AT_ONCE = 1024
@@ -43,6 +45,7 @@ class RunOptions:
 
     blocks: Annotated[int | None, Flag("Blocks to run. Raising it extends a run.")] = None
     seed: Annotated[int | None, Flag("The seed of the schedule and of every call.")] = None
+    scope: Annotated[Scope | None, Flag("What verdicts are about: new tasks, or these.")] = None
     overrides: Annotated[
         Sequence[str] | Mapping[str, Any],
         Flag("Override any setting, as in sampling.temperature=0.7.", "KEY=VALUE", ("--set",)),

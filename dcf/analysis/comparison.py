@@ -10,13 +10,11 @@ from dcf.analysis.spend import GivenPrices
 from dcf.analysis.study import study_of
 from dcf.analysis.task_analysis import TaskAnalysis, findings_of_run
 from dcf.notices import Notice
-from dcf.stats.intervals import Values, varies
-from dcf.stats.variance import FTest, paired_anova, welch_anova
+from dcf.options import Scope
+from dcf.stats.across import p_of_any_gap
+from dcf.stats.intervals import ALPHA
 from dcf.store.folder import Run
 from dcf.store.manifest import Manifest
-
-LEVEL = 0.05
-FEWEST_CALIBRATED = {"block": 5, "cluster": 10, "item": 20}
 
 
 class Member:
@@ -28,21 +26,24 @@ class Member:
         varied = (f"{key}={value}" for key, value in self.manifest.varied.items())
         self.label = " at ".join([self.manifest.model, *varied])
 
-    def differences(self, name: str) -> Values:
-        return np.array(next((c.differences for c in self.study.contrasts if c.name == name), ()))
+    def contrast(self, name: str) -> ContrastResult | None:
+        return next((each for each in self.study.contrasts if each.name == name), None)
 
 
 def compare_runs(
-    runs: Sequence[Run], contrasts: Sequence[str] = (), prices: GivenPrices | None = None
+    runs: Sequence[Run],
+    contrasts: Sequence[str] = (),
+    prices: GivenPrices | None = None,
+    scope: Scope | None = None,
 ) -> Comparison:
-    members = [Member(findings_of_run(run, prices), contrasts) for run in runs]
+    members = [Member(findings_of_run(run, prices, scope), contrasts) for run in runs]
     names = _design_names([run.manifest for run in runs])
     designs: dict[str, list[Member]] = {}
     for name, run, member in zip(names, runs, members, strict=True):
         # Runs that ended at different looks differ by that alone, which the test would find.
         tested = member
         if member.study.looks and names.count(name) > 1:
-            tested = Member(findings_of_run(at_first_look(run), prices), contrasts)
+            tested = Member(findings_of_run(at_first_look(run), prices, scope), contrasts)
         designs.setdefault(name, []).append(tested)
     return Comparison(
         studies=tuple(member.study for member in members),
@@ -87,12 +88,12 @@ def _tests_across_runs(designs: Mapping[str, Sequence[Member]]) -> Iterator[Hete
 
 def _of_contrast(design: str, contrast: ContrastResult, members: Sequence[Member]) -> Heterogeneity:
     name, replicate = contrast.name, members[0].replicate
-    usable = [each for each in members if not _obstacle(each, name, replicate, is_paired=True)]
-    is_paired = _share_replicates(usable or members)
-    reasons = [(each, _obstacle(each, name, replicate, is_paired)) for each in members]
+    reasons = [(each, _obstacle(each, name, replicate)) for each in members]
     tested = [each for each, reason in reasons if not reason]
-    groups = [each.differences(name) for each in tested]
-    test = paired_anova(groups) if is_paired else welch_anova(groups)
+    is_paired = _share_replicates(tested or members)
+    results = filter(None, (each.contrast(name) for each in tested))
+    effects = [(np.array(each.differences), each.worst) for each in results]
+    p_value = p_of_any_gap(effects, is_paired) if len(tested) > 1 else None
     left_out = [
         Notice("left-out-of-test", "warning", f"{each.label} is not in the test: {why}.", name)
         for each, why in reasons
@@ -105,25 +106,20 @@ def _of_contrast(design: str, contrast: ContrastResult, members: Sequence[Member
         simulated=any(each.study.simulated for each in tested or members),
         sources=tuple(each.study.source for each in tested),
         left_out={each.study.source: reason for each, reason in reasons if reason},
-        method="paired" if is_paired else "welch",
+        method="paired" if is_paired else "unpaired",
         replicate=replicate,
-        statistic=test.statistic if test else None,
-        degrees_of_freedom=test.degrees_of_freedom if test else None,
-        p_value=test.p_value if test else None,
-        statement=_statement(test, len(tested), replicate),
+        p_value=p_value,
+        statement=_statement(p_value, len(tested)),
         notices=(*left_out, *_warnings(tested, name, replicate, is_paired)),
     )
 
 
-def _obstacle(member: Member, name: str, replicate: str, is_paired: bool) -> str | None:
-    values = member.differences(name)
-    study = member.study
+def _obstacle(member: Member, name: str, replicate: str) -> str | None:
+    study, contrast = member.study, member.contrast(name)
     if study.items is not None and study.items < member.manifest.units and not study.looks:
         return "it has not played every item"
-    if len(values) < 2:
+    if not contrast or len(contrast.differences) < 2:
         return f"it has no result in two {replicate}s or more"
-    if not (is_paired or varies(values)):
-        return f"its difference is the same in every {replicate}, which gives no measure of chance"
     return None
 
 
@@ -149,10 +145,6 @@ def _warnings(
             "Any that they share make it miss differences more often."
         )
         yield Notice("unpaired-test", "warning", text, name)
-    fewest = FEWEST_CALIBRATED[replicate]
-    if min(len(each.differences(name)) for each in tested) < fewest:
-        text = f"The test is calibrated from {fewest} {replicate}s a run, and has fewer."
-        yield Notice("small-test", "warning", text, name)
     if any(each.study.looks for each in tested):
         text = (
             "Of a run with looks, the test uses only the first group, since the results decided "
@@ -163,14 +155,9 @@ def _warnings(
         yield Notice("unfinished", "warning", "The test includes a run that is unfinished.", name)
 
 
-def _statement(test: FTest | None, runs: int, replicate: str) -> str:
-    if runs < 2:
+def _statement(p_value: float | None, runs: int) -> str:
+    if p_value is None:
         return "No test: fewer than two runs can be in it."
-    if test is None:
-        return (
-            f"No test: the gaps between the runs are the same in every {replicate}, "
-            "which gives no measure of chance."
-        )
-    if test.p_value < LEVEL:
+    if p_value < ALPHA:
         return f"The effect differs between the {runs} runs."
     return f"No difference between the {runs} runs is shown, which does not show that they agree."

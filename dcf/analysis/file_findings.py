@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dcf.analysis.inference.contrasts import Rules
-from dcf.analysis.inference.sample import Sample, Weights, item_sample, looks_at, rates_of
+from dcf.analysis.inference.sample import Sample, Weights, alpha_of, item_sample, looks_at
 from dcf.analysis.inference.uncertainty import whole_run_notices
 from dcf.analysis.results import ConditionResult, ContrastResult, Interval, Looks, NoRoom, Study
 from dcf.analysis.spend import SPENDS, with_net_score
@@ -25,7 +25,7 @@ from dcf.notices import Notice
 from dcf.protocol.schema import Contrast
 from dcf.stats.intervals import Values
 from dcf.stats.passes import all_of_k
-from dcf.stats.variance import RunScores
+from dcf.stats.runs import RunScores
 
 _QUESTION_NAMES = ("question", "prompt", "input", "doc.question")
 
@@ -76,7 +76,6 @@ class FileFindings(Findings):
     def __init__(self, paths: Sequence[Path], layout: Layout) -> None:
         self._pairs = pairs = read_pairs(paths, layout)
         self._layout = layout
-        self.lacks_results = pairs.with_missing is not None
         self._own = own = _own_settings(pairs, layout)
         sheets = [rows.sheet for rows in pairs.files]
         self._unfinished = any(sheet.is_export and sheet.has("unfinished") for sheet in sheets)
@@ -85,12 +84,11 @@ class FileFindings(Findings):
         self._exported = [rows.settings for rows in pairs.files if rows.settings]
         self.prior_knowledge = [known for each in self._exported for known in each.hindsights]
         self.looks = _strictest_looks(self._exported)
-        self.sample = replace(_sample(pairs, layout, own), rates=rates_of(self.looks))
+        self.sample = replace(_sample(pairs, layout, own), alpha=alpha_of(self.looks))
         self._score_range = self.sample.items.score_range if self.sample.items else None
         _check_margin(layout.margin, self._score_range)
         self.rules = Rules(
             margin=layout.margin or own.margin,
-            rare_loss=own.rare_loss,
             resamplers=own.resamplers,
             lower_is_better=layout.lower_is_better,
             is_of_file=True,
@@ -121,9 +119,13 @@ class FileFindings(Findings):
                 results[name] = results[name].model_copy(update={"pass_k": pass_k})
         return results
 
-    def extreme_sample(self, weights: Weights, is_favourable: bool) -> Sample:
-        whole, values = self._pairs.with_missing, {}
-        assert whole is not None
+    def extreme_samples(self, weights: Weights) -> Sequence[Sample]:
+        if (whole := self._pairs.with_missing) is None:
+            return ()
+        return [self._at_extreme(whole, weights, is_favourable) for is_favourable in (False, True)]
+
+    def _at_extreme(self, whole: pd.DataFrame, weights: Weights, is_favourable: bool) -> Sample:
+        values = {}
         for metric in self._pairs.metrics:
             low, high = min(0, whole[metric].min()), whole[metric].max()
             if metric == "score":
@@ -134,7 +136,7 @@ class FileFindings(Findings):
                 name: low if weights.get(name, 0) > 0 else high for name in self.sample.conditions
             }
         sample = _sample(self._pairs.filled(values), self._layout, self._own)
-        return replace(sample, rates=self.sample.rates)
+        return replace(sample, alpha=self.sample.alpha)
 
     def study(self, shared: SharedFields) -> Study:
         pairs = self._pairs
@@ -173,7 +175,7 @@ class FileFindings(Findings):
             )
         yield from self.rules.idle_votes.values()
         for contrast in contrasts:
-            yield from whole_run_notices(self.sample.runs, contrast.weights, contrast)
+            yield from whole_run_notices(self.sample, contrast.metric, contrast.weights)
         if self._unfinished:
             yield unfinished_notice()
         yield from self._departures_from_the_run(contrasts)
@@ -228,7 +230,7 @@ def _own_settings(pairs: Pairs, layout: Layout) -> ExportSettings:
 def _strictest_looks(exported: Sequence[ExportSettings]) -> Looks | None:
     """The strictest of the exports' looks. They decided the rows, so they hold under any flags."""
     looks = (looks_at(**dict(each.looks)) for each in exported if each.looks)
-    return min(looks, key=lambda each: rates_of(each).alpha, default=None)
+    return min(looks, key=alpha_of, default=None)
 
 
 def _sample(pairs: Pairs, layout: Layout, own: ExportSettings) -> Sample:
@@ -251,7 +253,24 @@ def _sample(pairs: Pairs, layout: Layout, own: ExportSettings) -> Sample:
     ids = pd.Index(pairs.frame["item"].unique())
     groups = pairs.frame.groupby("condition", sort=False)
     runs = {str(name): found for name, rows in groups if (found := _whole_runs(rows, ids))}
-    return replace(sample, runs=runs)
+    has_passes = "pass" in pairs.frame
+    repeats_tasks = not sample.items and (is_of_blocks or (key == "block" and not has_passes))
+    return replace(
+        sample,
+        runs=runs,
+        scope=None if repeats_tasks else layout.scope or own.scope,
+        episodes=pairs.episodes,
+        steady=_steady(pairs),
+        rare_loss=own.rare_loss,
+        span=(min(0.0, scores.min()), max(1.0, scores.max())),
+    )
+
+
+def _steady(pairs: Pairs) -> list[str]:
+    if pairs.passes == 1:
+        return list(pairs.conditions)
+    kinds = pairs.frame.groupby(["condition", "item"])["score"].nunique().groupby("condition").max()
+    return [name for name in pairs.conditions if kinds[name] == 1]
 
 
 def _whole_runs(frame: pd.DataFrame, ids: "pd.Index[str]") -> RunScores | None:
@@ -318,17 +337,12 @@ def _notes(sample: Sample, layout: Layout, own: ExportSettings) -> Iterator[Noti
         text = "This is a run's export. Its protocol sets the analysis, unless a flag does."
         yield Notice("run-export", "note", text)
         return
-    if sample.items is None:
-        text = "A file has no guarded interval, and does not show what was prespecified."
-        yield Notice("not-prespecified", "note", text)
-        return
-    if sample.items.score_range is None:
-        yield Notice(
-            "range-unknown",
-            "note",
-            "The score has no known range, so the interval is Student's, and is too narrow if few "
-            "items differ. Give --range LOW,HIGH for the calibrated one.",
+    if not (sample.items and sample.items.score_range):
+        text = (
+            "The score has no known range, so an unseen one is taken to lie from {:g} to {:g}. "
+            "If that is wrong, give --range LOW,HIGH."
         )
+        yield Notice("range-unknown", "note", text.format(*sample.span))
     elif not (layout.score_range or own.score_range or sample.items.pass_fail):
         text = "Scores are taken to range from 0 to 1. If they do not, give --range LOW,HIGH."
         yield Notice("range-assumed", "note", text)

@@ -7,20 +7,23 @@ from dataclasses import dataclass, replace
 import numpy as np
 from pydantic import computed_field
 
-from dcf.analysis.inference.contrasts import weighted_loss
-from dcf.analysis.inference.sample import Items
-from dcf.analysis.results import ContrastResult, Study
+from dcf.analysis.inference.equal_spend import contenders
+from dcf.analysis.inference.sample import Sample
+from dcf.analysis.inference.uncertainty import uncertainty_of
+from dcf.analysis.results import ContrastResult, Inference, Study
 from dcf.analysis.spend import SPENDS
 from dcf.analysis.study import Findings, study_of
 from dcf.analysis.task_analysis import analysis_class
 from dcf.errors import InputError
 from dcf.files.spec import Frozen
 from dcf.notices import Notice
+from dcf.options import Scope
 from dcf.protocol.schema import MAX_BLOCKS
 from dcf.run.looks import FEWEST_IN_A_GROUP
 from dcf.run.planning.rehearsal import forecasts
-from dcf.stats.intervals import varies
-from dcf.stats.power import Design, Goal, PaddedDesign
+from dcf.stats.intervals import WorstCase
+from dcf.stats.power import Design, Goal, Runs
+from dcf.stats.resampling import varies
 from dcf.store.manifest import Manifest
 
 MOST_ITEMS = 100_000
@@ -57,6 +60,7 @@ class Basis:
     notices: tuple[Notice, ...] = ()
     looks: int = 1
     """The looks of the pilot or the protocol."""
+    scope: Scope | None = None
 
 
 @dataclass(frozen=True)
@@ -121,6 +125,8 @@ class PowerPlan(Frozen):
     """What the sd is of: a block, an item or a cluster."""
     pilot_replicates: int | None = None
     looks: int = 1
+    scope: Scope | None = None
+    family: int = 1
     notices: tuple[Notice, ...] = ()
 
     @computed_field  # type: ignore[prop-decorator]
@@ -147,12 +153,18 @@ def basis_of_pilot(findings: Findings, name: str | None, margin: float | None) -
         raise InputError(f"{source} states no equivalence margin. Give one with --margin.")
     if not count:
         raise InputError(f"The pilot gives no sd for {contrast.name}. {contrast.statement}")
-    margin, shape = _margin(contrast.metric, margin, study.margin), None
-    if items:
-        shape = _shape(findings, study, contrast)
-        designs = _over_items(items, contrast, margin, shape.passes)
-    else:
-        designs = _over_blocks(study, contrast, margin)
+    margin = _margin(contrast.metric, margin, study.margin)
+    shape = _shape(findings, study, contrast) if items else None
+    designs = {
+        each.metric: _of_pilot(findings.sample, study, contrast, each, margin)
+        for each in (contrast, contrast.other_score)
+        if each and (items or varies(np.array(each.differences)))
+    }
+    if not any(design.sd for design in designs.values()):
+        advice = contrast.no_room.statement if contrast.no_room else "Give --sd."
+        raise InputError(
+            f"The pilot's {findings.sample.replicate}s do not vary, so they give no sd. {advice}"
+        )
     return Basis(
         f"{contrast.name}, in the pilot {study.source}",
         designs,
@@ -162,6 +174,7 @@ def basis_of_pilot(findings: Findings, name: str | None, margin: float | None) -
         simulated=study.simulated,
         at_equal=contrast.at_equal,
         notices=tuple(_pilot_warnings(study, contrast)),
+        scope=study.scope,
         looks=study.looks.planned if study.looks else 1,
     )
 
@@ -172,39 +185,52 @@ def _pilot_warnings(study: Study, contrast: ContrastResult) -> Iterator[Notice]:
     if study.looks and study.looks.ended_early:
         text = "The pilot ended early, so do not take its estimate for the --effect."
         yield Notice("pilot-ended-early", "warning", text)
-    if contrast.runs:
-        text = "This plan assumes that whole runs do not differ. If they do, add runs."
+    if contrast.runs and not any(each.code == "runs-differ" for each in contrast.notices):
+        text = "The pilot's whole runs do not clearly differ, so the plan assumes that none do."
         yield Notice("plan-ignores-runs", "warning", text)
     if study.uncounted_models and not study.spent:
         text = "An export leaves out its uncounted models, and so does this plan's cost."
         yield Notice("plan-lacks-uncounted", "warning", text)
 
 
-def basis_of_sd(sd: float, size: int | None, manifest: Manifest, margin: float | None) -> Basis:
+def basis_of_sd(
+    sd: float, size: int | None, manifest: Manifest, margin: float | None, scope: Scope | None
+) -> Basis:
     """The basis in a given standard deviation, which came from `size` replicates."""
     protocol = manifest.protocol
     scale, primary = analysis_class(protocol).scale(manifest), next(iter(protocol.contrasts), None)
     if scale.is_clustered:
         raise InputError("With clusters, power needs a pilot run in place of --sd.")
     metric: str = primary.metric if primary else "score"
-    is_spend, calls = metric in SPENDS, forecasts(manifest)["typical"].calls / protocol.blocks
-    description = f"a given standard deviation, on {protocol.name} {scale.assumption}".strip()
-    if scale.item_range:
-        low, high = scale.item_range
-        scored = PaddedDesign(sd, size, margin or protocol.margin, reach=high - low)
-        designs = {metric: PaddedDesign(sd, size, None) if is_spend else scored}
-        return Basis(
-            description,
-            designs,
-            calls=calls / manifest.units,
-            usd=None,
-            items=ItemShape(protocol.blocks),
-            looks=protocol.looks,
+    if metric in (*SPENDS, "net_score"):
+        raise InputError(
+            f"A verdict on {metric} depends on the mean spend, so give a pilot in place of --sd."
         )
-    loss = weighted_loss(scale.rare_loss, primary.weights) if primary else scale.rare_loss
-    design = Design(sd, size, _margin(metric, margin, protocol.margin), loss)
-    name = metric if is_spend else "given"
-    return Basis(description, {name: design}, calls=calls, usd=None, looks=protocol.looks)
+    weights = list(map(abs, primary.weights.values())) if primary else [1, 1]
+    design = Design(
+        sd=sd,
+        worst=WorstCase(loss=(scale.rare_loss or 0) * max(weights)),
+        margin=margin or protocol.margin,
+        pilot_size=size,
+        family=1 if primary else max(1, len(protocol.conditions) - 1),
+        rivals=max(1, len(primary.against)) if primary else 1,
+    )
+    description = f"a given standard deviation, on {protocol.name} {scale.assumption}".strip()
+    calls = forecasts(manifest)["typical"].calls / protocol.blocks
+    if not scale.item_range:
+        return Basis(description, {"given": design}, calls=calls, usd=None, looks=protocol.looks)
+    scope, (low, high) = scope or protocol.scope, scale.item_range
+    reach = (high - low) * (1 if primary and primary.at_equal else sum(weights) / 2)
+    worst = WorstCase((-reach, reach), chances=protocol.blocks if scope == "these" else 1)
+    return Basis(
+        description,
+        {metric: replace(design, worst=worst)},
+        calls=calls / manifest.units,
+        usd=None,
+        items=ItemShape(protocol.blocks),
+        looks=protocol.looks,
+        scope=scope,
+    )
 
 
 def _margin(metric: str, given: float | None, own: float | None) -> float | None:
@@ -213,33 +239,39 @@ def _margin(metric: str, given: float | None, own: float | None) -> float | None
     return None if metric in SPENDS else given or own
 
 
-def _over_blocks(study: Study, contrast: ContrastResult, margin: float | None) -> dict[str, Design]:
-    loss = weighted_loss(study.rare_loss, contrast.weights)
-    designs = {
-        each.metric: Design(float(np.std(each.differences, ddof=1)), study.blocks, margin, loss)
-        for each in (contrast, contrast.other_score)
-        if each and varies(np.array(each.differences))
-    }
-    if not designs:
-        advice = contrast.no_room.statement if contrast.no_room else "Give --sd."
-        raise InputError(f"The pilot's blocks do not vary, so they give no sd. {advice}")
-    return designs
-
-
-def _over_items(
-    items: Items, contrast: ContrastResult, margin: float | None, passes: int
-) -> dict[str, Design]:
-    reach = 0.0
-    if items.score_range and contrast.metric not in SPENDS:
-        low, high = items.score_range
-        reach = (high - low) * sum(map(abs, contrast.weights.values())) / 2
-    count = len(contrast.differences)
-    # Half an imagined item, so that a pilot in which nothing differed does not promise too much.
-    sd = math.sqrt(np.var(contrast.differences, ddof=1) + reach**2 / (2 * count * passes))
-    if not sd:
-        raise InputError("The pilot's items do not vary, so they give no sd. Run more items.")
-    step = reach / passes / (items.count / count) if items.pass_fail else 0
-    return {contrast.metric: PaddedDesign(sd, count, margin, reach=reach, step=step)}
+def _of_pilot(
+    sample: Sample, study: Study, contrast: ContrastResult, shown: Inference, margin: float | None
+) -> Design:
+    values, worst, items = np.array(shown.differences), shown.worst, sample.items
+    if shown.metric in SPENDS or study.lower_is_better:
+        values = -values
+        worst = replace(worst, extremes=worst.extremes and (-worst.extremes[1], -worst.extremes[0]))
+    variance, step, runs = values.var(ddof=1), 0.0, None
+    rivals = 1
+    if mixture := contrast.mixture:
+        each = contenders(sample, shown.metric, mixture)
+        variance = max(rival.var(ddof=1) for rival in each)
+        rivals = min(len(each), len(mixture.spends) - 1)
+    if items and items.score_range and worst.extremes and shown.metric not in SPENDS:
+        reach = (worst.extremes[1] - worst.extremes[0]) / 2
+        # Half an imagined item, or a pilot in which nothing differed would promise too much.
+        variance += reach**2 / (2 * len(values) * (study.blocks or 1))
+        if items.pass_fail and np.isin(values, (-reach, 0, reach)).all():
+            step = reach
+    if spread := uncertainty_of(sample, shown.metric, contrast.weights).runs:
+        shift = spread.variances.sum() - spread.noise if spread.differ else 0
+        runs = Runs(spread.counts, spread.noise * len(values), shift)
+    return Design(
+        sd=math.sqrt(variance),
+        worst=worst,
+        margin=margin,
+        pilot_size=len(values),
+        pilot=tuple(values),
+        step=step,
+        family=contrast.family,
+        rivals=rivals,
+        runs=runs,
+    )
 
 
 def _shape(findings: Findings, study: Study, contrast: ContrastResult) -> ItemShape:
@@ -283,7 +315,7 @@ def plan_power(basis: Basis, asked: PowerQuestion) -> PowerPlan:
         fewest = looks * FEWEST_IN_A_GROUP
         designs = {m: replace(d, looks=looks, fewest=fewest) for m, d in basis.designs.items()}
         basis = replace(basis, designs=designs)
-    tried = _passes_to_try(shape, asked.blocks)
+    tried = _passes_to_try(shape, asked.blocks, first)
     budget = _budget(basis, asked, tried[0])
     _check_effect(basis, asked.effect, budget)
     effects: dict[Goal, float | None] = {
@@ -312,18 +344,22 @@ def plan_power(basis: Basis, asked: PowerQuestion) -> PowerPlan:
         at_equal=basis.at_equal,
         replicate=shape.replicate if shape else "block",
         looks=looks,
+        scope=basis.scope,
+        family=first.family,
         pilot_replicates=first.pilot_size,
         notices=basis.notices,
     )
 
 
-def _passes_to_try(shape: ItemShape | None, asked: int | None) -> list[int]:
+def _passes_to_try(shape: ItemShape | None, asked: int | None, design: Design) -> list[int]:
     """The numbers of passes to plan for, with the pilot's own first. A block is played once."""
     if not shape:
         return [1]
     if asked or shape.noise is None:
         return [asked or shape.passes]
-    return [shape.passes, *sorted({1, 2, 4, 8} - {shape.passes})]
+    # One run would hide the differences between runs that the pilot has shown.
+    usual = {2, 4, 8} if design.runs and design.runs.shift else {1, 2, 4, 8}
+    return [shape.passes, *sorted(usual - {shape.passes})]
 
 
 def _budget(basis: Basis, asked: PowerQuestion, passes: int) -> int | None:
@@ -359,8 +395,8 @@ def _check_effect(basis: Basis, effect: float | None, budget: int | None) -> Non
                 "There is no margin to plan for. Give --effect, in the contrast's own units: in a "
                 "pass/fail score, 0.05 is five percentage points."
             )
-    reach = design.reach if isinstance(design, PaddedDesign) and metric == "score" else 0
-    if reach and max(abs(effect or 0), design.margin or 0) >= reach:
+    extremes = design.worst.extremes if metric == "score" else None
+    if extremes and max(abs(effect or 0), design.margin or 0) >= extremes[1]:
         raise InputError(
             "--effect and --margin must be less than the score's range. They are in its own "
             "units: 0.05 is five percentage points."
@@ -376,7 +412,8 @@ def _design(basis: Basis, metric: str, passes: int) -> Design:
             f"This pilot cannot show what {passes} passes would give. That takes two passes "
             "or more, no clusters, and a plain contrast in score. Leave out --blocks."
         )
-    return design.with_passes(passes, shape.passes, shape.noise)
+    are_evidence = basis.scope == "these" and design.worst.chances > 1
+    return design.with_passes(passes, shape.passes, shape.noise, are_evidence)
 
 
 def _need(basis: Basis, metric: str, goal: Goal, effect: float, power: float, passes: int) -> Need:
@@ -384,7 +421,9 @@ def _need(basis: Basis, metric: str, goal: Goal, effect: float, power: float, pa
     cluster_size = shape and shape.cluster_size
     count = design.size_for(goal, effect, power, MOST_ITEMS if shape else MAX_BLOCKS)
     units = count and math.ceil(count * (cluster_size or 1))
-    exact = replace(design, pilot_size=None)
+    exact = count
+    if design.pilot_size and not shape:
+        exact = replace(design, pilot_size=None).size_for(goal, effect, power, MAX_BLOCKS)
     calls = units * passes * basis.calls if units and basis.calls else None
     usd = units * passes * basis.usd if units and basis.usd is not None else None
     share = design.share_played(goal, effect, count) if count and design.looks > 1 else None
@@ -394,7 +433,7 @@ def _need(basis: Basis, metric: str, goal: Goal, effect: float, power: float, pa
         effect=effect,
         blocks=passes if shape else count,
         power=design.power(goal, effect, count) if count else None,
-        blocks_if_sd_is_exact=None if shape else exact.size_for(goal, effect, power, MAX_BLOCKS),
+        blocks_if_sd_is_exact=None if shape else exact,
         calls=math.ceil(calls) if calls else None,
         usd=usd,
         expected_share=share,
@@ -413,12 +452,13 @@ def _reach(basis: Basis, metric: str, units: int, power: float, passes: int) -> 
         raise InputError(
             f"That budget is too small for {design.looks} looks. Raise it, or give --looks 1."
         )
-    if shape and (count < 6 or design.power("detect", design.largest_effect, count) < power):
-        raise InputError(f"{units} items are too few to detect any effect. Raise the budget.")
+    if count < 2 or (effect := design.smallest_effect(count, power)) is None:
+        noun = "items" if shape else "blocks"
+        raise InputError(f"{units} {noun} are too few to detect any effect. Raise the budget.")
     return Reach(
         metric=metric,
         blocks=passes if shape else count,
-        smallest_effect=design.smallest_effect(count, power),
+        smallest_effect=effect,
         chance_of_equivalence=design.power("equivalence", 0, count) if design.margin else None,
         items=units if shape else None,
         passes=passes if shape else None,

@@ -9,7 +9,9 @@ from pydantic import Field, computed_field
 from dcf.files.spec import Frozen
 from dcf.models.base import Price
 from dcf.notices import Level, Notice
+from dcf.options import Scope
 from dcf.protocol.schema import ReportedContrast, ReportedRate, Spend
+from dcf.stats.intervals import WorstCase
 
 FRESH_ENVIRONMENTS = "fresh in each block"
 
@@ -28,7 +30,6 @@ class Intervals(Frozen):
 
     percentile: Interval | None = None
     calibrated: Interval | None = None
-    guarded: Interval | None = None
 
 
 class Inference(Frozen):
@@ -37,22 +38,24 @@ class Inference(Frozen):
     """The effect, or None where the spend is unknown or no mixture matches it."""
     intervals: Intervals
     p_value: float | None
+    """It is below alpha just where the calibrated interval leaves out zero."""
     alpha: float = 0.05
-    """What the p-value is held against. The intervals are at 1 - alpha."""
+    """The error rate of the contrast's family. Their intervals hold together at 1 - alpha."""
     verdict: Verdict
-    fragile: bool = False
     within_margin: bool = False
     """Equivalence is shown. A small, certain effect can be this and also better or worse."""
     not_worse: bool = False
     """The effect is shown to be a gain, or a loss of less than the margin."""
-    padding_decides: bool = False
-    """The verdict is inconclusive only because the interval is padded."""
+    on_these_tasks: Verdict | None = None
+    """The verdict of the narrower scope, where only that one is settled."""
     sentences: tuple[str, ...] = Field(exclude=True)
     """The statement's sentences. The first of a better or worse verdict says only that."""
     sentences_with_units: tuple[str, ...] = Field((), exclude=True)
     """The sentences with the score's unit after their figures, if they have such figures."""
     differences: tuple[float, ...]
     """The contrast in each block or item. At equal spend or in clusters, jackknife values."""
+    worst: WorstCase = Field(WorstCase(), exclude=True)
+    """What the interval allows for beside the differences."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -149,7 +152,8 @@ class ContrastResult(Inference):
     name: str
     weights: dict[str, float]
     status: Status
-    p_holm: float | None = None
+    family: int = 1
+    """How many contrasts share the error rate. The interval and the p-value allow for them."""
     gated: bool = False
     """Whether `--require` covers it."""
     met_despite_missing: tuple[str, ...] | None = None
@@ -168,6 +172,8 @@ class ContrastResult(Inference):
     mixture: Mixture | None = None
     extra_spend: dict[str, Estimate | None] = {}
     """The contrast in each spend, for an episode. None is unknown."""
+    typical_ratio: Estimate | None = None
+    """For a contrast in spend, the ratio of the two conditions' geometric means."""
     wins: int | None = None
     losses: int | None = None
     """The numbers of items that were won and lost."""
@@ -191,9 +197,11 @@ class ContrastResult(Inference):
         caveats = [notice.as_caveat(self.name) for notice in more]
         return self.model_copy(update={"notices": tuple(dict.fromkeys([*self.notices, *caveats]))})
 
+    @computed_field  # type: ignore[prop-decorator]
     @property
-    def survives_holm(self) -> bool:
-        return self.p_holm is None or self.p_holm < self.alpha
+    def p_holm(self) -> float | None:
+        """The p-value again, where it is that of a family."""
+        return self.p_value if self.status == "secondary" or self.family > 1 else None
 
 
 class Rate(Frozen):
@@ -413,8 +421,10 @@ class Study(Frozen):
     trajectories: int
     left_out: int = 0
     margin: float | None = None
+    scope: Scope | None = None
+    """The tasks that verdicts are about. None where every block repeats the same ones."""
     rare_loss: float | None = None
-    """The loss that the guarded interval allows for."""
+    """On the machine, the unseen loss that intervals allow for."""
     baselines: dict[str, float] = {}
     depths: dict[str, int | None] = {}
     """Each configuration's depth: 0 if no test pays, and None if it has none or it varies."""
@@ -499,10 +509,8 @@ class Heterogeneity(Frozen):
     """The runs that are in the test."""
     left_out: dict[str, str]
     """The runs that are not in the test, each with the reason."""
-    method: Literal["welch", "paired"]
+    method: Literal["unpaired", "paired"]
     replicate: str
-    statistic: float | None
-    degrees_of_freedom: tuple[float, float] | None
     p_value: float | None
     """The p-value, not adjusted for the number of contrasts, or None where there is no test."""
     statement: str

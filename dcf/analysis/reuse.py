@@ -90,6 +90,8 @@ def _changes(earlier: Sequence[SeenRun], now: DesignDigests) -> Iterator[str]:
     if margins and now.margin:
         before = " and ".join(sorted(f"{each:g}" if each else "unset" for each in margins))
         yield f"The margin was changed to {now.margin:g} after a result was seen. It was {before}."
+    if now.scope == "these" and any(each.design.scope == "new" for each in earlier):
+        yield "The scope was narrowed to these tasks after a result was seen."
 
 
 def _origins(episodes: Sequence[Sequence[CallRecord]]) -> str:

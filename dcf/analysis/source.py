@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from dcf.analysis.comparison import compare_runs
 from dcf.analysis.inference.contrasts import contrast_result
-from dcf.analysis.results import Comparison, Inference, Study
+from dcf.analysis.results import Comparison, Study
 from dcf.analysis.spend import read_prices
 from dcf.analysis.study import Findings, study_of
 from dcf.analysis.task_analysis import findings_of_run
@@ -38,12 +38,12 @@ def findings_of(
     if len(folders) == len(paths):
         check_unused(layout)
         for name, value in asdict(layout).items():
-            if value and name != "margin":
+            if value and name not in ("margin", "scope"):
                 warn(f"--{name.replace('_', '-')} is for files, and does nothing to runs.")
     prices = read_prices(price, (read_run(folder).manifest for folder in folders))
     for path in paths:
         if path in folders:
-            yield findings_of_run(read_run(path), prices)
+            yield findings_of_run(read_run(path), prices, layout.scope)
         else:
             yield findings_of_files([path], layout)
 
@@ -86,9 +86,9 @@ def compare_sources(
             "`dcf export` gives a run's episodes as a file."
         )
     check_unused(layout, margin_too=True)
-    if layout != Layout():
+    if layout != Layout(scope=layout.scope):
         raise InputError("The flags for files of results do nothing to runs. Leave them out.")
-    return compare_runs(read_runs(paths), contrasts)
+    return compare_runs(read_runs(paths), contrasts, scope=layout.scope)
 
 
 def read_runs(paths: Sequence[Path]) -> list[Run]:
@@ -157,9 +157,5 @@ def findings_of_files(paths: Sequence[Path], layout: Layout) -> "FileFindings":
 def ends_the_study(run: Run) -> bool:
     """Whether the look that a run has just reached settles its primary contrast."""
     findings, primary = findings_of_run(run), run.manifest.protocol.contrasts[0]
-    return is_settled(contrast_result(findings.sample, primary, "primary", findings.rules))
-
-
-def is_settled(primary: Inference) -> bool:
-    # A fragile verdict is just what rare losses give by chance, so it ends no study by itself.
-    return primary.within_margin or (primary.verdict != "inconclusive" and not primary.fragile)
+    result = contrast_result(findings.sample, primary, "primary", findings.rules)
+    return result.verdict != "inconclusive"

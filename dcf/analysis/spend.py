@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from dcf.analysis.own_cache.episodes import episode_calls
-from dcf.analysis.results import Estimate, Paid, Usage
+from dcf.analysis.results import Paid, Usage
 from dcf.episode.place import Place
 from dcf.episode.records import StageRun, Trajectory
 from dcf.errors import InputError, suggestion
@@ -17,7 +17,7 @@ from dcf.models.connection import parse_price
 from dcf.models.provider.prices import with_cache_rates
 from dcf.notices import Notice
 from dcf.protocol.schema import Protocol, Spend
-from dcf.stats.intervals import ErrorRates, Values, t_interval
+from dcf.stats.intervals import Values
 from dcf.store.folder import Run
 from dcf.store.manifest import Manifest
 from dcf.store.records import CallRecord
@@ -132,12 +132,6 @@ def with_net_score(metrics: dict[str, Values], points_per_usd: float | None) -> 
     if points_per_usd is None:
         return metrics
     return metrics | {"net_score": metrics["score"] - points_per_usd * metrics["usd"]}
-
-
-def known_mean(values: Values, rates: ErrorRates) -> Estimate | None:
-    if np.isnan(values).any():
-        return None
-    return Estimate(estimate=float(values.mean()), calibrated=t_interval(values, rates.level))
 
 
 def own_code(protocol: Protocol, condition: str) -> tuple[str, ...]:

@@ -12,8 +12,8 @@ from dcf.analysis.inference.contrasts import (
     scores_say_nothing,
 )
 from dcf.analysis.inference.requirement import met_by_both
-from dcf.analysis.inference.sample import Sample, Weights, early_end_caveats, score_interval
-from dcf.analysis.inference.verdicts import with_holm
+from dcf.analysis.inference.sample import Sample, Weights, early_end_caveats
+from dcf.analysis.inference.uncertainty import score_interval, uncertainty_of
 from dcf.analysis.results import (
     ConditionResult,
     ContrastResult,
@@ -24,8 +24,9 @@ from dcf.analysis.results import (
     Study,
 )
 from dcf.analysis.reuse import reuse_caveats
-from dcf.analysis.spend import SPENDS, known_mean
+from dcf.analysis.spend import SPENDS
 from dcf.notices import Notice
+from dcf.options import Scope
 from dcf.protocol.schema import Contrast
 from dcf.stats.intervals import Values
 from dcf.store.manifest import PriorKnowledge
@@ -43,6 +44,7 @@ class SharedFields(TypedDict):
     pass_fail: bool
     lower_is_better: bool
     margin: float | None
+    scope: Scope | None
     rare_loss: float | None
     conditions: dict[str, ConditionResult]
     contrasts: tuple[ContrastResult, ...]
@@ -56,7 +58,6 @@ class Findings(ABC):
     rules: Rules
     looks: Looks | None
     prior_knowledge: Sequence[PriorKnowledge] = ()
-    lacks_results: bool = False
 
     @abstractmethod
     def planned(self, asked: Sequence[Contrast]) -> Sequence[Contrast]:
@@ -93,7 +94,9 @@ class Findings(ABC):
 
     def mean_spends(self, condition: str) -> dict[str, Estimate | None]:
         return {
-            spend: known_mean(self.sample.of(spend, condition), self.sample.rates)
+            spend: uncertainty_of(self.sample, spend, {condition: 1}).known_estimate(
+                self.sample.alpha
+            )
             for spend in SPENDS
             if spend in self.sample.metrics
         }
@@ -102,9 +105,9 @@ class Findings(ABC):
         """The result, with the figures and caveats that the sample alone cannot give."""
         return result
 
-    def extreme_sample(self, weights: Weights, is_favourable: bool) -> Sample:
-        """The sample with its missing results at their best or their worst for a contrast."""
-        return self.sample
+    def extreme_samples(self, weights: Weights) -> Sequence[Sample]:
+        """If results are missing, the sample with them at their worst and best for a contrast."""
+        return ()
 
     def no_room(self, weights: Weights) -> NoRoom | None:
         return no_room_on_items(self.sample.items, weights, self.rules)
@@ -139,7 +142,8 @@ def study_of(findings: Findings, expressions: Sequence[str] = ()) -> Study:
             pass_fail=bool(items and items.pass_fail),
             lower_is_better=findings.rules.lower_is_better,
             margin=findings.rules.margin,
-            rare_loss=findings.rules.rare_loss,
+            scope=findings.sample.scope,
+            rare_loss=findings.sample.rare_loss,
             conditions=conditions,
             contrasts=contrasts,
             notices=tuple(dict.fromkeys(notices)),
@@ -164,30 +168,26 @@ def _contrasts(findings: Findings, asked: Sequence[Contrast]) -> tuple[ContrastR
         asked = [
             Contrast(name=f"{name} - {first}", weights={first: -1, name: 1}) for name in others
         ]
-    roles: list[tuple[Contrast, Status, bool]] = [
-        *((each, "primary", not asked) for each in planned[:1]),
-        *((each, "secondary", False) for each in planned[1:]),
-        *((each, "exploratory", True) for each in asked),
+    families: list[tuple[Sequence[Contrast], Status, bool]] = [
+        (planned[:1], "primary", not asked),
+        (planned[1:], "secondary", False),
+        (asked, "exploratory", True),
     ]
-    results = with_holm([_tested(findings, *role) for role in roles])
-    if not findings.lacks_results:
-        return results
-
-    def at_extreme(is_favourable: bool) -> tuple[ContrastResult, ...]:
-        extremes = []
-        for contrast, status, _ in roles:
-            sample = findings.extreme_sample(contrast.weights, is_favourable)
-            extremes.append(contrast_result(sample, contrast, status, findings.rules))
-        return with_holm(extremes)
-
     return tuple(
-        result.model_copy(update={"met_despite_missing": met_by_both(worst, best)})
-        for result, worst, best in zip(results, at_extreme(False), at_extreme(True), strict=True)
+        _tested(findings, contrast, status, gated, len(family))
+        for family, status, gated in families
+        for contrast in family
     )
 
 
-def _tested(findings: Findings, contrast: Contrast, status: Status, gated: bool) -> ContrastResult:
-    result = contrast_result(findings.sample, contrast, status, findings.rules)
+def _tested(
+    findings: Findings, contrast: Contrast, status: Status, gated: bool, family: int
+) -> ContrastResult:
+    def in_sample(sample: Sample) -> ContrastResult:
+        return contrast_result(sample, contrast, status, findings.rules, family)
+
+    extremes = [in_sample(sample) for sample in findings.extreme_samples(contrast.weights)]
+    result, met = in_sample(findings.sample), met_by_both(*extremes) if extremes else None
     result = result.with_caveats(early_end_caveats(findings.looks, result))
     result = findings.explained(result, contrast)
     caveats = [
@@ -197,4 +197,5 @@ def _tested(findings: Findings, contrast: Contrast, status: Status, gated: bool)
     no_room = findings.no_room(result.weights) if needs_room else None
     if no_room:
         caveats.append(no_room.notice)
-    return result.with_caveats(caveats).model_copy(update={"gated": gated, "no_room": no_room})
+    added = {"gated": gated, "no_room": no_room, "met_despite_missing": met}
+    return result.with_caveats(caveats).model_copy(update=added)

@@ -16,13 +16,8 @@ from dcf.analysis.calls import (
 )
 from dcf.analysis.inference.contrasts import Rules, asked_contrast, spend_behind
 from dcf.analysis.inference.equal_spend import idle_votes, resamplers, vote_sizes
-from dcf.analysis.inference.sample import (
-    Sample,
-    complete_blocks,
-    looks_of,
-    rates_of,
-    score_interval,
-)
+from dcf.analysis.inference.sample import Sample, alpha_of, complete_blocks, looks_of
+from dcf.analysis.inference.uncertainty import score_interval
 from dcf.analysis.own_cache.episodes import episode_calls
 from dcf.analysis.results import (
     ConditionResult,
@@ -62,6 +57,7 @@ from dcf.episode.calls import PROBE
 from dcf.episode.records import Trajectory
 from dcf.errors import InputError, suggestion
 from dcf.notices import Notice
+from dcf.options import Scope
 from dcf.protocol.schema import Contrast, Metric, Protocol
 from dcf.store.folder import Run
 from dcf.store.manifest import Manifest
@@ -128,17 +124,18 @@ class TaskAnalysis(Findings):
     trajectories: Sequence[Trajectory]
     """The episodes that count, by block, case and condition. A subclass sets them first."""
 
-    def __init__(self, run: Run, prices: Prices) -> None:
-        """`prices` are those at which the run has been repriced."""
+    def __init__(self, run: Run, prices: Prices, scope: Scope | None) -> None:
+        """`prices` are those at which the run has been repriced. `scope` replaces its own."""
         self.run, self.protocol, self._prices = run, run.manifest.protocol, prices
         self.blocks = len(complete_blocks(self.trajectories, run.manifest))
         self.is_unfinished = len(run.trajectories) < run.manifest.episodes
         self.looks = looks_of(run)
-        self.sample = replace(self.sampled(), rates=rates_of(self.looks))
+        self.sample = replace(self.sampled(), alpha=alpha_of(self.looks))
+        if self.sample.scope:
+            self.sample = replace(self.sample, scope=scope or self.protocol.scope)
         self.traffic = RunTraffic(run, {n: self.under(n) for n in self.protocol.conditions})
         self.rules = Rules(
             margin=self.protocol.margin,
-            rare_loss=self.rare_loss(),
             resamplers=resamplers(self.protocol.conditions),
             idle_votes=idle_votes(run),
             idle_interventions=self.traffic.idle,
@@ -160,10 +157,6 @@ class TaskAnalysis(Findings):
 
     @abstractmethod
     def sampled(self) -> Sample: ...
-
-    @abstractmethod
-    def rare_loss(self) -> float | None:
-        """The loss that the guarded interval allows for, or None for no such interval."""
 
     @abstractmethod
     def drawn(self) -> Sequence[object]:
@@ -295,6 +288,9 @@ class TaskAnalysis(Findings):
                 "The run was extended after it had begun, so the stated error rates may not hold."
             )
             yield Notice("extended", "caveat", text)
+        if self.sample.scope == "these" and self.protocol.scope == "new":
+            text = "The protocol planned a claim about new tasks. The scope was narrowed later."
+            yield Notice("scope-narrowed", "caveat", text)
         yield from invalid_reply_caveats({name: self._invalid[name] for name in result.weights})
         if spend := spend_behind(contrast):
             yield from unseen_calls(self.protocol, (*contrast.weights, *contrast.against))
@@ -335,9 +331,11 @@ def analysis_class(protocol: Protocol) -> type[TaskAnalysis]:
     return found
 
 
-def findings_of_run(run: Run, prices: GivenPrices | None = None) -> TaskAnalysis:
+def findings_of_run(
+    run: Run, prices: GivenPrices | None = None, scope: Scope | None = None
+) -> TaskAnalysis:
     own = prices_for(run.manifest, prices or {})
-    return analysis_class(run.manifest.protocol)(repriced(run, own), own)
+    return analysis_class(run.manifest.protocol)(repriced(run, own), own, scope)
 
 
 def analyze_run(

@@ -123,7 +123,7 @@ def power(
         raise InputError("--price reprices a pilot run. With --sd, give --cost-per-block.")
     elif not pilot and sd is not None:
         manifest = draft_manifest(load_protocol(protocol or _USUAL_DESIGN), "", {}, 1)
-        basis = basis_of_sd(sd, sd_blocks, manifest, layout.margin)
+        basis = basis_of_sd(sd, sd_blocks, manifest, layout.margin, layout.scope)
     else:
         raise InputError("Give either a pilot run or --sd.")
     if pilot and sd_blocks:
@@ -132,7 +132,7 @@ def power(
         warn("--protocol does nothing with a pilot.")
     if not pilot and contrast:
         warn("--contrast does nothing without a pilot.")
-    if not pilot and layout != Layout(margin=layout.margin):
+    if not pilot and layout != Layout(margin=layout.margin, scope=layout.scope):
         warn("A flag for files does nothing without a pilot.")
     question = PowerQuestion(
         effect=effect,

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any, NoReturn
 
+import numpy as np
 import typer
 
 from dcf.analysis.results import Study
@@ -13,9 +14,10 @@ from dcf.errors import CapReached, DcfError, RunInterrupted, RunStopped
 from dcf.files.text import harmless
 from dcf.notices import tell
 from dcf.secrets import scrubbed_error
+from dcf.stats.resampling import varies
 
 _EXAMPLE_MODEL = "openai/gpt-5.4-nano"
-_DESIGN_FLAGS = ("protocol", "blocks", "seed", "overrides", "allow_code")
+_DESIGN_FLAGS = ("protocol", "blocks", "seed", "scope", "overrides", "allow_code")
 
 
 def offer(purpose: str, *words: str | Path) -> None:
@@ -50,7 +52,9 @@ def offer_power(study: Study) -> None:
         return
     contrast = study.contrasts[0]
     is_open = contrast.verdict == "inconclusive" and contrast.intervals.calibrated
-    if not is_open or contrast.metric in SPENDS or len(contrast.differences) < 2:
+    if not is_open or contrast.metric in SPENDS:
+        return
+    if study.items is None and not varies(np.array(contrast.differences)):
         return
     if study.margin:
         offer("To size a study that settles it", "power", study.source)

@@ -127,7 +127,7 @@ def report(
     files = findings_by_study([path for path in sources if path not in folders], layout)
     runs = read_runs(folders)
     prices = read_prices(price or (), (run.manifest for run in runs))
-    comparison = compare_runs(runs, prices=prices)
+    comparison = compare_runs(runs, prices=prices, scope=layout.scope)
     document = Report(runs, comparison, [(study_of(each), each.item_scores()) for each in files])
     html = document.html()
     out.parent.mkdir(parents=True, exist_ok=True)

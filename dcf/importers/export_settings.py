@@ -13,6 +13,7 @@ from pydantic import (
 )
 
 from dcf.files.spec import Frozen
+from dcf.options import Scope
 from dcf.protocol.schema import MAX_LOOKS, Contrast
 from dcf.store.manifest import PriorKnowledge
 
@@ -52,6 +53,7 @@ class ExportSettings(Frozen):
     """The columns without which the file could still be read, but would give another result."""
     contrasts: tuple[Contrast, ...] = ()
     margin: float | None = None
+    scope: Scope = "new"
     score_range: tuple[float, float] | None = None
     points_per_usd: float | None = None
     rare_loss: float | None = None

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, get_args
 
 from dcf.errors import InputError
-from dcf.options import Flag
+from dcf.options import Flag, Scope
 
 ITEM_NAMES = (
     "block", "item", "id", "item_id", "doc_id", "sample_id", "task_id", "question_id", "instance_id"
@@ -58,10 +58,13 @@ class Layout:
     )
     decimal: Annotated[str | None, Flag("A file's decimal mark, where it is ambiguous.")] = None
     margin: Annotated[float | None, Flag("The margin, in the score's units.")] = None
+    scope: Annotated[Scope | None, Flag("What verdicts are about: new tasks, or these.")] = None
 
     def __post_init__(self) -> None:
         if self.missing_as is not None and self.drop_missing:
             raise InputError("Give --missing-as or --drop-missing, and not both.")
+        if self.scope not in (None, *get_args(Scope)):
+            raise InputError(f"--scope takes new or these, not '{self.scope}'.")
         if not math.isfinite(self.missing_as or 0):
             raise InputError("--missing-as takes a score, such as 0.")
         if self.margin is not None and not self.margin > 0:

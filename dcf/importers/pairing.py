@@ -33,6 +33,8 @@ class Pairs:
     conditions: tuple[str, ...]
     metrics: dict[str, NDArray[np.float64]]
     """For each metric, its mean by item and condition."""
+    episodes: dict[str, float]
+    """By condition, the effective number of rows that an item has."""
     clusters: list[str] | None
     passes: int
     """The most rows that any item has under one condition."""
@@ -127,6 +129,7 @@ def _averaged(files: Sequence[ResultRows], counted: Counted, conditions: tuple[s
         for name in ("score", *GRADED_COLUMNS, *get_args(Spend))
         if name in frame
     }
+    episodes = 1 / (sums(weights**2) / sums(weights) ** 2).mean(axis=0)
     clusters = frame["cluster"].groupby(item).first().tolist() if "cluster" in frame else None
     lost_passes = counted.with_missing is not None and "pass" in frame
     uneven = () if lost_passes else _imbalance_warnings(counts, ids, files[0].key)
@@ -135,6 +138,7 @@ def _averaged(files: Sequence[ResultRows], counted: Counted, conditions: tuple[s
         frame=frame,
         conditions=conditions,
         metrics=metrics,
+        episodes=dict(zip(conditions, episodes.tolist(), strict=True)),
         clusters=clusters,
         passes=int(counts.max()),
         dropped=counted.dropped,

@@ -28,14 +28,14 @@ Keys = tuple[str, ...]
 
 
 def flag_overrides(options: RunOptions) -> dict[str, Any]:
-    """The value for each dotted path, from --small-model, --set, --blocks and --seed."""
+    """The value for each dotted path, from --small-model, --set, --blocks, --seed and --scope."""
     settings = options.overrides
     if not isinstance(settings, Mapping):
         settings = parse_overrides(settings)
     overrides = dict(SMALL_MODEL) if options.small_model else {}
     overrides.update(settings)
-    for name, value in (("blocks", options.blocks), ("seed", options.seed)):
-        if value is not None:
+    for name in ("blocks", "seed", "scope"):
+        if (value := getattr(options, name)) is not None:
             if name in settings:
                 warn(f"--set {name} does nothing, since --{name} is given too.")
             overrides[name] = value

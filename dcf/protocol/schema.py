@@ -35,6 +35,7 @@ from dcf.files.spec import (
     inlined,
 )
 from dcf.interventions import MAX_INTERVENTIONS, InterventionEntry
+from dcf.options import Scope
 from dcf.protocol.code import Code
 from dcf.stages import MAX_STAGES, STAGE_WORDING, StageEntry, Switch, numbered
 from dcf.stages.review import Review
@@ -169,6 +170,8 @@ class Settings(Spec):
     seed: Integer = 1
     margin: Annotated[Number, Field(gt=0)] | None = 2
     """The equivalence margin, in points. A protocol with a `task` has none unless it says so."""
+    scope: Scope = "new"
+    """On items, what verdicts are about: new tasks like these, or just these."""
     points_per_usd: Annotated[Number, Field(ge=0)] | None = None
     """What a dollar an episode is worth in score, for `net_score`."""
     uncounted_models: Annotated[tuple[str, ...], OneOrMany, AfterValidator(_in_one_order)] = ()

@@ -14,8 +14,7 @@ LookRule = Callable[[Run], bool]
 """Whether the study ends, given a run that holds just the episodes of its first few groups."""
 
 FEWEST_IN_A_GROUP = 10
-"""Smaller groups of blocks let more studies with rare losses pass as equivalent. Smaller groups
-of items or clusters are not measured, and could hardly end a study at the first look."""
+"""A smaller group could hardly end a study at the first look."""
 
 
 def check_looks(manifest: Manifest) -> None:
@@ -61,12 +60,15 @@ def record_end(look: int, run: Run) -> None:
     write_manifest(run.folder, manifest)
 
 
-def verify_looks(run: Run, replayed: Sequence[Trajectory], rule: LookRule) -> None:
-    """Check that the run ended where its looks say. `replayed` are the episodes that it ends."""
+def verify_looks(run: Run, replayed: Sequence[Trajectory], rule: LookRule | None) -> None:
+    """Check that the run ended where its looks say. `replayed` are the episodes that it ends.
+
+    With no `rule`, the looks stand as they were taken, and only what followed them is checked.
+    """
     manifest, groups = run.manifest, run.manifest.groups()
     ended, played = manifest.ended_at_look, len(played_groups(groups, replayed))
     looks, again = range(1, min(played + 1, len(groups))), replace(run, trajectories=(*replayed,))
-    due = next((look for look in looks if ends_at(look, again, rule)), None)
+    due = next((look for look in looks if ends_at(look, again, rule)), None) if rule else ended
     # A repair may take episodes from a run that had ended. Resuming then takes its looks again.
     if ended and ended != due and not (manifest.was_repaired and played < ended):
         found = f"look {due} ends it" if due else "no look so far ends it"

@@ -1,160 +1,147 @@
-"""How large a sample must be, under the very rules that give its verdict."""
+"""How large a sample must be, by judging simulated studies as a real one is judged."""
 
 import math
 from bisect import bisect_left
-from dataclasses import KW_ONLY, dataclass, replace
-from functools import cache
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import chdtri, ndtr, ndtri, stdtrit
 
-from dcf.stats.intervals import ONE_LOOK, ErrorRates, Values, rates_at_looks
+from dcf.stats.intervals import Evidence, Values, WorstCase
+from dcf.stats.looks import alphas_at_looks
+from dcf.stats.runs import RunSpread
 
 Goal = Literal["detect", "equivalence"]
 
-_SHORTFALL_ALLOWED = 0.025
-_QUANTILES = (np.arange(400) + 0.5) / 400
-_PATHS = 20_000
+_STUDIES = 10_000
+_BANDS = 12
+_FEWEST_FOR_A_SHAPE = 20
 
 
 @dataclass(frozen=True)
+class Runs:
+    """The whole runs of a plan, each of which is a pass."""
+
+    counts: tuple[int, ...]
+    """As in a RunSpread."""
+    noise: float
+    """The variance between the passes of an item, averaged over them."""
+    shift: float
+    """The variance that more items do not remove, averaged over the runs."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Design:
-    """Paired differences that are judged by Student's interval."""
+    """Paired differences, signed so that a gain is positive."""
 
     sd: float
     """The standard deviation of one difference."""
-    pilot_size: int | None
-    """How many differences `sd` was estimated from; None to take it as exact."""
+    worst: WorstCase
     margin: float | None
-    rare_loss: float | None = None
-    _: KW_ONLY
+    pilot_size: int | None = None
+    """How many differences `sd` was estimated from; None to take it as exact."""
+    pilot: tuple[float, ...] = ()
+    """The pilot's differences, whose shape the plan keeps."""
+    step: float = 0
+    """The size of every difference that is not zero, if they have just one."""
+    family: int = 1
+    rivals: int = 1
+    """At equal spend, the controls that the verdict must hold against, each as if on its own."""
+    runs: Runs | None = None
     looks: int = 1
     fewest: int = 2
     """The smallest sample that may be planned."""
 
     def power(self, goal: Goal, effect: float, size: int) -> float:
         """The chance of the verdict, averaged over the deviations that the pilot leaves open."""
-        if self.looks > 1:
-            return self._with_looks(goal, effect, size)[0]
-        sds = self._true_sds(effect)
-        needed, room = self._thresholds(effect, size, sds, _sd_ratios(size), ONE_LOOK)
-        if goal == "detect":
-            return float(ndtr((abs(effect) - needed) / (sds / np.sqrt(size))).mean())
-        return _chance_within(room, effect, sds / np.sqrt(size))
+        return self._simulated(goal, effect, size)[0]
 
     def share_played(self, goal: Goal, effect: float, size: int) -> float:
         """How much of the sample is played on average, before a look ends the study."""
-        return self._with_looks(goal, effect, size)[1]
-
-    def _thresholds(
-        self, effect: float, size: int, sds: Values, ratios: Values, rates: ErrorRates
-    ) -> tuple[Values, Values]:
-        """The sizes beyond which an estimate shows a difference, and within which equivalence."""
-        seen = sds / np.sqrt(size) * ratios
-        rate = rates.equivalence if self.rare_loss is None else rates.guard
-        half = stdtrit(size - 1, 1 - rate / 2) * np.hypot(seen, (self.rare_loss or 0) / size)
-        return stdtrit(size - 1, 1 - rates.alpha / 2) * seen, (self.margin or 0) - half
-
-    def _with_looks(self, goal: Goal, effect: float, size: int) -> tuple[float, float]:
-        """The power and the share played, over fixed draws. Any firm verdict ends a study."""
-        sds, group = np.resize(self._true_sds(effect), _PATHS), size / self.looks
-        sums, squares = _paths(self.looks)
-        going, reached, played = np.ones(_PATHS, bool), 0.0, 0.0
-        for look, rates in enumerate(rates_at_looks(range(1, self.looks + 1)), 1):
-            count = round(group * look)
-            estimates = abs(effect) + sds * sums[look - 1] / np.sqrt(count)
-            # Wilson and Hilferty's cube makes a chi-square of a normal draw.
-            spread = 2 / (9 * (count - 1))
-            ratios = np.maximum(0, 1 - spread + squares[look - 1] * np.sqrt(spread)) ** 1.5
-            needed, room = self._thresholds(effect, count, sds, ratios, rates)
-            shown = estimates > needed if goal == "detect" else np.abs(estimates) < room
-            guard = stdtrit(count - 1, 1 - rates.alpha / 2) * (self.rare_loss or 0) / count
-            ends = (np.abs(estimates) > np.hypot(needed, guard)) | (np.abs(estimates) < room)
-            ends |= look == self.looks
-            reached, played = reached + (going & ends & shown).mean(), played + going.mean()
-            going &= ~ends
-        return float(reached), float(played / self.looks)
+        return self._simulated(goal, effect, size)[1]
 
     def size_for(self, goal: Goal, effect: float, power: float, most: int) -> int | None:
-        """The size that comes nearest to that power, or None if `most` is too few."""
-        sizes = range(self.fewest, most + 1)
-        index = bisect_left(sizes, True, key=lambda n: self.power(goal, effect, n) >= power)
-        if index == len(sizes):
-            return None
-        enough = sizes[index]
-        excess = self.power(goal, effect, enough) - power
-        shortfall = power - self.power(goal, effect, enough - 1) if index else 1
-        return enough - 1 if shortfall < min(excess, _SHORTFALL_ALLOWED) else enough
+        """A size with that power, within 1% of the least, or None if `most` is too few."""
+        steps = math.ceil(100 * math.log(most / self.fewest)) + 1
+        sizes = np.unique(np.geomspace(self.fewest, most, steps).round()).astype(int).tolist()
+        index = bisect_left(sizes, _surely(power), key=lambda n: self.power(goal, effect, n))
+        return sizes[index] if index < len(sizes) else None
 
-    @property
-    def largest_effect(self) -> float:
-        return 1e6 * self.sd
+    def smallest_effect(self, size: int, power: float) -> float | None:
+        def excess(effect: float) -> float:
+            return self.power("detect", effect, size) - _surely(power)
 
-    def smallest_effect(self, size: int, power: float) -> float:
-        most = self.largest_effect
-        return float(brentq(lambda effect: self.power("detect", effect, size) - power, 0, most))
+        most = self.worst.extremes[1] if self.worst.extremes else 1e3 * (self.sd + self.worst.loss)
+        return float(brentq(excess, 0, most, rtol=1e-3)) if excess(most) >= 0 else None
 
-    def with_passes(self, passes: int, pilot_passes: int, noise: float) -> Self:
+    def with_passes(self, passes: int, pilot_passes: int, noise: float, are_evidence: bool) -> Self:
         """The design with another number of passes. More of them remove only the `noise`."""
-        noise = min(noise, self.sd**2 * pilot_passes)
-        return replace(self, sd=math.sqrt(self.sd**2 + noise * (1 / passes - 1 / pilot_passes)))
+        noise, ratio = min(noise, self.sd**2 * pilot_passes), pilot_passes / passes
+        runs = None
+        if self.runs and passes > 1:
+            counts = (passes,) * len(self.runs.counts)
+            runs = Runs(counts, self.runs.noise * ratio, self.runs.shift * ratio)
+        return replace(
+            self,
+            sd=math.sqrt(self.sd**2 + noise * (1 / passes - 1 / pilot_passes)),
+            worst=replace(self.worst, chances=self.worst.chances / (ratio if are_evidence else 1)),
+            runs=runs,
+        )
 
-    def _true_sds(self, effect: float) -> Values:
-        """The equally likely values of the true standard deviation, as a column."""
-        return (self.sd / (_sd_ratios(self.pilot_size) if self.pilot_size else np.ones(1)))[:, None]
+    def _simulated(self, goal: Goal, effect: float, size: int) -> tuple[float, float]:
+        """The power and the share played. Any verdict ends a study."""
+        sizes = [math.ceil(size * look / self.looks) for look in range(1, self.looks + 1)]
+        going, reached, played = np.ones(_STUDIES, bool), 0.0, 0.0
+        looks = zip(self._evidence(abs(effect), sizes), alphas_at_looks(sizes), strict=True)
+        for evidence, alpha in looks:
+            low, high = evidence.ends(alpha / self.family)
+            is_within = np.maximum(-low, high) < (self.margin or 0)
+            reached += (going & (low > 0 if goal == "detect" else is_within)).mean()
+            played += going.mean() / self.looks
+            going &= (low <= 0) & (high >= 0) & ~is_within
+        return float(reached**self.rivals), float(played)
+
+    def _evidence(self, effect: float, sizes: list[int]) -> Iterator[Evidence]:
+        """Each study at each look. Only how often each value came up is drawn, at any size."""
+        dice = np.random.default_rng(0)
+        sds = np.full((_STUDIES, 1), self.sd)
+        if self.pilot_size:
+            sds /= np.sqrt(dice.chisquare(self.pilot_size - 1, sds.shape) / (self.pilot_size - 1))
+        values, chances = self._distribution(effect, sds)
+        counts = np.zeros((_STUDIES, chances.shape[-1]))
+        for before, size in zip((0, *sizes), sizes, strict=False):
+            counts += dice.multinomial(size - before, chances, _STUDIES)
+            mean = (counts * values).sum(axis=1) / size
+            deviations, spread = values - mean[:, None], None
+            squares = counts * deviations * deviations
+            if runs := self.runs:
+                mean += dice.normal(0, math.sqrt(runs.shift), _STUDIES)
+                parts = [dice.chisquare(k - 1, _STUDIES) / (k - 1) for k in runs.counts]
+                each = (runs.shift + runs.noise / size) / len(parts)
+                spread = RunSpread(runs.counts, each * np.array(parts), runs.noise / size)
+            cubes = (squares * deviations).sum(axis=1)
+            yield Evidence(size, mean, squares.sum(axis=1), cubes, self.worst, spread)
+
+    def _distribution(self, effect: float, sds: Values) -> tuple[Values, Values]:
+        """The values that a difference can take in each study, and their chances."""
+        if step := self.step:
+            # An effect needs items that differ, however few the pilot had.
+            gain = min(1, effect / step)
+            differ = np.clip((sds / step) ** 2 + gain**2, gain, 1)
+            chances = np.hstack([(differ - gain) / 2, (differ + gain) / 2, 1 - differ])
+            return np.array([-step, step, 0]), chances
+        points, chances = np.polynomial.hermite_e.hermegauss(_BANDS)
+        if len(self.pilot) >= _FEWEST_FOR_A_SHAPE and len(set(self.pilot)) > 2:
+            counts, edges = np.histogram(self.pilot, _BANDS)
+            sums = np.histogram(self.pilot, edges, weights=self.pilot)[0]
+            points, chances = sums / np.maximum(1, counts), counts.astype(float)
+        chances /= chances.sum()
+        points -= chances @ points
+        return effect + sds * points / np.sqrt(chances @ points**2), chances
 
 
-@dataclass(frozen=True)
-class PaddedDesign(Design):
-    """Paired differences that are judged by the padded interval and the sign-flip test."""
-
-    reach: float = 0
-    """The most that one difference can be, or 0 if that is unknown."""
-    step: float = 0
-    """The least that one difference can be, short of zero, where scores are pass or fail."""
-
-    def _true_sds(self, effect: float) -> Values:
-        # An effect needs values that differ, however few the pilot had.
-        least = abs(effect) * (self.step - abs(effect))
-        return np.sqrt(np.maximum(super()._true_sds(effect) ** 2, least))
-
-    def _thresholds(
-        self, effect: float, size: int, sds: Values, ratios: Values, rates: ErrorRates
-    ) -> tuple[Values, Values]:
-        gain, tail = abs(effect), 1 - rates.alpha / 2
-        padded = size + 2 if self.reach else size
-        squares = (size - 1) * (sds * ratios) ** 2 + 2 * self.reach**2
-        squares += gain**2 * size * (1 - size / padded)
-        half = stdtrit(padded - 1, tail) * np.sqrt(squares * padded / (padded - 1)) / size
-        # The sign-flip test is exact, so a little stricter. At 5% it needs six values that differ.
-        flip = round(ndtri(tail), 3) * np.sqrt((sds**2 + gain**2) / size) + self.step / size
-        needed = np.maximum(half, flip if 0.5 ** (size - 1) < rates.alpha else np.inf)
-        return needed, (self.margin or 0) * padded / size - half
-
-    @property
-    def largest_effect(self) -> float:
-        return self.reach or super().largest_effect
-
-    def with_passes(self, passes: int, pilot_passes: int, noise: float) -> Self:
-        design = super().with_passes(passes, pilot_passes, noise)
-        return replace(design, step=self.step * pilot_passes / passes)
-
-
-def _chance_within(room: Values, effect: float, error: Values) -> float:
-    """The chance that the estimate is within `room` of zero."""
-    room = np.maximum(0, room)
-    return float((ndtr((room - effect) / error) - ndtr((-room - effect) / error)).mean())
-
-
-@cache
-def _paths(looks: int) -> Values:
-    """A standard normal value at each look of each study, for its estimate and its variance."""
-    steps = np.random.RandomState(0).standard_normal((2, looks, _PATHS))
-    return np.asarray(steps.cumsum(axis=1) / np.sqrt(np.arange(1, looks + 1))[:, None])
-
-
-def _sd_ratios(size: int) -> Values:
-    """Equally likely ratios of a sample's standard deviation to the true one."""
-    return np.asarray(np.sqrt(chdtri(size - 1, _QUANTILES) / (size - 1)), dtype=float)
+def _surely(power: float) -> float:
+    """The target, raised by two standard errors of the simulation."""
+    return power + 2 * math.sqrt(power * (1 - power) / _STUDIES)

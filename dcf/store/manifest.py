@@ -15,6 +15,7 @@ from dcf.episode.task import Task
 from dcf.files.digest import digest
 from dcf.files.spec import Frozen, gathered, inlined
 from dcf.models.base import Route
+from dcf.options import Scope
 from dcf.protocol.deviations import Deviation
 from dcf.protocol.schema import Contrast, Materials, Protocol, kinds
 
@@ -86,6 +87,7 @@ class DesignDigests(Frozen):
     targets: str
     margin: float | None
     primary: Contrast | None
+    scope: Scope = "new"
 
 
 class SeenRun(Frozen):

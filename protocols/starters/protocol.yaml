@@ -8,7 +8,7 @@ question: Does a review step help, and does self-critique help more than a neutr
 
 extends: base # The standard prompts and budgets. State only what differs.
 environment: pressure-rig # A bundled name, a path, or {generate: {each_block: true}}
-blocks: 10 # Fix this before you look. `dcf power` suggests a number from a pilot.
+blocks: 30 # Fix this before you look. `dcf power` suggests a number from a pilot.
 margin: 2 # A difference of fewer points than this counts as equivalent.
 share: true # Conditions get the same replies until their requests differ: cheaper, and less noisy.
 

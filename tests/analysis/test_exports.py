@@ -77,7 +77,7 @@ def warning_codes(study):
 
 def assert_same_contrasts(run, file):
     for own, read in zip(dcf.analyze(run).contrasts, dcf.analyze(file).contrasts, strict=True):
-        for name in ("name", "status", "verdict", "not_worse", "fragile", "gated", "wins"):
+        for name in ("name", "status", "verdict", "not_worse", "family", "gated", "wins"):
             assert getattr(read, name) == getattr(own, name), (own.name, name)
         for name in ("estimate", "p_value", "p_holm"):
             assert getattr(read, name) == pytest.approx(getattr(own, name)), (own.name, name)
@@ -108,7 +108,9 @@ def test_flags_override_an_export_and_an_old_one_keeps_its_clusters():
     old = dcf.episodes(run).loc[:, :"run_hash"]
     old = old.assign(item=old.item.factorize()[0], cluster=old.cluster.factorize()[0])
     old.to_csv("old.csv", index=False)
-    interval = dcf.analyze("old.csv").contrasts[0].intervals.calibrated
+    interval = (
+        dcf.analyze("old.csv", contrast="critique - direct").contrasts[0].intervals.calibrated
+    )
     assert interval == pytest.approx(own.contrasts[0].intervals.calibrated)
     old[["item", "cluster", "condition", "utility"]].to_csv("other.csv", index=False)
     assert warning_codes(dcf.analyze("other.csv"))[0] == "unused-clusters"

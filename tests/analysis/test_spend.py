@@ -2,25 +2,21 @@
 
 import csv
 import io
-import itertools
 import json
-import runpy
-from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import ROOT, cli, cli_json, flat, protocol, run_on, small_rig, write
+from helpers import cli, cli_json, flat, protocol, run_on, small_rig, write
 from loopback import Say, decision
-from scipy import stats
+from result_files import by_the_rule
 
 import dcf
 from dcf.analysis.inference.contrasts import Rules, contrast_result
 from dcf.analysis.inference.equal_spend import resamplers
 from dcf.analysis.inference.sample import Sample
-from dcf.analysis.inference.verdicts import with_holm
 from dcf.protocol.schema import Condition, Contrast
-from dcf.report.pages.contrasts import verdict_cell, verdict_sentence
+from dcf.report.pages.contrasts import verdict_cell
 
 VOTES = {"direct": Condition()} | {
     f"vote-{n}": Condition.model_validate({"stages": [{"vote": n}]}) for n in (2, 3, 7, 11)
@@ -35,12 +31,15 @@ def sample(spends, blocks=8, jitter=0.05):
     tokens = np.array([*spends.values()]) * (1 + jitter * dice.normal(size=shape))
     score = dice.normal(size=shape) + [5 * (name == "new") + n / 2 for n, name in enumerate(spends)]
     spent = {"tokens": tokens, "usd": tokens / 1e6, "calls": tokens / 100}
-    return Sample(tuple(spends), {"score": score, **spent})
+    episodes = dict.fromkeys(spends, 18)
+    return Sample(
+        tuple(spends), {"score": score, **spent}, scope=None, episodes=episodes, rare_loss=1
+    )
 
 
 def judge(data, status="primary", name="c", **settings):
     return contrast_result(
-        data, Contrast(name=name, **settings), status, Rules(2, None, resamplers(VOTES))
+        data, Contrast(name=name, **settings), status, Rules(2, resamplers(VOTES))
     )
 
 
@@ -58,17 +57,14 @@ def test_the_interval_at_equal_spend_is_the_jackknife_within_the_closest_bracket
         return score[0] - np.interp(tokens[0], tokens[1:], score[1:])
 
     rows = np.arange(8)
-    error = np.sqrt(7 * np.var([gain(np.delete(rows, row)) for row in rows]))
+    without = np.array([gain(np.delete(rows, row)) for row in rows])
     result = matched(data)
     assert result.estimate == pytest.approx(gain(rows))
-    assert result.intervals.calibrated == pytest.approx(
-        stats.t.interval(0.95, 7, gain(rows), error)
-    )
-    alone = stats.ttest_rel(data.of("score", "new"), data.of("score", "vote-3")).pvalue
-    assert result.p_value == pytest.approx(max(alone, 2 * stats.t.sf(gain(rows) / error, 7)))
+    jackknife = gain(rows) + 7 * (without.mean() - without)
+    assert result.intervals.calibrated == by_the_rule(jackknife, loss=1)
     assert result.mixture.bracket == ("vote-3", "vote-7")
     assert result.mixture.shares["vote-7"] == pytest.approx(0.25, abs=0.05)
-    assert verdict_sentence(result).startswith("new is better than this mixture. The data")
+    assert result.statement.startswith("Better than this mixture. The data")
     assert "a vote of 4, 5, 6." in result.statement
 
 
@@ -106,21 +102,12 @@ def test_controls_that_cannot_be_told_apart_give_no_verdict():
     assert "which is dearer" in result.statement
 
 
-def test_an_untested_contrast_counts_in_holms_family():
-    outside, inside = (
-        matched(sample({"new": spend} | SPENDS), status="secondary", name=str(spend))
-        for spend in (5000, 400)
-    )
-    assert [c.p_holm for c in with_holm([outside, inside])] == [None, 2 * inside.p_value]
-
-
 @pytest.mark.parametrize("jitter", [0, 0.05])
 def test_less_spend_is_better_even_if_it_is_constant(jitter):
     data = sample({"new": 100, "old": 300}, jitter=jitter)
     result = judge(data, weights={"new": 1, "old": -1}, metric="usd")
-    assert (verdict_cell(result), result.intervals.guarded) == ("better", None)
     assert not result.within_margin
-    assert verdict_sentence(result).startswith("new spends fewer dollars than old")
+    assert result.statement.startswith("Better: it spends fewer dollars.")
     assert judge(data, weights={"new": -1, "old": 1}, metric="tokens").verdict == "worse"
 
 
@@ -214,25 +201,3 @@ def test_a_users_code_is_flagged_beside_the_cost():
     assert [each.scope for each in told] == [None, study.contrasts[0].name]
     assert "aided (hint)" in told[0].text
     assert "* A user's code ran here" in flat(cli("analyze", run).stdout)
-
-
-@pytest.fixture(scope="module")
-def calibration():
-    return runpy.run_path(str(ROOT / "analysis/calibration.py"))
-
-
-def test_the_chances_of_a_vote_are_exact(calibration):
-    single, expected = {"a": 0.4, "b": 0.3, "c": 0.2, "d": 0.1}, Counter()
-    for votes in itertools.product(single, repeat=4):
-        expected[max(votes, key=votes.count)] += np.prod([single[vote] for vote in votes])
-    assert calibration["vote_chances"](single, 4) == pytest.approx(expected)
-
-
-@pytest.mark.slow
-def test_resampling_alone_does_not_win_at_equal_spend(calibration):
-    rows = calibration["measure_equal_spend"](noise=3, blocks=10, studies=400)
-    (beats_direct, better, worse, covered), (_, found, *_) = (map(float, r[-4:]) for r in rows)
-    assert beats_direct > 60
-    assert better + worse <= 7
-    assert 95 <= covered <= 99  # Allowing for the choice of rival makes it conservative.
-    assert found > 85

@@ -1,4 +1,4 @@
-"""Verdicts that once looked right and were not: gates, rivals, padding, ranges and whole runs."""
+"""Verdicts that once looked right and were not: gates, rivals, ranges and whole runs."""
 
 import json
 import re
@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from helpers import cli, flat, protocol, run_on, write
 from loopback import DIRECT, Say
-from result_files import counted, long_rows, table
+from result_files import long_rows, table
 
 import dcf
 from dcf.report.pages.methods import methods_paragraph
@@ -48,16 +48,17 @@ def test_without_a_planned_contrast_a_gate_covers_every_condition_in_every_run()
     assert failing("compare", "all/x", "all/y", "--require", "better") == ["c - a"] * 2
 
 
-def test_a_gate_covers_every_file_and_better_must_survive_holm():
-    for name, passed in {"base": 50, "good": 80, "bad": 10, "slight": 56, "twin": 56}.items():
+def test_a_gate_covers_every_file_as_one_family():
+    for name, passed in {"base": 50, "good": 80, "bad": 10, "slight": 55, "twin": 55}.items():
         table("id,score", [(n, int(n < passed)) for n in range(100)], f"{name}.csv")
     flags = ["--margin", 0.05, "--require", "not-worse"]
     assert failing("compare", "base.csv", "good.csv", "bad.csv", *flags) == ["bad - base"]
     cli("compare", "base.csv", "slight.csv", "--require", "better")
     files = ["base.csv", "slight.csv", "twin.csv"]
     assert failing("compare", *files, "--require", "better") == ["slight - base", "twin - base"]
-    assert [(c.verdict, c.p_holm) for c in dcf.compare(*files).contrasts] == [
-        ("better", 1 / 16)
+    alone = dcf.compare(*files[:2]).contrasts[0].p_value
+    assert [(c.verdict, c.p_value) for c in dcf.compare(*files).contrasts] == [
+        ("inconclusive", 2 * alone)
     ] * 2
 
 
@@ -101,28 +102,9 @@ def test_the_best_of_identical_samples_is_no_control():
 
 
 def test_a_files_calls_are_a_spend():
-    rows = [(*row, 1 if row[1] == "old" else 3) for row in long_rows()]
+    rows = [(*row, 1 if row[1] == "old" else 3) for row in long_rows([0, 1] * 25, [1] * 50)]
     study = dcf.analyze(table("id,model,score,calls", rows), contrasts="new - old (calls)")
     assert (study.contrasts[0].estimate, study.contrasts[0].verdict) == (2, "worse")
-
-
-def clustered(sizes):
-    """Nine items in a hundred are won, and none is lost."""
-    items = [(f"{c}/{n}", c, n % 100 < 9) for c, size in enumerate(sizes) for n in range(size)]
-    rows = [
-        (i, c, *((0, 1) if is_won else (n % 2, n % 2))) for n, (i, c, is_won) in enumerate(items)
-    ]
-    return dcf.analyze(table("id,topic,old,new", rows), cluster_column="topic").contrasts[0]
-
-
-def test_where_the_padding_alone_decides_the_statement_says_what_would_settle_it():
-    result = clustered([100] * 12)
-    assert (result.verdict, result.padding_decides, result.caveats) == ("inconclusive", True, ())
-    assert "[+9.0 pp, +9.0 pp], and the verdict would be better" in result.statement
-    needed = int(re.search(r"About (\d+) clusters", result.statement)[1])
-    verdicts = [clustered([100] * n).verdict for n in (needed - 1, needed)]
-    assert verdicts == ["inconclusive", "better"]
-    assert "padding" not in dcf.analyze(counted(5, 4, 20)).contrasts[0].statement
 
 
 def test_a_run_in_clusters_can_be_analysed_before_any_item_counts():
@@ -132,17 +114,12 @@ def test_a_run_in_clusters_can_be_analysed_before_any_item_counts():
     assert (study.items, study.conditions, study.unfinished) == (0, {}, True)
 
 
-def test_very_unequal_clusters_get_a_caveat():
-    (caveat,) = clustered([1, 2, 4, 8, 30] * 10).notices
-    assert caveat.code == "unequal-clusters" and "weigh as 21 equal ones" in caveat.text
-
-
 @pytest.mark.parametrize(("lowest", "wobble"), [(0, 0), (0.01, 0), (0, 1e-4)])
-@pytest.mark.parametrize(("gain", "verdict"), [(0.03, "better"), (0, "equivalent")])
+@pytest.mark.parametrize(("gain", "verdict"), [(0.08, "better"), (0, "equivalent")])
 def test_one_value_changes_neither_the_range_nor_the_verdict(lowest, wobble, gain, verdict):
     old = np.linspace(lowest, 0.9, 50)
     new = old + gain + wobble * (np.arange(50) == 7)
-    study = dcf.analyze(table("id,model,score", long_rows(old, new)), margin=0.01)
+    study = dcf.analyze(table("id,model,score", long_rows(old, new)), margin=0.07)
     assert (study.score_range, study.contrasts[0].verdict) == (None, verdict)
 
 
@@ -151,7 +128,7 @@ def test_words_or_scores_mostly_at_the_ends_range_from_0_to_1(scores):
     assert dcf.analyze(table("id,model,score", long_rows(scores, scores))).score_range == (0, 1)
 
 
-def seeded(accuracies, column="seed", offset=0):
+def seeded(accuracies, column="seed", offset=0, **options):
     """Each condition's runs, of 500 items, have just these accuracies."""
     dice = np.random.default_rng(0)
     rows = [
@@ -160,7 +137,7 @@ def seeded(accuracies, column="seed", offset=0):
         for run, share in enumerate(shares)
         for item, rank in enumerate(dice.permutation(500))
     ]
-    return dcf.analyze(table(f"id,model,{column},score", rows))
+    return dcf.analyze(table(f"id,model,{column},score", rows), **options)
 
 
 @pytest.mark.parametrize(("column", "offset"), [("seed", 0), ("run", 10)])
@@ -172,6 +149,13 @@ def test_runs_that_differ_widen_the_interval(column, offset):
     assert (result.verdict, result.runs, result.p_value > 0.2) == ("inconclusive", 3, True)
     assert [each.code for each in result.notices] == ["runs-differ"]
     assert study.warnings == result.caveats
+    assert seeded(accuracies, column, offset, scope="these").contrasts[0].verdict == "inconclusive"
+
+
+def test_runs_with_the_same_label_are_paired():
+    accuracies = {"old": (0.3, 0.5, 0.7), "new": (0.38, 0.59, 0.78)}
+    assert seeded(accuracies).contrasts[0].verdict == "better"
+    assert seeded(accuracies, offset=10).contrasts[0].verdict == "inconclusive"
 
 
 def test_runs_that_agree_keep_their_verdict_and_a_lone_run_is_flagged():
@@ -198,9 +182,9 @@ def test_the_methods_say_what_was_done():
     )
     text = methods_paragraph(dcf.analyze(run), read_run(run).manifest)
     for part in (
-        "the sign-flip test over items for b - a (net_score).",
-        "McNemar's exact test for b - a and c - a.",
-        "Holm's adjustment",
+        "one unseen item won or lost by the score's whole range",
+        "claims about new tasks like these",
+        "Bonferroni's adjustment",
         "temperature 0.7",
         "a random sample of 9 (seed 4) in items.jsonl",
         "by the scorer “number”",

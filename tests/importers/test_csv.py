@@ -41,7 +41,7 @@ def test_a_file_reads_the_same_however_it_is_saved(variant):
     Path("data.csv").write_bytes(SAME[variant])
     (contrast,) = dcf.analyze("data.csv").contrasts
     assert (contrast.name, contrast.differences) == ("new - base", (1.75, 5, -0.5))
-    assert (contrast.intervals.guarded, contrast.status) == (None, "exploratory")
+    assert contrast.status == "exploratory"
 
 
 @pytest.mark.parametrize(

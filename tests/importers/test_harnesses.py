@@ -162,7 +162,7 @@ def test_a_failed_assertion_of_promptfoos_is_a_fail_and_a_repeat_is_no_new_item(
 def test_a_gate_holds_only_if_the_missing_results_could_not_undo_it(lost, requirement, flags):
     old = [int((n % 4 == 0) != bool(flags)) for n in range(200)]
     new = [int((n % 4 > 0) != bool(flags)) for n in range(200)] if requirement == "better" else old
-    for scored, status in ((30, 1), (198, 0)):
+    for scored, status in ((60, 1), (198, 0)):
         rows = [row for row in long_rows(old, new) if row[1] != lost or row[0] < scored]
         file = table("id,model,score", rows)
         gate = ("--drop-missing", "--margin", 0.2, "--require", requirement, *flags)

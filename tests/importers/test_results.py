@@ -14,7 +14,7 @@ import dcf
 def assert_is_the_example(study):
     (contrast,) = study.contrasts
     assert (study.items, study.pass_fail, contrast.wins, contrast.losses) == (12, True, 5, 1)
-    assert (contrast.estimate, contrast.p_value) == (pytest.approx(1 / 3), 14 / 64)
+    assert contrast.estimate == pytest.approx(1 / 3)
 
 
 @pytest.mark.parametrize("words", [("False", "TRUE"), ("fail", "pass"), "IC", ("0.0", "100%")])
@@ -87,10 +87,11 @@ def test_an_outcome_is_never_its_own_weight():
 
 def test_the_size_of_the_unit_changes_no_verdict():
     def result(scale):
-        rows = long_rows(scale * np.arange(12), scale * np.arange(12) * 1.5 + scale)
-        return dcf.analyze(table("block,condition,utility", rows)).contrasts[0]
+        file = table("id,model,score", long_rows(scale * np.arange(30), scale * np.arange(20, 50)))
+        return dcf.analyze(file, score_range=f"0,{50 * scale}").contrasts[0]
 
-    assert (result(1e-11).p_value, result(1e-11).verdict) == (result(1).p_value, "better")
+    assert result(1e-11).p_value == pytest.approx(result(1).p_value)
+    assert result(1e-11).verdict == "better"
 
 
 def test_lower_is_better_reverses_the_verdict_and_not_the_sign():
@@ -150,7 +151,7 @@ def test_a_report_of_files_is_light_and_shows_nothing_of_a_solver():
         table("id,score", enumerate(dice.integers(0, 2, 100_000)), f"{name}.csv")
     cli("report", "old.csv", "new.csv")
     page = Path("report.html").read_text()
-    assert "100,000 items, 1 pass" in page and "McNemar" in page and "items won" in page
+    assert "100,000 items, 1 pass" in page and "one unseen item" in page and "items won" in page
     assert len(page) < 6 * 100_000  # It holds every item.
     assert (
         "egret"

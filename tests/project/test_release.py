@@ -26,6 +26,13 @@ from dcf.store.folder import read_run
 
 STORED = ROOT / "tests/stored"
 INTERFACE = json.loads((STORED / "interface.json").read_text())
+REMOVED = ("guarded", "guarded_low", "guarded_high", "fragile", "padding_decides")
+"""The changelog has their upgrade step."""
+INFERRED = (
+    *("calibrated", "interval", "p_value", "p_holm", "verdict", "within_margin", "not_worse"),
+    *("statement",),
+)
+"""These are worked out by today's interval, and are no stored data."""
 pinned = pytest.mark.parametrize("name", ["full-featured", "half-finished"])
 
 
@@ -39,11 +46,10 @@ def assert_keeps(old, new, path=""):
     """Fields may be added, and remarks may be reworded."""
     if isinstance(old, dict):
         for key, value in old.items():
-            assert_keeps(value, new[key], f"{path}.{key}")
-    elif path.endswith(("warnings", "notes", "caveats")):
+            if key not in REMOVED:
+                assert_keeps(value, new[key], f"{path}.{key}")
+    elif path.endswith(("warnings", "notes", "caveats", *INFERRED)):
         return
-    elif path.endswith("p_holm") and old is None:  # Exploratory contrasts had none.
-        assert new is None or 0 <= new <= 1
     elif isinstance(old, list):
         for was, now in zip(old, new, strict=True):
             assert_keeps(was, now, path)
@@ -74,14 +80,19 @@ def test_exports_keep_their_columns(name, table):
 def test_the_analysis_as_csv_keeps_its_columns(name):
     header, *old = rows(Path(name, "analysis.csv").read_text())
     new_header, *new = rows(cli("analyze", f"{name}/run", "--format", "csv").stdout)
-    assert new_header[: len(header)] == header
+    kept = [name for name in header if name not in REMOVED]
+    assert new_header[: len(kept)] == kept
     assert {tuple(row[:9]) for row in old} <= {tuple(row[:9]) for row in new}
 
 
 @pytest.mark.slow
 def test_power_keeps_its_fields():
     old = json.loads(Path("full-featured/power.json").read_text())
-    assert_keeps(old, cli_json("power", "full-featured/run", "--blocks", 20))
+    new = cli_json("power", "full-featured/run", "--blocks", 20)
+    for name in "needs", "reaches":
+        pairs = zip(old.pop(name), new[name], strict=True)
+        assert all(was.keys() <= now.keys() for was, now in pairs)
+    assert_keeps(old, new)
 
 
 @pytest.mark.parametrize("study", INTERFACE["requests"])
@@ -135,6 +146,12 @@ def test_verify_lists_what_todays_rules_read_differently_and_the_scores_stay():
     assert listed == {t.slot for t in stored if t.condition == "critique" or t.item == "b"}
     assert "1/a/critique" in cli("verify", "items/number").stdout
     assert verify_run(Path("failed-review/run")).read_differently == ()
+
+
+@pytest.mark.parametrize("ends", [False, True])
+def test_a_stored_runs_looks_stand_whatever_todays_interval_makes_of_them(ends):
+    stored = read_run(Path("features/looks")).manifest.ended_at_look
+    assert verify_run(Path("features/looks"), rule=lambda _: ends).ended_at_look == stored
 
 
 def test_the_migration_gives_the_roles_and_stages_that_a_replay_does(server):

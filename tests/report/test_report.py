@@ -51,7 +51,7 @@ def test_the_first_screen_has_every_study(browse, recorded, width, height):
     rows = page.locator(".overview a")
     expect(rows).to_have_count(6)
     expect(rows.last).to_be_in_viewport(ratio=0.99)
-    expect(rows.last).to_contain_text("inconclusive +3.29 [-6.88, +13.47] points 2 caveats")
+    expect(rows.last).to_contain_text("inconclusive +3.29 [-7.13, +13.55] points 2 caveats")
     expect(page.locator(".warning", has_text="replies were capped at 256 tokens")).to_have_count(1)
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     rows.last.click()

@@ -4,23 +4,17 @@ import json
 import re
 import subprocess
 import sys
-from dataclasses import astuple, replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from helpers import COMMAND, cli, cli_json, figures, flat, lines, protocol, run_on, small_rig, write
 from loopback import DIRECT, Say
+from result_files import by_the_rule
 from scipy import stats
 
 import dcf
-from dcf.analysis.inference.contrasts import Rules, contrast_result
-from dcf.analysis.inference.sample import Sample, item_sample
-from dcf.analysis.inference.verdicts import with_holm
-from dcf.analysis.source import is_settled
-from dcf.protocol.schema import Contrast
-from dcf.stats.intervals import ErrorRates, boundaries, rates_at_looks
-from dcf.stats.power import Design
+from dcf.stats.looks import alphas_at_looks
 from dcf.store.folder import read_manifest, read_run, write_manifest
 
 TASK = {"items": "items.jsonl", "prompt": "{{ question }}", "target": "answer", "scorer": "number"}
@@ -62,15 +56,14 @@ def store_end(look):
 
 
 def test_the_boundaries_spend_the_error_as_the_square_of_the_share():
-    shares = (0.2, 0.4, 0.6, 0.8, 1.0)
-    assert boundaries(shares, 0.05) == pytest.approx([3.090, 2.714, 2.473, 2.280, 2.114], abs=5e-4)
-    first, second = rates_at_looks([11, 21])
+    z = stats.norm.isf(np.array(alphas_at_looks([1, 2, 3, 4, 5])) / 2)
+    assert z == pytest.approx([3.090, 2.714, 2.473, 2.280, 2.114], abs=5e-4)
+    alphas = np.array(alphas_at_looks([11, 21]))
     link = np.sqrt(11 / 21)
     both = stats.multivariate_normal(cov=[[1, link], [link, 1]])
-    for *rates, total in zip(astuple(first), astuple(second), (0.05, 0.1, 0.01), strict=True):
-        z = stats.norm.isf(np.array(rates) / 2)
-        assert rates[0] == pytest.approx(total * (11 / 21) ** 2, rel=1e-5)
-        assert 1 - both.cdf(z, lower_limit=-z) == pytest.approx(total, abs=5e-5)
+    z = stats.norm.isf(alphas / 2)
+    assert alphas[0] == pytest.approx(0.05 * (11 / 21) ** 2, rel=1e-5)
+    assert 1 - both.cdf(z, lower_limit=-z) == pytest.approx(0.05, abs=5e-5)
 
 
 @pytest.mark.slow
@@ -109,19 +102,20 @@ def test_groups_hold_whole_clusters_with_all_their_passes_and_wait_for_their_loo
 def test_every_interval_and_test_is_at_the_level_of_the_last_look():
     conditions = planted(old=0.1, new=0.9, other=0.5)
     study = run(on_items(conditions, contrasts=["new - old", "other - old", "new - other"]))
-    alpha = rates_at_looks([20, 40, 60])[study.looks.taken - 1].alpha
+    alpha = alphas_at_looks([20, 40, 60])[study.looks.taken - 1]
     table = dcf.episodes("run").pivot(index="item", columns="condition", values="utility")
 
-    def padded(values, *ends):
-        values = np.append(values, ends)
-        interval = stats.t.interval(1 - alpha, len(values) - 1, values.mean(), stats.sem(values))
+    def within(values, *ends, family=1):
+        interval = by_the_rule(values, *ends, alpha=alpha / family).expected
         return pytest.approx(np.clip(interval, *ends))
 
     assert study.looks.ended_early and {each.alpha for each in study.contrasts} == {alpha}
-    assert study.contrasts[1].intervals.calibrated == padded(table.other - table.old, -1, 1)
-    assert study.conditions["other"].interval == padded(table.other, 0, 1)
+    assert study.contrasts[1].intervals.calibrated == within(
+        table.other - table.old, -1, 1, family=2
+    )
+    assert study.conditions["other"].interval == within(table.other, 0, 1)
     odd = (table.new - table.old)[[int(item[-1]) % 2 == 1 for item in table.index]]
-    assert study.contrasts[0].by_field["odd"]["1"].calibrated == padded(odd, -1, 1)
+    assert study.contrasts[0].by_field["odd"]["1"].calibrated == within(odd, -1, 1)
     assert "95%" not in cli("analyze", "run").stdout
 
 
@@ -229,9 +223,12 @@ def test_a_repaired_run_takes_its_looks_again():
 def test_any_primary_ends_a_run_and_its_export_gives_the_same(primary):
     conditions = planted(old=0, new=1, vote=0)
     conditions["new"]["stages"], conditions["vote"]["stages"] = [{"vote": 2}], [{"vote": 3}]
-    file = on_items(conditions, 30, contrasts=[primary, "vote - old"], points_per_usd=1, margin=0.1)
+    size = 300 if primary.get("metric") == "tokens" else 45
+    file = on_items(
+        conditions, size, contrasts=[primary, "vote - old"], points_per_usd=1, margin=0.1
+    )
     study = run(file)
-    assert study.looks.taken == 1 and study.contrasts[0].verdict != "inconclusive"
+    assert study.looks.ended_early and study.contrasts[0].verdict != "inconclusive"
     write("out.csv", cli("export", "run").stdout)
     again = dcf.analyze("out.csv")
     assert (again.looks, again.unfinished) == (study.looks, False)
@@ -243,44 +240,22 @@ def test_any_primary_ends_a_run_and_its_export_gives_the_same(primary):
 
 
 @pytest.mark.slow
-def test_the_machine_ends_on_equivalence_under_its_guard():
+def test_the_machine_ends_on_equivalence():
     conditions = {name: {"simulated": {"noise": 3}} for name in ("old", "new")}
     settings = {"contrasts": ["new - old"], "blocks": 30, "looks": 3, "margin": 9}
     study = run(protocol(conditions, environment=small_rig(), **settings))
-    (contrast,), rates = study.contrasts, rates_at_looks([10, 20, 30])
+    (contrast,), alphas = study.contrasts, alphas_at_looks([10, 20, 30])
     assert (contrast.verdict, study.blocks, study.unfinished) == ("equivalent", 20, False)
-
-    def reach(blocks, rate):
-        values = np.array(contrast.differences[:blocks])
-        error = np.hypot(stats.sem(values), study.rare_loss / blocks)
-        return abs(values.mean()) + stats.t.isf(rate / 2, blocks - 1) * error
-
-    assert reach(20, rates[1].guard) < 9 < reach(10, rates[0].guard)
+    first, second = (
+        by_the_rule(contrast.differences[:blocks], loss=study.rare_loss, alpha=alpha)
+        for blocks, alpha in zip((10, 20), alphas, strict=False)
+    )
+    assert contrast.intervals.calibrated == second and max(map(abs, first.expected)) > 9
     assert not re.search("planned end|unfinished", str([contrast.caveats, study.warnings]))
-    assert "95%" not in cli("analyze", "run").stdout.split("Where losses")[0]
+    assert "95%" not in cli("analyze", "run").stdout
     write("out.csv", cli("export", "run").stdout)
     assert dcf.analyze("out.csv").contrasts[0].statement == contrast.statement
     cli("verify", "run")
-
-
-def test_the_sign_flip_test_and_holm_are_held_to_the_level_of_the_look():
-    def secondary(wins):
-        scores = np.array([[0, 1]] * wins + [[0, 0]] * (12 - wins), float)
-        sample = replace(item_sample("ab", {"score": scores}, (0, 1)), rates=ErrorRates(0.005))
-        contrast = Contrast(name="b - a", weights={"a": -1, "b": 1})
-        return contrast_result(sample, contrast, "secondary", Rules(None, None))
-
-    eight, nine = with_holm([secondary(8), secondary(9)])
-    assert (eight.p_value, eight.verdict) == (2**-7, "inconclusive")
-    assert (nine.p_holm, nine.verdict, nine.survives_holm) == (2**-7, "better", False)
-    assert "does not hold after Holm" in nine.caveats[0]
-
-
-def test_a_fragile_verdict_ends_no_study():
-    sample = Sample(("a", "b"), {"score": np.array([[0, 1.0], [0, 1.1]] * 5)})
-    contrast = Contrast(name="b - a", weights={"a": -1, "b": 1})
-    results = [contrast_result(sample, contrast, "primary", Rules(1, loss)) for loss in (1, 20)]
-    assert [(r.verdict, is_settled(r)) for r in results] == [("better", True), ("better", False)]
 
 
 def test_looks_that_cannot_hold_are_refused_before_any_call(server):
@@ -308,7 +283,8 @@ def test_runs_that_ended_at_different_looks_are_compared_on_their_first_groups()
     first = read_run(folders[0]).manifest.groups()[0].cases
     tables = (dcf.episodes(each).set_index(["condition", "item"]).utility for each in folders)
     gains = [(t["new"] - t["old"])[[item for (item,) in first]] for t in tables]
-    assert test["p_value"] == pytest.approx(stats.ttest_rel(*gains).pvalue)
+    at_p = by_the_rule(gains[1] - gains[0], -2, 2, alpha=test["p_value"]).expected
+    assert min(map(abs, at_p)) == pytest.approx(0, abs=1e-9)
     shown = flat(cli("compare", "sweep").stdout)
     assert "95%" not in shown and "At look 1 of 3" in shown and "At look 3 of 3" in shown
 
@@ -329,32 +305,6 @@ def test_power_and_a_dry_run_give_the_largest_and_the_expected_cost():
     assert cli_json("power", "--sd", 0.1, "--effect", 5, "--looks", 4)["needs"][0]["blocks"] == 40
 
 
-def test_power_with_looks_is_that_of_the_boundaries():
-    z, shares = np.array(boundaries((0.5, 1.0), 0.05)), np.array([0.5, 1])
-    law = stats.multivariate_normal(2.5 * np.sqrt(shares), [[1, 0.5**0.5], [0.5**0.5, 1]])
-    design = Design(100, None, None, looks=2)
-    power, at_first = 1 - law.cdf(z), stats.norm.sf(z[0] - law.mean[0])
-    assert design.power("detect", 2.5, 10_000) == pytest.approx(power, abs=0.01)
-    assert design.share_played("detect", 2.5, 10_000) == pytest.approx(1 - at_first / 2, abs=0.01)
-
-
-@pytest.mark.slow
-def test_sharing_warns_where_few_units_part(server):
-    conditions = {"old": {}, "new": {"review": {"when": "question == 'Item q0?'"}}}
-    server.script = lambda seen: Say("8" if seen.replies_so_far else "7")
-    for margin, is_warned in ((0.11, True), (0.2, False)):
-        file = on_items(conditions, 40, looks=1, share=True, margin=margin)
-        (contrast,) = dcf.analyze(run_on(server, DIRECT, file, out=f"run{margin}")).contrasts
-        assert (contrast.parting.parted, contrast.verdict) == (1, "equivalent")
-        assert any("exact bound" in text for text in contrast.caveats) == is_warned
-    review = {"when": "kind == 'TEST' and operations | length == 1"}
-    conditions = {"old": {}, "new": {"review": review}}
-    settings = {"contrasts": ["new - old"], "blocks": 10, "share": True}
-    file = protocol(conditions, environment=small_rig(), **settings)
-    (contrast,) = run(file, overrides={"simulated.noise": 20}).contrasts
-    assert any("Go by the guarded one" in text for text in contrast.caveats)
-
-
 @pytest.mark.slow
 def test_the_report_and_its_methods_name_the_looks():
     run(on_items())
@@ -362,7 +312,7 @@ def test_the_report_and_its_methods_name_the_looks():
     cli("report", "run", "begun", "--out", "report.html")
     text = flat(Path("report.html").read_text())
     assert "played in 3 groups, in a seeded random order" in text
-    assert "rest on a 99.44% Student" in text and "p &lt; 0.00556" in text
+    assert "rest on a 99.44% Student" in text
     assert "At look 1 of 3, after 20 of 60 items" in text
 
 

@@ -171,8 +171,8 @@ def test_the_order_of_the_items_is_no_change_of_units_but_their_clusters_are(ser
     [
         (2, 2, {}, 0, False),
         (1, 2, {}, 0, True),
-        (2, 1, {}, 30, True),
-        (3, 2, {}, 10, True),
+        (2, 1, {}, 42, True),
+        (3, 2, {}, 14, True),
         (2, 2, {"seed": 5}, 16, True),
     ],
     ids=["the same", "added", "removed", "fewer", "other groups"],
@@ -182,13 +182,13 @@ def test_a_contrast_whose_looks_changed_was_seen_before(
     server, capsys, was, now, order, paid, is_seen
 ):
     server.script = lambda seen: Say("0" if seen.replies_so_far else "-1")
-    settings = {"numbers": [-1] * 30, "share": True, "contrasts": ["critique - plain"]}
+    settings = {"numbers": [-1] * 42, "share": True, "contrasts": ["critique - plain"]}
     design(looks=was, **settings)
     old, _ = play(server, "old")
-    assert old.items == 30 // was
+    assert old.items == 42 // was
     design(looks=now, task=order, **settings)
     new, sent = play(server, "new", "old")
-    assert (sent, new.items, new.contrasts[0].verdict) == (paid, 30 // now, "better")
+    assert (sent, new.items, new.contrasts[0].verdict) == (paid, 42 // now, "better")
     assert ("meets no --require" in capsys.readouterr().err) == is_seen
     cli("analyze", "new", "--require", "better", status=int(is_seen))
 

@@ -2,38 +2,37 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import cast, get_args
 
 import numpy as np
 
 from dcf.analysis.inference.equal_spend import (
     NoVerdict,
+    about_rival,
+    against,
+    against_all,
     best_rival,
     closest_mixture,
-    infer_at_equal_spend,
-    pseudo_values,
     vote_sizes,
+    why_unsteady,
 )
 from dcf.analysis.inference.sample import Items, Sample, Weights
 from dcf.analysis.inference.uncertainty import (
-    block_uncertainty,
-    cluster_caveats,
-    item_uncertainty,
+    Uncertainty,
+    typical_ratio,
+    uncertainty_of,
     whole_run_notices,
-    widened,
 )
-from dcf.analysis.inference.verdicts import Criteria, conclude, infer, infer_spend, no_inference
+from dcf.analysis.inference.verdicts import Criteria, conclude, no_inference
 from dcf.analysis.results import ContrastResult, Estimate, Inference, Mixture, NoRoom, Status
-from dcf.analysis.spend import SPEND_WORDS, SPENDS, known_mean
-from dcf.analysis.units import score_unit
+from dcf.analysis.spend import SPEND_WORDS, SPENDS
 from dcf.errors import InputError
 from dcf.importers.export_settings import Resampler
 from dcf.notices import Notice
 from dcf.protocol.file import parse_weights
 from dcf.protocol.schema import Contrast, Metric
-from dcf.stats.resampling import grouped_sign_flip_p
-from dcf.stats.variance import run_spread
+from dcf.stats.runs import run_spread
 
 _SCORES = ("score", "adjusted_score")
 _NEARLY_ALL = 0.9
@@ -45,8 +44,6 @@ class Rules:
     """What a verdict needs beside the data."""
 
     margin: float | None
-    rare_loss: float | None
-    """The loss that the guarded interval allows for, or None for no such interval."""
     resamplers: Mapping[str, Resampler] = field(default_factory=dict)
     lower_is_better: bool = False
     idle_votes: Mapping[str, Notice] = field(default_factory=dict)
@@ -59,9 +56,9 @@ class Rules:
 
 
 def contrast_result(
-    sample: Sample, contrast: Contrast, status: Status, rules: Rules
+    sample: Sample, contrast: Contrast, status: Status, rules: Rules, family: int = 1
 ) -> ContrastResult:
-    """All that the sample alone says of a contrast."""
+    """All that the sample alone says of a contrast, which is one of `family`."""
     metric = contrast.metric
     try:
         if metric not in SPENDS and (blocker := scores_say_nothing(sample, rules)):
@@ -70,14 +67,18 @@ def contrast_result(
         mixture = _mixture(sample, contrast, rules)
     except NoVerdict as reason:
         return ContrastResult(
-            **dict(no_inference(metric, [str(reason)], sample.rates)),
+            **dict(no_inference(metric, [str(reason)], sample.alpha)),
             name=contrast.name,
             weights=contrast.weights,
             status=status,
+            family=family,
             at_equal=contrast.at_equal,
         )
     weights = mixture.weights if mixture else contrast.weights
-    inference = inference_of(sample, metric, weights, mixture, rules)
+    ratio = None
+    if metric in SPENDS:
+        ratio = typical_ratio(sample, metric, weights, sample.alpha / family)
+    inference = inference_of(sample, metric, weights, mixture, rules, family, ratio)
     if weights.keys() & rules.idle_interventions.keys():
         inference = _without_equivalence(inference)
     sign = -1 if rules.lower_is_better or metric in SPENDS else 1
@@ -92,19 +93,20 @@ def contrast_result(
     caveats = [
         *_idle_conditions(weights, contrast, rules),
         *_votes_of_two(mixture, rules),
-        *cluster_caveats(sample.items),
-        *whole_run_notices(sample.runs, weights, inference),
+        *whole_run_notices(sample, metric, weights),
     ]
     return ContrastResult(
         **dict(inference),
         name=contrast.name,
         weights=weights,
         status=status,
-        runs=spread.runs if spread else None,
+        family=family,
+        runs=min(spread.counts) if spread else None,
         notices=tuple(notice.as_caveat(contrast.name) for notice in caveats),
         at_equal=contrast.at_equal,
         mixture=mixture,
         extra_spend=extra_spend,
+        typical_ratio=ratio,
         wins=None if gains is None else int((gains > 0).sum()),
         losses=None if gains is None else int((gains < 0).sum()),
         break_even=break_even,
@@ -118,7 +120,8 @@ def scores_say_nothing(sample: Sample, rules: Rules) -> Notice | None:
     items = sample.items
     if not (items and items.count and items.score_range) or rules.lower_is_better:
         return None
-    if not np.allclose(items.each.metrics["score"], items.score_range[0], rtol=0):
+    low, high = items.score_range
+    if (items.each.metrics["score"] > low + _ROUNDING * (high - low)).any():
         return None
     text = (
         "Every episode has the lowest score. Read a few with `dcf show`, since the scorer or the "
@@ -141,6 +144,7 @@ def _without_equivalence(inference: Inference) -> Inference:
         verdict="inconclusive",
         sentences=("Inconclusive, since an intervention never applied.",),
         differences=inference.differences,
+        worst=inference.worst,
     )
 
 
@@ -153,42 +157,43 @@ def _idle_conditions(weights: Weights, contrast: Contrast, rules: Rules) -> list
 
 
 def inference_of(
-    sample: Sample, metric: str, weights: Weights, mixture: Mixture | None, rules: Rules
+    sample: Sample,
+    metric: str,
+    weights: Weights,
+    mixture: Mixture | None,
+    rules: Rules,
+    family: int,
+    ratio: Estimate | None = None,
 ) -> Inference:
-    items, criteria = sample.items, _criteria(sample, rules)
-    loss = weighted_loss(rules.rare_loss, weights)
-    if mixture:
-        return infer_at_equal_spend(sample, metric, mixture, criteria, loss)
-    differences = sample.differences(metric, weights)
-    if metric in SPENDS:
-        flip_p = grouped_sign_flip_p(items.totals(metric, weights)) if items else None
-        return infer_spend(differences, metric, sample.replicate, flip_p, sample.rates)
-    uncertainty = None
-    if items:
-        uncertainty = item_uncertainty(items, differences, metric, weights, rates=sample.rates)
-    if metric == "score" and (spread := run_spread(sample.runs, weights)) and spread.excess():
-        uncertainty = widened(uncertainty or block_uncertainty(differences, loss), spread)
-    if not uncertainty:
-        return infer(differences, metric, criteria, loss)
-    return conclude(uncertainty, metric, criteria, bootstrap=sample.replicate != "cluster")
-
-
-def weighted_loss(rare_loss: float | None, weights: Weights) -> float | None:
-    """The most that one rare loss moves a contrast."""
-    return rare_loss and rare_loss * max(map(abs, weights.values()))
-
-
-def _criteria(sample: Sample, rules: Rules) -> Criteria:
+    if mixture and (reason := why_unsteady(sample, mixture)):
+        estimate = float(sample.differences(metric, weights).mean())
+        return no_inference(metric, [reason, about_rival(mixture)], sample.alpha, estimate)
+    is_spend = metric in SPENDS
     advice = "give --margin" if rules.is_of_file else "set `margin` in the protocol of a new run"
-    return Criteria(
-        margin=rules.margin,
-        replicate=sample.replicate,
-        units=sample.units,
-        unit_name=f" {score_unit(rules.rare_loss)}",
-        lower_is_better=rules.lower_is_better,
+    criteria = Criteria(
+        margin=None if is_spend else rules.margin,
+        lower_is_better=is_spend or rules.lower_is_better,
+        family=family,
         margin_advice=advice,
-        rates=sample.rates,
+        rival=mixture.name if mixture else None,
+        closing=(about_rival(mixture),) if mixture else _about_ratio(ratio, sample),
     )
+
+    def uncertainty(sample: Sample) -> Uncertainty:
+        if mixture:
+            return against_all(sample, metric, mixture, rules.lower_is_better)
+        return uncertainty_of(sample, metric, weights)
+
+    on_these = uncertainty(replace(sample, scope="these")) if sample.scope == "new" else None
+    return conclude(sample, metric, criteria, uncertainty(sample), on_these)
+
+
+def _about_ratio(ratio: Estimate | None, sample: Sample) -> tuple[str, ...]:
+    if not (ratio and ratio.calibrated):
+        return ()
+    typical, (low, high) = "item" if sample.items else "block", ratio.calibrated
+    times = f"{ratio.estimate:.3g} times as much [{low:.3g}, {high:.3g}]"
+    return (f"On a typical {typical} it spends {times}.",)
 
 
 def estimate_of(
@@ -196,10 +201,13 @@ def estimate_of(
 ) -> Estimate | None:
     """The contrast in any other metric, or None if that is unknown."""
     if mixture is None:
-        return known_mean(sample.differences(metric, weights), sample.rates)
+        return uncertainty_of(sample, metric, weights).known_estimate(sample.alpha)
     if metric == mixture.at_equal and not mixture.is_cheaper:
         return Estimate(estimate=0, calibrated=None)
-    return known_mean(pseudo_values(sample, metric, mixture), sample.rates)
+    found = against(sample, metric, mixture)
+    if why_unsteady(sample, mixture):
+        found = replace(found, ends=None)
+    return found.known_estimate(sample.alpha)
 
 
 def spend_behind(contrast: Contrast) -> str | None:

@@ -1,31 +1,30 @@
-"""The comparison at equal spend: its controls, the rival among them, and the verdict."""
+"""The comparison at equal spend: its controls, the rival among them, and the interval."""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import product
 
 import numpy as np
 
 from dcf.analysis.inference.sample import Sample
-from dcf.analysis.inference.uncertainty import Uncertainty, block_uncertainty, item_uncertainty
-from dcf.analysis.inference.verdicts import Criteria, conclude, no_inference
-from dcf.analysis.results import Inference, Interval, Intervals, Mixture
+from dcf.analysis.inference.uncertainty import Uncertainty, uncertainty_of
+from dcf.analysis.results import Interval, Mixture
 from dcf.analysis.spend import SPEND_WORDS, quantity
 from dcf.episode.place import Place
 from dcf.episode.records import Trajectory
 from dcf.importers.export_settings import Resampler
 from dcf.notices import Notice
 from dcf.protocol.schema import Condition, Spend
-from dcf.stats.intervals import Values, spans_zero, t_interval, t_test_p
+from dcf.stats.intervals import Values, WorstCase, spans_zero
 from dcf.stats.resampling import leaving_one_out
 from dcf.store.folder import Run
 
 NEARLY_ALL = 0.95
 _ROUNDING = 1e-9
-_CLEARLY_BEHIND = 0.99
-"""The level at which a rival is shown not to be the best."""
+_CLEARLY_BEHIND = 0.01
+"""The error rate at which a rival is shown not to be the best."""
 
 
 class NoVerdict(Exception):
@@ -180,8 +179,7 @@ def _shares(target: float, ends: tuple[str, str], spends: Mapping[str, float]) -
 def pseudo_values(sample: Sample, metric: str, mixture: Mixture) -> Values:
     """The jackknife's values, one a replicate, centred on the estimate.
 
-    Student's interval for their mean is the jackknife interval. Each leaves one replicate out and
-    works out the share again, between the same two controls.
+    Each leaves one replicate out and works out the share again, between the same two controls.
     """
     names = (mixture.compared, *mixture.bracket)
     differences = sample.differences(metric, mixture.weights)
@@ -248,7 +246,7 @@ def _outside(
     )
 
 
-def _about_rival(mixture: Mixture) -> str:
+def about_rival(mixture: Mixture) -> str:
     spend = mixture.at_equal
     parts = " and ".join(
         f"{share:.1%} {name} ({quantity(mixture.spends[name], spend)})"
@@ -280,73 +278,46 @@ def _about_rival(mixture: Mixture) -> str:
     return text
 
 
-def infer_at_equal_spend(
-    sample: Sample, metric: str, chosen: Mixture, criteria: Criteria, rare_loss: float | None
-) -> Inference:
-    rivals = affordable(chosen)
-    if unsteady := [each for each in rivals if not is_steady(sample, each)]:
-        reason = (
-            f"{' and '.join(unsteady[0].bracket)} spend so nearly the same that one "
-            f"{sample.replicate} decides which is dearer. Take one of them out of `against`."
-        )
-        estimate = float(sample.differences(metric, chosen.weights).mean())
-        return no_inference(metric, [reason, _about_rival(chosen)], sample.rates, estimate)
-    each = [_uncertainty(sample, metric, rival, rare_loss) for rival in rivals]
-    values = pseudo_values(sample, metric, chosen)
-    ways = 1 + sum(_could_be_best(other.values, values) for other in each)
-    own = _uncertainty(sample, metric, chosen, rare_loss, ways)
-    against_all = _against_all(own, each, ways, criteria.lower_is_better)
-    criteria = replace(criteria, rival=chosen.name, about_rival=(_about_rival(chosen),))
-    return conclude(against_all, metric, criteria)
+def why_unsteady(sample: Sample, chosen: Mixture) -> str | None:
+    for rival in affordable(chosen):
+        if not is_steady(sample, rival):
+            return (
+                f"{' and '.join(rival.bracket)} spend so nearly the same that one "
+                f"{sample.replicate} decides which is dearer. Take one of them out of `against`."
+            )
+    return None
 
 
-def _uncertainty(
-    sample: Sample, metric: str, rival: Mixture, rare_loss: float | None, ways: int = 1
-) -> Uncertainty:
-    values = pseudo_values(sample, metric, rival)
-    if sample.items:
-        return item_uncertainty(sample.items, values, metric, rival.weights, ways, sample.rates)
-    # Pseudo-values are not independent, so none is resampled or flipped.
-    return replace(
-        block_uncertainty(values, rare_loss, ways, sample.rates), p_value=t_test_p(values)
-    )
+def against(sample: Sample, metric: str, rival: Mixture) -> Uncertainty:
+    return uncertainty_of(sample, metric, rival.weights, pseudo_values(sample, metric, rival))
 
 
-def _could_be_best(other: Values, chosen: Values) -> bool:
-    """Whether another rival could be the best. One that plays just the same is no new chance."""
-    interval = t_interval(other - chosen, _CLEARLY_BEHIND)
-    return interval is not None and spans_zero(interval) and not np.allclose(other, chosen, atol=0)
-
-
-def _against_all(
-    own: Uncertainty, each: Sequence[Uncertainty], ways: int, lower_is_better: bool
-) -> Uncertainty:
+def against_all(sample: Sample, metric: str, chosen: Mixture, lower_is_better: bool) -> Uncertainty:
     """The uncertainty against every rival at once.
 
     A gain must hold against them all, so that end of the interval is the worst of theirs. The
-    other end is from `own`, which is wide enough for the luckiest of `ways` rivals.
+    other end is wide enough for the luckiest of the rivals that could be the best.
     """
-    sign = -1 if lower_is_better else 1
+    own = against(sample, metric, chosen)
+    if not (own_ends := own.ends):
+        return own
+    rivals = [against(sample, metric, rival) for rival in affordable(chosen)]
+    ways = len(contenders(sample, metric, chosen))
 
-    def joined(ends: Interval | None, others: Sequence[Interval | None]) -> Interval | None:
-        known = [other for other in others if other]
-        if not (ends and known):
-            return ends
-        lows, highs = zip(*known, strict=True)
-        return (ends[0], max(highs)) if lower_is_better else (min(lows), ends[1])
+    def ends(alpha: float) -> Interval:
+        low, high = own_ends(alpha / ways)
+        lows, highs = zip(*(each.ends(alpha) for each in rivals if each.ends), strict=True)
+        return (low, max(highs)) if lower_is_better else (min(lows), high)
 
-    p_value, padding = own.p_value, own.padding
-    if p_value is not None and sign * own.values.mean() > 0:
-        p_value = max((e.p_value or 0) if sign * e.values.mean() > 0 else 1 for e in each)
-    elif p_value is not None:
-        p_value = min(1, ways * p_value)
-    if padding:
-        paddings = [e.padding for e in each if e.padding]
-        unpadded = joined(padding.unpadded, [other.unpadded for other in paddings])
-        padding = replace(padding, unpadded=unpadded or padding.unpadded)
-    intervals = Intervals(
-        calibrated=joined(own.intervals.calibrated, [e.intervals.calibrated for e in each]),
-        guarded=joined(own.intervals.guarded, [e.intervals.guarded for e in each]),
-    )
-    bounds = joined(own.bounds, [e.bounds for e in each])
-    return Uncertainty(own.values, intervals, bounds, p_value, padding=padding)
+    return replace(own, ends=ends)
+
+
+def contenders(sample: Sample, metric: str, chosen: Mixture) -> list[Values]:
+    """The contrast with each rival that could be the best. One that plays the same is no other."""
+    found = [own := pseudo_values(sample, metric, chosen)]
+    for rival in affordable(chosen):
+        values = pseudo_values(sample, metric, rival)
+        gap = Uncertainty.of(values - own, WorstCase()).interval(_CLEARLY_BEHIND)
+        if gap and spans_zero(gap) and not np.allclose(values, own, atol=0):
+            found.append(values)
+    return found

@@ -44,11 +44,6 @@ def _failures(requirement: str, study: Study, place: str) -> Iterator[str]:
             yield f" by {contrast.name}{place}. {SEEN_BEFORE.text}"
         elif not _shown(contrast)[requirement]:
             yield f" by {contrast.name}{place}. {contrast.statement}"
-        elif requirement == "better" and not contrast.survives_holm:
-            yield (
-                f" by {contrast.name}{place}. It is better, but not after Holm's adjustment for "
-                f"several contrasts (p = {contrast.p_holm:.3g})."
-            )
         elif (met := contrast.met_despite_missing) is not None and requirement not in met:
             yield (
                 f" by {contrast.name}{place}. It would not be if the missing results had gone "
@@ -59,7 +54,6 @@ def _failures(requirement: str, study: Study, place: str) -> Iterator[str]:
 def met_by_both(worst: ContrastResult, best: ContrastResult) -> tuple[str, ...]:
     """The requirements that hold with a contrast's missing results at either extreme."""
     shown = _shown(worst)
-    shown["better"] &= worst.survives_holm
     shown["equivalent"] &= best.within_margin
     return tuple(name for name, is_shown in shown.items() if is_shown)
 

@@ -1,7 +1,7 @@
 """The episodes that count, the looks taken, and the sample that they give."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -12,16 +12,11 @@ from dcf.analysis.results import ContrastResult, Interval, Looks
 from dcf.analysis.units import Units
 from dcf.episode.records import Trajectory
 from dcf.notices import Notice
-from dcf.stats.intervals import (
-    ONE_LOOK,
-    ErrorRates,
-    Values,
-    padded_interval,
-    rates_at_looks,
-    t_interval,
-)
+from dcf.options import Scope
+from dcf.stats.intervals import ALPHA, Values
+from dcf.stats.looks import alphas_at_looks
 from dcf.stats.resampling import cluster_values
-from dcf.stats.variance import RunScores
+from dcf.stats.runs import RunScores
 from dcf.store.folder import Run
 from dcf.store.manifest import Manifest, played_groups, sizes_at_looks, within
 
@@ -62,8 +57,18 @@ class Sample:
     """The items, where the replicates are items or clusters of them."""
     runs: Mapping[str, RunScores] = field(default_factory=dict)
     """The scores of each condition that was played in several whole runs."""
-    rates: ErrorRates = ONE_LOOK
-    """The error rates, which are smaller where a look may have decided the sample's size."""
+    alpha: float = ALPHA
+    """The error rate, which is smaller where a look may have decided the sample's size."""
+    scope: Scope | None = "new"
+    """The tasks that a claim is about. None where every block repeats the same ones."""
+    episodes: Mapping[str, float] = field(default_factory=dict)
+    """By condition, the effective number of episodes in one item or block. The default is 1."""
+    steady: Collection[str] = ()
+    """The conditions whose passes never disagree."""
+    rare_loss: float | None = None
+    """On the machine, what one forfeit takes from a block's score."""
+    span: Interval = (0, 1)
+    """What a score is taken to lie in, with no range and no rare loss."""
 
     @property
     def units(self) -> Units:
@@ -77,6 +82,12 @@ class Sample:
         sums = np.sum(terms, axis=0)
         # What is left when equal terms cancel is rounding, and must not count as a win.
         return np.where(np.abs(sums) <= 1e-13 * np.abs(terms).sum(axis=0), 0.0, sums)
+
+    def by_replicate(self, values: Values) -> Values:
+        """A value for each item or block, as one for each replicate with the same mean."""
+        if self.items is None or self.items.clusters is None:
+            return values
+        return cluster_values(values[:, None], self.items.clusters)[:, 0]
 
     def unknown(self, metric: str, conditions: tuple[str, ...]) -> list[str]:
         return [name for name in conditions if np.isnan(self.of(metric, name)).any()]
@@ -94,18 +105,6 @@ class Items:
     @property
     def count(self) -> int:
         return len(self.each.metrics["score"])
-
-    def extremes(self, weights: Weights) -> Interval | None:
-        """The least and the most that a contrast in score can be on one item."""
-        if self.score_range is None:
-            return None
-        ends = np.sort(np.outer(list(weights.values()), self.score_range)).sum(axis=0)
-        return float(ends[0]), float(ends[1])
-
-    def totals(self, metric: str, weights: Weights) -> Values:
-        """The contrast, summed within each cluster."""
-        values = self.each.differences(metric, weights)
-        return values if self.clusters is None else np.bincount(self.clusters, values).astype(float)
 
 
 def item_sample(
@@ -128,14 +127,6 @@ def item_sample(
     by_cluster = {name: cluster_values(values, index) for name, values in metrics.items()}
     items = Items(each, score_range, index, pass_fail)
     return Sample(each.conditions, by_cluster, "cluster", items)
-
-
-def score_interval(sample: Sample, weights: Weights) -> Interval | None:
-    """The interval of a weighted sum of conditions' scores, padded where they have a range."""
-    values = sample.differences("score", weights)
-    extremes = sample.items.extremes(weights) if sample.items else None
-    level = sample.rates.level
-    return padded_interval(values, extremes, level=level) if extremes else t_interval(values, level)
 
 
 def looks_of(run: Run) -> Looks | None:
@@ -161,13 +152,13 @@ def looks_at(sizes: Sequence[int], taken: int, replicate: str, ended_early: bool
         ended_early=ended_early,
         replicate=replicate,
         sizes=tuple(sizes),
-        levels=tuple(round(1 - rates.alpha, 12) for rates in rates_at_looks(sizes)),
+        levels=tuple(round(1 - alpha, 12) for alpha in alphas_at_looks(sizes)),
     )
 
 
-def rates_of(looks: Looks | None) -> ErrorRates:
-    """The error rates of the last look taken."""
-    return rates_at_looks(looks.sizes)[looks.taken - 1] if looks and looks.taken else ONE_LOOK
+def alpha_of(looks: Looks | None) -> float:
+    """The error rate of the last look taken."""
+    return alphas_at_looks(looks.sizes)[looks.taken - 1] if looks and looks.taken else ALPHA
 
 
 def early_end_caveats(looks: Looks | None, contrast: ContrastResult) -> list[Notice]:
@@ -175,6 +166,8 @@ def early_end_caveats(looks: Looks | None, contrast: ContrastResult) -> list[Not
         return []
     if contrast.status != "primary":
         meaning = "The primary contrast decided that, and this one may need more data."
+    elif contrast.verdict == "inconclusive":
+        meaning = "It was settled then, under another rule or scope, and now needs more data."
     elif contrast.verdict == "equivalent":
         meaning = (
             "An early estimate tends to be too large where it shows a difference, and too near "

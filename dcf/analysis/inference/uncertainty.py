@@ -1,205 +1,172 @@
-"""The intervals and the p-value of one contrast, over blocks or items, before any verdict."""
+"""A contrast's interval before any verdict: which worst case it allows for, by metric and scope."""
 
-from collections.abc import Callable, Iterator, Mapping
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
-from scipy.special import chdtri, stdtrit
 
-from dcf.analysis.inference.sample import Items, Weights
-from dcf.analysis.results import ContrastResult, Inference, Interval, Intervals, Parting
+from dcf.analysis.inference.sample import Sample, Weights
+from dcf.analysis.results import Estimate, Interval
+from dcf.analysis.spend import SPENDS
 from dcf.notices import Notice
-from dcf.stats.intervals import (
-    ONE_LOOK,
-    ErrorRates,
-    Values,
-    differ_rarely,
-    equivalence_bounds,
-    interval_or_point,
-    most_if_rare,
-    padded_interval,
-    shared_level,
-    t_interval,
-)
-from dcf.stats.resampling import grouped_sign_flip_p
-from dcf.stats.variance import RunScores, RunSpread, run_spread
+from dcf.stats.intervals import Ends, Evidence, Values, WorstCase, effective_count
+from dcf.stats.runs import RunSpread, run_spread
 
-_MOST_REPLICATES = 10**7
-FEW_CLUSTERS = 10
-_FEW_PARTED = 200
-_FAIRLY_EQUAL = 2 / 3
-"""Clusters are unequal where Kish's effective number is below this share of their count."""
-
-
-@dataclass(frozen=True)
-class Padding:
-    """What a padded interval was made from."""
-
-    values: Values
-    extremes: Interval
-    unpadded: Interval
-    between_runs: float = 0
-    """The part of the half-width that more items would not remove."""
-
-    def replicates_until(self, settles: Callable[[Interval], bool], alpha: float) -> int | None:
-        """How many values with the same mean and spread give a padded interval that `settles`."""
-        count, mean, variance = len(self.values), self.values.mean(), self.values.var(ddof=1)
-        ends = np.array(self.extremes)
-        while (count := count + 1 + count // 50) < _MOST_REPLICATES:
-            centre = (count * mean + ends.sum()) / (count + 2)
-            squares = (count - 1) * variance + count * (mean - centre) ** 2
-            error = np.sqrt((squares + ((ends - centre) ** 2).sum()) / (count + 1) / (count + 2))
-            half = np.hypot(stdtrit(count + 1, 1 - alpha / 2) * error, self.between_runs)
-            if settles((centre - half, centre + half)):
-                return count
-        return None
+RUNAWAY = 10
+"""An unseen episode may spend so many times the mean."""
+_UNLIMITED = (-math.inf, math.inf)
 
 
 @dataclass(frozen=True)
 class Uncertainty:
     values: Values
     """The contrast in each replicate, or its jackknife values."""
-    intervals: Intervals
-    bounds: Interval | None
-    """The ends that are held against the margin, and against zero where there is no interval."""
-    p_value: float | None = None
-    """A p-value that must also be small for a verdict of better or worse."""
-    padding: Padding | None = None
+    worst: WorstCase
+    ends: Ends | None
+    """None with fewer than two values."""
+    runs: RunSpread | None = None
+
+    @classmethod
+    def of(
+        cls,
+        values: Values,
+        worst: WorstCase,
+        limits: Interval | None = None,
+        runs: RunSpread | None = None,
+    ) -> Self:
+        """`limits` are those that the truth cannot pass."""
+        if len(values) < 2:
+            return cls(values, worst, None, runs)
+        evidence, (least, most) = Evidence.of(values, worst, runs), limits or _UNLIMITED
+
+        def ends(alpha: float) -> Interval:
+            low, high = evidence.ends(alpha)
+            return float(max(low, least)), float(min(high, most))
+
+        return cls(values, worst, ends, runs)
+
+    def interval(self, alpha: float) -> Interval | None:
+        return self.ends(alpha) if self.ends else None
+
+    def estimate(self, alpha: float) -> Estimate:
+        mean = float(self.values.mean())
+        # The last digits are the jackknife's rounding, and a share of none is not -1e-17.
+        mean = float(f"{mean:.13g}") if abs(mean) > 1e-13 * np.abs(self.values).max() else 0
+        return Estimate(estimate=mean, calibrated=self.interval(alpha))
+
+    def known_estimate(self, alpha: float) -> Estimate | None:
+        return None if np.isnan(self.values).any() else self.estimate(alpha)
 
 
-def block_uncertainty(
-    differences: Values, rare_loss: float | None, ways: int = 1, rates: ErrorRates = ONE_LOOK
+def uncertainty_of(
+    sample: Sample, metric: str, weights: Weights, values: Values | None = None
 ) -> Uncertainty:
-    """Student's intervals over blocks, with the error rate shared between `ways` of them."""
-    level = shared_level(rates.level, ways)
-    guarded = None if rare_loss is None else t_interval(differences, level, rare_loss)
-    intervals = Intervals(calibrated=t_interval(differences, level), guarded=guarded)
-    return Uncertainty(
-        differences, intervals, equivalence_bounds(differences, rare_loss, ways, rates)
+    """The uncertainty of a weighted sum of conditions. `values` replace its plain differences."""
+    values = sample.differences(metric, weights) if values is None else values
+    limits = runs = None
+    if metric in SPENDS:
+        limits = _extremes(weights, (0, math.inf))
+    elif metric == "score":
+        known = sample.items.score_range if sample.items else None
+        limits, runs = known and _extremes(weights, known), run_spread(sample.runs, weights)
+    # A claim about these tasks rests on their passes, unless whole runs are seen to differ.
+    if runs and sample.scope == "these" and not runs.differ:
+        runs = None
+    return Uncertainty.of(values, worst_case(sample, metric, weights), limits, runs)
+
+
+def score_interval(sample: Sample, weights: Weights) -> Interval | None:
+    return uncertainty_of(sample, "score", weights).interval(sample.alpha)
+
+
+def worst_case(sample: Sample, metric: str, weights: Weights) -> WorstCase:
+    items, heaviest = sample.items, max(map(abs, weights.values()))
+    rows, chances = items.each if items else sample, _chances(sample, weights)
+    if metric in SPENDS:
+        most = _runaways({name: rows.of(metric, name) for name in weights})
+        at_most = {name: weight * most[name] for name, weight in weights.items()}
+        return WorstCase(_extremes(at_most, (0, 1)), chances=chances)
+    if sample.rare_loss and not items:
+        worst = WorstCase(loss=sample.rare_loss * heaviest * chances, chances=chances)
+    else:
+        scores = (items and items.score_range) or sample.span
+        worst = WorstCase(_extremes(weights, scores), chances=chances)
+    if metric != "net_score":
+        return worst
+    costs = {name: rows.of("score", name) - rows.of(metric, name) for name in weights}
+    usual = sum(weight * costs[name].mean() for name, weight in weights.items())
+    return replace(
+        worst,
+        extremes=worst.extremes and (worst.extremes[0] - usual, worst.extremes[1] - usual),
+        loss=worst.loss + heaviest * max(_runaways(costs).values()),
     )
 
 
-def item_uncertainty(
-    items: Items,
-    values: Values,
-    metric: str,
-    weights: Weights,
-    ways: int = 1,
-    rates: ErrorRates = ONE_LOOK,
-) -> Uncertainty:
-    """A padded interval, and a sign-flip test that must agree with it."""
-    level, totals = shared_level(rates.level, ways), items.totals(metric, weights)
-    p_value = grouped_sign_flip_p(totals) if len(totals) > 1 else None
-    unpadded, extremes = interval_or_point(values, level), items.extremes(weights)
-    if extremes is None or unpadded is None:
-        return Uncertainty(
-            values, Intervals(calibrated=t_interval(values, level)), unpadded, p_value
-        )
-    is_net = metric == "net_score"
-    if is_net:
-        # The imagined items cost what the others do, and the cost itself has no bounds.
-        cost = float(values.mean() - items.each.differences("score", weights).mean())
-        extremes = extremes[0] + cost, extremes[1] + cost
-    interval = padded_interval(values, extremes, clip=not is_net, level=level)
-    padding = Padding(values, extremes, unpadded)
-    return Uncertainty(values, Intervals(calibrated=interval), interval, p_value, padding=padding)
+def _extremes(weights: Weights, bounds: Interval) -> Interval:
+    """The least and the most that a weighted sum of values within `bounds` can be."""
+    terms = [sorted(weight * end for end in bounds) for weight in weights.values() if weight]
+    return sum(low for low, _ in terms), sum(high for _, high in terms)
 
 
-def widened(uncertainty: Uncertainty, spread: RunSpread) -> Uncertainty:
-    """The uncertainty with the variance between whole runs added."""
-    excess, padding = spread.excess(), uncertainty.padding
-
-    def wider(ends: Interval) -> Interval:
-        centre, half = sum(ends) / 2, float(np.hypot((ends[1] - ends[0]) / 2, excess))
-        return centre - half, centre + half
-
-    mean = float(uncertainty.values.mean())
-    bounds = uncertainty.bounds or (mean, mean)
-    return Uncertainty(
-        values=uncertainty.values,
-        intervals=Intervals(calibrated=wider(uncertainty.intervals.calibrated or bounds)),
-        bounds=wider(bounds),
-        p_value=max(uncertainty.p_value or 0, spread.p_value(uncertainty.values)),
-        padding=padding and replace(padding, unpadded=wider(padding.unpadded), between_runs=excess),
-    )
+def _runaways(spends: Mapping[str, Values]) -> dict[str, float]:
+    """The most that an unseen episode of each condition may spend."""
+    # A condition that seems the cheaper may only have been spared its runaways.
+    overall = np.mean(list(spends.values()))
+    return {
+        name: float(max(RUNAWAY * overall, RUNAWAY * each.mean(), each.max()))
+        for name, each in spends.items()
+    }
 
 
-def parting_caveats(parting: Parting, is_guarded: bool) -> list[Notice]:
-    """A caveat for an interval over blocks that rests on few parted units."""
-    if not 0 < parting.parted < min(_FEW_PARTED, parting.units / 2):
-        return []
-    text = (
-        f"Only {parting.parted:,} of {parting.units:,} units parted, and the others differ by "
-        "exactly 0. On so few differences the calibrated interval can be too narrow."
-    )
-    if is_guarded:
-        text += " Go by the guarded one, and do not rely on a fragile verdict."
-    return [Notice("few-parted", "caveat", text)]
+def _episodes_counted(sample: Sample, weights: Weights) -> float:
+    """How many of an item's or a block's episodes are separate evidence."""
+    is_repeated = sample.scope == "these" and all(name in sample.steady for name in weights)
+    if sample.scope == "new" or is_repeated:
+        return 1
+    return min(sample.episodes.get(name, 1) for name in weights)
 
 
-def margin_caveats(result: ContrastResult, items: Items, margin: float | None) -> list[Notice]:
-    """A caveat where few items differ, all one way, which makes the padded interval too narrow."""
-    extremes = items.extremes(result.weights)
-    if not (margin and extremes and result.metric == "score"):
-        return []
-    if not differ_rarely(items.totals("score", result.weights)):
-        return []
-    shown = {-1: result.not_worse and result.verdict != "better", 1: result.within_margin}
-    values = np.array(result.differences)
-    if not any(
-        is_shown and most_if_rare(side * values, extremes[1], result.alpha) >= margin
-        for side, is_shown in shown.items()
-    ):
-        return []
-    text = (
-        "Few units differ, and the interval only just clears the margin. An exact bound on how "
-        "often they differ does not clear it, so do not rely on that without more units."
-    )
-    return [Notice("margin-barely-cleared", "caveat", text)]
+def _chances(sample: Sample, weights: Weights) -> float:
+    episodes = _episodes_counted(sample, weights)
+    if not sample.items or sample.items.clusters is None:
+        return episodes
+    sizes = np.bincount(sample.items.clusters).astype(float)
+    counted = effective_count(sizes) if sample.scope == "new" else sizes.sum() * episodes
+    return float(counted / len(sizes))
 
 
-def cluster_caveats(items: Items | None) -> Iterator[Notice]:
-    if items is None or items.clusters is None:
-        return
-    sizes = np.bincount(items.clusters)
-    count, effective = len(sizes), sizes.sum() ** 2 / (sizes**2).sum()
-    if count < FEW_CLUSTERS:
-        text = f"The interval is calibrated from {FEW_CLUSTERS} clusters up, and there are {count}."
-        yield Notice("few-clusters", "caveat", text)
-    if effective < _FAIRLY_EQUAL * count:
-        text = (
-            f"The {count} clusters are so unequal in size that they weigh as {effective:.0f} equal "
-            "ones would. If a rare kind of cluster matters, the interval can be too narrow."
-        )
-        yield Notice("unequal-clusters", "caveat", text)
+def typical_ratio(sample: Sample, spend: str, weights: Weights, alpha: float) -> Estimate | None:
+    """The ratio of geometric mean spends, or None if an item spent something on one side only."""
+    if sorted(weights.values()) != [-1, 1]:
+        return None
+    rows = sample.items.each if sample.items else sample
+    old, new = (rows.of(spend, name) for name in sorted(weights, key=weights.__getitem__))
+    if ((old > 0) != (new > 0)).any():
+        return None
+    logs = np.log(np.divide(new, old, out=np.ones(len(old)), where=old > 0))
+    episodes = _episodes_counted(sample, weights)
+    loss = episodes * math.log1p((RUNAWAY - 1) / episodes)
+    worst = WorstCase(loss=loss, chances=_chances(sample, weights))
+    ends = Uncertainty.of(sample.by_replicate(logs), worst).interval(alpha)
+    # Two clusters at a strict level would give an end too large for a float.
+    low, high = np.exp(np.minimum(ends or (0, 0), 700)).tolist()
+    return Estimate(estimate=math.exp(logs.mean()), calibrated=ends and (low, high))
 
 
-def whole_run_notices(
-    runs: Mapping[str, RunScores], weights: Weights, inference: Inference
-) -> list[Notice]:
+def whole_run_notices(sample: Sample, metric: str, weights: Weights) -> list[Notice]:
     """A warning where variance between a file's whole runs bears on the verdict."""
-    if not (spread := run_spread(runs, weights)) or inference.metric != "score":
+    if metric != "score" or not (spread := run_spread(sample.runs, weights)):
         return []
-    if alone := weights.keys() - runs.keys():
+    if alone := weights.keys() - sample.runs.keys():
         text = (
             f"Whole runs may differ, and there is only one of {', '.join(sorted(alone))}, so the "
             "interval may be too narrow. Repeat it with other seeds."
         )
         return [Notice("single-run", "warning", text)]
-    advice = "The interval allows for that. More runs would narrow it, where more items may not."
-    if spread.variance > chdtri(spread.freedom, 0.05) / spread.freedom * spread.noise:
-        text = f"Whole runs differ by more than their items explain. {advice}"
-        return [Notice("runs-differ", "warning", text)]
-    if inference.verdict != "inconclusive" and not _backs(spread, inference):
-        text = f"Whole runs may differ, and these {spread.runs} alone do not show this. {advice}"
-        return [Notice("few-runs", "warning", text)]
-    return []
-
-
-def _backs(spread: RunSpread, inference: Inference) -> bool:
-    """Whether the runs give the verdict by themselves, at the fewest degrees of freedom."""
-    half = replace(spread, freedom=spread.runs - 1).half_width()
-    low, high = inference.intervals.calibrated or (0, 0)
-    if inference.verdict == "equivalent":
-        return half <= (high - low) / 2
-    return half < abs(inference.estimate or 0)
+    text = (
+        "Whole runs differ by more than their items explain. The interval allows for that. More "
+        "runs would narrow it, where more items may not."
+    )
+    return [Notice("runs-differ", "warning", text)] if spread.differ else []

@@ -3,8 +3,9 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from dcf.analysis.inference.uncertainty import Uncertainty
 from dcf.analysis.results import Disagreement, Estimate, Interval, Link, LinkName, ToolChain
-from dcf.analysis.traffic.parting import Mean, PairedUnits, next_action_of, probed_at, volatile_in
+from dcf.analysis.traffic.parting import PairedUnits, next_action_of, probed_at, volatile_in
 from dcf.analysis.traffic.tools import ToolUse, chat_request
 from dcf.analysis.units import Units
 from dcf.episode.messages import message_text
@@ -61,11 +62,13 @@ def _chain(
     twin: Withholding | None = None,
     ways: int = 1,
 ) -> ToolChain:
-    def share(passed: Collection[str], among: Collection[str]) -> Mean:
+    alpha = units.sample.alpha
+
+    def share(passed: Collection[str], among: Collection[str]) -> Uncertainty:
         return units.mean(dict.fromkeys(among, 0.0) | dict.fromkeys(passed, 1.0), _SHARE)
 
     def counted(passed: list[str], among: Collection[str]) -> Link:
-        return _link(passed, among, share(passed, among).estimate() if among else None)
+        return _link(passed, among, share(passed, among).estimate(alpha) if among else None)
 
     offered = counted([unit for unit in uses if tool in uses[unit].offered], uses)
     invoked = counted([u for u in offered.passed if tool in uses[u].invoked], offered.passed)
@@ -79,7 +82,7 @@ def _chain(
     ends = (offered.lost, invoked.lost, delivered.lost, delivered.passed)
     protocol = units.run.manifest.protocol
     evidence = Evidence(
-        ends=[share(each, uses).interval() for each in ends],
+        ends=[share(each, uses).interval(alpha) for each in ends],
         sign=sign,
         unseen=sum(tool in uses[unit].may_follow for unit in delivered.lost),
         margin=protocol.margin,
@@ -108,16 +111,20 @@ def _with_effects(
     probed = probed_at(at_the_result, run)
     probes = next_action_of(probed, units, ways)
     differed = [unit for unit in probed if probed[unit].differed]
+    alpha = units.sample.alpha
+    low, high = (effect and effect.interval(alpha / ways)) or (0, 0)
     measured = {
         "withheld_in": twin.withholding,
         "probes": probes,
         "next_action": _link(differed, probed, probes.difference) if probes else None,
         "score": _link(
-            [unit for unit in gains if gains[unit]], gains, effect.estimate() if effect else None
+            [unit for unit in gains if gains[unit]],
+            gains,
+            effect.estimate(alpha) if effect else None,
         ),
-        "overall": units.effect(units.episodes, weights).estimate(),
+        "overall": units.effect(units.episodes, weights).estimate(alpha),
     }
-    return chain.model_copy(update=measured), effect.sign(ways) if effect else 0
+    return chain.model_copy(update=measured), (low > 0) - (high < 0)
 
 
 def _is_at(split: Split, twin: Withholding, run: Run) -> bool:

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from itertools import product
 from os.path import commonprefix
 from statistics import fmean, median_low
@@ -12,11 +12,10 @@ import numpy as np
 
 from dcf.agents.volatile import Volatile
 from dcf.analysis.inference.sample import Sample, Weights
-from dcf.analysis.inference.uncertainty import margin_caveats, parting_caveats
+from dcf.analysis.inference.uncertainty import Uncertainty, worst_case
 from dcf.analysis.results import (
     ContrastResult,
     Disagreement,
-    Estimate,
     Interval,
     NextAction,
     Parting,
@@ -29,8 +28,8 @@ from dcf.episode.records import Trajectory
 from dcf.episode.task import Task
 from dcf.notices import Notice
 from dcf.protocol.schema import Pair, probed_pairs
-from dcf.stats.intervals import Values, padded_interval, shared_level, spans_zero, t_interval
-from dcf.stats.resampling import cluster_values, grouped_sign_flip_p
+from dcf.stats.intervals import WorstCase, effective_count
+from dcf.stats.resampling import cluster_values
 from dcf.store.folder import Run
 from dcf.store.records import CallRecord
 from dcf.store.split import Split, split_of
@@ -41,37 +40,6 @@ _AROUND = 40
 """The characters that are quoted before a difference."""
 _EXTREMES = (-0.5, 1.0)
 """The range of one unit's disagreement across the sides, less that within a side."""
-
-
-@dataclass(frozen=True)
-class Mean:
-    """A mean over units, with what its interval and its test need."""
-
-    values: Values
-    """The jackknife's values, one for each replicate. Their mean is the estimate."""
-    totals: Values
-    extremes: Interval | None
-    level: float
-
-    def interval(self, ways: int = 1) -> Interval | None:
-        """The interval, with the error rate shared between `ways` intervals."""
-        level = shared_level(self.level, ways)
-        if self.extremes:
-            return padded_interval(self.values, self.extremes, level=level)
-        return t_interval(self.values, level)
-
-    def estimate(self) -> Estimate:
-        # Rounded, so that a share of none is not -1e-17.
-        return Estimate(estimate=round(self.values.mean(), 12) + 0.0, calibrated=self.interval())
-
-    def sign(self, ways: int) -> int:
-        """The sign of a difference that the interval and the sign-flip test both show, or 0."""
-        mean = self.values.mean()
-        low, high = self.interval(ways) or (mean, mean)
-        is_clear = grouped_sign_flip_p(self.totals) < 1 - shared_level(self.level, ways)
-        if not is_clear or spans_zero((low, high)):
-            return 0
-        return 1 if low > 0 else -1
 
 
 class PairedUnits:
@@ -86,12 +54,18 @@ class PairedUnits:
         """The episodes by unit, and then by condition."""
         self._replicates: dict[str, int] = {}
         self._weights: dict[str, float] = {}
+        self._trials: dict[str, str] = {}
+        """What each unit counts as part of, when the chances to see a worst case are counted."""
+        is_steady = sample.scope and set(sample.conditions) <= set(sample.steady)
         sampled = enumerate(run.manifest.task().sampled_cases())
         numbers = {case: number for number, cases in sampled for case in cases}
         for each, weight in zip(trajectories, weights, strict=True):
             unit = each.slot.unit
             self.episodes[unit][each.condition] = each
             self._replicates[unit], self._weights[unit] = numbers.get(each.case, each.block), weight
+            self._trials[unit] = str(each.case) if is_steady else unit
+            if sample.scope == "new":
+                self._trials[unit] = str(self._replicates[unit])
 
     def splits(self, conditions: Collection[str]) -> dict[str, Split]:
         """Where these conditions parted, in each unit in which they did."""
@@ -109,22 +83,25 @@ class PairedUnits:
             for unit in units
         }
 
-    def effect(self, units: Collection[str], weights: Weights) -> Mean:
+    def effect(self, units: Collection[str], weights: Weights) -> Uncertainty:
         """A contrast in score among these units."""
-        items = self.sample.items
-        extremes = items.extremes(weights) if items else None
-        return self.mean(self.differences(units, weights), extremes, as_scores=True)
+        worst = worst_case(self.sample, "score", weights)
+        return self._mean(self.differences(units, weights), self._weights, worst)
 
-    def mean(
-        self, by_unit: Mapping[str, float], extremes: Interval | None, as_scores: bool = False
-    ) -> Mean:
-        """The mean of a value for each unit, unweighted or weighted as scores are."""
+    def mean(self, by_unit: Mapping[str, float], extremes: Interval) -> Uncertainty:
+        """The plain mean of a value for each unit."""
+        return self._mean(by_unit, dict.fromkeys(by_unit, 1.0), WorstCase(extremes))
+
+    def _mean(
+        self, by_unit: Mapping[str, float], weight_of: Mapping[str, float], worst: WorstCase
+    ) -> Uncertainty:
         values = np.array(list(by_unit.values()), dtype=float)
-        weights = np.array([self._weights[unit] if as_scores else 1.0 for unit in by_unit])
+        weights = np.array([weight_of[unit] for unit in by_unit])
         index = np.unique([self._replicates[unit] for unit in by_unit], return_inverse=True)[1]
+        trials = np.unique([self._trials[unit] for unit in by_unit], return_inverse=True)[1]
         rows = cluster_values(values[:, None], index, weights)[:, 0]
-        totals = np.bincount(index, values * weights).astype(float)
-        return Mean(rows, totals, extremes, self.sample.rates.level)
+        chances = effective_count(np.bincount(trials, weights).astype(float)) / len(rows)
+        return Uncertainty.of(rows, replace(worst, chances=chances), worst.extremes)
 
 
 class Action(NamedTuple):
@@ -190,11 +167,12 @@ def _disagreement(
     across = {unit: share(sides.pairs_across) for unit, sides in probed.items()}
     within = {unit: share([sides.one, sides.other]) for unit, sides in probed.items()}
     excess = units.mean({unit: across[unit] - within[unit] for unit in probed}, _EXTREMES)
-    strict = excess.interval(ways)
+    alpha = units.sample.alpha
+    strict = excess.interval(alpha / ways)
     return Disagreement(
         across=fmean(across.values()),
         within=fmean(within.values()),
-        difference=excess.estimate(),
+        difference=excess.estimate(alpha),
         changed=strict is not None and strict[0] > 0,
     )
 
@@ -226,20 +204,16 @@ def parting_of(result: ContrastResult, units: PairedUnits) -> tuple[Parting, lis
     splits = list(by_unit.values())
     has_effect = splits and result.metric == "score" and not result.at_equal
     is_probed = Pair(result.weights) in probed_pairs(run.manifest.protocol)
+    effect = units.effect(by_unit, result.weights) if has_effect else None
     parting = Parting(
         units=len(units.episodes),
         parted=len(splits),
         at_first_call=sum(not split.in_common for split in splits),
         median_call=median_low(split.in_common + 1 for split in splits) if splits else None,
-        effect=units.effect(by_unit, result.weights).estimate() if has_effect else None,
+        effect=effect.estimate(units.sample.alpha) if effect else None,
         next_action=next_action_of(probed_at(by_unit, run), units) if is_probed else None,
     )
-    caveats = []
-    if units.sample.items:
-        caveats += margin_caveats(result, units.sample.items, run.manifest.protocol.margin)
-    elif result.intervals.calibrated:
-        caveats += parting_caveats(parting, is_guarded=bool(result.intervals.guarded))
-    return parting, [*caveats, *_needless(splits[:_UNITS_EXAMINED], run)]
+    return parting, _needless(splits[:_UNITS_EXAMINED], run)
 
 
 def first_difference(split: Split, run: Run) -> str:

@@ -120,10 +120,9 @@ class ContrastGroup:
             return ""
         if test.p_value is None:
             return "no test" + notes.marks([test.statement, *test.warnings])
-        method = "Welch's ANOVA" if test.method == "welch" else "Repeated-measures ANOVA"
         how = (
-            f"{method} on {test.replicate} differences, of whether the effect differs between "
-            "runs. It is not adjusted for several contrasts, and a large p does not show agreement."
+            f"The test compares the {test.method} {test.replicate} differences of every two runs. "
+            "It is not adjusted for several contrasts, and a large p does not show agreement."
         )
         p_value = "p < 0.001" if test.p_value < 0.001 else f"p = {test.p_value:.3f}"
         return f"{p_value}{separator}{len(test.sources)} runs{notes.marks([how, *test.warnings])}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from dcf.analysis.inference.verdicts import CLAIMS
 from dcf.analysis.results import ContrastResult, Inference, Study
 from dcf.analysis.spend import SPEND_WORDS, SPENDS
 from dcf.analysis.units import units_of
@@ -10,26 +11,21 @@ from dcf.report.page_parts import Line, Page, Table
 from dcf.report.pages.looks import confidence
 from dcf.report.pages.spend import extra_spend_table, parting_lines
 from dcf.report.panels import Panels
-from dcf.report.wording import difference_span, figures_of, span, unit_after, unit_of, words
-
-_RARE_LOSSES = (
-    "Where losses are rare and large, the calibrated interval covers less often than 95%, and the "
-    "guarded one is the safer guide."
-)
+from dcf.report.wording import difference_span, figures_of, span, unit_of, words
 
 
 def verdict_cell(inference: Inference) -> str:
     if inference.intervals.calibrated is None and inference.verdict == "inconclusive":
         return "no verdict"
-    return f"{inference.verdict} (fragile)" if inference.fragile else inference.verdict
+    return inference.verdict
 
 
 def verdict_with_units(contrast: ContrastResult, study: Study) -> str:
     """The verdict with its unit spelt out. Percentages and spends have theirs already."""
-    return verdict_sentence(contrast, with_units=not study.pass_fail)
+    return verdict_sentence(contrast, study, with_units=not study.pass_fail)
 
 
-def verdict_sentence(contrast: ContrastResult, with_units: bool = False) -> str:
+def verdict_sentence(contrast: ContrastResult, study: Study, with_units: bool = False) -> str:
     """The statement, naming the two conditions where a verdict sets one above the other."""
     sentences = contrast.sentences
     if with_units and contrast.sentences_with_units:
@@ -37,15 +33,15 @@ def verdict_sentence(contrast: ContrastResult, with_units: bool = False) -> str:
     verdict, metric, mixture = contrast.verdict, contrast.metric, contrast.mixture
     if verdict not in ("better", "worse") or not (mixture or len(contrast.weights) == 2):
         return " ".join(sentences)
-    grounds = " ".join(sentences[1:])
+    grounds, claim = " ".join(sentences[1:]), CLAIMS[study.scope]
     if mixture:
-        return f"{mixture.compared} is {verdict} than {mixture.name}. {grounds}"
+        return f"{mixture.compared} is {verdict} than {mixture.name}{claim}. {grounds}"
     baseline, treated = sorted(contrast.weights, key=contrast.weights.__getitem__)
     if metric in SPENDS:
         spent = f"{'fewer' if verdict == 'better' else 'more'} {SPEND_WORDS[metric]}"
-        return f"{treated} spends {spent} than {baseline}, which is {verdict}. {grounds}"
+        return f"{treated} spends {spent} than {baseline}{claim}, which is {verdict}. {grounds}"
     net = ", net of cost" if metric == "net_score" else ""
-    return f"{treated} is {verdict} than {baseline}{net}. {grounds}"
+    return f"{treated} is {verdict} than {baseline}{claim}{net}. {grounds}"
 
 
 def verdict_lines(contrast: ContrastResult, sentence: str, study: Study) -> list[Line]:
@@ -66,6 +62,11 @@ def in_points(study: Study) -> list[ContrastResult]:
     return [c for c in study.contrasts if c.metric not in SPENDS and c.estimate is not None]
 
 
+def is_reported(study: Study) -> bool:
+    """Whether the study reproduces published figures, whose intervals came from a bootstrap."""
+    return any(contrast.reported for contrast in study.contrasts)
+
+
 def contrast_tables(study: Study, panels: Panels) -> Page:
     page: Page = []
     for contrast in study.contrasts:
@@ -77,8 +78,6 @@ def contrast_tables(study: Study, panels: Panels) -> Page:
         page += extra_spend_table(study, contrast)
     if any(contrast.intervals.calibrated for contrast in in_points(study)):
         page += panels.interval_notes(study)
-        if study.rare_loss:
-            page.append(Line(_RARE_LOSSES, "note"))
     return page
 
 
@@ -115,9 +114,9 @@ def _contrast_table(contrast: ContrastResult, study: Study) -> Table:
         estimates += (_as_reported(reported.estimate),)
         percentiles.append(f"[{', '.join(map(_as_reported, reported.interval))}]")
     rows = [["estimate", *estimates]]
-    if not contrast.at_equal and contrast.wins is None:
+    if contrast.wins is None and is_reported(study):
         rows.append([f"percentile {level}", *percentiles])
-    rows.append([f"{'jackknife' if contrast.at_equal else 'calibrated'} {level}", *spans])
+    rows.append([f"calibrated {level}", *spans])
     if contrast.wins is not None:
         rows.append(["items won / lost", f"{contrast.wins:,} / {contrast.losses:,}"])
     rows.append(["verdict", *map(verdict_cell, shown)])
@@ -130,24 +129,13 @@ def _as_reported(value: float) -> str:
 
 
 def _tests(study: Study, contrast: ContrastResult) -> str:
-    is_spend, is_of_blocks = contrast.metric in SPENDS, study.items is None
     parts = []
-    if is_spend or study.lower_is_better:
+    if contrast.metric in SPENDS or study.lower_is_better:
         parts.append("Lower is better.")
-    if is_of_blocks and not is_spend:
-        ends = contrast.intervals.guarded
-        unit = unit_after(study) if ends else ""
-        parts.append(f"Guarded {confidence(study)}: {span(ends)}{unit}.")
     if contrast.p_value is not None:
-        test = "Jackknife t" if contrast.at_equal and is_of_blocks else "Sign-flip"
-        if contrast.runs:
-            test += " and whole-run"
-        holm = "" if contrast.p_holm is None else f" (Holm {contrast.p_holm:.3g})"
-        parts.append(f"{test} p = {contrast.p_value:.3g}{holm}.")
-        blocks = len(contrast.differences)
-        least = 0.5 ** (blocks - 1)
-        if is_of_blocks and not contrast.at_equal and least >= contrast.alpha:
-            parts.append(f"With {blocks} blocks it cannot be below {least:.3g}.")
+        parts.append(f"p = {contrast.p_value:.3g}.")
+        if contrast.family > 1:
+            parts.append(f"It and the interval allow for a family of {contrast.family} contrasts.")
     return " ".join(parts)
 
 

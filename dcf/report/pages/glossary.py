@@ -20,9 +20,9 @@ _GENERAL = {
     "inconclusive": "The data show neither a difference nor equivalence.",
     "no verdict": "The data give no interval, so they cannot be judged.",
     "margin": "The largest difference that counts as none.",
-    "p": "The chance of a difference at least this large, if there were really none.",
-    "sign-flip test": "It finds p by giving each paired difference a random sign.",
-    "Holm": "An adjustment that raises p to allow for testing several contrasts.",
+    "p": "The error rate at which the interval would just reach zero.",
+    "family": "Contrasts whose intervals are widened so that they all hold together.",
+    "Bonferroni": "The adjustment that divides the error rate among several intervals.",
     "caveat, warning": "Something that qualifies one verdict, or the whole study.",
     "ceiling, floor": "The task is too easy, or too hard, for an effect to show.",
     "score only": "The study has one condition, and so nothing to contrast.",
@@ -42,10 +42,6 @@ _OF_RUNS = {
 }
 _OF_BLOCKS = {
     "block": "One play of every unit under every condition. Intervals rest on how blocks vary.",
-    "percentile interval": "A bootstrap interval over blocks. It is too narrow with few blocks.",
-    "guarded interval": "A more cautious interval, which allows for one large loss that the "
-    "sample did not show.",
-    "fragile": "Better or worse, but the guarded interval includes 0.",
 }
 _OF_ITEMS = {
     "item": "One question or task.",
@@ -53,9 +49,11 @@ _OF_ITEMS = {
     "pp": "Percentage points.",
     "won, lost": "The items on which a contrast is in favour of the condition that it tests, and "
     "those on which it is against.",
-    "padding": "One imagined item won and one lost, which widen the interval so that it allows "
-    "for rare outcomes.",
-    "McNemar's test": "The sign-flip test on items that are passed or failed.",
+    "new tasks, these tasks": "The scope of a verdict: further tasks like those that were played, "
+    "or just those.",
+}
+_OF_REPORTS = {
+    "percentile interval": "A bootstrap interval over blocks. It is too narrow with few blocks."
 }
 _OF_SCORES = {"score units": "The units in which a single result is scored."}
 _OF_CLUSTERS = {"cluster": "A group of related items. Intervals count it as one observation."}
@@ -72,7 +70,6 @@ _OF_EQUAL_SPEND = {
     "rival, mixture": "The rival is that best: one control, or a mixture that sends each episode "
     "to one of two at random.",
     "bracket": "The range of spend between the two controls of a mixture.",
-    "Bonferroni": "An adjustment that widens an interval to allow for several rivals.",
 }
 _OF_VOTES = {"resampling": "Asking the same question several times, and taking a vote."}
 _OF_NET_SCORES = {"net score": "The score less the cost, at the protocol's points for a dollar."}
@@ -113,8 +110,7 @@ _OF_REDUCERS = {
 _OF_SIMULATIONS = {"simulated": "From a scripted stand-in, and not a language model."}
 _OF_COMPARISONS = {
     "design": "Runs have one design if they differ only in model, seed, size or a varied setting.",
-    "test across runs": "An analysis of variance (ANOVA) of whether an effect differs between the "
-    "runs of one design.",
+    "test across runs": "Whether an effect differs between any two runs of one design.",
     "pooled": "Averaged over runs. No figure here is.",
 }
 
@@ -136,6 +132,7 @@ def _groups(study: Study) -> Iterator[Mapping[str, str]]:
         (_OF_RUNS, study.protocol),
         (_OF_BLOCKS, study.items is None),
         (_OF_ITEMS, study.items is not None),
+        (_OF_REPORTS, any(contrast.reported for contrast in contrasts)),
         (_OF_SCORES, not (study.pass_fail or study.rare_loss)),
         (_OF_CLUSTERS, study.clusters),
         (_OF_JACKKNIVES, study.clusters or is_matched),

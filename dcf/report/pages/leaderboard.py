@@ -50,8 +50,8 @@ def _table(entrants: Sequence[_Entrant]) -> Table:
     for label, study, _ in entrants:
         (condition,) = study.conditions.values()
         interval = level_span(condition.interval, units)
-        if not condition.interval and study.items is None:
-            interval = "one block" if study.blocks == 1 else "no variation"
+        if study.blocks == 1 and study.items is None:
+            interval = "one block"
         forfeits = fraction(study.rates["forfeits"]) if study.environment else ""
         cells = [interval, forfeits, bill(study.as_if_paid)]
         ranked.append((condition.score, label, cells))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from typing import Any
 
-from dcf.analysis.inference.sample import looks_at, rates_of
+from dcf.analysis.inference.sample import alpha_of, looks_at
 from dcf.analysis.results import Looks, Study
 from dcf.report.page_parts import Line, Page, Table
 from dcf.report.wording import listed
@@ -17,7 +17,7 @@ def percent(share: float) -> str:
 
 def confidence(study: Study) -> str:
     """The level of a study's intervals, which is 95% without looks."""
-    return percent(1 - rates_of(study.looks).alpha)
+    return percent(1 - alpha_of(study.looks))
 
 
 def shared_confidence(studies: Iterable[Study]) -> str | None:
@@ -36,7 +36,7 @@ def look_sentences(study: Study) -> list[str]:
         return []
     return [
         f"At look {looks.taken} of {looks.planned}, after {_played(looks)}, intervals are at "
-        f"{confidence(study)} and tests need p < {rates_of(looks).alpha:.3g}."
+        f"{confidence(study)} and tests need p < {alpha_of(looks):.3g}."
     ]
 
 
@@ -68,11 +68,9 @@ def look_methods(study: Study) -> Iterator[str]:
     yield (
         f"The design was group sequential. The {looks.replicate}s were played in {looks.planned} "
         f"groups{order}, and the study was to end at the first look at which the primary "
-        "contrast had a verdict. Each error rate was spent as the square of the share "
+        "contrast had a verdict. The error rate was spent as the square of the share "
         f"played (Lan and DeMets), which gave {_schedule(looks)}."
     )
-    if study.rare_loss:
-        yield "A difference that one unseen forfeit could have undone did not end the study early."
     if looks.taken:
         yield (
             f"The last look taken was look {looks.taken}, after {_played(looks)}, and all "
@@ -86,7 +84,7 @@ def look_methods(study: Study) -> Iterator[str]:
 def planned_look_lines(manifest: Manifest) -> list[Line]:
     if manifest.protocol.looks == 1:
         return []
-    text = "The study ends at the first look that gives the primary contrast a firm verdict, with"
+    text = "The study ends at the first look that gives the primary contrast a verdict, with"
     return [Line(f"{text} {_schedule(_planned(manifest))}.")]
 
 

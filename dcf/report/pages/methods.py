@@ -1,16 +1,15 @@
 """A methods paragraph, written from what the run stored."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from dcf.analysis.inference.sample import rates_of
 from dcf.analysis.results import ContrastResult, Study
 from dcf.analysis.spend import SPEND_WORDS, SPENDS
 from dcf.analysis.units import units_of
 from dcf.episode.settings import Sampling
 from dcf.protocol.schema import Protocol
-from dcf.report.pages.contrasts import net_score_sentence
-from dcf.report.pages.looks import confidence, look_methods, percent
+from dcf.report.pages.contrasts import is_reported, net_score_sentence
+from dcf.report.pages.looks import confidence, look_methods
 from dcf.report.pages.spend import own_cache_sentences, sharing_sentences
 from dcf.report.pages.study_labels import deviation_in_words, sample_size
 from dcf.report.pages.traffic import interventions_of
@@ -26,7 +25,7 @@ def methods_paragraph(study: Study, manifest: Manifest | None) -> str:
     sentences += look_methods(study)
     if study.contrasts:
         sentences += _contrast_sentences(study)
-        sentences += _test_sentences(study, is_padded=bool(manifest or study.score_range))
+        sentences += _interval_sentences(study)
     sentences += _spend_sentences(study)
     sentences += _limits(study)
     if manifest and manifest.deviations:
@@ -139,7 +138,7 @@ def _contrast_sentences(study: Study) -> Iterator[str]:
                 yield f"The {role} contrast was {names}."
             else:
                 yield f"The {role} contrasts were {names}."
-                yield "Their p-values had Holm's adjustment, and their intervals had none."
+                yield "Their intervals and p-values had Bonferroni's adjustment."
 
 
 def _metric_of(contrast: ContrastResult) -> str:
@@ -148,71 +147,36 @@ def _metric_of(contrast: ContrastResult) -> str:
     return "" if is_told else f" (measured in {metric})"
 
 
-def _test_sentences(study: Study, is_padded: bool) -> Iterator[str]:
-    scored = [c for c in study.contrasts if c.metric not in SPENDS]
+def _interval_sentences(study: Study) -> Iterator[str]:
+    values = "the paired differences of blocks"
     if study.items is not None:
         if study.blocks > 1 and not study.reducer:
             yield "Repeats were averaged within an item."
         yield "The estimate is the mean over items."
-        if scored:
-            yield from _over_items(study, scored, is_padded)
-    elif scored:
-        yield from _over_blocks(study, scored)
-    if any(contrast.runs for contrast in scored):
-        yield "Intervals and p-values in score also allowed for the variance between whole runs."
-
-
-def _over_blocks(study: Study, contrasts: Sequence[ContrastResult]) -> Iterator[str]:
-    level, rates = confidence(study), rates_of(study.looks)
-    tests = f"two one-sided tests at {percent(rates.equivalence / 2)}"
-    yield f"Verdicts rest on a {level} Student's t interval over the paired block differences."
-    yield from _by_test(
-        contrasts,
-        ["the jackknife's t test" if c.at_equal else "the sign-flip test" for c in contrasts],
-        "The p-value is two-sided, by",
+        values = "a jackknife over clusters" if study.clusters else "the items' paired differences"
+    yield (
+        f"Verdicts rest on a {confidence(study)} Student's t interval from {values}, widened for "
+        f"their skew and for one unseen {_worst_case(study)}."
     )
-    if study.margin and study.rare_loss:
-        yield (
-            f"Equivalence within ±{study.margin:g} points needed {tests}, and "
-            f"a {percent(1 - rates.guard)} interval widened for one unseen forfeit to lie within "
-            "that margin."
-        )
-    elif study.margin:
-        yield f"Equivalence within ±{study.margin:g}{unit_after(study)} needed {tests}."
-
-
-def _over_items(
-    study: Study, contrasts: Sequence[ContrastResult], is_padded: bool
-) -> Iterator[str]:
-    unit = "cluster" if study.clusters else "item"
-    values = "a jackknife over clusters" if study.clusters else "the items' paired differences"
-    if is_padded:
-        values += (
-            f", with two imagined {unit}s added, one won and one lost by the score's whole range"
-        )
-    level, alpha = confidence(study), rates_of(study.looks).alpha
-    yield f"Verdicts rest on a {level} Student's t interval from {values}."
-    is_one_pass = study.pass_fail and study.blocks <= 1 and not study.clusters
-    tests = [
-        "McNemar's exact test"
-        if is_one_pass and c.metric == "score" and len(c.weights) == 2 and not c.at_equal
-        else f"the sign-flip test over {unit}s"
-        for c in contrasts
-    ]
-    yield from _by_test(
-        contrasts, tests, f"A verdict of better or worse also needed p < {alpha:.3g}, two-sided, by"
-    )
-    if study.margin:
+    if study.scope:
+        tasks = "new tasks like these" if study.scope == "new" else "the tasks that were played"
+        yield f"They are claims about {tasks}."
+    if any(contrast.runs for contrast in study.contrasts):
+        where = ", where that was seen" if study.scope == "these" else ""
+        yield f"Intervals in score also allowed for variance between whole runs{where}."
+    yield "The p-value is two-sided, and is the error rate at which the interval reaches zero."
+    if study.margin and any(contrast.metric not in SPENDS for contrast in study.contrasts):
         margin = units_of(study).margin(study.margin) + unit_after(study)
         yield f"Equivalence needed the interval to lie within {margin}."
+    if is_reported(study):
+        yield "To compare with the reported figures, we also give a paired percentile bootstrap."
 
 
-def _by_test(contrasts: Sequence[ContrastResult], tests: list[str], opening: str) -> Iterator[str]:
-    """A sentence for each distinct test, naming its contrasts unless it served them all."""
-    for test in dict.fromkeys(tests):
-        names = [c.name for c, own in zip(contrasts, tests, strict=True) if own == test]
-        which = f" for {listed(names)}" if len(names) < len(contrasts) else ""
-        yield f"{opening} {test}{which}."
+def _worst_case(study: Study) -> str:
+    if study.rare_loss:
+        return "forfeit"
+    unit = "cluster" if study.clusters else "item" if study.items else "block"
+    return f"{unit if study.scope == 'new' else 'episode'} won or lost by the score's whole range"
 
 
 def _spend_sentences(study: Study) -> Iterator[str]:
@@ -224,10 +188,9 @@ def _spend_sentences(study: Study) -> Iterator[str]:
             "with the score's weights."
         )
     if metrics & {*SPENDS}:
-        agrees = "" if study.items is None else "had to agree, and "
         yield (
-            f"Contrasts in spend had a plain {confidence(study)} Student's t interval and no "
-            f"margin. The sign-flip test {agrees}judged alone where the difference never varied."
+            "Contrasts in spend had no margin, and allowed for one unseen episode of ten times the "
+            "mean. The typical ratio is that of the geometric means."
         )
     if "net_score" in metrics:
         yield net_score_sentence(study)

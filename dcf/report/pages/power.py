@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from dcf.analysis.inference.verdicts import CLAIMS
 from dcf.analysis.power import MOST_ITEMS, Need, PowerPlan, Reach
 from dcf.analysis.spend import SPENDS, amount
 from dcf.protocol.schema import MAX_BLOCKS
@@ -73,6 +74,10 @@ def _reach_cells(reach: Reach) -> list[str]:
 
 
 def _notes(plan: PowerPlan) -> Iterator[str]:
+    if plan.scope:
+        yield f"The plan is for a verdict{CLAIMS[plan.scope]}."
+    if plan.family > 1:
+        yield f"It allows for a family of {plan.family} contrasts, as the verdict does."
     if plan.margin:
         yield "Showing equivalence assumes that the true difference is 0."
     if plan.looks > 1:
@@ -85,8 +90,7 @@ def _notes(plan: PowerPlan) -> Iterator[str]:
     if plan.pilot_replicates:
         yield (
             f"The sd comes from {plan.pilot_replicates} {plan.replicate}s, so power is averaged "
-            "over the values that it could really have. Rare losses that the pilot missed are not "
-            "allowed for."
+            "over the values that it could really have."
         )
     if plan.replicate == "item" and plan.pilot_blocks == 1:
         yield "One pass cannot show what more would add. To plan passes, run a pilot of two."

@@ -7,20 +7,21 @@ from dcf.analysis.results import Comparison, ContrastResult, Inference, Interval
 from dcf.report.page_parts import Rows
 from dcf.report.pages.comparison import ContrastGroup, RunResult, groups_of
 from dcf.report.pages.looks import look_sentences
-from dcf.report.pages.study_labels import deviation_sentence
+from dcf.report.pages.study_labels import deviation_sentence, needs_its_statement
 
 _STUDY_COLUMNS = (
     "table", "source", "protocol", "model", "simulated", "blocks", "name", "metric", "status",
     "estimate", "percentile_low", "percentile_high", "calibrated_low", "calibrated_high",
-    "guarded_low", "guarded_high", "p_value", "p_holm", "verdict", "fragile", "count", "of",
-    "remarks", "extra_tokens", "extra_usd", "break_even_tokens", "break_even_usd", "items",
-    "clusters", "wins", "losses", "extra_calls", "break_even_calls",
+    "p_value", "p_holm", "verdict", "count", "of", "remarks", "extra_tokens", "extra_usd",
+    "break_even_tokens", "break_even_usd", "items", "clusters", "wins", "losses", "extra_calls",
+    "break_even_calls", "scope", "family", "typical_ratio", "typical_ratio_low",
+    "typical_ratio_high",
 )  # fmt: skip
 _COMPARISON_COLUMNS = (
     "source", "protocol", "design", "model", "simulated", "seed", "varied", "blocks", "items",
     "clusters", "name", "metric", "status", "estimate", "calibrated_low", "calibrated_high",
-    "p_value", "p_holm", "verdict", "fragile", "remarks", "heterogeneity_p",
-    "heterogeneity_method", "heterogeneity_remarks",
+    "p_value", "p_holm", "verdict", "remarks", "heterogeneity_p", "heterogeneity_method",
+    "heterogeneity_remarks", "scope", "family",
 )  # fmt: skip
 
 
@@ -37,7 +38,7 @@ def study_rows(studies: Sequence[Study]) -> Rows:
 
 def _labels(study: Study) -> dict[str, Any]:
     labels = study.model_dump(
-        include={"source", "protocol", "model", "simulated", "blocks", "items", "clusters"}
+        include={"source", "protocol", "model", "simulated", "blocks", "items", "clusters", "scope"}
     )
     deviations = map(deviation_sentence, study.deviations)
     return labels | {"remarks": " ".join([*look_sentences(study), *deviations, *study.warnings])}
@@ -45,12 +46,10 @@ def _labels(study: Study) -> dict[str, Any]:
 
 def _rows(study: Study) -> Iterator[dict[str, Any]]:
     for contrast in study.contrasts:
-        # Figures alone do not say what the mixture was, or why there is no estimate or verdict.
-        is_puzzling = contrast.at_equal or contrast.padding_decides or contrast.estimate is None
-        told = [contrast.statement] if is_puzzling else []
+        told = [contrast.statement] if needs_its_statement(contrast) else []
         remarks = " ".join([*told, *contrast.caveats, _labels(study)["remarks"]]).strip()
         row = {"table": "contrast", "name": contrast.name, "remarks": remarks}
-        tested = contrast.model_dump(include={"status", "p_holm", "wins", "losses"})
+        tested = contrast.model_dump(include={"status", "p_holm", "family", "wins", "losses"})
         yield row | _inference(contrast) | tested | _spend(contrast)
         if contrast.other_score:
             yield row | _inference(contrast.other_score) | {"status": "exploratory"}
@@ -70,11 +69,13 @@ def _rows(study: Study) -> Iterator[dict[str, Any]]:
 
 def _spend(contrast: ContrastResult) -> dict[str, Any]:
     extra = {f"extra_{s}": mean and mean.estimate for s, mean in contrast.extra_spend.items()}
+    if ratio := contrast.typical_ratio:
+        extra |= {"typical_ratio": ratio.estimate} | _ends(ratio.calibrated, "typical_ratio")
     return extra | {f"break_even_{spend}": worth for spend, worth in contrast.break_even.items()}
 
 
 def _inference(inference: Inference) -> dict[str, Any]:
-    row = inference.model_dump(include={"metric", "estimate", "p_value", "verdict", "fragile"})
+    row = inference.model_dump(include={"metric", "estimate", "p_value", "verdict"})
     for name, interval in inference.intervals:
         row |= _ends(interval, name)
     return row

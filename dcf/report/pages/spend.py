@@ -59,7 +59,7 @@ def extra_spend_table(study: Study, contrast: ContrastResult) -> Page:
 
 def break_even_lines(study: Study, contrast: ContrastResult) -> list[Line]:
     """What a difference in score must be worth to pay, where one has been shown."""
-    is_shown = contrast.verdict in ("better", "worse") and contrast.survives_holm
+    is_shown = contrast.verdict in ("better", "worse")
     if not (is_shown and contrast.break_even and spends_shown(study)):
         return []
     spend = "tokens" if contrast.extra_spend["tokens"] else "calls"

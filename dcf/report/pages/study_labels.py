@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from dcf.analysis.inference.verdicts import FRAGILE
 from dcf.analysis.results import ComparedRun, ContrastResult, Study
 from dcf.protocol.deviations import Deviation
 from dcf.report.page_parts import Line
@@ -137,20 +136,22 @@ def warning_lines(study: Study) -> list[Line]:
     return [Line(f"Warning: {text}", "warning") for text in study.other_warnings]
 
 
+def needs_its_statement(contrast: ContrastResult) -> bool:
+    """Whether the figures alone would puzzle a reader, or mislead one."""
+    return bool(contrast.at_equal or contrast.on_these_tasks or not contrast.intervals.calibrated)
+
+
 def caveats_of(study: Study, contrast: ContrastResult | None) -> Iterator[str]:
     if study.simulated:
         yield "Simulated: from a simulated agent, not a language model."
     yield from look_sentences(study)
+    if study.scope == "these":
+        yield "The claim is about these tasks, and not about new ones like them."
     if contrast:
-        if contrast.fragile:
-            yield FRAGILE
-        interval = contrast.intervals.calibrated
-        # Here the figures alone would puzzle a reader, or mislead one.
-        overruled = (
-            interval and contrast.verdict == "inconclusive" and interval[0] * interval[1] > 0
-        )
-        if interval is None or overruled or contrast.mixture or contrast.padding_decides:
+        if needs_its_statement(contrast):
             yield contrast.statement
+        if contrast.family > 1 and contrast.intervals.calibrated:
+            yield f"The interval allows for a family of {contrast.family} contrasts."
         yield from contrast.caveats
     yield from study.warnings
 

@@ -83,7 +83,7 @@ def _verdict(study: Study, contrast: ContrastResult) -> Iterator[Line]:
         estimate, interval = figures_of(contrast, units_of(study))
         yield Line(f"Estimate {estimate}, {confidence(study)} interval {interval}.")
     yield from look_lines(study)
-    yield from verdict_lines(contrast, verdict_sentence(contrast), study)
+    yield from verdict_lines(contrast, verdict_sentence(contrast, study), study)
     if contrast.verdict == "better":
         yield from break_even_lines(study, contrast)
 

@@ -74,6 +74,7 @@ def design_of(manifest: Manifest) -> DesignDigests:
         scorer={part: digest(value)[:16] for part, value in (scorer | code).items()},
         targets=digest(task.targets())[:16],
         margin=protocol.margin,
+        scope=protocol.scope,
         primary=protocol.contrasts[0] if protocol.contrasts else None,
     )
 

@@ -111,7 +111,7 @@ def replay_whole(run: Run, extensions: Mapping[str, Any], rule: LookRule | None 
             raise Damaged(f"Call {stray} belongs to no episode of the schedule.")
         _check_order(run)
     if rule and manifest.protocol.looks > 1:
-        verify_looks(run, [*run.trajectories, *unstored], rule)
+        verify_looks(run, [*run.trajectories, *unstored], None if _has_other_rules(run) else rule)
     return Verified(
         episodes=len(run.trajectories),
         planned=manifest.episodes,

@@ -17,8 +17,8 @@ from dcf.analysis.inference.sample import (
     in_order,
     item_sample,
     looked_at,
-    score_interval,
 )
+from dcf.analysis.inference.uncertainty import score_interval
 from dcf.analysis.results import ContrastResult, NoRoom, Rate, Readings, Subgroup
 from dcf.analysis.spend import Prices, usage_of, weighted_metrics
 from dcf.analysis.task_analysis import (
@@ -35,6 +35,7 @@ from dcf.analysis.traffic.tools import agent_reports
 from dcf.episode.calls import SCORING
 from dcf.episode.settings import SIMULATED_PREFIX
 from dcf.notices import Notice
+from dcf.options import Scope
 from dcf.scorers.base import Item
 from dcf.stats.intervals import Values
 from dcf.store.folder import Run
@@ -176,7 +177,7 @@ def _is_unclear(trajectory: ItemTrajectory) -> bool:
 class ItemAnalysis(TaskAnalysis):
     trajectories: Sequence[ItemTrajectory]
 
-    def __init__(self, run: Run, prices: Prices) -> None:
+    def __init__(self, run: Run, prices: Prices, scope: Scope | None) -> None:
         self._task = settings_of(run.manifest.protocol)
         self.trajectories = counted_episodes(run)
         played = {each.item for each in self.trajectories}
@@ -186,7 +187,7 @@ class ItemAnalysis(TaskAnalysis):
         shape = (passes, len(played), len(run.manifest.protocol.conditions))
         self._scores = np.reshape([each.utility for each in self.trajectories], shape)
         self._groups = _groups(self._items, self._task.field_names)
-        super().__init__(run, prices)
+        super().__init__(run, prices, scope)
         if self._task.check and self._any_work_would_do():
             text = "Every check passes on the untouched folder, and passed on every attempt."
             self.rules = replace(self.rules, undecided=Notice("nothing-to-solve", "blocker", text))
@@ -230,16 +231,16 @@ class ItemAnalysis(TaskAnalysis):
         weights = np.full(scores.shape, 1 / max(1, len(scores)))
         cells = weighted_metrics(self.trajectories, weights, self.run)
         is_clustered = task.cluster and self._items  # No items make no clusters.
-        return item_sample(
-            list(self.protocol.conditions),
+        names = list(self.protocol.conditions)
+        sample = item_sample(
+            names,
             {name: values.sum(axis=0) for name, values in cells.items()},
             task.range,
             [str(item.cluster) for item in self._items] if is_clustered else None,
             pass_fail=task.range == (0, 1) and bool(np.isin(scores, (0, 1)).all()),
         )
-
-    def rare_loss(self) -> None:
-        return None
+        steady = [name for n, name in enumerate(names) if (scores == scores[:1])[..., n].all()]
+        return replace(sample, episodes=dict.fromkeys(names, len(scores)), steady=steady)
 
     def scores_by_pass(self) -> dict[str, Values]:
         return dict(zip(self.protocol.conditions, self._scores.T, strict=True))
@@ -337,9 +338,10 @@ class ItemAnalysis(TaskAnalysis):
         scores = {"score": items.each.metrics["score"][rows]}
         clusters = None if items.clusters is None else items.clusters[rows].tolist()
         part = item_sample(self.sample.conditions, scores, items.score_range, clusters)
+        part = replace(self.sample, metrics=part.metrics, items=part.items)
         return Subgroup(
             estimate=float(items.each.differences("score", weights)[rows].mean()),
-            calibrated=score_interval(replace(part, rates=self.sample.rates), weights),
+            calibrated=score_interval(part, weights),
             items=int(np.count_nonzero(rows)),
         )
 

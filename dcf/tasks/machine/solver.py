@@ -333,7 +333,7 @@ def baseline_scores(solvers: Mapping[str, Solver]) -> dict[str, float]:
 
 
 def rare_loss(baselines: Mapping[str, float], units: int) -> float:
-    """What one forfeit takes from a block's score, on average: L of the guarded interval."""
+    """What one forfeit takes from a block's score, on average, which intervals allow for."""
     return (baselines["optimal"] - baselines["always-forfeit"]) / units
 
 

@@ -116,5 +116,3 @@ def test_the_contrast_without_forfeits_drops_whole_units_and_renormalises():
     free = dcf.analyze(folder).contrasts[0].without_forfeits
     assert free.estimate == pytest.approx(blocks.mean())
     assert free.units_dropped == len(table) - len(kept) > 0
-    caveats = str(dcf.analyze(folder).contrasts[0].caveats)
-    assert "Forfeits are uneven" in caveats and f"{free.units_dropped} under b" in caveats

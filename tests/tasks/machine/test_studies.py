@@ -50,8 +50,8 @@ def test_fixed_policies_get_their_specified_scores(agent, score):
         assert condition["score"] + sum(
             condition["diagnostics"]["regret"].values()
         ) == pytest.approx(OPTIMAL)
-    assert result["contrasts"][0]["intervals"]["calibrated"] is None
-    assert "same in all 2 blocks" in result["contrasts"][0]["statement"]
+    assert result["contrasts"][0]["verdict"] == "inconclusive"
+    assert "identical-blocks" in [each["code"] for each in result["notices"]]
 
 
 def test_always_forfeiting_scores_minus_55():

@@ -1,6 +1,6 @@
 """A run on the machine: its sample, and what the solver says of it."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 
@@ -9,8 +9,9 @@ import numpy as np
 from dcf.analysis.calls import stage_effects
 from dcf.analysis.inference.contrasts import estimate_of, inference_of, without_voting
 from dcf.analysis.inference.sample import Sample, Weights
+from dcf.analysis.inference.uncertainty import uncertainty_of
 from dcf.analysis.results import FRESH_ENVIRONMENTS, ContrastResult, NoRoom, Rate, WithoutForfeits
-from dcf.analysis.spend import SPENDS, Prices, weighted_metrics
+from dcf.analysis.spend import Prices, weighted_metrics
 from dcf.analysis.task_analysis import (
     ConditionFields,
     ContrastFields,
@@ -21,8 +22,9 @@ from dcf.analysis.task_analysis import (
     TaskAnalysis,
 )
 from dcf.notices import Notice
+from dcf.options import Scope
 from dcf.protocol.schema import Protocol
-from dcf.stats.intervals import Values, t_interval
+from dcf.stats.intervals import Values, effective_count
 from dcf.store.folder import Run
 from dcf.store.manifest import Manifest
 from dcf.tasks.machine.analysis.diagnostics import Examined, all_rates, diagnose, examine
@@ -33,15 +35,13 @@ from dcf.tasks.machine.settings import MachineMaterials, setup_of
 from dcf.tasks.machine.solver import MAX_DEPTH, Solver, baseline_scores, depth_of, rare_loss, solve
 from dcf.tasks.machine.task import machine_of
 
-_ENOUGH_BLOCKS = 100
-"""With this many blocks, the error rates hold even if forfeits are uneven."""
 _ROUNDING = 1e-9
 _OTHER_SCORE = {"score": "adjusted_score", "adjusted_score": "score"}
 _GRADED = ("adjusted_score", "first_review_value", *REGRET_CLASSES)
 
 
 class MachineAnalysis(TaskAnalysis):
-    def __init__(self, run: Run, prices: Prices) -> None:
+    def __init__(self, run: Run, prices: Prices, scope: Scope | None) -> None:
         environment = setup_of(run.manifest.protocol).environment
         self._episodes = in_complete_blocks(run)
         self.trajectories = [each.trajectory for each in self._episodes]
@@ -51,7 +51,7 @@ class MachineAnalysis(TaskAnalysis):
         self._baselines = {name: fmean(scores[name] for scores in by_block) for name in by_block[0]}
         self._depths = _depths(solved)
         self._environment = environment.name if environment else FRESH_ENVIRONMENTS
-        super().__init__(run, prices)
+        super().__init__(run, prices, scope)
 
     @staticmethod
     def scale(manifest: Manifest) -> Scale:
@@ -69,10 +69,15 @@ class MachineAnalysis(TaskAnalysis):
         cells = weighted_metrics(self.trajectories, self._cells(self.weights()), self.run)
         cells |= {metric: self._contributions(metric) for metric in _GRADED}
         by_block = {metric: each.sum(axis=1) for metric, each in cells.items()}
-        return Sample(tuple(self.protocol.conditions), by_block)
-
-    def rare_loss(self) -> float:
-        return rare_loss(self._baselines, self.run.manifest.units)
+        conditions, units = tuple(self.protocol.conditions), self.run.manifest.units
+        in_a_block = [1 / effective_count(each) for each in self._cells(self.weights())[:, :, 0]]
+        return Sample(
+            conditions,
+            by_block,
+            scope=None,
+            episodes=dict.fromkeys(conditions, 1 / fmean(in_a_block or [1])),
+            rare_loss=rare_loss(self._baselines, units),
+        )
 
     def drawn(self) -> Sequence[Environment]:
         materials = self.run.manifest.materials
@@ -110,7 +115,9 @@ class MachineAnalysis(TaskAnalysis):
             return fields
         metric, weights, mixture = result.metric, result.weights, result.mixture
         if other := _OTHER_SCORE.get(metric):
-            fields["other_score"] = inference_of(self.sample, other, weights, mixture, self.rules)
+            fields["other_score"] = inference_of(
+                self.sample, other, weights, mixture, self.rules, result.family
+            )
             regrets = {n: estimate_of(self.sample, n, weights, mixture) for n in REGRET_CLASSES}
             fields["regret_difference"] = {name: each for name, each in regrets.items() if each}
         # Dropping units would undo the match in spend.
@@ -119,16 +126,6 @@ class MachineAnalysis(TaskAnalysis):
         return fields
 
     def task_caveats(self, result: ContrastResult) -> Iterator[Notice]:
-        has_interval = result.metric not in SPENDS and result.intervals.calibrated
-        forfeits = Counter(e.trajectory.condition for e in self._episodes if e.trajectory.forfeit)
-        imbalance = sum(weight * forfeits[name] for name, weight in result.weights.items())
-        if has_interval and abs(imbalance) > _ROUNDING and self.blocks < _ENOUGH_BLOCKS:
-            tally = ", ".join(f"{forfeits[name]} under {name}" for name in result.weights)
-            text = (
-                f"Forfeits are uneven ({tally}). Where such losses are rare, the interval is too "
-                "narrow and false verdicts exceed 5%. More blocks mend that."
-            )
-            yield Notice("uneven-forfeits", "caveat", text)
         if _is_about_tools(self.protocol, result):
             examined = [each for name in result.weights for each in self._examined_under(name)]
             uses = all_rates(examined, self.run)["invocation"]
@@ -223,10 +220,9 @@ class MachineAnalysis(TaskAnalysis):
         by_unit = cells @ np.array([weights.get(name, 0.0) for name in self.protocol.conditions])
         left = kept.any(axis=1)
         differences = (by_unit * kept).sum(axis=1)[left] / shares.sum(axis=1)[left]
+        found = uncertainty_of(self.sample, metric, weights, differences)
         return WithoutForfeits(
-            estimate=float(differences.mean()),
-            calibrated=t_interval(differences, self.sample.rates.level),
-            units_dropped=int((~kept).sum()),
+            **dict(found.estimate(self.sample.alpha)), units_dropped=int((~kept).sum())
         )
 
 

@@ -1,7 +1,7 @@
 """How often dcf names the link that failed, for scripted agents with one planted fault each.
 
 Every study is a whole run: an agent's process for each episode, the endpoint, the probes and the
-analysis. The model is a script on loopback. Usage: calibration_chains.py [STUDIES [AGENT...]]
+analysis. The model is a script on loopback. Usage: failed_links.py [STUDIES [AGENT...]]
 """
 
 import asyncio
