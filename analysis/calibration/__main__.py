@@ -82,15 +82,17 @@ def main() -> None:
             spread(delayed(job)(n, options.studies) for n in numbers), None, columns
         )
 
-    names = [f"{cell.group}: {cell.name}" for cell in all_cells()]
-    tables = {"cells": table(measure_cell, names, ["group", "cell", *Figures._fields])}
-    tables["groups"] = by_group(tables["cells"])
-    names = [f"Plan: {plan.name}" for plan in plans()]
-    tables["plans"] = table(measure_plan, names, ["plan", "pilot", "median size", "reached"])
-    for name, each in tables.items():
-        print(each.round(1).to_string(index=False), end="\n\n")
+    def show(name: str, figures: pd.DataFrame) -> None:
+        print(figures.round(1).to_string(index=False), end="\n\n", flush=True)
         if options.write:
-            each.round(1).to_csv(TABLES / f"{name}.csv", index=False)
+            figures.round(1).to_csv(TABLES / f"{name}.csv", index=False)
+
+    names = [f"{cell.group}: {cell.name}" for cell in all_cells()]
+    cells = table(measure_cell, names, ["group", "cell", *Figures._fields])
+    show("cells", cells)
+    show("groups", by_group(cells))
+    names = [f"Plan: {plan.name}" for plan in plans()]
+    show("plans", table(measure_plan, names, ["plan", "pilot", "median size", "reached"]))
 
 
 if __name__ == "__main__":

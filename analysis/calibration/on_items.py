@@ -33,12 +33,12 @@ def items(
 ) -> Sample:
     """`scores` is pass × item × condition."""
     sample = item_sample(names, {"score": scores.mean(axis=0), **more}, score_range, clusters)
-    is_steady = (scores == scores[:1]).all(axis=(0, 1))
+    varies = (scores != scores[:1]).any(axis=(0, 1))
     return replace(
         sample,
         scope=scope,
         episodes=dict.fromkeys(names, len(scores)),
-        steady=[name for name, steady in zip(names, is_steady, strict=True) if steady],
+        varying=[("score", name) for name, does in zip(names, varies, strict=True) if does],
         span=(min(0, scores.min()), max(1, scores.max())),
     )
 

@@ -16,7 +16,7 @@ from dcf.analysis.power import MOST_ITEMS, basis_of_pilot
 from dcf.analysis.results import Study
 from dcf.analysis.study import Findings
 
-_PILOTS = 200
+_PILOTS = 100
 
 
 class Pilot(Findings):

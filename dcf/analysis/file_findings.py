@@ -83,6 +83,7 @@ class FileFindings(Findings):
         self._is_reduced = any(name != "mean" for name in self._reducers)
         self._exported = [rows.settings for rows in pairs.files if rows.settings]
         self.prior_knowledge = [known for each in self._exported for known in each.hindsights]
+        self.planned_scope = own.scope if own.conditions else None
         self.looks = _strictest_looks(self._exported)
         self.sample = replace(_sample(pairs, layout, own), alpha=alpha_of(self.looks))
         self._score_range = self.sample.items.score_range if self.sample.items else None
@@ -175,7 +176,7 @@ class FileFindings(Findings):
             )
         yield from self.rules.idle_votes.values()
         for contrast in contrasts:
-            yield from whole_run_notices(self.sample, contrast.metric, contrast.weights)
+            yield from whole_run_notices(self.sample, contrast.weights, contrast)
         if self._unfinished:
             yield unfinished_notice()
         yield from self._departures_from_the_run(contrasts)
@@ -260,17 +261,18 @@ def _sample(pairs: Pairs, layout: Layout, own: ExportSettings) -> Sample:
         runs=runs,
         scope=None if repeats_tasks else layout.scope or own.scope,
         episodes=pairs.episodes,
-        steady=_steady(pairs),
+        varying=_varying(pairs),
         rare_loss=own.rare_loss,
         span=(min(0.0, scores.min()), max(1.0, scores.max())),
     )
 
 
-def _steady(pairs: Pairs) -> list[str]:
+def _varying(pairs: Pairs) -> list[tuple[str, str]]:
     if pairs.passes == 1:
-        return list(pairs.conditions)
-    kinds = pairs.frame.groupby(["condition", "item"])["score"].nunique().groupby("condition").max()
-    return [name for name in pairs.conditions if kinds[name] == 1]
+        return []
+    cells = pairs.frame.groupby(["condition", "item"])[list(pairs.metrics)]
+    kinds = cells.nunique().groupby("condition").max()
+    return [(m, name) for m in pairs.metrics for name in pairs.conditions if kinds[m][name] > 1]
 
 
 def _whole_runs(frame: pd.DataFrame, ids: "pd.Index[str]") -> RunScores | None:

@@ -3,14 +3,15 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from pydantic import computed_field
 
 from dcf.analysis.inference.equal_spend import contenders
 from dcf.analysis.inference.sample import Sample
-from dcf.analysis.inference.uncertainty import uncertainty_of
-from dcf.analysis.results import ContrastResult, Inference, Study
+from dcf.analysis.inference.uncertainty import uncertainty_of, worst_case
+from dcf.analysis.results import ContrastResult, Inference, Interval, Study
 from dcf.analysis.spend import SPENDS
 from dcf.analysis.study import Findings, study_of
 from dcf.analysis.task_analysis import analysis_class
@@ -142,17 +143,17 @@ def basis_of_pilot(findings: Findings, name: str | None, margin: float | None) -
     if name and not contrast:
         contrast = study_of(findings, [name]).contrasts[-1]
     items, count = findings.sample.items, len(contrast.differences) if contrast else 0
+    if contrast and not count:
+        raise InputError(f"The pilot gives no sd for {contrast.name}. {contrast.statement}")
     if items and count < 2:
         raise InputError("A pilot needs a contrast with a result on two items or more.")
     if not contrast or (not items and study.blocks < 2):
         raise InputError(
             "A pilot needs two conditions and at least two complete blocks. Or give --sd."
         )
-    if not items and study.margin is None and margin is None:
+    if not (items or study.margin or margin or contrast.metric in SPENDS):
         source = "The protocol" if study.protocol else "A file"
         raise InputError(f"{source} states no equivalence margin. Give one with --margin.")
-    if not count:
-        raise InputError(f"The pilot gives no sd for {contrast.name}. {contrast.statement}")
     margin = _margin(contrast.metric, margin, study.margin)
     shape = _shape(findings, study, contrast) if items else None
     designs = {
@@ -186,7 +187,10 @@ def _pilot_warnings(study: Study, contrast: ContrastResult) -> Iterator[Notice]:
         text = "The pilot ended early, so do not take its estimate for the --effect."
         yield Notice("pilot-ended-early", "warning", text)
     if contrast.runs and not any(each.code == "runs-differ" for each in contrast.notices):
-        text = "The pilot's whole runs do not clearly differ, so the plan assumes that none do."
+        text = (
+            "The pilot's whole runs do not clearly differ, so the plan assumes that none do. The "
+            "verdict must still allow for it, so two or three runs can need more items than one."
+        )
         yield Notice("plan-ignores-runs", "warning", text)
     if study.uncounted_models and not study.spent:
         text = "An export leaves out its uncounted models, and so does this plan's cost."
@@ -207,9 +211,11 @@ def basis_of_sd(
             f"A verdict on {metric} depends on the mean spend, so give a pilot in place of --sd."
         )
     weights = list(map(abs, primary.weights.values())) if primary else [1, 1]
+    worst = WorstCase(loss=(scale.rare_loss or 0) * max(weights))
     design = Design(
         sd=sd,
-        worst=WorstCase(loss=(scale.rare_loss or 0) * max(weights)),
+        worst=worst,
+        best=_reach_of(worst, sd),
         margin=margin or protocol.margin,
         pilot_size=size,
         family=1 if primary else max(1, len(protocol.conditions) - 1),
@@ -224,7 +230,7 @@ def basis_of_sd(
     worst = WorstCase((-reach, reach), chances=protocol.blocks if scope == "these" else 1)
     return Basis(
         description,
-        {metric: replace(design, worst=worst)},
+        {metric: replace(design, worst=worst, best=reach)},
         calls=calls / manifest.units,
         usd=None,
         items=ItemShape(protocol.blocks),
@@ -243,9 +249,13 @@ def _of_pilot(
     sample: Sample, study: Study, contrast: ContrastResult, shown: Inference, margin: float | None
 ) -> Design:
     values, worst, items = np.array(shown.differences), shown.worst, sample.items
-    if shown.metric in SPENDS or study.lower_is_better:
-        values = -values
-        worst = replace(worst, extremes=worst.extremes and (-worst.extremes[1], -worst.extremes[0]))
+    best = _reach_of(worst, values.std()) * (-1 if study.lower_is_better else 1)
+    extremes_at = None
+    if shown.metric in SPENDS:
+        baseline = sum(
+            w * sample.of(shown.metric, n).mean() for n, w in contrast.weights.items() if w < 0
+        )
+        best, extremes_at = baseline, partial(_spend_extremes, sample, contrast)
     variance, step, runs = values.var(ddof=1), 0.0, None
     rivals = 1
     if mixture := contrast.mixture:
@@ -265,6 +275,8 @@ def _of_pilot(
         sd=math.sqrt(variance),
         worst=worst,
         margin=margin,
+        best=best,
+        extremes_at=extremes_at,
         pilot_size=len(values),
         pilot=tuple(values),
         step=step,
@@ -272,6 +284,24 @@ def _of_pilot(
         rivals=rivals,
         runs=runs,
     )
+
+
+def _reach_of(worst: WorstCase, sd: float) -> float:
+    """The size of the largest effect that is worth planning for."""
+    return worst.extremes[1] if worst.extremes else 1000 * (sd + worst.loss)
+
+
+def _spend_extremes(sample: Sample, contrast: ContrastResult, effect: float) -> Interval | None:
+    """The worst case's extremes, if the added conditions spent what gives that effect."""
+    rows, metric, weights = (
+        sample.items.each if sample.items else sample,
+        contrast.metric,
+        contrast.weights,
+    )
+    added = np.array([weights.get(name, 0) > 0 for name in rows.conditions])
+    more = (effect - (contrast.estimate or 0)) / sum(w for w in weights.values() if w > 0)
+    moved = replace(rows, metrics={metric: rows.metrics[metric] + more * added})
+    return worst_case(moved, metric, weights).extremes
 
 
 def _shape(findings: Findings, study: Study, contrast: ContrastResult) -> ItemShape:
@@ -319,7 +349,7 @@ def plan_power(basis: Basis, asked: PowerQuestion) -> PowerPlan:
     budget = _budget(basis, asked, tried[0])
     _check_effect(basis, asked.effect, budget)
     effects: dict[Goal, float | None] = {
-        "detect": asked.effect or first.margin,
+        "detect": asked.effect or (first.margin and math.copysign(first.margin, first.best)),
         "equivalence": 0.0 if first.margin else None,
     }
     needs = [
@@ -395,6 +425,8 @@ def _check_effect(basis: Basis, effect: float | None, budget: int | None) -> Non
                 "There is no margin to plan for. Give --effect, in the contrast's own units: in a "
                 "pass/fail score, 0.05 is five percentage points."
             )
+    if metric in SPENDS and (effect or 0) < design.best:
+        raise InputError("--effect is a saving of more than the whole spend.")
     extremes = design.worst.extremes if metric == "score" else None
     if extremes and max(abs(effect or 0), design.margin or 0) >= extremes[1]:
         raise InputError(
@@ -409,8 +441,8 @@ def _design(basis: Basis, metric: str, passes: int) -> Design:
         return design
     if shape.noise is None:
         raise InputError(
-            f"This pilot cannot show what {passes} passes would give. That takes two passes "
-            "or more, no clusters, and a plain contrast in score. Leave out --blocks."
+            f"To plan for {passes} passes takes a pilot with two or more, no clusters, and a plain "
+            "contrast in score. Leave out --passes, or --blocks."
         )
     are_evidence = basis.scope == "these" and design.worst.chances > 1
     return design.with_passes(passes, shape.passes, shape.noise, are_evidence)

@@ -57,6 +57,7 @@ class Findings(ABC):
     sample: Sample
     rules: Rules
     looks: Looks | None
+    planned_scope: Scope | None = None
     prior_knowledge: Sequence[PriorKnowledge] = ()
 
     @abstractmethod
@@ -193,6 +194,9 @@ def _tested(
     caveats = [
         n for known in findings.prior_knowledge for n in reuse_caveats(contrast, status, known)
     ]
+    if (findings.planned_scope, findings.sample.scope) == ("new", "these"):
+        text = "The protocol planned a claim about new tasks. The scope was narrowed later."
+        caveats.append(Notice("scope-narrowed", "caveat", text))
     needs_room = result.metric in _NEED_ROOM and (result.mixture or not result.at_equal)
     no_room = findings.no_room(result.weights) if needs_room else None
     if no_room:

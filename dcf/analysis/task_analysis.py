@@ -129,7 +129,7 @@ class TaskAnalysis(Findings):
         self.run, self.protocol, self._prices = run, run.manifest.protocol, prices
         self.blocks = len(complete_blocks(self.trajectories, run.manifest))
         self.is_unfinished = len(run.trajectories) < run.manifest.episodes
-        self.looks = looks_of(run)
+        self.looks, self.planned_scope = looks_of(run), self.protocol.scope
         self.sample = replace(self.sampled(), alpha=alpha_of(self.looks))
         if self.sample.scope:
             self.sample = replace(self.sample, scope=scope or self.protocol.scope)
@@ -288,9 +288,6 @@ class TaskAnalysis(Findings):
                 "The run was extended after it had begun, so the stated error rates may not hold."
             )
             yield Notice("extended", "caveat", text)
-        if self.sample.scope == "these" and self.protocol.scope == "new":
-            text = "The protocol planned a claim about new tasks. The scope was narrowed later."
-            yield Notice("scope-narrowed", "caveat", text)
         yield from invalid_reply_caveats({name: self._invalid[name] for name in result.weights})
         if spend := spend_behind(contrast):
             yield from unseen_calls(self.protocol, (*contrast.weights, *contrast.against))

@@ -78,7 +78,7 @@ def power(
         str | None, o.option("The pilot's contrast, if not the primary one: its name, or 'b - a'.")
     ] = None,
     effect: Annotated[
-        float | None, o.option("The effect to detect: the margin by default.")
+        float | None, o.option("The effect to detect, with its sign: the margin by default.")
     ] = None,
     target: Annotated[float, o.option("The power wanted.", "--power", min=0.5, max=0.99)] = 0.8,
     blocks: Annotated[

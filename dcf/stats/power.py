@@ -2,15 +2,16 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
 from scipy.optimize import brentq
 
-from dcf.stats.intervals import Evidence, Values, WorstCase
+from dcf.stats.intervals import Evidence, Interval, Values, WorstCase
 from dcf.stats.looks import alphas_at_looks
+from dcf.stats.resampling import varies
 from dcf.stats.runs import RunSpread
 
 Goal = Literal["detect", "equivalence"]
@@ -34,12 +35,16 @@ class Runs:
 
 @dataclass(frozen=True, kw_only=True)
 class Design:
-    """Paired differences, signed so that a gain is positive."""
+    """The paired differences of a study that is yet to be played."""
 
     sd: float
     """The standard deviation of one difference."""
     worst: WorstCase
     margin: float | None
+    best: float
+    """The most favourable effect that is possible, which is negative where lower is better."""
+    extremes_at: Callable[[float], Interval | None] | None = None
+    """The worst case's extremes at an effect, where they grow with it."""
     pilot_size: int | None = None
     """How many differences `sd` was estimated from; None to take it as exact."""
     pilot: tuple[float, ...] = ()
@@ -70,11 +75,12 @@ class Design:
         return sizes[index] if index < len(sizes) else None
 
     def smallest_effect(self, size: int, power: float) -> float | None:
-        def excess(effect: float) -> float:
-            return self.power("detect", effect, size) - _surely(power)
+        """The size of the smallest gain that is found with that power, if any is."""
 
-        most = self.worst.extremes[1] if self.worst.extremes else 1e3 * (self.sd + self.worst.loss)
-        return float(brentq(excess, 0, most, rtol=1e-3)) if excess(most) >= 0 else None
+        def excess(share: float) -> float:
+            return self.power("detect", share * self.best, size) - _surely(power)
+
+        return abs(self.best * brentq(excess, 0, 1, rtol=1e-3)) if excess(1) >= 0 else None
 
     def with_passes(self, passes: int, pilot_passes: int, noise: float, are_evidence: bool) -> Self:
         """The design with another number of passes. More of them remove only the `noise`."""
@@ -94,11 +100,12 @@ class Design:
         """The power and the share played. Any verdict ends a study."""
         sizes = [math.ceil(size * look / self.looks) for look in range(1, self.looks + 1)]
         going, reached, played = np.ones(_STUDIES, bool), 0.0, 0.0
-        looks = zip(self._evidence(abs(effect), sizes), alphas_at_looks(sizes), strict=True)
+        looks = zip(self._evidence(effect, sizes), alphas_at_looks(sizes), strict=True)
         for evidence, alpha in looks:
             low, high = evidence.ends(alpha / self.family)
             is_within = np.maximum(-low, high) < (self.margin or 0)
-            reached += (going & (low > 0 if goal == "detect" else is_within)).mean()
+            is_found = low > 0 if effect > 0 else high < 0
+            reached += (going & (is_found if goal == "detect" else is_within)).mean()
             played += going.mean() / self.looks
             going &= (low <= 0) & (high >= 0) & ~is_within
         return float(reached**self.rivals), float(played)
@@ -110,6 +117,9 @@ class Design:
         if self.pilot_size:
             sds /= np.sqrt(dice.chisquare(self.pilot_size - 1, sds.shape) / (self.pilot_size - 1))
         values, chances = self._distribution(effect, sds)
+        worst = self.worst
+        if self.extremes_at:
+            worst = replace(worst, extremes=self.extremes_at(effect))
         counts = np.zeros((_STUDIES, chances.shape[-1]))
         for before, size in zip((0, *sizes), sizes, strict=False):
             counts += dice.multinomial(size - before, chances, _STUDIES)
@@ -122,18 +132,18 @@ class Design:
                 each = (runs.shift + runs.noise / size) / len(parts)
                 spread = RunSpread(runs.counts, each * np.array(parts), runs.noise / size)
             cubes = (squares * deviations).sum(axis=1)
-            yield Evidence(size, mean, squares.sum(axis=1), cubes, self.worst, spread)
+            yield Evidence(size, mean, squares.sum(axis=1), cubes, worst, spread)
 
     def _distribution(self, effect: float, sds: Values) -> tuple[Values, Values]:
         """The values that a difference can take in each study, and their chances."""
         if step := self.step:
             # An effect needs items that differ, however few the pilot had.
-            gain = min(1, effect / step)
-            differ = np.clip((sds / step) ** 2 + gain**2, gain, 1)
+            gain = np.clip(effect / step, -1, 1)
+            differ = np.clip((sds / step) ** 2 + gain**2, abs(gain), 1)
             chances = np.hstack([(differ - gain) / 2, (differ + gain) / 2, 1 - differ])
             return np.array([-step, step, 0]), chances
         points, chances = np.polynomial.hermite_e.hermegauss(_BANDS)
-        if len(self.pilot) >= _FEWEST_FOR_A_SHAPE and len(set(self.pilot)) > 2:
+        if len(self.pilot) >= _FEWEST_FOR_A_SHAPE and varies(np.array(self.pilot)):
             counts, edges = np.histogram(self.pilot, _BANDS)
             sums = np.histogram(self.pilot, edges, weights=self.pilot)[0]
             points, chances = sums / np.maximum(1, counts), counts.astype(float)

@@ -64,7 +64,8 @@ def test_a_runs_scope_is_its_protocols_or_the_flags_and_its_export_keeps_it():
     assert first.intervals.calibrated == by_the_rule(first.differences, -1, 1)
     assert exported.contrasts[0].sentences[:2] == second.sentences[:2]
     assert later.contrasts[0].statement == second.statement
-    assert [each.code for each in later.contrasts[0].notices] == ["scope-narrowed"]
+    for each in later, dcf.analyze(write("w.csv", cli("export", "wide").stdout), scope="these"):
+        assert [notice.code for notice in each.contrasts[0].notices] == ["scope-narrowed"]
     assert dcf.compare("wide", scope="these").studies[0].scope == "these"
     with pytest.raises(dcf.InputError, match="new or these"):
         dcf.analyze("wide", scope="those")
@@ -126,6 +127,19 @@ def test_a_saving_shows_in_the_typical_ratio_before_it_shows_in_the_bill():
     assert "On a typical item it spends 0.7 times as much [0.61, 0.804]" in result["statement"]
     shown = flat(cli("analyze", *spent(old, 0.7 * old), "--require", "better").stdout)
     assert "new spends fewer dollars than old on new tasks like these" in shown
+
+
+def test_passes_that_vary_in_cost_are_evidence_on_it_though_all_score_alike():
+    dice = np.random.default_rng(0)
+    rows = [
+        (item, name, 1, usd * dice.uniform(0.8, 1.2))
+        for item in range(20)
+        for name, usd in (("old", 1), ("new", 0.6))
+        for _ in range(20)
+    ]
+    flags = table("id,model,score,usd", rows), "--contrast", "new - old (usd)"
+    assert "one unseen item of ten times" in analysed(*flags)["contrasts"][0]["statement"]
+    cli("analyze", *flags, "--scope", "these", "--require", "better")
 
 
 @pytest.mark.parametrize(("first", "ratio"), [((0, 0), 2 ** (2 / 3)), ((1, 0), None)])

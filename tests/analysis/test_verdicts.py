@@ -152,6 +152,12 @@ def test_runs_that_differ_widen_the_interval(column, offset):
     assert seeded(accuracies, column, offset, scope="these").contrasts[0].verdict == "inconclusive"
 
 
+def test_where_two_runs_leave_a_verdict_open_a_warning_asks_for_more():
+    (result,) = seeded({"old": (0.48, 0.52), "new": (0.6, 0.57)}).contrasts
+    assert result.verdict == "inconclusive" and "these tasks and runs" in result.statement
+    assert [each.code for each in result.notices] == ["few-runs"]
+
+
 def test_runs_with_the_same_label_are_paired():
     accuracies = {"old": (0.3, 0.5, 0.7), "new": (0.38, 0.59, 0.78)}
     assert seeded(accuracies).contrasts[0].verdict == "better"
@@ -182,7 +188,7 @@ def test_the_methods_say_what_was_done():
     )
     text = methods_paragraph(dcf.analyze(run), read_run(run).manifest)
     for part in (
-        "one unseen item won or lost by the score's whole range",
+        "one unseen episode won or lost by the whole range",
         "claims about new tasks like these",
         "Bonferroni's adjustment",
         "temperature 0.7",

@@ -151,7 +151,7 @@ def test_a_report_of_files_is_light_and_shows_nothing_of_a_solver():
         table("id,score", enumerate(dice.integers(0, 2, 100_000)), f"{name}.csv")
     cli("report", "old.csv", "new.csv")
     page = Path("report.html").read_text()
-    assert "100,000 items, 1 pass" in page and "one unseen item" in page and "items won" in page
+    assert "100,000 items, 1 pass" in page and "one unseen episode" in page and "items won" in page
     assert len(page) < 6 * 100_000  # It holds every item.
     assert (
         "egret"

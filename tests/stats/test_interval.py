@@ -122,6 +122,7 @@ def test_a_verdict_its_gates_and_its_p_value_never_disagree():
             alpha=dice.choice([0.05, 0.007]),
             scope=dice.choice(["new", "these"]),
             episodes=dict.fromkeys("abcd", runs),
+            varying=[("score", "a")],
             runs={n: RunScores(labels, residuals[:, i]) for i, n in enumerate("abcd") if runs > 1},
         )
         contrast = B_LESS_A.model_copy(update={"metric": str(dice.choice(list(metrics)))})

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from helpers import cli, cli_json, flat, protocol
-from result_files import counted, table
+from result_files import counted, long_rows, table
 from scipy import stats
 
 import dcf
@@ -23,12 +23,12 @@ def test_the_blocks_that_power_names_give_that_power():
 
 
 def test_with_nothing_unseen_power_is_students_and_that_of_the_boundaries():
-    plain = Design(sd=25, worst=WorstCase(), margin=None)
+    plain = Design(sd=25, worst=WorstCase(), margin=None, best=100)
     expected = stats.nct.sf(stats.t.ppf(0.975, 999), 999, 2 / 25 * 1000**0.5)
     assert plain.power("detect", 2, 1000) == pytest.approx(expected, abs=0.01)
     z, shares = stats.norm.isf(np.array(alphas_at_looks([1, 2])) / 2), np.array([0.5, 1])
     law = stats.multivariate_normal(2.5 * np.sqrt(shares), [[1, 0.5**0.5], [0.5**0.5, 1]])
-    design = Design(sd=100, worst=WorstCase(), margin=None, looks=2)
+    design = Design(sd=100, worst=WorstCase(), margin=None, best=100, looks=2)
     power, at_first = 1 - law.cdf(z), stats.norm.sf(z[0] - law.mean[0])
     assert design.power("detect", 2.5, 10_000) == pytest.approx(power, abs=0.01)
     assert design.share_played("detect", 2.5, 10_000) == pytest.approx(1 - at_first / 2, abs=0.01)
@@ -75,7 +75,9 @@ def test_power_from_a_pilot_allows_for_its_size_and_prices_a_budget():
         n["blocks"] > n["blocks_if_sd_is_exact"] and n["usd"] == n["blocks"] / 2 for n in needs
     )
     reach = plan["reaches"][0]
-    design = Design(sd=plan["sd"]["score"], worst=WorstCase(loss=5.7745), margin=2, pilot_size=3)
+    design = Design(
+        sd=plan["sd"]["score"], worst=WorstCase(loss=5.7745), margin=2, best=100, pilot_size=3
+    )
     assert reach["blocks"] == 20
     assert design.power("detect", reach["smallest_effect"], 20) == pytest.approx(0.81, abs=0.005)
     assert "SIMULATED" in cli("power", pilot).stdout
@@ -86,3 +88,27 @@ def test_a_plan_for_spend_needs_a_pilot():
     file = protocol({"a": {}, "b": {}}, contrasts=[{"compare": "b - a", "metric": "tokens"}])
     refusal = cli("power", "--sd", 9, "--effect", 5, "--protocol", file, status=2).stderr
     assert "depends on the mean spend" in flat(refusal)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("effect", [0.5, -0.3])
+def test_a_plan_for_spend_follows_the_sign_and_the_bill_of_its_effect(effect):
+    dice, contrast = np.random.default_rng(0), "new - old (usd)"
+
+    def costs(items, more):
+        rows = long_rows(dice.uniform(0.8, 1.2, items), dice.uniform(0.8, 1.2, items) + more)
+        return table("block,model,usd,score", [(*row, 5 + row[0]) for row in rows])
+
+    (need,) = cli_json("power", costs(100, 0), "--contrast", contrast, "--effect", effect)["needs"]
+    studies = [dcf.analyze(costs(need["blocks"], effect), contrast=contrast) for _ in range(50)]
+    assert 35 <= sum(study.contrasts[0].verdict != "inconclusive" for study in studies) < 50
+
+
+@pytest.mark.slow
+def test_a_loss_takes_more_items_than_a_gain_where_rare_items_gain_much():
+    file = table("id,model,score", long_rows([0.5] * 400, [0.33] * 352 + [0.93] * 48))
+    gain, loss = (
+        cli_json("power", file, "--range", "0,1", "--effect", effect)["needs"][0]["items"]
+        for effect in (0.1, -0.1)
+    )
+    assert loss > 1.3 * gain

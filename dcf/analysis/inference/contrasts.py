@@ -93,7 +93,7 @@ def contrast_result(
     caveats = [
         *_idle_conditions(weights, contrast, rules),
         *_votes_of_two(mixture, rules),
-        *whole_run_notices(sample, metric, weights),
+        *whole_run_notices(sample, weights, inference),
     ]
     return ContrastResult(
         **dict(inference),

@@ -63,8 +63,8 @@ class Sample:
     """The tasks that a claim is about. None where every block repeats the same ones."""
     episodes: Mapping[str, float] = field(default_factory=dict)
     """By condition, the effective number of episodes in one item or block. The default is 1."""
-    steady: Collection[str] = ()
-    """The conditions whose passes never disagree."""
+    varying: Collection[tuple[str, str]] = ()
+    """Each metric and condition in which the passes of some item disagree."""
     rare_loss: float | None = None
     """On the machine, what one forfeit takes from a block's score."""
     span: Interval = (0, 1)

@@ -1,16 +1,17 @@
 """A contrast's interval before any verdict: which worst case it allows for, by metric and scope."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from dcf.analysis.inference.sample import Sample, Weights
-from dcf.analysis.results import Estimate, Interval
+from dcf.analysis.results import Estimate, Inference, Interval
 from dcf.analysis.spend import SPENDS
 from dcf.notices import Notice
+from dcf.options import Scope
 from dcf.stats.intervals import Ends, Evidence, Values, WorstCase, effective_count
 from dcf.stats.runs import RunSpread, run_spread
 
@@ -83,7 +84,7 @@ def score_interval(sample: Sample, weights: Weights) -> Interval | None:
 
 def worst_case(sample: Sample, metric: str, weights: Weights) -> WorstCase:
     items, heaviest = sample.items, max(map(abs, weights.values()))
-    rows, chances = items.each if items else sample, _chances(sample, weights)
+    rows, chances = items.each if items else sample, _chances(sample, metric, weights)
     if metric in SPENDS:
         most = _runaways({name: rows.of(metric, name) for name in weights})
         at_most = {name: weight * most[name] for name, weight in weights.items()}
@@ -120,16 +121,23 @@ def _runaways(spends: Mapping[str, Values]) -> dict[str, float]:
     }
 
 
-def _episodes_counted(sample: Sample, weights: Weights) -> float:
+def episodes_counted(sample: Sample, metric: str, conditions: Collection[str]) -> float:
     """How many of an item's or a block's episodes are separate evidence."""
-    is_repeated = sample.scope == "these" and all(name in sample.steady for name in weights)
-    if sample.scope == "new" or is_repeated:
+    measured = metric if metric in SPENDS else "score"
+    are_fresh = any((measured, name) in sample.varying for name in conditions)
+    if sample.scope == "new" or (sample.scope == "these" and not are_fresh):
         return 1
-    return min(sample.episodes.get(name, 1) for name in weights)
+    return min(sample.episodes.get(name, 1) for name in conditions)
 
 
-def _chances(sample: Sample, weights: Weights) -> float:
-    episodes = _episodes_counted(sample, weights)
+def unseen_unit(scope: Scope | None, replicate: str, episodes: float) -> str:
+    """What the worst case is one of. A replicate holds so many `episodes`."""
+    is_whole = scope == "new" and (replicate == "cluster" or episodes > 1)
+    return replicate if is_whole else "episode"
+
+
+def _chances(sample: Sample, metric: str, weights: Weights) -> float:
+    episodes = episodes_counted(sample, metric, weights)
     if not sample.items or sample.items.clusters is None:
         return episodes
     sizes = np.bincount(sample.items.clusters).astype(float)
@@ -146,18 +154,18 @@ def typical_ratio(sample: Sample, spend: str, weights: Weights, alpha: float) ->
     if ((old > 0) != (new > 0)).any():
         return None
     logs = np.log(np.divide(new, old, out=np.ones(len(old)), where=old > 0))
-    episodes = _episodes_counted(sample, weights)
+    episodes = episodes_counted(sample, spend, weights)
     loss = episodes * math.log1p((RUNAWAY - 1) / episodes)
-    worst = WorstCase(loss=loss, chances=_chances(sample, weights))
+    worst = WorstCase(loss=loss, chances=_chances(sample, spend, weights))
     ends = Uncertainty.of(sample.by_replicate(logs), worst).interval(alpha)
     # Two clusters at a strict level would give an end too large for a float.
     low, high = np.exp(np.minimum(ends or (0, 0), 700)).tolist()
     return Estimate(estimate=math.exp(logs.mean()), calibrated=ends and (low, high))
 
 
-def whole_run_notices(sample: Sample, metric: str, weights: Weights) -> list[Notice]:
+def whole_run_notices(sample: Sample, weights: Weights, found: Inference) -> list[Notice]:
     """A warning where variance between a file's whole runs bears on the verdict."""
-    if metric != "score" or not (spread := run_spread(sample.runs, weights)):
+    if found.metric != "score" or not (spread := run_spread(sample.runs, weights)):
         return []
     if alone := weights.keys() - sample.runs.keys():
         text = (
@@ -165,8 +173,14 @@ def whole_run_notices(sample: Sample, metric: str, weights: Weights) -> list[Not
             "interval may be too narrow. Repeat it with other seeds."
         )
         return [Notice("single-run", "warning", text)]
-    text = (
-        "Whole runs differ by more than their items explain. The interval allows for that. More "
-        "runs would narrow it, where more items may not."
-    )
-    return [Notice("runs-differ", "warning", text)] if spread.differ else []
+    advice = "More runs would narrow it, where more items may not."
+    if spread.differ:
+        text = "Whole runs differ by more than their items explain. The interval allows for that."
+        return [Notice("runs-differ", "warning", f"{text} {advice}")]
+    if sample.scope == "these":
+        text = "The claim is about these runs too. Luck that a whole run shares may not recur."
+        return [Notice("few-runs", "warning", text)]
+    if found.verdict == "inconclusive" and spread.excess(found.alpha):
+        text = f"Whole runs may differ, and with only {min(spread.counts)} the interval is wider."
+        return [Notice("few-runs", "warning", f"{text} {advice}")]
+    return []

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from dcf.analysis.inference.sample import Sample
-from dcf.analysis.inference.uncertainty import Uncertainty
+from dcf.analysis.inference.uncertainty import Uncertainty, unseen_unit
 from dcf.analysis.results import Inference, Interval, Intervals, Verdict
 from dcf.analysis.spend import SPEND_WORDS, SPENDS, quantity
 from dcf.analysis.units import score_unit
@@ -126,7 +126,8 @@ def _sentences(
     yield f"{_opening(verdict, metric, criteria.rival, margin)}{CLAIMS[sample.scope]}."
     yield "The data rule out differences below {} and above {}.".format(*written(interval))
     if is_spend:
-        yield "That is about the bill, and allows for one unseen episode of ten times the mean."
+        unseen = unseen_unit(sample.scope, replicate, max(sample.episodes.values(), default=1))
+        yield f"That is about the bill, and allows for one unseen {unseen} of ten times the mean."
     elif verdict == "inconclusive" and criteria.margin is None:
         yield f"That does not show equivalence; {criteria.margin_advice} to test for it."
     elif verdict == "inconclusive":
@@ -135,9 +136,10 @@ def _sentences(
         yield f"The difference is also within the margin of {margin}."
     if narrow:
         low, high = written(narrow)
+        played = "tasks and runs" if sample.runs else "tasks"
         yield (
-            f"But on these tasks it is {criteria.verdict(narrow)}, from {low} to {high}, which is "
-            "the claim that `--scope these` makes."
+            f"But on these {played} it is {criteria.verdict(narrow)}, from {low} to {high}, which "
+            "is the claim that `--scope these` makes."
         )
 
 

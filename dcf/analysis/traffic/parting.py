@@ -12,7 +12,7 @@ import numpy as np
 
 from dcf.agents.volatile import Volatile
 from dcf.analysis.inference.sample import Sample, Weights
-from dcf.analysis.inference.uncertainty import Uncertainty, worst_case
+from dcf.analysis.inference.uncertainty import Uncertainty, episodes_counted, worst_case
 from dcf.analysis.results import (
     ContrastResult,
     Disagreement,
@@ -56,7 +56,7 @@ class PairedUnits:
         self._weights: dict[str, float] = {}
         self._trials: dict[str, str] = {}
         """What each unit counts as part of, when the chances to see a worst case are counted."""
-        is_steady = sample.scope and set(sample.conditions) <= set(sample.steady)
+        is_steady = sample.scope and episodes_counted(sample, "score", sample.conditions) == 1
         sampled = enumerate(run.manifest.task().sampled_cases())
         numbers = {case: number for number, cases in sampled for case in cases}
         for each, weight in zip(trajectories, weights, strict=True):

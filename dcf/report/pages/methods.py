@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 
+from dcf.analysis.inference.uncertainty import unseen_unit
 from dcf.analysis.results import ContrastResult, Study
 from dcf.analysis.spend import SPEND_WORDS, SPENDS
 from dcf.analysis.units import units_of
@@ -48,6 +49,8 @@ def _limits(study: Study) -> Iterator[str]:
         yield f"Of {invalid.of:,} replies, {invalid.count:,} could not be used."
     if seen := [contrast.name for contrast in study.contrasts if contrast.seen_before]:
         yield f"The units or looks were changed after a result had been seen for {listed(seen)}."
+    if any(notice.code == "scope-narrowed" for notice in study.notices):
+        yield "The scope was narrowed to these tasks after the run."
     if study.repriced:
         yield "Costs were worked out from the stored tokens, at prices chosen after the run."
 
@@ -154,9 +157,10 @@ def _interval_sentences(study: Study) -> Iterator[str]:
             yield "Repeats were averaged within an item."
         yield "The estimate is the mean over items."
         values = "a jackknife over clusters" if study.clusters else "the items' paired differences"
+    worst = "forfeit" if study.rare_loss else f"{_unseen(study)} won or lost by the whole range"
     yield (
         f"Verdicts rest on a {confidence(study)} Student's t interval from {values}, widened for "
-        f"their skew and for one unseen {_worst_case(study)}."
+        f"their skew and for one unseen {worst}."
     )
     if study.scope:
         tasks = "new tasks like these" if study.scope == "new" else "the tasks that were played"
@@ -172,11 +176,10 @@ def _interval_sentences(study: Study) -> Iterator[str]:
         yield "To compare with the reported figures, we also give a paired percentile bootstrap."
 
 
-def _worst_case(study: Study) -> str:
-    if study.rare_loss:
-        return "forfeit"
-    unit = "cluster" if study.clusters else "item" if study.items else "block"
-    return f"{unit if study.scope == 'new' else 'episode'} won or lost by the score's whole range"
+def _unseen(study: Study) -> str:
+    if study.items is None:
+        return "block" if study.scope == "new" else "episode"
+    return unseen_unit(study.scope, "cluster" if study.clusters else "item", study.blocks)
 
 
 def _spend_sentences(study: Study) -> Iterator[str]:
@@ -189,8 +192,8 @@ def _spend_sentences(study: Study) -> Iterator[str]:
         )
     if metrics & {*SPENDS}:
         yield (
-            "Contrasts in spend had no margin, and allowed for one unseen episode of ten times the "
-            "mean. The typical ratio is that of the geometric means."
+            f"Contrasts in spend had no margin, and allowed for one unseen {_unseen(study)} of ten "
+            "times the mean. The typical ratio is that of the geometric means."
         )
     if "net_score" in metrics:
         yield net_score_sentence(study)

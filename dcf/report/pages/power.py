@@ -78,6 +78,8 @@ def _notes(plan: PowerPlan) -> Iterator[str]:
         yield f"The plan is for a verdict{CLAIMS[plan.scope]}."
     if plan.family > 1:
         yield f"It allows for a family of {plan.family} contrasts, as the verdict does."
+    if any(need.metric in SPENDS and need.effect > 0 for need in plan.needs):
+        yield "It is for a rise in spend. For a saving, give a negative --effect."
     if plan.margin:
         yield "Showing equivalence assumes that the true difference is 0."
     if plan.looks > 1:

@@ -239,8 +239,13 @@ class ItemAnalysis(TaskAnalysis):
             [str(item.cluster) for item in self._items] if is_clustered else None,
             pass_fail=task.range == (0, 1) and bool(np.isin(scores, (0, 1)).all()),
         )
-        steady = [name for n, name in enumerate(names) if (scores == scores[:1])[..., n].all()]
-        return replace(sample, episodes=dict.fromkeys(names, len(scores)), steady=steady)
+        varying = [
+            (metric, name)
+            for metric, values in cells.items()
+            for number, name in enumerate(names)
+            if (values != values[:1])[..., number].any()
+        ]
+        return replace(sample, episodes=dict.fromkeys(names, len(scores)), varying=varying)
 
     def scores_by_pass(self) -> dict[str, Values]:
         return dict(zip(self.protocol.conditions, self._scores.T, strict=True))
