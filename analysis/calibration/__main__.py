@@ -55,8 +55,7 @@ def measure_plan(number: int, studies: int) -> list[object]:
 
 
 def by_group(cells: pd.DataFrame) -> pd.DataFrame:
-    earlier = pd.read_csv(TABLES / "power-of-0.1.0.csv")
-    groups = cells.merge(earlier, how="left").groupby("group", sort=False)
+    groups = cells.groupby("group", sort=False)
     return groups.agg(
         cells=("cell", "size"),
         lowest_coverage=("coverage", "min"),
@@ -89,6 +88,7 @@ def main() -> None:
 
     names = [f"{cell.group}: {cell.name}" for cell in all_cells()]
     cells = table(measure_cell, names, ["group", "cell", *Figures._fields])
+    cells = cells.merge(pd.read_csv(TABLES / "power-of-0.1.0.csv"), how="left")
     show("cells", cells)
     show("groups", by_group(cells))
     names = [f"Plan: {plan.name}" for plan in plans()]

@@ -300,7 +300,10 @@ def _spend_extremes(sample: Sample, contrast: ContrastResult, effect: float) -> 
     )
     added = np.array([weights.get(name, 0) > 0 for name in rows.conditions])
     more = (effect - (contrast.estimate or 0)) / sum(w for w in weights.values() if w > 0)
-    moved = replace(rows, metrics={metric: rows.metrics[metric] + more * added})
+    # The pilot's means are raised by a standard error, since the study's may be higher.
+    spent = rows.metrics[metric]
+    doubt = spent.std(axis=0, ddof=1) / math.sqrt(len(spent))
+    moved = replace(rows, metrics={metric: spent + doubt + more * added})
     return worst_case(moved, metric, weights).extremes
 
 
