@@ -4,8 +4,8 @@ import asyncio
 import json
 import secrets
 import socket
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any, Protocol
 
 from aiohttp import web
@@ -44,7 +44,8 @@ class Endpoint:
 
     def __init__(self) -> None:
         self._listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
-        self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}/v1"
+        self.port = self._listener.getsockname()[1]
+        self.url = f"http://127.0.0.1:{self.port}/v1"
         self._clients: dict[str, Client] = {}
         application = web.Application(client_max_size=MAX_REQUEST_BYTES)
         application.router.add_route("*", "/{path:.*}", self._handle)
@@ -68,6 +69,35 @@ class Endpoint:
             yield token
         finally:
             del self._clients[token]
+
+    @asynccontextmanager
+    async def bridge(self) -> AsyncIterator[int]:
+        """A file descriptor through which a process with no network can send a socket to serve."""
+        ours, theirs = socket.socketpair()
+        loop = asyncio.get_running_loop()
+
+        async def serve() -> None:
+            has_come = asyncio.Event()
+            loop.add_reader(ours, has_come.set)
+            try:
+                await has_come.wait()
+            finally:
+                loop.remove_reader(ours)
+            listener = socket.socket(fileno=socket.recv_fds(ours, 1, 1)[1][0])
+            assert self._runner.server
+            server = await loop.create_server(self._runner.server, sock=listener, backlog=1024)
+            try:
+                await loop.create_future()
+            finally:
+                server.close()
+
+        with ours, theirs:
+            serving = asyncio.create_task(serve())
+            try:
+                yield theirs.fileno()
+            finally:
+                serving.cancel()
+                await asyncio.wait([serving])
 
     async def _handle(self, request: web.Request) -> web.StreamResponse:
         path = request.path.rstrip("/").removeprefix("/v1")

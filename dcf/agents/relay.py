@@ -118,6 +118,14 @@ class Relay:
     def has_paid(self) -> bool:
         return not all(each.was_stored for each in self._forwarded)
 
+    @property
+    def delay(self) -> float:
+        """The seconds that faults and queues added. Calls side by side wait at the same time."""
+        groups: list[float] = []
+        for each in self._forwarded:
+            groups.append(max(groups.pop(), each.delay) if each.is_beside_another else each.delay)
+        return sum(groups)
+
     def was_refused(self, message: str) -> None:
         self.refusals.append(message)
 

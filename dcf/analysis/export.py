@@ -62,9 +62,7 @@ def _settings(findings: TaskAnalysis, rows: "pd.DataFrame") -> ExportSettings:
         idle_interventions={name: notice.text for name, notice in rules.idle_interventions.items()},
         unmetered=tuple(sample.unknown("calls", sample.conditions)),
         gate_blockers=tuple(
-            notice.text
-            for notice in (*findings.traffic.blockers, findings.rules.undecided)
-            if notice
+            notice.text for notice in (*findings.blockers, findings.rules.undecided) if notice
         ),
         uncounted_models=protocol.uncounted_models,
         uncounted_notes=tuple(notice.text for notice in uncounted),

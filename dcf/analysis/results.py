@@ -251,6 +251,15 @@ class Traffic(Frozen):
     """The episodes in which each `watch` reached the model."""
     failures: Rate | None
     """The agent's own failures, by cause."""
+    seconds: float | None = None
+    """The mean time that its agent took in an episode, without dcf's queues."""
+
+
+class FileRates(Frozen):
+    """The episodes in which a file's text reached the model, and those that listed a skill."""
+
+    delivered: Rate
+    listed: Rate | None = None
 
 
 class Applied(Frozen):
@@ -295,6 +304,33 @@ class ToolChain(Frozen):
     @property
     def sides(self) -> tuple[str, ...]:
         return tuple(filter(None, (self.condition, self.withheld_in)))
+
+    @property
+    def name(self) -> str:
+        return self.tool
+
+
+class FileChain(Frozen):
+    """One skill or instruction file under the condition that adds it."""
+
+    path: str
+    skill: str | None
+    condition: str
+    control: str
+    listed: Link | None
+    delivered: Link
+    score: Link
+    """The effect against the control: where the two parted, if they run as one until it loads."""
+    failed_link: Literal["listed", "delivered", "score"] | None = None
+    statement: str = ""
+
+    @property
+    def sides(self) -> tuple[str, ...]:
+        return self.condition, self.control
+
+    @property
+    def name(self) -> str:
+        return self.skill or self.path
 
 
 class Tests(Frozen):
@@ -365,6 +401,8 @@ class ConditionResult(Frozen):
     configurations: dict[str, Diagnostics] = {}
     stages: dict[str, StageChain] = {}
     traffic: Traffic | None = None
+    files: dict[str, FileRates] = {}
+    """Each text file that any condition adds, by its path in the workspace."""
     interventions: dict[str, Applied] = {}
     spend: dict[str, Estimate | None] = {}
     """Tokens, usd and calls an episode, averaged as the score is. None is unknown."""
@@ -431,6 +469,7 @@ class Study(Frozen):
     conditions: dict[str, ConditionResult] = {}
     contrasts: tuple[ContrastResult, ...] = ()
     tool_chains: tuple[ToolChain, ...] = ()
+    file_chains: tuple[FileChain, ...] = ()
     rates: dict[str, Rate] = {}
     reported_rates: dict[str, ReportedRate] = {}
     spent: Paid | None = None

@@ -24,6 +24,7 @@ from dcf.analysis.results import (
     ContrastResult,
     Diagnostics,
     Estimate,
+    FileChain,
     Inference,
     NoRoom,
     Rate,
@@ -51,6 +52,7 @@ from dcf.analysis.spend import (
 )
 from dcf.analysis.study import Findings, SharedFields, study_of, unfinished_notice
 from dcf.analysis.traffic.chains import tool_chains
+from dcf.analysis.traffic.files import RunFiles
 from dcf.analysis.traffic.parting import PairedUnits, parting_of, saved_by_sharing
 from dcf.analysis.traffic.tools import RunTraffic, traffic_rates
 from dcf.episode.calls import PROBE
@@ -133,12 +135,15 @@ class TaskAnalysis(Findings):
         self.sample = replace(self.sampled(), alpha=alpha_of(self.looks))
         if self.sample.scope:
             self.sample = replace(self.sample, scope=scope or self.protocol.scope)
-        self.traffic = RunTraffic(run, {n: self.under(n) for n in self.protocol.conditions})
+        episodes = {name: self.under(name) for name in self.protocol.conditions}
+        self.traffic, self.files = RunTraffic(run, episodes), RunFiles(run, episodes)
+        unheard = list(self.files.idle())
+        self.blockers = (*self.traffic.blockers, *(notice for _, notice in unheard))
         self.rules = Rules(
             margin=self.protocol.margin,
             resamplers=resamplers(self.protocol.conditions),
             idle_votes=idle_votes(run),
-            idle_interventions=self.traffic.idle,
+            idle_interventions=dict(unheard) | self.traffic.idle,
         )
         if run.manifest.seen_runs:
             self.prior_knowledge = [prior_knowledge_of(run, self.trajectories)]
@@ -218,6 +223,7 @@ class TaskAnalysis(Findings):
             left_out=len(run.trajectories) - len(self.trajectories),
             rates=self.rates() | traffic_rates(shared["conditions"], protocol),
             tool_chains=self._tool_chains(),
+            file_chains=self._file_chains(shared["contrasts"]),
             reported_rates=protocol.reported.rates,
             spent=paid_in(run),
             as_if_paid=usage_of(calls),
@@ -260,6 +266,7 @@ class TaskAnalysis(Findings):
         yield from self.task_warnings(contrasts, no_room)
         yield from self.rules.idle_votes.values()
         yield from self.traffic.notices()
+        yield from self.blockers
         yield from unseen_calls(protocol, protocol.conditions)
         yield from repricing_warnings(run.manifest, self._prices)
         yield from uncounted_notes(self.trajectories, run)
@@ -274,6 +281,7 @@ class TaskAnalysis(Findings):
             usage=usage_of(calls),
             usage_by_model=usage_by_model(calls),
             traffic=self.traffic.under(name),
+            files=self.files.under(name),
             interventions=self.traffic.applied[name],
             spend=self.mean_spends(name),
             own_code=own_code(self.protocol, name),
@@ -316,6 +324,10 @@ class TaskAnalysis(Findings):
     @cached_property
     def _units(self) -> PairedUnits:
         return PairedUnits(self.run, self.trajectories, self.weights(), self.sample)
+
+    def _file_chains(self, contrasts: Sequence[ContrastResult]) -> tuple[FileChain, ...]:
+        has_files = self.trajectories and self.run.manifest.materials.added()
+        return tuple(self.files.chains(contrasts, self._units)) if has_files else ()
 
     def _tool_chains(self) -> tuple[ToolChain, ...]:
         if not (self.trajectories and any(self.traffic.applied.values())):

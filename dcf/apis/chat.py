@@ -131,14 +131,25 @@ class Chat(ConversationApi):
         return [choice.get("finish_reason"), choice.get("native_finish_reason")]
 
     def compose(self, body: Json, record: AnsweredCall) -> Json:
-        message = {"role": "assistant", "content": record.reply.text}
+        message: Json = {"role": "assistant", "content": record.reply.text}
+        if calls := record.reply.tool_calls:
+            message["tool_calls"] = [
+                {
+                    "id": c.id,
+                    "type": "function",
+                    "function": {"name": c.name, "arguments": c.arguments},
+                }
+                for c in calls
+            ]
         read, written = record.input_tokens or 0, record.output_tokens or 0
         return {
             "id": f"chatcmpl-{record.seed}",
             "object": "chat.completion",
             "created": 0,
             "model": record.model,
-            "choices": [{"index": 0, "message": message, "finish_reason": "stop"}],
+            "choices": [
+                {"index": 0, "message": message, "finish_reason": "tool_calls" if calls else "stop"}
+            ],
             "usage": {
                 "prompt_tokens": read,
                 "completion_tokens": written,

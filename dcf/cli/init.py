@@ -40,10 +40,30 @@ def init(
     condition: Annotated[
         str | None, o.option("With --ablate, the condition to start from.", metavar="NAME")
     ] = None,
+    repo: Annotated[
+        Path | None, o.option("Make tasks of this repository's commits.", metavar="FOLDER")
+    ] = None,
+    test: Annotated[
+        str | None, o.option("With --repo, what runs its tests.", metavar="COMMAND")
+    ] = None,
+    tried: Annotated[
+        Path | None,
+        o.option("With --repo, a skill or an instruction file.", "--try", metavar="PATH"),
+    ] = None,
+    agent: Annotated[
+        str | None,
+        o.option("With --repo: claude-code, codex, opencode, mini-swe-agent, or a command."),
+    ] = None,
+    commits: Annotated[
+        int, o.option("With --repo, how many recent commits to look at.", min=1, max=20_000)
+    ] = 100,
+    allow_code: Annotated[bool, o.option("With --repo, run its tests.", "--allow-code")] = False,
 ) -> None:
     """Write a short, commented protocol or environment that runs as it stands."""
-    if sum([task, workspace, environment, bool(ablate)]) > 1:
-        raise InputError("Give one of --task, --workspace, --environment and --ablate.")
+    if sum([task, workspace, environment, bool(ablate), bool(repo)]) > 1:
+        raise InputError("Give one of --task, --workspace, --environment, --repo and --ablate.")
+    if not repo and (test or tried or agent):
+        raise InputError("--test, --try and --agent are for a repository. Name it with --repo.")
     if condition and not ablate:
         raise InputError("--condition chooses from a run. Give that run with --ablate.")
     items = [path for path in files or () if task and path.suffix not in (".yaml", ".yml", "")]
@@ -64,6 +84,15 @@ def init(
         from dcf.cli.ablate import write_ablation
 
         write_ablation(ablate, condition, file, name)
+        return
+    if repo:
+        from dcf.cli.repository import write_repository_study
+
+        if not test:
+            raise InputError('Say what runs the repository\'s tests, as in --test "pytest -q".')
+        if not allow_code:
+            raise InputError(f"This would run `{test}` on past commits. Pass --allow-code.")
+        write_repository_study(file, name, repo, test, tried, agent, commits)
         return
 
     from dcf.cli.output import write_new

@@ -1,7 +1,7 @@
 """`dcf show`: a run's episodes, as a list, side by side or as transcripts."""
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Annotated, get_args
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -9,7 +9,9 @@ from dcf.cli import options as o
 from dcf.errors import InputError, suggestion
 
 if TYPE_CHECKING:
-    from dcf.analysis.results import Link, ToolChain
+    from dcf.analysis.results import FileChain, Link, ToolChain
+
+    Chain = ToolChain | FileChain
 
 
 def show(
@@ -73,7 +75,8 @@ def show(
     named = set(conditions if condition else ())
     for flag, name in {"--passed": passed, "--failed": failed}.items():
         if name is not None:
-            chain, link = _link(flag, name, analyze_run(stored).tool_chains, named)
+            study = analyze_run(stored)
+            chain, link = _link(flag, name, [*study.tool_chains, *study.file_chains], named)
             listed = set(link.passed if flag == "--passed" else link.lost)
             episodes = [each for each in episodes if each.trajectory.slot.unit in listed]
             conditions &= {*chain.sides}
@@ -95,19 +98,19 @@ def show(
 
 
 def _link(
-    flag: str, name: str, chains: Sequence["ToolChain"], conditions: set[str]
-) -> tuple["ToolChain", "Link"]:
-    """The link with this name, in the one chain of its tool that has these conditions."""
-    from dcf.analysis.results import LinkName
+    flag: str, name: str, chains: Sequence["Chain"], conditions: set[str]
+) -> tuple["Chain", "Link"]:
+    """The link with this name, in the one chain of its subject that has these conditions."""
+    from dcf.analysis.results import Link
 
-    links: dict[str, list[tuple[ToolChain, Link]]] = {}
+    links: dict[str, list[tuple[Chain, Link]]] = {}
     for chain in (each for each in chains if conditions <= {*each.sides}):
-        for key in get_args(LinkName):
-            if link := getattr(chain, key):
-                links.setdefault(f"{chain.tool}:{key}", []).append((chain, link))
+        for key, link in chain:
+            if isinstance(link, Link):
+                links.setdefault(f"{chain.name}:{key}", []).append((chain, link))
     if not links:
         under = " under that --condition" if conditions else ""
-        raise InputError(f"{flag}: this run has no tool's chain{under}.")
+        raise InputError(f"{flag}: this run has no chain{under}.")
     (name,) = _chosen(flag, [name], links)
     if len(links[name]) > 1:
         choices = "; ".join(" and ".join(chain.sides) for chain, _ in links[name])

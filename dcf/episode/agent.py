@@ -13,7 +13,7 @@ from pydantic import BeforeValidator, Field, JsonValue, StringConstraints, TypeA
 
 from dcf.episode.messages import Json
 from dcf.files.spec import Count, Integer, Name, Number, OneOrMany, Pattern, Spec
-from dcf.process.command import Command
+from dcf.process.command import Arguments
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
@@ -27,8 +27,12 @@ def _patterns(value: Any) -> Any:
 class AgentSettings(Spec):
     """A command that reads the request on standard input, and prints its reply."""
 
-    command: Command
+    command: Arguments = ()
     """The command. It runs in the workspace, or else in the protocol's folder, with no shell."""
+    preset: str | None = None
+    """In place of a command: claude-code, codex, opencode or mini-swe-agent."""
+    args: Arguments = ()
+    """More arguments for the preset or the command."""
     files: Annotated[tuple[str, ...], OneOrMany] = ()
     """Files, folders or patterns to hash, beside the files that the command names."""
     models: dict[str, str] = {}
@@ -47,7 +51,7 @@ class AgentSettings(Spec):
 
     @property
     def label(self) -> str:
-        return f"agent:{shlex.join(self.command)}"
+        return f"agent:{shlex.join((self.preset, *self.args) if self.preset else self.command)}"
 
 
 @dataclass

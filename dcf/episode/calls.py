@@ -93,6 +93,7 @@ class AgentRun:
 
     request: Request
     settings: AgentSettings
+    condition: str
     model: str
     """The model that answers the agent's own calls."""
     item: Mapping[str, Any]

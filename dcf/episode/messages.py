@@ -151,6 +151,8 @@ class AgentReport(Frozen):
     edits: tuple[Edit, ...] = ()
     reworded: int = 0
     """How many stored replies it got by position, for requests in other words."""
+    seconds: float | None = None
+    """How long it ran, without what faults and dcf's queues added."""
 
     @property
     def has_worked(self) -> bool:

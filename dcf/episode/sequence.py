@@ -48,6 +48,7 @@ class CallNote:
 class Actor:
     """Who plays a condition."""
 
+    condition: str
     model: str | None
     """The condition's model, or None for the run's own."""
     agent: AgentSettings | None
@@ -216,6 +217,7 @@ class CallSequence:
             return AgentRun(
                 request,
                 actor.agent,
+                condition=actor.condition,
                 model=actor.model or self.setup.model,
                 item=fields,
                 item_id=name,

@@ -60,6 +60,7 @@ def _without_keys(command: tuple[str, ...]) -> tuple[str, ...]:
 Command = Annotated[
     tuple[str, ...], Field(min_length=1), BeforeValidator(_words), AfterValidator(_without_keys)
 ]
+Arguments = Annotated[tuple[str, ...], BeforeValidator(_words), AfterValidator(_without_keys)]
 
 
 def located(words: Sequence[str], study: Path, trees: Sequence[Container[str]] = ()) -> list[str]:

@@ -38,6 +38,10 @@ class Launch:
     """The variables that it is to get although they hold a key or point to the user's set-up."""
     mark: str | None = None
     """A NAME=VALUE that only this process and those that it starts have."""
+    first: Sequence[str] = ()
+    """In a sandbox, a command that runs first, and is given the other words."""
+    inherited: Sequence[int] = ()
+    """The file descriptors that it keeps."""
 
 
 @dataclass
@@ -112,6 +116,7 @@ async def running(
                 cwd=launch.folder,
                 env=launch.variables,
                 start_new_session=True,
+                pass_fds=launch.inherited,
             )
         except (OSError, ValueError) as error:
             raise not_started(launch, getattr(error, "strerror", error)) from None

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from dcf.episode.agent import AgentSettings
 from dcf.episode.settings import Sampling
 from dcf.episode.templates import syntax_problem
 from dcf.files.document import Location
 from dcf.files.spec import Problem, repeated_names, unknown_names
 from dcf.interventions import INTERVENTIONS
 from dcf.protocol.file import ProtocolFile
+from dcf.protocol.presets import presets
 from dcf.protocol.schema import Condition, TaskKind, kinds
 from dcf.stages import STAGES
 
@@ -23,6 +25,12 @@ def protocol_problems(file: ProtocolFile) -> Iterator[Problem]:
     for location, part in file.condition_parts():
         if part.agent and file.replies == "tools":
             yield Problem((*location, "agent"), "an agent answers in text. Write `replies: json`.")
+        if part.agent:
+            yield from _preset_problems(part.agent, (*location, "agent", "preset"))
+        if (part.add_files or part.remove_files) and not getattr(
+            file.task_settings, "workspace", None
+        ):
+            yield Problem(location, "`add_files` and `remove_files` need `task.workspace`.")
     if file.looks > 1 and not file.contrasts:
         yield Problem(("looks",), "a look judges the primary contrast. Name it under `contrasts`.")
     if file.probe and not file.share:
@@ -40,7 +48,7 @@ def protocol_problems(file: ProtocolFile) -> Iterator[Problem]:
     yield from _contrast_problems(file, conditions)
     if file.share:
         yield from _share_problems(conditions)
-    yield from _intervention_problems(file, conditions)
+    yield from _agent_problems(file, conditions)
 
 
 def idle_settings(file: ProtocolFile) -> Iterator[Problem]:
@@ -48,6 +56,17 @@ def idle_settings(file: ProtocolFile) -> Iterator[Problem]:
     for location, part in file.condition_parts():
         names = [f"simulated.{name}" for name in part.simulated.model_fields_set]
         yield from _settings_of_other_kind(file, location, names)
+
+
+def _preset_problems(agent: AgentSettings, location: Location) -> Iterator[Problem]:
+    if not agent.preset:
+        return
+    yield from unknown_names(location, "preset", [agent.preset], presets())
+    usual = presets()[agent.preset].command if agent.preset in presets() else ()
+    # An unpacked protocol has both, and they agree.
+    if agent.command and agent.command[: len(usual)] != usual:
+        cure = "To drop an inherited one, write `preset: ''` or `command: []`."
+        yield Problem(location, f"give a preset or a command. {cure}")
 
 
 def _other_kind(file: ProtocolFile) -> TaskKind:
@@ -89,13 +108,17 @@ def _stage_problems(file: ProtocolFile) -> Iterator[Problem]:
             yield Problem(place, f"{entry.name} takes the draft's place. Put it first.")
 
 
-def _intervention_problems(file: ProtocolFile, conditions: Conditions) -> Iterator[Problem]:
+def _agent_problems(file: ProtocolFile, conditions: Conditions) -> Iterator[Problem]:
     known = [*INTERVENTIONS, *file.extensions]
     for location, part in file.condition_parts():
         for index, entry in enumerate(part.intervene):
             place = (*location, "intervene", index)
             yield from unknown_names(place, "intervention", [entry.name], known)
     for name, condition in conditions.items():
+        if condition.agent and not (condition.agent.command or condition.agent.preset):
+            yield Problem(
+                ("conditions", name, "agent"), "give the agent a `command` or a `preset`."
+            )
         if condition.intervene and not condition.agent:
             message = (
                 f"an intervention changes an agent's requests, and {name} has no `agent`. Give it "

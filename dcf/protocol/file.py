@@ -202,6 +202,15 @@ class ProtocolFile(Settings):
             if entry.review and entry.review.when:
                 yield (*place, "when"), f"{{{{ ({entry.review.when}) }}}}", "when"
 
+    def written_at(self, condition: str, *key: str) -> Location:
+        """Where a condition's setting was written: in its own part, a factor's or the defaults."""
+        levels = self.cells().get(condition, {}).items()
+        own = [("defaults",), *(("factors", *level) for level in levels), ("conditions", condition)]
+        for location, part in reversed(list(self.condition_parts())):
+            if location in own and key[1] in (_stated(part).get(key[0]) or ()):
+                return (*location, *key)
+        return ("conditions", condition)
+
     def resolved_conditions(self) -> dict[str, Condition]:
         """Each condition in full: the defaults, then its factors' levels, then its own settings."""
         cells = self.cells()
@@ -211,7 +220,7 @@ class ProtocolFile(Settings):
             for factor, level in cells.get(name, {}).items():
                 levels = _combined(levels, _stated(self.factors[factor][level]))
             own = _stated(self.conditions.get(name, Condition()))
-            settings = merged(merged(_stated(self.defaults), levels), own)
+            settings = _overlaid(_overlaid(_stated(self.defaults), levels), own)
             conditions[name] = Condition.model_validate(_with_reviewer_sampling(settings))
         return conditions
 
@@ -290,6 +299,14 @@ def _check_known(what: str, names: Iterable[str], known: Collection[str]) -> Non
 
 def _stated(part: Condition) -> Json:
     return part.model_dump(exclude_unset=True)
+
+
+def _overlaid(base: Json, change: Json) -> Json:
+    """A condition's settings. An agent's preset and its command each replace the other."""
+    if base.get("agent") and {"preset", "command"} & set(change.get("agent") or ()):
+        base = base | {"agent": base["agent"] | {"preset": None, "command": ()}}
+    settings: Json = merged(base, change)
+    return settings
 
 
 def _with_reviewer_sampling(settings: Json) -> Json:

@@ -16,6 +16,7 @@ from dcf.protocol.code import PYTHON_PREFIX, SourceFile
 from dcf.protocol.deviations import Deviation, changes_between
 from dcf.protocol.file import ProtocolFile, file_schema
 from dcf.protocol.overrides import check_review_settings, overridden
+from dcf.protocol.presets import with_its_command
 from dcf.protocol.schema import Condition, Materials, Protocol, Settings, kind_of, kinds
 from dcf.stages import STAGE_WORDING
 from dcf.workspace.sites import Sites
@@ -114,10 +115,9 @@ def _resolved(document: Document, warn: Callable[[str], None]) -> LoadedProtocol
     }
     task = file.resolved_task(document, warn)
     sources |= task.sources
-    if task.sites:
-        conditions = {name: _in_a_workspace(each) for name, each in conditions.items()}
+    conditions = {name: _with_whole_agent(each, task.sites) for name, each in conditions.items()}
     templates = {*task.templates, *_templates_of_stages(file, conditions)}
-    folders = _agent_folders(file, document)
+    folders = _agent_folders(file, document, conditions)
     settings = {key: getattr(file, key) for key in Settings.model_fields.keys() - {"prompts"}}
     if not document.data.get("margin"):
         settings["margin"] = kind.margin
@@ -128,7 +128,7 @@ def _resolved(document: Document, warn: Callable[[str], None]) -> LoadedProtocol
         conditions=conditions,
         contrasts=tuple(file.resolved_contrast(entry) for entry in file.contrasts),
         extensions={name: source.code for name, source in sources.items()},
-        agent_files=_agent_files(conditions, folders, warn),
+        agent_files=_agent_files(conditions, folders, task.sites, warn),
     )
     if protocol.fork and len(conditions) > 1 and not protocol.fork_groups():
         message = "no two conditions have identical first requests. Write `fork: false`."
@@ -143,10 +143,12 @@ def _resolved(document: Document, warn: Callable[[str], None]) -> LoadedProtocol
     )
 
 
-def _in_a_workspace(condition: Condition) -> Condition:
-    if not condition.agent or "calls" in condition.agent.model_fields_set:
+def _with_whole_agent(condition: Condition, sites: Sites | None) -> Condition:
+    if not condition.agent:
         return condition
-    agent = condition.agent.model_copy(update={"calls": _CALLS_IN_A_WORKSPACE})
+    agent = with_its_command(condition.agent, is_sandboxed=bool(sites and sites.sandbox))
+    if sites and "calls" not in agent.model_fields_set:
+        agent = agent.model_copy(update={"calls": _CALLS_IN_A_WORKSPACE})
     return condition.model_copy(update={"agent": agent})
 
 
@@ -160,19 +162,25 @@ def _templates_of_stages(file: ProtocolFile, conditions: Mapping[str, Condition]
     return used
 
 
-def _agent_folders(file: ProtocolFile, document: Document) -> dict[str, Path]:
+def _agent_folders(
+    file: ProtocolFile, document: Document, conditions: Mapping[str, Condition]
+) -> dict[str, Path]:
     folders: dict[str, Path] = {}
-    for location, part in file.condition_parts():
-        if part.agent:
-            folder = document.folder((*location, "agent", "command"))
-            if folders.setdefault(part.agent.label, folder).resolve() != folder.resolve():
+    for name, condition in conditions.items():
+        if agent := condition.agent:
+            location = file.written_at(name, "agent", "preset" if agent.preset else "command")
+            folder = document.folder(location)
+            if folders.setdefault(agent.label, folder).resolve() != folder.resolve():
                 message = "this command also runs in another file's folder. Write its path in full."
-                raise refusal(document, [Problem((*location, "agent"), message)])
+                raise refusal(document, [Problem(location[:-1], message)])
     return folders
 
 
 def _agent_files(
-    conditions: Mapping[str, Condition], folders: Mapping[str, Path], warn: Callable[[str], None]
+    conditions: Mapping[str, Condition],
+    folders: Mapping[str, Path],
+    sites: Sites | None,
+    warn: Callable[[str], None],
 ) -> dict[str, dict[str, str]]:
     """The SHA-256 of each agent's files, by condition."""
     digests = {}
@@ -181,6 +189,8 @@ def _agent_files(
             folder = folders[agent.label]
             paths = code_files(agent.command, agent.files, folder)
             digests[name] = digests_of(paths, folder)
+            if sites and name in sites.variants:
+                digests[name] |= digests_of(sites.variants[name].added.values(), folder.resolve())
             for script in unhashed_scripts(agent.command, paths, folder):
                 warn(
                     f"{script} stands inside the command of {name}, where dcf does not hash it. "

@@ -3,6 +3,7 @@
 Code outside `dcf.tasks` asks a protocol's `kind`, and never asks which kind that is.
 """
 
+import posixpath
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
@@ -39,6 +40,7 @@ from dcf.options import Scope
 from dcf.protocol.code import Code
 from dcf.stages import MAX_STAGES, STAGE_WORDING, StageEntry, Switch, numbered
 from dcf.stages.review import Review
+from dcf.workspace.marks import AddedText
 
 # A default in this module is part of `format: 1`. The hash leaves defaults out so that new settings
 # do not move it, which is sound only while no default changes.
@@ -55,6 +57,16 @@ Spend = Literal["tokens", "usd", "calls"]
 Metric = Literal["score", "adjusted_score", "first_review_value", "net_score", Spend]
 Pair = frozenset[str]
 """The names of two conditions."""
+
+
+def _in_the_workspace(text: str) -> str:
+    path = posixpath.normpath(text.replace("\\", "/"))
+    if path.startswith(("/", "~")) or not {"..", ".git"}.isdisjoint(path.split("/")):
+        raise ValueError("give a path inside the workspace, from its top, and outside .git.")
+    return path
+
+
+WorkspacePath = Annotated[str, AfterValidator(_in_the_workspace)]
 
 
 class ReplyLimits(Spec):
@@ -86,6 +98,10 @@ class Condition(Spec):
     ] = ()
     """What is done to each of the agent's requests, in order: instruct, remove_tool,
     require_tool, withhold_result, an extension."""
+    add_files: dict[WorkspacePath, str] = {}
+    """For a path in the workspace, the file or folder beside the protocol to put there."""
+    remove_files: Annotated[tuple[WorkspacePath, ...], OneOrMany] = ()
+    """Files or folders to take out of the workspace, and out of its git history."""
     watch: dict[Name, Pattern] = {}
     """Named regular expressions. The episodes in which each reaches the model are counted."""
     sampling: Sampling = Sampling()
@@ -220,7 +236,7 @@ class Protocol(Settings):
     contrasts: tuple[Contrast, ...] = ()
     extensions: dict[str, Code] = {}
     agent_files: dict[str, dict[str, str]] = {}
-    """For each condition with an agent, the SHA-256 of each of its files."""
+    """For each condition with an agent, the SHA-256 of its files and of those that it adds."""
 
     @model_validator(mode="before")
     @classmethod
@@ -277,6 +293,10 @@ class Protocol(Settings):
 
 class Materials(Frozen):
     """What a run stores beside its protocol, so that it can be replayed with no other file."""
+
+    def added(self) -> Mapping[str, Mapping[str, AddedText]]:
+        """By condition and path, how each text file that it adds is known in a request."""
+        return {}
 
     @abstractmethod
     def hashed(self) -> Json:

@@ -83,7 +83,7 @@ class Driver:
             source=source,
             seed=protocol.seed,
             model=manifest.model,
-            actor=Actor(condition.model, condition.agent, interventions),
+            actor=Actor(slot.condition, condition.model, condition.agent, interventions),
             budgets=manifest.budgets,
             consult=consult,
         )

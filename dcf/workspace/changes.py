@@ -7,21 +7,25 @@ import os
 import shutil
 import stat
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from dcf.errors import RunStopped
 from dcf.files.digest import Listing, digest, listing, stamp
 from dcf.files.text import well_formed
+from dcf.process import janitor
 from dcf.secrets import Vault, scrubbed
 from dcf.workspace.sites import Tree, is_gits
 from dcf.workspace.values import GIT_INDEX, FileState, FolderChange
+from dcf.workspace.variants import is_under
 
 MAX_FILE_BYTES = 1024 * 1024
 MAX_CHANGE_BYTES = 2 * MAX_FILE_BYTES
 _BYTES_AN_ENTRY = 200
 _LONGEST_DIFF = 100_000
 _MOST_LINES_COMPARED = 20_000
+_LARGEST_IDLE_INDEX = 64 * 1024
 _INSTALLED = {".venv", "venv", "node_modules", "site-packages"}
 
 
@@ -53,6 +57,39 @@ def lay(tree: Tree, folder: Path, is_empty: bool = False) -> None:
                 # A link into the original would let one episode change where the others start.
                 end = os.path.relpath(end, Path(source).parent)
             Path(target).symlink_to(end)
+
+
+def refresh(tree: Tree, folder: Path, was: Tree | None, copied: Listing) -> Listing:
+    """Make a used copy of the tree that `was` a fresh one of this, and give its listing.
+
+    `copied` is the listing that it had when it was fresh. Only what has since been touched, or
+    differs between the trees, is copied.
+    """
+    kept: Listing = {}
+    pending = [""]
+    while was and pending:
+        with os.scandir(folder / (above := pending.pop())) as entries:
+            found = [(above + entry.name, os.lstat(entry.path)) for entry in entries]
+        for name, status in found:
+            is_folder, wanted = stat.S_ISDIR(status.st_mode), tree.entries.get(name)
+            is_untouched = name in copied and copied[name].st_mode == status.st_mode
+            if wanted and is_untouched and is_folder and stat.S_ISDIR(wanted.st_mode):
+                kept[name] = status
+                pending.append(f"{name}/")
+            elif is_folder:
+                janitor.remove(folder / name)
+            elif (
+                wanted
+                and is_untouched
+                and stamp(copied[name]) == stamp(status)
+                and (was.source(name) == tree.source(name))
+            ):
+                kept[name] = status
+            else:
+                (folder / name).unlink()
+    missing = {name: status for name, status in tree.entries.items() if name not in kept}
+    lay(replace(tree, entries=missing), folder, is_empty=True)
+    return kept | {name: os.lstat(f"{folder}/{name}") for name in missing}
 
 
 def lay_over(files: Mapping[str, Path | None], folder: Path) -> None:
@@ -91,15 +128,23 @@ def put(folder: Path, name: str, state: FileState | Path) -> None:
 
 
 def change_in(
-    folder: Path, start: Tree, copied: Listing, vault: Vault
+    folder: Path, start: Tree, copied: Listing, vault: Vault, unseen: Collection[str]
 ) -> tuple[FolderChange, list[str]]:
-    """The change as it is stored, and the names of the files that it does not hold whole."""
+    """The change as it is stored, and the names of the files that it does not hold whole.
+
+    What happened under the `unseen` paths is no part of it.
+    """
     now = listing(folder)
     touched = (
         n for n, status in now.items() if n not in copied or stamp(copied[n]) != stamp(status)
     )
     changed = [name for name in touched if not _is_as_it_was(folder, name, start)]
     names = [*(name for name in start.entries if name not in now), *changed]
+    names = [name for name in names if not is_under(name, unseen)]
+    # Git rewrites its index even when it only looks, and that of a large repository fills a run.
+    is_idle = list(filter(is_gits, names)) == [GIT_INDEX] and GIT_INDEX in now
+    if is_idle and now[GIT_INDEX].st_size > _LARGEST_IDLE_INDEX:
+        names.remove(GIT_INDEX)
     sizes = {
         n: _BYTES_AN_ENTRY + (now[n].st_size if n in now and stamp(now[n]) else 0) for n in names
     }
@@ -215,8 +260,10 @@ def _diff(files: dict[str, FileState], start: Tree) -> str:
 
 
 def _file_diff(name: str, now: FileState, start: Tree) -> Iterator[str]:
-    size = start.entries[name].st_size if name in start.entries else 0
-    was = _state(start.path, name) if size <= MAX_FILE_BYTES else FileState(kind="binary")
+    was, source = FileState(kind="deleted"), Path(start.source(name))
+    if name in start.entries:
+        is_small = start.entries[name].st_size <= MAX_FILE_BYTES
+        was = _state(source.parent, source.name) if is_small else FileState(kind="binary")
     kinds = {was.kind, now.kind} - {"deleted", "folder"}
     lines = [each.content.splitlines() for each in (was, now)]
     if kinds == {"text"} and lines[0] != lines[1] and sum(map(len, lines)) < _MOST_LINES_COMPARED:

@@ -70,21 +70,26 @@ class Checker:
             job.command,
             restores=self._sites.proves,
             solved=await self.folders.solution(job.item),
-            present=self._sites.by_item[job.item].start.entries,
+            present=(await self.folders.start(job.item)).entries,
             test_files=proof.test_files,
             lists_tests=proof.lists_tests,
         )
+
+    async def files(self, item: str) -> list[str]:
+        """The files that a check finds in the untouched folder."""
+        laid = self._sites.by_item[item].check_files
+        return [*(await self.folders.start(item)).files, *(laid.files if laid else ())]
 
     async def trial(
         self, job: CheckJob, change: FolderChange, reply: str, guard: Guard, is_solved: bool = False
     ) -> tuple[Trial, Workspace]:
         """Run the check, and again if a pause or a busy machine may be why it failed."""
         site, alone = self._sites.by_item[job.item], False
-        solution = await self.folders.solution(job.item)
+        solution, start = await self.folders.solution(job.item), await self.folders.start(job.item)
         # A restored file is copied anew, so that what the agent built from its own looks stale.
         wanted: dict[str, Path | None] = {
-            name: Path(site.start.source(name))
-            for name in change.files.keys() & site.files
+            name: Path(start.source(name))
+            for name in change.files.keys() & start.files
             if not guard.lets_through(name)
         }
         for name, source in solution.items():
@@ -98,7 +103,7 @@ class Checker:
                     await asyncio.to_thread(lay, site.check_files, workspace.folder)
                 async with self.folders.scratch.crowd.joined(alone) as member:
                     pauses = paused()
-                    trial = await self._run(job, workspace, reply)
+                    trial = await self._run(job, replace(workspace, solved=solution), reply)
             if trial.status is None and member.had_company:
                 alone = True
             elif trial.status == 0 or paused() == pauses:

@@ -33,6 +33,10 @@ _PROJECT_FILES = {
 """The files from which each runner learns what to test. They may be a part of the work, too."""
 
 
+def is_test_file(name: str) -> bool:
+    return bool(_AMONG_TESTS.fullmatch(name) or _TEST_MODULE.fullmatch(name))
+
+
 @dataclass(frozen=True)
 class Guard:
     keep: Sequence[str]

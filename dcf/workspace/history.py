@@ -3,9 +3,12 @@
 import os
 import shutil
 import subprocess
+from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 from dcf.errors import InputError
+from dcf.files.digest import listing
 
 
 def git(folder: Path, *arguments: str, given: bytes = b"", may_fail: bool = False) -> bytes:
@@ -16,6 +19,7 @@ def git(folder: Path, *arguments: str, given: bytes = b"", may_fail: bool = Fals
         "GIT_CONFIG_NOSYSTEM": "1",
         "GIT_CEILING_DIRECTORIES": str(folder.parent),
         "GIT_NO_LAZY_FETCH": "1",
+        "GIT_OPTIONAL_LOCKS": "0",
     }
     if not (program := shutil.which("git")):
         raise InputError(f"{folder} needs git, which was not found. Install it.")
@@ -28,38 +32,121 @@ def git(folder: Path, *arguments: str, given: bytes = b"", may_fail: bool = Fals
     return done.stdout
 
 
-def _lines(folder: Path, *arguments: str) -> list[str]:
+def git_lines(folder: Path, *arguments: str) -> list[str]:
+    """The lines that git prints, or none if it fails."""
     return os.fsdecode(git(folder, *arguments, may_fail=True)).splitlines()
 
 
 def storage_of(repository: Path) -> list[Path]:
     """Where a worktree or a submodule keeps its history, which may be outside it."""
-    return [repository / line for line in _lines(repository, "rev-parse", "--git-common-dir")]
+    return [repository / line for line in git_lines(repository, "rev-parse", "--git-common-dir")]
 
 
-def copy_history(source: Path, target: Path) -> None:
-    """Give `target` a repository of only what HEAD reaches: no other commit, remote or reflog."""
-    facts = ("--show-object-format", "--git-path", "shallow", "--git-path", "info/exclude")
-    if not (found := _lines(source, "rev-parse", *facts)):
-        return  # Its .git is no repository.
-    hashes, shallow, exclude = found
-    branch = _lines(source, "symbolic-ref", "-q", "HEAD")
-    target.mkdir(parents=True, exist_ok=True)
-    git(target, "init", "-q", "--template=", f"--object-format={hashes}")
-    storage = target / ".git"
-    for kept, name in ((shallow, "shallow"), (exclude, "info/exclude")):
-        if (source / kept).is_file():
-            (storage / name).parent.mkdir(exist_ok=True)
-            shutil.copyfile(source / kept, storage / name)
-    head = _lines(source, "rev-parse", "-q", "--verify", "HEAD")
-    (storage / "HEAD").write_text(f"ref: {branch[0]}\n" if branch else f"{head[0]}\n")
-    if not head:
-        return
-    # Earlier tags stay, since a build may take its version from them.
-    listed = ("for-each-ref", "--merged", "HEAD", "--format=%(objectname) %(refname)")
-    refs = _lines(source, *listed, "refs/tags", *branch)
+def other_copies(repository: Path) -> list[Path]:
+    """The worktrees, remotes and stores of objects on this computer that hold its later commits."""
+    lines = git_lines(repository, "worktree", "list", "--porcelain")
+    lines += git_lines(repository, "config", "--get-regexp", r"remote\..*\.url")
+    lines += git_lines(repository, "count-objects", "-v")
+    named = (line.partition(" ")[2].removeprefix("file://") for line in lines)
+    paths = (repository / name for name in named if "/" in name)
+    return [path.resolve() for path in paths if os.path.isdir(path)]  # noqa: PTH112
+
+
+class History:
+    """Makes repositories that hold only what one commit reaches: no later one, remote or reflog.
+
+    `tips` are all the commits that will be asked for, or none for HEAD. No commit holds a `hidden`
+    path. The source is only read.
+    """
+
+    def __init__(
+        self, source: Path, tips: Sequence[str], hidden: Sequence[str], home: Path
+    ) -> None:
+        self._home, self._mirror = home, home / "mirror"
+        self.files = cache(self._files)
+        asked = [
+            word for name in ("objects", "shallow", "info/exclude") for word in ("--git-path", name)
+        ]
+        # There are none if its .git is no repository.
+        self._facts = git_lines(source, "rev-parse", "--show-object-format", *asked)
+        if not self._facts:
+            return
+        self._kept = {"shallow": source / self._facts[2], "info/exclude": source / self._facts[3]}
+        self._branch = (
+            ["refs/heads/main"] if tips else git_lines(source, "symbolic-ref", "-q", "HEAD")
+        )
+        self._tips = list(tips) or git_lines(source, "rev-parse", "-q", "--verify", "HEAD")
+        if not self._tips:
+            return
+        storage = self._new(self._mirror)
+        alternate = os.fsencode((source / self._facts[1]).resolve())
+        (storage / "objects/info/alternates").write_bytes(alternate)
+        refs = [f"{tip} refs/tips/{tip}" for tip in self._tips] + _tags(source, self._tips)
+        _write_refs(storage, refs)
+        literal = [f":(literal){path}" for path in hidden]
+        if hidden and git(
+            self._mirror, "rev-list", "-1", "--all", "--full-history", "--", *literal
+        ):
+            self._rewrite_without(hidden)
+        # What all the tips share is packed once, and then need not be copied for each episode.
+        named = (f"refs/tips/{tip}" for tip in self._tips)
+        self._base = git_lines(self._mirror, "merge-base", "--octopus", *named)
+        self._pack(self._base, home / "base")
+
+    def _files(self, tip: str | None = None) -> dict[str, str]:
+        """Where each entry of the repository is, by its path from the working folder."""
+        if not self._facts:
+            return {}
+        target = self._home / (tip or "HEAD")
+        storage = self._new(target)
+        wanted = [f"refs/tips/{tip or each}" for each in self._tips[:1]]
+        head = git_lines(self._mirror, "rev-parse", *wanted) if wanted else []
+        (storage / "HEAD").write_text(
+            f"ref: {self._branch[0]}\n" if self._branch else f"{head[0]}\n"
+        )
+        if head:
+            refs = [f"{head[0]} {branch}" for branch in self._branch] + _tags(self._mirror, head)
+            _write_refs(storage, refs)
+            own = [*head, *(ref.split()[0] for ref in refs), *(f"^{each}" for each in self._base)]
+            self._pack(own, storage / "objects/pack")
+            for shared in (self._home / "base").iterdir():
+                if not (link := storage / "objects/pack" / shared.name).exists():
+                    link.symlink_to(shared)
+            git(target, "read-tree", "HEAD")
+        return {name: str((target / name).resolve()) for name in listing(target)}
+
+    def _new(self, folder: Path) -> Path:
+        folder.mkdir(parents=True)
+        git(folder, "init", "-q", "--template=", f"--object-format={self._facts[0]}")
+        for name, source in self._kept.items():
+            if source.is_file():
+                (folder / ".git" / name).parent.mkdir(exist_ok=True)
+                shutil.copyfile(source, folder / ".git" / name)
+        return folder / ".git"
+
+    def _rewrite_without(self, hidden: Sequence[str]) -> None:
+        export = ("fast-export", "--all", "--no-data", "--full-history", "--sparse")
+        tags = ("--signed-tags=strip", "--tag-of-filtered-object=rewrite", "--reencode=no")
+        paths = (f":(exclude,literal){path}" for path in hidden)
+        stream = git(self._mirror, *export, *tags, "--", ".", *paths)
+        # Loose objects would be written by touching those that the source has already.
+        packed = ("-c", "fastimport.unpackLimit=0")
+        git(self._mirror, *packed, "fast-import", "--quiet", "--force", given=stream)
+
+    def _pack(self, revisions: Sequence[str], folder: Path) -> None:
+        folder.mkdir(exist_ok=True)
+        options = ("-q", "--revs", "--non-empty", "--window=0", "--missing=allow-any")
+        given = "".join(f"{each}\n" for each in revisions).encode()
+        git(self._mirror, "pack-objects", *options, str(folder / "pack"), given=given)
+
+
+def _tags(repository: Path, tips: Sequence[str]) -> list[str]:
+    """The earlier tags, which stay since a build may take its version from them."""
+    merged = (f"--merged={tip}" for tip in tips)
+    return git_lines(
+        repository, "for-each-ref", *merged, "--format=%(objectname) %(refname)", "refs/tags"
+    )
+
+
+def _write_refs(storage: Path, refs: Sequence[str]) -> None:
     (storage / "packed-refs").write_bytes(os.fsencode("".join(f"{ref}\n" for ref in refs)))
-    tips = "".join(f"{line.split()[0]}\n" for line in (*head, *refs)).encode()
-    packing = ("pack-objects", "-q", "--revs", "--stdout", "--window=0", "--missing=allow-any")
-    git(target, "index-pack", "--stdin", given=git(source, *packing, given=tips))
-    git(target, "read-tree", "HEAD")

@@ -15,14 +15,20 @@ from dcf.workspace.proofs import Proof, StoredProofs, Trial
 from dcf.workspace.results import FileFinder
 from dcf.workspace.values import FolderChange
 
+AT_ONCE = max(2, os.cpu_count() or 1)
 _PROBLEMS_SHOWN = 10
 _SECONDS_BETWEEN_LINES = 2
 _FINDS_PROGRAMS = ("PATH", "PYTHONPATH")
 _STOPPED_EARLY = re.compile(r"stopping after \d+ failures")
 
 
-class _Unproved(Exception):
-    pass
+class Unproved(Exception):
+    """The check cannot decide a task. The message says why."""
+
+
+class FailsOnTheSolution(Unproved):
+    def __init__(self, trial: Trial) -> None:
+        super().__init__(f"its check fails on the solution. {trial.account}")
 
 
 async def prove(
@@ -32,9 +38,16 @@ async def prove(
     sites = checker.folders.sites
     if not (sites.proves and jobs):
         return []
-    setting = [scorer_revision, sites.code_digest, sites.sandbox, *map(os.getenv, _FINDS_PROGRAMS)]
+    setting: list[object] = [
+        scorer_revision,
+        sites.code_digest,
+        sites.sandbox,
+        sites.network,
+        sites.varied,
+    ]
+    setting += map(os.getenv, _FINDS_PROGRAMS)
     problems: dict[str, str] = {}
-    told = time.monotonic()
+    told, at_once = time.monotonic(), asyncio.Semaphore(AT_ONCE)
 
     async def prove_one(job: CheckJob) -> None:
         nonlocal told
@@ -43,10 +56,11 @@ async def prove(
         key = digest([setting, own])[:16]
         try:
             if key not in stored.by_key:
-                make = _with_a_solution if site.solution else _with_no_solution
-                stored.add(key, await make(checker, job))
+                make = with_a_solution if site.has_solution else _with_no_solution
+                async with at_once:
+                    stored.add(key, await make(checker, job))
             checker.proofs[job.item] = stored.by_key[key]
-        except _Unproved as problem:
+        except Unproved as problem:
             problems[job.item] = str(problem)
         if time.monotonic() - told > _SECONDS_BETWEEN_LINES:
             told, done = time.monotonic(), len(checker.proofs) + len(problems)
@@ -76,9 +90,9 @@ async def _tried(checker: Checker, job: CheckJob, proof: Proof, is_solved: bool 
 async def _with_no_solution(checker: Checker, job: CheckJob) -> Proof:
     site, untouched = checker.folders.sites.by_item[job.item], await _tried(checker, job, Proof())
     if untouched.could_not_run(job.command):
-        raise _Unproved(f"its check could not run. {untouched.account}")
+        raise Unproved(f"its check could not run. {untouched.account}")
     laid = site.check_files.entries if site.check_files else {}
-    proof = Proof.of_untouched(untouched, site.files, laid)
+    proof = Proof.of_untouched(untouched, await checker.files(job.item), laid)
     score = job.score_of(proof.result(untouched))
     how = {job.lowest: "fails", job.highest: "ALREADY PASSES"}.get(score, "passes in part")
     ending = ": ".join([untouched.ending, *untouched.output.splitlines()[-1:]])
@@ -86,17 +100,17 @@ async def _with_no_solution(checker: Checker, job: CheckJob) -> Proof:
     return proof.model_copy(update={"remark": remark, "passes_untouched": score == job.highest})
 
 
-async def _with_a_solution(checker: Checker, job: CheckJob) -> Proof:
+async def with_a_solution(checker: Checker, job: CheckJob) -> Proof:
     try:
         solution = await checker.folders.solution(job.item)
     except InputError as error:
-        raise _Unproved(f"its solution does not apply. {error}") from None
-    files = [*checker.folders.sites.by_item[job.item].files, *solution]
+        raise Unproved(f"its solution does not apply. {error}") from None
+    files = [*await checker.files(job.item), *solution]
     solved = await _tried(checker, job, Proof(), is_solved=True)
-    proof, fails = Proof.of_solution(solved, files), "its check fails on the solution."
+    proof = Proof.of_solution(solved, files)
     best = job.score_of(proof.result(solved))
     if best == job.lowest or _STOPPED_EARLY.search(solved.output):
-        raise _Unproved(f"{fails} {solved.account}")
+        raise FailsOnTheSolution(solved)
     untouched = await _tried(checker, job, proof)
     # A doctest that the solution brings into its source is not one that an agent can pass.
     guard, finder, tests = await checker.guard(job, proof), FileFinder(files), solved.tests or {}
@@ -106,8 +120,8 @@ async def _with_a_solution(checker: Checker, job: CheckJob) -> Proof:
         proof = proof.model_copy(update={"required": required})
     if job.score_of(proof.result(untouched)) >= best:
         if solved.status:
-            raise _Unproved(f"{fails} {solved.account}")
-        raise _Unproved(
+            raise FailsOnTheSolution(solved)
+        raise Unproved(
             "its check already passes on the untouched folder. If the task is to change tests "
             f"or their settings, name those files under `keep`. {untouched.account}"
         )

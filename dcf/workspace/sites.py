@@ -3,14 +3,17 @@
 import filecmp
 import os
 import stat
-from collections.abc import Container, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 from dcf.files.digest import Listing, digest, listing, tree_digest
 from dcf.process.command import digests_of
 from dcf.secrets import is_env_file
+from dcf.workspace.commits import Commit
+from dcf.workspace.variants import Variant
 
 MAX_ENTRIES = 200_000
 
@@ -28,43 +31,65 @@ class Tree:
     sha256: str
     repositories: tuple[str, ...]
     """The folders in it that have a .git."""
-    history: Path | None = None
-    """Where git's files are, once they have been made anew and added to the entries."""
+    elsewhere: Mapping[str, str] = field(default_factory=dict)
+    """The source of each entry that is not in the folder, such as a file of git's, made anew."""
 
     @cached_property
     def top(self) -> Path:
         return self.path if self.path.is_dir() else self.path.parent
 
     def source(self, name: str) -> str:
-        return f"{self.history if is_gits(name) else self.top}/{name}"
+        return self.elsewhere.get(name) or f"{self.top}/{name}"
+
+    def having(self, entries: Listing, sources: Mapping[str, str]) -> Self:
+        return replace(
+            self, entries=self.entries | entries, elsewhere={**self.elsewhere, **sources}
+        )
+
+    def without(self, names: Collection[str]) -> Self:
+        gone = set(names)
+        return replace(self, entries={n: s for n, s in self.entries.items() if n not in gone})
+
+    @property
+    def files(self) -> list[str]:
+        """Its files and links, without git's."""
+        entries = self.entries.items()
+        return [
+            name for name, status in entries if not (stat.S_ISDIR(status.st_mode) or is_gits(name))
+        ]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.entries
+
+    def content(self, name: str) -> bytes:
+        """What a file holds, or nothing."""
+        path = Path(self.source(name))
+        return path.read_bytes() if name in self.entries and path.is_file() else b""
 
 
 @dataclass(frozen=True)
 class Site:
     """One item's files."""
 
-    start: Tree
+    start: Tree | Commit
     check_files: Tree | None
     solution: Tree | None
     """A folder to lay over the untouched one, or a patch."""
 
     @property
     def trees(self) -> list[Tree]:
-        return [tree for tree in (self.start, self.check_files, self.solution) if tree]
+        return [
+            each for each in (self.start, self.check_files, self.solution) if isinstance(each, Tree)
+        ]
+
+    @property
+    def has_solution(self) -> bool:
+        return bool(self.solution) or isinstance(self.start, Commit)
 
     @property
     def digests(self) -> list[str]:
-        return [tree.sha256 for tree in self.trees]
-
-    @property
-    def files(self) -> list[str]:
-        """The files that a check finds in the untouched folder."""
-        entries = self.start.entries | (self.check_files.entries if self.check_files else {})
-        return [name for name, status in entries.items() if not stat.S_ISDIR(status.st_mode)]
-
-    def listings(self, is_check: bool) -> list[Container[str]]:
-        """The names that a process may find in its folder, as far as they are known."""
-        return [tree.entries for tree in (self.trees if is_check else [self.start])]
+        own = [self.start.sha256, self.start.solution] if isinstance(self.start, Commit) else []
+        return [*own, *(tree.sha256 for tree in self.trees)]
 
 
 @dataclass(frozen=True)
@@ -83,6 +108,29 @@ class Sites:
     proves: bool
     homes: Sequence[Path]
     """The folders under which the templates look, which may hold tasks that are not played."""
+    network: bool = True
+    variants: Mapping[str, Variant] = field(default_factory=dict)
+    """By condition, the files that it adds or removes."""
+
+    @cached_property
+    def added_sources(self) -> set[Path]:
+        return {path for variant in self.variants.values() for path in variant.added.values()}
+
+    @cached_property
+    def sources_inside(self) -> tuple[str, ...]:
+        """The sources of added files that lie in a workspace, where all would get them."""
+        tops = {site.start.path for site in self.by_item.values()}
+        inside = {
+            p.relative_to(top) for p in self.added_sources for top in tops.intersection(p.parents)
+        }
+        added = {name for variant in self.variants.values() for name in variant.added}
+        return tuple(sorted({path.as_posix() for path in inside} - added))
+
+    @cached_property
+    def varied(self) -> tuple[str, ...]:
+        """The paths that are not the same under every condition. No change or commit holds them."""
+        own = (path for variant in self.variants.values() for path in variant.paths)
+        return tuple(dict.fromkeys([*own, *self.sources_inside]))
 
     @cached_property
     def code_digest(self) -> dict[str, str]:
@@ -130,8 +178,15 @@ class SiteFinder:
                 raise ValueError(
                     f"the workspace {start} holds {what}, which the agent must not have."
                 )
-        site = Site(self._tree(start), *(self._tree(p) if p else None for p in (files, solved)))
-        return replace(site, start=_without_hidden_answers(site))
+        laid, answer = (self._tree(path) if path else None for path in (files, solved))
+        return Site(_without_hidden_answers(self._tree(start), answer), laid, answer)
+
+    def site_of_commit(
+        self, workspace: str, check_files: str | None, commit: str, ignored: Sequence[str]
+    ) -> Site:
+        start = Commit.named((self._study / workspace).resolve(), commit, ignored)
+        laid = self._tree((self._study / check_files).resolve()) if check_files else None
+        return Site(start, laid, None)
 
     def _tree(self, path: Path) -> Tree:
         if path in self._trees:
@@ -154,9 +209,8 @@ class SiteFinder:
         return is_near and link.exists() and not end.is_relative_to(top)
 
 
-def _without_hidden_answers(site: Site) -> Tree:
+def _without_hidden_answers(start: Tree, solution: Tree | None) -> Tree:
     """The untouched folder, without hidden copies of the solution, such as .meta/example.py."""
-    start, solution = site.start, site.solution
     if not solution:
         return start
 
@@ -166,5 +220,4 @@ def _without_hidden_answers(site: Site) -> Tree:
 
     answers = [n for n, s in solution.entries.items() if s.st_size and not are_equal(n, n)]
     hidden = (name for name in start.entries if name.startswith(".") and "/" in name)
-    copies = {name for name in hidden if any(are_equal(answer, name) for answer in answers)}
-    return replace(start, entries={n: s for n, s in start.entries.items() if n not in copies})
+    return start.without([n for n in hidden if any(are_equal(answer, n) for answer in answers)])

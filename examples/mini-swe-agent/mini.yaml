@@ -8,8 +8,4 @@ name: mini-swe-agent
 question: Does mini-swe-agent solve more tasks when it is asked to check its work?
 task: {sandbox: true} # It runs whatever commands the model writes.
 defaults:
-  agent:
-    # The variables skip its first-time questions, and leave the counting of cost to dcf.
-    command: >
-      env MSWEA_CONFIGURED=true MSWEA_COST_TRACKING=ignore_errors LITELLM_LOCAL_MODEL_COST_MAP=True
-      mini --model openai/any --yolo --exit-immediately --task "{{ prompt }}"
+  agent: {command: [], preset: mini-swe-agent}

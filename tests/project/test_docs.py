@@ -33,6 +33,7 @@ import yaml
 from agent_studies import LIGHT_AGENT
 from helpers import COMMAND, ROOT, cli, flat, protocol, write
 from loopback import DIRECT, Say
+from repositories import SKILL, SKILL_PATH, commit
 
 import dcf
 
@@ -200,6 +201,10 @@ class Reader:
                 check_other_program(*words)
 
     def dcf(self, words):
+        if "--repo" in words:
+            commit("Begin", {"maths.py": "", f"{SKILL_PATH}/SKILL.md": SKILL}, ".")
+            test = "import maths\ndef test_it(): assert maths.ANSWER"
+            commit("Give maths its ANSWER", {"maths.py": "ANSWER = 1", "test_it.py": test}, ".")
         if "--model" in words:
             if "--api-base" in words:
                 at = words.index("--api-base")

@@ -50,7 +50,7 @@ class Rules:
     """The notice for each condition whose vote only repeats its draft."""
     is_of_file: bool = False
     idle_interventions: Mapping[str, Notice] = field(default_factory=dict)
-    """The notice for each condition with an intervention that never applied."""
+    """The notice for each condition whose intervention or files did not apply as meant."""
     undecided: Notice | None = None
     """A blocker, if the scorer is known to tell no episode from another."""
 
@@ -142,7 +142,7 @@ def _without_equivalence(inference: Inference) -> Inference:
         p_value=inference.p_value,
         alpha=inference.alpha,
         verdict="inconclusive",
-        sentences=("Inconclusive, since an intervention never applied.",),
+        sentences=("Inconclusive, since a change never applied as it was meant to.",),
         differences=inference.differences,
         worst=inference.worst,
     )

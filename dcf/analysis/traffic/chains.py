@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from dcf.analysis.inference.uncertainty import Uncertainty
 from dcf.analysis.results import Disagreement, Estimate, Interval, Link, LinkName, ToolChain
 from dcf.analysis.traffic.parting import PairedUnits, next_action_of, probed_at, volatile_in
 from dcf.analysis.traffic.tools import ToolUse, chat_request
@@ -62,17 +61,10 @@ def _chain(
     twin: Withholding | None = None,
     ways: int = 1,
 ) -> ToolChain:
-    alpha = units.sample.alpha
-
-    def share(passed: Collection[str], among: Collection[str]) -> Uncertainty:
-        return units.mean(dict.fromkeys(among, 0.0) | dict.fromkeys(passed, 1.0), _SHARE)
-
-    def counted(passed: list[str], among: Collection[str]) -> Link:
-        return _link(passed, among, share(passed, among).estimate(alpha) if among else None)
-
-    offered = counted([unit for unit in uses if tool in uses[unit].offered], uses)
-    invoked = counted([u for u in offered.passed if tool in uses[u].invoked], offered.passed)
-    delivered = counted([u for u in invoked.passed if tool in uses[u].delivered], invoked.passed)
+    offered = share_link([unit for unit in uses if tool in uses[unit].offered], uses, units)
+    called = [unit for unit in offered.passed if tool in uses[unit].invoked]
+    invoked = share_link(called, offered.passed, units)
+    delivered = share_link([u for u in called if tool in uses[u].delivered], called, units)
     chain = ToolChain(
         tool=tool, condition=condition, offered=offered, invoked=invoked, delivered=delivered
     )
@@ -82,7 +74,7 @@ def _chain(
     ends = (offered.lost, invoked.lost, delivered.lost, delivered.passed)
     protocol = units.run.manifest.protocol
     evidence = Evidence(
-        ends=[share(each, uses).interval(alpha) for each in ends],
+        ends=[share_link(each, uses, units).calibrated for each in ends],
         sign=sign,
         unseen=sum(tool in uses[unit].may_follow for unit in delivered.lost),
         margin=protocol.margin,
@@ -116,8 +108,8 @@ def _with_effects(
     measured = {
         "withheld_in": twin.withholding,
         "probes": probes,
-        "next_action": _link(differed, probed, probes.difference) if probes else None,
-        "score": _link(
+        "next_action": link_of(differed, probed, probes.difference) if probes else None,
+        "score": link_of(
             [unit for unit in gains if gains[unit]],
             gains,
             effect.estimate(alpha) if effect else None,
@@ -145,7 +137,14 @@ def _is_at(split: Split, twin: Withholding, run: Run) -> bool:
     return histories[0] == histories[1]
 
 
-def _link(passed: Collection[str], among: Collection[str], figure: Estimate | None) -> Link:
+def share_link(passed: Collection[str], among: Collection[str], units: PairedUnits) -> Link:
+    """The link whose figure is the share of the units that passed."""
+    by_unit = dict.fromkeys(among, 0.0) | dict.fromkeys(passed, 1.0)
+    share = units.mean(by_unit, _SHARE).estimate(units.sample.alpha) if among else None
+    return link_of(passed, among, share)
+
+
+def link_of(passed: Collection[str], among: Collection[str], figure: Estimate | None) -> Link:
     kept = set(passed)
     return Link(
         count=len(passed),

@@ -27,6 +27,7 @@ from dcf.report.pages.comparison import (
     with_distinct_models,
 )
 from dcf.report.pages.glossary import glossary
+from dcf.report.pages.in_brief import in_brief
 from dcf.report.pages.leaderboard import leaderboards
 from dcf.report.pages.methods import methods_paragraph
 from dcf.report.pages.study import bill_lines, labelled, note_lines, score_table
@@ -47,7 +48,7 @@ _FOR_THE_TEMPLATE = (
     design.condition_differences, design.SamplePrompts, item_data, labelled, looks.intervals_of,
     looks.look_sentences, looks.looks_page, methods_paragraph, note_lines, spend.parting_lines,
     study_labels.sample_size, spend.reuse_lines, spend.sharing_page, score_table,
-    summary.caution_marks, traffic.chain_headlines,
+    summary.caution_marks, traffic.chain_headlines, in_brief,
 )  # fmt: skip
 
 
@@ -69,7 +70,8 @@ class _Section:
         self.pages = {}
         if self.study.conditions:
             chains = traffic.chain_tables(self.study)
-            self.pages = {"From a tool to the score": chains, **self.panels.sections(self.study)}
+            title = f"From a {'file' if self.study.file_chains else 'tool'} to the score"
+            self.pages = {title: chains, **self.panels.sections(self.study)}
         self.unit_lists: dict[UnitList, int] = {}
         """The lists that have been linked to so far, each with its number."""
         self.figures = dict(self._figures())

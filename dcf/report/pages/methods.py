@@ -99,6 +99,12 @@ def _intervention_sentences(study: Study, protocol: Protocol) -> Iterator[str]:
         if condition.intervene:
             changes = interventions_of(condition)
             yield f"Under {name}, the agent's requests were changed by {changes}."
+        if added := list(condition.add_files):
+            yield f"Under {name}, the workspace had {listed(added)} added."
+        if condition.remove_files:
+            yield f"Under {name}, {listed(condition.remove_files)} was taken out of the workspace."
+    if study.file_chains:
+        yield "A file counted as delivered if half of its early lines were in a request."
     if protocol.probe:
         yield (
             "Where two conditions parted, each side's request was sampled once more, and that "

@@ -7,6 +7,7 @@ from dcf.analysis.results import Study
 from dcf.analysis.units import units_of
 from dcf.report.page_parts import Line, Page, Table
 from dcf.report.pages.contrasts import contrast_tables, verdict_cell
+from dcf.report.pages.in_brief import in_brief
 from dcf.report.pages.looks import confidence, look_lines, shared_confidence
 from dcf.report.pages.spend import (
     model_spend_table,
@@ -59,6 +60,7 @@ def _heading(study: Study) -> Iterator[Line]:
     yield from simulated_lines(study.simulated)
     if study.question:
         yield Line(study.question)
+    yield from in_brief(study)
     if study.protocol_hash:
         size = f"{sample_size(study)}, {study.trajectories} trajectories"
         yield Line(f"{size}, protocol hash {study.protocol_hash[:12]}", "note")

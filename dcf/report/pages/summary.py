@@ -10,6 +10,7 @@ from dcf.analysis.units import units_of
 from dcf.protocol.deviations import Deviation
 from dcf.report.page_parts import Line, Page
 from dcf.report.pages.contrasts import contrast_title, verdict_cell, verdict_lines, verdict_sentence
+from dcf.report.pages.in_brief import in_brief
 from dcf.report.pages.looks import confidence, look_lines
 from dcf.report.pages.spend import break_even_lines, reuse_lines, saving_lines
 from dcf.report.pages.study_labels import (
@@ -18,7 +19,7 @@ from dcf.report.pages.study_labels import (
     simulated_lines,
     warning_lines,
 )
-from dcf.report.pages.traffic import chain_headlines
+from dcf.report.pages.traffic import chain_headlines, rate_lines
 from dcf.report.wording import (
     bill,
     counted,
@@ -40,7 +41,7 @@ def summary_page(study: Study, deviations: Sequence[Deviation]) -> Page:
     page: Page = [Line(title, "title"), *simulated_lines(study.simulated)]
     if study.question:
         page.append(Line(study.question))
-    page += [*_deviations(deviations), *warning_lines(study)]
+    page += [*in_brief(study), *_deviations(deviations), *warning_lines(study)]
     page += _scores(study)
     if study.contrasts:
         page += _verdict(study, study.contrasts[0])
@@ -69,12 +70,13 @@ def _scores(study: Study) -> Iterator[Line]:
     optimal = f" (optimal play {points(study.baselines['optimal'])})" if study.baselines else ""
     yield Line(f"Scores: {scores}{optimal}.")
     rates = [
-        f"{name.replace(':', ' of ', 1)} {fraction(rate)}"
+        f"{name} {fraction(rate)}"
         for name, rate in study.rates.items()
-        if name.startswith(("invocation", "delivery")) and rate.of
+        if name in ("invocation", "delivery") and rate.of
     ]
     if rates:
         yield Line(f"Rates: {', '.join(rates)}.")
+    yield from rate_lines(study)
 
 
 def _verdict(study: Study, contrast: ContrastResult) -> Iterator[Line]:

@@ -1,10 +1,19 @@
 """What went on in the calls: the use of tools, the interventions, and each tool's chain."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import starmap
 
-from dcf.analysis.results import Disagreement, Link, NextAction, Rate, Study, ToolChain, Traffic
+from dcf.analysis.results import (
+    Disagreement,
+    FileChain,
+    Link,
+    NextAction,
+    Rate,
+    Study,
+    ToolChain,
+    Traffic,
+)
 from dcf.analysis.traffic.tools import tool_use, traffic_of
 from dcf.analysis.units import Units, units_of
 from dcf.episode.records import Trajectory
@@ -15,7 +24,7 @@ from dcf.report.pages.looks import confidence
 from dcf.report.wording import counted, fraction, in_unit, level_span, words
 from dcf.store.folder import Run
 
-_HEADLINES = 4
+_HEADLINES, _FEW_TOOLS = 4, 5
 _LINK_MEANINGS = {
     "offered": ("{tool} was offered", "{tool} was not offered"),
     "invoked": ("{tool} was called", "{tool} was offered, and not called"),
@@ -43,14 +52,40 @@ _HOW_TO_READ = (
 def traffic_table(study: Study) -> Page:
     rows: list[list[str]] = []
     links: dict[Cell, EpisodeFilter] = {}
+    unused = _unused_tools(study)
     for name, condition in study.conditions.items():
-        for label, rate in _rates(condition.traffic):
+        for label, rate in _rates(condition.traffic, unused):
             causes = ", ".join(f"{n} by {words(why)}" for why, n in rate.reasons.items())
             if rate.count:
                 links[len(rows), 2] = EpisodeFilter(name, traffic=label)
             rows.append([name, f"{label} ({causes})" if causes else label, fraction(rate)])
+        for path, rates in condition.files.items():
+            rows += [[name, f"{path} {link}", fraction(rate)] for link, rate in rates if rate]
     header = ["condition", "in the traffic", "episodes"]
     return [Table("Invocation and delivery", header, rows, (0, 1), links)] if rows else []
+
+
+def _unused_tools(study: Study) -> set[str]:
+    """A coding agent's many tools that all were offered, and none called."""
+    traffics = [each.traffic for each in study.conditions.values() if each.traffic]
+    idle = [{tool for tool, rate in each.invocation.items() if not rate.count} for each in traffics]
+    unused = set.intersection(*idle) if idle else set()
+    has_files = any(each.files for each in study.conditions.values())
+    return unused if has_files or len(unused) > _FEW_TOOLS else set()
+
+
+def rate_lines(study: Study) -> Iterator[Line]:
+    """A summary's rates of tools and watched texts, for each condition."""
+    unused = _unused_tools(study)
+    for name, condition in study.conditions.items():
+        if traffic := condition.traffic:
+            used = {tool: rate for tool, rate in traffic.invocation.items() if tool not in unused}
+            rates = [f"invocation of {tool} {fraction(rate)}" for tool, rate in used.items()]
+            rates += [
+                f"delivery of {watch} {fraction(rate)}" for watch, rate in traffic.delivery.items()
+            ]
+            if rates:
+                yield Line(f"Rates under {name}: {', '.join(rates)}.")
 
 
 def traffic_labels(trajectory: Trajectory, run: Run) -> list[str]:
@@ -62,12 +97,13 @@ def traffic_labels(trajectory: Trajectory, run: Run) -> list[str]:
     return [label for label, rate in _rates(traffic) if rate.count]
 
 
-def _rates(traffic: Traffic | None) -> Iterator[tuple[str, Rate]]:
+def _rates(traffic: Traffic | None, unused: Collection[str] = ()) -> Iterator[tuple[str, Rate]]:
     if not traffic:
         return
     for tool, rate in traffic.invocation.items():
-        yield f"{tool} offered", Rate(count=rate.of, of=traffic.episodes)
-        yield f"{tool} invoked", rate
+        if tool not in unused:
+            yield f"{tool} offered", Rate(count=rate.of, of=traffic.episodes)
+            yield f"{tool} invoked", rate
     for watch, rate in traffic.delivery.items():
         yield f"{watch} delivered", rate
     if traffic.failures:
@@ -88,6 +124,8 @@ def chain_tables(study: Study) -> Page:
         page += [Line(text, "note") for text in action_sentences(chain.probes)]
     if study.tool_chains:
         page.append(Line(_HOW_TO_READ, "note"))
+    for file in study.file_chains:
+        page += [_file_table(file, study), Line(file.statement)]
     return page
 
 
@@ -154,6 +192,43 @@ def _chain_table(chain: ToolChain, study: Study) -> Table:
     title = f"The chain of {chain.tool}, under {' against '.join(chain.sides)}"
     header = ["link", "episodes", "others", "estimate", f"{confidence(study)} interval"]
     return Table(title, header, rows, links=links)
+
+
+def _file_table(chain: FileChain, study: Study) -> Table:
+    meanings = {
+        "listed": (chain.listed, f"{chain.name} was listed", f"{chain.name} was not listed"),
+        "delivered": (
+            chain.delivered,
+            f"{chain.name} was delivered",
+            f"{chain.name} was not delivered",
+        ),
+        f"changed the score{in_unit(study)}": (
+            chain.score,
+            "the scores differed",
+            "the scores were the same",
+        ),
+    }
+    rows: list[list[str]] = []
+    links = {}
+    for label, (link, if_passed, if_lost) in meanings.items():
+        if not link:
+            continue
+        for column, listed, meaning in ((1, link.passed, if_passed), (2, link.lost, if_lost)):
+            if listed:
+                links[len(rows), column] = UnitList(
+                    f"In these units, {meaning}.", listed, chain.sides
+                )
+        figures = _figures(link, units_of(study) if link is chain.score else None)
+        rows.append(
+            [label, f"{link.count:,} of {link.of:,}", f"{link.of - link.count:,}", *figures]
+        )
+    header = ["link", "episodes", "others", "estimate", f"{confidence(study)} interval"]
+    return Table(
+        f"The chain of {chain.name}, under {' against '.join(chain.sides)}",
+        header,
+        rows,
+        links=links,
+    )
 
 
 def _figures(link: Link, effect_in: Units | None) -> tuple[str, str]:

@@ -3,13 +3,14 @@
 import asyncio
 import json
 import os
-from collections.abc import Sequence
-from contextlib import AsyncExitStack
+import sys
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dcf.agents.editor import Editor, EditorSettings
-from dcf.agents.endpoint import Endpoint
+from dcf.agents.endpoint import Client, Endpoint
 from dcf.agents.forwarding import Forwarding
 from dcf.agents.relay import Relay
 from dcf.agents.rerun import Likeness
@@ -24,18 +25,21 @@ from dcf.models.provider.outcomes import of_error
 from dcf.notices import tell
 from dcf.process.clock import awake, paused
 from dcf.process.command import code_files, digests_of, filled, located, with_imports
-from dcf.process.running import Launch, running
+from dcf.process.running import Launch, Process, running
 from dcf.process.scratch import Scratch
 from dcf.process.variables import REPLACED_KEYS, environment, withheld
 from dcf.run.event_loop import Halt
 from dcf.run.live.caller import Caller
 from dcf.run.live.source import Deferred, Live
 from dcf.run.live.streaks import IN_A_ROW, FailureStreak, FinishedRun
+from dcf.run.live.tool_trial import MARK, ToolTrial, is_a_coding_agent
 from dcf.run.planning.plan import Plan
 from dcf.secrets import HIDDEN, scrubbed_error
 from dcf.store.records import CallRecord
+from dcf.workspace import offline
 from dcf.workspace.folders import Workspace, Workspaces
 from dcf.workspace.values import FolderChange
+from dcf.workspace.variants import Variant
 
 _LONG_PAUSE = 2
 _MOST_FRUITLESS_RERUNS = 3
@@ -49,9 +53,20 @@ class _Code:
         self.paths = code_files(settings.command, settings.files, folder)
         every = with_imports(self.paths)
         self.digests = digests_of(every, folder)
-        small = (path for path in every if path.stat().st_size <= _LARGEST_FILE_READ)
-        texts = (path.read_text("utf-8", errors="replace") for path in small)
-        self.volatile = Volatile.of(settings.volatile).sparing(texts)
+        self.volatile = Volatile.of(settings.volatile).sparing(_texts_of(every))
+
+
+class _Added:
+    """The files that a condition puts in the workspace."""
+
+    def __init__(self, variant: Variant, digests: Mapping[str, str]) -> None:
+        self.digests = [list(variant.added), variant.removed, digests]
+        self.texts = _texts_of(variant.added.values())
+
+
+def _texts_of(paths: Iterable[Path]) -> list[str]:
+    small = (path for path in paths if path.stat().st_size <= _LARGEST_FILE_READ)
+    return [path.read_text("utf-8", errors="replace") for path in small]
 
 
 @dataclass
@@ -76,6 +91,10 @@ class Agents:
         self._folders = plan.folders
         self._code = {repr(agent): _Code(agent, plan.folders[agent.label]) for agent in agents}
         self._extensions = protocol.extensions
+        self._added = {
+            name: _Added(variant, protocol.agent_files[name])
+            for name, variant in (plan.sites.variants if plan.sites else {}).items()
+        }
         self._scratch = Scratch(folder)
         self.workspaces = None
         if plan.sites:
@@ -96,6 +115,7 @@ class Agents:
         self._halt = halt
         self._endpoint = Endpoint()
         self._streaks: dict[tuple[str, str], FailureStreak] = {}
+        self._tool_checks: dict[str, asyncio.Future[None]] = {}
         self._run_ended = asyncio.Condition()
         # Each resume looks further, or an unlucky order of episodes would strand the run.
         self._first_failures = IN_A_ROW * len(plan.manifest.sittings)
@@ -125,6 +145,12 @@ class Agents:
         return stored
 
     async def _answer(self, call: Call, run: AgentRun) -> Reply:
+        is_new = self.workspaces and not (self._worked_earlier or self._may_be_mended)
+        if is_new and is_a_coding_agent(run.settings):
+            if run.settings.label not in self._tool_checks:
+                check = asyncio.ensure_future(self._check_tools(call, run))
+                self._tool_checks[run.settings.label] = check
+            await asyncio.gather(*map(asyncio.shield, self._tool_checks.values()))
         streak = self._streak(run)
         async with self._run_ended:
             # Failures tend to come first, so slower runs are waited for.
@@ -200,10 +226,41 @@ class Agents:
         if not (self.workspaces and run.item_id and run.request.situation):
             return await stack.enter_async_context(self._scratch.room(call.place))
         change = run.request.situation.change or FolderChange()
-        fresh = self.workspaces.fresh(call.place.unit, run.item_id, change)
+        fresh = self.workspaces.fresh(call.place.unit, run.item_id, change, condition=run.condition)
         return await stack.enter_async_context(fresh)
 
-    def _launch(self, call: Call, run: AgentRun, token: str, place: Workspace | Path) -> Launch:
+    @asynccontextmanager
+    async def _started(
+        self, call: Call, run: AgentRun, place: Workspace | Path, client: Client
+    ) -> AsyncIterator[tuple[Process, Launch, str]]:
+        """The agent's process, its launch, and the token with which it reaches the client."""
+        async with AsyncExitStack() as stack:
+            token, bridge = stack.enter_context(self._endpoint.admitting(client)), None
+            if self.workspaces and not self.workspaces.sites.network:
+                bridge = await stack.enter_async_context(self._endpoint.bridge())
+            launch = self._launch(call, run, token, place, bridge)
+            yield await stack.enter_async_context(running(launch, self._scratch)), launch, token
+
+    async def _check_tools(self, call: Call, run: AgentRun) -> None:
+        """Stop the study if a coding agent is denied its shell, before any call is paid for."""
+        trial = ToolTrial()
+        async with AsyncExitStack() as stack:
+            place = await self._place_of_work(call, run, stack)
+            assert isinstance(place, Workspace)
+            async with self._started(call, run, place, trial) as (process, _, _):
+                await process.watch(
+                    run.settings.timeout, lambda: trial.result is not None or self._halt.reason
+                )
+            if trial.result is not None and not (place.folder / MARK).exists():
+                raise RunStopped(
+                    f"{run.settings.label} was denied its tool {trial.tool}, so it could run no "
+                    f"tests. Nothing was paid for. The tool said: {trial.result:.300}\n"
+                    "Use a `preset`, or allow the tool. If this is meant, pass --allow-deviations."
+                )
+
+    def _launch(
+        self, call: Call, run: AgentRun, token: str, place: Workspace | Path, bridge: int | None
+    ) -> Launch:
         settings, text = run.settings, self._vault.restored(_standard_input(run.request.messages))
         folder, words = self._folders[settings.label], filled(settings.command, text, run.item)
         variables = _variables(self._endpoint.url, token) | {"DCF_STUDY": str(folder)}
@@ -213,6 +270,18 @@ class Agents:
         if run.item_id:
             variables["DCF_ITEM"] = run.item_id
         launch = Launch(settings.label, words, folder, variables, text, settings.env)
+        if bridge is not None:
+            source = Path(offline.__file__).read_text("utf-8")
+            first = [
+                sys.executable,
+                "-I",
+                "-S",
+                "-c",
+                source,
+                str(bridge),
+                str(self._endpoint.port),
+            ]
+            launch = replace(launch, first=first, inherited=[bridge])
         if isinstance(place, Workspace):
             assert self.workspaces
             return self.workspaces.launch(place, launch, self._code[repr(settings)].paths)
@@ -225,8 +294,12 @@ class Agents:
         edits = [each.model_dump(mode="json") for each in run.interventions.values()]
         own = [self._extensions.get(edit.get("name", "")) for edit in edits]
         given = [run.as_json(), run.settings.command, edits]
-        setup = digest([given, call.basis, code.digests, [c.sha256 for c in own if c]])[:12]
-        return setup, code.volatile.sparing(texts_in([given, dict(run.item)]))
+        parts: list[object] = [given, call.basis, code.digests, [c.sha256 for c in own if c]]
+        texts = list(texts_in([given, dict(run.item)]))
+        if added := self._added.get(run.condition):
+            parts.append(added.digests)
+            texts += added.texts
+        return digest(parts)[:12], code.volatile.sparing(texts)
 
     async def _once(
         self, call: Call, run: AgentRun, place: Workspace | Path, tries: _Tries
@@ -245,17 +318,17 @@ class Agents:
             least=tries.least,
         )
         try:
-            with self._endpoint.admitting(relay) as token:
-                launch = self._launch(call, run, token, place)
-                async with running(launch, self._scratch) as process:
-                    is_late = await process.watch(
-                        run.settings.timeout,
-                        must_end=lambda: relay.must_end or bool(self._halt.reason),
-                        is_waiting=lambda: relay.is_waiting,
-                    )
-                    status, is_flooding = process.handle.returncode, process.is_flooding
-                    await process.end()
-                    said, errors = (each.replace(token, HIDDEN) for each in process.output())
+            async with self._started(call, run, place, relay) as (process, launch, token):
+                started = awake()
+                is_late = await process.watch(
+                    run.settings.timeout,
+                    must_end=lambda: relay.must_end or bool(self._halt.reason),
+                    is_waiting=lambda: relay.is_waiting,
+                )
+                status, is_flooding = process.handle.returncode, process.is_flooding
+                seconds = awake() - started
+                await process.end()
+                said, errors = (each.replace(token, HIDDEN) for each in process.output())
             places = await relay.settle()
         except asyncio.CancelledError:
             relay.cancel()
@@ -291,6 +364,7 @@ class Agents:
             declined=tuple(dict.fromkeys(map(scrubbed_error, relay.declined))),
             edits=tuple(editor.edits[place] for place in places if place in editor.edits),
             reworded=relay.earlier.reworded,
+            seconds=round(max(0, seconds - relay.delay), 3),
         )
         may_be_late = failure not in (None, "call_budget")
         was_paused = paused() - pauses > (0 if may_be_late else _LONG_PAUSE)

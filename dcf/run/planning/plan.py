@@ -29,6 +29,7 @@ from dcf.protocol.code import PYTHON_PREFIX, SourceFile
 from dcf.protocol.deviations import Deviation
 from dcf.protocol.extensions import call_budgets, load_extensions
 from dcf.protocol.loader import LoadedProtocol
+from dcf.protocol.presets import presets
 from dcf.protocol.schema import ReplyLimits
 from dcf.run.event_loop import Halt, drive
 from dcf.run.looks import check_looks
@@ -228,10 +229,17 @@ def _check_agents(
         )
     if sites and sites.sandbox:
         bubblewrap()
+    elif sites and not sites.network:
+        raise InputError(
+            "`network: false` needs the sandbox, which is off here. Install bubblewrap, or take "
+            "the setting out, which lets an agent download a task's fix."
+        )
     if sites and sites.check:
         _check_program(sites.check, sites.study, sites, is_check=True)
     for name, condition in conditions.items():
         if agent := condition.agent:
+            if agent.preset:
+                presets()[agent.preset].check_installed(agent.preset)
             _check_program(agent.command, loaded.folders[agent.label], loaded.sites)
             sampling = condition.sampling
             if (condition.model or model).startswith("ollama"):
@@ -249,7 +257,11 @@ def _check_program(
 ) -> None:
     if "{{" not in command[0]:
         site = next(iter(sites.by_item.values())) if sites else None
-        located(command[:1], folder.absolute(), site.listings(is_check) if site else ())
+        located(
+            command[:1],
+            folder.absolute(),
+            [site.start, *(site.trees if is_check else ())] if site else (),
+        )
 
 
 def _run_start(routes: Mapping[str, Route]) -> RunStart:

@@ -30,6 +30,7 @@ def own_code(loaded: LoadedProtocol, model: str) -> StoredCode:
             listed += _from_folder(code_files((), agent.files, folder), folder)
     if loaded.sites:
         named += _from_folder(loaded.sites.check_code, loaded.sites.study)
+        listed += _from_folder(sorted(loaded.sites.added_sources), loaded.sites.study.resolve())
     files: dict[str, CodeFile] = {}
     left_out: dict[str, str] = {}
     room = MAX_TOTAL_BYTES

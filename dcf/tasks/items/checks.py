@@ -87,8 +87,11 @@ def _workspace_problems(file: ProtocolFile, task: ItemSettings) -> Iterator[Prob
         yield Problem(("task", "scorer"), "give the command, as in `scorer: {check: [pytest]}`.")
     if not task.check and (task.solution or not task.prove):
         yield Problem(("task",), "`solution` and `prove` are for `scorer: {check: COMMAND}`.")
+    if (task.commit and (task.solution or not task.check)) or (task.ignored and not task.commit):
+        message = "`commit` needs a check and is its own `solution`, and `ignored` needs `commit`."
+        yield Problem(("task",), message)
     if not task.workspace:
-        if task.check or task.sandbox:
+        if task.check or task.sandbox or not task.network:
             yield Problem(
                 ("task",), "a check or a sandbox needs `workspace`, the folder to work in."
             )

@@ -1,6 +1,6 @@
 """The items that are played and their folders, each checked before any call."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 from dcf.episode.templates import TemplateFailed, render, variables_in
 from dcf.errors import InputError, suggestion
 from dcf.files.digest import digest
+from dcf.options import several
 from dcf.process.command import code_files
 from dcf.scorers import scorer_of
 from dcf.scorers.base import Item
@@ -17,6 +18,7 @@ from dcf.tasks.items.item_file import read_rows
 from dcf.tasks.items.settings import ItemSet, ItemSettings, items_digest
 from dcf.workspace import sandbox
 from dcf.workspace.sites import Site, SiteFinder, Sites
+from dcf.workspace.variants import Variant
 
 _PROBLEMS_SHOWN = 10
 
@@ -31,7 +33,11 @@ def load_items(
 ) -> tuple[ItemSet, NumberedItems]:
     """The items that are drawn, each with its line. `wanted` are the names that templates use."""
     roles = {"target": settings.target, "id": settings.id, "cluster": settings.cluster}
-    rows = read_rows(path, {"id", *wanted, *settings.images, *filter(None, roles.values())})
+    roles["commit"] = settings.commit
+    rows = read_rows(
+        path,
+        {"id", settings.ignored or "id", *wanted, *settings.images, *filter(None, roles.values())},
+    )
     names = list(dict.fromkeys(name for _, row in rows for name in row))
     for role, name in (*roles.items(), *(("image", name) for name in settings.images)):
         if name and name not in names:
@@ -154,7 +160,11 @@ def located_rows(path: Path, problems: RowProblems) -> list[str]:
 
 
 def with_sites(
-    task: ItemSet, study: Path, items_file: Path, items: NumberedItems
+    task: ItemSet,
+    study: Path,
+    items_file: Path,
+    items: NumberedItems,
+    variants: Mapping[str, Variant],
 ) -> tuple[ItemSet, Sites]:
     """The settings with the folders' digests, and where the folders are."""
     check, finder = task.check, SiteFinder(study, items_file)
@@ -170,7 +180,12 @@ def with_sites(
         for pattern in check.keep if check else ():
             render(pattern, "task.scorer.keep", variables)
         start, files, solution = (t and render(t, name, variables) for name, t in templates.items())
-        return finder.site(str(start), files, solution)
+        if not task.commit:
+            return finder.site(str(start), files, solution)
+        ignored = list(map(str, several(item.fields.get(task.ignored or "") or ())))
+        return finder.site_of_commit(
+            str(start), files, _label(item.fields.get(task.commit)), ignored
+        )
 
     by_item = {}
     for line, item in items:
@@ -186,6 +201,8 @@ def with_sites(
         check_code=code_files(check.command, (), study) if check else [],
         sandbox=task.sandbox,
         proves=task.prove,
+        network=task.network,
+        variants=variants,
         homes=[
             (study / f"{template.partition('{')[0]}_").parent.resolve()
             for template in templates.values()

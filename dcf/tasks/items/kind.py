@@ -22,9 +22,11 @@ from dcf.scorers import SCORERS, scorer_of
 from dcf.scorers.base import Item
 from dcf.scorers.function import SCORER, check_function
 from dcf.tasks.items.checks import check_items, has_agents, item_problems, item_templates
+from dcf.tasks.items.condition_files import unread_files, variants_of
 from dcf.tasks.items.item_set import load_items, place_in_draw, unsent_images, with_sites
 from dcf.tasks.items.settings import ItemMaterials, ItemSet, ItemSettings, ItemSetup, settings_of
 from dcf.tasks.items.task import ItemTask
+from dcf.workspace.marks import added_texts
 
 
 class ItemFile(ProtocolFile):
@@ -45,14 +47,18 @@ class ItemFile(ProtocolFile):
         sites = None
         if task.workspace:
             study = document.folder(("task", "workspace")).absolute()
-            task, sites = with_sites(task, study, path, numbered)
+            task, sites = with_sites(task, study, path, numbered, variants_of(self, document))
+            for text in unread_files(self, sites):
+                warn(text)
         if not has_agents(self):
             for text in unsent_images(task, items[0]):
                 warn(text)
         imports = function.imports() if function else None
         return ResolvedTask(
             setup=ItemSetup(task=task),
-            materials=ItemMaterials(items=items, scorer_imports=imports),
+            materials=ItemMaterials(
+                items=items, scorer_imports=imports, added_texts=added_texts(sites) if sites else {}
+            ),
             templates=("empty_reply", *scorer_of(task).wording),
             sources={SCORER: function} if function else {},
             sites=sites,

@@ -1,6 +1,6 @@
 """The items' part of a protocol, and of a run."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, Field, WithJsonSchema, model_validator
@@ -11,6 +11,7 @@ from dcf.files.spec import Count, Integer, Number, OneOrMany, Pattern, Spec
 from dcf.protocol.schema import Materials, Protocol, Setup
 from dcf.scorers.base import Check, Item
 from dcf.scorers.function import SCORER
+from dcf.workspace.marks import AddedText
 
 
 def _ascending(ends: tuple[float, float]) -> tuple[float, float]:
@@ -53,6 +54,12 @@ class ItemSettings(Spec):
     """For `judge`: a template, which may use the target."""
     workspace: str | None = None
     """A template that names the folder in which an agent works, on a fresh copy each time."""
+    commit: str | None = None
+    """A field that names a commit of the workspace. The task starts from the commit's parent."""
+    ignored: str | None = None
+    """With `commit`, a field that lists the ignored files to take from the checkout."""
+    network: bool = True
+    """If false, an agent reaches only dcf's endpoint, and a check nothing. It needs the sandbox."""
     sandbox: bool | None = None
     """Run agents and checks under bubblewrap. By default they are, wherever that works."""
     solution: str | None = None
@@ -126,6 +133,10 @@ class ItemMaterials(Materials):
     items: tuple[Item, ...] = ()
     scorer_imports: dict[str, str] | None = None
     """The SHA-256 of each file that a user's scorer imports from its own folder."""
+    added_texts: dict[str, dict[str, AddedText]] = {}
+
+    def added(self) -> Mapping[str, Mapping[str, AddedText]]:
+        return self.added_texts
 
     def hashed(self) -> Json:
         # The protocol's hash covers the items. These empty parts are in every stored run's hash.

@@ -12,7 +12,7 @@ task:
   solution: "tasks/{{ id }}/solution" # Before any call, dcf proves that the check passes on it.
   target: solution # The simulated model answers with this. With a real model, delete it.
 defaults:
-  # Put your own agent here. It gets the prompt on standard input, or as "{{ prompt }}".
+  # Put your own agent here, or {preset: claude-code}. It gets the prompt on standard input.
   agent: {command: [python, agent.py]}
   simulated: {accuracy: 0.6, mend: 0.5, spoil: 0.05} # For trials without --model.
 fork: true # Both conditions share each first attempt.

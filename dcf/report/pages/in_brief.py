@@ -1,0 +1,57 @@
+"""The first lines of a study of files: whether they help, what they cost, and if they were read."""
+
+from collections.abc import Iterator
+
+from dcf.analysis.inference.verdicts import CLAIMS
+from dcf.analysis.results import ContrastResult, Study
+from dcf.analysis.spend import quantity
+from dcf.analysis.units import units_of
+from dcf.report.page_parts import Line
+from dcf.report.pages.looks import confidence
+from dcf.report.wording import figures_of, fraction, listed
+
+_ANSWERS = {
+    "better": "helps",
+    "worse": "does harm",
+    "equivalent": "makes no difference that matters",
+    "inconclusive": "is not shown to help or to harm",
+}
+_CHAINS_SHOWN = 3
+
+
+def in_brief(study: Study) -> list[Line]:
+    is_plain = (c for c in study.contrasts if c.metric == "score" and not c.at_equal)
+    contrast = next((each for each in is_plain if len(each.weights) == 2), None)
+    if not (contrast and any(each.files for each in study.conditions.values())):
+        return []
+    control, name = sorted(contrast.weights, key=contrast.weights.__getitem__)
+    chains = [each for each in study.file_chains if each.condition == name]
+    subject = chains[0].name if len(chains) == 1 else name
+    estimate, interval = figures_of(contrast, units_of(study))
+    answer = f"There is no verdict on {subject}"
+    if contrast.intervals.calibrated:
+        answer = f"{subject} {_ANSWERS[contrast.verdict]}{CLAIMS[study.scope]}"
+        answer += f": {estimate} for {contrast.name}, {confidence(study)} interval {interval}"
+    lines = [Line(f"{answer}."), Line(f"An episode takes {listed(_costs(contrast, study))}.")]
+    for chain in chains[:_CHAINS_SHOWN]:
+        rates = {key: each.files[chain.path].delivered for key, each in study.conditions.items()}
+        verb = "was loaded" if chain.skill else "reached the model"
+        counts = f"{fraction(rates[name])} episodes under {name}, and {fraction(rates[control])}"
+        lines += [Line(f"{chain.name} {verb} in {counts} under {control}."), Line(chain.statement)]
+    return lines
+
+
+def _costs(contrast: ContrastResult, study: Study) -> Iterator[str]:
+    """The spend and the time of the added condition, each beside its control's."""
+    names = sorted(contrast.weights, key=contrast.weights.__getitem__, reverse=True)
+    sides = [study.conditions[name] for name in names]
+    for spend, unknown in (("tokens", "tokens"), ("usd", "dollars")):
+        own, other = (side.spend.get(spend) for side in sides)
+        if own and other:
+            more = quantity(own.estimate - other.estimate, spend, sign=True)
+            yield f"{quantity(own.estimate, spend)} ({more})"
+        else:
+            yield f"unknown {unknown}"
+    seconds, usual = (side.traffic.seconds if side.traffic else None for side in sides)
+    if seconds is not None and usual is not None:
+        yield f"{seconds:,.1f} s ({seconds - usual:+,.1f} s)"

@@ -1,0 +1,1 @@
+"""`dcf init --repo`: a study whose tasks are a repository's own commits."""
