@@ -251,8 +251,6 @@ class Traffic(Frozen):
     """The episodes in which each `watch` reached the model."""
     failures: Rate | None
     """The agent's own failures, by cause."""
-    seconds: float | None = None
-    """The mean time that its agent took in an episode, without dcf's queues."""
 
 
 class FileRates(Frozen):
@@ -470,6 +468,8 @@ class Study(Frozen):
     contrasts: tuple[ContrastResult, ...] = ()
     tool_chains: tuple[ToolChain, ...] = ()
     file_chains: tuple[FileChain, ...] = ()
+    seconds: dict[str, float] = {}
+    """In a study of files, the mean time of each condition's episodes, without dcf's queues."""
     rates: dict[str, Rate] = {}
     reported_rates: dict[str, ReportedRate] = {}
     spent: Paid | None = None

@@ -224,6 +224,7 @@ class TaskAnalysis(Findings):
             rates=self.rates() | traffic_rates(shared["conditions"], protocol),
             tool_chains=self._tool_chains(),
             file_chains=self._file_chains(shared["contrasts"]),
+            seconds=self.files.seconds(),
             reported_rates=protocol.reported.rates,
             spent=paid_in(run),
             as_if_paid=usage_of(calls),

@@ -65,7 +65,7 @@ def test_a_links_episodes_are_listed(server):
     for flags, message in {
         "search:invoked": "Choose with --condition: plain and blind; told and told-blind",
         "search:invokd": "search:invoked",
-        "search:score --condition plain --condition told": "no tool's chain under that",
+        "search:score --condition plain --condition told": "no chain under that",
     }.items():
         assert message in flat(cli("show", "run", "--failed", *flags.split(), status=2).stderr)
 

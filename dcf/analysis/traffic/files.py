@@ -6,11 +6,13 @@ import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import fmean
 
 from dcf.analysis.inference.sample import Sample
 from dcf.analysis.results import ContrastResult, FileChain, FileRates, Interval, Link, Rate
 from dcf.analysis.traffic.chains import link_of, share_link
 from dcf.analysis.traffic.parting import PairedUnits
+from dcf.analysis.traffic.tools import agent_reports
 from dcf.apis import APIS
 from dcf.episode.records import Trajectory
 from dcf.files.text import texts_in
@@ -89,6 +91,15 @@ class RunFiles:
             )
             for path, reach in self._reach.get(name, {}).items()
         }
+
+    def seconds(self) -> dict[str, float]:
+        """The mean time that each condition's agent took in an episode."""
+
+        def of(episode: Trajectory) -> float:
+            return sum(report.seconds or 0 for report in agent_reports(episode, self._run))
+
+        played = (name for name in self._reach if self._episodes[name])
+        return {name: fmean(map(of, self._episodes[name])) for name in played}
 
     def idle(self) -> Iterator[tuple[str, Notice]]:
         """A blocker for each condition that got another's text, or never got its own."""

@@ -149,14 +149,12 @@ def traffic_of(
         if causes:
             failures[causes[0]] += 1
     episodes = len(trajectories)
-    times = [report.seconds for each in trajectories for report in agent_reports(each, run)]
     failed = Rate(count=failures.total(), of=episodes, reasons=dict(sorted(failures.items())))
     return Traffic(
         episodes=episodes,
         invocation={name: Rate(count=invoked[name], of=offered[name]) for name in sorted(offered)},
         delivery={name: Rate(count=delivered[name], of=episodes) for name in condition.watch},
         failures=failed if condition.agent else None,
-        seconds=sum(filter(None, times)) / episodes if times and None not in times else None,
     )
 
 

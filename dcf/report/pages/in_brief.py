@@ -52,6 +52,5 @@ def _costs(contrast: ContrastResult, study: Study) -> Iterator[str]:
             yield f"{quantity(own.estimate, spend)} ({more})"
         else:
             yield f"unknown {unknown}"
-    seconds, usual = (side.traffic.seconds if side.traffic else None for side in sides)
-    if seconds is not None and usual is not None:
-        yield f"{seconds:,.1f} s ({seconds - usual:+,.1f} s)"
+    seconds, usual = (study.seconds[name] for name in names)
+    yield f"{seconds:,.1f} s ({seconds - usual:+,.1f} s)"
