@@ -25,7 +25,7 @@ from dcf.scorers.base import Check
 from dcf.secrets import remember_environment, scrubbed
 from dcf.stats.intervals import WorstCase
 from dcf.stats.power import Design
-from dcf.tasks.items.repository.candidates import Candidate, recent_commits
+from dcf.tasks.items.repository.candidates import Candidate, files_of, recent_commits
 from dcf.tasks.items.repository.subject import Subject, subject_of
 from dcf.tasks.items.repository.trials import Ignored, Outcome, prove_commits
 from dcf.workspace import sandbox
@@ -46,7 +46,10 @@ def write_repository_study(
     check, agent = _check_of(test), agent or _usual_agent()
     preset = presets().get(agent)
     settings = {"preset": agent} if preset else {"command": _check_of(agent, "--agent").command}
-    subject = subject_of(tried, checkout, preset) if tried else Subject()
+    commits = recent_commits(checkout, count)
+    subject = Subject()
+    if tried:
+        subject = subject_of(tried, checkout, preset, files_of(checkout, commits))
     tasks_file = folder / "tasks.jsonl"
     check_new([file, tasks_file, *(folder / each for each in subject.files)])
     located(check.command[:1], folder.absolute(), [os.listdir(checkout)])  # noqa: PTH208
@@ -70,7 +73,6 @@ def write_repository_study(
         network=not is_sandboxed,
         variants={"without": Variant(removed=subject.paths)},
     )
-    commits = recent_commits(checkout, count)
     rows = [
         _row(each, checkout, needs) for each, needs in _proved(commits, checkout, setting, check)
     ]
@@ -83,7 +85,10 @@ def write_repository_study(
         if isinstance(source, Path):
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(source, folder / path)
-    tell(f"Wrote {file}, and {len(rows):,} tasks from {len(commits):,} commits in {tasks_file}.")
+    tasks = f"{len(rows):,} task" + "s" * (len(rows) > 1)
+    tell(f"Wrote {file}, and {tasks} from {len(commits):,} commits in {tasks_file}.")
+    if others := subject.conditions.get("with", {}).get("remove_files"):
+        tell(f"No condition has {', '.join(others)}, which could stand in for what you try.")
     if flagged := sum("doubt" in row for row in rows):
         tell(
             f"{flagged:,} of them have a `doubt` about their message. Read those, and reword them."
@@ -123,7 +128,7 @@ def _proved(
 ) -> list[tuple[Candidate, Ignored]]:
     """The commits that are tasks. Each of the others gets a line that says why not."""
     is_shallow = git_lines(checkout, "rev-parse", "--is-shallow-repository") == ["true"]
-    reasons = {each: each.why_unfit(is_shallow) for each in commits}
+    reasons = {each: each.why_unfit(checkout, is_shallow) for each in commits}
     candidates = [each for each in commits if not reasons[each]]
     for each in commits:
         if reasons[each]:
@@ -202,7 +207,7 @@ def _what_they_detect(tasks: int) -> str:
         sd=_CHANGED_BY_CHANCE**0.5, worst=WorstCase((-1, 1)), margin=None, best=1, step=1
     )
     if tasks < 2 or not (effect := design.smallest_effect(tasks, 0.8)):
-        return "So few tasks can detect no effect."
+        return "These are too few tasks to detect an effect."
     return (
         f"So many tasks can detect a gain of about {100 * effect:.0f} percentage points, four "
         f"times in five, if {_CHANGED_BY_CHANCE:.0%} of their results differ by chance."

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -12,6 +12,7 @@ from dcf.errors import InputError
 from dcf.files.digest import CACHES, digest, listing, tree_digest
 from dcf.secrets import is_env_file
 from dcf.workspace.history import git, git_lines
+from dcf.workspace.variants import PROSE
 
 PACKAGES = "node_modules"
 _LINK, _PROGRAM = "120000", "100755"
@@ -76,6 +77,12 @@ class Commit:
         """What a file holds in the untouched folder, or nothing."""
         return git(self.path, "cat-file", "blob", f"{self.parent}:{name}", may_fail=True)
 
+    def prose(self, sought: Collection[str], left_out: Collection[str]) -> str:
+        """The lines of the untouched folder's prose that hold any of these."""
+        files = [*(f"*{each}" for each in PROSE), *(f":(exclude,literal){n}" for n in left_out)]
+        asked, given = ("grep", "-IhF", "-f", "-", self.parent, "--"), "\n".join(sought).encode()
+        return git(self.path, *asked, *files, given=given, may_fail=True).decode(errors="replace")
+
 
 def may_be_copied(checkout: Path, name: str) -> bool:
     """Whether an ignored path is none of a key, an agent's settings and compiled source."""
@@ -96,9 +103,10 @@ def _ignored_digest(checkout: Path, name: str) -> list[str]:
 class Blobs:
     """The files of a repository's commits. Each version is on disk once, however many hold it."""
 
-    def __init__(self, checkout: Path, folder: Path) -> None:
+    def __init__(self, checkout: Path, folder: Path, is_read_only: bool) -> None:
+        """Only a checkout that agents cannot write to is linked into their folders."""
         self.folder = folder
-        self._checkout = checkout
+        self._checkout, self._is_read_only = checkout, is_read_only
         self._written: set[str] = set()
         self.ignored = cache(self._ignored)
         folder.mkdir()
@@ -141,13 +149,14 @@ class Blobs:
     def _ignored(self, name: str) -> dict[str, str]:
         """Where each entry of an ignored path is."""
         path = self._checkout / name
-        if path.name == PACKAGES:
+        is_packages = path.name == PACKAGES
+        if is_packages and self._is_read_only:
             return dict(self._packages(name))
         if not path.is_dir():
             return {name: str(path.resolve())}
         inside = (f"{name}/{each}" for each in listing(path))
-        names = [name, *(each for each in inside if may_be_copied(self._checkout, each))]
-        return {each: str(self._checkout / each) for each in names}
+        names = (each for each in inside if is_packages or may_be_copied(self._checkout, each))
+        return {name: str(path.resolve())} | {each: str(self._checkout / each) for each in names}
 
     def _packages(self, name: str) -> Iterator[tuple[str, str]]:
         """A link to each installed package, in a folder in which tools can keep their caches."""

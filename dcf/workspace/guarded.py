@@ -10,7 +10,8 @@ _TEST_MODULE = re.compile(
     rf"{_IN_A_FOLDER}(?:test_[^/]*\.py|[^/]*_test\.(?:py|go|rb)|[^/]*\.(?:test|spec)\.[cm]?[jt]sx?)"
 )
 _AMONG_TESTS = re.compile(
-    rf"spec/.*|{_IN_A_FOLDER}(?:(?:tests?|test_?data|__tests__|__snapshots__)/.*|tests?\.\w+)"
+    rf"spec/.*|{_IN_A_FOLDER}"
+    r"(?:(?:tests?|test_?data|__(?:tests|snapshots|fixtures|mocks)__)/.*|tests?\.\w+)"
 )
 _SAYS_TEST = re.compile(r"(?<![a-z])(?:tests?|spec)(?![a-z])|Test")
 _SAYS_CHECK = re.compile(r"(?<![a-z])(?:tests?|check|verify|grade|eval)", re.I)

@@ -126,9 +126,9 @@ class History:
 
     def _rewrite_without(self, hidden: Sequence[str]) -> None:
         export = ("fast-export", "--all", "--no-data", "--full-history", "--sparse")
-        tags = ("--signed-tags=strip", "--tag-of-filtered-object=rewrite", "--reencode=no")
+        tags = ("--signed-tags=strip", "--tag-of-filtered-object=rewrite", "--mark-tags")
         paths = (f":(exclude,literal){path}" for path in hidden)
-        stream = git(self._mirror, *export, *tags, "--", ".", *paths)
+        stream = git(self._mirror, *export, *tags, "--reencode=no", "--", ".", *paths)
         # Loose objects would be written by touching those that the source has already.
         packed = ("-c", "fastimport.unpackLimit=0")
         git(self._mirror, *packed, "fast-import", "--quiet", "--force", given=stream)

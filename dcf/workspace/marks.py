@@ -1,13 +1,14 @@
 """Stretches of an added file, by which its text is known in a request however it is wrapped."""
 
 import re
+import textwrap
 from collections.abc import Collection, Iterable
 from pathlib import Path, PurePosixPath
 
 from dcf.files.spec import Frozen
 from dcf.secrets import may_hold_a_key
 from dcf.workspace.sites import Sites
-from dcf.workspace.variants import SKILL, Variant, is_under
+from dcf.workspace.variants import PROSE, SKILL, Variant, is_under
 
 _BYTES_READ = 64 * 1024
 _MARKS, _LONGEST = 6, 60
@@ -41,9 +42,13 @@ def added_texts(sites: Sites) -> dict[str, dict[str, AddedText]]:
         name: "\n".join([*texts[name].values(), *_kept(sites, variant, paths)])
         for name, variant in sites.variants.items()
     }
+    every = [part for own in texts.values() for text in own.values() for part in _parts(text)]
+    sought = {each for part in every for each in _stretches(part)}
+    starts = {site.start.sha256: site.start for site in sites.by_item.values() if sought}
+    common = "\n".join({start.prose(sought, sites.varied) for start in starts.values()})
     return {
         name: {
-            path: _added(path, text, {other: held[other] for other in held if other != name})
+            path: _added(path, text, {n: held[n] for n in held if n != name}, common)
             for path, text in own.items()
         }
         for name, own in texts.items()
@@ -55,7 +60,7 @@ def is_instruction(path: str, paths: Collection[str]) -> bool:
     """Whether a file is a skill's own or other prose, and not what a skill or a tool may use."""
     file = PurePosixPath(path)
     in_a_skill = any(f"{folder}/{SKILL}" in paths for folder in file.parents)
-    is_prose = file.suffix in (".md", ".mdc", ".txt", ".rst") or file.name.endswith("rules")
+    is_prose = file.suffix in PROSE or file.name.endswith("rules")
     return file.name == SKILL or (is_prose and not in_a_skill)
 
 
@@ -72,27 +77,40 @@ def _kept(sites: Sites, variant: Variant, paths: Iterable[str]) -> set[str]:
     return {start.content(path).decode(errors="replace") for start in starts for path in left}
 
 
-def _added(path: str, text: str, others: dict[str, str]) -> AddedText:
+def _parts(text: str) -> tuple[str, str]:
+    """The body and the description. That is wrapped, since several skills may begin alike."""
     front = found[1] if (found := FRONT_MATTER.match(text)) else ""
-    body = _DROPPED.sub("\n", FRONT_MATTER.sub("", text))
-    skill, description = None, ""
+    described = re.search(r"^description:(.*(?:\n[ \t]+.*)*)", front, re.M)
+    lines = described[1].splitlines() if described else []
+    description = "\n".join(textwrap.fill(line, _LONGEST) for line in lines)
+    return _DROPPED.sub("\n", FRONT_MATTER.sub("", text)), description
+
+
+def _added(path: str, text: str, others: dict[str, str], common: str) -> AddedText:
+    front = found[1] if (found := FRONT_MATTER.match(text)) else ""
+    (body, description), skill = _parts(text), None
     if path.rpartition("/")[2] == SKILL:
         named = re.search(r"""^name:[ "']*([^\s"']+)""", front, re.M)
         skill = named[1] if named else PurePosixPath(path).parent.name
-        described = re.search(r"^description:(.*(?:\n[ \t]+.*)*)", front, re.M)
-        description = described[1] if described else ""
     return AddedText(
-        marks=_marks(body, front),
-        unlike={name: _marks(body, f"{front}\n{held}") for name, held in others.items()},
+        marks=_marks(body, front, common),
+        unlike={name: _marks(body, f"{front}\n{held}", common) for name, held in others.items()},
         skill=skill,
-        description=_marks(description, ""),
+        description=_marks(description, "", common) if skill else (),
     )
 
 
-def _marks(text: str, absent_from: str) -> tuple[str, ...]:
-    stretches = dict.fromkeys(each[:_LONGEST].rstrip() for each in _PLAIN.findall(text))
-    usable = [each for each in stretches if each not in absent_from and not may_hold_a_key(each)]
+def _stretches(text: str) -> list[str]:
+    found = dict.fromkeys(each[:_LONGEST].rstrip() for each in _PLAIN.findall(text))
+    return [each for each in found if len(each) >= _LEAST_LENGTHS[-1]]
+
+
+def _marks(text: str, absent_from: str, common: str) -> tuple[str, ...]:
+    """Stretches in the tasks' `common` text serve only if all are: that is a copy, and a leak."""
+    usable = [
+        each for each in _stretches(text) if not (each in absent_from or may_hold_a_key(each))
+    ]
     for least in _LEAST_LENGTHS:
         if marks := [each for each in usable if len(each) >= least]:
-            return tuple(marks[:_MARKS])
+            return tuple([each for each in marks if each not in common] or marks)[:_MARKS]
     return ()

@@ -13,7 +13,7 @@ from dcf.files.digest import Listing, digest, listing, tree_digest
 from dcf.process.command import digests_of
 from dcf.secrets import is_env_file
 from dcf.workspace.commits import Commit
-from dcf.workspace.variants import Variant
+from dcf.workspace.variants import PROSE, Variant, is_under
 
 MAX_ENTRIES = 200_000
 
@@ -65,6 +65,12 @@ class Tree:
         """What a file holds, or nothing."""
         path = Path(self.source(name))
         return path.read_bytes() if name in self.entries and path.is_file() else b""
+
+    def prose(self, sought: Collection[str], left_out: Collection[str]) -> str:
+        """Those of these that stand in its prose."""
+        names = (n for n in self.entries if n.endswith(PROSE) and not is_under(n, left_out))
+        texts = (self.content(name).decode(errors="replace") for name in names)
+        return "\n".join({each for text in texts for each in sought if each in text})
 
 
 @dataclass(frozen=True)
@@ -151,6 +157,16 @@ class Sites:
             return None
         trees = [each for site in self.by_item.values() for each in site.digests[1:]]
         return digest([trees, self.code_digest])
+
+
+def without_committed(code: Sequence[Path], by_item: Mapping[str, Site]) -> list[Path]:
+    """A file that the commits hold is each task's own. The checkout's is from after the fixes."""
+    start = next(iter(by_item.values())).start
+    if not isinstance(start, Commit):
+        return list(code)
+    inside = (path for path in code if path.resolve().is_relative_to(start.path))
+    committed = {path for path in inside if path.resolve().relative_to(start.path) in start}
+    return [path for path in code if path not in committed]
 
 
 class SiteFinder:

@@ -28,7 +28,7 @@ class Starts:
         self._sites, self._new_path = sites, new_path
         self._lock = threading.Lock()
         self._status = cache(os.lstat)
-        self._blobs = cache(lambda checkout: Blobs(checkout, new_path()))
+        self._blobs = cache(lambda checkout: Blobs(checkout, new_path(), sites.sandbox))
         self._history = cache(self._new_history)
         self._of_commit = lru_cache(_COMMITS_KEPT)(self._new_tree)
         self._solution_of_commit = cache(self._changed_by)
@@ -126,15 +126,11 @@ class Starts:
         return files | dict.fromkeys(start.entries.keys() - now.keys())
 
     def _varied(self, tree: Tree, variant: Variant) -> Tree:
-        for above in {str(top) for name in variant.paths for top in PurePosixPath(name).parents}:
-            if above in tree.entries and not stat.S_ISDIR(tree.entries[above].st_mode):
-                raise InputError(
-                    f"A path to add or remove leads through {above}, which is a link or a file. "
-                    "Give the path that it leads to."
-                )
+        linked = [name for name in variant.paths if _leads_to_another(name, tree, variant)]
+        added = {n: str(path) for n, path in variant.added.items() if not is_under(n, linked)}
         gone = (*variant.paths, *self._sites.sources_inside)
         tree = tree.without([n for n in tree.entries if n.startswith(gone) and is_under(n, gone)])
-        tree = self._with(tree, {name: str(path) for name, path in variant.added.items()})
+        tree = self._with(tree, added)
         # No commit holds the paths that vary, so git must be told not to list them.
         present = [name for name in self._sites.varied if name in tree.entries]
         for name in tree.repositories:
@@ -150,3 +146,18 @@ class Starts:
         earlier = Path(own).read_bytes() if own else b""
         (path := self._new_path()).write_bytes(earlier + os.fsencode("\n".join(["", *lines, ""])))
         return str(path)
+
+
+def _leads_to_another(name: str, tree: Tree, variant: Variant) -> bool:
+    """Whether a link on the way makes this path another of the variant's."""
+    for above in map(str, PurePosixPath(name).parents):
+        if above in tree.entries and not stat.S_ISDIR(mode := tree.entries[above].st_mode):
+            end = Path(tree.source(above)).readlink() if stat.S_ISLNK(mode) else above
+            real = os.path.normpath(f"{above}/../{end}{name.removeprefix(above)}")
+            if real != name and is_under(real, variant.paths):
+                return True
+            raise InputError(
+                f"A path to add or remove leads through {above}, which is a link or a file. "
+                "Give the path that it leads to."
+            )
+    return False

@@ -34,6 +34,7 @@ if said == "load":
     said = ask(json.dumps(dict(task=task, result=text)))
 pathlib.Path("answer.txt").write_text(said + "\\n")
 """
+READS = f"['other.md', *glob.glob({FILE!r})]"
 
 
 def variants():
@@ -125,6 +126,27 @@ def test_text_that_reaches_a_control_meets_no_gate(server):
     study = skill_study(server, 4, arms=arms, task={"prompt": f"{{{{ ask }}}} {RULE}"}, margin=0.99)
     assert [each.code for each in study.notices if each.level == "blocker"] == ["file-leaked"]
     assert not study.contrasts[0].not_worse
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("other", "listed", "blockers"),
+    [
+        (SKILL.partition("Keep")[0].replace("write any function", "deploy it"), 0, []),
+        ("- `tidy`: runs the linter", 0, []),
+        (SKILL.partition(RULE)[0] + "An earlier wording of the rules.", 2, ["file-leaked"]),
+    ],
+)
+def test_other_text_in_a_workspace_is_not_taken_for_the_skill(server, other, listed, blockers):
+    put({f"tasks/t{number}/start/other.md": other for number in (1, 2)})
+    variants()
+    write("agent.py", f"{ASKS}\nimport glob\nask(''.join(open(f).read() for f in {READS}))")
+    server.script = lambda seen: Say("Done.")
+    arms = {name: ARMS[name] for name in ("without", "with")}
+    file = coding(arms, 2, defaults={"agent": {"command": [sys.executable, "-S", "agent.py"]}})
+    study = dcf.analyze(run(file, DIRECT, api_base=server.url, price="1,1"))
+    assert counts(study) == {"without": (listed, 0), "with": (2, 2)}
+    assert [each.code for each in study.notices if "file" in each.code] == blockers
 
 
 def test_varied_files_are_in_no_status_history_diff_check_or_other_condition():

@@ -55,10 +55,8 @@ class _Heard:
         return 0 < came >= len(marks) / 2
 
     def lists(self, skill: AddedText) -> bool:
-        name = re.escape(skill.skill or "")
-        by_name = rf"^\W*{name}\W*(?:[:(]|$)|>{name}<|/{name}/SKILL\.md"
-        is_described = any(mark in self.opening for mark in skill.description)
-        return is_described or bool(re.search(by_name, self.opening, re.M))
+        came = sum(mark in self.opening for mark in skill.description)
+        return 0 < came >= len(skill.description) / 2
 
 
 @dataclass(frozen=True)
@@ -80,6 +78,8 @@ class RunFiles:
         if self._added:
             for name in episodes:
                 self._examine(name)
+            for name in episodes.keys() & self._added:
+                self._list_by_name(name)
 
     def under(self, name: str) -> dict[str, FileRates]:
         """Each path's rates. A condition that does not add it is searched for the others' text."""
@@ -90,6 +90,7 @@ class RunFiles:
                 listed=None if reach.listed is None else Rate(count=len(reach.listed), of=total),
             )
             for path, reach in self._reach.get(name, {}).items()
+            if reach.listed is not None or path in self._measured
         }
 
     def seconds(self) -> dict[str, float]:
@@ -130,7 +131,8 @@ class RunFiles:
         for name, control in pairs:
             own = self._added.get(name, {})
             for path in own:
-                if is_instruction(path, own) and own[path].unlike[control]:
+                is_first = path == next(each for each in own if own[each] == own[path])
+                if is_first and is_instruction(path, own) and own[path].unlike[control]:
                     controls.setdefault((name, path), []).append(control)
         return [
             self._chain(name, path, others, units, len(controls))
@@ -141,12 +143,32 @@ class RunFiles:
     def _paths(self) -> list[str]:
         return list(dict.fromkeys(path for own in self._added.values() for path in own))
 
+    @cached_property
+    def _measured(self) -> set[str]:
+        return {path for own in self._added.values() for path in own if own[path].marks}
+
+    def _list_by_name(self, name: str) -> None:
+        """An agent may list a bare name. One that also comes without the skill is just a word."""
+        for path, text in self._added[name].items():
+            if (listed := self._reach[name][path].listed) is None:
+                continue
+            lacking = (each for each in self._openings if path not in self._added.get(each, {}))
+            usual = set().union(*(lines for each in lacking for lines in self._openings[each]))
+            word = re.escape(text.skill or "")
+            names_it = re.compile(rf"^\W*{word}\W*(?:[:(]|$)|>{word}<|/{word}/SKILL\.md").search
+            known = set(listed)
+            for episode, lines in zip(self._episodes[name], self._openings[name], strict=True):
+                if episode.slot.unit not in known and any(map(names_it, lines - usual)):
+                    listed.append(episode.slot.unit)
+
     def _examine(self, name: str) -> None:
         own = self._added.get(name, {})
         others = {
             (o, p): t for o, texts in self._added.items() if o != name for p, t in texts.items()
         }
         self._leaks[name], self._reach[name] = {}, {}
+        removed = self._run.manifest.protocol.conditions[name].remove_files
+        has_none = not any(text.skill for text in own.values())
         versions = {
             path: [own[path]] if path in own else [t for (_, p), t in others.items() if p == path]
             for path in self._paths
@@ -165,7 +187,9 @@ class RunFiles:
                 if any(heard.has(text.marks) for text in texts):
                     reach.delivered.append(unit)
             for (owner, path), text in others.items():
-                if is_instruction(path, self._added[owner]) and heard.has(text.unlike[name]):
+                is_told = is_instruction(path, self._added[owner]) and heard.has(text.unlike[name])
+                is_barred = text.skill and has_none and is_under(path, removed)
+                if is_told or (is_barred and heard.lists(text)):
                     self._leaks[name][owner, path] = self._leaks[name].get((owner, path), 0) + 1
 
     def _unheard(self, name: str) -> list[str]:

@@ -17,7 +17,7 @@ from dcf.tasks.items.field_text import field_variables, names_an_image, with_ima
 from dcf.tasks.items.item_file import read_rows
 from dcf.tasks.items.settings import ItemSet, ItemSettings, items_digest
 from dcf.workspace import sandbox
-from dcf.workspace.sites import Site, SiteFinder, Sites
+from dcf.workspace.sites import Site, SiteFinder, Sites, without_committed
 from dcf.workspace.variants import Variant
 
 _PROBLEMS_SHOWN = 10
@@ -198,7 +198,9 @@ def with_sites(
         study=study,
         items_file=items_file,
         check=check.command if check else (),
-        check_code=code_files(check.command, (), study) if check else [],
+        check_code=without_committed(code_files(check.command, (), study), by_item)
+        if check
+        else [],
         sandbox=task.sandbox,
         proves=task.prove,
         network=task.network,

@@ -112,7 +112,8 @@ class ItemKind(TaskKind):
             settings["sandbox"] = task.sandbox
         if settings.pop("skip", None) and not task.id and "id" not in task.field_names:
             settings["skip"] = [name for name in task.skip if int(name) <= len(rows)]
-        needed = [task.workspace, task.check.files if task.check else None, task.solution]
+        start = f"a clone of the repository, as '{task.workspace}'," if task.commit else None
+        needed = [start or task.workspace, task.check.files if task.check else None, task.solution]
         return WrittenTask(
             settings | {"items": folder + name, "scorer": code.get(SCORER, task.scorer)},
             {folder + path: content for path, content in files.items()},

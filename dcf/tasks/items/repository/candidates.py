@@ -2,7 +2,9 @@
 
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from dcf.errors import InputError
@@ -26,6 +28,9 @@ _DEFINED = re.compile(
     r"|\b([^\W\d]\w{2,})\??\s*[=:(]"
 )
 _ADDED_CODE = re.compile(r"\+(?!\+\+|\s*(?:#|//|/?\*|>>>))")
+_DATA = re.compile(
+    r".*\.(?:jsonl?|[ct]sv|txt|ya?ml|xml|html?|snap|golden|in|out|bin|dat|png|jpe?g|pdf|zip|gz)"
+)
 _MOST_NAMES = 200
 
 
@@ -64,7 +69,7 @@ class Candidate:
     def is_terse(self) -> bool:
         return self.telling_words < _WORDS_THAT_TELL
 
-    def why_unfit(self, is_shallow: bool) -> str | None:
+    def why_unfit(self, checkout: Path, is_shallow: bool) -> str | None:
         if not self.parents:
             return "its parent is not in this shallow clone" if is_shallow else "it has no parent"
         if not self.tests:
@@ -73,16 +78,24 @@ class Candidate:
             return "it changes no source"
         if not self.telling_words:
             return "its message does not say what to do"
+        if self._tests_read_new_data(checkout):
+            return "its tests read new data from outside their folder, which no agent could guess"
         return None
+
+    def _tests_read_new_data(self, checkout: Path) -> bool:
+        data = [Path(n) for n in self.files if _DATA.fullmatch(n) and not is_test_file(n)]
+        words = set(re.findall(r"[\w.-]+", self._added(checkout, self.tests))) if data else set()
+        named = (str(each) for each in data if words & {each.name, each.parent.name})
+        return any(not git_lines(checkout, "ls-tree", self.parents[0], "--", n) for n in named)
+
+    def _added(self, checkout: Path, files: list[str]) -> str:
+        paths = (f":(literal){name}" for name in files[:_MOST_NAMES])
+        patch = git_lines(checkout, "diff-tree", "-p", "-U0", self.commit, "--", *paths)
+        return "\n".join(filter(_ADDED_CODE.match, patch))
 
     def new_names(self, checkout: Path) -> list[str]:
         """The names that the commit brings in and its tests use, but its message does not give."""
-
-        def added(files: list[str]) -> str:
-            paths = (f":(literal){name}" for name in files[:_MOST_NAMES])
-            patch = git_lines(checkout, "diff-tree", "-p", "-U0", self.commit, "--", *paths)
-            return "\n".join(filter(_ADDED_CODE.match, patch))
-
+        added = partial(self._added, checkout)
         # A file of types repeats the source's names, and its examples have names of their own.
         source = added([name for name in self.source if not name.endswith(".d.ts")] or self.source)
         defined = {name for pair in _DEFINED.findall(source) for name in pair if name}
@@ -108,3 +121,9 @@ def recent_commits(checkout: Path, count: int) -> list[Candidate]:
         names = (os.fsdecode(name).lstrip("\n") for name in files if name)
         found.append(Candidate(commit, tuple(parents), text, tuple(names)))
     return found
+
+
+def files_of(checkout: Path, commits: Iterable[Candidate]) -> set[str]:
+    """Every file that the latest commit has, or that one of these had."""
+    latest = os.fsdecode(git(checkout, "ls-tree", "-r", "-z", "--name-only", "HEAD")).split("\0")
+    return {*latest, *(name for each in commits for name in each.files)}

@@ -20,7 +20,7 @@ from dcf.workspace.folders import Workspaces
 from dcf.workspace.history import git
 from dcf.workspace.proofs import Proof
 from dcf.workspace.proving import AT_ONCE, FailsOnTheSolution, Unproved, with_a_solution
-from dcf.workspace.sites import Site, Sites
+from dcf.workspace.sites import Site, Sites, without_committed
 
 Ignored = tuple[str, ...]
 Outcome = Ignored | Unproved
@@ -42,7 +42,8 @@ def prove_commits(
     async def work(halt: Halt) -> None:
         nowhere, at_once = Path(f"/init-{os.getpid()}"), asyncio.Semaphore(AT_ONCE)
         with closing(Scratch(nowhere)) as scratch:
-            sites = replace(setting, by_item=by_item)
+            code = without_committed(setting.check_code, by_item)
+            sites = replace(setting, by_item=by_item, check_code=code)
             checker = Checker(Workspaces(sites, nowhere, scratch, Vault((), ""), halt.check))
 
             async def one(candidate: Candidate) -> None:
