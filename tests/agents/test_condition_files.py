@@ -2,12 +2,13 @@
 
 import json
 import os
+import shutil
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import cli, flat, write
+from helpers import ROOT, cli, flat, write
 from loopback import DIRECT, Say
 from repositories import RULE, SKILL, SKILL_PATH, commit, git
 from workspace_studies import ASKS, SOLVES, coding, put, replies, run, scores, shell
@@ -231,3 +232,17 @@ def test_an_agent_that_is_missing_or_denied_its_shell_is_named_before_any_call(s
     assert scores() == {"without": 1, "with": 1} and "--more" in json.dumps(server.seen[0].body)
     assert "Rates under with: invocation of Bash 1 of 1." in done.stdout
     assert "Unused" not in done.stdout + cli("analyze", "run").stdout
+
+
+@pytest.mark.slow
+def test_the_example_of_an_mcp_server_adds_a_server_that_answers(monkeypatch):
+    shutil.copytree(ROOT / "examples/mcp-server", "example")
+    monkeypatch.chdir("example")
+    cli("init", "--workspace", "tasks.yaml")
+    (server,) = json.loads(Path("mcp.json").read_text())["mcpServers"].values()
+    asks = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/list"})
+    script = f"echo '{asks}' | {sys.executable} {' '.join(server['args'])} | grep -c inputSchema"
+    more = {"extends": "study.yaml", "defaults": {"agent": {"preset": None, "args": []}}}
+    more["defaults"]["agent"]["command"] = ["sh", "-c", f"{script}; true"]
+    run(write("scripted.yaml", json.dumps({"format": 1, "name": "scripted"} | more)))
+    assert {reply.text.strip() for reply in replies("agent")} == {"0", "1"}
