@@ -42,6 +42,8 @@ def test_two_commands_give_a_result_and_leave_a_dirty_checkout_as_it_was():
     assert scores(run("study.yaml")) == {"without": 1, "listed": 1, "with": 1}
     assert RULE not in Path("variants/tidy-listed/SKILL.md").read_text()
     assert state() == before
+    put({"tasks.jsonl": json.dumps(lines("tasks.jsonl")[0] | {"message": " "})})
+    assert "the prompt is empty" in cli("validate", "study.yaml", status=2).stderr
 
 
 @pytest.mark.slow

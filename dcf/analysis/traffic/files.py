@@ -272,7 +272,10 @@ def diagnosis(
             f"Most is lost at the score: {reach}, but no effect was detected, though a small one "
             f"is possible ({effect})."
         )
-    return None, f"The data cannot tell where most is lost: {reach}, and its effect is open."
+    return None, (
+        f"The data cannot tell where most is lost: {reach}, and its effect against "
+        f"{chain.control} is open."
+    )
 
 
 def _is_rare(link: Link) -> bool:

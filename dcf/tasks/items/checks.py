@@ -190,7 +190,7 @@ def _template_problems(
     for line, item in items:
         variables = field_variables(task.field_names, item.fields)
         try:
-            render(task.prompt, "task.prompt", variables)
+            prompt = render(task.prompt, "task.prompt", variables)
             for name, source in others.items():
                 render(source, name, draft | variables)
         except TemplateFailed as error:
@@ -198,6 +198,8 @@ def _template_problems(
         else:
             if needed and not any(str(item.fields.get(name, "")).strip() for name in needed):
                 yield line, f"{', '.join(needed)} is empty. Fill it in, or remove the row."
+            elif needed and not prompt.strip():
+                yield line, "the prompt is empty. Fill in the row, or remove it."
 
 
 def _target_problems(task: ItemSet, items: NumberedItems, path: Path) -> RowProblems:
