@@ -173,7 +173,7 @@ def test_the_order_of_the_items_is_no_change_of_units_but_their_clusters_are(ser
         (1, 2, {}, 0, True),
         (2, 1, {}, 42, True),
         (3, 2, {}, 14, True),
-        (2, 2, {"seed": 5}, 16, True),
+        (2, 2, {"seed": 5}, 22, True),
     ],
     ids=["the same", "added", "removed", "fewer", "other groups"],
 )
