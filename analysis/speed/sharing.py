@@ -51,20 +51,27 @@ class Model(BaseHTTPRequestHandler):
         pass
 
 
-def calls_and_width(url: str, items: int, acts_at: int, share: bool) -> tuple[int, float]:
+def serve_the_model() -> str:
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Model)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    return f"http://127.0.0.1:{server.server_port}"
+
+
+def calls_and_width(
+    url: str, items: int, settings: dict, files: dict[str, str], **task: str
+) -> tuple[int, float]:
+    """Play a study that has these settings, with these files beside it."""
+    dice = random.Random(2)
+    # With this spread of ease, two trials of one agent disagree on about 29% of the items.
+    rows = (json.dumps({"ease": dice.gauss(0, 4), "answer": 1}) for _ in range(items))
+    task |= {"items": "items.jsonl", "prompt": "{{ ease }}", "target": "answer", "scorer": "number"}
+    study = {"format": 1, "task": task} | settings
+    files = files | {"items.jsonl": "\n".join(rows), "study.yaml": json.dumps(study)}
     with tempfile.TemporaryDirectory() as name:
-        folder, dice = Path(name), random.Random(2)
-        # With this spread of ease, two trials of one agent disagree on about 29% of the items.
-        rows = (json.dumps({"ease": dice.gauss(0, 4), "answer": 1}) for _ in range(items))
-        (folder / "items.jsonl").write_text("\n".join(rows))
-        (folder / "agent.py").write_text(AGENT)
-        task = {"items": "items.jsonl", "prompt": "{{ ease }}", "target": "answer"}
-        study = {"format": 1, "name": "late", "share": share, "task": task | {"scorer": "number"}}
-        study["conditions"] = {
-            name: {"agent": {"command": [sys.executable, "-S", "agent.py", str(at)]}}
-            for name, at in (("old", 0), ("new", acts_at))
-        }
-        (folder / "study.yaml").write_text(json.dumps(study))
+        folder = Path(name)
+        (folder / task.get("workspace", ".")).mkdir(exist_ok=True)
+        for path, text in files.items():
+            (folder / path).write_text(text)
         options = {"api_base": url, "allow_code": True, "out": folder / "run"}
         result = dcf.analyze(dcf.run_study(folder / "study.yaml", "openai/scripted", **options))
         low, high = result.contrasts[0].intervals.calibrated
@@ -75,12 +82,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--items", type=int, default=600)
     items = parser.parse_args().items
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Model)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    url = f"http://127.0.0.1:{server.server_port}"
+    url = serve_the_model()
     # An episode's calls come to 10.6 when shared, so 0.46 of the items take under a quarter.
     for acts_at, share, part in ((8, False, 1), (8, True, 0.46), (1, False, 1), (1, True, 1)):
-        calls, width = calls_and_width(url, round(part * items), acts_at, share)
+        conditions = {
+            name: {"agent": {"command": [sys.executable, "-S", "agent.py", str(at)]}}
+            for name, at in (("old", 0), ("new", acts_at))
+        }
+        settings = {"name": "late", "share": share, "conditions": conditions}
+        calls, width = calls_and_width(url, round(part * items), settings, {"agent.py": AGENT})
         print(f"Simulated, {acts_at=}, {share=}: {calls:,} calls, width {100 * width:.1f} points")
 
 

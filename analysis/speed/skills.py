@@ -7,17 +7,9 @@ skill at its fourth call, and the real body raises that draw by 1.
 """
 
 import argparse
-import json
-import random
 import sys
-import tempfile
-import threading
-from http.server import ThreadingHTTPServer
-from pathlib import Path
 
-from sharing import AGENT, Model
-
-import dcf
+from sharing import AGENT, calls_and_width, serve_the_model
 
 _LOADING = {
     "sys.argv[1] == str(call)": "call == 4",
@@ -30,39 +22,22 @@ _BODIES = {
 }
 
 
-def calls_and_width(url: str, items: int, share: bool) -> tuple[int, float]:
-    with tempfile.TemporaryDirectory() as name:
-        folder, dice, agent = Path(name), random.Random(2), AGENT
-        for was, now in _LOADING.items():
-            agent = agent.replace(was, now)
-        rows = (json.dumps({"ease": dice.gauss(0, 4), "answer": 1}) for _ in range(items))
-        task = {"items": "items.jsonl", "prompt": "{{ ease }}", "target": "answer"}
-        study = {
-            "format": 1,
-            "name": "skill",
-            "share": share,
-            "task": task | {"scorer": "number", "workspace": "start"},
-            "defaults": {"agent": {"command": [sys.executable, "-S", "agent.py"]}},
-            "conditions": {arm: {"add_files": {"skill/SKILL.md": f"{arm}.md"}} for arm in _BODIES},
-        }
-        texts = {"items.jsonl": "\n".join(rows), "agent.py": agent, "study.yaml": json.dumps(study)}
-        for path, text in (texts | {f"{arm}.md": body for arm, body in _BODIES.items()}).items():
-            (folder / path).write_text(text)
-        (folder / "start").mkdir()
-        options = {"api_base": url, "allow_code": True, "out": folder / "run"}
-        result = dcf.analyze(dcf.run_study(folder / "study.yaml", "openai/scripted", **options))
-        low, high = result.contrasts[0].intervals.calibrated
-        return result.spent.calls, high - low
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--items", type=int, default=400)
     items = parser.parse_args().items
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Model)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
+    url, agent = serve_the_model(), AGENT
+    for was, now in _LOADING.items():
+        agent = agent.replace(was, now)
+    files = {"agent.py": agent} | {f"{arm}.md": body for arm, body in _BODIES.items()}
     for share in False, True:
-        calls, width = calls_and_width(f"http://127.0.0.1:{server.server_port}", items, share)
+        settings = {
+            "name": "skill",
+            "share": share,
+            "defaults": {"agent": {"command": [sys.executable, "-S", "agent.py"]}},
+            "conditions": {arm: {"add_files": {"skill/SKILL.md": f"{arm}.md"}} for arm in _BODIES},
+        }
+        calls, width = calls_and_width(url, items, settings, files, workspace="start")
         needed = calls * (width / 0.1) ** 2
         print(
             f"Simulated, {share=}: {calls:,} calls, width {100 * width:.1f} points, "

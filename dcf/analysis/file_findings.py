@@ -203,7 +203,7 @@ class FileFindings(Findings):
             yield Notice("export-filtered", "warning", text)
 
     def item_scores(self) -> ItemScores:
-        return ItemScores(self._pairs, self.sample.items.each if self.sample.items else self.sample)
+        return ItemScores(self._pairs, self.sample.rows)
 
     def scores_by_pass(self) -> dict[str, Values] | None:
         if "pass" not in (frame := self._pairs.frame):

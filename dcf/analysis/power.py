@@ -293,11 +293,7 @@ def _reach_of(worst: WorstCase, sd: float) -> float:
 
 def _spend_extremes(sample: Sample, contrast: ContrastResult, effect: float) -> Interval | None:
     """The worst case's extremes, if the added conditions spent what gives that effect."""
-    rows, metric, weights = (
-        sample.items.each if sample.items else sample,
-        contrast.metric,
-        contrast.weights,
-    )
+    rows, metric, weights = sample.rows, contrast.metric, contrast.weights
     added = np.array([weights.get(name, 0) > 0 for name in rows.conditions])
     more = (effect - (contrast.estimate or 0)) / sum(w for w in weights.values() if w > 0)
     # The pilot's means are raised by a standard error, since the study's may be higher.

@@ -330,6 +330,10 @@ class FileChain(Frozen):
     def name(self) -> str:
         return self.skill or self.path
 
+    @property
+    def delivery(self) -> str:
+        return f"{self.name} {'was loaded' if self.skill else 'reached the model'}"
+
 
 class Tests(Frozen):
     count: int

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Self
 
@@ -58,7 +58,7 @@ class Commit:
                 )
         return cls(checkout, found[1], found[0], tuple(each.strip("/") for each in ignored))
 
-    @property
+    @cached_property
     def sha256(self) -> str:
         return digest([self.parent, [_ignored_digest(self.path, name) for name in self.ignored]])
 

@@ -83,6 +83,11 @@ class Sample:
         # What is left when equal terms cancel is rounding, and must not count as a win.
         return np.where(np.abs(sums) <= 1e-13 * np.abs(terms).sum(axis=0), 0.0, sums)
 
+    @property
+    def rows(self) -> "Sample":
+        """The sample with a row for each item or block, even where they form clusters."""
+        return self.items.each if self.items else self
+
     def by_replicate(self, values: Values) -> Values:
         """A value for each item or block, as one for each replicate with the same mean."""
         if self.items is None or self.items.clusters is None:

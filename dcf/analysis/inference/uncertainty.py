@@ -84,7 +84,7 @@ def score_interval(sample: Sample, weights: Weights) -> Interval | None:
 
 def worst_case(sample: Sample, metric: str, weights: Weights) -> WorstCase:
     items, heaviest = sample.items, max(map(abs, weights.values()))
-    rows, chances = items.each if items else sample, _chances(sample, metric, weights)
+    rows, chances = sample.rows, _chances(sample, metric, weights)
     if metric in SPENDS:
         most = _runaways({name: rows.of(metric, name) for name in weights})
         at_most = {name: weight * most[name] for name, weight in weights.items()}
@@ -149,8 +149,7 @@ def typical_ratio(sample: Sample, spend: str, weights: Weights, alpha: float) ->
     """The ratio of geometric mean spends, or None if an item spent something on one side only."""
     if sorted(weights.values()) != [-1, 1]:
         return None
-    rows = sample.items.each if sample.items else sample
-    old, new = (rows.of(spend, name) for name in sorted(weights, key=weights.__getitem__))
+    old, new = (sample.rows.of(spend, name) for name in sorted(weights, key=weights.__getitem__))
     if ((old > 0) != (new > 0)).any():
         return None
     logs = np.log(np.divide(new, old, out=np.ones(len(old)), where=old > 0))

@@ -130,9 +130,9 @@ class RunFiles:
         controls: dict[tuple[str, str], list[str]] = {}
         for name, control in pairs:
             own = self._added.get(name, {})
-            for path in own:
+            for path in (each for each in own if is_instruction(each, own)):
                 is_first = path == next(each for each in own if own[each] == own[path])
-                if is_first and is_instruction(path, own) and own[path].unlike[control]:
+                if is_first and own[path].unlike[control]:
                     controls.setdefault((name, path), []).append(control)
         return [
             self._chain(name, path, others, units, len(controls))
@@ -249,8 +249,7 @@ def diagnosis(
     low, high = interval or (0, 0)
     lowest, highest = (sample.items and sample.items.score_range) or (0, 1)
     listed, delivered, score, name = chain.listed, chain.delivered, chain.score, chain.name
-    verb = "was loaded" if chain.skill else "reached the model"
-    reach = f"{name} {verb} in {delivered.count:,} of {delivered.of:,} episodes"
+    reach = f"{chain.delivery} in {delivered.count:,} of {delivered.of:,} episodes"
     where = " where the two parted" if score.of < delivered.of else ""
     figures = sample.units.effect(score.estimate or 0, score.calibrated)
     effect = f"{figures} against {chain.control}{where}"

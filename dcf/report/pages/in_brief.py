@@ -35,9 +35,8 @@ def in_brief(study: Study) -> list[Line]:
     lines = [Line(f"{answer}."), Line(f"An episode takes {listed(_costs(contrast, study))}.")]
     for chain in chains[:_CHAINS_SHOWN]:
         rates = {key: each.files[chain.path].delivered for key, each in study.conditions.items()}
-        verb = "was loaded" if chain.skill else "reached the model"
         counts = f"{fraction(rates[name])} episodes under {name}, and {fraction(rates[control])}"
-        lines += [Line(f"{chain.name} {verb} in {counts} under {control}."), Line(chain.statement)]
+        lines += [Line(f"{chain.delivery} in {counts} under {control}."), Line(chain.statement)]
     return lines
 
 

@@ -2,7 +2,7 @@
 
 import filecmp
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -36,8 +36,11 @@ def subject_of(
     path = _found(given, checkout)
     name, own = path.name, _inside(checkout, path)
     today = _copies(checkout, path)
-    read = _skill_places(name, preset) if path.is_dir() else _file_places(name, own, preset)
-    usual = _skill_places(name)[0] if path.is_dir() else name
+    if path.is_dir():
+        read = _skill_places(name, [preset] if preset else [])
+        usual = _skill_places(name, presets().values())[0]
+    else:
+        read, usual = _file_places(name, own, preset), name
     places = [own] if own in read else read[:1] or today or [usual]
     added = dict.fromkeys(_with_real(checkout, places), f"variants/{name}")
     sources = {f"variants/{name}": path}
@@ -92,10 +95,8 @@ def _inside(checkout: Path, path: Path) -> str:
     return path.relative_to(checkout).as_posix() if path.is_relative_to(checkout) else ""
 
 
-def _skill_places(name: str, *agents: Preset | None) -> list[str]:
-    """Where these agents, or else all, look for the skill."""
-    chosen = filter(None, agents or presets().values())
-    return [f"{folder}/{name}" for each in chosen for folder in each.skills]
+def _skill_places(name: str, agents: Iterable[Preset]) -> list[str]:
+    return [f"{folder}/{name}" for each in agents for folder in each.skills]
 
 
 def _file_places(name: str, own: str, preset: Preset | None) -> list[str]:
@@ -112,7 +113,8 @@ def _copies(checkout: Path, path: Path) -> list[str]:
     """Every place at which the checkout has it."""
     if path.is_dir():
         # Another version would be listed under the same name.
-        found = [n for n in _skill_places(path.name) if (checkout / n / SKILL).is_file()]
+        places = _skill_places(path.name, presets().values())
+        found = [n for n in places if (checkout / n / SKILL).is_file()]
     else:
         usual = (checkout / place for each in presets().values() for place in each.instructions)
         same = (each for each in usual if each.is_file() and filecmp.cmp(each, path, shallow=False))
