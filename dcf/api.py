@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any
 from dcf.analysis.inference.requirement import check_protocol, enforce
 from dcf.analysis.results import Comparison, Study
 from dcf.analysis.source import (
-    analyze_sources,
     check_unused,
     compare_sources,
     ends_the_study,
+    findings_of,
     is_run,
 )
+from dcf.analysis.study import study_of
 from dcf.errors import InputError, RunStopped, suggestion
 from dcf.importers.layout import Layout
 from dcf.models.connection import Connection, priced_alike
@@ -60,6 +61,7 @@ def analyze(
     price: str | Sequence[str] = (),
     require: str | None = None,
     by_configuration: bool = False,
+    labels: StrPath | Sequence[StrPath] = (),
     **options: Any,
 ) -> Study:
     """The results of a run folder, or of a file that holds every condition.
@@ -69,7 +71,9 @@ def analyze(
     """
     _check_requirement(require)
     named = several(contrast) + several(contrasts)
-    (study,) = studies_of([Path(source)], named, _layout(options), several(price))
+    (study,) = studies_of(
+        [Path(source)], named, _layout(options), several(price), list(map(Path, several(labels)))
+    )
     if require:
         enforce(require, [study])
     return study
@@ -143,8 +147,7 @@ class Launcher:
     async def plan(
         self, loaded: LoadedProtocol, model: str | Agent, require: str | None = None
     ) -> Plan:
-        if require:
-            check_protocol(require, loaded.protocol)
+        check_protocol(require, loaded.protocol)
         plan = await make_plan(
             loaded,
             model,
@@ -170,12 +173,17 @@ class Launcher:
 
 
 def studies_of(
-    paths: Sequence[Path], contrasts: Sequence[str], layout: Layout, price: Sequence[str]
+    paths: Sequence[Path],
+    contrasts: Sequence[str],
+    layout: Layout,
+    price: Sequence[str],
+    labels: Sequence[Path],
 ) -> list[Study]:
     """One study for each run or file."""
     if all(map(is_run, paths)):
         check_unused(layout, margin_too=True)
-    return analyze_sources(paths, contrasts, layout, price)
+    found = findings_of(paths, layout, price, contrasts, labels)
+    return [study_of(each, contrasts) for each in found]
 
 
 async def _run_study(
@@ -199,8 +207,8 @@ async def _run_study(
         await launcher.play(plan, folder, halt)
     except RunStopped as stop:
         raise stop.adding(f"Resume with out='{folder}'.") from None
-    if require:
-        analyze(folder, require=require)
+    if require or any(each.require for each in plan.manifest.protocol.contrasts):
+        enforce(require, [analyze(folder)])
     return folder
 
 

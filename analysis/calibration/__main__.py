@@ -11,6 +11,7 @@ from pathlib import Path
 
 import on_blocks
 import on_items
+import on_judges
 import on_spend
 import pandas as pd
 from cells import Cell, Figures, measure
@@ -39,6 +40,9 @@ def all_cells() -> list[Cell]:
         on_spend.rival_cells,
         on_blocks.sweep_cells,
         on_items.sweep_cells,
+        on_judges.outcome_cells,
+        on_judges.length_cells,
+        on_judges.label_cells,
     )
     return [cell for maker in makers for cell in maker()]
 

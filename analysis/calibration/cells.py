@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dcf.analysis.inference.contrasts import Rules, contrast_result
+from dcf.analysis.inference.derived import by_labels, effect_at_equal_length, with_metric
 from dcf.analysis.inference.equal_spend import against_all, best_rival, closest_mixture
 from dcf.analysis.inference.sample import Sample, item_sample
 from dcf.analysis.inference.uncertainty import typical_ratio, uncertainty_of
@@ -42,6 +43,8 @@ class Cell:
     looks: int = 1
     is_typical: bool = False
     """Whether the intervals are those of the typical ratio's logarithm."""
+    is_at_equal_length: bool = False
+    """Whether they are those of the effect at equal length."""
     is_paired: bool = False
     """Whether the runs of a sweep share their items."""
 
@@ -67,7 +70,8 @@ def of_size(sample: Sample, size: int) -> Sample:
     metrics = {name: each[kept] for name, each in items.each.metrics.items()}
     clusters = None if items.clusters is None else items.clusters[kept]
     part = item_sample(sample.conditions, metrics, items.score_range, clusters, items.pass_fail)
-    return replace(sample, metrics=part.metrics, items=part.items)
+    cells = {name: each[:, kept] for name, each in sample.cells.items()}
+    return replace(sample, metrics=part.metrics, items=part.items, cells=cells)
 
 
 def at_each_look(sample: Sample, looks: int) -> Iterator[Sample]:
@@ -91,6 +95,9 @@ def intervals_of(cell: Cell, study: Study, is_checked: bool = False) -> list[Int
         intervals = [_uncertainty(sample, each).interval(alpha) for each in cell.contrasts]
         if Criteria(cell.margin).verdict(intervals[0]) != "inconclusive":
             break
+    if cell.is_at_equal_length:
+        left = effect_at_equal_length(sample, "score", NEW_LESS_OLD.weights, alpha)
+        return [left.calibrated or (-math.inf, math.inf)]
     if is_checked:
         rules, family = Rules(cell.margin), len(cell.contrasts)
         result = contrast_result(sample, cell.contrasts[0], "primary", rules, family)
@@ -103,6 +110,8 @@ def intervals_of(cell: Cell, study: Study, is_checked: bool = False) -> list[Int
 def _uncertainty(sample: Sample, contrast: Contrast):
     """What `contrast_result` rests on, without its slow p-value, bootstrap and sentences."""
     if not contrast.at_equal:
+        sample = with_metric(sample, contrast)
+        sample = by_labels(sample, contrast.metric, contrast.weights, sample.alpha) or sample
         return uncertainty_of(sample, contrast.metric, contrast.weights)
     closest = closest_mixture(sample, "new", contrast.against, contrast.at_equal, {})
     return against_all(sample, "score", best_rival(sample, "score", closest, False), False)

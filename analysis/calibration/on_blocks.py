@@ -10,8 +10,8 @@ from rig import METRICS, PLAIN, RARE_LOSS, UNITS, Voter, expected, played
 from scipy.optimize import brentq
 
 from dcf.analysis.inference.sample import Sample
-from dcf.analysis.spend import SPENDS
 from dcf.episode.settings import Simulated
+from dcf.protocol.metrics import SPENDS
 from dcf.protocol.schema import Contrast
 from dcf.stats.intervals import Values
 

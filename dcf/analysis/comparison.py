@@ -1,6 +1,7 @@
 """Several runs side by side, grouped by design and never pooled."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -35,8 +36,9 @@ def compare_runs(
     contrasts: Sequence[str] = (),
     prices: GivenPrices | None = None,
     scope: Scope | None = None,
+    labels: Sequence[Path] = (),
 ) -> Comparison:
-    members = [Member(findings_of_run(run, prices, scope), contrasts) for run in runs]
+    members = [Member(findings_of_run(run, prices, scope, labels), contrasts) for run in runs]
     names = _design_names([run.manifest for run in runs])
     designs: dict[str, list[Member]] = {}
     for name, run, member in zip(names, runs, members, strict=True):

@@ -7,6 +7,8 @@ from dcf.analysis.task_analysis import Row, TableName, TaskAnalysis, analysis_cl
 from dcf.episode.place import Place
 from dcf.episode.records import StageRun, Trajectory
 from dcf.importers.export_settings import COLUMN, ExportedLooks, ExportSettings
+from dcf.importers.layout import outcome_column
+from dcf.protocol.metrics import Outcome
 from dcf.store.folder import Run
 from dcf.store.records import CallRecord
 
@@ -36,7 +38,10 @@ def frame(run: Run, table: TableName) -> "pd.DataFrame":
     else:
         del rows[UNFINISHED]
     if table == "episodes":
-        cell = _settings(findings_of_run(run), rows).as_cell()
+        findings = findings_of_run(run)
+        outcomes = {outcome_column(name): values for name, values in findings.outcomes.items()}
+        rows = pd.concat([rows, pd.DataFrame(outcomes, dtype=float)], axis=1)
+        cell = _settings(findings, rows).as_cell()
         # In every row it outlasts any filter, but must not swell a large file past reading.
         step = 1 + len(cell) * len(rows) // _MOST_ANALYSIS_BYTES
         rows[COLUMN] = [None if number % step else cell for number in range(len(rows))]
@@ -47,12 +52,15 @@ def _settings(findings: TaskAnalysis, rows: "pd.DataFrame") -> ExportSettings:
     protocol, rules, sample = findings.protocol, findings.rules, findings.sample
     looks = findings.looks and findings.looks.model_dump(include=set(ExportedLooks.model_fields))
     uncounted = uncounted_notes(findings.trajectories, findings.run)
+    declared = protocol.setup.outcomes()
     return ExportSettings(
         conditions=sample.conditions,
         rows_a_condition=len(rows) // len(sample.conditions),
         needed_columns=tuple(rows.filter(["weight", "cluster"]).dropna(axis=1, how="all")),
         contrasts=protocol.contrasts,
         margin=rules.margin,
+        outcomes={name: declared.get(name, Outcome()) for name in findings.outcomes},
+        default_metric=rules.default_metric,
         score_range=sample.items.score_range if sample.items else None,
         points_per_usd=protocol.points_per_usd,
         scope=protocol.scope,

@@ -1,27 +1,32 @@
 """What files of results bring to a study."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import filterfalse
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from dcf.analysis.inference.asked import metrics_named
 from dcf.analysis.inference.contrasts import Rules
-from dcf.analysis.inference.sample import Sample, Weights, alpha_of, item_sample, looks_at
+from dcf.analysis.inference.derived import with_metric
+from dcf.analysis.inference.sample import Measure, Sample, alpha_of, item_sample, looks_at
 from dcf.analysis.inference.uncertainty import whole_run_notices
 from dcf.analysis.results import ConditionResult, ContrastResult, Interval, Looks, NoRoom, Study
-from dcf.analysis.spend import SPENDS, with_net_score
+from dcf.analysis.spend import with_net_score
 from dcf.analysis.study import Findings, SharedFields, unfinished_notice
+from dcf.analysis.units import Units
 from dcf.errors import InputError
 from dcf.files.table import folded
 from dcf.files.text import parse_number
 from dcf.importers.export_settings import ExportSettings
 from dcf.importers.layout import ITEM_NAMES, Layout
 from dcf.importers.pairing import Pairs, read_pairs
-from dcf.importers.rows import error_at
+from dcf.importers.rows import OUTCOME, error_at
 from dcf.notices import Notice
+from dcf.protocol.metrics import COSTS, PREFERENCE, SCORES, SPENDS, is_a_detail, preference_over
 from dcf.protocol.schema import Contrast
 from dcf.stats.intervals import Values
 from dcf.stats.passes import all_of_k
@@ -36,7 +41,6 @@ class ItemScores:
 
     pairs: Pairs
     sample: Sample
-    """The sample with a row for each item, whatever the clusters."""
 
     @property
     def ids(self) -> list[str]:
@@ -61,20 +65,24 @@ class ItemScores:
         return np.split(scores, np.bincount(items).cumsum()[:-1])
 
     def differences(self, contrast: ContrastResult) -> Values:
-        weights = contrast.mixture.weights if contrast.mixture else contrast.weights
-        return self.sample.differences(contrast.metric, weights)
+        asked = Contrast(name="", weights=contrast.weights, metric=contrast.metric)
+        return with_metric(self.sample, asked).rows.differences(contrast.metric, contrast.weights)
 
-    def outcomes(self, contrast: ContrastResult, study: Study) -> Values:
+    def outcomes(self, contrast: ContrastResult) -> Values:
         """1 for an item that was won, -1 for one that was lost, and 0 for a tie."""
-        sign = -1 if study.lower_is_better or contrast.metric in SPENDS else 1
-        return sign * np.sign(self.differences(contrast))
+        return (-1 if contrast.lower_is_better else 1) * np.sign(self.differences(contrast))
 
 
 class FileFindings(Findings):
     """The findings of one file that holds every system, or of one file for each."""
 
-    def __init__(self, paths: Sequence[Path], layout: Layout) -> None:
-        self._pairs = pairs = read_pairs(paths, layout)
+    if_no_metric = (
+        "A file has its score, any column of numbers, and the costs that --tokens-column, "
+        "--cost-column, --calls-column and --seconds-column name."
+    )
+
+    def __init__(self, paths: Sequence[Path], layout: Layout, asked: Sequence[str] = ()) -> None:
+        self._pairs = pairs = read_pairs(paths, layout, metrics_named(asked))
         self._layout = layout
         self._own = own = _own_settings(pairs, layout)
         sheets = [rows.sheet for rows in pairs.files]
@@ -91,7 +99,7 @@ class FileFindings(Findings):
         self.rules = Rules(
             margin=layout.margin or own.margin,
             resamplers=own.resamplers,
-            lower_is_better=layout.lower_is_better,
+            default_metric=own.default_metric,
             is_of_file=True,
             idle_votes={
                 name: Notice("idle-vote", "warning", text) for name, text in own.idle_votes.items()
@@ -110,30 +118,35 @@ class FileFindings(Findings):
         return () if asked else self._own.contrasts
 
     def conditions(self) -> dict[str, ConditionResult]:
-        results, frame = super().conditions(), self._pairs.frame
-        is_pass_fail = self.sample.items and self.sample.items.pass_fail
-        has_passes = "pass" in frame and frame["weight"].nunique() == 1
-        if is_pass_fail and has_passes and not (self._is_reduced or self.rules.lower_is_better):
-            for name in results:
-                passes = frame[frame["condition"] == name].groupby("item")["score"]
-                pass_k = all_of_k(passes.sum().to_numpy(), passes.size().to_numpy())
-                results[name] = results[name].model_copy(update={"pass_k": pass_k})
+        results, sample = super().conditions(), self.sample
+        is_pass_fail = sample.items and sample.items.pass_fail and not sample.lower_is_better
+        if not (is_pass_fail and "pass" in self._pairs.frame and "score" in sample.cells):
+            return results
+        scores = sample.cells["score"]
+        for number, name in enumerate(sample.conditions):
+            successes, passes = np.nansum(scores[..., number], 0), (scores[..., number] >= 0).sum(0)
+            pass_k = {k: all_of_k(successes, passes, k).mean() for k in range(1, passes.min() + 1)}
+            results[name] = results[name].model_copy(update={"pass_k": pass_k})
         return results
 
-    def extreme_samples(self, weights: Weights) -> Sequence[Sample]:
+    def extreme_samples(self, contrast: Contrast) -> Sequence[Sample]:
         if (whole := self._pairs.with_missing) is None:
             return ()
-        return [self._at_extreme(whole, weights, is_favourable) for is_favourable in (False, True)]
+        return [self._at_extreme(whole, contrast, favourable) for favourable in (False, True)]
 
-    def _at_extreme(self, whole: pd.DataFrame, weights: Weights, is_favourable: bool) -> Sample:
-        values = {}
-        for metric in self._pairs.metrics:
-            low, high = min(0, whole[metric].min()), whole[metric].max()
-            if metric == "score":
-                low, high = self._score_range or (low, max(1, high))
-            if is_favourable != (metric in SPENDS or self.rules.lower_is_better):
+    def _at_extreme(self, whole: pd.DataFrame, contrast: Contrast, is_favourable: bool) -> Sample:
+        values, weights = {}, contrast.weights
+        for column in self._pairs.metrics:
+            metric = column.removeprefix(OUTCOME)
+            low, high = min(0, whole[column].min()), whole[column].max()
+            measure = self.sample.measure(metric)
+            if metric.startswith(preference_over("")):
+                measure = Measure(Units.PERCENT, (-1, 1))
+            if metric not in COSTS:
+                low, high = measure.range or (low, max(1, high))
+            if is_favourable != measure.lower_is_better:
                 low, high = high, low
-            values[metric] = {
+            values[column] = {
                 name: low if weights.get(name, 0) > 0 else high for name in self.sample.conditions
             }
         sample = _sample(self._pairs.filled(values), self._layout, self._own)
@@ -203,13 +216,33 @@ class FileFindings(Findings):
             yield Notice("export-filtered", "warning", text)
 
     def item_scores(self) -> ItemScores:
-        return ItemScores(self._pairs, self.sample.rows)
+        return ItemScores(self._pairs, self.sample)
 
-    def scores_by_pass(self) -> dict[str, Values] | None:
-        if "pass" not in (frame := self._pairs.frame):
-            return None
-        table = frame.pivot_table("score", "item", ["condition", "pass"], dropna=False)
-        return {name: table[name].to_numpy(float) for name in self.sample.conditions}
+
+class _Cells(Mapping[str, Values]):
+    """The rows' values as pass × item × condition. Each is laid out only when it is asked for."""
+
+    def __init__(self, pairs: Pairs) -> None:
+        self._pairs = pairs
+        self._columns = {column.removeprefix(OUTCOME): column for column in pairs.metrics}
+
+    def __getitem__(self, name: str) -> Values:
+        frame, column = self._pairs.frame, self._columns[name]
+        cells = np.full((self._pairs.passes, *self._pairs.metrics[column].shape), np.nan)
+        in_order = frame.sort_values("pass", kind="stable") if "pass" in frame else frame
+        passes = in_order.groupby(["item", "condition"]).cumcount()[frame.index]
+        conditions = pd.Index(self._pairs.conditions).get_indexer(pd.Index(frame["condition"]))
+        cells[passes, pd.factorize(frame["item"])[0], conditions] = frame[column]
+        return cells
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._columns
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._columns)
+
+    def __len__(self) -> int:
+        return len(self._columns)
 
 
 def _own_settings(pairs: Pairs, layout: Layout) -> ExportSettings:
@@ -237,12 +270,14 @@ def _strictest_looks(exported: Sequence[ExportSettings]) -> Looks | None:
 def _sample(pairs: Pairs, layout: Layout, own: ExportSettings) -> Sample:
     metrics, scores = _metrics(pairs, own), pairs.frame["score"]
     key = folded(pairs.files[0].key)
-    score_range = _given_range(pairs, layout.score_range) or own.score_range
     sheet = pairs.files[0].sheet
+    score_range = _given_range(pairs, layout.score_range) or own.score_range
+    score_range = score_range or sheet.origin.score_range
     # The sample of a run on the machine is its blocks, whatever its scores happen to be.
     is_of_blocks = sheet.is_export and sheet.first_of(("world", "case"))
     at_ends = scores.isin((0, 1))
     pass_fail = bool(at_ends.all()) and score_range in (None, (0, 1)) and not is_of_blocks
+    pass_fail = pass_fail or bool(sheet.origin.baseline) or own.default_metric == PREFERENCE
     is_share = key != "block" and scores.between(0, 1).all()
     fills_range = at_ends.mean() > 0.5 or all(rows.is_worded for rows in pairs.files)
     if not score_range and (pass_fail or (is_share and fills_range)):
@@ -251,14 +286,16 @@ def _sample(pairs: Pairs, layout: Layout, own: ExportSettings) -> Sample:
         sample = item_sample(pairs.conditions, metrics, score_range, pairs.clusters, pass_fail)
     else:
         sample = Sample(pairs.conditions, metrics)
-    ids = pd.Index(pairs.frame["item"].unique())
-    groups = pairs.frame.groupby("condition", sort=False)
-    runs = {str(name): found for name, rows in groups if (found := _whole_runs(rows, ids))}
+    is_reduced = any(rows.sheet.origin.reducer not in (None, "mean") for rows in pairs.files)
+    has_episodes = sample.items and pairs.frame["weight"].nunique() == 1 and not is_reduced
     has_passes = "pass" in pairs.frame
     repeats_tasks = not sample.items and (is_of_blocks or (key == "block" and not has_passes))
     return replace(
         sample,
-        runs=runs,
+        runs=_runs(pairs, "score"),
+        lower_is_better=layout.lower_is_better,
+        outcomes=dict(_measures(pairs)),
+        cells=_Cells(pairs) if has_episodes else {},
         scope=None if repeats_tasks else layout.scope or own.scope,
         episodes=pairs.episodes,
         varying=_varying(pairs),
@@ -267,21 +304,41 @@ def _sample(pairs: Pairs, layout: Layout, own: ExportSettings) -> Sample:
     )
 
 
+def _measures(pairs: Pairs) -> Iterator[tuple[str, Measure]]:
+    outcomes = {name: each for rows in pairs.files for name, each in rows.outcomes.items()}
+    for name in filterfalse(is_a_detail, outcomes):
+        measure = Measure.of(outcomes[name], pairs.frame[OUTCOME + name].to_numpy(float))
+        if name == "seconds":
+            measure = Measure(Units.SECONDS, lower_is_better=True)
+        yield name, replace(measure, runs=_runs(pairs, OUTCOME + name))
+
+
+def _runs(pairs: Pairs, column: str) -> dict[str, RunScores]:
+    ids = pd.Index(pairs.frame["item"].unique())
+    groups = pairs.frame.groupby("condition", sort=False)
+    return {str(name): found for name, rows in groups if (found := _whole_runs(rows, ids, column))}
+
+
 def _varying(pairs: Pairs) -> list[tuple[str, str]]:
     if pairs.passes == 1:
         return []
     cells = pairs.frame.groupby(["condition", "item"])[list(pairs.metrics)]
     kinds = cells.nunique().groupby("condition").max()
-    return [(m, name) for m in pairs.metrics for name in pairs.conditions if kinds[m][name] > 1]
+    return [
+        (m.removeprefix(OUTCOME), name)
+        for m in pairs.metrics
+        for name in pairs.conditions
+        if kinds[m][name] > 1
+    ]
 
 
-def _whole_runs(frame: pd.DataFrame, ids: "pd.Index[str]") -> RunScores | None:
+def _whole_runs(frame: pd.DataFrame, ids: "pd.Index[str]", metric: str) -> RunScores | None:
     """One condition's runs, by the first column that has several. A run covers most items."""
     for column in sorted(name for name in frame.columns if name.startswith("run ")):
         covered = frame.groupby(column)["item"].nunique()
         labels = covered.index[covered > max(1, len(ids) / 2)]
         if len(labels) > 1:
-            own = frame[frame[column].isin(labels)].assign(sum=frame["score"] * frame["weight"])
+            own = frame[frame[column].isin(labels)].assign(sum=frame[metric] * frame["weight"])
             cells = own.groupby(["item", column])[["sum", "weight"]].sum()
             table = (cells["sum"] / cells["weight"]).unstack().reindex(ids)
             residuals = table.sub(table.mean(axis=1), axis=0).fillna(0).round(12)
@@ -290,14 +347,15 @@ def _whole_runs(frame: pd.DataFrame, ids: "pd.Index[str]") -> RunScores | None:
 
 
 def _metrics(pairs: Pairs, own: ExportSettings) -> dict[str, Values]:
-    metrics = dict(pairs.metrics)
+    named = {column.removeprefix(OUTCOME): values for column, values in pairs.metrics.items()}
+    metrics = {name: values for name, values in named.items() if not is_a_detail(name)}
     if own.conditions or metrics.keys() & set(SPENDS):
         metrics = dict.fromkeys(SPENDS, np.full_like(metrics["score"], np.nan)) | metrics
         is_unmetered = [name in own.unmetered for name in pairs.conditions]
         metrics["calls"] = np.where(is_unmetered, np.nan, metrics["calls"])
     metrics = with_net_score(metrics, own.points_per_usd)
     for contrast in own.contrasts:
-        if contrast.metric not in metrics:
+        if contrast.metric not in metrics and contrast.metric in (*SCORES, *own.outcomes):
             raise InputError(
                 f"The contrast {contrast.name} needs the column {contrast.metric}. Export the run "
                 "again."

@@ -8,18 +8,20 @@ from functools import partial
 import numpy as np
 from pydantic import computed_field
 
+from dcf.analysis.inference.derived import with_metric
 from dcf.analysis.inference.equal_spend import contenders
 from dcf.analysis.inference.sample import Sample
 from dcf.analysis.inference.uncertainty import uncertainty_of, worst_case
 from dcf.analysis.results import ContrastResult, Inference, Interval, Study
-from dcf.analysis.spend import SPENDS
 from dcf.analysis.study import Findings, study_of
 from dcf.analysis.task_analysis import analysis_class
+from dcf.analysis.units import Units
 from dcf.errors import InputError
 from dcf.files.spec import Frozen
 from dcf.notices import Notice
 from dcf.options import Scope
-from dcf.protocol.schema import MAX_BLOCKS
+from dcf.protocol.metrics import COSTS, PREFERENCE, SCORES, SPENDS
+from dcf.protocol.schema import MAX_BLOCKS, Contrast
 from dcf.run.looks import FEWEST_IN_A_GROUP
 from dcf.run.planning.rehearsal import forecasts
 from dcf.stats.intervals import WorstCase
@@ -151,13 +153,15 @@ def basis_of_pilot(findings: Findings, name: str | None, margin: float | None) -
         raise InputError(
             "A pilot needs two conditions and at least two complete blocks. Or give --sd."
         )
-    if not (items or study.margin or margin or contrast.metric in SPENDS):
+    if not (items or study.margin or margin or contrast.metric not in SCORES):
         source = "The protocol" if study.protocol else "A file"
         raise InputError(f"{source} states no equivalence margin. Give one with --margin.")
-    margin = _margin(contrast.metric, margin, study.margin)
+    margin = margin or contrast.effective_margin
+    measured = Contrast(name="", weights=contrast.weights, metric=contrast.metric)
+    sample = with_metric(findings.sample, measured)
     shape = _shape(findings, study, contrast) if items else None
     designs = {
-        each.metric: _of_pilot(findings.sample, study, contrast, each, margin)
+        each.metric: _of_pilot(sample, study, contrast, each, margin)
         for each in (contrast, contrast.other_score)
         if each and (items or varies(np.array(each.differences)))
     }
@@ -206,9 +210,10 @@ def basis_of_sd(
     if scale.is_clustered:
         raise InputError("With clusters, power needs a pilot run in place of --sd.")
     metric: str = primary.metric if primary else "score"
-    if metric in (*SPENDS, "net_score"):
+    if metric == "net_score" or metric not in (*SCORES, PREFERENCE):
+        what = "spend" if metric in (*SPENDS, "net_score") else "and the range"
         raise InputError(
-            f"A verdict on {metric} depends on the mean spend, so give a pilot in place of --sd."
+            f"A verdict on {metric} depends on the mean {what}, so give a pilot in place of --sd."
         )
     weights = list(map(abs, primary.weights.values())) if primary else [1, 1]
     worst = WorstCase(loss=(scale.rare_loss or 0) * max(weights))
@@ -216,7 +221,7 @@ def basis_of_sd(
         sd=sd,
         worst=worst,
         best=_reach_of(worst, sd),
-        margin=margin or protocol.margin,
+        margin=margin or (primary and primary.margin) or protocol.margin,
         pilot_size=size,
         family=1 if primary else max(1, len(protocol.conditions) - 1),
         rivals=max(1, len(primary.against)) if primary else 1,
@@ -225,7 +230,10 @@ def basis_of_sd(
     calls = forecasts(manifest)["typical"].calls / protocol.blocks
     if not scale.item_range:
         return Basis(description, {"given": design}, calls=calls, usd=None, looks=protocol.looks)
-    scope, (low, high) = scope or protocol.scope, scale.item_range
+    scope, (low, high) = (
+        scope or protocol.scope,
+        (0, 1) if metric == PREFERENCE else scale.item_range,
+    )
     reach = (high - low) * (1 if primary and primary.at_equal else sum(weights) / 2)
     worst = WorstCase((-reach, reach), chances=protocol.blocks if scope == "these" else 1)
     return Basis(
@@ -239,19 +247,13 @@ def basis_of_sd(
     )
 
 
-def _margin(metric: str, given: float | None, own: float | None) -> float | None:
-    if metric in SPENDS and given:
-        raise InputError("A spend takes no margin. Give --effect in place of --margin.")
-    return None if metric in SPENDS else given or own
-
-
 def _of_pilot(
     sample: Sample, study: Study, contrast: ContrastResult, shown: Inference, margin: float | None
 ) -> Design:
     values, worst, items = np.array(shown.differences), shown.worst, sample.items
-    best = _reach_of(worst, values.std()) * (-1 if study.lower_is_better else 1)
+    best = _reach_of(worst, values.std()) * (-1 if shown.lower_is_better else 1)
     extremes_at = None
-    if shown.metric in SPENDS:
+    if shown.metric in COSTS:
         baseline = sum(
             w * sample.of(shown.metric, n).mean() for n, w in contrast.weights.items() if w < 0
         )
@@ -262,11 +264,11 @@ def _of_pilot(
         each = contenders(sample, shown.metric, mixture)
         variance = max(rival.var(ddof=1) for rival in each)
         rivals = min(len(each), len(mixture.spends) - 1)
-    if items and items.score_range and worst.extremes and shown.metric not in SPENDS:
+    if items and sample.measure(shown.metric).range and worst.extremes:
         reach = (worst.extremes[1] - worst.extremes[0]) / 2
         # Half an imagined item, or a pilot in which nothing differed would promise too much.
         variance += reach**2 / (2 * len(values) * (study.blocks or 1))
-        if items.pass_fail and np.isin(values, (-reach, 0, reach)).all():
+        if shown.units is Units.PERCENT and np.isin(values, (-reach, 0, reach)).all():
             step = reach
     if spread := uncertainty_of(sample, shown.metric, contrast.weights).runs:
         shift = spread.variances.sum() - spread.noise if spread.differ else 0
@@ -308,9 +310,16 @@ def _shape(findings: Findings, study: Study, contrast: ContrastResult) -> ItemSh
     if study.items and study.clusters:
         return ItemShape(passes, cluster_size=study.items / study.clusters)
     is_plain = contrast.metric == "score" and not contrast.at_equal
-    if not (is_plain and passes > 1 and (scores := findings.scores_by_pass())):
+    sample = findings.sample
+    if not (is_plain and passes > 1 and "score" in sample.cells):
         return ItemShape(passes)
-    differences = np.sum([w * scores[name] for name, w in contrast.weights.items()], axis=0)
+    differences = np.sum(
+        [
+            w * sample.cells["score"][..., sample.conditions.index(n)].T
+            for n, w in contrast.weights.items()
+        ],
+        axis=0,
+    )
     if differences.shape[1] < 2 or np.isnan(differences).any():
         return ItemShape(passes)
     return ItemShape(passes, noise=float(differences.var(axis=1, ddof=1).mean()))
@@ -415,7 +424,7 @@ def _budget(basis: Basis, asked: PowerQuestion, passes: int) -> int | None:
 def _check_effect(basis: Basis, effect: float | None, budget: int | None) -> None:
     metric, design = next(iter(basis.designs.items()))
     if effect is None and design.margin is None:
-        if metric in SPENDS and not basis.items:
+        if metric in COSTS and not basis.items:
             raise InputError(
                 "A spend has no margin to plan for. Give --effect, in tokens or dollars an episode."
             )
@@ -424,9 +433,9 @@ def _check_effect(basis: Basis, effect: float | None, budget: int | None) -> Non
                 "There is no margin to plan for. Give --effect, in the contrast's own units: in a "
                 "pass/fail score, 0.05 is five percentage points."
             )
-    if metric in SPENDS and (effect or 0) < design.best:
+    if metric in COSTS and (effect or 0) < design.best:
         raise InputError("--effect is a saving of more than the whole spend.")
-    extremes = design.worst.extremes if metric == "score" else None
+    extremes = None if metric in (*COSTS, *SCORES[1:]) else design.worst.extremes
     if extremes and max(abs(effect or 0), design.margin or 0) >= extremes[1]:
         raise InputError(
             "--effect and --margin must be less than the score's range. They are in its own "

@@ -2,15 +2,17 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, computed_field
 
+from dcf.analysis.units import Units
 from dcf.files.spec import Frozen
 from dcf.models.base import Price
 from dcf.notices import Level, Notice
-from dcf.options import Scope
-from dcf.protocol.schema import ReportedContrast, ReportedRate, Spend
+from dcf.options import Requirement, Scope
+from dcf.protocol.metrics import Spend
+from dcf.protocol.schema import ReportedContrast, ReportedRate
 from dcf.stats.intervals import WorstCase
 
 FRESH_ENVIRONMENTS = "fresh in each block"
@@ -23,6 +25,11 @@ Status = Literal["primary", "secondary", "exploratory"]
 
 def _texts(notices: Iterable[Notice], level: Level) -> tuple[str, ...]:
     return tuple(notice.text for notice in notices if notice.level == level)
+
+
+def _if_any(default: Any = None) -> Any:
+    """A field that the JSON has only in a study that uses it."""
+    return Field(default, exclude_if=lambda value: value == default)
 
 
 class Intervals(Frozen):
@@ -54,6 +61,12 @@ class Inference(Frozen):
     """The sentences with the score's unit after their figures, if they have such figures."""
     differences: tuple[float, ...]
     """The contrast in each block or item. At equal spend or in clusters, jackknife values."""
+    units: Units = Field(Units.POINTS, exclude=True)
+    lower_is_better: bool = Field(False, exclude=True)
+    effective_margin: float | None = Field(None, exclude=True)
+    """The contrast's own margin, or the study's where that holds for the metric."""
+    aside: str = Field("", exclude=True)
+    """What the first sentence adds about a judge, from the comma on."""
     worst: WorstCase = Field(WorstCase(), exclude=True)
     """What the interval allows for beside the differences."""
 
@@ -148,6 +161,47 @@ class Parting(Frozen):
     next_action: NextAction | None = None
 
 
+class Rate(Frozen):
+    count: int
+    of: int
+    reasons: dict[str, int] = {}
+    """The causes of invalid replies, or of missed deliveries."""
+
+
+class AtEqualLength(Frozen):
+    """The effect that is left when the length of the answers is allowed for."""
+
+    estimate: float | None
+    """None where the lengths overlap too little to tell."""
+    calibrated: Interval | None
+    lengths: dict[str, float]
+    """The mean number of characters that the judge was shown, by condition."""
+
+
+class Orders(Frozen):
+    win_rate: float
+    """The share of the comparisons that the added condition won, with a tie as half."""
+    orders_disagree: Rate | None
+    """The pairs on which the judge's choice changed with their order, of those that it saw."""
+
+
+class LabelsEffect(Frozen):
+    """What each source gives by itself. The contrast's own figures rest on both."""
+
+    judge_alone: Estimate
+    labels_alone: Estimate | None
+
+
+class Agreement(Frozen):
+    """How a judge's scores compare with the labels."""
+
+    units: int
+    agreement: Rate
+    """The labels that equal the judge's score."""
+    mean_gap: float
+    """The mean distance between a label and the judge's score."""
+
+
 class ContrastResult(Inference):
     name: str
     weights: dict[str, float]
@@ -156,6 +210,12 @@ class ContrastResult(Inference):
     """How many contrasts share the error rate. The interval and the p-value allow for them."""
     gated: bool = False
     """Whether `--require` covers it."""
+    margin: float | None = _if_any()
+    require: Requirement | None = _if_any()
+    """The contrast's own margin and requirement."""
+    at_equal_length: AtEqualLength | None = _if_any()
+    preference: Orders | None = _if_any()
+    labels: LabelsEffect | None = _if_any()
     met_despite_missing: tuple[str, ...] | None = None
     """The requirements that it meets whatever a file's missing results were. None if it has all."""
     runs: int | None = None
@@ -202,13 +262,6 @@ class ContrastResult(Inference):
     def p_holm(self) -> float | None:
         """The p-value again, where it is that of a family."""
         return self.p_value if self.status == "secondary" or self.family > 1 else None
-
-
-class Rate(Frozen):
-    count: int
-    of: int
-    reasons: dict[str, int] = {}
-    """The causes of invalid replies, or of missed deliveries."""
 
 
 class Chain(Frozen):
@@ -408,6 +461,10 @@ class ConditionResult(Frozen):
     interventions: dict[str, Applied] = {}
     spend: dict[str, Estimate | None] = {}
     """Tokens, usd and calls an episode, averaged as the score is. None is unknown."""
+    outcomes: dict[str, Estimate | None] = _if_any({})
+    """The mean of each outcome. None is unknown."""
+    labelled: dict[str, Estimate] = _if_any({})
+    """The mean of each metric that has labels, corrected by them."""
     own_code: tuple[str, ...] = ()
     """The user's extensions, which could have called a model unseen."""
     vote_size: int | None = None
@@ -472,8 +529,9 @@ class Study(Frozen):
     contrasts: tuple[ContrastResult, ...] = ()
     tool_chains: tuple[ToolChain, ...] = ()
     file_chains: tuple[FileChain, ...] = ()
-    seconds: dict[str, float] = {}
-    """In a study of files, the mean time of each condition's episodes, without dcf's queues."""
+    labels: dict[str, Agreement] = _if_any({})
+    """By metric, how its judge agrees with the labels."""
+    outcome_units: dict[str, Units] = Field({}, exclude=True)
     rates: dict[str, Rate] = {}
     reported_rates: dict[str, ReportedRate] = {}
     spent: Paid | None = None
@@ -516,6 +574,10 @@ class Study(Frozen):
     @property
     def notes(self) -> tuple[str, ...]:
         return _texts(self.notices, "note")
+
+    @property
+    def units(self) -> Units:
+        return Units.of(self.items is not None, self.pass_fail)
 
     @property
     def other_warnings(self) -> list[str]:

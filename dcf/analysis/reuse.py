@@ -69,7 +69,8 @@ def _had_other_primary(earlier: SeenRun, now: DesignDigests) -> bool:
     was, primary = earlier.design.primary, now.primary
     if not primary or not {*primary.weights, *primary.against} <= {*played_in([earlier], now)}:
         return False
-    return not was or was.model_dump(exclude={"name"}) != primary.model_dump(exclude={"name"})
+    apart = {"name", "margin", "require"}
+    return not was or was.model_dump(exclude=apart) != primary.model_dump(exclude=apart)
 
 
 def _changes(earlier: Sequence[SeenRun], now: DesignDigests) -> Iterator[str]:
@@ -90,6 +91,9 @@ def _changes(earlier: Sequence[SeenRun], now: DesignDigests) -> Iterator[str]:
     if margins and now.margin:
         before = " and ".join(sorted(f"{each:g}" if each else "unset" for each in margins))
         yield f"The margin was changed to {now.margin:g} after a result was seen. It was {before}."
+    for name, margin in now.own_margins.items():
+        if any(each.design.own_margins.get(name, each.design.margin) != margin for each in earlier):
+            yield f"The margin of {name} was set to {margin:g} after a result was seen."
     if now.scope == "these" and any(each.design.scope == "new" for each in earlier):
         yield "The scope was narrowed to these tasks after a result was seen."
 

@@ -31,10 +31,15 @@ def is_run(path: Path) -> bool:
 
 
 def findings_of(
-    paths: Sequence[Path], layout: Layout, price: Sequence[str] = ()
+    paths: Sequence[Path],
+    layout: Layout,
+    price: Sequence[str] = (),
+    contrasts: Sequence[str] = (),
+    labels: Sequence[Path] = (),
 ) -> Iterator[Findings]:
-    """The findings in each path. `layout` is for files, and `price` is for runs."""
+    """The findings in each path. `layout` is for files, and `price` and `labels` are for runs."""
     folders = list(filter(is_run, paths))
+    check_labels(labels, len(folders), len(paths))
     if len(folders) == len(paths):
         check_unused(layout)
         for name, value in asdict(layout).items():
@@ -43,22 +48,27 @@ def findings_of(
     prices = read_prices(price, (read_run(folder).manifest for folder in folders))
     for path in paths:
         if path in folders:
-            yield findings_of_run(read_run(path), prices, layout.scope)
+            yield findings_of_run(read_run(path), prices, layout.scope, labels)
         else:
-            yield findings_of_files([path], layout)
+            yield findings_of_files([path], layout, contrasts)
 
 
-def analyze_sources(
-    paths: Sequence[Path], contrasts: Sequence[str], layout: Layout, price: Sequence[str] = ()
-) -> list[Study]:
-    return [study_of(each, contrasts) for each in findings_of(paths, layout, price)]
+def check_labels(labels: Sequence[Path], runs: int, sources: int) -> None:
+    if labels and not runs == sources == 1:
+        raise InputError("--labels is for the one run from which they were drawn. Give just that.")
 
 
 def check_unused(layout: Layout, margin_too: bool = False) -> None:
     """Refuse flags that a run would ignore, leaving a result that only looks as asked."""
     if margin_too and layout.margin is not None:
         raise InputError("--margin is for CSV files. A run's margin was fixed by its protocol.")
-    chosen = (layout.where, layout.cluster_column, layout.key_column, layout.score_range)
+    chosen = (
+        layout.where,
+        layout.cluster_column,
+        layout.key_column,
+        layout.score_range,
+        layout.outcome_column,
+    )
     if any(chosen) or layout.lower_is_better or layout.missing_as is not None:
         raise InputError(
             "--where, --range, --lower-is-better, --missing-as and the column flags are for files "
@@ -79,7 +89,7 @@ def compare_sources(
                 "Give two files or more, the baseline first. "
                 "For one file that holds every system, use `dcf analyze`."
             )
-        return study_of(findings_of_files(paths, layout), contrasts)
+        return study_of(findings_of_files(paths, layout, contrasts), contrasts)
     if file := next((path for path in paths if path.exists() and not is_run(path)), None):
         raise InputError(
             f"{file} is a file among folders. Compare runs, or files of results, and not both. "
@@ -146,12 +156,14 @@ def findings_by_study(paths: Sequence[Path], layout: Layout) -> list["FileFindin
     return [findings_of_files([path], layout) for path in paths]
 
 
-def findings_of_files(paths: Sequence[Path], layout: Layout) -> "FileFindings":
+def findings_of_files(
+    paths: Sequence[Path], layout: Layout, contrasts: Sequence[str] = ()
+) -> "FileFindings":
     """The findings of one file, or of a file for each system with the baseline first."""
     # Imported here, so that a run does not wait for pandas.
     from dcf.analysis.file_findings import FileFindings
 
-    return FileFindings(paths, layout)
+    return FileFindings(paths, layout, contrasts)
 
 
 def ends_the_study(run: Run) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 
 from dcf.analysis.own_cache.episodes import episode_calls
 from dcf.analysis.results import Paid, Usage
+from dcf.analysis.units import amount
 from dcf.episode.place import Place
 from dcf.episode.records import StageRun, Trajectory
 from dcf.errors import InputError, suggestion
@@ -16,14 +17,11 @@ from dcf.models.base import Price
 from dcf.models.connection import parse_price
 from dcf.models.provider.prices import with_cache_rates
 from dcf.notices import Notice
-from dcf.protocol.schema import Protocol, Spend
+from dcf.protocol.schema import Protocol
 from dcf.stats.intervals import Values
 from dcf.store.folder import Run
 from dcf.store.manifest import Manifest
 from dcf.store.records import CallRecord
-
-SPENDS: tuple[Spend, ...] = ("tokens", "usd", "calls")
-SPEND_WORDS = {"tokens": "tokens", "usd": "dollars", "calls": "calls"}
 
 Prices = Mapping[str, Price]
 """Each model's price."""
@@ -111,7 +109,7 @@ def _what_is_left_out(model: str, usage: Usage | None) -> str:
 def weighted_metrics(
     trajectories: Sequence[Trajectory], weights: Values, run: Run
 ) -> dict[str, Values]:
-    """Each episode's part in the score, the spends and net_score, in the shape of `weights`."""
+    """Each episode's part in the score, the costs and net_score, in the shape of `weights`."""
     calls = [spent_calls(each.calls, run) for each in trajectories]
     usages = list(map(usage_of, calls))
     amounts: dict[str, list[float | None]] = {
@@ -119,6 +117,7 @@ def weighted_metrics(
         "tokens": [usage.tokens for usage in usages],
         "usd": [usage.usd for usage in usages],
         "calls": [None if any(c.is_unmetered for c in own) else len(_made(own)) for own in calls],
+        "seconds": [seconds_of(each, run) for each in trajectories],
     }
     # As a float, an unknown amount becomes NaN.
     metrics = {
@@ -126,6 +125,30 @@ def weighted_metrics(
         for name, each in amounts.items()
     }
     return with_net_score(metrics, run.manifest.protocol.points_per_usd)
+
+
+def seconds_of(episode: Trajectory, run: Run) -> float | None:
+    """How long an episode takes with no queue and no retry. A stored reply takes what it did."""
+    if episode.side_by_side is None:
+        return None
+    calls = [run.journal.calls[place] for place in episode.calls]
+    # An agent's time covers its calls. A user's code is timed by its calls, if it made any.
+    relayed = {place for call in calls if call.reply.agent for place in call.reply.agent.calls}
+    times = []
+    for call in calls:
+        if not call.reply.agent:
+            own = call.seconds if call.server_seconds is None else call.server_seconds
+            times.append(0 if call.place in relayed or call.inner_calls else own)
+        elif call.reply.agent.seconds is None:
+            return None
+        else:
+            times.append(call.reply.agent.seconds)
+    for branches in sorted(episode.side_by_side, key=lambda each: each[-1][1] - each[0][0]):
+        longest = max(sum(times[first - 1 : last]) for first, last in branches)
+        for first, last in branches:
+            times[first - 1 : last] = [0] * (last - first + 1)
+        times[branches[0][0] - 1] = longest
+    return round(sum(times), 3)
 
 
 def with_net_score(metrics: dict[str, Values], points_per_usd: float | None) -> dict[str, Values]:
@@ -150,22 +173,6 @@ def unseen_calls(protocol: Protocol, conditions: Iterable[str]) -> list[Notice]:
         "that it makes through dcf's context are counted, and any others cannot be."
     )
     return [Notice("unseen-calls", "warning", warning)] if coded else []
-
-
-def amount(value: float, spend: str, sign: bool = False) -> str:
-    """A mean spend without its unit, to three figures at least."""
-    if abs(value) < 1e-12 or (spend != "usd" and abs(value) < 1e-6):
-        return "$0" if spend == "usd" else "0"
-    places = max(2 if spend == "usd" else 0, 2 - math.floor(math.log10(abs(value))))
-    mark = "+" if sign else ""
-    if value < 0:
-        mark = "-"
-    currency = "$" if spend == "usd" else ""
-    return f"{mark}{currency}{abs(value):,.{places}f}"
-
-
-def quantity(value: float, spend: str, sign: bool = False) -> str:
-    return amount(value, spend, sign) + ("" if spend == "usd" else f" {spend}")
 
 
 def read_prices(texts: Sequence[str], manifests: Iterable[Manifest]) -> GivenPrices:

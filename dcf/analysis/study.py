@@ -1,18 +1,21 @@
 """The one way to a study's results, whether they come from a run or from files."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import TypedDict
 
+from dcf.analysis.inference.asked import asked_contrast
 from dcf.analysis.inference.contrasts import (
     Rules,
-    asked_contrast,
     contrast_result,
     no_room_on_items,
     scores_say_nothing,
 )
+from dcf.analysis.inference.derived import by_labels, with_passes
 from dcf.analysis.inference.requirement import met_by_both
-from dcf.analysis.inference.sample import Sample, Weights, early_end_caveats
+from dcf.analysis.inference.sample import NoVerdict, Sample, Weights, early_end_caveats
 from dcf.analysis.inference.uncertainty import score_interval, uncertainty_of
 from dcf.analysis.results import (
     ConditionResult,
@@ -24,11 +27,11 @@ from dcf.analysis.results import (
     Study,
 )
 from dcf.analysis.reuse import reuse_caveats
-from dcf.analysis.spend import SPENDS
+from dcf.analysis.units import Units
 from dcf.notices import Notice
 from dcf.options import Scope
+from dcf.protocol.metrics import OF_PASSES, PREFERENCE, SPENDS
 from dcf.protocol.schema import Contrast
-from dcf.stats.intervals import Values
 from dcf.store.manifest import PriorKnowledge
 
 _NEED_ROOM = ("score", "adjusted_score", "first_review_value")
@@ -49,6 +52,7 @@ class SharedFields(TypedDict):
     conditions: dict[str, ConditionResult]
     contrasts: tuple[ContrastResult, ...]
     notices: tuple[Notice, ...]
+    outcome_units: dict[str, Units]
 
 
 class Findings(ABC):
@@ -59,6 +63,8 @@ class Findings(ABC):
     looks: Looks | None
     planned_scope: Scope | None = None
     prior_knowledge: Sequence[PriorKnowledge] = ()
+    if_no_metric = ""
+    """What to do about a metric that the results lack."""
 
     @abstractmethod
     def planned(self, asked: Sequence[Contrast]) -> Sequence[Contrast]:
@@ -80,7 +86,10 @@ class Findings(ABC):
         return self.sample.conditions
 
     def asked(self, expression: str) -> Contrast:
-        return asked_contrast(expression, self.sample.conditions, self.sample.metrics)
+        sample, default = self.sample, self.rules.default_metric
+        is_compared = any(name.startswith(f"{PREFERENCE}:") for name in sample.cells)
+        metrics = [*sample.metrics, PREFERENCE] if is_compared else list(sample.metrics)
+        return asked_contrast(expression, sample.conditions, metrics, default, self.if_no_metric)
 
     def conditions(self) -> dict[str, ConditionResult]:
         """Each condition's result. There is none while no episode counts."""
@@ -106,16 +115,12 @@ class Findings(ABC):
         """The result, with the figures and caveats that the sample alone cannot give."""
         return result
 
-    def extreme_samples(self, weights: Weights) -> Sequence[Sample]:
+    def extreme_samples(self, contrast: Contrast) -> Sequence[Sample]:
         """If results are missing, the sample with them at their worst and best for a contrast."""
         return ()
 
     def no_room(self, weights: Weights) -> NoRoom | None:
-        return no_room_on_items(self.sample.items, weights, self.rules)
-
-    def scores_by_pass(self) -> Mapping[str, Values] | None:
-        """Each condition's scores as item × pass, if it is known which pass is which."""
-        return None
+        return no_room_on_items(self.sample, weights, self.rules)
 
 
 def study_of(findings: Findings, expressions: Sequence[str] = ()) -> Study:
@@ -123,6 +128,8 @@ def study_of(findings: Findings, expressions: Sequence[str] = ()) -> Study:
     asked = [findings.asked(expression) for expression in dict.fromkeys(expressions)]
     conditions, items = findings.conditions(), findings.sample.items
     contrasts = _contrasts(findings, asked) if conditions else ()
+    outcomes = _outcomes(findings.sample, contrasts) if conditions else findings.sample
+    conditions = {name: _with_outcomes(name, each, outcomes) for name, each in conditions.items()}
     if len(conditions) == 1:
         # A lone condition is its own control.
         no_room = findings.no_room(dict.fromkeys(conditions, -1))
@@ -141,7 +148,8 @@ def study_of(findings: Findings, expressions: Sequence[str] = ()) -> Study:
             items=items.count if items else None,
             clusters=len(set(items.clusters)) if items and items.clusters is not None else None,
             pass_fail=bool(items and items.pass_fail),
-            lower_is_better=findings.rules.lower_is_better,
+            lower_is_better=findings.sample.lower_is_better,
+            outcome_units={name: each.units for name, each in outcomes.outcomes.items()},
             margin=findings.rules.margin,
             scope=findings.sample.scope,
             rare_loss=findings.sample.rare_loss,
@@ -150,6 +158,28 @@ def study_of(findings: Findings, expressions: Sequence[str] = ()) -> Study:
             notices=tuple(dict.fromkeys(notices)),
         )
     )
+
+
+def _outcomes(sample: Sample, contrasts: Sequence[ContrastResult]) -> Sample:
+    """The sample, with the metrics that only its contrasts have asked for among its outcomes."""
+    for metric in dict.fromkeys(each.metric for each in contrasts):
+        if metric == "seconds":
+            sample = replace(sample, outcomes={**sample.outcomes, metric: sample.measure(metric)})
+        elif OF_PASSES.fullmatch(metric):
+            with suppress(NoVerdict):
+                sample = with_passes(sample, metric)
+    return sample
+
+
+def _with_outcomes(name: str, result: ConditionResult, sample: Sample) -> ConditionResult:
+    def mean(sample: Sample, metric: str) -> Estimate | None:
+        return uncertainty_of(sample, metric, {name: 1}).known_estimate(sample.alpha)
+
+    outcomes, labelled = {metric: mean(sample, metric) for metric in sample.outcomes}, {}
+    for metric in ("score", *outcomes):
+        if corrected := by_labels(sample, metric, {name: 1}, sample.alpha):
+            labelled[metric] = mean(corrected, metric)
+    return result.model_copy(update={"outcomes": outcomes, "labelled": labelled})
 
 
 def unfinished_notice(progress: str | None = None, details: Sequence[str] = ()) -> Notice:
@@ -166,8 +196,10 @@ def _contrasts(findings: Findings, asked: Sequence[Contrast]) -> tuple[ContrastR
     planned = findings.planned(asked)
     if not (planned or asked):
         first, *others = findings.condition_order
+        metric = findings.rules.default_metric
         asked = [
-            Contrast(name=f"{name} - {first}", weights={first: -1, name: 1}) for name in others
+            Contrast(name=f"{name} - {first}", weights={first: -1, name: 1}, metric=metric)
+            for name in others
         ]
     families: list[tuple[Sequence[Contrast], Status, bool]] = [
         (planned[:1], "primary", not asked),
@@ -187,7 +219,7 @@ def _tested(
     def in_sample(sample: Sample) -> ContrastResult:
         return contrast_result(sample, contrast, status, findings.rules, family)
 
-    extremes = [in_sample(sample) for sample in findings.extreme_samples(contrast.weights)]
+    extremes = [in_sample(sample) for sample in findings.extreme_samples(contrast)]
     result, met = in_sample(findings.sample), met_by_both(*extremes) if extremes else None
     result = result.with_caveats(early_end_caveats(findings.looks, result))
     result = findings.explained(result, contrast)

@@ -1,11 +1,14 @@
 """The analysis of one run, which each kind of task completes. Runs are never pooled."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
+from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, Literal, TypedDict, get_args
+from typing import Any, Literal, TypedDict
 
 from dcf.analysis.calls import (
     call_notices,
@@ -14,12 +17,14 @@ from dcf.analysis.calls import (
     reply_rates,
     served_models,
 )
-from dcf.analysis.inference.contrasts import Rules, asked_contrast, spend_behind
+from dcf.analysis.inference.asked import metrics_named
+from dcf.analysis.inference.contrasts import Rules, spend_behind
 from dcf.analysis.inference.equal_spend import idle_votes, resamplers, vote_sizes
-from dcf.analysis.inference.sample import Sample, alpha_of, complete_blocks, looks_of
+from dcf.analysis.inference.sample import Measure, Sample, alpha_of, complete_blocks, looks_of
 from dcf.analysis.inference.uncertainty import score_interval
 from dcf.analysis.own_cache.episodes import episode_calls
 from dcf.analysis.results import (
+    Agreement,
     ConditionResult,
     ContrastResult,
     Diagnostics,
@@ -45,6 +50,7 @@ from dcf.analysis.spend import (
     prices_for,
     repriced,
     repricing_warnings,
+    seconds_of,
     uncounted_notes,
     unseen_calls,
     usage_by_model,
@@ -57,15 +63,18 @@ from dcf.analysis.traffic.parting import PairedUnits, parting_of, saved_by_shari
 from dcf.analysis.traffic.tools import RunTraffic, traffic_rates
 from dcf.episode.calls import PROBE
 from dcf.episode.records import Trajectory
-from dcf.errors import InputError, suggestion
+from dcf.errors import InputError
 from dcf.notices import Notice
 from dcf.options import Scope
-from dcf.protocol.schema import Contrast, Metric, Protocol
+from dcf.protocol.metrics import COSTS, SCORES, SPENDS, Outcome, is_a_detail
+from dcf.protocol.schema import Contrast, Protocol
+from dcf.stats.intervals import Values
 from dcf.store.folder import Run
 from dcf.store.manifest import Manifest
 
 TableName = Literal["episodes", "decisions"]
 Row = dict[str, Any]
+NO_JUDGE = "Labels check a judge, and no judge scored this run."
 
 
 @dataclass(frozen=True)
@@ -132,11 +141,12 @@ class TaskAnalysis(Findings):
         self.blocks = len(complete_blocks(self.trajectories, run.manifest))
         self.is_unfinished = len(run.trajectories) < run.manifest.episodes
         self.looks, self.planned_scope = looks_of(run), self.protocol.scope
-        self.sample = replace(self.sampled(), alpha=alpha_of(self.looks))
-        if self.sample.scope:
-            self.sample = replace(self.sample, scope=scope or self.protocol.scope)
         episodes = {name: self.under(name) for name in self.protocol.conditions}
         self.traffic, self.files = RunTraffic(run, episodes), RunFiles(run, episodes)
+        self.sample = replace(self._with_outcomes(self.sampled()), alpha=alpha_of(self.looks))
+        if self.sample.scope:
+            self.sample = replace(self.sample, scope=scope or self.protocol.scope)
+        self.agreements: dict[str, Agreement] = {}
         unheard = list(self.files.idle())
         self.blockers = (*self.traffic.blockers, *(notice for _, notice in unheard))
         self.rules = Rules(
@@ -144,6 +154,7 @@ class TaskAnalysis(Findings):
             resamplers=resamplers(self.protocol.conditions),
             idle_votes=idle_votes(run),
             idle_interventions=dict(unheard) | self.traffic.idle,
+            default_metric=self.protocol.setup.default_metric,
         )
         if run.manifest.seen_runs:
             self.prior_knowledge = [prior_knowledge_of(run, self.trajectories)]
@@ -187,6 +198,48 @@ class TaskAnalysis(Findings):
         self, contrasts: Sequence[ContrastResult], no_room: NoRoom | None
     ) -> Iterable[Notice]: ...
 
+    @abstractmethod
+    def shaped(self, values: Sequence[float]) -> Values:
+        """A value for each episode that counts, as block × unit × condition."""
+
+    def own_outcomes(self) -> Mapping[str, Sequence[float]]:
+        """Each episode's value of the task's outcomes, and of the details of their judging."""
+        return {}
+
+    def add_labels(self, paths: Sequence[Path]) -> None:
+        raise InputError(NO_JUDGE)
+
+    def labels_to_fill(self, size: int, metric: str | None) -> Export:
+        raise InputError(NO_JUDGE)
+
+    @cached_property
+    def outcomes(self) -> dict[str, Sequence[float]]:
+        """Each episode's value of every outcome, as an export holds it. NaN is unknown."""
+        outcomes, episodes = dict(self.own_outcomes()), self.trajectories
+        is_timed = self.run.manifest.materials.added() or any(
+            each.metric not in (*SCORES, *SPENDS) for each in self.protocol.contrasts
+        )
+        if is_timed or not all(map(is_a_detail, outcomes)):
+            times = (seconds_of(each, self.run) for each in episodes)
+            outcomes["seconds"] = [math.nan if each is None else each for each in times]
+        return outcomes | self.traffic.outcomes(episodes) | self.files.outcomes(episodes)
+
+    def _with_outcomes(self, sample: Sample) -> Sample:
+        cells = {name: self.shaped(values) for name, values in self.outcomes.items()}
+        weights, declared = self.shaped(self.weights()), self.protocol.setup.outcomes()
+        varying = list(sample.varying)
+        for name, values in cells.items():
+            passes_differ = (values != values[:1]).any(axis=(0, 1))
+            varying += [(name, each) for each in compress(sample.conditions, passes_differ)]
+            if is_a_detail(name) or not values.size:
+                continue
+            measure = Measure.of(declared.get(name, Outcome()), values)
+            rows = values.mean(axis=0) if sample.items else (weights * values).sum(axis=1)
+            sample = sample.with_values(
+                name, rows, sample.measure(name) if name in COSTS else measure
+            )
+        return replace(sample.with_cells(cells) if sample.items else sample, varying=varying)
+
     def under(self, condition: str) -> list[Trajectory]:
         return [each for each in self.trajectories if each.condition == condition]
 
@@ -194,13 +247,9 @@ class TaskAnalysis(Findings):
         return self.protocol.contrasts
 
     def asked(self, expression: str) -> Contrast:
-        contrast = asked_contrast(expression, self.sample.conditions, get_args(Metric))
-        if contrast.metric == "net_score" and self.protocol.points_per_usd is None:
+        if metrics_named([expression]) == ["net_score"] and self.protocol.points_per_usd is None:
             raise InputError("net_score needs `points_per_usd`, which this run's protocol lacks.")
-        if contrast.metric not in self.sample.metrics:
-            hint = suggestion(contrast.metric, self.sample.metrics)
-            raise InputError(f"This run's task has no {contrast.metric}. {hint}")
-        return contrast
+        return super().asked(expression)
 
     def study(self, shared: SharedFields) -> Study:
         run, manifest, protocol = self.run, self.run.manifest, self.protocol
@@ -224,7 +273,7 @@ class TaskAnalysis(Findings):
             rates=self.rates() | traffic_rates(shared["conditions"], protocol),
             tool_chains=self._tool_chains(),
             file_chains=self._file_chains(shared["contrasts"]),
-            seconds=self.files.seconds(),
+            labels=self.agreements,
             reported_rates=protocol.reported.rates,
             spent=paid_in(run),
             as_if_paid=usage_of(calls),
@@ -300,6 +349,13 @@ class TaskAnalysis(Findings):
         yield from invalid_reply_caveats({name: self._invalid[name] for name in result.weights})
         if spend := spend_behind(contrast):
             yield from unseen_calls(self.protocol, (*contrast.weights, *contrast.against))
+        is_planned = any(each.metric == "seconds" for each in self.protocol.contrasts)
+        if contrast.metric == "seconds" and self.protocol.agent_files and not is_planned:
+            text = (
+                "The agents may have waited for a core, which counts as their time. With a "
+                "contrast in seconds in the protocol, no more run at once than there are cores."
+            )
+            yield Notice("crowded", "caveat", text)
         if spend == "usd":
             yield from repricing_warnings(self.run.manifest, self._prices)
 
@@ -342,10 +398,16 @@ def analysis_class(protocol: Protocol) -> type[TaskAnalysis]:
 
 
 def findings_of_run(
-    run: Run, prices: GivenPrices | None = None, scope: Scope | None = None
+    run: Run,
+    prices: GivenPrices | None = None,
+    scope: Scope | None = None,
+    labels: Sequence[Path] = (),
 ) -> TaskAnalysis:
     own = prices_for(run.manifest, prices or {})
-    return analysis_class(run.manifest.protocol)(repriced(run, own), own, scope)
+    findings = analysis_class(run.manifest.protocol)(repriced(run, own), own, scope)
+    if labels:
+        findings.add_labels(labels)
+    return findings
 
 
 def analyze_run(

@@ -11,6 +11,7 @@ from dcf.cli import options as o
 from dcf.errors import InputError
 from dcf.importers.layout import Layout
 from dcf.notices import warn
+from dcf.options import several
 
 _USUAL_DESIGN = "explicit-falsification"
 _CHECKS_NOT_RUN = "Its checks were not run. Pass --allow-code to run them on the untouched folders."
@@ -25,6 +26,7 @@ def validate(
     ] = False,
 ) -> None:
     """Check a protocol or an environment, and show how the conditions differ."""
+    from dcf.analysis.inference.requirement import check_protocol
     from dcf.cli.output import emit_page
     from dcf.protocol.extensions import load_extensions
     from dcf.protocol.loader import load_protocol
@@ -43,6 +45,7 @@ def validate(
     loaded.check_may_start()
     extensions = load_extensions(loaded.protocol, loaded.sources, True) if allow_code else {}
     manifest = draft_manifest(loaded, "", extensions, 1)
+    check_protocol(None, loaded.protocol)
     check_looks(manifest)
     sample_requests(manifest)
     check_uncounted(manifest)
@@ -115,9 +118,9 @@ def power(
         raise InputError("Every number must be finite, and --effect must not be 0.")
     if pilot and sd is None:
         if len(pilot) == 1:
-            findings = next(findings_of(pilot, layout, price or []))
+            findings = next(findings_of(pilot, layout, price or [], several(contrast)))
         else:
-            findings = findings_of_files(pilot, layout)
+            findings = findings_of_files(pilot, layout, several(contrast))
         basis = basis_of_pilot(findings, contrast, layout.margin)
     elif price:
         raise InputError("--price reprices a pilot run. With --sd, give --cost-per-block.")

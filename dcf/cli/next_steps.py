@@ -9,7 +9,7 @@ import numpy as np
 import typer
 
 from dcf.analysis.results import Study
-from dcf.analysis.spend import SPENDS
+from dcf.analysis.units import Units
 from dcf.errors import CapReached, DcfError, RunInterrupted, RunStopped
 from dcf.files.text import harmless
 from dcf.notices import tell
@@ -52,13 +52,13 @@ def offer_power(study: Study) -> None:
         return
     contrast = study.contrasts[0]
     is_open = contrast.verdict == "inconclusive" and contrast.intervals.calibrated
-    if not is_open or contrast.metric in SPENDS:
+    if not is_open or contrast.units.is_cost:
         return
     if study.items is None and not varies(np.array(contrast.differences)):
         return
-    if study.margin:
+    if contrast.effective_margin:
         offer("To size a study that settles it", "power", study.source)
-    elif study.pass_fail:
+    elif contrast.units is Units.PERCENT:
         offer("To size a study that detects 5 pp", "power", study.source, "--effect", "0.05")
 
 

@@ -47,9 +47,16 @@ Reprice = Annotated[
     list[str] | None,
     option("Reprice stored tokens: [MODEL=]IN,OUT[,CACHED], as for a run.", metavar="IN,OUT"),
 ]
+Labels = Annotated[
+    list[Path] | None,
+    option("Correct a judge by this file, filled in from `export --table labels`.", metavar="FILE"),
+]
 Require = Annotated[
     Requirement | None,
-    option("Exit 1 unless each --contrast shows this; by default the primary one, or else all."),
+    option(
+        "Exit 1 unless each --contrast shows this; by default the primary one, or else all. "
+        "Those with a `require` must meet theirs."
+    ),
 ]
 
 

@@ -17,6 +17,7 @@ from dcf.options import FIGURE_SUFFIXES
 class TableName(StrEnum):
     episodes = "episodes"
     decisions = "decisions"
+    labels = "labels"
 
 
 @o.taking(Layout)
@@ -32,6 +33,7 @@ def analyze(
         bool, o.option("Add each configuration's diagnostics.", "--by-configuration")
     ] = False,
     price: o.Reprice = None,
+    labels: o.Labels = None,
     require: o.Require = None,
 ) -> None:
     """Print scores, contrasts and diagnostics: one set of tables a study, never pooled."""
@@ -43,7 +45,7 @@ def analyze(
     from dcf.report.panels import panels_of
     from dcf.store.folder import MANIFEST, read_manifest
 
-    studies = studies_of(sources, contrast or (), layout, price or ())
+    studies = studies_of(sources, contrast or (), layout, price or (), labels or ())
     panels = [panels_of(read_manifest(p / MANIFEST) if is_run(p) else None) for p in sources]
     if by_configuration and (output_format == "csv" or not all(p.has_details for p in panels)):
         warn("--by-configuration adds tables for runs on the machine only, and not to CSV.")
@@ -103,10 +105,12 @@ def report(
         Path | None, o.option("A folder for the figures as SVG, PNG and PDF.")
     ] = None,
     price: o.Reprice = None,
+    labels: o.Labels = None,
 ) -> None:
     """Write one HTML file with the verdicts, the figures and every transcript."""
     from dcf.analysis.comparison import compare_runs
     from dcf.analysis.source import (
+        check_labels,
         check_unused,
         findings_by_study,
         is_run,
@@ -127,7 +131,8 @@ def report(
     files = findings_by_study([path for path in sources if path not in folders], layout)
     runs = read_runs(folders)
     prices = read_prices(price or (), (run.manifest for run in runs))
-    comparison = compare_runs(runs, prices=prices, scope=layout.scope)
+    check_labels(labels or (), len(runs), len(runs) + len(files))
+    comparison = compare_runs(runs, prices=prices, scope=layout.scope, labels=labels or ())
     document = Report(runs, comparison, [(study_of(each), each.item_scores()) for each in files])
     html = document.html()
     out.parent.mkdir(parents=True, exist_ok=True)
@@ -141,9 +146,14 @@ def report(
 def export(
     run: o.RunFolder,
     table: Annotated[TableName, o.option("What a row is.")] = TableName.episodes,
+    sample: Annotated[
+        int | None, o.option("For labels: the units to draw, 100 by default.", min=1)
+    ] = None,
+    metric: Annotated[str | None, o.option("For labels: the judged metric to label.")] = None,
 ) -> None:
-    """Write a run's complete blocks as CSV."""
+    """Write a run's complete blocks as CSV, or a blinded sample of its answers to label."""
     from dcf.analysis.export import frame
+    from dcf.analysis.task_analysis import findings_of_run
     from dcf.cli.output import emit_text
     from dcf.report.formats import csv_text
     from dcf.report.page_parts import Rows
@@ -151,7 +161,17 @@ def export(
     from dcf.store.folder import read_run
 
     stored = read_run(run)
-    rows = frame(stored, table.value)
+    if table is TableName.labels:
+        drawn = findings_of_run(stored).labels_to_fill(sample or 100, metric)
+        emit_text(csv_text(Rows.of(drawn.columns, drawn.rows)))
+        tell(
+            f"Fill in `label` in these {len(drawn.rows):,} rows, from the top. "
+            "Then give the file to --labels."
+        )
+        return
+    if sample or metric:
+        raise InputError("--sample and --metric are for --table labels.")
+    rows = frame(stored, "episodes" if table is TableName.episodes else "decisions")
     for deviation in stored.manifest.deviations:
         tell(deviation_sentence(deviation.text))
     if len(stored.trajectories) < stored.manifest.episodes:

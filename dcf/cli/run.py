@@ -71,8 +71,7 @@ def run_study(
     offer_power(study)
     if study.simulated and not all(each.model for each in loaded.protocol.conditions.values()):
         offer_real_model(context)
-    if require:
-        enforce(require, [study])
+    enforce(require, [study])
 
 
 @o.taking(RunOptions)

@@ -141,6 +141,7 @@ class Source(ABC):
 
     checker: Checker | None = None
     """What runs the checks of a task with workspaces. Only a live run has one."""
+    is_rehearsal = False
 
     @abstractmethod
     async def answer(self, call: Call) -> Reply: ...

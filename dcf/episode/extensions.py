@@ -76,7 +76,9 @@ class Recorder:
         self._seconds = seconds
         self._budget = Budget(limit)
         sharing = sequence.sharing and sequence.sharing.apart()
-        self._sequence = replace(sequence, entries={}, budget=self._budget, sharing=sharing)
+        self._sequence = replace(
+            sequence, entries={}, branches=[], budget=self._budget, sharing=sharing
+        )
         self._made: list[Any] = [Context(self._sequence, draft), draft]
         self._steps: list[Json] = []
         self._in_flight: dict[int, asyncio.Task[Any]] = {}
@@ -112,7 +114,8 @@ class Recorder:
         raise TypeError(f"{proposal!r:.80} is neither the draft nor a result of context.decide")
 
     def branch(self, on: int, name: str) -> "_Recording":
-        index = self._note(on, "branch", {"name": name})
+        is_beside = self._in_flight or (self._steps and self._steps[-1]["do"] == "branch")
+        index = self._note(on, "branch", {"name": name, "is_beside_the_last": bool(is_beside)})
         self._made[index] = branch = self._made[on].branch(name)
         return _Recording(self, index, branch._sequence, self._made[DRAFT_STEP])
 
@@ -167,7 +170,7 @@ class _Recording(Context):
     def view(self) -> Any:
         return copy.deepcopy(super().view)
 
-    def branch(self, name: str) -> Context:
+    def branch(self, name: str, is_beside_the_last: bool = False) -> Context:
         return self._recorder.branch(self._index, str(name))
 
     async def ask(self, messages: Messages, **given: Any) -> str:

@@ -199,6 +199,8 @@ class Reply(Record):
     trace: Trace = Field(default_factory=cache(Trace))
     score: float | None = None
     """What a scorer's code gave."""
+    outcomes: dict[str, float] | None = None
+    """The further scores that it gave, by name."""
     timed_out: bool = False
     """The scorer ran out of time."""
 
@@ -302,6 +304,19 @@ def text_of(result: Any) -> str:
 
 
 @dataclass(frozen=True)
+class Graded:
+    """What a scorer's judge is shown: one answer to score within a range, or two to compare."""
+
+    item: str
+    answers: tuple[str, ...]
+    range: tuple[float, float]
+
+    @property
+    def is_alone(self) -> bool:
+        return len(self.answers) == 1
+
+
+@dataclass(frozen=True)
 class Situation:
     """What the messages say, typed for simulated agents. It holds nothing more than they do."""
 
@@ -316,8 +331,7 @@ class Situation:
     """The tools that may still be used."""
     change: FolderChange | None = None
     """In a workspace, what the conversation has changed so far."""
-    graded: tuple[str, str] | None = None
-    """For a scorer's judge: the item's id, and the answer."""
+    graded: Graded | None = None
 
 
 @dataclass(frozen=True)

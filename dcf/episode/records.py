@@ -80,6 +80,8 @@ class Trajectory(Record):
     stages: tuple[StageRun, ...] = ()
     scoring: tuple[Place, ...] = ()
     """The calls that scored it. They are no part of its spend."""
+    side_by_side: tuple[tuple[tuple[int, int], ...], ...] | None = ()
+    """Each set of branches that ran at once, as their first and last calls. None if unknown."""
 
     def scored(
         self, scores: dict[str, float], stage_scores: tuple[float, ...], calls: tuple[Place, ...]

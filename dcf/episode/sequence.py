@@ -77,6 +77,8 @@ class CallSequence:
     planted: Simulated
     entries: dict[Position, CallNote] = field(default_factory=dict)
     """The calls of the whole episode."""
+    branches: list[list[Position]] = field(default_factory=list)
+    """The episode's branches, in the sets that ran at once."""
     path: Position = ()
     budget: Budget | None = None
     count: int = 0
@@ -104,8 +106,13 @@ class CallSequence:
         sharing = self.sharing and self.sharing.after_a_wait()
         return replace(self, series=series, path=self.next_position, count=0, sharing=sharing)
 
-    def branch(self, name: str) -> "CallSequence":
+    def branch(self, name: str, is_beside_the_last: bool) -> "CallSequence":
         sequence = self.within(name)
+        own = [each for each in self.branches if each[0][:-1] == self.path]
+        if is_beside_the_last and own:
+            own[-1].append(sequence.path)
+        else:
+            self.branches.append([sequence.path])
         sequence.sharing = self.sharing and self.sharing.for_branch(sequence.path)
         self._step()
         return sequence

@@ -59,9 +59,9 @@ class Context:
         """A generator that is seeded for this decision, so that a resumed run draws the same."""
         return Random(self._seed)
 
-    def branch(self, name: str) -> "Context":
+    def branch(self, name: str, is_beside_the_last: bool = False) -> "Context":
         """A context for calls made side by side with others. One context makes one at a time."""
-        return Context(self._sequence.branch(name), self._draft)
+        return Context(self._sequence.branch(name, is_beside_the_last), self._draft)
 
     async def ask(
         self,

@@ -36,8 +36,8 @@ class EpisodeScoring:
     source: Source
     placed: Callable[[Place, Request | Work, str], Call]
     scorer_revision: int
-    scored: list[tuple[Any, float]] = field(default_factory=list)
-    """Each decision that has been scored so far, with its score."""
+    scored: list[tuple[Any, dict[str, float]]] = field(default_factory=list)
+    """Each decision that has been scored so far, with its scores."""
     places: list[Place] = field(default_factory=list)
 
     async def call(self, item: str, key: str, content: Request | Work) -> tuple[Reply, bool]:
@@ -48,6 +48,15 @@ class EpisodeScoring:
         if place not in self.places:
             self.places.append(place)
         return await self.source.answer(call), is_new
+
+
+@dataclass(frozen=True)
+class Played:
+    """A scored episode, with what it takes to compare it with the others of its unit."""
+
+    trajectory: Trajectory
+    final: Proposal
+    scoring: EpisodeScoring
 
 
 class Script(ABC):
@@ -150,6 +159,10 @@ class Task(ABC):
     async def score(self, episode: Trajectory, final: Proposal, scoring: EpisodeScoring) -> Scores:
         """Score a finished episode, whose last proposal was `final`."""
 
+    async def compared(self, played: Sequence[Played]) -> list[Trajectory]:
+        """A unit's episodes, with the scores that come of comparing them."""
+        return [each.trajectory for each in played]
+
     async def before_stage(self, proposal: Proposal, scoring: EpisodeScoring) -> None:
         """Score a proposal that a stage is about to work on, if the task measures stages so."""
         return None
@@ -181,6 +194,10 @@ class Task(ABC):
     def scoring_rules(self) -> object:
         """The settings that turn an answer into a score, as JSON."""
         return None
+
+    def outcome_rules(self) -> dict[str, object]:
+        """The same for each outcome."""
+        return {}
 
     @property
     def replicate(self) -> str:

@@ -22,6 +22,7 @@ from dcf.files.document import Document, Location
 from dcf.files.text import parse_number
 
 MAX_MAGNITUDE = 10**9
+NAME = r"\w[\w.+-]{0,79}"
 _MAX_PROBLEMS_SHOWN = 40
 _FIELD_SETS: dict[frozenset[str], set[str]] = {}
 
@@ -75,7 +76,7 @@ def _integer(value: Any) -> Any:
 
 
 def _name(value: str) -> str:
-    if not re.fullmatch(r"\w[\w.+-]{0,79}", value):
+    if not re.fullmatch(NAME, value):
         raise ValueError(
             f"'{value[:40]}' is not a name. Use up to 80 letters, digits and _ . + -, "
             "with no spaces, and put a space after each colon."

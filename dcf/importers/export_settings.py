@@ -14,6 +14,7 @@ from pydantic import (
 
 from dcf.files.spec import Frozen
 from dcf.options import Scope
+from dcf.protocol.metrics import Outcome
 from dcf.protocol.schema import MAX_LOOKS, Contrast
 from dcf.store.manifest import PriorKnowledge
 
@@ -53,6 +54,9 @@ class ExportSettings(Frozen):
     """The columns without which the file could still be read, but would give another result."""
     contrasts: tuple[Contrast, ...] = ()
     margin: float | None = None
+    outcomes: dict[str, Outcome] = {}
+    """The further columns that the analysis reads."""
+    default_metric: str = "score"
     scope: Scope = "new"
     score_range: tuple[float, float] | None = None
     points_per_usd: float | None = None

@@ -8,7 +8,7 @@ from typing import Any
 
 from dcf.errors import InputError
 from dcf.files.table import Grid, read_table
-from dcf.importers.harnesses import harbor, promptfoo, swe_bench, tau_bench
+from dcf.importers.harnesses import alpaca_eval, harbor, promptfoo, swe_bench, tau_bench
 from dcf.importers.harnesses.inspect_log import read_inspect_log
 from dcf.importers.harnesses.outcomes import Fields, Outcomes
 from dcf.importers.layout import CONDITION_NAMES, ITEM_NAMES, SCORE_NAMES, Layout
@@ -53,6 +53,8 @@ def _harness_reader(
         return "tau-bench", lambda: tau_bench.read_trials(objects)
     if tau_bench.holds_simulations(first):
         return "tau2-bench", lambda: tau_bench.read_simulations(first)
+    if alpaca_eval.is_annotation(first):
+        return "AlpacaEval", lambda: alpaca_eval.read_annotations(objects)
     if promptfoo.is_output(first):
         return "promptfoo", lambda: promptfoo.read_output(objects)
     return None
@@ -66,7 +68,8 @@ def _sheet_of(path: Path, harness: str, read: Callable[[], Outcomes]) -> Sheet:
     if not outcomes.rows:
         raise InputError(f"{path} holds no results.")
     rows = enumerate((dict(_scalars(row)) for row in outcomes.rows), 1)
-    origin = Origin(is_one_run=outcomes.is_one_run, marks_faults=True, notices=outcomes.notices)
+    told = {name: value for name, value in vars(outcomes).items() if name != "rows"}
+    origin = Origin(marks_faults=True, **told)
     return replace(sheet_of_objects(path, rows, "result"), origin=origin)
 
 

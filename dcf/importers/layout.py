@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Annotated, get_args
 
 from dcf.errors import InputError
@@ -24,6 +25,16 @@ TOKEN_NAMES = (
     ("prompt_tokens", "completion_tokens"),
 )
 COST_NAMES = ("usd", "cost_usd", "total_cost", "cost")
+_TAKEN = {
+    *ITEM_NAMES, *CONDITION_NAMES, *SCORE_NAMES, *PASS_NAMES, *COST_NAMES, *chain(*TOKEN_NAMES),
+    "weight", "error", "cluster", "answer", "invalid_replies", "price_usd", "simulated", "run_hash",
+    "unfinished", "analysis", "item_number", "cluster_number", "world", "case", "doc_hash",
+}  # fmt: skip
+
+
+def outcome_column(name: str) -> str:
+    """An outcome's column in an export. It has the outcome's name, unless that means another."""
+    return f"outcome:{name}" if name.casefold() in _TAKEN else name
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +53,13 @@ class Layout:
     tokens_column: Annotated[str | None, Flag("The column of tokens, A+B, or none.")] = None
     cost_column: Annotated[str | None, Flag("The column of US dollars, or none.")] = None
     calls_column: Annotated[str | None, Flag("The column of model calls, or none.")] = None
+    seconds_column: Annotated[str | None, Flag("The column of an episode's time.")] = None
+    length_column: Annotated[
+        str | None, Flag("The characters of the answer that a judge scored.")
+    ] = None
+    outcome_column: Annotated[
+        Sequence[str], Flag("A further score. Add :lower if less is better.", "NAME")
+    ] = ()
     cluster_column: Annotated[str | None, Flag("The column that groups items, or none.")] = None
     key_column: Annotated[
         Sequence[str], Flag("Another column that tells items apart.", "NAME")

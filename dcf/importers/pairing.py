@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -15,10 +14,11 @@ from dcf.files.table import unpacked_name
 from dcf.importers.formats import read_results
 from dcf.importers.layout import Layout
 from dcf.importers.missing import Counted, counted_rows
-from dcf.importers.rows import GRADED_COLUMNS, ResultRows, error_at, result_rows
+from dcf.importers.rows import GRADED_COLUMNS, OUTCOME, ResultRows, error_at, result_rows
 from dcf.importers.sheet import each_distinct
 from dcf.notices import Notice
-from dcf.protocol.schema import MAX_CONDITIONS, Spend
+from dcf.protocol.metrics import SPENDS
+from dcf.protocol.schema import MAX_CONDITIONS
 
 _SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average", "avg", "overall", "all")
 
@@ -53,13 +53,19 @@ class Pairs:
         return _averaged(self.files, Counted(frame), self.conditions)
 
 
-def read_pairs(paths: Sequence[Path], layout: Layout) -> Pairs:
+def read_pairs(paths: Sequence[Path], layout: Layout, metrics: Sequence[str] = ()) -> Pairs:
     """The results of one file that holds every system, or of one file for each."""
     if layout.decimal not in (None, ".", ","):
         raise InputError("--decimal takes . or ,")
     if len(paths) > MAX_CONDITIONS:
         raise InputError(f"At most {MAX_CONDITIONS} files can be compared. Give fewer.")
-    files = [result_rows(read_results(path, layout), layout, len(paths) > 1) for path in paths]
+    files = [
+        result_rows(read_results(path, layout), layout, len(paths) > 1, metrics) for path in paths
+    ]
+    if len({rows.sheet.origin.baseline for rows in files}) > 1:
+        raise InputError(
+            "These files' win rates are not against one baseline, so they do not compare."
+        )
     if len(files) > 1 or (files[0].frame["condition"] == "").all():
         named = zip(files, _system_names(files), strict=True)
         files = [replace(rows, frame=rows.frame.assign(condition=name)) for rows, name in named]
@@ -125,9 +131,9 @@ def _averaged(files: Sequence[ResultRows], counted: Counted, conditions: tuple[s
 
     weights, counts = frame["weight"], sums(None)
     metrics = {
-        name: sums(frame[name] * weights) / sums(weights)
-        for name in ("score", *GRADED_COLUMNS, *get_args(Spend))
-        if name in frame
+        str(name): sums(frame[name] * weights) / sums(weights)
+        for name in frame
+        if name in ("score", *GRADED_COLUMNS, *SPENDS) or str(name).startswith(OUTCOME)
     }
     episodes = 1 / (sums(weights**2) / sums(weights) ** 2).mean(axis=0)
     clusters = frame["cluster"].groupby(item).first().tolist() if "cluster" in frame else None

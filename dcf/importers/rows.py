@@ -1,8 +1,9 @@
 """From a sheet to one row for each result, with the same columns whatever the file."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -15,10 +16,12 @@ from dcf.importers.export_settings import ExportSettings, exported_settings
 from dcf.importers.layout import Layout
 from dcf.importers.sheet import METRICS_COLUMN, Sheet, each_distinct, is_number, number_columns
 from dcf.notices import Notice
+from dcf.protocol.metrics import Outcome, is_built_in, length_of
 
 GRADED_COLUMNS = ("adjusted_score", "first_review_value")
 """Further metrics that an export may hold."""
-_SCORE_WORDS = {
+OUTCOME = "outcome "
+SCORE_WORDS = {
     **dict.fromkeys(("true", "pass", "passed", "yes", "correct", "c", "wahr", "vrai"), 1.0),
     **dict.fromkeys(
         ("false", "fail", "failed", "no", "incorrect", "i", "n", "falsch", "faux"), 0.0
@@ -53,6 +56,8 @@ class ResultRows:
     """Whether every score is a word, such as C, P or I."""
     settings: ExportSettings | None = None
     """The run's settings, if the file is its export."""
+    outcomes: Mapping[str, Outcome] = field(default_factory=dict)
+    """The outcomes. The frame has each under its name, after `OUTCOME`."""
 
     @property
     def is_simulated(self) -> bool:
@@ -67,8 +72,13 @@ def error_at(files: Sequence[ResultRows], row: "pd.Series", message: str) -> Inp
     return files[int(row["file"])].sheet.error(row["line"], message)
 
 
-def result_rows(whole: Sheet, layout: Layout, is_one_system: bool) -> ResultRows:
+def result_rows(
+    whole: Sheet, layout: Layout, is_one_system: bool, metrics: Sequence[str] = ()
+) -> ResultRows:
+    """`metrics` are those that contrasts name, which are read if the file has their columns."""
     sheet = _selected(whole, layout.where)
+    if is_one_system and sheet.origin.baseline:
+        sheet = sheet.only(sheet.column("condition") != tidy(sheet.origin.baseline))
     if sheet.is_export and sheet.column("run_hash").nunique() > 1:
         raise InputError(
             f"{sheet.path} holds several runs, and runs are never pooled. Give a file each."
@@ -95,7 +105,12 @@ def result_rows(whole: Sheet, layout: Layout, is_one_system: bool) -> ResultRows
     frame = shared.assign(condition=conditions).assign(
         **_scores(sheet, layout, key, score, weight), **_totals(sheet, layout, spend | graded)
     )
-    used = [score, weight or "", *(name for names in spend.values() for name in names)]
+    outcomes = dict(_outcome_columns(sheet, layout, settings, metrics))
+    for name, (column, _) in outcomes.items():
+        (frame[OUTCOME + name],) = number_columns(
+            sheet, {column: SCORE_WORDS | _UNKNOWN}, layout.decimal
+        )
+    used = [score, weight or "", *chain(*spend.values()), *(own for own, _ in outcomes.values())]
     notices = (
         *_column_notes(key, score, weight, spend["usd"]),
         *_averaging_warnings(sheet, frame, key, used),
@@ -104,13 +119,48 @@ def result_rows(whole: Sheet, layout: Layout, is_one_system: bool) -> ResultRows
         *([_ONE_SYSTEM] if not is_one_system and conditions.iloc[0] == "" else []),
     )
     return ResultRows(
-        sheet, frame, key, notices, is_worded=_are_words(sheet, [score]), settings=settings
+        sheet,
+        frame,
+        key,
+        notices,
+        is_worded=_are_words(sheet, [score]),
+        settings=settings,
+        outcomes={name: outcome for name, (_, outcome) in outcomes.items()},
     )
+
+
+def _outcome_columns(
+    sheet: Sheet, layout: Layout, settings: ExportSettings | None, metrics: Sequence[str]
+) -> Iterator[tuple[str, tuple[str, Outcome]]]:
+    """Each outcome's column and how it is read, by name. A later one replaces an earlier."""
+    named = [name for name in metrics if name == "seconds" or not is_built_in(name)]
+    for name in filter(sheet.has, (*named, *sheet.origin.columns)):
+        yield name, (name, Outcome())
+    for name, outcome in settings.outcomes.items() if settings else ():
+        if sheet.has(usual.outcome_column(name)):
+            yield name, (usual.outcome_column(name), outcome)
+    for given in layout.outcome_column:
+        name = _required(sheet, given.removesuffix(":lower"), (), "--outcome-column")
+        if is_built_in(name) and name != "seconds":
+            raise InputError(f"dcf uses the name '{name}' itself. Rename the column.")
+        yield name, (name, Outcome(lower_is_better=name != given))
+    if layout.seconds_column:
+        yield (
+            "seconds",
+            (_required(sheet, layout.seconds_column, (), "--seconds-column"), Outcome()),
+        )
+    if layout.length_column:
+        yield (
+            length_of("score"),
+            (_required(sheet, layout.length_column, (), "--length-column"), Outcome()),
+        )
 
 
 def holds_one_system(sheet: Sheet, layout: Layout) -> bool:
     key = layout.block_column or sheet.first_of(usual.ITEM_NAMES) or ""
     conditions = _conditions(_selected(sheet, layout.where), layout, is_one_system=True)
+    if sheet.origin.baseline:
+        return True
     return conditions.nunique() == 1 and not _wide_columns(sheet, layout, key)
 
 
@@ -246,7 +296,7 @@ def _score_column(sheet: Sheet, layout: Layout) -> str:
 
 def _are_words(sheet: Sheet, columns: Sequence[str]) -> bool:
     texts = {text.casefold() for name in columns for text in sheet.column(name).unique()}
-    return texts <= {*_SCORE_WORDS, *_BLANKS}
+    return texts <= {*SCORE_WORDS, *_BLANKS}
 
 
 def _wide_columns(sheet: Sheet, layout: Layout, key: str) -> list[str]:
@@ -264,7 +314,7 @@ def _wide_columns(sheet: Sheet, layout: Layout, key: str) -> list[str]:
         is_calls = name.endswith("_calls") and sheet.has(name.removesuffix("_calls"))
         if name in map(folded, taken) or name.endswith(spends) or is_calls:
             continue
-        if any(is_number(t) or t.casefold() in _SCORE_WORDS for t in sheet.column(name)[:100]):
+        if any(is_number(t) or t.casefold() in SCORE_WORDS for t in sheet.column(name)[:100]):
             found.append(spelling)
     return found if len(found) > 1 else []
 
@@ -307,7 +357,7 @@ def _scores(
     sheet: Sheet, layout: Layout, key: str, score: str, weight: str | None
 ) -> dict[str, "pd.Series"]:
     """Each row's score, weight and fault."""
-    columns = {score: _SCORE_WORDS | _UNKNOWN}
+    columns = {score: SCORE_WORDS | _UNKNOWN}
     if weight:
         columns[weight] = {}
     values, *weights = number_columns(sheet, columns, layout.decimal)

@@ -34,6 +34,11 @@ class Origin:
     """Whether a row's `error` is known to be the infrastructure's, and not the system's."""
     reducer: str | None = None
     """The name of the rule that turned an item's passes into one score, if the format says."""
+    columns: tuple[str, ...] = ()
+    """The columns that say how a judge came to the scores."""
+    baseline: str | None = None
+    """A system that the file holds only as what the other was compared with."""
+    score_range: tuple[float, float] | None = None
     notices: tuple[Notice, ...] = ()
 
 

@@ -65,6 +65,7 @@ class Completion:
     """The body that went over the wire."""
     fee_usd: float | None = 0
     """The part of `usd` that is not for tokens."""
+    server_seconds: float | None = None
 
 
 def embedded(vectors: Sequence[Sequence[float]]) -> Reply:

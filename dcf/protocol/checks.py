@@ -79,8 +79,10 @@ def _problems_of_other_kind(file: ProtocolFile) -> Iterator[Problem]:
     if getattr(file, other.key):
         yield Problem((other.key,), f"a protocol has `{other.key}` or `{file.kind.key}`, not both.")
     for index, contrast in enumerate(file.contrasts):
-        if contrast.metric in other.metrics:
-            yield Problem(("contrasts", index, "metric"), f"this needs {other.noun}.")
+        if contrast.metric and other.owns(contrast.metric):
+            yield Problem(
+                ("contrasts", index, "metric"), f"this needs {other.noun}, or is misspelt."
+            )
     for location, part in (((), file), *file.condition_parts()):
         yield from _settings_of_other_kind(file, location, part.model_fields_set)
 

@@ -9,22 +9,22 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Annotated, Any
 
-from pydantic import Field, create_model
+from pydantic import Field, create_model, model_validator
 
 from dcf.episode.messages import Json
 from dcf.errors import suggestion
 from dcf.files.document import Document, Location, merged
-from dcf.files.spec import Name, Names, OneOrMany, Problem, Spec, shorthand
+from dcf.files.spec import Name, Names, Number, OneOrMany, Problem, Spec, shorthand
+from dcf.options import Requirement
 from dcf.protocol.code import SourceFile
+from dcf.protocol.metrics import COSTS, PREFERENCE, Spend
 from dcf.protocol.schema import (
     MAX_CONDITIONS,
     Condition,
     Contrast,
     Materials,
-    Metric,
     Settings,
     Setup,
-    Spend,
     TaskKind,
     kinds,
 )
@@ -102,11 +102,30 @@ class ContrastEntry(Spec):
     """A linear expression over conditions, such as `b - a` or `(b + c)/2 - a`."""
     effect: Names = ()
     """One two-level factor for its main effect, or several for their interaction."""
-    metric: Metric = "score"
+    metric: str | None = None
+    """score by default, or tokens, usd, calls, seconds, net_score, pass^K, pass@K, preference, an
+    outcome's name, or on the machine adjusted_score or first_review_value."""
     at_equal: Spend | None = None
     """Set one condition against a mixture of others that spends as much."""
     against: Names = ()
     """The conditions that the mixture may be made of, such as votes of several sizes."""
+    margin: Annotated[Number, Field(gt=0)] | None = None
+    """This contrast's own margin, in the units of its metric."""
+    require: Requirement | None = None
+    """What it must show for `run-study` to exit with 0."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_share_of_a_cost(cls, data: Any) -> Any:
+        if (
+            isinstance(data, dict)
+            and data.get("metric") in COSTS
+            and "%" in str(data.get("margin"))
+        ):
+            raise ValueError(
+                f"give this margin in {data['metric']} an episode, and not in percent."
+            )
+        return data
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -148,6 +167,10 @@ class ProtocolFile(Settings):
     def task_settings(self) -> Any:
         """What is written under the key of the kind of task."""
         return getattr(self, self.kind.key)
+
+    @property
+    def default_metric(self) -> str:
+        return "score"
 
     def task_problems(self) -> Iterable[Problem]:
         """The faults that only the kind of task can find, in its own subclass."""
@@ -224,6 +247,9 @@ class ProtocolFile(Settings):
             conditions[name] = Condition.model_validate(_with_reviewer_sampling(settings))
         return conditions
 
+    def resolved_contrasts(self) -> list[Contrast]:
+        return list(map(self.resolved_contrast, self.contrasts))
+
     def resolved_contrast(self, entry: ContrastEntry) -> Contrast:
         """The contrast that an entry means, or a ValueError that says why it is none."""
         if (entry.compare is None) == (not entry.effect):
@@ -236,15 +262,23 @@ class ProtocolFile(Settings):
         else:
             weights = parse_weights(entry.compare, self.condition_names())
             name = " ".join(entry.compare.split())
-        if entry.metric != "score":
-            name += f" ({entry.metric})"
-        return Contrast(
+        metric = entry.metric or self.default_metric
+        if metric != self.default_metric:
+            name += f" ({metric})"
+        if entry.at_equal and metric in (*COSTS, PREFERENCE, "net_score", "first_review_value"):
+            raise ValueError("at equal spend, the metric is score, adjusted_score or an outcome.")
+        contrast = Contrast(
             name=entry.name or name,
             weights=weights,
-            metric=entry.metric,
+            metric=metric,
             at_equal=entry.at_equal,
             against=tuple(dict.fromkeys(entry.against)),
+            margin=entry.margin,
+            require=entry.require,
         )
+        if metric == PREFERENCE and not contrast.sides:
+            raise ValueError("a preference is between two conditions, as in `new - old`.")
+        return contrast
 
     def _compared_at_equal_spend(self, entry: ContrastEntry) -> str:
         compared, rivals = (entry.compare or "").strip(), entry.against
@@ -254,8 +288,6 @@ class ProtocolFile(Settings):
                 "{compare: debate, at_equal: tokens, against: [vote-3, vote-7]}."
             )
         _check_known("condition", [compared, *rivals], self.condition_names())
-        if entry.metric not in ("score", "adjusted_score"):
-            raise ValueError("at equal spend, the metric is score or adjusted_score.")
         return compared
 
     def _effect_weights(self, factors: tuple[str, ...]) -> dict[str, float]:

@@ -8,6 +8,7 @@ from dcf.stages import STAGES
 
 _HAVE_SHORTHANDS = {
     *("EnvironmentSource", "ContrastEntry", "Condition", "StageEntry", "InterventionEntry"),
+    *("OutcomeSettings", "PreferenceSettings"),
     *(each.__name__ for each in STAGES.values()),
     *(each.__name__ for each in INTERVENTIONS.values()),
 }

@@ -126,7 +126,7 @@ def _resolved(document: Document, warn: Callable[[str], None]) -> LoadedProtocol
         setup=task.setup,
         prompts={name: file.prompts[name].strip() for name in sorted(templates)},
         conditions=conditions,
-        contrasts=tuple(file.resolved_contrast(entry) for entry in file.contrasts),
+        contrasts=tuple(file.resolved_contrasts()),
         extensions={name: source.code for name, source in sources.items()},
         agent_files=_agent_files(conditions, folders, task.sites, warn),
     )

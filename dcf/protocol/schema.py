@@ -36,8 +36,9 @@ from dcf.files.spec import (
     inlined,
 )
 from dcf.interventions import MAX_INTERVENTIONS, InterventionEntry
-from dcf.options import Scope
+from dcf.options import Requirement, Scope
 from dcf.protocol.code import Code
+from dcf.protocol.metrics import OF_PASSES, PREFERENCE, SCORES, Outcome, Spend
 from dcf.stages import MAX_STAGES, STAGE_WORDING, StageEntry, Switch, numbered
 from dcf.stages.review import Review
 from dcf.workspace.marks import AddedText
@@ -53,8 +54,6 @@ _KINDS = ("dcf.tasks.machine.kind:MACHINE", "dcf.tasks.items.kind:ITEMS")
 
 ESSENTIAL_FIELDS = ("kind", "operations", "action")
 
-Spend = Literal["tokens", "usd", "calls"]
-Metric = Literal["score", "adjusted_score", "first_review_value", "net_score", Spend]
 Pair = frozenset[str]
 """The names of two conditions."""
 
@@ -147,10 +146,26 @@ class Budgets(Spec):
 class Contrast(Spec):
     name: str
     weights: dict[str, float]
-    metric: Metric = "score"
+    metric: str = "score"
     at_equal: Spend | None = None
     against: tuple[str, ...] = ()
     """With `at_equal`, `weights` holds one condition, and its rival is a mixture of these."""
+    margin: float | None = None
+    require: Requirement | None = None
+
+    @property
+    def sides(self) -> tuple[str, str] | None:
+        """The added condition and its control, if the contrast is their plain difference."""
+        if sorted(self.weights.values()) != [-1, 1]:
+            return None
+        control, added = sorted(self.weights, key=self.weights.__getitem__)
+        return added, control
+
+
+def margin_of(contrast: Contrast, usual: float | None, default_metric: str) -> float | None:
+    """A contrast's own margin. A study's is in the score's units, and holds for no other metric."""
+    is_usual = contrast.metric in (*SCORES, default_metric) or OF_PASSES.fullmatch(contrast.metric)
+    return contrast.margin or (usual if is_usual else None)
 
 
 class ReportedContrast(Spec):
@@ -224,6 +239,14 @@ class Setup(Spec):
     @abstractmethod
     def drawn_by(self, seed: int) -> Self:
         """The setup with its draws held to this seed, whatever the protocol's becomes."""
+
+    @property
+    def default_metric(self) -> str:
+        return "score"
+
+    def outcomes(self) -> dict[str, Outcome]:
+        """The outcomes that the protocol names."""
+        return {}
 
     def replacing(self, other: Self) -> tuple[str, str] | None:
         """Titles for the other setup and this one, if they are too unlike to compare by parts."""
@@ -320,8 +343,9 @@ class Materials(Frozen):
         """The SHA-256 of any code that scoring runs, by name."""
         return {}
 
-    def scoring_model(self, protocol: Protocol) -> str | None:
-        return None
+    def scoring_models(self, protocol: Protocol) -> dict[str, str | None]:
+        """Each judge's model, under the words that name the judge."""
+        return {}
 
 
 @dataclass(frozen=True)
@@ -361,8 +385,6 @@ class TaskKind(ABC):
     """Whether the settings under the key merge with those of the file that is extended."""
     margin: ClassVar[float | None] = None
     """The margin of a protocol that gives none."""
-    metrics: ClassVar[Collection[str]] = ()
-    """The metrics that only this kind has."""
     aids: ClassVar[Collection[str]] = ()
     own_file: ClassVar[type[Spec] | None] = None
     """The type of a file that the key can name, for `dcf schema`."""
@@ -372,6 +394,10 @@ class TaskKind(ABC):
         """Every standard template."""
         texts = STAGE_WORDING | read_document(self.base).data["prompts"]
         return {name: text.strip() for name, text in texts.items()}
+
+    @abstractmethod
+    def owns(self, metric: str) -> bool:
+        """Whether only this kind could have the metric."""
 
     @abstractmethod
     def prepare(
@@ -428,6 +454,12 @@ def withholdings(protocol: Protocol) -> Iterator[Withholding]:
             twin = condition.model_copy(update={"intervene": others})
             if delivering := next((n for n, each in plain.items() if each == twin), None):
                 yield Withholding(entry.withhold_result.tool, delivering, name, label)
+
+
+def preferred_pairs(protocol: Protocol) -> list[tuple[str, str]]:
+    """The pairs of conditions whose answers a judge compares."""
+    sides = (each.sides for each in protocol.contrasts if each.metric == PREFERENCE)
+    return list({Pair(pair): pair for pair in sides if pair}.values())
 
 
 def probed_pairs(protocol: Protocol) -> set[Pair]:

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterable
 
 from dcf.analysis.results import Inference, Interval, Rate, Study, Usage
-from dcf.analysis.spend import SPEND_WORDS, SPENDS, amount
-from dcf.analysis.units import Units, score_unit, units_of
+from dcf.analysis.units import COST_WORDS, Units, score_unit
 from dcf.files.text import harmless, signed
 
 RAISED_DIGITS = "⁰¹²³⁴⁵⁶⁷⁸⁹"
@@ -61,31 +60,19 @@ def fraction(rate: Rate) -> str:
     return f"{rate.count} of {rate.of}" if rate.of else "n/a"
 
 
-def difference(value: float | None, metric: str, units: Units = Units.POINTS) -> str:
-    """A difference, in the metric's own units."""
-    if value is None:
-        return "n/a"
-    return amount(value, metric, sign=True) if metric in SPENDS else units.difference(value)
-
-
-def difference_span(interval: Interval | None, metric: str, units: Units = Units.POINTS) -> str:
-    if interval and metric in SPENDS:
-        return f"[{difference(interval[0], metric)}, {difference(interval[1], metric)}]"
-    return units.span(interval)
-
-
-def unit_of(study: Study, metric: str = "score", units: Units | None = None) -> str:
+def unit_of(study: Study, units: Units | None = None) -> str:
     """What a difference is measured in."""
-    if metric in SPENDS:
-        return f"{SPEND_WORDS[metric]} an episode"
-    if (units or units_of(study)) is Units.PERCENT:
+    units = units or study.units
+    if units.is_cost:
+        return f"{COST_WORDS[units.value]} an episode"
+    if units is Units.PERCENT:
         return "percentage points"
     return score_unit(study.rare_loss)
 
 
-def unit_after(study: Study, metric: str = "score") -> str:
+def unit_after(study: Study, units: Units | None = None) -> str:
     """The unit to write after a figure. A percentage has its own."""
-    return "" if study.pass_fail and metric not in SPENDS else f" {unit_of(study, metric)}"
+    return "" if (units or study.units) is Units.PERCENT else f" {unit_of(study, units)}"
 
 
 def in_unit(study: Study) -> str:
@@ -106,10 +93,11 @@ def one_line(text: str) -> str:
     return " ".join(harmless(text).split())
 
 
-def figures_of(inference: Inference, units: Units) -> tuple[str, str]:
+def figures_of(inference: Inference, units: Units | None = None) -> tuple[str, str]:
     """The estimate, and its calibrated interval."""
-    metric, interval = inference.metric, inference.intervals.calibrated
-    return difference(inference.estimate, metric, units), difference_span(interval, metric, units)
+    units, estimate = units or inference.units, inference.estimate
+    shown = "n/a" if estimate is None else units.difference(estimate)
+    return shown, units.span(inference.intervals.calibrated)
 
 
 def without_code_marks(text: str) -> str:

@@ -13,8 +13,9 @@ from dcf.episode.records import InvalidReply, Slot, StageRun, Trajectory
 from dcf.episode.sequence import Actor, CallNote, CallSequence, EpisodeSetup
 from dcf.episode.settings import SIMULATED_PREFIX
 from dcf.episode.stage import Context, Stage, StageNotes
-from dcf.episode.task import EpisodeScoring
+from dcf.episode.task import EpisodeScoring, Played
 from dcf.files.digest import digest
+from dcf.protocol.schema import preferred_pairs
 from dcf.store.manifest import LookGroup, Manifest
 
 T = TypeVar("T")
@@ -42,6 +43,8 @@ def _shuffled(items: Iterable[T], *place: str | int) -> list[T]:
 class Driver:
     def __init__(self, manifest: Manifest) -> None:
         self.task = manifest.task()
+        self.compares = bool(preferred_pairs(manifest.protocol))
+        """Whether an episode is finished only once its whole unit has been played."""
         self._manifest = manifest
         self._forks = {
             name: _Fork(fork_name(number), group[0])
@@ -54,7 +57,15 @@ class Driver:
         return Series.of_episode(slot.unit, fork.name if fork else slot.condition).at(1)
 
     async def play(self, slot: Slot, source: Source) -> Trajectory:
-        """Play one episode to its end, and then score it."""
+        """Play one episode to its end, and then score it. It is not yet compared."""
+        return (await self._played(slot, source)).trajectory
+
+    async def play_unit(self, slot: Slot, source_of: Callable[[Slot], Source]) -> list[Trajectory]:
+        """Play every episode of a slot's unit in turn, and then compare them."""
+        slots = (replace(slot, condition=name) for name in self._manifest.protocol.conditions)
+        return await self.task.compared([await self._played(s, source_of(s)) for s in slots])
+
+    async def _played(self, slot: Slot, source: Source) -> Played:
         protocol = self._manifest.protocol
         own = opening = self._sequence(slot, source)
         if fork := self._forks.get(slot.condition):
@@ -72,7 +83,8 @@ class Driver:
         )
         episode = await self.task.play(slot, player)
         scores = await self.task.score(episode, player.latest, scoring)
-        return episode.scored(scores.by_name, scores.before_stages, tuple(scoring.places))
+        episode = episode.scored(scores.by_name, scores.before_stages, tuple(scoring.places))
+        return Played(episode, player.latest, scoring)
 
     def _sequence(self, slot: Slot, source: Source) -> CallSequence:
         manifest, protocol = self._manifest, self._manifest.protocol
@@ -152,7 +164,15 @@ class _Player:
             ),
             "repaired": tuple(number for number, entry in numbered if entry.repaired),
             "stages": tuple(self.stages),
+            "side_by_side": tuple(self._side_by_side()),
         }
+
+    def _side_by_side(self) -> Iterator[tuple[tuple[int, int], ...]]:
+        positions = list(enumerate(sorted(self._sequence.entries), 1))
+        for branches in sorted(self._sequence.branches):
+            calls = ([n for n, each in positions if each[: len(b)] == b] for b in branches)
+            if len(spans := tuple((own[0], own[-1]) for own in calls if own)) > 1:
+                yield spans
 
     def number(self, place: Place) -> int:
         return [entry.place for entry in self._entries()].index(place) + 1

@@ -9,6 +9,7 @@ from dcf.scorers.function import FunctionScorer
 from dcf.scorers.judge import JudgeScorer
 from dcf.scorers.math import MathScorer
 from dcf.scorers.number import NumberScorer
+from dcf.scorers.preference import PreferenceScorer
 
 SCORERS: dict[str, type[Scorer]] = {
     "exact": ExactScorer,
@@ -18,6 +19,7 @@ SCORERS: dict[str, type[Scorer]] = {
     "math": MathScorer,
     "judge": JudgeScorer,
     "check": CheckScorer,
+    "preference": PreferenceScorer,
 }
 
 

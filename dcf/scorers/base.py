@@ -1,16 +1,20 @@
 """What every scorer is."""
 
+import math
 import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
 from dcf.episode.calls import Work
 from dcf.episode.messages import Json, Reply, Request
+from dcf.episode.records import SCORE
 from dcf.episode.settings import Sampling
-from dcf.files.spec import Frozen, Number, OneOrMany, Spec
+from dcf.files.spec import NAME, Frozen, Number, OneOrMany, Spec
+from dcf.files.text import plain_number
 from dcf.process.command import Command
 from dcf.scorers.reading.spelling import plain
 from dcf.scorers.reading.statements import Found
@@ -51,6 +55,10 @@ class ScorerSettings(Frozen):
     judge: str | None = None
     rubric: str = ""
     check: Check | None = None
+    name: str = ""
+    """The name of its outcome. The main scorer has none."""
+    is_bounded: bool = True
+    """Whether a number outside the range is an error."""
 
 
 @dataclass(frozen=True)
@@ -113,6 +121,10 @@ class Scorer:
         except ValueError:
             return low  # No answer matches a target that cannot be read.
 
+    async def scores(self, scoring: Scoring) -> dict[str, float]:
+        """The score, and any further outcomes that come with it."""
+        return {SCORE: await self.score(scoring)}
+
     def keeps_score(self, before: str, after: str) -> bool:
         """Whether an answer that a stage has reworded needs no new score."""
         return False
@@ -151,3 +163,26 @@ class Scorer:
             return self.is_right(answer, answer, item.model_copy(update={"target": value}))
         except ValueError:
             return False
+
+
+def returned_scores(result: Any, settings: ScorerSettings) -> dict[str, float]:
+    """What a user's function or check gave: one score, or several by name. Raises ValueError."""
+    named = dict(result) if isinstance(result, Mapping) else {SCORE: result}
+    if settings.name in named and SCORE not in named:
+        named[SCORE] = named.pop(settings.name)
+    if not (named if settings.name else SCORE in named):
+        raise ValueError(f"it returned {result!r:.60}, which has no '{SCORE}'")
+    scores = {}
+    for name, value in named.items():
+        low, high = settings.range if name == SCORE else (0, 1)
+        is_bounded = name == SCORE and settings.is_bounded
+        if not (isinstance(name, str) and re.fullmatch(NAME, name)):
+            raise ValueError(f"it returned the key {name!r:.40}, not letters, digits and _ . + -")
+        if type(value).__name__ in ("bool", "bool_"):  # NumPy's is no Python bool.
+            value = high if value else low
+        is_number = isinstance(value, Real) and math.isfinite(value)
+        if not is_number or (is_bounded and not low <= value <= high):
+            wanted = f"{plain_number(low)} to {plain_number(high)}" if is_bounded else "a number"
+            raise ValueError(f"it returned {value!r:.60}, not True, False or {wanted}")
+        scores[name] = float(value)
+    return scores

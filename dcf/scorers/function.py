@@ -3,27 +3,29 @@
 import asyncio
 import copy
 import inspect
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 from dcf.episode.calls import Work
 from dcf.episode.messages import Reply
+from dcf.episode.records import SCORE
 from dcf.episode.user_code import MEND, CodeFailed, call_user_code
 from dcf.errors import InputError
-from dcf.files.text import plain_number
-from dcf.scorers.base import Item, Scorer, Scoring
+from dcf.scorers.base import Item, Scorer, ScorerSettings, Scoring, returned_scores
 from dcf.scorers.reading.spelling import plain
 
 SCORER = "scorer"
-"""The extension under which the function is hashed and loaded."""
+
+
+def extension_of(outcome: str) -> str:
+    """The extension under which a scorer's function is hashed and loaded."""
+    return f"{SCORER}:{outcome.replace('.', ':')}" if outcome else SCORER
 
 
 @dataclass(frozen=True)
 class Submission:
-    """What a user's scorer is given. It returns True, False, or a number within the range.
+    """What a user's scorer is given. It returns True, False, a number, or a dict of those.
 
     def score(submission):
         return submission.answer == submission.target
@@ -51,7 +53,7 @@ class FunctionScorer(Scorer):
     def agrees(self, answer: str, value: object, item: Item) -> bool:
         return plain(answer) == plain(str(value))
 
-    async def score(self, scoring: Scoring) -> float:
+    async def scores(self, scoring: Scoring) -> dict[str, float]:
         settings, item = self.settings, scoring.item
         whole = item.fields | ({settings.target: item.target} if settings.target else {})
         diff = scoring.change.diff if scoring.change else ""
@@ -60,17 +62,21 @@ class FunctionScorer(Scorer):
         async def run(function: Any, seconds: float | None) -> Reply:
             name, clock = f"The scorer {settings.scorer}", asyncio.timeout(seconds)
             try:
-                score = await call_user_code(
-                    name, clock, _run_function, function, submission, settings.range
+                got = await call_user_code(
+                    name, clock, _run_function, function, submission, settings
                 )
             except CodeFailed as failure:
                 raise CodeFailed(f"{failure}\nIt was scoring item '{item.id}'. {MEND}") from None
-            return Reply(score=score)
+            return Reply(score=got.pop(SCORE, None), outcomes=got or None)
 
         # The function may look at files or services, so equal replies share no result.
-        work = Work(SCORER, {"reply": scoring.reply}, run, basis=[scoring.answer, diff])
+        work = Work(
+            extension_of(settings.name), {"reply": scoring.reply}, run, basis=[scoring.answer, diff]
+        )
         reply, _ = await scoring.call(scoring.occasion, work)
-        return settings.range[0] if reply.score is None else reply.score
+        if reply.score is None:
+            return reply.outcomes or {SCORE: settings.range[0]}  # A rehearsal has neither.
+        return {SCORE: reply.score} | (reply.outcomes or {})
 
 
 def check_function(function: Any, reference: str) -> None:
@@ -94,18 +100,10 @@ def _arguments_for(scorer: Callable[..., Any], submission: Submission) -> dict[s
 
 
 def _run_function(
-    scorer: Callable[..., Any], submission: Submission, ends: tuple[float, float]
-) -> float:
+    scorer: Callable[..., Any], submission: Submission, settings: ScorerSettings
+) -> dict[str, float]:
     """Call the function on this thread. An async one gets a loop here, since it may block."""
     submission = copy.deepcopy(submission)
     named = _arguments_for(scorer, submission)
     result = scorer(submission) if named is None else scorer(**named)
-    result = asyncio.run(result) if inspect.iscoroutine(result) else result
-    if type(result).__name__ in ("bool", "bool_"):  # NumPy's is no Python bool.
-        return ends[1] if result else ends[0]
-    if not (
-        isinstance(result, Real) and math.isfinite(result) and ends[0] <= float(result) <= ends[1]
-    ):
-        low, high = map(plain_number, ends)
-        raise ValueError(f"it returned {result!r:.60}, not True, False or {low} to {high}")
-    return float(result)
+    return returned_scores(asyncio.run(result) if inspect.iscoroutine(result) else result, settings)

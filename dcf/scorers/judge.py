@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import count
 from typing import ClassVar
 
-from dcf.episode.messages import Reply, Request, Situation, as_messages
+from dcf.episode.messages import Graded, Json, Reply, Request, Situation, as_messages
 from dcf.episode.settings import Simulated
 from dcf.episode.templates import render
 from dcf.episode.thinking import separate
@@ -65,19 +65,64 @@ End your reply with "Score: " and a number from {{ low | number }} to {{ high | 
 """
 
 
-class JudgeScorer(Scorer):
-    own_settings = ("judge", "rubric")
-    wording: ClassVar = {"grader_system": _GRADER_SYSTEM, "grader_request": _GRADER_REQUEST}
-
-    @property
-    def needs_target(self) -> bool:
-        return not self.settings.rubric
+class ModelScorer(Scorer):
+    """A scorer that asks a judge, who is never told the condition."""
 
     def targets(self, item: Item) -> list[str]:
         return ["42" if item.target is None else str(item.target).strip()]
 
     def agrees(self, answer: str, value: object, item: Item) -> bool:
         return plain(answer) == plain(str(value))
+
+    def model_or(self, run_model: str) -> str:
+        return run_model if self.settings.judge in (None, "self") else str(self.settings.judge)
+
+    def grade(self, reply: Reply) -> float | None:
+        """What the judge's reply decides, or None if that is not clear."""
+        raise NotImplementedError
+
+    async def ask(self, scoring: Scoring, key: str, request: Request) -> float:
+        failures = 0
+        for number in count(1):
+            reply, is_new = await scoring.call(f"{key}.{number}", request)
+            if (score := self.grade(reply)) is not None:
+                return score
+            if (failures := failures + is_new) == _TRIES:
+                break
+        raise RunStopped(
+            f"The judge gave no score for item '{scoring.item.id}' in {_TRIES} tries, which is not "
+            f"the answer's fault. Resuming asks it again. It last said: {reply.text[-200:]!r}"
+        )
+
+    def rubric(self, item: Item, variables: Json) -> str:
+        (low, high), settings = self.settings.range, self.settings
+        own = {"target": item.target, "low": low, "high": high, settings.target or "": item.target}
+        return render(settings.rubric, "task.rubric", variables | own)
+
+    def request(self, scoring: Scoring, answers: tuple[str, ...], **shown: str) -> Request:
+        settings, item = self.settings, scoring.item
+        known = {"target": item.target, "low": settings.range[0], "high": settings.range[1]}
+        known["rubric"] = self.rubric(item, scoring.variables)
+        turns = [
+            {"role": role, "content": scoring.say(name, **shown, **known)}
+            for role, name in zip(("system", "user"), self.wording, strict=True)
+        ]
+        return Request(
+            tuple(as_messages(turns)),
+            scoring.sampling,
+            None if settings.judge == "self" else settings.judge,
+            situation=Situation(None, Simulated(), graded=Graded(item.id, answers, settings.range)),
+            invalidity=lambda reply: "malformed" if self.grade(reply) is None else None,
+        )
+
+
+class JudgeScorer(ModelScorer):
+    own_settings = ("judge", "rubric")
+    wording: ClassVar = {"grader_system": _GRADER_SYSTEM, "grader_request": _GRADER_REQUEST}
+
+    @property
+    def needs_target(self) -> bool:
+        return not self.settings.rubric
 
     def keeps_score(self, before: str, after: str) -> bool:
         """A rubric may weigh all of a reply. Without one, the stated answer is what is judged."""
@@ -87,18 +132,9 @@ class JudgeScorer(Scorer):
         return is_by_answer and _stated(before) == _stated(after)
 
     async def score(self, scoring: Scoring) -> float:
-        request, failures = self._request(scoring), 0
-        for number in count(1):
-            # The same answer to the same item is judged once, whichever episode gives it.
-            reply, is_new = await scoring.call(f"{digest(scoring.answer)[:16]}.{number}", request)
-            if (score := self.grade(reply)) is not None:
-                return score
-            if (failures := failures + is_new) == _TRIES:
-                break
-        raise RunStopped(
-            f"The judge gave no score for item '{scoring.item.id}' in {_TRIES} tries, which is not "
-            f"the answer's fault. Resuming asks it again. It last said: {reply.text[-200:]!r}"
-        )
+        request = self.request(scoring, (scoring.answer,), submitted=scoring.answer)
+        # The same answer to the same item is judged once, whichever episode gives it.
+        return await self.ask(scoring, digest(scoring.answer)[:16], request)
 
     def grade(self, reply: Reply) -> float | None:
         """The score in a judge's reply, or None unless it gives just one, within the range."""
@@ -136,23 +172,6 @@ class JudgeScorer(Scorer):
             return high if any(passes) else low
         fits = low <= float(number) <= high and float(out_of or high) == high
         return float(number) if fits else None
-
-    def _request(self, scoring: Scoring) -> Request:
-        settings, item = self.settings, scoring.item
-        known = {"target": item.target, "low": settings.range[0], "high": settings.range[1]}
-        variables = scoring.variables | known | {settings.target or "target": item.target}
-        known["rubric"] = render(settings.rubric, "task.rubric", variables)
-        turns = [
-            {"role": role, "content": scoring.say(name, submitted=scoring.answer, **known)}
-            for role, name in zip(("system", "user"), self.wording, strict=True)
-        ]
-        return Request(
-            tuple(as_messages(turns)),
-            scoring.sampling,
-            None if settings.judge == "self" else settings.judge,
-            situation=Situation(None, Simulated(), graded=(item.id, scoring.answer)),
-            invalidity=lambda reply: "malformed" if self.grade(reply) is None else None,
-        )
 
 
 def _stated(reply: str) -> str:

@@ -61,6 +61,9 @@ class Debate(Stage):
             return new or own
 
         for _ in range(self.rounds):
-            answers = await side_by_side(answer(context.branch("round"), agent) for agent in latest)
+            answers = await side_by_side(
+                answer(context.branch("round", is_beside_the_last=number > 0), agent)
+                for number, agent in enumerate(latest)
+            )
             latest = dict(zip(latest, answers, strict=True))
         return plurality(latest.values())

@@ -32,7 +32,9 @@ async def samples(
 ) -> list[Proposal | None]:
     """The draft and the further samples, with None for an invalid one."""
     further = await side_by_side(
-        context.branch(role).decide(role=role, model=model_of(index, models))
+        context.branch(role, is_beside_the_last=index > 1).decide(
+            role=role, model=model_of(index, models)
+        )
         for index in range(1, count)
     )
     return [None if draft.effect is None else draft, *further]

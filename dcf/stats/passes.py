@@ -1,11 +1,13 @@
 """How reliably items pass when they are played again."""
 
 import numpy as np
-from numpy.typing import NDArray
+
+from dcf.stats.intervals import Values
 
 
-def all_of_k(successes: NDArray[np.float64], passes: NDArray[np.integer]) -> dict[int, float]:
-    """pass^k, from each item's counts, for each k up to the fewest passes that an item has."""
-    before = np.arange(passes.min())
-    next_succeeds = (successes[:, None] - before).clip(0) / (passes[:, None] - before)
-    return dict(enumerate(next_succeeds.cumprod(axis=1).mean(axis=0).tolist(), 1))
+def all_of_k(successes: Values, passes: Values, k: int) -> Values:
+    """The unbiased estimate of pass^k from each pair of counts: C(successes, k) / C(passes, k)."""
+    chance = np.ones(successes.shape)
+    for before in range(k):
+        chance *= (successes - before).clip(0) / (passes - before)
+    return chance

@@ -88,6 +88,7 @@ class DesignDigests(Frozen):
     margin: float | None
     primary: Contrast | None
     scope: Scope = "new"
+    own_margins: dict[str, float] = {}
 
 
 class SeenRun(Frozen):

@@ -117,6 +117,8 @@ def trajectory(
         part["calls"] = _now(part.get("calls", ()), moved)
     if reading_rules < 3:
         line["guessed"] = None  # Those rules did not tell a stated answer from a guess.
+    if {"sample", "debater", "stage"}.intersection(line.get("roles", ())):
+        line["side_by_side"] = None
     if "roles" in line:
         return line
     is_code = [p in calls and calls[p].model.startswith("extension:") for p in line["calls"]]

@@ -39,6 +39,8 @@ class CallRecord(Tokens):
     fee_usd: float | None = 0
     """The part of `usd` that is for searches or the request itself, and not for tokens."""
     seconds: float
+    server_seconds: float | None = None
+    """The part of `seconds` that was spent waiting for the server."""
     time: float
 
     @property

@@ -20,6 +20,7 @@ from dcf.workspace.results import read_junit, read_unittest
 from dcf.workspace.values import CheckResult, FileState, FolderChange
 
 _CANNOT_RUN = 126  # As a shell has it.
+_LONGEST_CREDIT = 10_000
 _OWN_XML = re.compile(r"--junit-?xml[= ](?:\./)?(\w[\w./-]*)")
 
 
@@ -63,6 +64,16 @@ class Checker:
                 "undone": tuple(undone),
             }
         )
+
+    async def measure(self, job: CheckJob, change: FolderChange, reply: str) -> CheckResult:
+        """Run an outcome's check, which has no proof and goes by its exit status."""
+        guard = await self.guard(job, self.proofs.get(job.item, Proof()))
+        trial, _ = await self.trial(job, change, reply, guard)
+        if trial.could_not_run(job.command):
+            control, _ = await self.trial(job, FolderChange(), "", guard, is_solved=True)
+            if control.could_not_run(job.command):
+                raise RunStopped(f"{shlex.join(job.command)} cannot run. {control.account}")
+        return CheckResult(status=trial.status, output=trial.output, credit=trial.credit)
 
     async def guard(self, job: CheckJob, proof: Proof) -> Guard:
         return Guard(
@@ -153,4 +164,4 @@ def _credit(path: Path) -> str | None:
     if path.is_symlink() or not path.is_file():
         return None
     with path.open("rb") as file:
-        return file.read(100).decode(errors="replace").strip() or None
+        return file.read(_LONGEST_CREDIT).decode(errors="replace").strip() or None

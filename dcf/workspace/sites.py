@@ -117,6 +117,11 @@ class Sites:
     network: bool = True
     variants: Mapping[str, Variant] = field(default_factory=dict)
     """By condition, the files that it adds or removes."""
+    outcome_checks: Sequence[Sequence[str]] = ()
+
+    @property
+    def checks(self) -> list[Sequence[str]]:
+        return list(filter(None, (self.check, *self.outcome_checks)))
 
     @cached_property
     def added_sources(self) -> set[Path]:
@@ -153,7 +158,7 @@ class Sites:
 
     @property
     def check_digest(self) -> str | None:
-        if not self.check:
+        if not self.checks:
             return None
         trees = [each for site in self.by_item.values() for each in site.digests[1:]]
         return digest([trees, self.code_digest])

@@ -128,7 +128,7 @@ def test_a_verdict_its_gates_and_its_p_value_never_disagree():
         contrast = B_LESS_A.model_copy(update={"metric": str(dice.choice(list(metrics)))})
         if dice.random() < 0.2:
             contrast = Contrast(name="b", weights={"b": 1}, at_equal="usd", against=tuple("acd"))
-        rules = Rules(0.15, lower_is_better=dice.random() < 0.3)
+        rules, sample = Rules(0.15), replace(sample, lower_is_better=dice.random() < 0.3)
         result = contrast_result(sample, contrast, "secondary", rules, int(dice.integers(1, 4)))
         if not result.intervals.calibrated:
             continue

@@ -1,14 +1,18 @@
 """Contrasts between conditions. Nothing here knows the task."""
 
-import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import cast, get_args
 
 import numpy as np
 
+from dcf.analysis.inference.derived import (
+    by_labels,
+    effect_at_equal_length,
+    labels_effect,
+    orders_of,
+    with_metric,
+)
 from dcf.analysis.inference.equal_spend import (
-    NoVerdict,
     about_rival,
     against,
     against_all,
@@ -17,7 +21,7 @@ from dcf.analysis.inference.equal_spend import (
     vote_sizes,
     why_unsteady,
 )
-from dcf.analysis.inference.sample import Items, Sample, Weights
+from dcf.analysis.inference.sample import NoVerdict, Sample, Weights
 from dcf.analysis.inference.uncertainty import (
     Uncertainty,
     typical_ratio,
@@ -26,12 +30,11 @@ from dcf.analysis.inference.uncertainty import (
 )
 from dcf.analysis.inference.verdicts import Criteria, conclude, no_inference
 from dcf.analysis.results import ContrastResult, Estimate, Inference, Mixture, NoRoom, Status
-from dcf.analysis.spend import SPEND_WORDS, SPENDS
-from dcf.errors import InputError
+from dcf.analysis.units import COST_WORDS
 from dcf.importers.export_settings import Resampler
 from dcf.notices import Notice
-from dcf.protocol.file import parse_weights
-from dcf.protocol.schema import Contrast, Metric
+from dcf.protocol.metrics import COSTS, OF_PASSES, SCORES, SPENDS, is_in_score, labels_of
+from dcf.protocol.schema import Contrast, margin_of
 from dcf.stats.runs import run_spread
 
 _SCORES = ("score", "adjusted_score")
@@ -45,7 +48,6 @@ class Rules:
 
     margin: float | None
     resamplers: Mapping[str, Resampler] = field(default_factory=dict)
-    lower_is_better: bool = False
     idle_votes: Mapping[str, Notice] = field(default_factory=dict)
     """The notice for each condition whose vote only repeats its draft."""
     is_of_file: bool = False
@@ -53,37 +55,44 @@ class Rules:
     """The notice for each condition whose intervention or files did not apply as meant."""
     undecided: Notice | None = None
     """A blocker, if the scorer is known to tell no episode from another."""
+    default_metric: str = "score"
+
+    def margin_of(self, contrast: Contrast) -> float | None:
+        return margin_of(contrast, self.margin, self.default_metric)
 
 
 def contrast_result(
     sample: Sample, contrast: Contrast, status: Status, rules: Rules, family: int = 1
 ) -> ContrastResult:
     """All that the sample alone says of a contrast, which is one of `family`."""
-    metric = contrast.metric
+    metric, alpha = contrast.metric, sample.alpha / family
+    labels = contrast.model_dump(include={"name", "weights", "at_equal", "margin", "require"})
+    labels |= {"status": status, "family": family}
     try:
-        if metric not in SPENDS and (blocker := scores_say_nothing(sample, rules)):
+        if is_in_score(metric) and (blocker := scores_say_nothing(sample, rules)):
             raise NoVerdict(blocker.text)
-        _check_spend_is_known(sample, contrast, rules)
+        judged = with_metric(sample, contrast)
+        _check_is_known(judged, contrast, rules)
+        sample = by_labels(judged, metric, contrast.weights, alpha) or judged
         mixture = _mixture(sample, contrast, rules)
     except NoVerdict as reason:
+        unsettled = dict(no_inference(sample, metric, [str(reason)]))
         return ContrastResult(
-            **dict(no_inference(metric, [str(reason)], sample.alpha)),
-            name=contrast.name,
-            weights=contrast.weights,
-            status=status,
-            family=family,
-            at_equal=contrast.at_equal,
+            **unsettled | {"effective_margin": rules.margin_of(contrast)}, **labels
         )
-    weights = mixture.weights if mixture else contrast.weights
-    ratio = None
-    if metric in SPENDS:
-        ratio = typical_ratio(sample, metric, weights, sample.alpha / family)
-    inference = inference_of(sample, metric, weights, mixture, rules, family, ratio)
+    weights, measure = mixture.weights if mixture else contrast.weights, sample.measure(metric)
+    ratio = typical_ratio(sample, metric, weights, alpha) if metric in COSTS else None
+    criteria = replace(
+        criteria_of(sample, contrast, mixture, rules, family, ratio),
+        at_equal_length=effect_at_equal_length(judged, metric, weights, alpha),
+        is_by_labels=sample is not judged,
+    )
+    inference = inference_of(sample, metric, weights, mixture, criteria)
     if weights.keys() & rules.idle_interventions.keys():
         inference = _without_equivalence(inference)
-    sign = -1 if rules.lower_is_better or metric in SPENDS else 1
-    gains = sign * sample.items.each.differences(metric, weights) if sample.items else None
-    spread = run_spread(sample.runs, weights) if metric == "score" else None
+    sign = -1 if measure.lower_is_better else 1
+    gains = sign * judged.rows.differences(metric, weights) if sample.items else None
+    spread = run_spread(measure.runs, weights)
     extra_spend, break_even = {}, {}
     if metric in (*_SCORES, "net_score") and "tokens" in sample.metrics:
         extra_spend = {spend: estimate_of(sample, spend, weights, mixture) for spend in SPENDS}
@@ -94,16 +103,16 @@ def contrast_result(
         *_idle_conditions(weights, contrast, rules),
         *_votes_of_two(mixture, rules),
         *whole_run_notices(sample, weights, inference),
+        *_uncorrected(sample, metric),
     ]
     return ContrastResult(
         **dict(inference),
-        name=contrast.name,
-        weights=weights,
-        status=status,
-        family=family,
+        **labels | {"weights": weights},
+        at_equal_length=criteria.at_equal_length,
+        preference=orders_of(sample, contrast),
+        labels=None if sample is judged else labels_effect(judged, sample, metric, weights, alpha),
         runs=min(spread.counts) if spread else None,
         notices=tuple(notice.as_caveat(contrast.name) for notice in caveats),
-        at_equal=contrast.at_equal,
         mixture=mixture,
         extra_spend=extra_spend,
         typical_ratio=ratio,
@@ -118,7 +127,7 @@ def scores_say_nothing(sample: Sample, rules: Rules) -> Notice | None:
     if rules.undecided:
         return rules.undecided
     items = sample.items
-    if not (items and items.count and items.score_range) or rules.lower_is_better:
+    if not (items and items.count and items.score_range) or sample.lower_is_better:
         return None
     low, high = items.score_range
     if (items.each.metrics["score"] > low + _ROUNDING * (high - low)).any():
@@ -135,17 +144,15 @@ def _without_equivalence(inference: Inference) -> Inference:
     if inference.verdict in ("better", "worse"):
         is_better = inference.verdict == "better"
         return inference.model_copy(update={"within_margin": False, "not_worse": is_better})
-    return Inference(
-        metric=inference.metric,
-        estimate=inference.estimate,
-        intervals=inference.intervals,
-        p_value=inference.p_value,
-        alpha=inference.alpha,
-        verdict="inconclusive",
-        sentences=("Inconclusive, since a change never applied as it was meant to.",),
-        differences=inference.differences,
-        worst=inference.worst,
-    )
+    text = "Inconclusive, since a change never applied as it was meant to."
+    withdrawn = {"verdict": "inconclusive", "within_margin": False, "not_worse": False}
+    unsaid = {"on_these_tasks": None, "sentences": (text,), "sentences_with_units": ()}
+    return inference.model_copy(update=withdrawn | unsaid)
+
+
+def _uncorrected(sample: Sample, metric: str) -> Iterator[Notice]:
+    if OF_PASSES.fullmatch(metric) and labels_of("score") in sample.cells:
+        yield Notice("not-corrected", "caveat", f"The labels do not correct {metric}.")
 
 
 def _idle_conditions(weights: Weights, contrast: Contrast, rules: Rules) -> list[Notice]:
@@ -156,32 +163,38 @@ def _idle_conditions(weights: Weights, contrast: Contrast, rules: Rules) -> list
     ]
 
 
-def inference_of(
+def criteria_of(
     sample: Sample,
-    metric: str,
-    weights: Weights,
+    contrast: Contrast,
     mixture: Mixture | None,
     rules: Rules,
     family: int,
     ratio: Estimate | None = None,
-) -> Inference:
-    if mixture and (reason := why_unsteady(sample, mixture)):
-        estimate = float(sample.differences(metric, weights).mean())
-        return no_inference(metric, [reason, about_rival(mixture)], sample.alpha, estimate)
-    is_spend = metric in SPENDS
+) -> Criteria:
     advice = "give --margin" if rules.is_of_file else "set `margin` in the protocol of a new run"
-    criteria = Criteria(
-        margin=None if is_spend else rules.margin,
-        lower_is_better=is_spend or rules.lower_is_better,
+    if not margin_of(contrast, 1, rules.default_metric):
+        advice = "give the contrast a margin of its own"
+    return Criteria(
+        margin=rules.margin_of(contrast),
+        lower_is_better=sample.measure(contrast.metric).lower_is_better,
         family=family,
         margin_advice=advice,
         rival=mixture.name if mixture else None,
         closing=(about_rival(mixture),) if mixture else _about_ratio(ratio, sample),
     )
 
+
+def inference_of(
+    sample: Sample, metric: str, weights: Weights, mixture: Mixture | None, criteria: Criteria
+) -> Inference:
+    if mixture and (reason := why_unsteady(sample, mixture)):
+        estimate = float(sample.differences(metric, weights).mean())
+        unsettled = no_inference(sample, metric, [reason, about_rival(mixture)], estimate)
+        return unsettled.model_copy(update={"effective_margin": criteria.margin})
+
     def uncertainty(sample: Sample) -> Uncertainty:
         if mixture:
-            return against_all(sample, metric, mixture, rules.lower_is_better)
+            return against_all(sample, metric, mixture, criteria.lower_is_better)
         return uncertainty_of(sample, metric, weights)
 
     on_these = uncertainty(replace(sample, scope="these")) if sample.scope == "new" else None
@@ -219,8 +232,11 @@ def spend_behind(contrast: Contrast) -> str | None:
     return contrast.metric if contrast.metric in SPENDS else None
 
 
-def _check_spend_is_known(sample: Sample, contrast: Contrast, rules: Rules) -> None:
+def _check_is_known(sample: Sample, contrast: Contrast, rules: Rules) -> None:
     spend, names = spend_behind(contrast), (*contrast.weights, *contrast.against)
+    metric = contrast.metric
+    if metric not in (*SCORES, *SPENDS) and (unknown := sample.unknown(metric, names)):
+        raise NoVerdict(f"Some episodes of {', '.join(unknown)} have no value of {metric}.")
     if spend and (unknown := sample.unknown(spend, names)):
         cure = "Some calls reported no token counts."
         if rules.is_of_file:
@@ -231,7 +247,7 @@ def _check_spend_is_known(sample: Sample, contrast: Contrast, rules: Rules) -> N
         elif not sample.unknown("tokens", tuple(unknown)):
             cure = "Give a price, as in `dcf analyze --price IN,OUT`."
         raise NoVerdict(
-            f"The spend in {SPEND_WORDS[spend]} is unknown for {', '.join(unknown)}. {cure}"
+            f"The spend in {COST_WORDS[spend]} is unknown for {', '.join(unknown)}. {cure}"
         )
 
 
@@ -241,7 +257,9 @@ def _mixture(sample: Sample, contrast: Contrast, rules: Rules) -> Mixture | None
     (compared,) = contrast.weights
     sizes = vote_sizes({n: c for n, c in rules.resamplers.items() if n in contrast.against})
     closest = closest_mixture(sample, compared, contrast.against, contrast.at_equal, sizes)
-    return best_rival(sample, contrast.metric, closest, rules.lower_is_better)
+    return best_rival(
+        sample, contrast.metric, closest, sample.measure(contrast.metric).lower_is_better
+    )
 
 
 def _votes_of_two(mixture: Mixture | None, rules: Rules) -> Iterator[Notice]:
@@ -260,24 +278,6 @@ def _break_even(gain: float, extra: Estimate | None) -> float | None:
     return max(0.0, extra.estimate) / gain
 
 
-def asked_contrast(text: str, conditions: Sequence[str], metrics: Collection[str]) -> Contrast:
-    """The contrast of an expression, which may end in a metric, as in `b - a (usd)`."""
-    ending = re.search(rf"\s\(({'|'.join(get_args(Metric))})\)\s*$", text)
-    expression, metric = text, "score"
-    if ending:
-        expression, metric = text[: ending.start()], ending[1]
-    if metric not in metrics:
-        raise InputError(
-            f"These results have no {metric}. A file has its score, and the spends that "
-            "--tokens-column, --cost-column and --calls-column name."
-        )
-    try:
-        weights = parse_weights(expression, conditions)
-    except ValueError as error:
-        raise InputError(f"In the contrast, {error}") from None
-    return Contrast(name=" ".join(text.split()), weights=weights, metric=cast(Metric, metric))
-
-
 def without_voting(name: str, resamplers: Mapping[str, Resampler]) -> str | None:
     """The condition itself or, for a vote, the plain one that it resamples, if there is one.
 
@@ -289,10 +289,11 @@ def without_voting(name: str, resamplers: Mapping[str, Resampler]) -> str | None
     return next((other for other, each in resamplers.items() if each == plain), None)
 
 
-def no_room_on_items(items: Items | None, weights: Weights, rules: Rules) -> NoRoom | None:
+def no_room_on_items(sample: Sample, weights: Weights, rules: Rules) -> NoRoom | None:
+    items = sample.items
     if items is None or items.score_range is None:
         return None
-    worst, best = sorted(items.score_range, reverse=rules.lower_is_better)
+    worst, best = sorted(items.score_range, reverse=sample.lower_is_better)
 
     def items_at(end: float, conditions: Iterable[str]) -> int:
         scores = np.array([items.each.of("score", name) for name in conditions])
@@ -303,7 +304,7 @@ def no_room_on_items(items: Items | None, weights: Weights, rules: Rules) -> NoR
     most, is_ceiling = max(at_best, at_worst), at_best > at_worst
     if most < _NEARLY_ALL * items.count:
         return None
-    if items.pass_fail and not rules.lower_is_better:
+    if items.pass_fail and not sample.lower_is_better:
         what = "are passed by" if is_ceiling else "are failed by"
     else:
         what = f"get the {'best' if is_ceiling else 'worst'} score in"

@@ -8,15 +8,16 @@ from itertools import product
 
 import numpy as np
 
-from dcf.analysis.inference.sample import Sample
+from dcf.analysis.inference.sample import NoVerdict, Sample
 from dcf.analysis.inference.uncertainty import Uncertainty, uncertainty_of
 from dcf.analysis.results import Interval, Mixture
-from dcf.analysis.spend import SPEND_WORDS, quantity
+from dcf.analysis.units import COST_WORDS, quantity
 from dcf.episode.place import Place
 from dcf.episode.records import Trajectory
 from dcf.importers.export_settings import Resampler
 from dcf.notices import Notice
-from dcf.protocol.schema import Condition, Spend
+from dcf.protocol.metrics import Spend
+from dcf.protocol.schema import Condition
 from dcf.stats.intervals import Values, WorstCase, spans_zero
 from dcf.stats.resampling import leaving_one_out
 from dcf.store.folder import Run
@@ -25,10 +26,6 @@ NEARLY_ALL = 0.95
 _ROUNDING = 1e-9
 _CLEARLY_BEHIND = 0.01
 """The error rate at which a rival is shown not to be the best."""
-
-
-class NoVerdict(Exception):
-    """A spend is unknown, or no mixture matches it. The message says what to do."""
 
 
 def resamplers(conditions: Mapping[str, Condition]) -> dict[str, Resampler]:
@@ -103,7 +100,7 @@ def closest_mixture(
     target = means[compared]
     if not target:
         cure = "Compare at equal tokens, or give --price IN,OUT." if spend == "usd" else ""
-        reason = f"{compared} spent no {SPEND_WORDS[spend]}, so there is nothing to match."
+        reason = f"{compared} spent no {COST_WORDS[spend]}, so there is nothing to match."
         raise NoVerdict(f"{reason} {cure}".strip())
     controls = {name: means[name] for name in against}
     twins = [name for name in against if _same(sample.of(spend, name), sample.of(spend, compared))]

@@ -1,9 +1,10 @@
 """The episodes that count, the looks taken, and the sample that they give."""
 
-from collections import Counter
+import math
+from collections import ChainMap, Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Any, Literal, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,7 @@ from dcf.analysis.units import Units
 from dcf.episode.records import Trajectory
 from dcf.notices import Notice
 from dcf.options import Scope
+from dcf.protocol.metrics import COSTS, Outcome
 from dcf.stats.intervals import ALPHA, Values
 from dcf.stats.looks import alphas_at_looks
 from dcf.stats.resampling import cluster_values
@@ -44,6 +46,33 @@ def complete_blocks(trajectories: Iterable[Trajectory], manifest: Manifest) -> s
     return {block for block, size in Counter(t.block for t in trajectories).items() if size == full}
 
 
+class NoVerdict(Exception):
+    """The sample cannot give a contrast. The message says what to do."""
+
+
+@dataclass(frozen=True)
+class Measure:
+    """How a metric's values are read."""
+
+    units: Units
+    range: Interval | None = None
+    lower_is_better: bool = False
+    span: Interval = (0, 1)
+    """What a value is taken to lie in, with no range."""
+    runs: Mapping[str, RunScores] = field(default_factory=dict)
+    passes_a_value: int = 1
+    """How many passes it takes to give one value."""
+
+    @classmethod
+    def of(cls, outcome: Outcome, values: Values) -> Self:
+        """An outcome's measure, from the value of each episode."""
+        known = values[~np.isnan(values)]
+        if outcome.range in (None, (0, 1)) and np.isin(known, (0, 1)).all():
+            return cls(Units.PERCENT, (0, 1), outcome.lower_is_better)
+        span = float(known.min(initial=0)), float(known.max(initial=1))
+        return cls(Units.SCORE, outcome.range, outcome.lower_is_better, span)
+
+
 @dataclass(frozen=True)
 class Sample:
     """Independent replicates, such as blocks, each played under every condition."""
@@ -69,10 +98,43 @@ class Sample:
     """On the machine, what one forfeit takes from a block's score."""
     span: Interval = (0, 1)
     """What a score is taken to lie in, with no range and no rare loss."""
+    lower_is_better: bool = False
+    outcomes: Mapping[str, Measure] = field(default_factory=dict)
+    cells: Mapping[str, Values] = field(default_factory=dict)
+    """What single episodes hold, as pass × item × condition. NaN is unknown."""
+    most_chances: float = math.inf
+    """The most chances that a worst case had to show itself, if fewer than the sample gives."""
 
     @property
     def units(self) -> Units:
         return Units.of(self.items is not None, self.items is not None and self.items.pass_fail)
+
+    def measure(self, metric: str) -> Measure:
+        if metric in self.outcomes:
+            return self.outcomes[metric]
+        if metric in COSTS:
+            return Measure(Units(metric), lower_is_better=True)
+        known, runs = self.items.score_range if self.items else None, self.runs
+        return Measure(
+            self.units, known, self.lower_is_better, self.span, runs if metric == "score" else {}
+        )
+
+    def with_values(self, metric: str, rows: Values, measure: Measure | None = None) -> "Sample":
+        """The sample with a metric's mean for each item or block, and each condition."""
+        items, outcomes = (
+            self.items,
+            {**self.outcomes, metric: measure} if measure else self.outcomes,
+        )
+        if items:
+            items = replace(items, each=items.each.with_values(metric, rows))
+            rows = rows if items.clusters is None else cluster_values(rows, items.clusters)
+        return replace(self, metrics={**self.metrics, metric: rows}, items=items, outcomes=outcomes)
+
+    def with_cells(self, cells: dict[str, Values]) -> "Sample":
+        return replace(self, cells=ChainMap(cells, cast(Any, self.cells)))
+
+    def vector(self, weights: Weights) -> Values:
+        return np.array([weights.get(name, 0.0) for name in self.conditions])
 
     def of(self, metric: str, condition: str) -> Values:
         return self.metrics[metric][:, self.conditions.index(condition)]

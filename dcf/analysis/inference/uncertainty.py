@@ -9,9 +9,9 @@ import numpy as np
 
 from dcf.analysis.inference.sample import Sample, Weights
 from dcf.analysis.results import Estimate, Inference, Interval
-from dcf.analysis.spend import SPENDS
 from dcf.notices import Notice
 from dcf.options import Scope
+from dcf.protocol.metrics import COSTS
 from dcf.stats.intervals import Ends, Evidence, Values, WorstCase, effective_count
 from dcf.stats.runs import RunSpread, run_spread
 
@@ -66,12 +66,12 @@ def uncertainty_of(
 ) -> Uncertainty:
     """The uncertainty of a weighted sum of conditions. `values` replace its plain differences."""
     values = sample.differences(metric, weights) if values is None else values
-    limits = runs = None
-    if metric in SPENDS:
+    measure = sample.measure(metric)
+    limits, runs = None, run_spread(measure.runs, weights)
+    if metric in COSTS:
         limits = _extremes(weights, (0, math.inf))
-    elif metric == "score":
-        known = sample.items.score_range if sample.items else None
-        limits, runs = known and _extremes(weights, known), run_spread(sample.runs, weights)
+    elif measure.range and metric != "net_score":
+        limits = _extremes(weights, measure.range)
     # A claim about these tasks rests on their passes, unless whole runs are seen to differ.
     if runs and sample.scope == "these" and not runs.differ:
         runs = None
@@ -85,15 +85,15 @@ def score_interval(sample: Sample, weights: Weights) -> Interval | None:
 def worst_case(sample: Sample, metric: str, weights: Weights) -> WorstCase:
     items, heaviest = sample.items, max(map(abs, weights.values()))
     rows, chances = sample.rows, _chances(sample, metric, weights)
-    if metric in SPENDS:
+    if metric in COSTS:
         most = _runaways({name: rows.of(metric, name) for name in weights})
         at_most = {name: weight * most[name] for name, weight in weights.items()}
         return WorstCase(_extremes(at_most, (0, 1)), chances=chances)
-    if sample.rare_loss and not items:
+    if sample.rare_loss and not items and metric not in sample.outcomes:
         worst = WorstCase(loss=sample.rare_loss * heaviest * chances, chances=chances)
     else:
-        scores = (items and items.score_range) or sample.span
-        worst = WorstCase(_extremes(weights, scores), chances=chances)
+        measure = sample.measure(metric)
+        worst = WorstCase(_extremes(weights, measure.range or measure.span), chances=chances)
     if metric != "net_score":
         return worst
     costs = {name: rows.of("score", name) - rows.of(metric, name) for name in weights}
@@ -123,11 +123,12 @@ def _runaways(spends: Mapping[str, Values]) -> dict[str, float]:
 
 def episodes_counted(sample: Sample, metric: str, conditions: Collection[str]) -> float:
     """How many of an item's or a block's episodes are separate evidence."""
-    measured = metric if metric in SPENDS else "score"
+    measured = metric if metric in (*COSTS, *sample.outcomes) else "score"
     are_fresh = any((measured, name) in sample.varying for name in conditions)
     if sample.scope == "new" or (sample.scope == "these" and not are_fresh):
         return 1
-    return min(sample.episodes.get(name, 1) for name in conditions)
+    episodes = min(sample.episodes.get(name, 1) for name in conditions)
+    return episodes / sample.measure(metric).passes_a_value
 
 
 def unseen_unit(scope: Scope | None, replicate: str, episodes: float) -> str:
@@ -139,10 +140,10 @@ def unseen_unit(scope: Scope | None, replicate: str, episodes: float) -> str:
 def _chances(sample: Sample, metric: str, weights: Weights) -> float:
     episodes = episodes_counted(sample, metric, weights)
     if not sample.items or sample.items.clusters is None:
-        return episodes
+        return min(episodes, sample.most_chances / max(1, len(sample.metrics[metric])))
     sizes = np.bincount(sample.items.clusters).astype(float)
     counted = effective_count(sizes) if sample.scope == "new" else sizes.sum() * episodes
-    return float(counted / len(sizes))
+    return float(min(counted, sample.most_chances) / len(sizes))
 
 
 def typical_ratio(sample: Sample, spend: str, weights: Weights, alpha: float) -> Estimate | None:
@@ -164,9 +165,10 @@ def typical_ratio(sample: Sample, spend: str, weights: Weights, alpha: float) ->
 
 def whole_run_notices(sample: Sample, weights: Weights, found: Inference) -> list[Notice]:
     """A warning where variance between a file's whole runs bears on the verdict."""
-    if found.metric != "score" or not (spread := run_spread(sample.runs, weights)):
+    runs = sample.measure(found.metric).runs
+    if not (spread := run_spread(runs, weights)):
         return []
-    if alone := weights.keys() - sample.runs.keys():
+    if alone := weights.keys() - runs.keys():
         text = (
             f"Whole runs may differ, and there is only one of {', '.join(sorted(alone))}, so the "
             "interval may be too narrow. Repeat it with other seeds."

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from dcf.analysis.inference.sample import Sample
 from dcf.analysis.inference.uncertainty import Uncertainty, unseen_unit
-from dcf.analysis.results import Inference, Interval, Intervals, Verdict
-from dcf.analysis.spend import SPEND_WORDS, SPENDS, quantity
-from dcf.analysis.units import score_unit
+from dcf.analysis.results import AtEqualLength, Inference, Interval, Intervals, Verdict
+from dcf.analysis.units import COST_WORDS, Units, quantity, score_unit
 from dcf.options import Scope
+from dcf.protocol.metrics import COSTS
 from dcf.stats.intervals import is_within, p_value, spans_zero
 from dcf.stats.resampling import percentile_interval
 
@@ -33,6 +33,8 @@ class Criteria:
     """What the verdict names as the other side."""
     closing: tuple[str, ...] = ()
     """The sentences with which the statement ends."""
+    at_equal_length: AtEqualLength | None = None
+    is_by_labels: bool = False
 
     def verdict(self, interval: Interval | None) -> Verdict:
         if interval and not spans_zero(interval):
@@ -61,8 +63,13 @@ def conclude(
         narrow = None
     has_bootstrap = sample.replicate != "cluster" and not criteria.rival
 
+    units = sample.measure(metric).units
+    aside = _aside(criteria, verdict, units)
+    is_bare = units is not Units.PERCENT and not units.is_cost and metric not in sample.outcomes
+
     def sentences(unit: str) -> tuple[str, ...]:
-        return (*_sentences(sample, metric, criteria, interval, narrow, unit), *criteria.closing)
+        opening, *grounds = _sentences(sample, metric, criteria, interval, narrow, unit)
+        return (f"{opening[:-1]}{aside}." if interval else opening, *grounds, *criteria.closing)
 
     return Inference(
         metric=metric,
@@ -78,21 +85,45 @@ def conclude(
         not_worse=criteria.rules_out_harm(interval),
         on_these_tasks=narrow and criteria.verdict(narrow),
         sentences=sentences(""),
-        sentences_with_units=sentences(f" {score_unit(sample.rare_loss)}"),
+        sentences_with_units=sentences(f" {score_unit(sample.rare_loss)}") if is_bare else (),
+        units=units,
+        lower_is_better=criteria.lower_is_better,
+        effective_margin=criteria.margin,
+        aside=aside,
         differences=tuple(found.values.tolist()),
         worst=found.worst,
     )
 
 
+def _aside(criteria: Criteria, verdict: Verdict, units: Units) -> str:
+    """What the verdict's own sentence says of a judge."""
+    if criteria.is_by_labels:
+        return ", once the labels have corrected the judge"
+    if not (left := criteria.at_equal_length):
+        return ""
+    if left.estimate is None:
+        lengths = ", ".join(f"{name} {length:,.0f}" for name, length in left.lengths.items())
+        return f", but dcf cannot separate this from the answers' length in characters ({lengths})"
+    figures = units.effect(left.estimate, left.calibrated)
+    if verdict not in ("better", "worse"):
+        return f", and at equal length the difference is {figures}"
+    if criteria.verdict(left.calibrated) == verdict:
+        return f", and at equal length too ({figures})"
+    return f", but that is not shown at equal length ({figures})"
+
+
 def no_inference(
-    metric: str, reasons: Sequence[str], alpha: float, estimate: float | None = None
+    sample: Sample, metric: str, reasons: Sequence[str], estimate: float | None = None
 ) -> Inference:
+    measure = sample.measure(metric)
     return Inference(
+        units=measure.units,
+        lower_is_better=measure.lower_is_better,
         metric=metric,
         estimate=estimate,
         intervals=Intervals(),
         p_value=None,
-        alpha=alpha,
+        alpha=sample.alpha,
         verdict="inconclusive",
         sentences=("No verdict.", *reasons),
         differences=(),
@@ -108,7 +139,8 @@ def _sentences(
     unit: str,
 ) -> Iterator[str]:
     """The verdict and its grounds, with `unit` after the margin and after each range in score."""
-    replicate, is_spend = sample.replicate, metric in SPENDS
+    replicate, is_spend = sample.replicate, metric in COSTS
+    units = sample.measure(metric).units
     if interval is None:
         yield (
             f"One {replicate} gives no interval: nothing shows how much {replicate}s vary. "
@@ -120,16 +152,18 @@ def _sentences(
         if is_spend:
             low, high = (quantity(end, metric, sign=True) for end in ends)
             return low, f"{high} an episode"
-        return sample.units.difference(ends[0]), sample.units.difference(ends[1]) + unit
+        return units.difference(ends[0]), units.difference(ends[1]) + unit
 
-    verdict, margin = criteria.verdict(interval), sample.units.margin(criteria.margin or 0) + unit
+    verdict, margin = criteria.verdict(interval), units.margin(criteria.margin or 0) + unit
     yield f"{_opening(verdict, metric, criteria.rival, margin)}{CLAIMS[sample.scope]}."
     yield "The data rule out differences below {} and above {}.".format(*written(interval))
     if is_spend:
         unseen = unseen_unit(sample.scope, replicate, max(sample.episodes.values(), default=1))
-        yield f"That is about the bill, and allows for one unseen {unseen} of ten times the mean."
-    elif verdict == "inconclusive" and criteria.margin is None:
-        yield f"That does not show equivalence; {criteria.margin_advice} to test for it."
+        total = "the total time" if metric == "seconds" else "the bill"
+        yield f"That is about {total}, and allows for one unseen {unseen} of ten times the mean."
+    if criteria.margin is None:
+        if verdict == "inconclusive" and not is_spend:
+            yield f"That does not show equivalence; {criteria.margin_advice} to test for it."
     elif verdict == "inconclusive":
         yield f"That shows neither a difference nor equivalence within {margin}."
     elif verdict != "equivalent" and is_within(interval, criteria.margin or 0):
@@ -148,7 +182,7 @@ def _opening(verdict: Verdict, metric: str, rival: str | None, margin: str) -> s
         return "Inconclusive"
     if verdict == "equivalent":
         return f"Equivalent to {rival} within {margin}" if rival else f"Equivalent within {margin}"
-    if metric in SPENDS:
+    if metric in COSTS:
         spends = "fewer" if verdict == "better" else "more"
-        return f"{verdict.capitalize()}: it spends {spends} {SPEND_WORDS[metric]}"
+        return f"{verdict.capitalize()}: it spends {spends} {COST_WORDS[metric]}"
     return f"{verdict.capitalize()} than {rival}" if rival else verdict.capitalize()

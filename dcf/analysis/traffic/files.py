@@ -6,13 +6,12 @@ import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from statistics import fmean
+from itertools import product
 
 from dcf.analysis.inference.sample import Sample
 from dcf.analysis.results import ContrastResult, FileChain, FileRates, Interval, Link, Rate
 from dcf.analysis.traffic.chains import link_of, share_link
 from dcf.analysis.traffic.parting import PairedUnits
-from dcf.analysis.traffic.tools import agent_reports
 from dcf.apis import APIS
 from dcf.episode.records import Trajectory
 from dcf.files.text import texts_in
@@ -93,14 +92,16 @@ class RunFiles:
             if reach.listed is not None or path in self._measured
         }
 
-    def seconds(self) -> dict[str, float]:
-        """The mean time that each condition's agent took in an episode."""
-
-        def of(episode: Trajectory) -> float:
-            return sum(report.seconds or 0 for report in agent_reports(episode, self._run))
-
-        played = (name for name in self._reach if self._episodes[name])
-        return {name: fmean(map(of, self._episodes[name])) for name in played}
+    def outcomes(self, episodes: Sequence[Trajectory]) -> dict[str, list[float]]:
+        """Whether each file reached the model in each episode, and each skill was listed."""
+        outcomes = {}
+        for path, link in product(self._paths, ("listed", "delivered")):
+            units = {name: getattr(own[path], link) for name, own in self._reach.items()}
+            if None not in units.values() and (link == "listed" or path in self._measured):
+                reached = {(name, unit) for name, own in units.items() for unit in own}
+                slots = ((each.condition, each.slot.unit) for each in episodes)
+                outcomes[f"{link}:{path}"] = [float(slot in reached) for slot in slots]
+        return outcomes
 
     def idle(self) -> Iterator[tuple[str, Notice]]:
         """A blocker for each condition that got another's text, or never got its own."""

@@ -202,7 +202,7 @@ def parting_of(result: ContrastResult, units: PairedUnits) -> tuple[Parting, lis
     """Where a contrast's conditions parted, and the caveats that follow from that."""
     run, by_unit = units.run, units.splits(result.weights)
     splits = list(by_unit.values())
-    has_effect = splits and result.metric == "score" and not result.at_equal
+    has_effect = splits and result.metric == "score" and not (result.at_equal or result.labels)
     is_probed = Pair(result.weights) in probed_pairs(run.manifest.protocol)
     effect = units.effect(by_unit, result.weights) if has_effect else None
     parting = Parting(

@@ -1,5 +1,6 @@
 """What the stored traffic shows: an agent's tools and failures, and which interventions applied."""
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -67,6 +68,22 @@ class RunTraffic:
             return None
         uses = self.uses[name].values()
         return traffic_of(self._episodes[name], uses, self._conditions[name], self._run)
+
+    def outcomes(self, episodes: Sequence[Trajectory]) -> dict[str, list[float]]:
+        """Whether each episode called each tool, and was delivered each watched text."""
+        uses = [self.uses.get(each.condition, {}).get(each.slot.unit) for each in episodes]
+        outcomes = {
+            f"invocation:{tool}": [float(tool in use.invoked) if use else math.nan for use in uses]
+            for tool in sorted({tool for use in uses if use for tool in use.offered})
+        }
+        for name in dict.fromkeys(n for each in self._conditions.values() for n in each.watch):
+            outcomes[f"delivery:{name}"] = [
+                float(name in use.watched)
+                if use and name in self._conditions[each.condition].watch
+                else math.nan
+                for each, use in zip(episodes, uses, strict=True)
+            ]
+        return outcomes
 
     def notices(self) -> Iterator[Notice]:
         yield from _agent_warnings(self._run)

@@ -90,6 +90,7 @@ def _cells(sample: "EvalSample", reduced: Mapping[str, Any]) -> Iterator[tuple[s
     for key, value in (sample.metadata or {}).items():
         if isinstance(value, str | int | float):
             yield f"metadata.{key}", value
+    yield "seconds", sample.working_time
     yield from _spend(sample)
 
 

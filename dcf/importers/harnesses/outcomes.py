@@ -15,3 +15,7 @@ class Outcomes:
     """Under the usual column names. An `error` is the infrastructure's, and never the agent's."""
     is_one_run: bool = False
     notices: tuple[Notice, ...] = ()
+    columns: tuple[str, ...] = ()
+    baseline: str | None = None
+    score_range: tuple[float, float] | None = None
+    """These three are as in `Origin`."""

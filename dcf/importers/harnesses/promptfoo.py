@@ -39,6 +39,9 @@ def read_output(objects: Iterable[Fields]) -> Outcomes:
             "utility": int(result["success"]),
             "error": (result.get("error") or "error") if _is_fault(result) else None,
             "tokens": (response.get("tokenUsage") or {}).get("total") or None,
+            "seconds": None
+            if response.get("cached")
+            else (result.get("latencyMs") or 0) / 1000 or None,
             # promptfoo writes 0 for an unknown price, and may for a reply from its cache.
             "usd": None if response.get("cached") else result.get("cost") or None,
         }

@@ -117,7 +117,9 @@ class ProviderModel:
             self._streaming.is_on = False
             verdict = Fault("the server streams no usage, so streaming stops", maybe_billed=True)
         is_cut_off = isinstance(verdict, Reply) and verdict.finish == "cut_off"
-        receipt = self._receipt(answer, trip, request, is_cut_off)
+        receipt = replace(
+            self._receipt(answer, trip, request, is_cut_off), server_seconds=trip.seconds
+        )
         if relayed and _goes_to_the_agent(verdict, trip, relayed):
             return _for_the_agent(verdict, receipt, trip, relayed)
         if isinstance(verdict, Reply):

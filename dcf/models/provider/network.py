@@ -23,6 +23,7 @@ from dcf.errors import InputError
 from dcf.files.digest import compact_json
 from dcf.models.base import Fault
 from dcf.models.provider.streaming import Streaming, read
+from dcf.models.provider.timing import TimedResponse
 from dcf.secrets import scrubbed_error
 
 _SECONDS_TO_CONNECT = 10
@@ -44,7 +45,7 @@ class Network:
     @asynccontextmanager
     async def request(
         self, method: str, url: URL, headers: Mapping[str, str], body: bytes
-    ) -> AsyncIterator[aiohttp.ClientResponse]:
+    ) -> AsyncIterator[TimedResponse]:
         """The response, not yet read. It raises Fault if no model can have got the request."""
         origin = url.origin()
         if origin not in self._proxies:
@@ -54,6 +55,7 @@ class Network:
         self._session = self._session or aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, ssl=self._tls, socket_factory=_kept_alive),
             timeout=aiohttp.ClientTimeout(sock_connect=_SECONDS_TO_CONNECT),
+            response_class=TimedResponse,
             cookie_jar=aiohttp.DummyCookieJar(),
         )
 
@@ -77,6 +79,7 @@ class Network:
             ) as response:
                 if proxy and response.status == 407:
                     raise _refused_by(proxy, response.status)
+                assert isinstance(response, TimedResponse)
                 yield response
         except aiohttp.ClientHttpProxyError as error:
             assert proxy
@@ -108,6 +111,7 @@ class RoundTrip:
     heard: Callable[[], None] = lambda: None
     """Called whenever a part of a stream arrives."""
     was_streamed: bool = False
+    seconds: float | None = None
     request: Json | None = None
     """The body that went over the wire."""
     response: Json | None = None
@@ -131,6 +135,7 @@ class RoundTrip:
             async with self.network.request(method, form.url(url), headers, asking) as response:
                 is_answer = response.status < 300
                 received = await (read(response, self.heard) if is_answer else response.read())
+                self.seconds = response.seconds()
             if isinstance(received, list):
                 self.was_streamed = True
                 return *streaming.answer(form, received), {"Content-Type": "application/json"}
@@ -141,7 +146,8 @@ class RoundTrip:
         async with self.network.request(method, url, headers, body) as response:
             if streaming and is_refused and response.ok:
                 streaming.is_on = False
-            return response.status, await response.read(), response.headers
+            received, self.seconds = await response.read(), response.seconds()
+            return response.status, received, response.headers
 
 
 current_trip: ContextVar[RoundTrip | None] = ContextVar("trip", default=None)

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from dcf.analysis.results import Comparison, ContrastResult, Study
-from dcf.analysis.units import units_of
+from dcf.analysis.units import Units
 from dcf.files.text import harmless
 from dcf.report.figures.style import (
     LINE,
@@ -62,7 +62,7 @@ def forest(study: Study) -> Drawing:
     has_dots = study.items is None and study.blocks <= _MOST_DOTS
     notes, rows = Footnotes(), []
     for contrast in in_points(study):
-        estimate, span = figures_of(contrast, units_of(study))
+        estimate, span = figures_of(contrast)
         verdict = verdict_cell(contrast) + notes.marks(caveats_of(study, contrast))
         lines = fitted(f"{estimate} {span}" if contrast.intervals.calibrated else estimate)
         lines += fitted(f"{verdict}, {contrast.status}")
@@ -70,9 +70,10 @@ def forest(study: Study) -> Drawing:
             lines += fitted(f"{contrast.wins:,} items won, {contrast.losses:,} lost")
         heading = fitted(contrast.name, weight="bold")
         dots = contrast.differences if has_dots else ()
-        rows.append(ForestRow(lines, contrast, study.margin or 0, dots, heading))
+        rows.append(ForestRow(lines, contrast, contrast.effective_margin or 0, dots, heading))
     figure = canvas([_forest_frame(study_label(study), rows)])
-    _draw_forest(figure.axes[0], rows, unit_of(study), study.pass_fail)
+    units = in_points(study)[0].units
+    _draw_forest(figure.axes[0], rows, unit_of(study, units), units is Units.PERCENT)
     return Drawing(figure, _caption(study, has_dots), notes.lines())
 
 
@@ -82,9 +83,10 @@ def _caption(study: Study, has_dots: bool) -> str:
         text += " Dots: each block's difference, or at equal spend its jackknife value."
     elif has_dots:
         text += " Dots: each block's difference."
-    if study.margin:
-        margin = units_of(study).margin(study.margin) + unit_after(study)
-        text += f" Band: the equivalence margin, {margin}."
+    drawn = [each for each in in_points(study) if each.effective_margin]
+    margins = (c.units.margin(c.effective_margin or 0) + unit_after(study, c.units) for c in drawn)
+    if drawn:
+        text += f" Band: the equivalence margin, {' or '.join(dict.fromkeys(margins))}."
     return text
 
 

@@ -8,7 +8,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
 from dcf.analysis.results import Study
-from dcf.analysis.spend import SPEND_WORDS
+from dcf.analysis.units import COST_WORDS
 from dcf.report.figures.style import (
     LINE,
     NARROW,
@@ -96,7 +96,7 @@ def score_against_spend(study: Study, spend: str) -> Drawing:
     if has_line:
         keys += axes.plot(*zip(*sorted(votes), strict=True), "--", color=THEMED["muted"])
     figure.legend(keys, ["\n".join(label) for label in labels], loc="lower left")
-    axis = f"{SPEND_WORDS[spend].capitalize()} an episode"
+    axis = f"{COST_WORDS[spend].capitalize()} an episode"
     if study.repriced and spend == "usd":
         axis += ", repriced"
     axes.set(xlabel=axis, ylabel="Score" + in_unit(study), xmargin=0.1, ymargin=0.1)

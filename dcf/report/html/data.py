@@ -50,7 +50,7 @@ def item_data(items: "ItemScores", study: Study) -> str:
                 "name": harmless(contrast.name),
                 "heading": f"difference in {words(contrast.metric)}",
                 "differences": [float(f"{each:.4g}") for each in items.differences(contrast)],
-                "outcomes": items.outcomes(contrast, study).astype(int).tolist(),
+                "outcomes": items.outcomes(contrast).astype(int).tolist(),
             }
             for contrast in study.contrasts
             if contrast.estimate is not None
@@ -65,7 +65,7 @@ def _column(heading: str, cells: Iterable[str]) -> dict[str, Any]:
 
 def _scores(items: "ItemScores", condition: str) -> list[str]:
     shown = cache(lambda score: f"{score + 0.0:.{6 if abs(score) < 1000 else 15}g}")
-    means = list(map(shown, items.sample.of("score", condition).tolist()))
+    means = list(map(shown, items.sample.rows.of("score", condition).tolist()))
     if items.pairs.passes == 1:
         return means
     return [

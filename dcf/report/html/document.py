@@ -30,6 +30,7 @@ from dcf.report.pages.glossary import glossary
 from dcf.report.pages.in_brief import in_brief
 from dcf.report.pages.leaderboard import leaderboards
 from dcf.report.pages.methods import methods_paragraph
+from dcf.report.pages.outcomes import judge_lines
 from dcf.report.pages.study import bill_lines, labelled, note_lines, score_table
 from dcf.report.panels import panels_of
 from dcf.report.wording import CODE
@@ -44,11 +45,11 @@ _VIEWER_SCRIPTS = ("episodes.js", "list.js", "text.js", "unit.js", "navigation.j
 """The parts of the episode viewer's one module, in order."""
 _FOR_THE_TEMPLATE = (
     Bars, Line, Table, bill_lines, study_labels.simulated_lines, study_labels.warning_lines,
-    contrasts.contrast_tables, contrasts.contrast_title, contrasts.verdict_with_units,
+    contrasts.contrast_tables, contrasts.contrast_title, contrasts.verdict_sentence,
     design.condition_differences, design.SamplePrompts, item_data, labelled, looks.intervals_of,
     looks.look_sentences, looks.looks_page, methods_paragraph, note_lines, spend.parting_lines,
     study_labels.sample_size, spend.reuse_lines, spend.sharing_page, score_table,
-    summary.caution_marks, traffic.chain_headlines, in_brief,
+    summary.caution_marks, traffic.chain_headlines, in_brief, judge_lines,
 )  # fmt: skip
 
 

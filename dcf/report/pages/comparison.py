@@ -6,8 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from dcf.analysis.results import ComparedRun, Comparison, ContrastResult, Heterogeneity, Study
-from dcf.analysis.spend import SPEND_WORDS, SPENDS
-from dcf.analysis.units import Units, units_of
+from dcf.analysis.units import COST_WORDS, Units
 from dcf.report.page_parts import Line, Page, Table
 from dcf.report.pages.contrasts import verdict_cell
 from dcf.report.pages.looks import intervals_of
@@ -86,32 +85,32 @@ class ContrastGroup:
 
     @property
     def units(self) -> Units:
-        studies = [result.study for result in self.results if result.contrast]
-        has_items = any(study.items is not None for study in studies)
-        return Units.of(has_items, has_items and all(study.pass_fail for study in studies))
+        """The units of its figures. Percentages need every run to have them."""
+        units = [result.contrast.units for result in self.results if result.contrast]
+        return next((each for each in units if each is not Units.PERCENT), Units.PERCENT)
 
     @property
     def unit(self) -> str:
         """What the differences are measured in, in words."""
         result = next((each for each in self.results if each.contrast), self.results[0])
-        return unit_of(result.study, self.metric, self.units)
+        return unit_of(result.study, self.units)
 
     @property
     def in_percent(self) -> bool:
-        return self.units is Units.PERCENT and self.metric not in SPENDS
+        return self.units is Units.PERCENT
 
     @property
     def margin(self) -> float:
         """The margin that every run has, or else 0."""
-        margins = {result.study.margin or 0 for result in self.results}
-        return 0 if len(margins) > 1 or self.metric in SPENDS else margins.pop()
+        margins = {r.contrast.effective_margin or 0 for r in self.results if r.contrast}
+        return margins.pop() if len(margins) == 1 else 0
 
     @property
     def subtitle(self) -> str:
         if not self.contrast:
             return ""
-        if self.metric in SPENDS:
-            return f"{self.contrast.status}; {SPEND_WORDS[self.metric]} an episode"
+        if self.units.is_cost:
+            return f"{self.contrast.status}; {COST_WORDS[self.metric]} an episode"
         return f"{self.contrast.status}; {words(self.metric)}"
 
     def across_runs(self, notes: Footnotes, separator: str) -> str:
@@ -201,7 +200,7 @@ def _cell(result: RunResult, group: ContrastGroup, notes: Footnotes) -> str:
     study = result.study
     if len(study.conditions) == 1:
         (condition,) = study.conditions.values()
-        units = units_of(study)
+        units = study.units
         lines = [f"score {units.level(condition.score)}{notes.marks(result.caveats)}"]
         if condition.interval:
             lines.append(level_span(condition.interval, units))

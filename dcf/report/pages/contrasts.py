@@ -4,25 +4,21 @@ from collections.abc import Iterator
 
 from dcf.analysis.inference.verdicts import CLAIMS
 from dcf.analysis.results import ContrastResult, Inference, Study
-from dcf.analysis.spend import SPEND_WORDS, SPENDS
-from dcf.analysis.units import units_of
+from dcf.analysis.units import COST_WORDS, Units
 from dcf.files.text import signed
+from dcf.protocol.metrics import COSTS, SCORES
 from dcf.report.page_parts import Line, Page, Table
 from dcf.report.pages.looks import confidence
+from dcf.report.pages.outcomes import judge_lines
 from dcf.report.pages.spend import extra_spend_table, parting_lines
 from dcf.report.panels import Panels
-from dcf.report.wording import difference_span, figures_of, span, unit_of, words
+from dcf.report.wording import figures_of, span, unit_of, words
 
 
 def verdict_cell(inference: Inference) -> str:
     if inference.intervals.calibrated is None and inference.verdict == "inconclusive":
         return "no verdict"
     return inference.verdict
-
-
-def verdict_with_units(contrast: ContrastResult, study: Study) -> str:
-    """The verdict with its unit spelt out. Percentages and spends have theirs already."""
-    return verdict_sentence(contrast, study, with_units=not study.pass_fail)
 
 
 def verdict_sentence(contrast: ContrastResult, study: Study, with_units: bool = False) -> str:
@@ -34,19 +30,23 @@ def verdict_sentence(contrast: ContrastResult, study: Study, with_units: bool = 
     if verdict not in ("better", "worse") or not (mixture or len(contrast.weights) == 2):
         return " ".join(sentences)
     grounds, claim = " ".join(sentences[1:]), CLAIMS[study.scope]
+    if metric == "net_score":
+        claim += ", net of cost"
+    elif metric not in (*SCORES, *COSTS):
+        claim = f" in {metric}{claim}"
+    claim += contrast.aside
     if mixture:
         return f"{mixture.compared} is {verdict} than {mixture.name}{claim}. {grounds}"
     baseline, treated = sorted(contrast.weights, key=contrast.weights.__getitem__)
-    if metric in SPENDS:
-        spent = f"{'fewer' if verdict == 'better' else 'more'} {SPEND_WORDS[metric]}"
+    if metric in COSTS:
+        spent = f"{'fewer' if verdict == 'better' else 'more'} {COST_WORDS[metric]}"
         return f"{treated} spends {spent} than {baseline}{claim}, which is {verdict}. {grounds}"
-    net = ", net of cost" if metric == "net_score" else ""
-    return f"{treated} is {verdict} than {baseline}{claim}{net}. {grounds}"
+    return f"{treated} is {verdict} than {baseline}{claim}. {grounds}"
 
 
 def verdict_lines(contrast: ContrastResult, sentence: str, study: Study) -> list[Line]:
     caveats = (Line(text, "warning") for text in contrast.caveats)
-    return [Line(sentence), *parting_lines(contrast, study), *caveats]
+    return [Line(sentence), *judge_lines(contrast), *parting_lines(contrast, study), *caveats]
 
 
 def contrast_title(contrast: ContrastResult) -> str:
@@ -59,7 +59,8 @@ def net_score_sentence(study: Study) -> str:
 
 def in_points(study: Study) -> list[ContrastResult]:
     """The contrasts that can share an axis."""
-    return [c for c in study.contrasts if c.metric not in SPENDS and c.estimate is not None]
+    drawn = [c for c in study.contrasts if not c.units.is_cost and c.estimate is not None]
+    return [each for each in drawn if each.units is drawn[0].units]
 
 
 def is_reported(study: Study) -> bool:
@@ -72,7 +73,7 @@ def contrast_tables(study: Study, panels: Panels) -> Page:
     for contrast in study.contrasts:
         page += [
             _contrast_table(contrast, study),
-            *verdict_lines(contrast, verdict_with_units(contrast, study), study),
+            *verdict_lines(contrast, verdict_sentence(contrast, study, with_units=True), study),
         ]
         page += _contrast_notes(study, contrast)
         page += extra_spend_table(study, contrast)
@@ -84,7 +85,7 @@ def contrast_tables(study: Study, panels: Panels) -> Page:
 def _contrast_notes(study: Study, contrast: ContrastResult) -> Iterator[Line]:
     if contrast.estimate is None:
         return
-    if tests := _tests(study, contrast):
+    if tests := _tests(contrast):
         yield Line(tests, "note")
     direction = _direction(contrast)
     if not contrast.mixture and contrast.name.replace(" ", "") != direction.replace(" ", ""):
@@ -100,15 +101,15 @@ def _contrast_notes(study: Study, contrast: ContrastResult) -> Iterator[Line]:
 
 def _contrast_table(contrast: ContrastResult, study: Study) -> Table:
     """A contrast's figures, with a column for each metric and one for a reported figure."""
-    units, level = units_of(study), confidence(study)
+    units, level = contrast.units, confidence(study)
     shown = [each for each in (contrast, contrast.other_score) if each]
     header = [
-        "" if contrast.metric in SPENDS or study.pass_fail else f"in {unit_of(study)}",
-        words(contrast.metric) + (" an episode" if contrast.metric in SPENDS else ""),
+        "" if units.is_cost or units is Units.PERCENT else f"in {unit_of(study)}",
+        words(contrast.metric) + (" an episode" if units.is_cost else ""),
         *(f"{words(each.metric)} (exploratory)" for each in shown[1:]),
     ]
-    estimates, spans = zip(*(figures_of(each, units) for each in shown), strict=True)
-    percentiles = [difference_span(each.intervals.percentile, each.metric, units) for each in shown]
+    estimates, spans = zip(*(figures_of(each) for each in shown), strict=True)
+    percentiles = [units.span(each.intervals.percentile) for each in shown]
     if reported := contrast.reported:
         header.append("reported (not ours)")
         estimates += (_as_reported(reported.estimate),)
@@ -119,6 +120,13 @@ def _contrast_table(contrast: ContrastResult, study: Study) -> Table:
     rows.append([f"calibrated {level}", *spans])
     if contrast.wins is not None:
         rows.append(["items won / lost", f"{contrast.wins:,} / {contrast.losses:,}"])
+    if left := contrast.at_equal_length:
+        figures = (
+            "cannot tell" if left.estimate is None else units.effect(left.estimate, left.calibrated)
+        )
+        rows.append(["at equal length", figures])
+    if contrast.require:
+        rows.append(["required", contrast.require])
     rows.append(["verdict", *map(verdict_cell, shown)])
     rows = [row + [""] * (len(header) - len(row)) for row in rows]
     return Table(contrast_title(contrast), header, rows)
@@ -128,9 +136,9 @@ def _as_reported(value: float) -> str:
     return f"{value:+.2f}" if round(value, 2) == value else f"{value:+g}"
 
 
-def _tests(study: Study, contrast: ContrastResult) -> str:
+def _tests(contrast: ContrastResult) -> str:
     parts = []
-    if contrast.metric in SPENDS or study.lower_is_better:
+    if contrast.lower_is_better:
         parts.append("Lower is better.")
     if contrast.p_value is not None:
         parts.append(f"p = {contrast.p_value:.3g}.")

@@ -93,7 +93,18 @@ _OF_PROBES = {
     "and shows how much actions differ by chance.",
     "next action": "The tools that the model calls where two conditions part, or else its answer.",
 }
-_OF_JUDGES = {"judge": "A model that scores answers, or picks among them."}
+_OF_JUDGES = {
+    "judge": "A model that scores answers, or picks among them.",
+    "at equal length": "The effect that is left when the answers' lengths are allowed for.",
+}
+_OF_OUTCOMES = {
+    "outcome": "A further measure of an episode, beside its score.",
+    "pass^k, pass@k": "The chance that all of k passes of an item succeed, and that any does.",
+}
+_OF_PREFERENCES = {
+    "preference": "The share of pairs of answers that a condition wins, less the share it loses."
+}
+_OF_LABELS = {"label": "A grade that was given to a sampled answer, to check the judge's."}
 _OF_LOOKS = {
     "look": "A planned test after a group of units, which may end the study. Its calibrated "
     "interval is at a level above 95%, so that those of all the looks hold together at 95%.",
@@ -144,7 +155,10 @@ def _groups(study: Study) -> Iterator[Mapping[str, str]]:
         (_OF_TRAFFIC, any(each.traffic for each in conditions)),
         (_OF_INTERVENTIONS, any(each.interventions for each in conditions)),
         (_OF_PROBES, study.probing),
-        (_OF_JUDGES, study.judging),
+        (_OF_JUDGES, study.judging or any(each.at_equal_length for each in contrasts)),
+        (_OF_OUTCOMES, study.outcome_units),
+        (_OF_PREFERENCES, any(each.preference for each in contrasts)),
+        (_OF_LABELS, study.labels),
         (_OF_LOOKS, study.looks),
         (_OF_SHARING, study.saved),
         (_OF_REUSE, study.spent and study.spent.reused_calls),

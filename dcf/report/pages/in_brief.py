@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from dcf.analysis.inference.verdicts import CLAIMS
 from dcf.analysis.results import ContrastResult, Study
-from dcf.analysis.spend import quantity
-from dcf.analysis.units import units_of
+from dcf.analysis.units import quantity
 from dcf.report.page_parts import Line
 from dcf.report.pages.looks import confidence
 from dcf.report.wording import figures_of, fraction, listed
@@ -27,11 +26,12 @@ def in_brief(study: Study) -> list[Line]:
     control, name = sorted(contrast.weights, key=contrast.weights.__getitem__)
     chains = [each for each in study.file_chains if each.condition == name]
     subject = chains[0].name if len(chains) == 1 else name
-    estimate, interval = figures_of(contrast, units_of(study))
+    estimate, interval = figures_of(contrast)
     answer = f"There is no verdict on {subject}"
     if contrast.intervals.calibrated:
         answer = f"{subject} {_ANSWERS[contrast.verdict]}{CLAIMS[study.scope]}"
         answer += f": {estimate} for {contrast.name}, {confidence(study)} interval {interval}"
+        answer += contrast.aside
     lines = [Line(f"{answer}."), Line(f"An episode takes {listed(_costs(contrast, study))}.")]
     for chain in chains[:_CHAINS_SHOWN]:
         rates = {key: each.files[chain.path].delivered for key, each in study.conditions.items()}
@@ -51,5 +51,6 @@ def _costs(contrast: ContrastResult, study: Study) -> Iterator[str]:
             yield f"{quantity(own.estimate, spend)} ({more})"
         else:
             yield f"unknown {unknown}"
-    seconds, usual = (study.seconds[name] for name in names)
-    yield f"{seconds:,.1f} s ({seconds - usual:+,.1f} s)"
+    seconds, usual = (side.outcomes.get("seconds") for side in sides)
+    if seconds and usual:
+        yield f"{seconds.estimate:,.1f} s ({seconds.estimate - usual.estimate:+,.1f} s)"

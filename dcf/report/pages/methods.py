@@ -1,13 +1,14 @@
 """A methods paragraph, written from what the run stored."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator
 
 from dcf.analysis.inference.uncertainty import unseen_unit
 from dcf.analysis.results import ContrastResult, Study
-from dcf.analysis.spend import SPEND_WORDS, SPENDS
-from dcf.analysis.units import units_of
+from dcf.analysis.units import COST_WORDS
 from dcf.episode.settings import Sampling
+from dcf.protocol.metrics import COSTS, OF_PASSES, SPENDS
 from dcf.protocol.schema import Protocol
 from dcf.report.pages.contrasts import is_reported, net_score_sentence
 from dcf.report.pages.looks import confidence, look_methods
@@ -15,7 +16,7 @@ from dcf.report.pages.spend import own_cache_sentences, sharing_sentences
 from dcf.report.pages.study_labels import deviation_in_words, sample_size
 from dcf.report.pages.traffic import interventions_of
 from dcf.report.panels import run_panels
-from dcf.report.wording import counted, listed, unit_after, words
+from dcf.report.wording import counted, fraction, listed, unit_after, words
 from dcf.store.manifest import Manifest
 from dcf.version import __version__
 
@@ -28,6 +29,7 @@ def methods_paragraph(study: Study, manifest: Manifest | None) -> str:
         sentences += _contrast_sentences(study)
         sentences += _interval_sentences(study)
     sentences += _spend_sentences(study)
+    sentences += _judge_sentences(study)
     sentences += _limits(study)
     if manifest and manifest.deviations:
         changes = "; ".join(map(deviation_in_words, manifest.deviations))
@@ -151,7 +153,7 @@ def _contrast_sentences(study: Study) -> Iterator[str]:
 
 
 def _metric_of(contrast: ContrastResult) -> str:
-    metric = SPEND_WORDS.get(contrast.metric, words(contrast.metric))
+    metric = COST_WORDS.get(contrast.metric, words(contrast.metric))
     is_told = metric == "score" or all(word in words(contrast.name) for word in metric.split())
     return "" if is_told else f" (measured in {metric})"
 
@@ -175,9 +177,16 @@ def _interval_sentences(study: Study) -> Iterator[str]:
         where = ", where that was seen" if study.scope == "these" else ""
         yield f"Intervals in score also allowed for variance between whole runs{where}."
     yield "The p-value is two-sided, and is the error rate at which the interval reaches zero."
-    if study.margin and any(contrast.metric not in SPENDS for contrast in study.contrasts):
-        margin = units_of(study).margin(study.margin) + unit_after(study)
-        yield f"Equivalence needed the interval to lie within {margin}."
+    margins = defaultdict(list)
+    for each in study.contrasts:
+        if each.effective_margin:
+            unit = "" if each.units.is_cost else unit_after(study, each.units)
+            margins[each.units.margin(each.effective_margin) + unit].append(each)
+    for margin, own in margins.items():
+        whose = (
+            f", for {listed(c.name for c in own)}" if any(c.margin for c in study.contrasts) else ""
+        )
+        yield f"Equivalence needed the interval to lie within {margin}{whose}."
     if is_reported(study):
         yield "To compare with the reported figures, we also give a paired percentile bootstrap."
 
@@ -188,6 +197,25 @@ def _unseen(study: Study) -> str:
     return unseen_unit(study.scope, "cluster" if study.clusters else "item", study.blocks)
 
 
+def _judge_sentences(study: Study) -> Iterator[str]:
+    if any(OF_PASSES.fullmatch(each.metric) for each in study.contrasts):
+        yield (
+            "pass^k is the chance that all of k passes get the highest score, and pass@k that any "
+            "does. Each was estimated without bias for every item."
+        )
+    if any(each.at_equal_length for each in study.contrasts):
+        yield (
+            "The effect at equal length is the intercept of a regression of the paired differences "
+            "on terms in the answers' lengths that change sign when the answers change places."
+        )
+    for metric, each in study.labels.items():
+        yield (
+            f"Answers in {each.units:,} units, drawn at random, were labelled for {metric} with "
+            f"the conditions hidden. The judge agreed with {fraction(each.agreement)} labels, and "
+            "its effect was corrected by prediction-powered inference."
+        )
+
+
 def _spend_sentences(study: Study) -> Iterator[str]:
     metrics = {contrast.metric for contrast in study.contrasts}
     is_matched = any(contrast.at_equal for contrast in study.contrasts)
@@ -196,10 +224,13 @@ def _spend_sentences(study: Study) -> Iterator[str]:
             "An episode's spend is that of all its answered calls, shared ones included, averaged "
             "with the score's weights."
         )
-    if metrics & {*SPENDS}:
+    if "seconds" in metrics:
+        yield "An episode's time left out queues and retries, and counted calls side by side once."
+    if metrics & {*COSTS}:
         yield (
-            f"Contrasts in spend had no margin, and allowed for one unseen {_unseen(study)} of ten "
-            "times the mean. The typical ratio is that of the geometric means."
+            f"Contrasts in {'spend' if metrics & {*SPENDS} else 'time'} allowed for one "
+            f"unseen {_unseen(study)} of ten times the mean. The typical ratio is that of the "
+            "geometric means."
         )
     if "net_score" in metrics:
         yield net_score_sentence(study)

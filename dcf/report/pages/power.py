@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from dcf.analysis.inference.verdicts import CLAIMS
 from dcf.analysis.power import MOST_ITEMS, Need, PowerPlan, Reach
-from dcf.analysis.spend import SPENDS, amount
+from dcf.analysis.units import amount
+from dcf.protocol.metrics import COSTS
 from dcf.protocol.schema import MAX_BLOCKS
 from dcf.report.page_parts import Line, Page, Table
 from dcf.report.pages.study_labels import simulated_lines
@@ -69,7 +70,7 @@ def _expected_cells(plan: PowerPlan, need: Need) -> dict[str, str]:
 def _reach_cells(reach: Reach) -> list[str]:
     size, chance = reach.smallest_effect, reach.chance_of_equivalence
     in_score = f"{size:.3g}" if reach.items else points(size)
-    effect = amount(size, reach.metric) if reach.metric in SPENDS else in_score
+    effect = amount(size, reach.metric) if reach.metric in COSTS else in_score
     return [words(reach.metric), effect, "n/a" if chance is None else f"{chance:.0%}"]
 
 
@@ -78,7 +79,7 @@ def _notes(plan: PowerPlan) -> Iterator[str]:
         yield f"The plan is for a verdict{CLAIMS[plan.scope]}."
     if plan.family > 1:
         yield f"It allows for a family of {plan.family} contrasts, as the verdict does."
-    if any(need.metric in SPENDS and need.effect > 0 for need in plan.needs):
+    if any(need.metric in COSTS and need.effect > 0 for need in plan.needs):
         yield "It is for a rise in spend. For a saving, give a negative --effect."
     if plan.margin:
         yield "Showing equivalence assumes that the true difference is 0."

@@ -51,20 +51,36 @@ def _rows(study: Study) -> Iterator[dict[str, Any]]:
         row = {"table": "contrast", "name": contrast.name, "remarks": remarks}
         tested = contrast.model_dump(include={"status", "p_holm", "family", "wins", "losses"})
         yield row | _inference(contrast) | tested | _spend(contrast)
+        yield from (
+            {**row, "table": "judge", "metric": name} | each
+            for name, each in _of_the_judge(contrast)
+        )
         if contrast.other_score:
             yield row | _inference(contrast.other_score) | {"status": "exploratory"}
     for name, condition in study.conditions.items():
         row = {"table": "condition", "name": name}
         yield row | {"metric": "score", "estimate": condition.score} | _ends(condition.interval)
-        for spend, mean in condition.spend.items():
+        labelled = {f"{metric}, by the labels": mean for metric, mean in condition.labelled.items()}
+        for spend, mean in (condition.spend | condition.outcomes | labelled).items():
             interval = _ends(mean.calibrated if mean else None)
             yield {**row, "metric": spend, "estimate": mean and mean.estimate, **interval}
         if condition.diagnostics:
             yield {**row, "metric": "adjusted_score", "estimate": condition.adjusted_score}
             for metric, amount in condition.diagnostics.regret.items():
                 yield {"table": "regret", "name": name, "metric": metric, "estimate": amount}
-    for name, rate in study.rates.items():
+    agreements = {f"agreement:{metric}": each.agreement for metric, each in study.labels.items()}
+    for name, rate in (study.rates | agreements).items():
         yield {"table": "rate", "name": name, "count": rate.count, "of": rate.of}
+
+
+def _of_the_judge(contrast: ContrastResult) -> Iterator[tuple[str, dict[str, Any]]]:
+    for name, each in (("at_equal_length", contrast.at_equal_length), *(contrast.labels or ())):
+        if each:
+            yield name, {"estimate": each.estimate} | _ends(each.calibrated)
+    if orders := contrast.preference:
+        yield "win_rate", {"estimate": orders.win_rate}
+        if disagree := orders.orders_disagree:
+            yield "orders_disagree", {"count": disagree.count, "of": disagree.of}
 
 
 def _spend(contrast: ContrastResult) -> dict[str, Any]:

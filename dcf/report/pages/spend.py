@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Sequence
 
 from dcf.analysis.results import ConditionResult, ContrastResult, Study
-from dcf.analysis.spend import SPENDS, amount, quantity
 from dcf.analysis.traffic.parting import first_difference
-from dcf.analysis.units import units_of
+from dcf.analysis.units import Units, amount, quantity
 from dcf.episode.records import Trajectory
+from dcf.protocol.metrics import SPENDS
 from dcf.protocol.schema import Protocol
 from dcf.report.page_parts import Line, Page, Table
 from dcf.report.pages.looks import confidence
 from dcf.report.pages.traffic import action_sentences
-from dcf.report.wording import bill, counted, difference, difference_span, listed, unit_after, whole
+from dcf.report.wording import bill, counted, listed, unit_after, whole
 from dcf.store.folder import Run
 from dcf.store.split import split_of
 
@@ -51,7 +51,7 @@ def extra_spend_table(study: Study, contrast: ContrastResult) -> Page:
         if extra is None:
             rows.append([spend, "unknown", ""])
         elif spend in spends and (spend != contrast.at_equal or is_cheaper):
-            figures = difference(extra.estimate, spend), difference_span(extra.calibrated, spend)
+            figures = Units(spend).difference(extra.estimate), Units(spend).span(extra.calibrated)
             rows.append([spend, *figures])
     page: Page = [Table(f"Extra spend: {contrast.name}", header, rows)] if rows else []
     return [*page, *break_even_lines(study, contrast)]
@@ -135,7 +135,7 @@ def parting_lines(contrast: ContrastResult, study: Study) -> Iterator[Line]:
         where = f"The median one parted at call {parting.median_call}."
     yield Line(f"The conditions parted in {parting.parted:,} of {parting.units:,} units. {where}")
     if (effect := parting.effect) and parting.parted < parting.units:
-        figure = units_of(study).effect(effect.estimate, effect.calibrated)
+        figure = study.units.effect(effect.estimate, effect.calibrated)
         yield Line(f"Among those, the difference is {figure}{unit_after(study)}.")
     yield from map(Line, action_sentences(parting.next_action))
 

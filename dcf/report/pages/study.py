@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from dcf.analysis.results import Study
-from dcf.analysis.units import units_of
 from dcf.report.page_parts import Line, Page, Table
 from dcf.report.pages.contrasts import contrast_tables, verdict_cell
 from dcf.report.pages.in_brief import in_brief
 from dcf.report.pages.looks import confidence, look_lines, shared_confidence
+from dcf.report.pages.outcomes import agreement_lines, outcome_table
 from dcf.report.pages.spend import (
     model_spend_table,
     own_cache_sentences,
@@ -72,7 +72,7 @@ def _heading(study: Study) -> Iterator[Line]:
 
 
 def score_table(study: Study) -> Page:
-    units = units_of(study)
+    units = study.units
     is_adjusted = any(c.adjusted_score is not None for c in study.conditions.values())
     has_intervals = study.items is not None or bool(study.protocol and not is_adjusted)
     rows = []
@@ -96,7 +96,7 @@ def score_table(study: Study) -> Page:
     if study.baselines:
         baselines = ", ".join(f"{name} {points(score)}" for name, score in study.baselines.items())
         page.append(Line(f"Baselines: {baselines}.", "note"))
-    page += spend_table(study)
+    page += [*outcome_table(study), *agreement_lines(study), *spend_table(study)]
     page += model_spend_table(study)
     for who, usage in (("The judge", study.judging), ("The probes", study.probing)):
         if usage:
@@ -151,7 +151,7 @@ def _overview(studies: Sequence[Study]) -> Table:
             if first.mixture:
                 verdict.append("at equal spend")
             name += f"\n{first.name}"
-            estimate, interval = figures_of(first, units_of(study))
+            estimate, interval = figures_of(first)
             if not level:
                 interval += f"\nat {confidence(study)}"
             figures = [estimate, interval, "\n".join(verdict)]

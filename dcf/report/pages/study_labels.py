@@ -138,7 +138,12 @@ def warning_lines(study: Study) -> list[Line]:
 
 def needs_its_statement(contrast: ContrastResult) -> bool:
     """Whether the figures alone would puzzle a reader, or mislead one."""
-    return bool(contrast.at_equal or contrast.on_these_tasks or not contrast.intervals.calibrated)
+    return bool(
+        contrast.at_equal
+        or contrast.on_these_tasks
+        or contrast.aside
+        or not contrast.intervals.calibrated
+    )
 
 
 def caveats_of(study: Study, contrast: ContrastResult | None) -> Iterator[str]:

@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from dcf.analysis.results import ContrastResult, Study
-from dcf.analysis.spend import SPENDS
-from dcf.analysis.units import units_of
 from dcf.protocol.deviations import Deviation
+from dcf.protocol.metrics import COSTS
 from dcf.report.page_parts import Line, Page
 from dcf.report.pages.contrasts import contrast_title, verdict_cell, verdict_lines, verdict_sentence
 from dcf.report.pages.in_brief import in_brief
@@ -65,7 +64,7 @@ def _deviations(deviations: Sequence[Deviation]) -> list[Line]:
 
 
 def _scores(study: Study) -> Iterator[Line]:
-    level = units_of(study).level
+    level = study.units.level
     scores = ", ".join(f"{name} {level(each.score)}" for name, each in study.conditions.items())
     optimal = f" (optimal play {points(study.baselines['optimal'])})" if study.baselines else ""
     yield Line(f"Scores: {scores}{optimal}.")
@@ -82,7 +81,7 @@ def _scores(study: Study) -> Iterator[Line]:
 def _verdict(study: Study, contrast: ContrastResult) -> Iterator[Line]:
     yield Line(contrast_title(contrast), "heading")
     if contrast.estimate is not None:
-        estimate, interval = figures_of(contrast, units_of(study))
+        estimate, interval = figures_of(contrast)
         yield Line(f"Estimate {estimate}, {confidence(study)} interval {interval}.")
     yield from look_lines(study)
     yield from verdict_lines(contrast, verdict_sentence(contrast, study), study)
@@ -126,11 +125,11 @@ def headline(study: Study) -> Headline:
 
 def _contrast_headline(study: Study, contrast: ContrastResult) -> Headline:
     metric, subject = contrast.metric, [contrast.name]
-    if metric not in ("score", *SPENDS):
+    if metric not in ("score", *COSTS) and metric not in contrast.name:
         subject.append(words(metric))
     if contrast.mixture:
         subject.append("at equal spend")
-    if study.lower_is_better or metric in SPENDS:
+    if contrast.lower_is_better:
         subject.append("lower is better")
     if contrast.status == "exploratory":
         subject.append("exploratory")
@@ -138,15 +137,15 @@ def _contrast_headline(study: Study, contrast: ContrastResult) -> Headline:
         subject.append(f"{confidence(study)} interval at look {study.looks.taken}")
     figure = ""
     if contrast.estimate is not None:
-        estimate, interval = figures_of(contrast, units_of(study))
+        estimate, interval = figures_of(contrast)
         ends = interval if contrast.intervals.calibrated else None
-        figure = _with_ends(estimate, ends, unit_after(study, metric))
+        figure = _with_ends(estimate, ends, unit_after(study, contrast.units))
     return Headline(verdict_cell(contrast), figure, ", ".join(subject))
 
 
 def _score_headline(study: Study) -> Headline:
     (condition,) = study.conditions.values()
-    units = units_of(study)
+    units = study.units
     ends = level_span(condition.interval, units) if condition.interval else None
     optimal = study.baselines.get("optimal")
     subject = "" if optimal is None else f"optimal play scores {points(optimal)}"

@@ -15,7 +15,7 @@ from dcf.analysis.results import (
     Traffic,
 )
 from dcf.analysis.traffic.tools import tool_use, traffic_of
-from dcf.analysis.units import Units, units_of
+from dcf.analysis.units import Units
 from dcf.episode.records import Trajectory
 from dcf.interventions import InterventionEntry
 from dcf.protocol.schema import Condition
@@ -167,7 +167,7 @@ def action_sentences(probes: NextAction | None) -> Iterator[str]:
 
 
 def _chain_table(chain: ToolChain, study: Study) -> Table:
-    units = units_of(study)
+    units = study.units
     labels = {
         "next_action": "changed the next action",
         "score": f"changed the score{in_unit(study)}",
@@ -218,7 +218,7 @@ def _file_table(chain: FileChain, study: Study) -> Table:
                 links[len(rows), column] = UnitList(
                     f"In these units, {meaning}.", listed, chain.sides
                 )
-        figures = _figures(link, units_of(study) if link is chain.score else None)
+        figures = _figures(link, study.units if link is chain.score else None)
         rows.append(
             [label, f"{link.count:,} of {link.of:,}", f"{link.of - link.count:,}", *figures]
         )

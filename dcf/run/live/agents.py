@@ -99,6 +99,10 @@ class Agents:
         self.workspaces = None
         if plan.sites:
             self.workspaces = Workspaces(plan.sites, folder, self._scratch, plan.vault, halt.check)
+        if any(each.metric == "seconds" for each in protocol.contrasts):
+            from joblib import cpu_count  # It knows a container's share of the cores.
+
+            at_once = min(at_once, cpu_count())  # Waiting for a core would count as their time.
         self._room = asyncio.Semaphore(at_once)
         self._source = source
         self._caller = caller

@@ -303,6 +303,7 @@ class Caller:
             usd=completion.usd,
             fee_usd=completion.fee_usd,
             seconds=round(awake() - started, 3),
+            server_seconds=completion.server_seconds,
             time=round(time.time(), 1),
         )
         self._journal.call(record, blobs)

@@ -7,7 +7,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from dcf.episode.records import Slot
+from dcf.episode.records import Slot, Trajectory
 from dcf.episode.stage import side_by_side
 from dcf.episode.templates import TemplateFailed
 from dcf.errors import DcfError, RunStopped
@@ -240,6 +240,11 @@ class _Runner:
         if self._left_in_group:
             self._halt.check()
 
+    async def _compared(self, slot: Slot) -> list[Trajectory]:
+        """A unit's episodes, played again from their replies and then set before the judge."""
+        episodes = await self._driver.play_unit(slot, lambda _: self._source)
+        return [each for each in episodes if each.slot not in self._played_earlier]
+
     async def _work(self) -> None:
         try:
             for slot in self._slots:
@@ -250,12 +255,15 @@ class _Runner:
                     self._deferred.append(slot)
                     continue
                 self._finished[slot.unit] += 1
+                ended = [] if self._driver.compares else [trajectory]
                 if ends_its_unit := self._finished[slot.unit] == self._conditions:
-                    # Before the episode is stored, so that a stop leaves the probes to a resume.
+                    # Before the episode is stored, so that a stop leaves the rest to a resume.
                     await self._prober.probe(slot)
-                self._trajectories.append(trajectory_line(trajectory))
-                self._done += 1
-                self._left_in_group -= 1
+                    ended = ended or await self._compared(slot)
+                if ended:
+                    self._trajectories.append("".join(map(trajectory_line, ended)))
+                self._done += len(ended)
+                self._left_in_group -= len(ended)
                 if ends_its_unit:
                     await self._source.release(slot.unit)
         except TemplateFailed as error:

@@ -9,6 +9,7 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from importlib import metadata
+from itertools import chain
 from pathlib import Path
 from typing import Any, get_args
 
@@ -220,8 +221,7 @@ def _check_agents(
     unapplied = []
     sites, conditions = loaded.sites, loaded.protocol.conditions
     commands = [each.agent.command for each in conditions.values() if each.agent]
-    if sites and sites.check:
-        commands.append(tuple(sites.check))
+    commands += map(tuple, sites.checks if sites else ())
     if commands and not allowed:
         listed = " and ".join(f"`{shlex.join(each)}`" for each in dict.fromkeys(commands))
         raise InputError(
@@ -234,8 +234,9 @@ def _check_agents(
             "`network: false` needs the sandbox, which is off here. Install bubblewrap, or take "
             "the setting out, which lets an agent download a task's fix."
         )
-    if sites and sites.check:
-        _check_program(sites.check, sites.study, sites, is_check=True)
+    if sites:
+        for check in sites.checks:
+            _check_program(check, sites.study, sites, is_check=True)
     for name, condition in conditions.items():
         if agent := condition.agent:
             if agent.preset:
@@ -277,7 +278,7 @@ def _run_start(routes: Mapping[str, Route]) -> RunStart:
 def vault_of(loaded: LoadedProtocol, manifest: Manifest) -> Vault:
     """The secrets of the environment, and of the .env files that an agent or a check may read."""
     sites = loaded.sites
-    paths, words = (list(sites.env_files()), list(sites.check)) if sites else ([], [])
+    paths, words = (list(sites.env_files()), list(chain(*sites.checks))) if sites else ([], [])
     for condition in loaded.protocol.conditions.values():
         if agent := condition.agent:
             folder = loaded.folders[agent.label].absolute()

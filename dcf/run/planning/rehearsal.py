@@ -13,6 +13,7 @@ from dcf.episode.place import Place, Series
 from dcf.episode.records import Slot
 from dcf.episode.task import Length
 from dcf.files.digest import compact_json
+from dcf.protocol.metrics import PREFERENCE
 from dcf.protocol.schema import probed_pairs
 from dcf.run.driver import Driver
 from dcf.run.event_loop import run_apart
@@ -26,6 +27,8 @@ REPLY_TOKENS = {"shortest": 50, "typical": 300}
 # No user's code runs. Where it may make calls, they are played as if it had.
 class Rehearsed(Source):
     """Makes up a reply to each call, and keeps the calls."""
+
+    is_rehearsal = True
 
     def __init__(self, manifest: Manifest, driver: Driver, slot: Slot, length: Length) -> None:
         self.calls: list[Call] = []
@@ -138,16 +141,38 @@ def rehearse(manifest: Manifest, condition: str, length: Length) -> list[Call]:
     return source.calls
 
 
+async def comparisons_of(slot: Slot, sources: Mapping[str, Rehearsed]) -> list[Call]:
+    """The calls that are made up to compare a unit's answers. Each condition has a fresh source."""
+    driver = sources[slot.condition].driver
+    if not driver.compares:
+        return []
+    await driver.play_unit(slot, lambda each: sources[each.condition])
+    made = (call for source in sources.values() for call in source.calls)
+    return [call for call in made if call.role == SCORING and f"/{PREFERENCE}=" in call.place]
+
+
+def _rehearsed_comparisons(manifest: Manifest, length: Length) -> list[Call]:
+    driver, case = Driver(manifest), manifest.task().rehearsal_case(length)
+    slots = [Slot(1, case, name) for name in manifest.protocol.conditions]
+    sources = {slot.condition: Rehearsed(manifest, driver, slot, length) for slot in slots}
+    # Made-up answers are alike in every pair, where real ones would each have places of their own.
+    calls = enumerate(run_apart(comparisons_of(slots[0], sources)))
+    return [replace(call, place=Series.within(call.place, SCORING).at(n)) for n, call in calls]
+
+
 def sample_requests(manifest: Manifest) -> dict[str, list[Request]]:
     """For each model, one request of every shape. A template that cannot render fails here."""
     manifest.task().check(manifest.model)
     samples: dict[str, dict[object, Request]] = {}
-    for name in manifest.protocol.conditions:
-        for length in get_args(Length):
-            for call in rehearse(manifest, name, length):
-                if isinstance(request := call.content, Request):
-                    limits = request.limited and manifest.protocol.conditions[name].reply_limits
-                    samples.setdefault(call.model, {}).setdefault((request.shape, limits), request)
+    conditions = manifest.protocol.conditions
+    rehearsed = [
+        (n, rehearse(manifest, n, length)) for n in conditions for length in get_args(Length)
+    ]
+    for name, calls in [*rehearsed, (rehearsed[0][0], _rehearsed_comparisons(manifest, "typical"))]:
+        for call in calls:
+            if isinstance(request := call.content, Request):
+                limits = request.limited and conditions[name].reply_limits
+                samples.setdefault(call.model, {}).setdefault((request.shape, limits), request)
     return {model: list(shapes.values()) for model, shapes in samples.items()}
 
 
@@ -176,6 +201,7 @@ def total_of(parts: Sequence[Forecast]) -> Forecast:
 def _forecast(manifest: Manifest, length: Length) -> Forecast:
     episodes = {name: rehearse(manifest, name, length) for name in manifest.protocol.conditions}
     made = [*episodes.values(), *probes_of(episodes, manifest, length)]
+    made.append(_rehearsed_comparisons(manifest, length))
     return forecast_of(made, manifest, length, manifest.protocol.blocks * manifest.units)
 
 

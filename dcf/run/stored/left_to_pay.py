@@ -19,6 +19,7 @@ from dcf.run.planning.plan import Plan
 from dcf.run.planning.rehearsal import (
     Forecast,
     Rehearsed,
+    comparisons_of,
     forecast_of,
     forecasts,
     probes_of,
@@ -57,7 +58,7 @@ class _Estimate:
         parts: dict[Length, list[Forecast]] = {length: [] for length in get_args(Length)}
         counted: dict[Length, set[Place]] = {length: set() for length in parts}
         for _, unit in groupby(schedule(self.manifest), lambda slot: slot.unit):
-            slots = list(unit)
+            slots = whole = list(unit)
             for length in reversed(parts):
                 sources = [_Mixed(self, slot, length) for slot in slots]
                 for slot, source in zip(slots, sources, strict=True):
@@ -67,6 +68,9 @@ class _Estimate:
                 new = [
                     [c for c in each.calls if c.place not in counted[length]] for each in sources
                 ]
+                fresh = {slot.condition: _Mixed(self, slot, length) for slot in whole}
+                compared = await comparisons_of(whole[0], fresh)
+                reused.update(*(each.reused for each in fresh.values()))
                 # A judge's call serves every pass.
                 counted[length] |= {c.place for calls in new for c in calls if c.role == SCORING}
                 new += probes_of(
@@ -74,7 +78,7 @@ class _Estimate:
                     self.manifest,
                     length,
                 )
-                parts[length].append(forecast_of(new, self.manifest, length))
+                parts[length].append(forecast_of([*new, compared], self.manifest, length))
                 slots = [s for s, source in zip(slots, sources, strict=True) if source.is_open]
         totals = {length: total_of(each) for length, each in parts.items()}
         return LeftToPay(len(reused), totals, tuple(self.reuse.warnings))

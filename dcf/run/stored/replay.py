@@ -60,13 +60,18 @@ class Stored(Source):
 def replay(driver: Driver, slots: Iterable[Slot], source: Stored) -> dict[Slot, Trajectory | None]:
     """Each episode as the stored replies give it, or None if they do not end it."""
 
-    async def play(slot: Slot) -> Trajectory | None:
+    async def play(slot: Slot) -> list[Trajectory]:
         try:
-            return await driver.play(slot, source)
+            alone = await driver.play(slot, source)
+            return await driver.play_unit(slot, lambda _: source) if driver.compares else [alone]
         except Unanswered:
-            return None
+            return []
 
     async def play_all() -> dict[Slot, Trajectory | None]:
-        return {slot: await play(slot) for slot in slots}
+        wanted, played = list(slots), dict[Slot, Trajectory]()
+        for slot in wanted:
+            if slot not in played:
+                played |= {each.slot: each for each in await play(slot)}
+        return {slot: played.get(slot) for slot in wanted}
 
     return run_apart(play_all())

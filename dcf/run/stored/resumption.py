@@ -234,8 +234,10 @@ def _refusal(run: Run, asked: Manifest, changes: list[Change], is_mendable: bool
 
 def _scorer_code(manifest: Manifest) -> dict[str, str]:
     code = manifest.materials.scorer_code(manifest.protocol)
-    route = manifest.routes.get(manifest.materials.scoring_model(manifest.protocol) or "")
-    return code | {"the judge": route.code.sha256} if route and route.code else code
+    for name, model in manifest.materials.scoring_models(manifest.protocol).items():
+        if (route := manifest.routes.get(model or "")) and route.code:
+            code[name] = route.code.sha256
+    return code
 
 
 def _replay(run: Run, manifest: Manifest) -> None:

@@ -60,6 +60,7 @@ def design_of(manifest: Manifest) -> DesignDigests:
         "the rules by which dcf reads replies": manifest.reading_rules,
         "how spend is counted": [sorted(protocol.uncounted_models), protocol.points_per_usd],
     }
+    scorer |= {f"the settings of {name}": rules for name, rules in task.outcome_rules().items()}
     code = {
         f"its code ({name})": sha256
         for name, sha256 in manifest.materials.scorer_code(protocol).items()
@@ -74,6 +75,7 @@ def design_of(manifest: Manifest) -> DesignDigests:
         scorer={part: digest(value)[:16] for part, value in (scorer | code).items()},
         targets=digest(task.targets())[:16],
         margin=protocol.margin,
+        own_margins={each.name: each.margin for each in protocol.contrasts if each.margin},
         scope=protocol.scope,
         primary=protocol.contrasts[0] if protocol.contrasts else None,
     )

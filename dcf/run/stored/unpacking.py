@@ -18,6 +18,7 @@ from dcf.protocol.deviations import changes_between
 from dcf.protocol.file import parse_weights
 from dcf.protocol.loader import load_protocol
 from dcf.protocol.schema import Condition, Contrast, Materials, Protocol, Settings, WrittenTask
+from dcf.scorers.function import SCORER
 from dcf.store.folder import MANIFEST, CodeFile, StoredCode, check_is_run, read_code, read_manifest
 from dcf.store.lines import Damaged
 from dcf.store.manifest import Manifest
@@ -120,7 +121,9 @@ def written_protocol(
     data |= protocol.model_dump(mode="json", include=rest, exclude_defaults=True)
     data[kind.key] = task.settings
     # A scoring function is named among the task's settings.
-    data["extensions"] = {n: each for n, each in code.items() if task.settings.get(n) != each}
+    data["extensions"] = {
+        n: each for n, each in code.items() if n.partition(":")[0] != SCORER or kind.key != "task"
+    }
     has_fields = "fields" in kind.own_settings
     conditions = {name: _condition(each, has_fields) for name, each in protocol.conditions.items()}
     agent, *others = (each.get("agent") for each in conditions.values())
@@ -129,7 +132,10 @@ def written_protocol(
         for condition in conditions.values():
             del condition["agent"]
     data["conditions"] = conditions
-    data["contrasts"] = [_contrast(each, list(conditions)) for each in protocol.contrasts]
+    data["contrasts"] = [
+        _contrast(each, list(conditions), "preference" in task.settings)
+        for each in protocol.contrasts
+    ]
     data["prompts"] = {n: t for n, t in protocol.prompts.items() if t != kind.wording.get(n)}
     stated = {key: value for key, value in data.items() if value not in (None, [], {})}
     return yaml.safe_dump(stated, sort_keys=False, width=100), task
@@ -158,9 +164,11 @@ def _intervention(entry: Json) -> Json:
     return {name: next(iter(settings.values()))} if name != "own" and len(settings) == 1 else entry
 
 
-def _contrast(contrast: Contrast, conditions: list[str]) -> Json | str:
+def _contrast(contrast: Contrast, conditions: list[str], has_preference: bool) -> Json | str:
     written = contrast.model_dump(mode="json", exclude_defaults=True, exclude={"weights"})
-    name = contrast.name
+    written["metric"], name = contrast.metric, contrast.name
+    if contrast.metric == "score" and not has_preference:
+        del written["metric"]
     if contrast.at_equal:
         return written | {"compare": next(iter(contrast.weights))}
     with suppress(ValueError):

@@ -159,7 +159,7 @@ def _substance(reply: Reply) -> object:
         on = steps[index - 2]["on"]
         return name(on), sum(step["on"] == on for step in steps[: index - 2])
 
-    return reply.text, reply.score, reply.trace.calls, result and name(result)
+    return reply.text, reply.score, reply.outcomes, reply.trace.calls, result and name(result)
 
 
 def _check_order(run: Run) -> None:

@@ -1,9 +1,12 @@
 """The analysis of a run on items: its episodes, how they were read, and their exports."""
 
+import math
 import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,15 +36,18 @@ from dcf.analysis.task_analysis import (
 )
 from dcf.analysis.traffic.tools import agent_reports
 from dcf.episode.calls import SCORING
+from dcf.episode.records import SCORE
 from dcf.episode.settings import SIMULATED_PREFIX
 from dcf.notices import Notice
 from dcf.options import Scope
+from dcf.protocol.metrics import PREFERENCE, length_of, orders_against, preference_over
 from dcf.scorers.base import Item
 from dcf.stats.intervals import Values
 from dcf.store.folder import Run
 from dcf.store.manifest import Manifest
 from dcf.tasks.items.settings import settings_of
-from dcf.tasks.items.task import ItemTrajectory, items_of
+from dcf.tasks.items.task import items_of
+from dcf.tasks.items.trajectory import ItemTrajectory
 from dcf.workspace.values import CheckResult, FolderChange
 
 _SLOT = ["block", "item", "pass", "cluster", "condition"]
@@ -77,7 +83,8 @@ def changes_in(trajectory: ItemTrajectory, run: Run) -> list[FolderChange]:
 def checks_in(trajectory: ItemTrajectory, run: Run) -> dict[str, CheckResult]:
     """An episode's checks, by the summary of the change that each was run on."""
     calls = (run.journal.calls[place] for place in trajectory.scoring)
-    return {run.journal.request(c.place)["change"]: c.reply.check for c in calls if c.reply.check}
+    checks = [(run.journal.request(c.place), c.reply.check) for c in calls if c.reply.check]
+    return {given["change"]: check for given, check in checks if "outcome" not in given}
 
 
 def _timed_out(trajectories: Sequence[ItemTrajectory], run: Run) -> Rate:
@@ -212,8 +219,8 @@ class ItemAnalysis(TaskAnalysis):
                 own = {"utility": t.utility, "answer": t.answer, "invalid_replies": len(t.invalid)}
                 rows.append(shared | own | spend_cells(t.calls, run))
                 continue
-            for stage, before in zip(t.stages, t.stage_scores, strict=True):
-                own = {"score_before": before, "score_after": before + t.gain(stage)}
+            for stage, (before, after) in zip(t.stages, pairwise(t.scores_in_turn), strict=True):
+                own = {"score_before": before, "score_after": after if t.stage_scores else None}
                 rows.append(
                     shared | own | stage_cells(stage, t, run) | {"outcome": t.outcome(stage)}
                 )
@@ -237,7 +244,8 @@ class ItemAnalysis(TaskAnalysis):
             {name: values.sum(axis=0) for name, values in cells.items()},
             task.range,
             [str(item.cluster) for item in self._items] if is_clustered else None,
-            pass_fail=task.range == (0, 1) and bool(np.isin(scores, (0, 1)).all()),
+            pass_fail=task.scorer == PREFERENCE
+            or (task.range == (0, 1) and bool(np.isin(scores, (0, 1)).all())),
         )
         varying = [
             (metric, name)
@@ -245,10 +253,49 @@ class ItemAnalysis(TaskAnalysis):
             for number, name in enumerate(names)
             if (values != values[:1])[..., number].any()
         ]
-        return replace(sample, episodes=dict.fromkeys(names, len(scores)), varying=varying)
+        return replace(
+            sample,
+            episodes=dict.fromkeys(names, len(scores)),
+            varying=varying,
+            cells={"score": scores},
+        )
 
-    def scores_by_pass(self) -> dict[str, Values]:
-        return dict(zip(self.protocol.conditions, self._scores.T, strict=True))
+    def shaped(self, values: Sequence[float]) -> Values:
+        return np.reshape(values, self._scores.shape).astype(float)
+
+    def own_outcomes(self) -> dict[str, Sequence[float]]:
+        episodes, scorers = self.trajectories, items_of(self.run.manifest).scorers
+        returned = dict.fromkeys(name for each in episodes for name in each.scores)
+        found: dict[str, Sequence[float]] = {}
+        for name in self._task.outcomes | returned:
+            values = [scorers.outcome(each, name) for each in episodes]
+            # A function may return several outcomes, and none under its own name.
+            if name != SCORE and (name in returned or not np.isnan(values).any()):
+                found[name] = values
+        for other in dict.fromkeys(name for each in episodes for name in each.preferences):
+            choices = [each.preferences.get(other, ()) for each in episodes]
+            found[preference_over(other)] = [
+                each.preference(other) if own else math.nan
+                for each, own in zip(episodes, choices, strict=True)
+            ]
+            found[orders_against(other)] = [c[0] != c[1] if c[1:] else math.nan for c in choices]
+        for metric in scorers.judges:
+            found[length_of(metric)] = [len(scorers.judged(e, metric) or "") for e in episodes]
+        if self._task.scorer == PREFERENCE:
+            found[length_of(SCORE)] = found[length_of(PREFERENCE)]
+        return found
+
+    def add_labels(self, paths: Sequence[Path]) -> None:
+        from dcf.tasks.items.labels import read_labels  # It loads pandas.
+
+        for metric, cells, agreement in read_labels(paths, self.run, self.trajectories):
+            self.sample, self.agreements[metric] = self.sample.with_cells(cells), agreement
+
+    def labels_to_fill(self, size: int, metric: str | None) -> Export:
+        from dcf.tasks.items.labels import LabelSheet, judged_metric
+
+        sheet = LabelSheet(self.run, self.trajectories, judged_metric(self.run, metric))
+        return sheet.to_fill(size)
 
     def drawn(self) -> Sequence[Item]:
         return self._items if self.looks else self._planned
@@ -263,7 +310,7 @@ class ItemAnalysis(TaskAnalysis):
         return rates
 
     def study_fields(self) -> StudyFields:
-        if self._task.scorer != "judge":
+        if not items_of(self.run.manifest).scorers.judges:
             return StudyFields()
         calls = (call for call in self.run.journal.all_calls() if call.role == SCORING)
         return StudyFields(judging=usage_of(calls))
@@ -273,13 +320,13 @@ class ItemAnalysis(TaskAnalysis):
         gains = (each.gain(stage) for each in own for stage in each.stages)
         return ConditionFields(
             score=float(np.mean([each.utility for each in own])),
-            stages=stage_effects(own, gains, self.run, in_answers=True),
+            stages=stage_effects(own, gains, self.run, in_answers=self._task.scorer != PREFERENCE),
             readings=_readings_of(own),
         )
 
     def contrast_fields(self, result: ContrastResult) -> ContrastFields:
         # Within a group, a mixture's spend would no longer match.
-        if result.metric != "score" or result.at_equal:
+        if result.metric != "score" or result.at_equal or result.labels:
             return ContrastFields()
         by_field = {
             name: {value: self._subgroup(result.weights, rows) for value, rows in groups.items()}
@@ -304,7 +351,7 @@ class ItemAnalysis(TaskAnalysis):
 
         def finding(shift: float) -> tuple[bool, ...]:
             lower, upper = (end + shift for end in interval)
-            margin = self.protocol.margin or 0
+            margin = result.effective_margin or 0
             return lower > 0, upper < 0, -margin < lower and upper < margin
 
         if finding(-down) == finding(0) == finding(up):

@@ -7,17 +7,21 @@ from pathlib import Path
 from dcf.episode.templates import TemplateFailed, keys_read, render, syntax_problem, variables_in
 from dcf.errors import suggestion
 from dcf.files.document import Document, Location
-from dcf.files.spec import Problem, located, refusal, unknown_names
+from dcf.files.spec import Problem, located, refusal, repeated_names, unknown_names
 from dcf.process.command import fields_named
-from dcf.protocol.file import ProtocolFile
+from dcf.protocol.file import ContrastEntry, ProtocolFile
+from dcf.protocol.metrics import COSTS, OF_PASSES, OF_TRAFFIC, PREFERENCE, is_built_in
 from dcf.scorers import SCORERS, scorer_of
+from dcf.scorers.base import ScorerSettings
 from dcf.scorers.function import SCORER
 from dcf.scorers.judge import JudgeScorer
+from dcf.scorers.preference import PreferenceScorer
 from dcf.stages import STAGE_WORDING
 from dcf.tasks.items.field_text import FieldText, field_variables
 from dcf.tasks.items.item_file import has_types
 from dcf.tasks.items.item_set import NumberedItems, RowProblems, located_rows, refuse_rows
-from dcf.tasks.items.settings import ItemSet, ItemSettings
+from dcf.tasks.items.scoring import as_seen_by
+from dcf.tasks.items.settings import ItemSet, ItemSettings, OutcomeSettings
 
 _LIKE_A_LIST = re.compile(r"""\[\s*(["']).*\1\s*\]""", re.S)
 _DRAFT = "reply answer decision"
@@ -26,6 +30,7 @@ _OWN_VARIABLES = {
     **dict.fromkeys(("review_instruction", "when"), _DRAFT),
     "proposal": f"{_DRAFT} task",
     **dict.fromkeys(JudgeScorer.wording, "target low high rubric submitted task"),
+    **dict.fromkeys(PreferenceScorer.wording, "target low high rubric first second task"),
     **{
         name: " ".join([_DRAFT, "task system", *variables_in(text)])
         for name, text in STAGE_WORDING.items()
@@ -38,6 +43,9 @@ def item_templates(file: ProtocolFile) -> Iterator[tuple[Location, str, str]]:
     """The location, source and name of each template that the user wrote."""
     for key in ("prompt", "system", "rubric"):
         yield ("task", key), getattr(file.task_settings, key), f"task.{key}"
+    for each in file.task_settings.other_scorers():
+        place = [PREFERENCE] if each.name == PREFERENCE else ["outcomes", each.name]
+        yield ("task", *place, "rubric"), each.rubric, "task.rubric"
     for location, source, name in file.templates():
         if location[0] != "prompts" or source.strip() != file.kind.wording.get(name):
             yield location, source, name
@@ -53,17 +61,12 @@ def item_problems(file: ProtocolFile) -> Iterator[Problem]:
             yield Problem(location, message)
     if SCORER in file.extensions:
         yield Problem(("extensions", SCORER), "name a scorer under `task`, and this otherwise.")
-    if task.scorer not in SCORERS and not re.fullmatch(r".+\.py:\w+", task.scorer):
-        hint = f"{suggestion(task.scorer, SCORERS)} Your own is `file.py:function`."
-        yield Problem(("task", "scorer"), f"no scorer is named '{task.scorer}'. {hint}")
+    if task.scorer == PREFERENCE and not task.preference:
+        yield Problem(("task", "scorer"), "this setting is required. Add `scorer:`.")
         return
+    yield from _scorer_problems(("task",), task, task.target)
+    yield from _outcome_problems(file, task)
     scorer = scorer_of(task)
-    if scorer.needs_target and not task.target:
-        yield Problem(("task", "scorer"), f"`{task.scorer}` needs `target`, the field to score by.")
-    for other, kind in SCORERS.items():
-        for name in kind.own_settings:
-            if getattr(task, name) and name not in scorer.own_settings:
-                yield Problem(("task", name), f"this is for `scorer: {other}`.")
     yield from _workspace_problems(file, task)
     width = task.range[1] - task.range[0]
     if "margin" in file.model_fields_set and file.margin and file.margin >= width:
@@ -82,9 +85,83 @@ def item_problems(file: ProtocolFile) -> Iterator[Problem]:
             )
 
 
+def _scorer_problems(
+    location: Location, given: ItemSettings | OutcomeSettings, target: str | None
+) -> Iterator[Problem]:
+    at = (*location, "scorer")
+    if given.scorer not in SCORERS and not re.fullmatch(r".+\.py:\w+", given.scorer):
+        hint = f"{suggestion(given.scorer, SCORERS)} Your own is `file.py:function`."
+        yield Problem(at, f"no scorer is named '{given.scorer}'. {hint}")
+        return
+    scorer = scorer_of(ScorerSettings(scorer=given.scorer, rubric=given.rubric))
+    if scorer.needs_target and not target:
+        yield Problem(at, f"`{given.scorer}` needs `target`, the field to score by.")
+    if given.scorer == "check" and not given.check:
+        yield Problem(at, "give the command, as in `scorer: {check: [pytest]}`.")
+    # The task's judge is also that of its outcomes and its preference.
+    others = given.other_scorers() if isinstance(given, ItemSettings) else ()
+    inherited = ["judge"] if any(each.scorer in ("judge", PREFERENCE) for each in others) else []
+    for other, kind in SCORERS.items():
+        for name in kind.own_settings:
+            if getattr(given, name) and name not in (*scorer.own_settings, *inherited):
+                yield Problem((*location, name), f"this is for `scorer: {other}`.")
+
+
+def _outcome_problems(file: ProtocolFile, task: ItemSettings) -> Iterator[Problem]:
+    yield from repeated_names(("task", "outcomes"), task.outcomes)
+    for name, each in task.outcomes.items():
+        location = ("task", "outcomes", name)
+        if is_built_in(name.casefold()):
+            yield Problem(location, "dcf uses this name itself. Choose another.")
+        if each.scorer == PREFERENCE:
+            yield Problem(location, "write a preference as `task.preference`.")
+        elif each.scorer:
+            yield from _scorer_problems(location, each, each.target or task.target)
+        elif each.model_fields_set - {"range", "lower_is_better"} or not _returns_several(task):
+            yield Problem(location, "give it a `scorer`, such as `judge` or `file.py:function`.")
+        if each.scorer == "choice" and not each.choices:
+            yield Problem(location, "give its `choices`.")
+        if each.check and (each.check.files or not task.workspace):
+            yield Problem(location, "an outcome's check needs `workspace`, and takes no `files`.")
+    if task.preference and len(file.condition_names()) < 2:
+        yield Problem(("task", "preference"), "it compares two conditions. Add a second.")
+    if task.scorer == PREFERENCE and task.range != (0, 1):
+        yield Problem(("task", "range"), "with no scorer, a score is a win rate. Remove this.")
+    for index, entry in enumerate(file.contrasts):
+        if problem := _metric_problem(entry, file, task):
+            yield Problem(("contrasts", index), problem)
+
+
+def _returns_several(task: ItemSettings) -> bool:
+    scorers = (task.scorer, *(each.scorer for each in task.other_scorers()))
+    return any(each == "check" or each not in SCORERS for each in scorers)
+
+
+def _metric_problem(entry: ContrastEntry, file: ProtocolFile, task: ItemSettings) -> str | None:
+    metric = entry.metric or file.default_metric
+    if metric == PREFERENCE and not task.preference:
+        return "this metric needs `task.preference`."
+    if (passes := OF_PASSES.fullmatch(metric)) and int(passes[2]) > file.blocks:
+        return f"{metric} needs {passes[2]} passes or more. Set `blocks: {passes[2]}`."
+    is_known = is_built_in(metric) or OF_TRAFFIC.fullmatch(metric) or metric in task.outcomes
+    if not (is_known or _returns_several(task)):
+        known = ["score", *COSTS, PREFERENCE, "pass^2", "pass@2", *task.outcomes]
+        return f"no metric is named '{metric}'. {suggestion(metric, known)}"
+    ends = task.outcomes[metric].range if metric in task.outcomes else None
+    if metric == "score":
+        ends = task.range
+    elif passes or metric == PREFERENCE or OF_TRAFFIC.fullmatch(metric):
+        ends = (0, 1)
+    elif metric in task.outcomes and task.outcomes[metric].scorer in SCORERS.keys() - {"check"}:
+        ends = ends or (0, 1)
+    if ends and entry.margin and entry.margin >= ends[1] - ends[0]:
+        return (
+            "its margin is as large as the range. On a range of 1, 0.02 is two percentage points."
+        )
+    return None
+
+
 def _workspace_problems(file: ProtocolFile, task: ItemSettings) -> Iterator[Problem]:
-    if task.scorer == "check" and not task.check:
-        yield Problem(("task", "scorer"), "give the command, as in `scorer: {check: [pytest]}`.")
     if not task.check and (task.solution or not task.prove):
         yield Problem(("task",), "`solution` and `prove` are for `scorer: {check: COMMAND}`.")
     if (task.commit and (task.solution or not task.check)) or (task.ignored and not task.commit):
@@ -129,6 +206,7 @@ def check_items(
     return [
         *located(document, unreachable),
         *located_rows(path, _target_problems(task, items, path)),
+        *located_rows(path, _outcome_target_problems(task, items)),
         *located_rows(path, _prompt_problems(task, items, has_agents(file))),
     ]
 
@@ -139,6 +217,9 @@ def _command_problems(file: ProtocolFile, task: ItemSet, items: NumberedItems) -
     commands = [((*at, "agent", "command"), agent.command) for at, agent in parts if agent]
     if task.check:
         commands.append((("task", "scorer"), task.check.command))
+    commands += [
+        (("task", "outcomes", n), o.check.command) for n, o in task.outcomes.items() if o.check
+    ]
     for location, command in commands:
         for name in fields_named(command):
             lacking = [i.id for _, i in items if ({"id": i.id} | i.fields).get(name) is None]
@@ -217,6 +298,15 @@ def _target_problems(task: ItemSet, items: NumberedItems, path: Path) -> RowProb
             scorer.targets(item)
         except ValueError as error:
             yield line, f"in the target, {task.target}, {error}."
+
+
+def _outcome_target_problems(task: ItemSet, items: NumberedItems) -> RowProblems:
+    for scorer in filter(lambda each: each.needs_target, map(scorer_of, task.other_scorers())):
+        for line, item in items:
+            try:
+                scorer.targets(as_seen_by(scorer, item, task))
+            except ValueError as error:
+                yield line, f"in the target of {scorer.settings.name}, {error}."
 
 
 def _prompt_problems(task: ItemSet, items: NumberedItems, for_agents: bool) -> RowProblems:

@@ -34,6 +34,7 @@ def load_items(
     """The items that are drawn, each with its line. `wanted` are the names that templates use."""
     roles = {"target": settings.target, "id": settings.id, "cluster": settings.cluster}
     roles["commit"] = settings.commit
+    roles |= {f"target of {name}": each.target for name, each in settings.outcomes.items()}
     rows = read_rows(
         path,
         {"id", settings.ignored or "id", *wanted, *settings.images, *filter(None, roles.values())},
@@ -76,11 +77,19 @@ def load_items(
     stored = settings.model_dump() | {
         "items": path.name,
         "sandbox": _has_sandbox(settings),
-        "scorer": settings.scorer.replace("\\", "/").rpartition("/")[2],
+        "scorer": _without_folders(settings.scorer),
+        "outcomes": {
+            name: each.model_copy(update={"scorer": _without_folders(each.scorer)})
+            for name, each in settings.outcomes.items()
+        },
         "sha256": items_digest([item for _, item in items]),
         "field_names": sorted(set(names) - {settings.target}),
     }
     return ItemSet(**stored), items
+
+
+def _without_folders(scorer: str) -> str:
+    return scorer.replace("\\", "/").rpartition("/")[2]
 
 
 def _has_sandbox(settings: ItemSettings) -> bool:
@@ -193,14 +202,16 @@ def with_sites(
             by_item[item.id] = site(item)
         except (ValueError, OSError, TemplateFailed) as error:
             raise InputError(f"{items_file}:{line}: {error}") from None
+    outcome_checks = [each.check.command for each in task.outcomes.values() if each.check]
+    commands = [check.command, *outcome_checks] if check else outcome_checks
+    code = [path for command in commands for path in code_files(command, (), study)]
     sites = Sites(
         by_item,
         study=study,
         items_file=items_file,
         check=check.command if check else (),
-        check_code=without_committed(code_files(check.command, (), study), by_item)
-        if check
-        else [],
+        outcome_checks=outcome_checks,
+        check_code=without_committed(list(dict.fromkeys(code)), by_item),
         sandbox=task.sandbox,
         proves=task.prove,
         network=task.network,

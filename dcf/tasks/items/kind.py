@@ -16,11 +16,12 @@ from dcf.files.digest import digest
 from dcf.files.document import ROOT, Document
 from dcf.files.spec import Problem, refusal
 from dcf.protocol.code import SourceFile
-from dcf.protocol.file import ProtocolFile, ResolvedTask
-from dcf.protocol.schema import Materials, Protocol, TaskKind, WrittenTask
+from dcf.protocol.file import ContrastEntry, ProtocolFile, ResolvedTask
+from dcf.protocol.metrics import COSTS, OF_TRAFFIC, PREFERENCE, SCORES
+from dcf.protocol.schema import Contrast, Materials, Protocol, TaskKind, WrittenTask
 from dcf.scorers import SCORERS, scorer_of
 from dcf.scorers.base import Item
-from dcf.scorers.function import SCORER, check_function
+from dcf.scorers.function import SCORER, check_function, extension_of
 from dcf.tasks.items.checks import check_items, has_agents, item_problems, item_templates
 from dcf.tasks.items.condition_files import unread_files, variants_of
 from dcf.tasks.items.item_set import load_items, place_in_draw, unsent_images, with_sites
@@ -35,6 +36,39 @@ class ItemFile(ProtocolFile):
             return [Problem(("task",), "give at least `items`, `prompt` and `scorer`.")]
         return item_problems(self)
 
+    @property
+    def default_metric(self) -> str:
+        task: ItemSettings | None = self.task_settings
+        return PREFERENCE if task and task.preference and task.scorer == PREFERENCE else "score"
+
+    def resolved_contrasts(self) -> list[Contrast]:
+        """The contrasts, and those in preference that the protocol implies and does not name."""
+        contrasts = super().resolved_contrasts()
+        if not self.task_settings.preference:
+            return contrasts
+        first, *others = self.condition_names()
+
+        def against_the_first(name: str, metric: str) -> Contrast:
+            return self.resolved_contrast(ContrastEntry(compare=f"{name} - {first}", metric=metric))
+
+        if not contrasts:
+            contrasts = [against_the_first(name, self.default_metric) for name in others]
+        if all(each.metric != PREFERENCE for each in contrasts):
+            pairs = {tuple(c.weights.items()): c for c in reversed(contrasts) if c.sides}
+            for sides in (each.sides for each in reversed(pairs.values()) if each.sides):
+                entry = ContrastEntry(compare=" - ".join(sides), metric=PREFERENCE)
+                contrasts.append(self.resolved_contrast(entry))
+        compared = {
+            name for each in contrasts if each.metric == PREFERENCE for name in each.weights
+        }
+        if self.default_metric == PREFERENCE or not compared:
+            # With no scorer, a condition that met no other would have no score.
+            lone = [name for name in others if name not in compared] or others[
+                : first not in compared
+            ]
+            contrasts += [against_the_first(name, PREFERENCE) for name in lone]
+        return contrasts
+
     def resolved_task(self, document: Document, warn: Callable[[str], None]) -> ResolvedTask:
         settings: ItemSettings = self.task_settings
         path = _items_path(settings, document)
@@ -43,7 +77,7 @@ class ItemFile(ProtocolFile):
         task, numbered = load_items(settings, path, self.seed, wanted)
         items = tuple(item for _, item in numbered)
         mistakes = check_items(self, document, task, path, numbered)
-        function = _scoring_function(settings, document)
+        functions = _scoring_functions(settings, document)
         sites = None
         if task.workspace:
             study = document.folder(("task", "workspace")).absolute()
@@ -53,14 +87,17 @@ class ItemFile(ProtocolFile):
         if not has_agents(self):
             for text in unsent_images(task, items[0]):
                 warn(text)
-        imports = function.imports() if function else None
+        imports = {k: v for each in functions.values() for k, v in each.imports().items()}
+        scorers = map(scorer_of, (task, *task.other_scorers()))
         return ResolvedTask(
             setup=ItemSetup(task=task),
             materials=ItemMaterials(
-                items=items, scorer_imports=imports, added_texts=added_texts(sites) if sites else {}
+                items=items,
+                scorer_imports=imports if functions else None,
+                added_texts=added_texts(sites) if sites else {},
             ),
-            templates=("empty_reply", *scorer_of(task).wording),
-            sources={SCORER: function} if function else {},
+            templates=("empty_reply", *(name for each in scorers for name in each.wording)),
+            sources=functions,
             sites=sites,
             mistakes=mistakes,
         )
@@ -85,11 +122,15 @@ class ItemKind(TaskKind):
         own = {n: text.strip() for each in SCORERS.values() for n, text in each.wording.items()}
         return super().wording | own
 
+    def owns(self, metric: str) -> bool:
+        return not (metric in (*SCORES, *COSTS) or OF_TRAFFIC.fullmatch(metric))
+
     def prepare(
         self, protocol: Protocol, materials: Materials, extensions: Json, blocks: int
     ) -> Materials:
-        if SCORER in extensions:
-            check_function(extensions[SCORER], settings_of(protocol).scorer)
+        for name, reference in _scorers(settings_of(protocol)).items():
+            if extension_of(name) in extensions:
+                check_function(extensions[extension_of(name)], reference)
         return materials
 
     def written(
@@ -112,6 +153,11 @@ class ItemKind(TaskKind):
             settings["sandbox"] = task.sandbox
         if settings.pop("skip", None) and not task.id and "id" not in task.field_names:
             settings["skip"] = [name for name in task.skip if int(name) <= len(rows)]
+        for name, outcome in settings.get("outcomes", {}).items():
+            if extension_of(name) in code:
+                outcome["scorer"] = code[extension_of(name)]
+        if task.preference and not settings["preference"]:
+            settings["preference"] = True
         start = f"a clone of the repository, as '{task.workspace}'," if task.commit else None
         needed = [start or task.workspace, task.check.files if task.check else None, task.solution]
         return WrittenTask(
@@ -135,13 +181,21 @@ def _items_path(settings: ItemSettings, document: Document) -> Path:
     return path
 
 
-def _scoring_function(settings: ItemSettings, document: Document) -> SourceFile | None:
-    if settings.scorer in SCORERS:
-        return None
-    try:
-        return SourceFile(settings.scorer, document.folder(("task", "scorer")))
-    except InputError as error:
-        raise refusal(document, [Problem(("task", "scorer"), str(error))]) from None
+def _scorers(settings: ItemSettings) -> dict[str, str]:
+    """Each scorer by the name of its outcome, which is empty for the main one."""
+    return {"": settings.scorer} | {each.name: each.scorer for each in settings.other_scorers()}
+
+
+def _scoring_functions(settings: ItemSettings, document: Document) -> dict[str, SourceFile]:
+    functions = {}
+    for name, scorer in _scorers(settings).items():
+        location = ("task", "outcomes", name) if name else ("task", "scorer")
+        try:
+            if scorer not in SCORERS:
+                functions[extension_of(name)] = SourceFile(scorer, document.folder(location))
+        except InputError as error:
+            raise refusal(document, [Problem(location, str(error))]) from None
+    return functions
 
 
 def _rows(task: ItemSet, items: Sequence[Item], seed: int) -> Iterator[Json]:

@@ -7,10 +7,10 @@ from itertools import groupby
 from typing import ClassVar
 
 from dcf.analysis.results import Readings, Study
-from dcf.analysis.units import units_of
 from dcf.episode.records import Effect
 from dcf.episode.thinking import separate
 from dcf.files.text import plain_number
+from dcf.protocol.metrics import PREFERENCE
 from dcf.protocol.schema import Protocol
 from dcf.report.page_parts import (
     EpisodeFilter,
@@ -34,7 +34,8 @@ from dcf.store.folder import Run
 from dcf.store.manifest import Manifest
 from dcf.tasks.items.analysis import changes_in, checks_in, counted_episodes, item_episodes
 from dcf.tasks.items.settings import settings_of
-from dcf.tasks.items.task import ItemTask, ItemTrajectory, case_of, items_of
+from dcf.tasks.items.task import ItemTask, items_of
+from dcf.tasks.items.trajectory import ItemTrajectory, case_of
 from dcf.workspace.values import FolderChange
 
 _OUTCOMES = ("kept", "mended", "spoiled")
@@ -78,16 +79,31 @@ class ItemPanels(RunPanels):
             f"{listed(protocol.conditions)}, for {counted(study.trajectories, 'episode')}."
         )
         low, high = task.range
-        yield f"Answers were scored from {low:g} to {high:g} by the scorer “{task.scorer}”."
+        if task.scorer == PREFERENCE:
+            yield "An answer's score is its share of the wins in the comparisons that it was in."
+        else:
+            yield f"Answers were scored from {low:g} to {high:g} by the scorer “{task.scorer}”."
+        for name, each in task.outcomes.items():
+            by = f"the scorer “{each.scorer}”" if each.scorer else "the same code"
+            rubric = f", with the rubric “{each.rubric}”" if each.rubric else ""
+            yield f"The outcome {name} came from {by}{rubric}."
+        if task.preference:
+            rubric = f", by the rubric “{task.preference.rubric}”" if task.preference.rubric else ""
+            yield (
+                f"A judge compared each pair of unequal answers in both orders{rubric}. A pair "
+                "counted as a tie unless one answer won in both."
+            )
         if task.check:
             boxed = "in a sandbox" if task.sandbox else "with no sandbox"
             yield (
                 f"Agents worked on a fresh copy of each item's folder, {boxed}, "
                 f"and the check was: {shlex.join(task.check.command)}."
             )
+        for metric, judge in items_of(manifest).scorers.judges.items():
+            whose = "The judge" if metric == "score" else f"The judge of {metric}"
+            yield f"{whose} was {judge.model_or(manifest.model)}."
         if study.judging:
-            judge = task.judge_or(manifest.model)
-            yield f"The judge was {judge}. It saw no condition, and its spend is counted in none."
+            yield "No judge saw a condition's name, and its spend is counted in none."
         if (missing := study.rates.get("no_answer")) and missing.count:
             count = fraction(missing)
             yield f"Episodes with no answer ({count}) got the lowest score, and were kept."
@@ -126,6 +142,10 @@ def _outcome_tag(stage: str, outcome: str) -> str:
 
 
 def _stages(study: Study) -> Page:
+    if any(stage.kept is None for c in study.conditions.values() for stage in c.stages.values()):
+        return [
+            *stage_table(study, "What each stage did to the answers", ("changed", "ran", "failed"))
+        ]
     stages = [(name, stage) for name, each in study.conditions.items() for stage in each.stages]
     links = {
         (row, column): EpisodeFilter(condition, tag=_outcome_tag(stage, outcome))
@@ -158,7 +178,7 @@ def _subgroups(study: Study) -> Page:
     """The first contrast, within each value of each of the items' fields that it was split by."""
     if not study.contrasts:
         return []
-    contrast, units = study.contrasts[0], units_of(study)
+    contrast, units = study.contrasts[0], study.units
     page: Page = []
     for name, groups in contrast.by_field.items():
         rows = [
@@ -179,6 +199,10 @@ def _view(
     ending = f"score {plain_number(trajectory.utility)}"
     if trajectory.guessed:
         ending += ", by a guessed answer"
+    for name, value in trajectory.scores.items():
+        ending += "" if name == "score" else f"; {name} {plain_number(value)}"
+    for other in trajectory.preferences:
+        ending += f"; {('ties with', 'beats', 'loses to')[trajectory.preference(other)]} {other}"
     outcomes = {stage.name: trajectory.outcome(stage) for stage in trajectory.stages}
     return EpisodeView(
         trajectory,
@@ -206,10 +230,12 @@ def _steps(trajectory: ItemTrajectory, task: ItemTask, run: Run) -> Iterator[Ste
         return None
 
     def step(
-        label: str, answer: Effect | None, score: float, change: FolderChange | None
+        label: str, answer: Effect | None, score: float | None, change: FolderChange | None
     ) -> StepView:
         move = "no answer" if answer is None else str(answer)
-        lines = [Line(f"{label}: {move:.300}"), Line(f"Score {plain_number(score)}")]
+        lines = [Line(f"{label}: {move:.300}")]
+        if score is not None:
+            lines.append(Line(f"Score {plain_number(score)}"))
         return StepView(move, lines, list(_listings(change, trajectory, run)) if change else [])
 
     if stages:

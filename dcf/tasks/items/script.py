@@ -16,7 +16,8 @@ from dcf.episode.thinking import separate
 from dcf.files.spec import Frozen
 from dcf.protocol.schema import Condition
 from dcf.scorers import scorer_of
-from dcf.scorers.base import Item
+from dcf.scorers.base import Item, Scorer
+from dcf.scorers.judge import ModelScorer
 from dcf.scorers.reading.spelling import plain
 from dcf.scorers.reading.statements import Found
 from dcf.tasks.items.field_text import FieldText, field_variables
@@ -45,6 +46,8 @@ class Answer(Frozen):
     answer: str | None
     guessed: bool = Field(False, exclude=True)
     change: FolderChange | None = Field(None, exclude=True)
+    is_broken_off: bool = Field(False, exclude=True)
+
     is_move: ClassVar[bool] = True
 
 
@@ -52,6 +55,16 @@ def with_diff(reply: str, change: FolderChange) -> str:
     """How work in a folder is shown to a judge or a reviewer."""
     diff = change.diff[:_LONGEST_DIFF_SHOWN] or "(none)"
     return f"{reply[-_LONGEST_REPLY_SHOWN:]}\n\nChanges to the files:\n{diff}".strip()
+
+
+def found_by(scorer: Scorer, text: str, change: FolderChange | None, item: Item) -> Found:
+    """A scorer's answer. That of an agent that worked in a folder may be its change alone."""
+    if change and scorer.settings.check:
+        return Found(change.summary)
+    if change and isinstance(scorer, ModelScorer):
+        return Found(with_diff(text, change))
+    found = scorer.read(text, item)
+    return Found(change.summary) if change and not (found.answer or scorer.needs_target) else found
 
 
 def _own(view: ItemView, decision: Answer | None) -> Json:
@@ -93,15 +106,15 @@ class ItemScript(Script):
     def read(self, reply: Reply, view: ItemView) -> Reading:
         text = separate(reply.text).answer if reply.text.strip() else self._misfiled(reply)
         content = text if text.strip() else self.say("empty_reply")
-        item, change = self._items[view.id], reply.agent and reply.agent.change
+        item, change = self._items[view.id], reply.agent.change if reply.agent else None
         if change:
             # An agent may print a whole log, which is too long to pass on in a command's argument.
             content = content[-_LONGEST_REPLY_SHOWN:]
-            found = self._found_in_workspace(text, change, item)
-        else:
-            found = self._scorer.read(text, item)
+        found = found_by(self._scorer, text, change, item)
         said = Message("assistant", content, signatures=reply.signatures)
-        unanswered = Answer(reply=text, answer=None, change=change)
+        unanswered = Answer(
+            reply=text, answer=None, change=change, is_broken_off=reply.finish != "stop"
+        )
         if reply.finish != "stop":
             return Reading(said, unanswered, cause=reply.finish)
         if found.answer is None:
@@ -113,18 +126,9 @@ class ItemScript(Script):
         return Reading(said, answer, effect)
 
     def read_failure(self, reply: Reply, view: ItemView) -> Reading:
-        if self._task.workspace and self._task.scorer in ("check", "judge"):
+        if self._task.workspace and self._task.scorer in ("check", "judge", "preference"):
             return self.read(reply, view)  # Its work is scored, however it ended.
         return super().read_failure(reply, view)
-
-    def _found_in_workspace(self, text: str, change: FolderChange, item: Item) -> Found:
-        """The answer of an agent that worked in a folder, which may be its change alone."""
-        if self._task.check:
-            return Found(change.summary)
-        if self._task.scorer == "judge":
-            return Found(with_diff(text, change))
-        found = self._scorer.read(text, item)
-        return found if found.answer or self._scorer.needs_target else Found(change.summary)
 
     def _misfiled(self, reply: Reply) -> str:
         """A bare answer that the server filed as reasoning, as some do, or else no text."""

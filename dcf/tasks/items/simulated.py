@@ -50,9 +50,11 @@ class SimulatedAgent:
             # This is an agent's request. Only in a workspace is there a solution to give it.
             solution = self._answer(situation, dice) if self._scorer.settings.check else None
             return solution or "Simulated."
-        if situation.graded:
-            low, high = self._scorer.settings.range
-            return f"Score: {high if self._is_right(*situation.graded) else low:g}"
+        if graded := situation.graded:
+            rights = [self._is_right(graded.item, answer) for answer in graded.answers]
+            if graded.is_alone:
+                return f"Score: {graded.range[rights[0]]:g}"
+            return f"Better: {'tie' if rights[0] == rights[1] else 1 + rights.index(True)}"
         if request.invalidity:
             if answer := self._answer(situation, dice):
                 return stating(self._scorer, self._items[situation.view.id], answer) or ""

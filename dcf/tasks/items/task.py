@@ -1,66 +1,29 @@
 """Items as a task. Only its scoring, and its simulated agent, know the targets."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from statistics import fmean
-from urllib.parse import quote
 
 from dcf.episode.conversation import Conversation, Proposal
 from dcf.episode.messages import PLACEHOLDER, AgentReport, Reply, Request
-from dcf.episode.records import SCORE, Case, Effect, Slot, StageRun, Trajectory
-from dcf.episode.settings import SIMULATED_PREFIX, Sampling
-from dcf.episode.task import EpisodeScoring, Length, Player, Scores, Task
+from dcf.episode.records import SCORE, Case, Effect, Slot, Trajectory
+from dcf.episode.settings import SIMULATED_PREFIX
+from dcf.episode.task import EpisodeScoring, Length, Played, Player, Scores, Task
 from dcf.errors import InputError
 from dcf.files.digest import digest
+from dcf.protocol.metrics import PREFERENCE
 from dcf.protocol.schema import Protocol
-from dcf.scorers import scorer_of
-from dcf.scorers.base import Item, ScorerSettings, Scoring
+from dcf.scorers.base import Item, ScorerSettings
 from dcf.scorers.check import CheckScorer
 from dcf.store.manifest import Manifest
 from dcf.tasks.items.field_text import FieldText
+from dcf.tasks.items.scoring import ItemScorers
 from dcf.tasks.items.script import Answer, ItemScript, ItemView
 from dcf.tasks.items.settings import settings_of
 from dcf.tasks.items.simulated import SimulatedAgent, stating
+from dcf.tasks.items.trajectory import ItemTrajectory, case_of
 from dcf.workspace.checking import CheckJob
 from dcf.workspace.values import FileState, FolderChange
-
-
-class ItemTrajectory(Trajectory):
-    item: str
-    answer: str | None = None
-    """The final answer, or None if the reply held none."""
-    guessed: bool | None = False
-    """Whether the last possible answer was taken for want of a stated one. None if unknown."""
-
-    @property
-    def reading(self) -> str:
-        if self.answer is None:
-            return "missing"
-        return {True: "guessed", False: "stated", None: "unknown"}[self.guessed]
-
-    @property
-    def case(self) -> Case:
-        return case_of(self.item)
-
-    @property
-    def scores_in_turn(self) -> tuple[float, ...]:
-        """The draft's score, and then the score after each stage."""
-        return *self.stage_scores, self.utility
-
-    def gain(self, stage: StageRun) -> float:
-        index = self.stages.index(stage)
-        return self.scores_in_turn[index + 1] - self.scores_in_turn[index]
-
-    def outcome(self, stage: StageRun) -> str:
-        gain = self.gain(stage)
-        if abs(gain) <= 1e-9:
-            return "kept"
-        return "mended" if gain > 0 else "spoiled"
-
-
-def case_of(item: str) -> Case:
-    """An item's id, quoted so that it can stand in a place."""
-    return (quote(item, safe=""),)
 
 
 class ItemTask(Task):
@@ -71,7 +34,8 @@ class ItemTask(Task):
         self.items = {item.id: item for item in items}
         """The items by id, in the order of the file."""
         self._protocol = protocol
-        self._scorer = scorer_of(settings)
+        self.scorers = ItemScorers(protocol, self.items, self.script)
+        self._scorer = self.scorers.main
         self._writer = FieldText(settings.field_names)
         self._scripts = {
             name: ItemScript(settings, condition, protocol.templates, self.items, self._writer)
@@ -113,29 +77,42 @@ class ItemTask(Task):
         final, _ = await player.decide(Conversation(self.script(slot).opening(view), view))
         answer: Answer = final.decision
         return ItemTrajectory(
-            **player.record(), item=view.id, answer=answer.answer, guessed=answer.guessed
+            **player.record(),
+            item=view.id,
+            answer=answer.answer,
+            guessed=answer.guessed,
+            reply=self.scorers.whole_reply(answer),
+            unanswered=self.scorers.unanswered(answer, self.items[view.id]),
         )
 
     async def before_stage(self, proposal: Proposal, scoring: EpisodeScoring) -> None:
         # Score it now, since a user's scorer may look at something that the stage changes.
         if proposal.decision:
-            scoring.scored.append((proposal.decision, await self._score(proposal, scoring)))
+            scores = await self.scorers.main_scores(proposal, scoring)
+            scoring.scored.append((proposal.decision, scores))
 
     async def score(self, episode: Trajectory, final: Proposal, scoring: EpisodeScoring) -> Scores:
-        score = await self._score(final, scoring)
-        before = [each for _, each in scoring.scored]
+        scores = await self.scorers.final_scores(final, scoring)
+        if self.settings.scorer == PREFERENCE:
+            return Scores(scores)
+        before = [each[SCORE] for _, each in scoring.scored]
         if len(before) < len(episode.stages):
             # A plan comes before any draft, so it is given the draft that it leads to.
-            before.insert(0, before[0] if before else score)
-        return Scores({SCORE: score}, tuple(before))
+            before.insert(0, before[0] if before else scores[SCORE])
+        return Scores(scores, tuple(before))
+
+    async def compared(self, played: Sequence[Played]) -> list[Trajectory]:
+        return await self.scorers.compared(played)
 
     def check(self, model: str) -> None:
-        judge = self.settings.judge_or(model)
-        if self.settings.scorer != "judge" or not judge.startswith(SIMULATED_PREFIX):
-            return
         actors = [condition.model or model for condition in self._protocol.conditions.values()]
-        if any(name and not name.startswith(SIMULATED_PREFIX) for name in actors):
-            raise InputError(f"{judge} cannot judge real answers. Name a model as `task.judge`.")
+        if all(not name or name.startswith(SIMULATED_PREFIX) for name in actors):
+            return
+        for judge in (each.model_or(model) for each in self.scorers.judges.values()):
+            if judge.startswith(SIMULATED_PREFIX):
+                raise InputError(
+                    f"{judge} cannot judge real answers. Name a model as `task.judge`."
+                )
 
     def check_jobs(self) -> list[CheckJob]:
         if not isinstance(self._scorer, CheckScorer):
@@ -163,6 +140,13 @@ class ItemTask(Task):
         )
         return settings, [self._protocol.templates[name] for name in self._scorer.wording]
 
+    def outcome_rules(self) -> dict[str, object]:
+        templates = self._protocol.templates
+        return {
+            name: [each.settings.model_dump(mode="json"), [templates[n] for n in each.wording]]
+            for name, each in self.scorers.others.items()
+        }
+
     def rehearsal_case(self, length: Length) -> Case:
         sizes = {case: len(str(item.fields)) for case, item in self._by_case.items()}
         typical = fmean(sizes.values())
@@ -171,8 +155,8 @@ class ItemTask(Task):
 
     def rehearsed(self, request: Request, length: Length, variant: int) -> Reply:
         assert request.situation
-        if request.situation.graded:
-            return Reply(text=f"Score: {self.settings.range[1]}")
+        if graded := request.situation.graded:
+            return Reply(text=f"Score: {graded.range[1]}" if graded.is_alone else "Better: 1")
         item = self.items[request.situation.view.id]
         stated = stating(self._scorer, item, self._scorer.made_up_answer(item, variant))
         files = {f"{variant}.txt": FileState(kind="text")}
@@ -188,41 +172,6 @@ class ItemTask(Task):
     def view_of(self, item: Item) -> ItemView:
         prompt, turns = self._writer.prompt(self.settings.prompt, item.fields)
         return ItemView(item.id, item.fields, prompt, turns)
-
-    def _keeps_score(self, before: Answer, after: Answer) -> bool:
-        if before.answer is None or after.answer is None or before.change != after.change:
-            return False
-        return before is after or self._scorer.keeps_score(before.answer, after.answer)
-
-    async def _score(self, proposal: Proposal, scoring: EpisodeScoring) -> float:
-        given, view, slot = proposal.decision, proposal.conversation.view, scoring.slot
-        if given.answer is None:
-            return self.settings.range[0]
-        if scoring.scored and self._keeps_score(scoring.scored[-1][0], given):
-            return scoring.scored[-1][1]
-        script = self.script(slot)
-        return await self._scorer.score(
-            Scoring(
-                item=self.items[view.id],
-                reply=given.reply,
-                answer=given.answer,
-                unit=slot.unit,
-                occasion=f"{slot.block}.{slot.condition}.{len(scoring.scored) + 1}",
-                call=partial(scoring.call, slot.case[0]),
-                variables={"id": view.id} | script.variables(view, None),
-                say=partial(script.say, view=view),
-                sampling=self._judge_sampling,
-                change=given.change,
-                checker=scoring.source.checker,
-            )
-        )
-
-    @cached_property
-    def _judge_sampling(self) -> Sampling:
-        """The judge's settings, which are the same for every condition."""
-        return Sampling(
-            max_tokens=max(c.sampling.max_tokens for c in self._protocol.conditions.values())
-        )
 
 
 def items_of(manifest: Manifest) -> ItemTask:

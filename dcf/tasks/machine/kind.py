@@ -63,7 +63,6 @@ class MachineKind(TaskKind):
         "simulated.wrong_test", "simulated.wrong_action", "simulated.random_move",
         "simulated.tool_use", "simulated.reconsider",
     )  # fmt: skip
-    metrics = ("adjusted_score", "first_review_value")
     aids = tuple(AID_VARIABLES)
 
     def spelt_out(self, settings: Any) -> Any:
@@ -79,6 +78,9 @@ class MachineKind(TaskKind):
             f"{environment.name} is a valid environment: {len(environment.mechanisms)} "
             f"mechanisms, {len(solve(environment))} configurations."
         )
+
+    def owns(self, metric: str) -> bool:
+        return metric in ("adjusted_score", "first_review_value")
 
     def prepare(
         self, protocol: Protocol, materials: Materials, extensions: Json, blocks: int

@@ -7,7 +7,7 @@ from statistics import fmean
 import numpy as np
 
 from dcf.analysis.calls import stage_effects
-from dcf.analysis.inference.contrasts import estimate_of, inference_of, without_voting
+from dcf.analysis.inference.contrasts import criteria_of, estimate_of, inference_of, without_voting
 from dcf.analysis.inference.sample import Sample, Weights
 from dcf.analysis.inference.uncertainty import uncertainty_of
 from dcf.analysis.results import FRESH_ENVIRONMENTS, ContrastResult, NoRoom, Rate, WithoutForfeits
@@ -23,7 +23,7 @@ from dcf.analysis.task_analysis import (
 )
 from dcf.notices import Notice
 from dcf.options import Scope
-from dcf.protocol.schema import Protocol
+from dcf.protocol.schema import Contrast, Protocol
 from dcf.stats.intervals import Values, effective_count
 from dcf.store.folder import Run
 from dcf.store.manifest import Manifest
@@ -66,11 +66,11 @@ class MachineAnalysis(TaskAnalysis):
         return [each.weight for each in self._episodes]
 
     def sampled(self) -> Sample:
-        cells = weighted_metrics(self.trajectories, self._cells(self.weights()), self.run)
+        cells = weighted_metrics(self.trajectories, self.shaped(self.weights()), self.run)
         cells |= {metric: self._contributions(metric) for metric in _GRADED}
         by_block = {metric: each.sum(axis=1) for metric, each in cells.items()}
         conditions, units = tuple(self.protocol.conditions), self.run.manifest.units
-        in_a_block = [1 / effective_count(each) for each in self._cells(self.weights())[:, :, 0]]
+        in_a_block = [1 / effective_count(each) for each in self.shaped(self.weights())[:, :, 0]]
         return Sample(
             conditions,
             by_block,
@@ -115,9 +115,9 @@ class MachineAnalysis(TaskAnalysis):
             return fields
         metric, weights, mixture = result.metric, result.weights, result.mixture
         if other := _OTHER_SCORE.get(metric):
-            fields["other_score"] = inference_of(
-                self.sample, other, weights, mixture, self.rules, result.family
-            )
+            twin = Contrast(name="", weights=weights, metric=other, margin=result.margin)
+            criteria = criteria_of(self.sample, twin, mixture, self.rules, result.family)
+            fields["other_score"] = inference_of(self.sample, other, weights, mixture, criteria)
             regrets = {n: estimate_of(self.sample, n, weights, mixture) for n in REGRET_CLASSES}
             fields["regret_difference"] = {name: each for name, each in regrets.items() if each}
         # Dropping units would undo the match in spend.
@@ -199,22 +199,21 @@ class MachineAnalysis(TaskAnalysis):
     def _examined_under(self, condition: str) -> list[Examined]:
         return [each for each in self._examined if each.episode.trajectory.condition == condition]
 
-    def _cells(self, values: Sequence[float]) -> Values:
-        """One value for each episode that counts, as block × unit × condition."""
+    def shaped(self, values: Sequence[float]) -> Values:
         return np.reshape(values, (-1, self.run.manifest.units, len(self.protocol.conditions)))
 
     def _contributions(self, metric: str) -> Values:
-        return self._cells([each.contribution(metric) for each in self._episodes])
+        return self.shaped([each.contribution(metric) for each in self._episodes])
 
     def _without_forfeits(self, metric: str, weights: Weights) -> WithoutForfeits | None:
         """The contrast in the units with no forfeit."""
         forfeits = [
             e.trajectory.forfeit and e.trajectory.condition in weights for e in self._episodes
         ]
-        kept = self._cells(forfeits).sum(axis=2) == 0
+        kept = self.shaped(forfeits).sum(axis=2) == 0
         if kept.all() or not kept.any():
             return None
-        shares = self._cells(self.weights())[:, :, 0] * kept
+        shares = self.shaped(self.weights())[:, :, 0] * kept
         # The adjusted score rests on every world being played, so it has no such version.
         cells = self._contributions("score" if metric == "adjusted_score" else metric)
         by_unit = cells @ np.array([weights.get(name, 0.0) for name in self.protocol.conditions])
