@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
 from dcf.stats.runs import RunSpread
 
@@ -96,6 +96,11 @@ def spans_zero(interval: Interval) -> bool:
 
 def is_within(interval: Interval | None, margin: float) -> bool:
     return interval is not None and -margin < interval[0] and interval[1] < margin
+
+
+def beyond_normal(freedom: float, alpha: float) -> float:
+    """How much wider Student's interval is than the normal one."""
+    return float(stdtrit(freedom, alpha / 2) / ndtri(alpha / 2))
 
 
 def effective_count(weights: Values) -> float:

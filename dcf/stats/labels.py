@@ -1,9 +1,8 @@
 """A judge's scores, corrected by labels on a random sample (prediction-powered inference)."""
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
 
-from dcf.stats.intervals import Values
+from dcf.stats.intervals import Values, beyond_normal
 
 
 def corrected(judged: Values, labels: Values, weights: Values, alpha: float) -> Values:
@@ -18,7 +17,7 @@ def corrected(judged: Values, labels: Values, weights: Values, alpha: float) -> 
     trusted = np.clip(shared / spread, 0, 1) * judged if spread > 1e-12 else 0 * judged
     errors = (labels - trusted)[is_labelled]
     # The errors' spread is known only from the labelled units, which Student's t allows for.
-    doubt = stdtrit(count - 2, alpha / 2) / ndtri(alpha / 2) * np.sqrt(count / (count - 2))
+    doubt = beyond_normal(count - 2, alpha) * np.sqrt(count / (count - 2))
     values: Values = trusted + errors.mean(axis=0)
     values[is_labelled] += (errors - errors.mean(axis=0)) * (
         1 + doubt * (is_labelled.size / count - 1)

@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from dcf.stats.intervals import Values
+from dcf.stats.intervals import Values, beyond_normal
 
 _SAME = 0.02
 _SAME_CHARACTERS = 3
 """Lengths count as equal if they differ by that share, or by so many characters."""
 _PAIRS_A_BAND, _MOST_BANDS = 25, 6
-_LEAST_OVERLAP, _FEWEST_OVERLAPPING = 0.1, 5
+_LEAST_OVERLAP, _FEWEST_OVERLAPPING = 0.1, 8
 _NEGLIGIBLE = 0.05
 
 
 def at_equal_length(
-    differences: Values, lengths: Values, weights: Values
+    differences: Values, lengths: Values, weights: Values, alpha: float
 ) -> tuple[Values, float] | None:
     """A value for each unit, whose mean is the effect, and the share of the evidence that is left.
 
@@ -44,7 +44,7 @@ def at_equal_length(
     leverage = np.einsum("ij,ji->i", terms, inverse) + telling**2 / overlap
     residuals = unexplained(differences[differ]) - effect * telling
     influence = count * telling / overlap * residuals / np.maximum(1 - leverage, 1e-6)
-    values[differ] = effect + influence - influence.mean()
+    values[differ] = effect + (influence - influence.mean()) * beyond_normal(overlap - 1, alpha)
     return values, len(values) / (len(values) - count + count**2 / overlap)
 
 

@@ -134,7 +134,7 @@ def effect_at_equal_length(
     is_known = ~np.isnan(differences)
     lengths = np.nan_to_num(lengths[is_known])
     means = dict(zip(weights, lengths.mean(axis=0).tolist(), strict=True))
-    found = at_equal_length(differences[is_known], lengths, np.array(vector))
+    found = at_equal_length(differences[is_known], lengths, np.array(vector), alpha)
     if found is None or not is_known.any(axis=0).all():
         return AtEqualLength(estimate=None, calibrated=None, lengths=means)
     differences[is_known], share = found
