@@ -1,42 +1,41 @@
 """Time the hard benchmark's generator, and measure what blind strategies lose on its machines.
 
-Every value is exact, from the solver. Each strategy takes the best action for what it has seen.
+Every value is exact. Each strategy takes the best action for what it has seen.
 """
 
 import time
 from collections import defaultdict
 from statistics import fmean, median
 
-from dcf.tasks.machine.generator import Dice
+import numpy as np
+
+from dcf.tasks.machine.environment import Environment
 from dcf.tasks.machine.settings import Generator
-from dcf.tasks.machine.solver import Solver, lead_of, solve
+from dcf.tasks.machine.wide_generator import SHORT, TRIES, EveryTest
 
 SEEDS = range(1, 21)
-DEPTH, LEAD, TRIES = 9, 7, 1000
 
 
-def blind_values(solver: Solver, dice: Dice) -> dict[str, float]:
-    start, operations = solver.appraise(solver.start), solver.machine.operations
-    experiments = (tuple(dice.pick(operations) for _ in range(DEPTH)) for _ in range(TRIES))
-    values = [solver.test_value(solver.start, each) for each in experiments]
+def blind_values(environment: Environment) -> dict[str, float]:
+    (configuration,) = environment.configurations.values()
+    table = np.array([list(row.values()) for row in configuration.payoffs.values()], np.int16).T
+    optimal, short, searched = EveryTest(environment).strategies(table)
     return {
-        "Optimal play": start.value,
-        "The best play with a shorter experiment": start.value - lead_of(solver),
-        f"The best of {TRIES:,} random experiments": max(values),
-        "Always run the longest experiment": fmean(values),
-        "Never test": start.best_action_value,
+        "Optimal play": optimal,
+        f"The expected best of {TRIES:,} random experiments": searched,
+        f"The best play with up to {SHORT} operations": short,
+        "Never test": table.mean(axis=0).max(),
     }
 
 
 if __name__ == "__main__":
-    generator = Generator(depth=DEPTH, lead=LEAD).sized()
+    generator = Generator(search_lead=12).sized()
     seconds, scores = [], defaultdict(list)
     for seed in SEEDS:
         started = time.process_time()
         environment = generator.generated(seed)
         seconds.append(time.process_time() - started)
-        (solver,) = solve(environment).values()
-        for strategy, value in blind_values(solver, Dice(f"blind {seed}")).items():
+        for strategy, value in blind_values(environment).items():
             scores[strategy].append(value)
     print(f"CPU time to generate: median {median(seconds):.1f} s, slowest {max(seconds):.1f} s\n")
     print("| Strategy | Mean score | Mean loss | Range of losses |")

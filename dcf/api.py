@@ -7,7 +7,7 @@ from os import fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dcf.analysis.inference.requirement import check_protocol, enforce
+from dcf.analysis.inference.requirement import check_protocol, enforce, enforce_if_asked
 from dcf.analysis.results import Comparison, Study
 from dcf.analysis.source import (
     check_unused,
@@ -74,8 +74,7 @@ def analyze(
     (study,) = studies_of(
         [Path(source)], named, _layout(options), several(price), list(map(Path, several(labels)))
     )
-    if require:
-        enforce(require, [study])
+    enforce_if_asked(require, [study])
     return study
 
 
@@ -101,8 +100,7 @@ def compare(
     result = compare_sources(list(map(Path, sources)), named, _layout(options))
     if figure or figures:
         _write_figure(result, figure, figures)
-    if require:
-        enforce(require, [result] if isinstance(result, Study) else result.studies)
+    enforce_if_asked(require, [result] if isinstance(result, Study) else result.studies)
     return result
 
 
@@ -198,10 +196,10 @@ async def _run_study(
     _check_requirement(require)
     launcher = Launcher(from_keywords(RunOptions, options))
     plan = await launcher.plan(launcher.load(protocol), model, require)
-    folder = Path(out or plan.default_folder)
+    folder = Path(out or plan.default_folder())
     if callable(model) and not out:
         # Two callables can look alike and differ, so one never inherits another's replies.
-        numbered = (plan.default_folder.with_name(f"{folder.name}_{n}") for n in count(1))
+        numbered = (plan.default_folder(ending=f"_{n}") for n in count(1))
         folder = next(path for path in numbered if not path.exists())
     try:
         await launcher.play(plan, folder, halt)

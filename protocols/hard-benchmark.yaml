@@ -1,11 +1,11 @@
 format: 1
 extends: benchmark
 name: hard-benchmark
-version: 1
+version: 2
 question: How many points does a model earn when the best experiment is long and hard to find?
 blocks: 5
 
-# A block is ten episodes on a fresh machine. Its best experiment has nine operations, and leads
-# all shorter play by 7 points or more.
+# A block is 24 episodes on a fresh machine. Optimal play leads by 12 points both all play of up to
+# five operations, and the best of 1,000 random experiments.
 environment:
-  generate: {depth: 9, lead: 7, each_block: true}
+  generate: {search_lead: 12, each_block: true}

@@ -18,7 +18,7 @@ def benchmark(
     model: o.Models = None,
     out: Annotated[Path, o.option("Holds one run folder a model.")] = Path("runs"),
     hard: Annotated[
-        bool, o.option("Play hard-benchmark: 50 episodes on five fresh machines.", "--hard")
+        bool, o.option("Play hard-benchmark: 120 episodes on five fresh machines.", "--hard")
     ] = False,
     dry_run: o.DryRun = False,
     output_format: o.Formatted = o.Format.table,
@@ -98,6 +98,10 @@ def generate(
         int | None,
         o.option("With --depth: draw payoffs until that experiment leads by so many points."),
     ] = None,
+    search_lead: Annotated[
+        int | None,
+        o.option("Draw 24 mechanisms until optimal play leads short and random tests by so much."),
+    ] = None,
     mechanisms: Annotated[
         int | None, o.option("Hidden mechanisms, 3 to 10: 4 by default, or 10 with --depth.")
     ] = None,
@@ -128,10 +132,11 @@ def generate(
         "experiments": experiments,
         "depth": depth,
         "lead": lead,
+        "search_lead": search_lead,
     }
     generator = validated(Generator, Document(sizes, "dcf generate"), generator_problems).sized()
     used = generator.model_dump(include=set(sizes), exclude_none=True)
-    flags = " ".join(f"--{name} {size}" for name, size in used.items())
+    flags = " ".join(f"--{name.replace('_', '-')} {size}" for name, size in used.items())
     text = f"# dcf generate --seed {seed} {flags}\n{environment_text(generator.generated(seed))}"
     if out is None:
         emit_text(text)

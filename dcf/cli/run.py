@@ -37,7 +37,7 @@ def run_study(
     launcher = Launcher(options, dry_run)
     loaded = launcher.load(protocol)
     plan = plan_run(launcher, loaded, model, require)
-    folder = out or plan.default_folder
+    folder = out or plan.default_folder()
     if dry_run:
         from dcf.cli.output import emit_dry_runs
 
@@ -96,6 +96,7 @@ def sweep(
     --max-calls and --max-cost cover all the runs in the folder together.
     """
     from dcf.analysis.comparison import compare_runs
+    from dcf.analysis.inference.requirement import enforce
     from dcf.api import Launcher
     from dcf.cli.launch import distinct_models, plan_sweep, play_all, rehearse
     from dcf.cli.next_steps import exit_unfinished, offer, offer_report
@@ -124,11 +125,13 @@ def sweep(
         return
     with held_for_sweep(out):
         failures = play_all(launcher, plans, Account(out, launcher.caps))
-    if begun := [read_run(folder) for folder in plans if folder in runs_in(out)]:
+    begun = compare_runs([read_run(folder) for folder in plans if folder in runs_in(out)])
+    if begun.studies:
         reasons = messages({str(folder): error for folder, error in failures.items()})
-        emit_comparison(compare_runs(begun), output_format, reasons)
+        emit_comparison(begun, output_format, reasons)
     if failures:
         exit_unfinished(context, failures.values(), 1)
     offer_report(out)
     if any(len(plan.manifest.protocol.conditions) > 1 for plan in planned):
         offer("One figure of all the runs", "compare", out, "--figure", out / "effects.svg")
+    enforce(None, begun.studies)

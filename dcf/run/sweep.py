@@ -80,7 +80,7 @@ def reseeded(loaded: LoadedProtocol, model: str, varied: Mapping[str, str]) -> L
 
 
 def folders_of(plans: Sequence[Plan], out: Path) -> dict[Path, Plan]:
-    names = [_folder_name(plan) for plan in plans]
+    names = [_folder_name(plan, out) for plan in plans]
     folded = [name.casefold() for name in names]
     for name in names:
         if folded.count(name.casefold()) > 1:
@@ -91,13 +91,13 @@ def folders_of(plans: Sequence[Plan], out: Path) -> dict[Path, Plan]:
     return {out / name: plan for name, plan in zip(names, plans, strict=True)}
 
 
-def _folder_name(plan: Plan) -> str:
+def _folder_name(plan: Plan, out: Path) -> str:
     varied = plan.manifest.varied
     ending = "".join(f"_{key}={value}" for key, value in varied.items())
     safe = re.sub(r"[^\w.=-]+", "-", ending).rstrip(".")
     if safe != ending or len(safe) > _LONGEST_NAME:
         safe = f"{safe[:_LONGEST_NAME]}-{digest(varied)[:8]}"
-    return plan.default_folder.name + safe
+    return plan.default_folder(out, safe).name
 
 
 def check_resumable(out: Path, plans: Mapping[Path, Plan]) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 
 from dcf.episode.messages import Json, essence
 from dcf.episode.place import Place, Samples
+from dcf.protocol.schema import Protocol
 from dcf.store.blobs import unpack
 from dcf.store.records import Attempt, CallRecord
 
@@ -40,6 +41,16 @@ def _deviation(data: Json) -> Json:
     if _SWEEP_SEED.match(data["text"]):
         return data | {"setting": "seed"}
     return data
+
+
+def as_it_began(asked: Protocol, stored: Protocol) -> Protocol:
+    """The protocol with which to resume a run. `hard-benchmark` once meant other machines."""
+    was, now = stored.model_dump(mode="json"), asked.model_dump(mode="json")
+    old, new = was.get("generator") or {}, now.get("generator") or {}
+    if (old.get("depth"), old.get("lead"), new.get("search_lead")) != (9, 7, 12):
+        return asked
+    version = stored.version if asked.name == "hard-benchmark" else asked.version
+    return asked.model_copy(update={"setup": stored.setup, "version": version})
 
 
 def call(line: Json, reply: Json) -> Json:

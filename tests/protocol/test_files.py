@@ -203,7 +203,7 @@ def test_no_release_changes_a_bundled_protocols_hash():
         "equal-spend": "eadb4159f999",
         "evidence-ladder": "2ea6dafc7b5a",
         "explicit-falsification": "18cf2ed91dda",
-        "hard-benchmark": "f809aa49d9dc",
+        "hard-benchmark": "eeff12ff0f28",
         "integrated-consequences": "e23e47967c3c",
         "optional-predict": "fc0995227b1c",
     }

@@ -23,7 +23,12 @@ class _Entrant(NamedTuple):
 
 def leaderboard_page(studies: Sequence[Study], failures: Mapping[str, str]) -> Page:
     """The ranking of finished runs. `failures` say why other models are not in it."""
-    return _page([_Entrant(model_label(each), each, each.deviations) for each in studies], failures)
+    latest = max(str(each.version) for each in studies)
+    earlier = {
+        model_label(s): f"It ran version {s.version}." for s in studies if s.version != latest
+    }
+    entrants = [_Entrant(model_label(s), s, s.deviations) for s in studies if s.version == latest]
+    return _page(entrants, {**failures, **earlier})
 
 
 def _page(entrants: Sequence[_Entrant], failures: Mapping[str, str]) -> Page:

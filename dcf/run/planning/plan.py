@@ -38,8 +38,9 @@ from dcf.run.planning.rehearsal import rehearse, sample_requests
 from dcf.run.planning.routes import Routes
 from dcf.run.planning.sources import own_code
 from dcf.secrets import Vault, is_env_file, remember_environment, scrubbed
-from dcf.store.folder import MANIFEST, StoredCode
+from dcf.store.folder import MANIFEST, StoredCode, read_manifest, read_run
 from dcf.store.manifest import Manifest, RunStart
+from dcf.store.migrate import as_it_began
 from dcf.version import __version__
 from dcf.workspace.checking import Checker
 from dcf.workspace.folders import Workspaces
@@ -113,12 +114,17 @@ class Plan:
         if self.mistakes and not (folder / MANIFEST).exists():
             raise InputError("\n".join(self.mistakes))
 
-    @property
-    def default_folder(self) -> Path:
+    def default_folder(self, within: Path = Path("runs"), ending: str = "") -> Path:
+        """The run's folder, unless an unfinished run of an earlier version is there to resume."""
         model = re.sub(r"[^\w.-]+", "-", self.manifest.model).strip("-.")
         protocol = self.manifest.protocol
         version = "" if protocol.version == "1" else "-v" + re.sub(r"[^\w.]", "-", protocol.version)
-        return Path("runs") / f"{protocol.name}{version}_{model}"
+        own, first = (within / f"{protocol.name}{each}_{model}{ending}" for each in (version, ""))
+        if not own.exists() and (first / MANIFEST).is_file():
+            is_earlier = as_it_began(protocol, read_manifest(first / MANIFEST).protocol) != protocol
+            if is_earlier and len((run := read_run(first)).trajectories) < run.manifest.episodes:
+                return first
+        return own
 
     def for_every_block(self, check: Callable[[], None] = lambda: None) -> "Plan":
         """The plan with every block's materials, which are put off in case a run has them."""

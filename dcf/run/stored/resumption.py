@@ -12,6 +12,7 @@ from dcf.episode.messages import READING_RULES
 from dcf.episode.place import Place
 from dcf.episode.templates import TemplateFailed
 from dcf.errors import InputError
+from dcf.notices import tell
 from dcf.protocol.deviations import Change, Deviation, changes_between, differences, shown
 from dcf.run.driver import Driver, schedule
 from dcf.run.planning.plan import Plan
@@ -20,6 +21,7 @@ from dcf.run.stored.reuse import obstacle
 from dcf.store.folder import Run
 from dcf.store.lines import Damaged
 from dcf.store.manifest import Manifest
+from dcf.store.migrate import as_it_began
 from dcf.store.records import CallRecord, Replay
 
 _DEFAULTS_OF_THE_RULES = ("task.sandbox", "agent.calls")
@@ -54,7 +56,11 @@ def resumption(run: Run, plan: Plan) -> Resumption:
             raise InputError("\n".join(plan.mistakes))
         return Resumption(plan.manifest)
     stored = run.manifest
-    asked = plan.manifest.model_copy(update={"ended_at_look": stored.ended_at_look})
+    protocol = as_it_began(plan.manifest.protocol, stored.protocol)
+    if protocol is not plan.manifest.protocol:
+        tell(f"{run.folder} keeps the machines of hard-benchmark's version 1.")
+    as_stored = {"ended_at_look": stored.ended_at_look, "protocol": protocol}
+    asked = plan.manifest.model_copy(update=as_stored)
     changes = _Changes(list(stored.deviations))
     _compare_protocols(stored, asked, changes)
     _compare_templates(run, asked, changes)

@@ -9,9 +9,10 @@ from dcf.files.spec import Problem, repeated_names, unknown_names
 from dcf.protocol.file import ProtocolFile
 from dcf.protocol.schema import ESSENTIAL_FIELDS, Condition
 from dcf.stages import STAGE_WORDING
+from dcf.tasks.machine.experiments import MAX_JOINT_STEPS, MAX_SPLITS
 from dcf.tasks.machine.settings import Generator
-from dcf.tasks.machine.solver import MAX_JOINT_STEPS
 from dcf.tasks.machine.trajectory import ACT, AID_VARIABLES, PREDICT, TEST
+from dcf.tasks.machine.wide_generator import SHORT
 
 _MACHINE = "state reading operations mechanisms mechanism_names max_operations max_experiments"
 _FORMAT = "tools kind_names native_tools max_tool_uses"
@@ -53,9 +54,20 @@ def templates_used(conditions: Iterable[Condition]) -> set[str]:
     return used
 
 
+_MOST_MECHANISMS = 10
+
+
 def generator_problems(generator: Generator, location: Location = ()) -> Iterator[Problem]:
     """The settings that contradict each other."""
     sizes, depth = generator.sized(), generator.depth
+    if generator.search_lead and (depth or generator.lead):
+        yield Problem((*location, "search_lead"), "it takes the place of `depth` and `lead`.")
+        return
+    if generator.search_lead:
+        depth = SHORT + 1
+    elif sizes.mechanisms > _MOST_MECHANISMS:
+        message = f"{sizes.mechanisms} is past the limit of {_MOST_MECHANISMS}."
+        yield Problem((*location, "mechanisms"), f"{message} For more, give a `search_lead`.")
     if depth is None:
         if generator.lead:
             message = "a lead needs a depth, which is the length of the experiment that leads."
@@ -67,7 +79,9 @@ def generator_problems(generator: Generator, location: Location = ()) -> Iterato
     if sizes.length < depth:
         message = f"a depth of {depth} needs experiments that long. Give {depth} or more."
         yield Problem((*location, "length"), message)
-    elif sum(sizes.operations**n for n in range(1, sizes.length + 1)) > MAX_JOINT_STEPS:
+    elif sum(sizes.operations**n for n in range(1, sizes.length + 1)) > (
+        MAX_SPLITS if generator.search_lead else MAX_JOINT_STEPS
+    ):
         yield Problem(
             (*location, "length"),
             f"{sizes.operations} operations make too many experiments of {sizes.length} to "

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 from dcf.errors import InputError
 from dcf.tasks.machine.environment import Environment, Machine
+from dcf.tasks.machine.experiments import Experiments, cheapest_experiments
 from dcf.tasks.machine.generator import OPERATIONS, Dice, environment_of, is_puzzle
-from dcf.tasks.machine.solver import DEPTH_LEAD, Experiment, cheapest_experiments, depth_of, solve
+from dcf.tasks.machine.solver import DEPTH_LEAD, depth_of, solve
 
 _TOPS = {"gauge": 2, "level": 5, "charge": 3}
 _OWN_RULES = 2
@@ -23,9 +24,9 @@ _NOTE = (
     "of the range: it never wraps around."
 )
 
-_ACTIONS = 8
+ACTIONS = 8
 _PAYOFFS = (-90, 99)
-_SETUP_COST, _OPERATION_COST = 8, 1
+SETUP_COST, OPERATION_COST = 8, 1
 _LEAD_OF_ACTING = 2
 _WORTH_OF_KNOWING = (24, 27)
 """Points that the mechanism's name would add to acting at once. The range is the same at every
@@ -44,7 +45,7 @@ Whole = NDArray[np.int16]
 """An array of whole numbers. Values fit even in hundredths of a point, as do differences."""
 
 
-def _draw_machine(dice: Dice, count: int, width: int, length: int) -> Machine:
+def draw_machine(dice: Dice, count: int, width: int, length: int) -> Machine:
     """A machine whose operations have a guarded rule and a default. Each mechanism varies two."""
     operations = dice.shuffled(OPERATIONS)[:width]
     defaults = {operation: _draw_effect(dice) for operation in operations}
@@ -92,12 +93,10 @@ def _outcomes(when: dict[str, list[int]], effect: dict[str, int]) -> list[int]:
 class _Splits:
     """A machine's ways to split its mechanisms, by the length of the cheapest experiment."""
 
-    def __init__(self, experiments: Sequence[Experiment]) -> None:
-        width = max(len(each.groups) for each in experiments)
-        groups = np.array([each.groups + (0,) * (width - len(each.groups)) for each in experiments])
-        lengths = np.array([len(each.operations) for each in experiments])
-        self.lengths = sorted(set(lengths.tolist()))
-        self._groups = {n: groups[lengths == n].T for n in self.lengths}
+    def __init__(self, experiments: Experiments) -> None:
+        lengths = experiments.lengths
+        self.lengths = np.unique(lengths).tolist()
+        self._groups = {n: experiments.groups[:, lengths == n] for n in self.lengths}
 
     def values(self, tables: Whole, point: int) -> dict[int, Whole]:
         """The value of acting at once, under 0, and of the best experiment of each length.
@@ -111,16 +110,16 @@ class _Splits:
         acting = totals.max(axis=1)
         return {0: acting[-1]} | {
             length: acting[groups].sum(axis=0, dtype=np.int16).max(axis=0)
-            - point * (_SETUP_COST + _OPERATION_COST * length)
+            - point * (SETUP_COST + OPERATION_COST * length)
             for length, groups in self._groups.items()
         }
 
 
-def _configuration_of(machine: Machine, prior: Sequence[float], table: Whole) -> dict[str, Any]:
+def configuration_of(machine: Machine, prior: Sequence[float], table: Whole) -> dict[str, Any]:
     """A configuration as it is written, from a table of mechanism × action."""
     return {
         "prior": dict(zip(machine.mechanisms, prior, strict=True)),
-        "cost": {"setup": _SETUP_COST, "per_operation": _OPERATION_COST},
+        "cost": {"setup": SETUP_COST, "per_operation": OPERATION_COST},
         "payoffs": {
             f"PLAN_{chr(ord('A') + index)}": dict(zip(machine.mechanisms, row, strict=True))
             for index, row in enumerate(table.T.tolist())
@@ -139,7 +138,7 @@ def generate_deep_environment(
     depth = max(depths.values())
     dice = Dice(f"deep environment {seed} {depth} {mechanisms} {operations}")
     for _ in range(_DEPTH_MACHINES):
-        machine = _draw_machine(dice, mechanisms, operations, length)
+        machine = draw_machine(dice, mechanisms, operations, length)
         if drawn := _draw_configurations(dice, machine, depths):
             environment = environment_of(machine, f"deep-{depth}-{seed}", drawn).canonical()
             if {name: depth_of(solver) for name, solver in solve(environment).items()} == depths:
@@ -158,14 +157,14 @@ def _draw_configurations(
     if not is_puzzle(machine, experiments):
         return None
     count, splits = len(machine.mechanisms), _Splits(experiments)
-    payoffs = [[dice.between(*_PAYOFFS) for _ in range(_ACTIONS)] for _ in range(count)]
+    payoffs = [[dice.between(*_PAYOFFS) for _ in range(ACTIONS)] for _ in range(count)]
     drawn = {}
     # Tables in which no test pays are the hardest to find, so they rule a machine out first.
     for name, depth in sorted(depths.items(), key=lambda entry: entry[1]):
         table = _dealt(dice, splits, payoffs, depth)
         if table is None:
             return None
-        drawn[name] = _configuration_of(machine, [1 / count] * count, table)
+        drawn[name] = configuration_of(machine, [1 / count] * count, table)
     return {name: drawn[name] for name in depths}
 
 
@@ -227,12 +226,12 @@ def generate_leading_environment(
     dice = Dice(f"leading environment {seed} {depth} {mechanisms} {operations}")
     best = 0
     for tried in range(1, _LEAD_MACHINES + 1):
-        machine = _draw_machine(dice, mechanisms, operations, length).canonical()
+        machine = draw_machine(dice, mechanisms, operations, length).canonical()
         for percents, tables, leads in _batches(dice, machine, depth):
             best = max(best, int(leads.max()) // _PERCENT)
             for draw in np.flatnonzero(leads >= lead * _PERCENT):
                 prior = [percent / _PERCENT for percent in percents[:, draw].tolist()]
-                drawn = {f"depth-{depth}": _configuration_of(machine, prior, tables[..., draw])}
+                drawn = {f"depth-{depth}": configuration_of(machine, prior, tables[..., draw])}
                 environment = environment_of(machine, _name(seed, depth, lead), drawn)
                 if is_certified(environment, seed, depth, lead):
                     return environment
@@ -264,7 +263,7 @@ def _batches(dice: Dice, machine: Machine, depth: int) -> Iterator[tuple[Whole, 
         return
     for _ in range(_BATCHES):
         percents = _draw_percents(dice, count)
-        tables = dice.array(*_PAYOFFS, (count, _ACTIONS, _DRAWS))
+        tables = dice.array(*_PAYOFFS, (count, ACTIONS, _DRAWS))
         values = splits.values(tables * percents[:, None], _PERCENT)
         shorter = np.max([value for length, value in values.items() if length < depth], axis=0)
         is_optimal = values[depth] == np.max(list(values.values()), axis=0)

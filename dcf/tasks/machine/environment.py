@@ -25,7 +25,7 @@ from dcf.files.spec import (
     validated,
 )
 
-MAX_MECHANISMS = 16
+MAX_MECHANISMS = 24
 HARD_BENCHMARK = "hard-benchmark"
 
 State = tuple[int, ...]
@@ -202,7 +202,7 @@ def load_environment(reference: str, folder: Path = Path()) -> Environment:
     if reference == HARD_BENCHMARK:
         raise InputError(
             f"{HARD_BENCHMARK} draws a fresh machine for each block. Write one of that kind with "
-            "`dcf generate --depth 9 --lead 7 --out hard.yaml`, and name that file."
+            "`dcf generate --search-lead 12 --out hard.yaml`, and name that file."
         )
     document = read_document(locate(reference, "environment", folder))
     return validated(Environment, document, _problems).canonical()

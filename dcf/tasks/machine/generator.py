@@ -11,13 +11,8 @@ from numpy.typing import NDArray
 
 from dcf.errors import InputError
 from dcf.tasks.machine.environment import Configuration, Environment, Machine
-from dcf.tasks.machine.solver import (
-    Experiment,
-    Solver,
-    cheapest_experiments,
-    likeliest_action,
-    robust_action,
-)
+from dcf.tasks.machine.experiments import Experiments, cheapest_experiments
+from dcf.tasks.machine.solver import Solver, likeliest_action, robust_action
 
 OPERATIONS = ("PUSH", "TURN", "REST", "FEED", "DRAIN", "SHAKE", "PRIME", "COOL")
 _CLEAR_LEAD = 2.0
@@ -71,24 +66,18 @@ def environment_of(machine: Machine, name: str, configurations: dict[str, Any]) 
     return Environment(**machine.model_dump(), format=1, name=name, configurations=configurations)
 
 
-def is_puzzle(machine: Machine, experiments: Sequence[Experiment]) -> bool:
+def is_puzzle(machine: Machine, experiments: Experiments) -> bool:
     """Whether any two mechanisms can be told apart, but no shortest useful test tells all."""
-    count = len(machine.mechanisms)
-    informative = [experiment for experiment in experiments if len(experiment.groups) > 1]
-    signatures = {
-        tuple(next(g for g in experiment.groups if g >> index & 1) for experiment in informative)
-        for index in range(count)
-    }
-    return len(signatures) == count and all(
-        len(experiment.groups) < count
-        for experiment in informative
-        if len(experiment.operations) == len(informative[0].operations)
-    )
+    count, parts = len(machine.mechanisms), np.count_nonzero(experiments.groups, axis=0)
+    if len({row.tobytes() for row in experiments.readings}) < count:
+        return False
+    lengths = experiments.lengths
+    return bool((parts[lengths == lengths[parts > 1].min()] < count).all())
 
 
 def _lead_of_testing(solver: Solver) -> float:
     start = solver.appraise(solver.start)
-    return max(start.tests.values()) - start.best_action_value
+    return start.best_test_value - start.best_action_value
 
 
 def _knowing_would_help(solver: Solver) -> bool:
@@ -160,7 +149,7 @@ def _draw_machine(dice: Dice, count: int, width: int, limits: dict[str, int]) ->
 
 
 def _draw_until_certified(
-    dice: Dice, kind: str, machine: Machine, experiments: tuple[Experiment, ...]
+    dice: Dice, kind: str, machine: Machine, experiments: Experiments
 ) -> Configuration | None:
     for _ in range(30):
         configuration = _draw_configuration(dice, kind, list(machine.mechanisms))

@@ -18,8 +18,9 @@ from dcf.tasks.machine.deep_generator import (
     generate_leading_environment,
     is_certified,
 )
-from dcf.tasks.machine.environment import Environment
+from dcf.tasks.machine.environment import MAX_MECHANISMS, Environment
 from dcf.tasks.machine.generator import generate_environment
+from dcf.tasks.machine.wide_generator import generate_wide_environment, leads_any_search
 
 MAX_FRESH_BLOCKS = 1000
 _DEEP_SIZES = {"mechanisms": 10, "operations": 4, "length": 9, "experiments": 1}
@@ -30,7 +31,7 @@ _LONG_WAIT = 10
 class Generator(Spec):
     """The settings of `dcf generate`."""
 
-    mechanisms: Annotated[Integer, Field(ge=3, le=10)] = 4
+    mechanisms: Annotated[Integer, Field(ge=3, le=MAX_MECHANISMS)] = 4
     operations: Annotated[Integer, Field(ge=2, le=8)] = 3
     length: Annotated[Integer, Field(ge=2, le=16)] = 6
     """Operations in an experiment."""
@@ -44,6 +45,9 @@ class Generator(Spec):
     """Operations in the optimal experiment. The sizes above then default to 10, 4, 9 and 1."""
     lead: Annotated[Integer, Field(ge=1, le=40)] | None = None
     """Points by which that experiment beats all shorter play. Payoffs are drawn, not adjusted."""
+    search_lead: Annotated[Integer, Field(ge=1, le=40)] | None = None
+    """Points by which optimal play beats short experiments and a random search. The sizes above
+    then default to 24, 4, 9 and 1."""
 
     @model_validator(mode="before")
     @classmethod
@@ -61,19 +65,24 @@ class Generator(Spec):
         if self.depth and self.lead:
             # Certifying it by the solver is quicker than drawing it again.
             return is_certified(environment, seed, self.depth, self.lead)
+        if self.search_lead:
+            return leads_any_search(environment, seed, self.search_lead)
         return environment == self.generated(seed)
 
     def sized(self) -> "Generator":
         """The settings, with the defaults that `depth` brings for sizes that were not given."""
-        if not self.depth:
+        if not (self.depth or self.search_lead):
             return self
-        return Generator.model_validate(_DEEP_SIZES | self.model_dump(exclude_unset=True))
+        sizes = _DEEP_SIZES | ({"mechanisms": MAX_MECHANISMS} if self.search_lead else {})
+        return Generator.model_validate(sizes | self.model_dump(exclude_unset=True))
 
 
 @lru_cache(maxsize=MAX_FRESH_BLOCKS)
 def _generated(generator: Generator, seed: int) -> Environment:
     # The runs of a sweep or a leaderboard share their environments, so each is drawn once.
     sizes, depth = (generator.mechanisms, generator.operations, generator.length), generator.depth
+    if generator.search_lead:
+        return generate_wide_environment(seed, generator.search_lead, *sizes)
     if depth and generator.lead:
         return generate_leading_environment(seed, depth, generator.lead, *sizes)
     if depth:
@@ -152,7 +161,8 @@ class MachineMaterials(Materials):
         if not setup.generator:
             return self
         lacking = range(len(environments) + 1, blocks + 1)
-        if setup.generator.depth and len(lacking) >= _LONG_WAIT:
+        is_slow = setup.generator.depth and len(lacking) >= _LONG_WAIT
+        if is_slow or (setup.generator.search_lead and len(lacking) > 1):
             tell(f"Drawing the machines for {blocks:,} blocks, before any call is made.")
         for block in lacking:
             check()

@@ -10,15 +10,9 @@ from dcf.episode.messages import Json, Reply, Request, Situation, ToolCall
 from dcf.episode.settings import SIMULATED_PREFIX, Simulated
 from dcf.errors import InputError, suggestion
 from dcf.protocol.schema import Protocol
+from dcf.tasks.machine.experiments import cheapest_experiments
 from dcf.tasks.machine.grading import decision_value
-from dcf.tasks.machine.solver import (
-    Position,
-    Solver,
-    cheapest_experiments,
-    first_best,
-    likeliest_action,
-    robust_action,
-)
+from dcf.tasks.machine.solver import Position, Solver, first_best, likeliest_action, robust_action
 from dcf.tasks.machine.trajectory import ACT, TEST, Decision, View
 
 Move = tuple[str, ...] | str | None

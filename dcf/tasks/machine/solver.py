@@ -1,153 +1,33 @@
-"""The exact solver: the cheapest experiments, each decision's value, and the baselines."""
+"""The exact solver: each decision's value, and the baselines."""
 
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property
 from statistics import fmean
 from typing import TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from dcf.errors import InputError
+from dcf.stats.intervals import Values
 from dcf.tasks.machine.environment import Configuration, Environment, Machine
+from dcf.tasks.machine.experiments import (
+    Experiments,
+    Indices,
+    Operations,
+    cheapest_experiments,
+    too_much_work,
+)
 
-MAX_MECHANISM_STEPS = 60_000
-MAX_JOINT_STEPS = 3_000_000
-MAX_SPLITS = 20_000
-MAX_POSITION_SPLITS = 4_000_000
 MAX_VALUE_STEPS = 400_000_000
 
 K = TypeVar("K")
-Indices = NDArray[np.intp]
-Operations = tuple[str, ...]
+
 DEPTH_LEAD = 5
 """Points by which optimal play must beat all play with shorter experiments."""
 MAX_DEPTH = 9
-
-
-@dataclass(frozen=True)
-class Experiment:
-    operations: Operations
-    groups: tuple[int, ...]
-    """The mechanisms that share each reading, as bit masks in declared order."""
-    readings: tuple[int, ...]
-    """What each mechanism would show."""
-
-
-def _too_much_work(what: str, limit: int) -> InputError:
-    return InputError(
-        f"Solving this environment is past the limit of {limit:,} {what}. Lower its `limits`, "
-        "narrow its variables' ranges, or use fewer mechanisms or operations."
-    )
-
-
-def cheapest_experiments(machine: Machine) -> tuple[Experiment, ...]:
-    """One experiment for each split that any gives: shortest first, then in declared order."""
-    return _search(machine.model_dump_json(include=set(Machine.model_fields)))
-
-
-@lru_cache(maxsize=256)
-def _search(rules: str) -> tuple[Experiment, ...]:
-    """A breadth-first search of the joint state of all the mechanisms.
-
-    Two operation sequences that leave every mechanism in the same state have the same future, so
-    there are far fewer nodes than sequences. The machine is given as JSON, so that a run, its
-    agents and its analysis share one search.
-    """
-    machine = Machine.model_validate_json(rules)
-    successors, readings = zip(*(_table(machine, name) for name in machine.mechanisms), strict=True)
-    width = len(machine.operations)
-    frontier = np.zeros((len(successors), 1), dtype=np.intp)
-    sizes = [len(table) for table in readings]
-    seen = _keys(frontier, sizes)[:0]
-    origins: list[Indices] = []
-    found: dict[int, Experiment] = {}
-    steps = 0
-    for _ in range(machine.limits.operations_per_experiment):
-        # Keys too wide for a machine word sort many times more slowly.
-        steps += frontier.shape[1] * width * (10 if seen.dtype == object else 1)
-        if steps > MAX_JOINT_STEPS:
-            raise _too_much_work("joint-state steps", MAX_JOINT_STEPS)
-        reached = np.stack([t[row].ravel() for t, row in zip(successors, frontier, strict=True)])
-        keys, first = np.unique(_keys(reached, sizes), return_index=True)
-        fresh = ~_is_in(keys, seen)
-        if not fresh.any():
-            break
-        seen = np.sort(np.concatenate([seen, keys[fresh]]), kind="stable")
-        origins.append(np.sort(first[fresh]))
-        frontier = reached[:, origins[-1]]
-        shown = np.stack([t[row] for t, row in zip(readings, frontier, strict=True)])
-        leaders = _leaders(shown)
-        splits, nodes = np.unique(_keys(leaders, list(range(1, len(sizes) + 1))), return_index=True)
-        for node, split in sorted(zip(nodes.tolist(), splits.tolist(), strict=True)):
-            if split not in found:
-                _check_size(len(found) + 1, machine)
-                path = _path(node, origins, machine.operations)
-                groups = _groups(leaders[:, node].tolist())
-                found[split] = Experiment(path, groups, tuple(shown[:, node].tolist()))
-    return tuple(found.values())
-
-
-def _check_size(splits: int, machine: Machine) -> None:
-    if splits > MAX_SPLITS:
-        raise _too_much_work("ways to split the mechanisms", MAX_SPLITS)
-    # Only a later experiment is valued for every set of mechanisms.
-    has_sequel = machine.limits.experiments_per_episode > 1
-    if has_sequel and splits * 2 ** len(machine.mechanisms) > MAX_POSITION_SPLITS:
-        raise _too_much_work("pairs of a split and a set of mechanisms", MAX_POSITION_SPLITS)
-
-
-def _table(machine: Machine, mechanism: str) -> tuple[Indices, Indices]:
-    """One mechanism's reachable states: each one's successors by operation, and its reading."""
-    limit = MAX_MECHANISM_STEPS // len(machine.mechanisms)
-    numbers = {machine.start: 0}
-    successors: list[list[int]] = []
-    for _ in range(machine.limits.operations_per_experiment):
-        for state in list(numbers)[len(successors) :]:
-            if len(successors) * len(machine.operations) > limit:
-                raise _too_much_work("steps of single mechanisms", MAX_MECHANISM_STEPS)
-            following = (machine.after(mechanism, state, name) for name in machine.operations)
-            successors.append([numbers.setdefault(after, len(numbers)) for after in following])
-    return np.array(successors), np.array([machine.read(state) for state in numbers])
-
-
-def _keys(digits: Indices, sizes: list[int]) -> NDArray[np.int64]:
-    """Each column as one mixed-radix number."""
-    keys = np.zeros(digits.shape[1], dtype=np.int64 if math.prod(sizes) < 2**63 else object)
-    for row, size in zip(digits, sizes, strict=True):
-        keys = keys * size + row
-    return keys
-
-
-def _is_in(keys: NDArray[np.int64], ordered: NDArray[np.int64]) -> NDArray[np.bool_]:
-    return np.searchsorted(ordered, keys, "right") > np.searchsorted(ordered, keys, "left")
-
-
-def _leaders(readings: Indices) -> Indices:
-    """The first mechanism that gives the same reading, for each mechanism and node."""
-    leaders = np.empty_like(readings)
-    for index, row in enumerate(readings):
-        leaders[index] = index
-        for earlier in reversed(range(index)):
-            leaders[index][readings[earlier] == row] = earlier
-    return leaders
-
-
-def _groups(leaders: list[int]) -> tuple[int, ...]:
-    masks = dict.fromkeys(leaders, 0)
-    for index, leader in enumerate(leaders):
-        masks[leader] |= 1 << index
-    return tuple(masks.values())
-
-
-def _path(node: int, origins: list[Indices], operations: Operations) -> Operations:
-    path = []
-    for level in reversed(origins):
-        node, operation = divmod(int(level[node]), len(operations))
-        path.append(operations[operation])
-    return tuple(reversed(path))
+_MOST_TABULATED = 16
+"""With more mechanisms, a set of them is valued only when it is asked for."""
 
 
 @dataclass(frozen=True)
@@ -157,17 +37,25 @@ class Position:
     experiments_left: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Appraisal:
     """What a position is worth, not counting costs already paid."""
 
     actions: Mapping[str, float]
-    tests: Mapping[Operations, float]
-    """Q* of the cheapest experiment for each way to split the possible mechanisms."""
+    experiments: Experiments
+    numbers: Indices
+    test_values: Values
+    """The cheapest experiment for each way to split the possible mechanisms, and its Q*."""
     best_action: str
     best_test: Operations | None
+    best_test_value: float
     should_test: bool
     """Whether a test is strictly better than acting."""
+
+    @cached_property
+    def tests(self) -> dict[Operations, float]:
+        operations = map(self.experiments.operations, self.numbers.tolist())
+        return dict(zip(operations, self.test_values.tolist(), strict=True))
 
     @property
     def best_action_value(self) -> float:
@@ -179,8 +67,7 @@ class Appraisal:
 
     @property
     def value(self) -> float:
-        move = self.best_move
-        return self.actions[move] if isinstance(move, str) else self.tests[move]
+        return self.best_test_value if self.should_test else self.best_action_value
 
 
 def first_best(values: Mapping[K, float], tolerance: float = 0.0) -> K:
@@ -193,7 +80,7 @@ class Solver:
     """The exact values of one configuration, by dynamic programming over sets of mechanisms."""
 
     def __init__(
-        self, machine: Machine, configuration: Configuration, experiments: tuple[Experiment, ...]
+        self, machine: Machine, configuration: Configuration, experiments: Experiments
     ) -> None:
         self.machine = machine
         self.configuration = configuration
@@ -204,37 +91,42 @@ class Solver:
         """Values closer than this differ by rounding alone, and count as tied."""
         self._bits = {name: 1 << index for index, name in enumerate(machine.mechanisms)}
         self._appraisals: dict[Position, Appraisal] = {}
+        self._values: dict[tuple[Position, Operations], float] = {}
         self._readings: dict[Operations, dict[str, int]] = {}
 
-        prior = np.array(list(configuration.prior.values()))
-        sets = np.arange(1 << len(prior))
-        shares = ((sets[:, None] >> np.arange(len(prior))) & 1) * prior
-        self._mass = shares.sum(axis=1)
-        # Values are kept multiplied by their set's prior, so that a test's outcomes simply add.
-        acting = (shares @ payoffs.T).max(axis=1)
-        groups = np.zeros((max(len(e.groups) for e in experiments), len(experiments)), np.intp)
-        for column, experiment in enumerate(experiments):
-            groups[: len(experiment.groups), column] = experiment.groups
-        costs = np.array([configuration.cost.of(len(e.operations)) for e in experiments])
-        self._weighted = [acting]
-        for _ in range(self.start.experiments_left - 1):
-            testing = -np.outer(self._mass, costs)
-            for group in groups:
-                testing += self._weighted[-1][sets[:, None] & group]
-            self._weighted.append(np.maximum(acting, testing.max(axis=1)))
+        self._prior, self._payoffs = np.array(list(configuration.prior.values())), payoffs
+        self._costs = (
+            configuration.cost.setup + configuration.cost.per_operation * experiments.lengths
+        )
+        self._weighted: list[Values] = []
+        """By the experiments that are left, each set's value times its prior, so that they add."""
+        if len(self._prior) <= _MOST_TABULATED or self.start.experiments_left > 1:
+            sets = np.arange(1 << len(self._prior))
+            self._weighted = [acting := self._worth(sets, 0)]
+            for _ in range(self.start.experiments_left - 1):
+                testing = -np.outer(self._shares(sets).sum(axis=1), self._costs)
+                for group in experiments.groups:
+                    testing += self._weighted[-1][sets[:, None] & group]
+                self._weighted.append(np.maximum(acting, testing.max(axis=1)))
 
     def appraise(self, position: Position) -> Appraisal:
         if position not in self._appraisals:
             actions = self.configuration.expected_payoffs(position.possible)
-            tests = self._tests(position) if position.experiments_left else {}
             action = first_best(actions, self.tolerance)
-            test = first_best(tests, self.tolerance) if tests else None
+            numbers, values = self._tests(position)
+            test, value = None, -math.inf
+            if len(numbers):
+                best = np.argmax(values >= values.max() - self.tolerance)
+                test, value = self.experiments.operations(numbers[best]), float(values[best])
             self._appraisals[position] = Appraisal(
                 actions=actions,
-                tests=tests,
+                experiments=self.experiments,
+                numbers=numbers,
+                test_values=values,
                 best_action=action,
                 best_test=test,
-                should_test=test is not None and tests[test] > actions[action] + self.tolerance,
+                best_test_value=value,
+                should_test=value > actions[action] + self.tolerance,
             )
         return self._appraisals[position]
 
@@ -256,36 +148,47 @@ class Solver:
 
     def outcome_counts(self, position: Position) -> dict[Operations, int]:
         """How many readings each of the appraised tests could give."""
-        mask, tests = self._mask(position.possible), self.appraise(position).tests
-        return {
-            each.operations: sum(bool(group & mask) for group in each.groups)
-            for each in self.experiments
-            if each.operations in tests
-        }
+        appraisal = self.appraise(position)
+        groups = self.experiments.groups[:, appraisal.numbers] & self._mask(position.possible)
+        return dict(zip(appraisal.tests, np.count_nonzero(groups, axis=0).tolist(), strict=True))
 
     def test_value(self, position: Position, operations: Operations) -> float:
         """Q* of any legal test: its cost, then optimal play."""
-        known = self.appraise(position).tests.get(operations)
-        if known is not None:
-            return known
-        groups = [self._mask(o.possible) for o in self.outcomes(position, operations).values()]
-        return self._split_value(groups, operations, position.experiments_left)
+        key, appraisal = (position, operations), self.appraise(position)
+        if operations == appraisal.best_test:
+            return appraisal.best_test_value
+        if key not in self._values:
+            groups = sorted(self._mask(o.possible) for o in self.outcomes(*key).values())
+            afterwards = self._afterwards(np.array(groups)[:, None], position)[0]
+            self._values[key] = float(afterwards) - self.configuration.cost.of(len(operations))
+        return self._values[key]
 
-    def _tests(self, position: Position) -> dict[Operations, float]:
-        mask = self._mask(position.possible)
-        cheapest: dict[frozenset[int], Operations] = {}
-        for experiment in self.experiments:
-            split = frozenset(group & mask for group in experiment.groups) - {0}
-            cheapest.setdefault(split, experiment.operations)
-        return {
-            operations: self._split_value(sorted(split), operations, position.experiments_left)
-            for split, operations in cheapest.items()
-        }
+    def _tests(self, position: Position) -> tuple[Indices, Values]:
+        if not position.experiments_left:
+            return np.zeros(0, dtype=int), np.zeros(0)
+        splits = np.sort(self.experiments.groups & self._mask(position.possible), axis=0)
+        numbers = np.arange(len(self.experiments))
+        if position.possible != self.start.possible:
+            numbers = np.sort(np.unique(splits, axis=1, return_index=True)[1])
+        return numbers, self._afterwards(splits[:, numbers], position) - self._costs[numbers]
 
-    def _split_value(self, groups: list[int], operations: Operations, left: int) -> float:
-        afterwards = sum(self._weighted[left - 1][group] for group in groups)
-        cost = self.configuration.cost.of(len(operations))
-        return float(afterwards / self._mass[sum(groups)]) - cost
+    def _afterwards(self, splits: Indices, position: Position) -> Values:
+        """The value of optimal play after each split, which is a column of masks."""
+        total = sum(self._worth(group, position.experiments_left - 1) for group in splits)
+        values: Values = total / self._shares(np.array([self._mask(position.possible)])).sum()
+        return values
+
+    def _worth(self, sets: Indices, experiments_left: int) -> Values:
+        if self._weighted:
+            return self._weighted[experiments_left][sets]
+        acting: Values = (self._shares(sets) @ self._payoffs.T).max(axis=1)
+        return acting
+
+    def _shares(self, sets: Indices) -> Values:
+        shares: Values = (
+            (sets[:, None] >> np.arange(len(self._prior), dtype=sets.dtype)) & 1
+        ) * self._prior
+        return shares
 
     def _mask(self, mechanisms: Iterable[str]) -> int:
         return sum(self._bits[name] for name in mechanisms)
@@ -294,7 +197,7 @@ class Solver:
 def solve(environment: Environment) -> dict[str, Solver]:
     """A solver for each configuration."""
     experiments = cheapest_experiments(environment)
-    widest = max(len(experiment.groups) for experiment in experiments)
+    widest = len(experiments.groups)
     levels = environment.limits.experiments_per_episode - 1
     steps_a_set = sum(
         len(experiments) * widest * levels
@@ -302,8 +205,10 @@ def solve(environment: Environment) -> dict[str, Solver]:
         + len(environment.mechanisms)
         for configuration in environment.configurations.values()
     )
-    if steps_a_set * 2 ** len(environment.mechanisms) > MAX_VALUE_STEPS:
-        raise _too_much_work("value updates", MAX_VALUE_STEPS)
+    count = len(environment.mechanisms)
+    sets = 2**count if levels or count <= _MOST_TABULATED else len(experiments) * widest
+    if steps_a_set * sets > MAX_VALUE_STEPS:
+        raise too_much_work("value updates", MAX_VALUE_STEPS)
     machine = environment.machine()
     return {
         name: Solver(machine, configuration, experiments)
@@ -350,8 +255,11 @@ def lead_of(solver: Solver) -> float:
     start = solver.appraise(solver.start)
     if isinstance(start.best_move, str):
         return 0.0
-    shorter = tuple(e for e in solver.experiments if len(e.operations) < len(start.best_move))
-    if not shorter:
-        return start.value - start.best_action_value
-    limited = Solver(solver.machine, solver.configuration, shorter)
-    return start.value - limited.appraise(solver.start).value
+    return start.value - value_within(solver, len(start.best_move) - 1)
+
+
+def value_within(solver: Solver, length: int) -> float:
+    """The value of the best play whose experiments have so many operations at most."""
+    if not len(shorter := solver.experiments.shorter_than(length + 1)):
+        return solver.appraise(solver.start).best_action_value
+    return Solver(solver.machine, solver.configuration, shorter).appraise(solver.start).value

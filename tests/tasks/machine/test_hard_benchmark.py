@@ -1,10 +1,12 @@
 import json
 import re
+import shutil
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
 import yaml
-from helpers import cli, cli_json, flat, protocol, run_on, study
+from helpers import ROOT, cli, cli_json, flat, protocol, run_on, study
 from loopback import DIRECT, Say, decision
 
 import dcf
@@ -12,6 +14,8 @@ from dcf.files.digest import text_digest
 from dcf.protocol.loader import load_protocol
 from dcf.store.folder import read_run, write_manifest
 from dcf.tasks.machine import deep_generator, settings
+from dcf.tasks.machine.environment import load_environment
+from dcf.tasks.machine.solver import solve
 
 SMALL = {"depth": 3, "lead": 7, "mechanisms": 5, "operations": 3, "length": 3, "each_block": True}
 
@@ -99,18 +103,17 @@ def test_a_dry_run_counts_the_reusable_replies_of_every_block(server):
 
 
 @pytest.mark.slow
-def test_models_are_ranked_on_the_same_fresh_machines(drawn):
+def test_models_are_ranked_on_the_same_fresh_machines():
     models = ("--model", "sim/optimal", "--model", "sim/never-test")
     board = flat(cli("benchmark", "--hard", *models, "--blocks", 2).stdout)
-    assert "20 episodes a model on a fresh machine in each block" in board
+    assert "48 episodes a model on a fresh machine in each block" in board
     assert "Try a weaker model" in board
-    assert len(set(drawn)) == len(drawn) == 2
-    best, idle = (f"runs/hard-benchmark_sim-{name}" for name in ("optimal", "never-test"))
+    best, idle = (f"runs/hard-benchmark-v2_sim-{name}" for name in ("optimal", "never-test"))
     first, second = json.loads(Path(best, "manifest.json").read_text())["environments"]
     assert first["mechanisms"] != second["mechanisms"]
     for run, baseline in ((best, "optimal"), (idle, "never-test")):
         result = dcf.analyze(run)
-        assert result.depths == {"depth-9": 9}
+        assert result.baselines["optimal"] > result.baselines["never-test"] + 12
         score = result.conditions["structured-planner"].score
         assert score == pytest.approx(result.baselines[baseline])
     cli("verify", best, idle)
@@ -124,20 +127,61 @@ def test_any_study_can_take_the_hard_benchmarks_machines():
     cli("run-study", "hard-benchmark", "--blocks", 1, "--out", "bundled")
     own, bundled = (read_run(Path(name)).manifest.materials for name in ("own", "bundled"))
     assert own == bundled
-    assert cli_json("analyze", "own")["studies"][0]["depths"] == {"depth-9": 9}
-    assert "dcf generate --depth 9" in flat(cli("solve", "hard-benchmark", status=2).stderr)
+    assert cli_json("analyze", "own")["studies"][0]["depths"]["search"] > 5
+    assert "dcf generate --search-lead 12" in flat(cli("solve", "hard-benchmark", status=2).stderr)
 
 
 def test_a_setting_changes_the_named_machines_and_the_deviation_says_which_they_are():
     overrides = {"environment": "hard-benchmark", "environment.generate.seed": 3}
     loaded = load_protocol("benchmark", overrides)
     generator = loaded.protocol.setup.generator
-    assert (generator.depth, generator.lead, generator.seed, generator.each_block) == (
-        9,
-        7,
-        3,
-        True,
-    )
+    assert (generator.search_lead, generator.seed, generator.each_block) == (12, 3, True)
     (deviation,) = loaded.deviations
     assert deviation.text.startswith("environment is drawn afresh for each block, with")
-    assert deviation.text.endswith("depth 9, lead 7; in the protocol it is pressure-rig")
+    assert deviation.text.endswith("search_lead 12; in the protocol it is pressure-rig")
+
+
+@pytest.mark.slow
+def test_a_machine_of_24_is_solved_as_trying_every_experiment_does():
+    """By the rules alone, with none of the solver's arrays."""
+    flags = ("--search-lead", 1, "--length", 6, "--seed", 1, "--out", "wide.yaml")
+    cli("generate", *flags)
+    environment = load_environment("wide.yaml")
+    (case,), machine = environment.configurations.values(), environment.machine()
+    names = list(machine.mechanisms)
+    values, states = [], [[machine.start] * len(names)]
+    for length in range(1, 7):
+        states = [
+            [machine.after(name, state, operation) for name, state in zip(names, each, strict=True)]
+            for each in states
+            for operation in machine.operations
+        ]
+        for each in states:
+            groups = defaultdict(list)
+            for name, state in zip(names, each, strict=True):
+                groups[machine.read(state)].append(name)
+            earned = (
+                max(sum(row[name] for name in group) for row in case.payoffs.values())
+                for group in groups.values()
+            )
+            values.append(sum(earned) / 24 - case.cost.of(length))
+    (solver,) = solve(environment).values()
+    assert solver.appraise(solver.start).value == pytest.approx(max(values))
+
+
+@pytest.mark.slow
+def test_the_second_versions_draws_never_change():
+    text = cli("generate", "--search-lead", 12, "--seed", 1).stdout
+    assert text_digest(text)[:16] == "0ce5902161c8b1f2"
+    (case,) = yaml.safe_load(text)["configurations"].values()
+    assert [len(row) for row in case["payoffs"].values()] == [24] * 8
+
+
+@pytest.mark.slow
+def test_an_unfinished_run_of_the_first_version_resumes_on_its_own_machines():
+    folder = shutil.copytree(ROOT / "tests/stored/hard", "runs/hard-benchmark_sim-never-test")
+    machines = read_run(Path(folder)).manifest.materials
+    resumed = cli("run-study", "hard-benchmark", "--blocks", 2, "--model", "sim/never-test")
+    assert "hard-benchmark v1 on" in resumed.stdout
+    assert "20 of 20 episodes, 20 calls" in cli("verify", folder).stdout
+    assert read_run(Path(folder)).manifest.materials == machines

@@ -32,7 +32,7 @@ from dcf.tasks.machine.analysis.episodes import in_complete_blocks, machine_expo
 from dcf.tasks.machine.environment import HARD_BENCHMARK, Environment
 from dcf.tasks.machine.grading import REGRET_CLASSES, Episode
 from dcf.tasks.machine.settings import MachineMaterials, setup_of
-from dcf.tasks.machine.solver import MAX_DEPTH, Solver, baseline_scores, depth_of, rare_loss, solve
+from dcf.tasks.machine.solver import Solver, baseline_scores, depth_of, rare_loss, solve
 from dcf.tasks.machine.task import machine_of
 
 _ROUNDING = 1e-9
@@ -166,7 +166,7 @@ class MachineAnalysis(TaskAnalysis):
         who = " and ".join(controls) + (" lose on average" if len(controls) > 1 else " loses")
         generator = setup_of(self.protocol).generator
         harder = f"the machines of {HARD_BENCHMARK}, with `--set environment={HARD_BENCHMARK}`"
-        if generator and generator.lead and generator.depth == MAX_DEPTH:
+        if generator and generator.search_lead:
             harder = "a weaker model"
         return NoRoom(
             kind="ceiling",

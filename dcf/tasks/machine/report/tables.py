@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
 from dcf.analysis.results import Diagnostics, Study
 from dcf.files.text import signed
 from dcf.report.page_parts import Bars, EpisodeFilter, Line, Page, Shading, Table
@@ -31,6 +33,7 @@ _DEPTH_KEY = (
 
 Columns = Mapping[str, Diagnostics]
 _EXPERIMENTS_SHOWN = 15
+_EXPERIMENTS_LISTED = 20_000
 
 
 def _depth_cell(depth: int | None) -> str:
@@ -195,24 +198,28 @@ def solution_json(environment: Environment, solvers: Mapping[str, Solver]) -> di
             "lead": round(lead_of(solver), 10),
             "optimal": round(start.value, 10),
             "best_action_value": round(start.best_action_value, 10),
-            "best_test_value": round(max(start.tests.values()), 10),
+            "best_test_value": round(start.best_test_value, 10),
             "best_action": start.best_action,
             "best_test": start.best_test,
             "play": _play(solver, solver.start),
         }
+    found = next(iter(solvers.values())).experiments
+    informative = np.flatnonzero(np.count_nonzero(found.groups, axis=0) > 1).tolist()
     experiments = [
         {
-            "operations": e.operations,
-            "readings": dict(zip(environment.mechanisms, e.readings, strict=True)),
+            "operations": found.operations(n),
+            "readings": dict(
+                zip(environment.mechanisms, found.readings[:, n].tolist(), strict=True)
+            ),
         }
-        for e in next(iter(solvers.values())).experiments
-        if len(e.groups) > 1
+        for n in informative[:_EXPERIMENTS_LISTED]
     ]
     return {
         "environment": environment.name,
         "configurations": configurations,
         "baselines": {name: round(score, 10) for name, score in baseline_scores(solvers).items()},
         "experiments": experiments,
+        "splits": len(informative),
     }
 
 
@@ -251,7 +258,8 @@ def solution_page(solution: Mapping[str, Any]) -> Page:
             Table(title, ["experiment", *experiments[0]["readings"]], rows[:_EXPERIMENTS_SHOWN])
         )
         if len(rows) > _EXPERIMENTS_SHOWN:
-            page.append(Line(f"--format json lists all {len(rows)}.", "note"))
+            which = "all" if len(rows) == solution["splits"] else "the first"
+            page.append(Line(f"--format json lists {which} {len(rows)}.", "note"))
     return page
 
 
