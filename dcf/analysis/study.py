@@ -30,7 +30,7 @@ from dcf.analysis.reuse import reuse_caveats
 from dcf.analysis.units import Units
 from dcf.notices import Notice
 from dcf.options import Scope
-from dcf.protocol.metrics import OF_PASSES, PREFERENCE, SPENDS
+from dcf.protocol.metrics import OF_PASSES, PREFERENCE, SPENDS, orders_against
 from dcf.protocol.schema import Contrast
 from dcf.store.manifest import PriorKnowledge
 
@@ -194,6 +194,7 @@ def unfinished_notice(progress: str | None = None, details: Sequence[str] = ()) 
 def _contrasts(findings: Findings, asked: Sequence[Contrast]) -> tuple[ContrastResult, ...]:
     """Every contrast, tested. A gate covers those that are asked for, or else the primary one."""
     planned = findings.planned(asked)
+    preferences: list[Contrast] = []
     if not (planned or asked):
         first, *others = findings.condition_order
         metric = findings.rules.default_metric
@@ -201,10 +202,16 @@ def _contrasts(findings: Findings, asked: Sequence[Contrast]) -> tuple[ContrastR
             Contrast(name=f"{name} - {first}", weights={first: -1, name: 1}, metric=metric)
             for name in others
         ]
+        if orders_against(first) in findings.sample.cells and metric != PREFERENCE:
+            preferences = [
+                Contrast(name=f"{c.name} ({PREFERENCE})", weights=c.weights, metric=PREFERENCE)
+                for c in asked
+            ]
     families: list[tuple[Sequence[Contrast], Status, bool]] = [
         (planned[:1], "primary", not asked),
         (planned[1:], "secondary", False),
         (asked, "exploratory", True),
+        (preferences, "exploratory", False),
     ]
     return tuple(
         _tested(findings, contrast, status, gated, len(family))

@@ -37,7 +37,7 @@ def analyze(
     require: o.Require = None,
 ) -> None:
     """Print scores, contrasts and diagnostics: one set of tables a study, never pooled."""
-    from dcf.analysis.inference.requirement import enforce
+    from dcf.analysis.inference.requirement import enforce_if_asked
     from dcf.analysis.source import is_run
     from dcf.api import studies_of
     from dcf.cli.output import emit_studies
@@ -50,8 +50,7 @@ def analyze(
     if by_configuration and (output_format == "csv" or not all(p.has_details for p in panels)):
         warn("--by-configuration adds tables for runs on the machine only, and not to CSV.")
     emit_studies(studies, output_format, lambda: studies_page(studies, panels, by_configuration))
-    if require:
-        enforce(require, studies)
+    enforce_if_asked(require, studies)
 
 
 @o.taking(Layout)
@@ -74,7 +73,7 @@ def compare(
 ) -> None:
     """Set runs side by side, or pair files of results by item against the first."""
     from dcf import api
-    from dcf.analysis.inference.requirement import enforce
+    from dcf.analysis.inference.requirement import enforce_if_asked
     from dcf.analysis.results import Study
     from dcf.cli.output import emit_comparison, emit_studies
     from dcf.report.pages.study import studies_page
@@ -87,8 +86,7 @@ def compare(
         emit_studies([result], output_format, lambda: studies_page([result], [Panels()]))
     else:
         emit_comparison(result, output_format)
-    if require:
-        enforce(require, [result] if isinstance(result, Study) else result.studies)
+    enforce_if_asked(require, [result] if isinstance(result, Study) else result.studies)
 
 
 @o.taking(Layout)

@@ -114,16 +114,28 @@ class Recorder:
         raise TypeError(f"{proposal!r:.80} is neither the draft nor a result of context.decide")
 
     def branch(self, on: int, name: str) -> "_Recording":
-        is_beside = self._in_flight or (self._steps and self._steps[-1]["do"] == "branch")
-        index = self._note(on, "branch", {"name": name, "is_beside_the_last": bool(is_beside)})
+        index = self._note(on, "branch", {"name": name})
         self._made[index] = branch = self._made[on].branch(name)
         return _Recording(self, index, branch._sequence, self._made[DRAFT_STEP])
 
     async def call(self, on: int, verb: str, given: Json) -> Any:
         index = self._note(on, verb, given)
+        self._note_overlap(on)
         self._in_flight[on] = task = asyncio.create_task(self._call(on, index))
         self._set_clock(None)
         return await asyncio.shield(task)
+
+    def _note_overlap(self, on: int) -> None:
+        """At a branch's first call, note whether another from its parent is waiting for one."""
+        busy = {each for other in self._in_flight for each in self._lineage(other)}
+        for branch in self._lineage(on):
+            step = self._steps[branch - 2]
+            siblings = (n for n in busy - {branch} if self._steps[n - 2]["on"] == step["on"])
+            step["given"].setdefault("is_beside_the_last", any(siblings))
+
+    def _lineage(self, context: int) -> list[int]:
+        """The steps that made a branch, and the branches that it lies within."""
+        return [context, *self._lineage(self._steps[context - 2]["on"])] if context else []
 
     async def _call(self, on: int, index: int) -> Any:
         try:

@@ -54,7 +54,7 @@ def _harness_reader(
     if tau_bench.holds_simulations(first):
         return "tau2-bench", lambda: tau_bench.read_simulations(first)
     if alpaca_eval.is_annotation(first):
-        return "AlpacaEval", lambda: alpaca_eval.read_annotations(objects)
+        return "AlpacaEval", lambda: alpaca_eval.read_annotations(path, list(objects))
     if promptfoo.is_output(first):
         return "promptfoo", lambda: promptfoo.read_output(objects)
     return None

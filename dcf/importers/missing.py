@@ -45,6 +45,11 @@ def counted_rows(files: Sequence[ResultRows], frame: pd.DataFrame, layout: Layou
     if len(failed):
         lacking += f" For the first, {failed['fault'].iloc[0]}."
     if layout.missing_as is not None:
+        if len(files) == 1 and files[0].sheet.origin.baseline and layout.missing_as != 0.5:
+            raise InputError(
+                "The two sides share each win, so a missing one can only count as a tie. "
+                "Give --missing-as 0.5."
+            )
         is_pass_fail = whole["score"].dropna().isin((0, 1)).all() and not layout.score_range
         if is_pass_fail and not 0 <= layout.missing_as <= 1:
             raise InputError("These scores are 0 or 1, so --missing-as must lie between those.")

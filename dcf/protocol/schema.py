@@ -244,6 +244,10 @@ class Setup(Spec):
     def default_metric(self) -> str:
         return "score"
 
+    @property
+    def has_preference(self) -> bool:
+        return False
+
     def outcomes(self) -> dict[str, Outcome]:
         """The outcomes that the protocol names."""
         return {}
@@ -458,6 +462,9 @@ def withholdings(protocol: Protocol) -> Iterator[Withholding]:
 
 def preferred_pairs(protocol: Protocol) -> list[tuple[str, str]]:
     """The pairs of conditions whose answers a judge compares."""
+    first, *others = protocol.conditions
+    if protocol.setup.has_preference and not protocol.contrasts:
+        return [(name, first) for name in others]
     sides = (each.sides for each in protocol.contrasts if each.metric == PREFERENCE)
     return list({Pair(pair): pair for pair in sides if pair}.values())
 

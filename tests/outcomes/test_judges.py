@@ -185,7 +185,39 @@ def test_alpaca_evals_annotations_give_its_win_rate():
     assert [each.estimate for each in study.contrasts] == pytest.approx([0.1, 0.1])
     assert len(study.dropped) == 2
     both = dcf.compare(annotations("one", [1, 2, 1]), annotations("two", [2, 2, 1]))
-    assert both.contrasts[0].estimate == pytest.approx(1 / 3)
+    assert [each.estimate for each in both.contrasts] == pytest.approx([1 / 3])
+    joined = [
+        row for name in ("one", "two") for row in json.loads(Path(f"{name}.json").read_text())
+    ]
+    refusal = cli("analyze", write("joined.json", json.dumps(joined)), status=2).stderr
+    assert "compares several pairs (base and one; base and two)" in flat(refusal)
+    file = annotations("one", [2, 2, 1, None])
+    assert "only count as a tie" in flat(cli("analyze", file, "--missing-as", 0, status=2).stderr)
+    assert dcf.analyze(file, missing_as=0.5).conditions["one"].score == 2.5 / 4
+
+
+def three_conditions(server, **task):
+    right = {"old": 0.5, "new": 1, "mid": 0}
+    server.script = scripted(
+        lambda _, name, dice: f"{name}. Answer: {7 if dice.random() < right[name] else 0}",
+        compare=lambda one, two: 1 if one < two else 2,
+    )
+    return judged({"scorer": "number", "target": "a", **task}, conditions=list(right))
+
+
+def test_a_preference_plans_no_contrast_and_changes_no_gate(server):
+    file = three_conditions(server, preference=True)
+    failed = cli("run-study", file, *flags(server), "--out", "run", "--require", "better", status=1)
+    assert "not met by mid - old." in flat(failed.stderr) and "by mid - old (" not in failed.stderr
+    contrasts = dcf.analyze("run").contrasts
+    assert {each.status for each in contrasts} == {"exploratory"}
+    assert [each.estimate for each in contrasts[2:]] == [1, 1]
+
+
+def test_no_answer_is_in_more_rows_of_the_sheet_than_another(server):
+    play(server, three_conditions(server, preference=True))
+    sheet = cli("export", "run", "--table", "labels", "--sample", 10).stdout
+    assert [sheet.count(f"{name}. Answer") for name in ("old", "new", "mid")] == [20, 20, 20]
 
 
 def biased(server, task=JUDGE, **settings):

@@ -11,6 +11,7 @@ from judged_studies import JUDGE, flags, judged, play, scripted
 from loopback import Say, error
 
 import dcf
+from dcf.store.folder import read_run
 
 NUMBER = {"scorer": "number", "target": "a"}
 CODE = """
@@ -36,7 +37,7 @@ def exported(run="run"):
 
 
 def results(source):
-    return [each.model_dump(exclude={"by_field"}) for each in dcf.analyze(source).contrasts]
+    return [c.model_dump(exclude={"by_field", "statement"}) for c in dcf.analyze(source).contrasts]
 
 
 def test_each_outcome_scores_the_whole_reply_and_an_export_gives_the_same(server):
@@ -294,3 +295,53 @@ CHECK = """
     json.dump({"files": len(glob.glob("*.txt"))}, open(os.environ["DCF_SCORE"], "w"))
     sys.exit(not os.path.exists("done.txt"))
 """
+
+
+def test_a_missing_answer_has_no_value_on_a_scale_that_is_unknown(server):
+    write("code.py", "def logp(reply):\n    return {'logp': -5.0}")
+    cut_off = Say("Answer: 7", finish="length")
+    server.script = lambda seen: cut_off if "Be new" in str(seen.body) else Say("Answer: 7")
+    contrasts = [{"compare": "new - old", "metric": "logp"}]
+    outcomes = {"own": {"scorer": "code.py:logp"}}
+    (unknown,) = dcf.analyze(
+        play(server, judged(NUMBER | {"outcomes": outcomes}, contrasts))
+    ).contrasts
+    assert unknown.estimate is None and "With a `range`" in unknown.statement
+    outcomes["logp"] = {"range": [-20, 0]}
+    run = play(server, judged(NUMBER | {"outcomes": outcomes}, contrasts), "ranged")
+    assert dcf.analyze(run).contrasts[0].estimate == -15
+
+
+def test_an_outcome_on_its_own_scale_is_unpacked_headed_and_gated(server):
+    server.script = scripted(lambda _, name, __: f"{name}: 7", lambda t: 2 + 2 * ("old" in t))
+    task = NUMBER | {"outcomes": {"polite": JUDGE | {"range": [1, 5]}}}
+    file = judged(task, [{"compare": "new - old", "metric": "polite", "require": "better"}])
+    swept = cli("sweep", file, *flags(server), "--out", "sweep", status=1)
+    assert "`require: better` is not met" in flat(swept.stderr)
+    (run,) = (each for each in Path("sweep").iterdir() if each.is_dir())
+    assert "percentage points" not in cli("analyze", run, "--format", "markdown").stdout
+    cli("analyze", run, "--contrast", "new - old (polite, require=better)", status=1)
+    cli("unpack", run, "unpacked")
+    assert Path("unpacked/items.jsonl").is_file()
+
+
+@pytest.mark.parametrize(
+    ("calls", "sets"),
+    [("await dcf.side_by_side(map(ask, branches))", 1), ("[await ask(b) for b in branches]", 0)],
+)
+def test_an_own_stages_branches_count_once_only_if_they_overlap(server, calls, sets):
+    code = f"""
+    import dcf
+
+    async def own(context, draft):
+        ask = lambda branch: branch.ask("Question 1?", role="aside")
+        branches = [context.branch(name) for name in "abc"]
+        {calls}
+    """
+    write("own.py", code)
+    server.script = scripted(lambda *_: "7")
+    file = judged(
+        NUMBER, size=1, conditions={"own": {"stages": ["fan"]}}, extensions={"fan": "own.py:own"}
+    )
+    (episode,) = read_run(play(server, file)).trajectories
+    assert [len(branches) for branches in episode.side_by_side] == [3] * sets

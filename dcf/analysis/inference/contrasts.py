@@ -236,7 +236,8 @@ def _check_is_known(sample: Sample, contrast: Contrast, rules: Rules) -> None:
     spend, names = spend_behind(contrast), (*contrast.weights, *contrast.against)
     metric = contrast.metric
     if metric not in (*SCORES, *SPENDS) and (unknown := sample.unknown(metric, names)):
-        raise NoVerdict(f"Some episodes of {', '.join(unknown)} have no value of {metric}.")
+        cure = "" if rules.is_of_file else " With a `range`, a missing answer gets its worst."
+        raise NoVerdict(f"Some episodes of {', '.join(unknown)} have no value of {metric}.{cure}")
     if spend and (unknown := sample.unknown(spend, names)):
         cure = "Some calls reported no token counts."
         if rules.is_of_file:

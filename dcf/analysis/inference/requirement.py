@@ -33,6 +33,13 @@ def enforce(requirement: str | None, studies: Sequence[Study]) -> None:
         raise DcfError("\n".join(failures))
 
 
+def enforce_if_asked(requirement: str | None, studies: Sequence[Study]) -> None:
+    """Reading a run fails on no requirement of its protocol, unless the reader gives one too."""
+    asked = (c for study in studies for c in study.contrasts if c.status == "exploratory")
+    if requirement or any(each.require for each in asked):
+        enforce(requirement, studies)
+
+
 class _Gate(NamedTuple):
     requirement: str
     name: str

@@ -1,7 +1,9 @@
 """AlpacaEval's annotations, in which a judge compared a model's answers with a baseline's."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+from pathlib import Path
 
+from dcf.errors import InputError
 from dcf.importers.harnesses.outcomes import Fields, Outcomes
 from dcf.protocol.metrics import PREFERENCE, length_of, preference_over
 
@@ -10,13 +12,19 @@ def is_annotation(first: Fields) -> bool:
     return {"instruction", "output_1", "output_2", "preference"} <= first.keys()
 
 
-def read_annotations(annotations: Iterable[Fields]) -> Outcomes:
+def _sides(annotation: Fields) -> tuple[str, str]:
+    baseline, model = (annotation.get(f"generator_{n}") or f"output_{n}" for n in (1, 2))
+    return f"{baseline} (baseline)" if baseline == model else baseline, model
+
+
+def read_annotations(path: Path, annotations: Sequence[Fields]) -> Outcomes:
     """Two rows an instruction. Each side's score is its share of the win."""
-    rows, baseline, model = [], "", ""
+    rows, pairs = [], {_sides(each): None for each in annotations}
+    if len(pairs) > 1:
+        named = "; ".join(" and ".join(pair) for pair in list(pairs)[:2])
+        raise InputError(f"{path} compares several pairs ({named}). Give each a file of its own.")
+    ((baseline, model),) = pairs
     for each in annotations:
-        baseline, model = (each.get(f"generator_{n}") or f"output_{n}" for n in (1, 2))
-        if baseline == model:
-            baseline += " (baseline)"
         # It runs from 1 to 2, and older files write a draw as 0.
         preference = 1.5 if each["preference"] == 0 else each["preference"]
         is_judged = isinstance(preference, int | float) and 1 <= preference <= 2

@@ -104,7 +104,7 @@ def _contrast_table(contrast: ContrastResult, study: Study) -> Table:
     units, level = contrast.units, confidence(study)
     shown = [each for each in (contrast, contrast.other_score) if each]
     header = [
-        "" if units.is_cost or units is Units.PERCENT else f"in {unit_of(study)}",
+        "" if units.is_cost or units is Units.PERCENT else f"in {unit_of(study, units)}",
         words(contrast.metric) + (" an episode" if units.is_cost else ""),
         *(f"{words(each.metric)} (exploratory)" for each in shown[1:]),
     ]

@@ -266,9 +266,14 @@ class ItemAnalysis(TaskAnalysis):
     def own_outcomes(self) -> dict[str, Sequence[float]]:
         episodes, scorers = self.trajectories, items_of(self.run.manifest).scorers
         returned = dict.fromkeys(name for each in episodes for name in each.scores)
+        declared = self.protocol.setup.outcomes()
         found: dict[str, Sequence[float]] = {}
-        for name in self._task.outcomes | returned:
+        for name in declared | returned:
             values = [scorers.outcome(each, name) for each in episodes]
+            is_share = all(0 <= each.scores.get(name, 0) <= 1 for each in episodes)
+            if not (is_share or (name in declared and declared[name].range)):
+                # With no range, nothing says what a missing answer is worth.
+                values = [each.scores.get(name, math.nan) for each in episodes]
             # A function may return several outcomes, and none under its own name.
             if name != SCORE and (name in returned or not np.isnan(values).any()):
                 found[name] = values

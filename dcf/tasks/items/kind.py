@@ -44,30 +44,19 @@ class ItemFile(ProtocolFile):
     def resolved_contrasts(self) -> list[Contrast]:
         """The contrasts, and those in preference that the protocol implies and does not name."""
         contrasts = super().resolved_contrasts()
-        if not self.task_settings.preference:
+        if not (contrasts and self.task_settings.preference):
             return contrasts
         first, *others = self.condition_names()
-
-        def against_the_first(name: str, metric: str) -> Contrast:
-            return self.resolved_contrast(ContrastEntry(compare=f"{name} - {first}", metric=metric))
-
-        if not contrasts:
-            contrasts = [against_the_first(name, self.default_metric) for name in others]
-        if all(each.metric != PREFERENCE for each in contrasts):
-            pairs = {tuple(c.weights.items()): c for c in reversed(contrasts) if c.sides}
-            for sides in (each.sides for each in reversed(pairs.values()) if each.sides):
-                entry = ContrastEntry(compare=" - ".join(sides), metric=PREFERENCE)
-                contrasts.append(self.resolved_contrast(entry))
-        compared = {
-            name for each in contrasts if each.metric == PREFERENCE for name in each.weights
-        }
+        implied: list[tuple[str, str]] = []
+        if not (named := [each for each in contrasts if each.metric == PREFERENCE]):
+            implied = list(dict.fromkeys(each.sides for each in contrasts if each.sides))
+        compared = {name for sides in (*implied, *(c.weights for c in named)) for name in sides}
         if self.default_metric == PREFERENCE or not compared:
             # With no scorer, a condition that met no other would have no score.
-            lone = [name for name in others if name not in compared] or others[
-                : first not in compared
-            ]
-            contrasts += [against_the_first(name, PREFERENCE) for name in lone]
-        return contrasts
+            lone = [name for name in others if name not in compared]
+            implied += [(name, first) for name in lone or others[: first not in compared]]
+        entries = (ContrastEntry(compare=" - ".join(pair), metric=PREFERENCE) for pair in implied)
+        return [*contrasts, *map(self.resolved_contrast, entries)]
 
     def resolved_task(self, document: Document, warn: Callable[[str], None]) -> ResolvedTask:
         settings: ItemSettings = self.task_settings
@@ -153,9 +142,9 @@ class ItemKind(TaskKind):
             settings["sandbox"] = task.sandbox
         if settings.pop("skip", None) and not task.id and "id" not in task.field_names:
             settings["skip"] = [name for name in task.skip if int(name) <= len(rows)]
-        for name, outcome in settings.get("outcomes", {}).items():
-            if extension_of(name) in code:
-                outcome["scorer"] = code[extension_of(name)]
+        for metric, outcome in settings.get("outcomes", {}).items():
+            if extension_of(metric) in code:
+                outcome["scorer"] = code[extension_of(metric)]
         if task.preference and not settings["preference"]:
             settings["preference"] = True
         start = f"a clone of the repository, as '{task.workspace}'," if task.commit else None

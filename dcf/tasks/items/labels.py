@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, combinations
 from pathlib import Path
 from statistics import fmean
 
@@ -126,7 +127,11 @@ class LabelSheet:
         return _Question(f"x{digest([name, self.metric, shown])[:12]}", shown)
 
     def _questions(self, unit: Unit) -> list[_Question]:
-        asked = filter(None, (self._question(unit, sides) for sides in self._sides))
+        every = self._sides
+        if self.metric == PREFERENCE:
+            # If only a control's answer came in several rows, that would give it away.
+            every = list(combinations(dict.fromkeys(chain(*every)), 2))
+        asked = filter(None, (self._question(unit, sides) for sides in every))
         return sorted(set(asked), key=lambda each: each.id)
 
     def _given(self, sheet: Sheet) -> dict[str, float]:

@@ -158,7 +158,7 @@ class ItemScorers:
         declared = self._task.outcomes
         for name in scores.keys() - {SCORE}:
             ends = declared[name].range if name in declared else None
-            if is_built_in(name) or (ends and not ends[0] <= scores[name] <= ends[1]):
+            if is_built_in(name.casefold()) or (ends and not ends[0] <= scores[name] <= ends[1]):
                 why = f"outside its range, {list(ends)}" if ends else "a name of dcf's own"
                 raise CodeFailed(
                     f"On item '{item.id}', '{name}' is {scores[name]:g}, {why}. {MEND}"

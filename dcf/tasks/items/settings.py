@@ -190,6 +190,10 @@ class ItemSetup(Setup):
     def default_metric(self) -> str:
         return PREFERENCE if self.task.scorer == PREFERENCE else "score"
 
+    @property
+    def has_preference(self) -> bool:
+        return self.task.preference is not None
+
     def outcomes(self) -> dict[str, Outcome]:
         task, outcomes = self.task, {}
         for name, each in task.outcomes.items():
