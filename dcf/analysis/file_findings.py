@@ -68,10 +68,6 @@ class ItemScores:
         asked = Contrast(name="", weights=contrast.weights, metric=contrast.metric)
         return with_metric(self.sample, asked).rows.differences(contrast.metric, contrast.weights)
 
-    def outcomes(self, contrast: ContrastResult) -> Values:
-        """1 for an item that was won, -1 for one that was lost, and 0 for a tie."""
-        return (-1 if contrast.lower_is_better else 1) * np.sign(self.differences(contrast))
-
 
 class FileFindings(Findings):
     """The findings of one file that holds every system, or of one file for each."""

@@ -212,7 +212,7 @@ class ContrastResult(Inference):
     """Whether `--require` covers it."""
     margin: float | None = _if_any()
     require: Requirement | None = _if_any()
-    """The contrast's own margin and requirement."""
+    """The contrast's own requirement, as `margin` is its own margin."""
     at_equal_length: AtEqualLength | None = _if_any()
     preference: Orders | None = _if_any()
     labels: LabelsEffect | None = _if_any()
@@ -227,8 +227,11 @@ class ContrastResult(Inference):
     regret_difference: dict[str, Estimate] = {}
     without_forfeits: WithoutForfeits | None = None
     reported: ReportedContrast | None = None
+    true_effect: float | None = _if_any()
+    """0 where a simulated agent is known to ignore what the conditions differ in."""
     parting: Parting | None = None
     at_equal: Spend | None = None
+    against: tuple[str, ...] = Field((), exclude=True)
     mixture: Mixture | None = None
     extra_spend: dict[str, Estimate | None] = {}
     """The contrast in each spend, for an episode. None is unknown."""
@@ -236,7 +239,9 @@ class ContrastResult(Inference):
     """For a contrast in spend, the ratio of the two conditions' geometric means."""
     wins: int | None = None
     losses: int | None = None
-    """The numbers of items that were won and lost."""
+    """The items that were lost, as `wins` counts those that were won."""
+    signs: tuple[int, ...] = Field((), exclude=True)
+    """For each item, 1 if it was won, -1 if it was lost, and 0 for a tie."""
     by_field: dict[str, dict[str, Subgroup]] = {}
     """The contrast within each value of an item's field."""
     break_even: dict[str, float | None] = {}
@@ -288,7 +293,7 @@ class StageChain(Frozen):
     kept: int | None = None
     mended: int | None = None
     spoiled: int | None = None
-    """The turns in which an item's score stayed, rose, or fell."""
+    """The turns in which an item's score fell. It rose in `mended`, and stayed in `kept`."""
     calls: int
     tokens: int | None
     usd: float | None
@@ -421,7 +426,7 @@ class Usage(Frozen):
     unpriced_calls: int
     cached_tokens: int | None = None
     reasoning_tokens: int | None = None
-    """Parts of the input tokens and of the output tokens."""
+    """Part of the output tokens, as `cached_tokens` is of the input."""
 
     @property
     def tokens(self) -> int | None:
@@ -504,8 +509,8 @@ class Study(Frozen):
     """Whether the run, or the run that a file was exported from, has not ended."""
     looks: Looks | None = None
     items: int | None = None
+    """The size of a sample of items. A block is then one pass."""
     clusters: int | None = None
-    """The size of a sample of items, or of their clusters. A block is then one pass."""
     pass_fail: bool = False
     """Every score is 0 or 1, so scores are shown as percentages."""
     score_range: Interval | None = None
@@ -517,6 +522,7 @@ class Study(Frozen):
     """The items of a file that were left out under every condition, for want of a result."""
     trajectories: int
     left_out: int = 0
+    """The finished episodes of incomplete blocks, which do not count."""
     margin: float | None = None
     scope: Scope | None = None
     """The tasks that verdicts are about. None where every block repeats the same ones."""

@@ -23,6 +23,7 @@ from dcf.analysis.inference.equal_spend import idle_votes, resamplers, vote_size
 from dcf.analysis.inference.sample import Measure, Sample, alpha_of, complete_blocks, looks_of
 from dcf.analysis.inference.uncertainty import score_interval
 from dcf.analysis.own_cache.episodes import episode_calls
+from dcf.analysis.planted import has_no_effect
 from dcf.analysis.results import (
     Agreement,
     ConditionResult,
@@ -299,6 +300,8 @@ class TaskAnalysis(Findings):
             caveats += on_parting
         reported = self.protocol.reported.contrasts.get(contrast.name)
         figures = {"reported": reported, "parting": parting, **self.contrast_fields(result)}
+        if has_no_effect(contrast, self.run.manifest):
+            figures["true_effect"] = 0.0
         return result.with_caveats(caveats).model_copy(update=figures)
 
     def notices(

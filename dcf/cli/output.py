@@ -17,6 +17,8 @@ from dcf.report.page_parts import Line, Page, Rows
 from dcf.report.pages.comparison import comparison_page
 from dcf.report.pages.dry_run import DryRun, dry_run_json, dry_run_page, dry_run_rows
 from dcf.report.pages.rows import comparison_rows, study_rows
+from dcf.report.pages.study import overview
+from dcf.report.pages.summary import summary_page
 from dcf.run.caps import Caps
 from dcf.secrets import scrubbed_error
 
@@ -52,6 +54,11 @@ def emit_studies(
     )
 
 
+def emit_summaries(studies: Sequence[Study]) -> None:
+    summaries = (part for study in studies for part in summary_page(study))
+    emit_page([*summaries, *overview(studies), Line("--details adds every table.", "note")])
+
+
 def emit_dry_runs(runs: Sequence[DryRun], format_name: str, caps: Caps) -> None:
     emit(
         format_name,
@@ -62,7 +69,10 @@ def emit_dry_runs(runs: Sequence[DryRun], format_name: str, caps: Caps) -> None:
 
 
 def emit_comparison(
-    comparison: Comparison, format_name: str, failures: Mapping[str, str] | None = None
+    comparison: Comparison,
+    format_name: str,
+    failures: Mapping[str, str] | None = None,
+    details: bool = False,
 ) -> None:
     """Print a comparison in a format, with a sweep's failures by folder if it is a sweep's."""
     unfinished = [Line(f"{folder} did not finish.", "warning") for folder in failures or ()]
@@ -71,7 +81,7 @@ def emit_comparison(
         format_name,
         lambda: comparison.model_dump(mode="json") | more,
         lambda: comparison_rows(comparison),
-        lambda: [*comparison_page(comparison), *unfinished],
+        lambda: [*comparison_page(comparison, details), *unfinished],
     )
 
 

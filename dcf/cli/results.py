@@ -1,6 +1,7 @@
 """The commands that give results: `analyze`, `compare`, `report` and `export`."""
 
 from enum import StrEnum
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Annotated
@@ -12,6 +13,8 @@ from dcf.errors import InputError
 from dcf.importers.layout import Layout
 from dcf.notices import tell, warn
 from dcf.options import FIGURE_SUFFIXES
+
+_Details = Annotated[bool, o.option("Print every table, as other formats do.", "--details")]
 
 
 class TableName(StrEnum):
@@ -29,6 +32,7 @@ def analyze(
     ],
     output_format: o.Formatted = o.Format.table,
     contrast: o.Contrasts = None,
+    details: _Details = False,
     by_configuration: Annotated[
         bool, o.option("Add each configuration's diagnostics.", "--by-configuration")
     ] = False,
@@ -36,11 +40,11 @@ def analyze(
     labels: o.Labels = None,
     require: o.Require = None,
 ) -> None:
-    """Print scores, contrasts and diagnostics: one set of tables a study, never pooled."""
+    """Print each study's verdicts and scores, never pooled."""
     from dcf.analysis.inference.requirement import enforce_if_asked
     from dcf.analysis.source import is_run
     from dcf.api import studies_of
-    from dcf.cli.output import emit_studies
+    from dcf.cli.output import emit_studies, emit_summaries
     from dcf.report.pages.study import studies_page
     from dcf.report.panels import panels_of
     from dcf.store.folder import MANIFEST, read_manifest
@@ -49,7 +53,11 @@ def analyze(
     panels = [panels_of(read_manifest(p / MANIFEST) if is_run(p) else None) for p in sources]
     if by_configuration and (output_format == "csv" or not all(p.has_details for p in panels)):
         warn("--by-configuration adds tables for runs on the machine only, and not to CSV.")
-    emit_studies(studies, output_format, lambda: studies_page(studies, panels, by_configuration))
+    if output_format is o.Format.table and not (details or by_configuration):
+        emit_summaries(studies)
+    else:
+        page = partial(studies_page, studies, panels, by_configuration)
+        emit_studies(studies, output_format, page)
     enforce_if_asked(require, studies)
 
 
@@ -65,6 +73,7 @@ def compare(
     ],
     output_format: o.Formatted = o.Format.table,
     contrast: o.Contrasts = None,
+    details: _Details = False,
     require: o.Require = None,
     figures: Annotated[
         Path | None, o.option("A folder for the figure as SVG, PNG and PDF.")
@@ -75,17 +84,19 @@ def compare(
     from dcf import api
     from dcf.analysis.inference.requirement import enforce_if_asked
     from dcf.analysis.results import Study
-    from dcf.cli.output import emit_comparison, emit_studies
+    from dcf.cli.output import emit_comparison, emit_studies, emit_summaries
     from dcf.report.pages.study import studies_page
     from dcf.report.panels import Panels
 
     result = api.compare(
         *sources, contrast=contrast or (), figure=figure, figures=figures, **vars(layout)
     )
-    if isinstance(result, Study):
-        emit_studies([result], output_format, lambda: studies_page([result], [Panels()]))
+    if not isinstance(result, Study):
+        emit_comparison(result, output_format, details=details)
+    elif output_format is o.Format.table and not details:
+        emit_summaries([result])
     else:
-        emit_comparison(result, output_format)
+        emit_studies([result], output_format, lambda: studies_page([result], [Panels()]))
     enforce_if_asked(require, [result] if isinstance(result, Study) else result.studies)
 
 

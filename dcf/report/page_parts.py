@@ -42,7 +42,20 @@ class UnitList:
     units: tuple[str, ...]
     """The units' names, as in `Slot.unit`."""
     conditions: tuple[str, ...]
-    """The conditions that stand side by side when a unit is opened from the list."""
+    """The conditions that stand side by side in a unit. The list has the first's episodes."""
+    counts_items: bool = False
+
+
+@dataclass(frozen=True)
+class ItemsOf:
+    """The items that were won, or lost, in a contrast."""
+
+    contrast: str
+    outcome: str
+
+
+Destination = EpisodeFilter | UnitList | ItemsOf | str
+"""What a cell leads to in the HTML report. A text is the id of a part of the page."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +73,7 @@ class Table:
     rows: Sequence[Sequence[str]]
     text_columns: tuple[int, ...] = (0,)
     """The columns of text. The others hold figures, which align right and never wrap."""
-    links: Mapping[Cell, EpisodeFilter | UnitList] = field(default_factory=dict)
+    links: Mapping[Cell, Destination] = field(default_factory=dict)
     shading: Shading | None = None
 
     @classmethod

@@ -1,7 +1,7 @@
 """The parts of a report that depend on the kind of task."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pkgutil import resolve_name
 from typing import ClassVar
 
@@ -62,6 +62,10 @@ class RunPanels(Panels, ABC):
     def figures(self, study: Study) -> dict[EpisodeFilter, str]:
         """The figure that each list of episodes explains, in words."""
         return {}
+
+    def units_by_item(self, run: Run) -> Iterable[list[str]]:
+        """For each item of the analysis in turn, the names of its units."""
+        return ()
 
     def unit_named(self, manifest: Manifest, name: str, block: int) -> str:
         """The unit that a user means by a name."""

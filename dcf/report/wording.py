@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dcf.analysis.results import Inference, Interval, Rate, Study, Usage
 from dcf.analysis.units import COST_WORDS, Units, score_unit
 from dcf.files.text import harmless, signed
+from dcf.protocol.schema import ReportedContrast
 
 RAISED_DIGITS = "⁰¹²³⁴⁵⁶⁷⁸⁹"
 CODE = re.compile(r"`([^`]+)`")
@@ -98,6 +99,15 @@ def figures_of(inference: Inference, units: Units | None = None) -> tuple[str, s
     units, estimate = units or inference.units, inference.estimate
     shown = "n/a" if estimate is None else units.difference(estimate)
     return shown, units.span(inference.intervals.calibrated)
+
+
+def as_reported(reported: ReportedContrast) -> tuple[str, str]:
+    """A published estimate and its interval, with the digits that they were given with."""
+    estimate, low, high = (
+        f"{value:+.2f}" if round(value, 2) == value else f"{value:+g}"
+        for value in (reported.estimate, *reported.interval)
+    )
+    return estimate, f"[{low}, {high}]"
 
 
 def without_code_marks(text: str) -> str:

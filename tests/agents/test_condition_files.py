@@ -72,7 +72,7 @@ def test_listing_and_delivery_are_counted_exactly_and_lead_to_their_episodes(ser
     assert counts(study) == {"without": (0, 0), "listed": (4, 3), "with": (4, 3)}
     assert (study.contrasts[1].parting.parted, len(server.seen)) == (3, 4 + 4 + 2 * 3)
     assert not study.gate_blockers
-    first = flat(cli("analyze", "run").stdout).partition("4 items")[0]
+    first = flat(cli("analyze", "run").stdout).partition("Primary contrast")[0]
     assert "tidy is not shown to help or to harm on new tasks like these" in first
     assert "An episode takes 1,295 tokens (+555 tokens), $0.00129 (+$0.000555) and" in first
     assert "tidy was loaded in 3 of 4 episodes under with, and 0 of 4 under without" in first

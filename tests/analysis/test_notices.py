@@ -25,7 +25,7 @@ def levels_in_the_source():
 
 
 def test_the_manual_lists_every_code_with_its_level():
-    page = (ROOT / "docs/notices.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
     tables = page[page.index("\n## ") :]
     rows = re.findall(r"(?m)^\| `([a-z-]+)` \| ([a-z, ]+) \| .+ \|$", tables)
     assert len(rows) == len(dict(rows))

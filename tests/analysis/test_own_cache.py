@@ -194,4 +194,4 @@ def test_every_figure_of_a_condition_follows(server, sharing):
             episodes, turns = dcf.episodes(run), dcf.decisions(run)
             assert list(episodes.price_usd) == pytest.approx([first, voted, voted] * 4)
             assert list(turns.price_usd) == pytest.approx([2 * again] * 8)
-    assert "as if only its own earlier calls" in flat(cli("analyze", "run").stdout)
+    assert "as if only its own earlier calls" in flat(cli("analyze", "run", "--details").stdout)

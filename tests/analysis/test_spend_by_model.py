@@ -84,7 +84,7 @@ def test_an_uncounted_model_is_paid_for_and_is_no_conditions_spend(server):
     (note,) = [each.text for each in study.notices if each.code == "uncounted-model"]
     assert served["user"] == 6
     assert "6 call(s) in the run, with 19,200 tokens at $0.0300" in note
-    assert "openai/user (uncounted)" in flat(cli("analyze", "run").stdout)
+    assert "openai/user (uncounted)" in flat(cli("analyze", "run", "--details").stdout)
 
     episodes, decisions = dcf.episodes("run"), dcf.decisions("run")
     assert episodes["input_tokens"].sum() == 700 * served["scripted"] + 110 * served["critic"]

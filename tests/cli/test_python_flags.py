@@ -19,7 +19,7 @@ def keywords(command):
         pytest.param(command, flag[2:].replace("-", "_"), option.default, id=f"{command} {flag}")
         for option in COMMANDS[command].params
         for flag in option.opts
-        if flag.startswith("--") and flag not in ("--format", "--dry-run")
+        if flag.startswith("--") and flag not in ("--format", "--dry-run", "--details")
     ]
 
 

@@ -264,7 +264,7 @@ def test_conditions_that_ask_at_once_wait_for_one_call_and_other_settings_part_t
     same, hot = play(server, items(conditions, 3, contrasts=["b - a", "hot - a"])).contrasts
     assert len(server.seen) == 6
     assert (same.parting.units, same.parting.parted, hot.parting.at_first_call) == (3, 0, 3)
-    page = flat(cli("analyze", "run").stdout)
+    page = flat(cli("analyze", "run", "--details").stdout)
     assert "never reached the model" in page and "All parted at the first call" in page
     assert "then at form.sampling" in flat(cli("show", "run", "1").stdout)
 

@@ -106,7 +106,7 @@ def test_the_lines_after_a_run_name_tokens_tools_and_failures_plainly(server):
     )
     assert "5,500 tokens (4,500 cached, 300 reasoning)" in said
     assert "invocation of web_search" in said
-    analysed = flat(cli("analyze", "run").stdout)
+    analysed = flat(cli("analyze", "run", "--details").stdout)
     assert "agent failed (4 by exit)" in analysed and "300 of 500 output tokens" in analysed
 
 

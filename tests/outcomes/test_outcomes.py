@@ -63,7 +63,7 @@ def test_each_outcome_scores_the_whole_reply_and_an_export_gives_the_same(server
     assert not any("reference" in str(seen.body) or "Be new" in str(seen.body) for seen in judges)
     assert results(exported()) == results("run")
     assert {"polite", "cites", "outcome:model", "seconds"} < set(dcf.episodes("run"))
-    shown = flat(cli("analyze", "run").stdout)
+    shown = flat(cli("analyze", "run", "--details").stdout)
     assert "new is better than old in cites on new tasks like these." in shown
     assert "+75.0 pp" in shown
     cli("verify", "run", "--allow-code")

@@ -19,6 +19,7 @@ import json
 import os
 import random
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -296,3 +297,8 @@ def test_links_lead_somewhere():
 
 def test_the_readme_leads_to_every_page_of_the_manual():
     assert set(ROOT.glob("docs/**/*.md")) <= {linked for linked, _ in links(ROOT / "README.md")}
+
+
+def test_the_reference_has_the_fields_that_the_code_has():
+    made = runpy.run_path(ROOT / "docs/make_reference.py")
+    assert made["page"]() == made["PAGE"].read_text(encoding="utf-8"), "Run docs/make_reference.py."

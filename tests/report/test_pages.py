@@ -306,10 +306,11 @@ def test_a_stranger_can_read_and_quote_it(browse, server, sources, unit, in_meth
     page.evaluate("document.querySelectorAll('details').forEach((each) => each.open = true)")
     methods = page.locator(".methods").inner_text()
     assert in_methods in methods
-    assert not re.search(r"\b(Try|Give|Use|Consider|Check|Run|Add|Set)\b|--|\w_\w", methods)
+    unquoted = re.sub("“.*?”", "", methods)
+    assert not re.search(r"\b(Try|Give|Use|Consider|Check|Run|Add|Set)\b|--|\w_\w", unquoted)
     assert not re.search(r"\band [\w-]+ and [\w-]+ and\b", methods)
     assert unit in page.locator(".summary .interval").inner_text()
-    assert not re.search(r"above [-+][\d.]+\.( |$)", page.locator(".verdict").inner_text())
+    assert not re.search(r"above [-+][\d.]+\.( |$)", page.locator(".grounds").inner_text())
     text = flat(" ".join(page.locator(".summary, article").all_inner_texts()))
     assert on_page in text and "`" not in text
     key = " ".join(page.locator("#terms dt").all_inner_texts()).lower()
@@ -333,7 +334,7 @@ def test_back_keeps_the_focus_in_a_report_on_files(browse):
     rows = "".join(f"{n},a,{n % 2}\n{n},b,{n % 3 // 2}\n" for n in range(12))
     cli("report", write("scores.csv", f"item,condition,score\n{rows}"))
     page = browse()
-    lost = page.locator("a[data-outcome=lost]").first
+    lost = page.locator(".summary").get_by_role("link", name="lost").first
     lost.press("Enter")
     page.go_back()
     expect(lost).to_be_focused()

@@ -134,7 +134,7 @@ def test_a_verdict_its_gates_and_its_p_value_never_disagree():
             continue
         low, high = result.intervals.calibrated
         is_spend = contrast.metric == "usd"
-        least, most = (-high, -low) if is_spend or rules.lower_is_better else (low, high)
+        least, most = (-high, -low) if is_spend or sample.lower_is_better else (low, high)
         margin = 0 if is_spend else 0.15
         assert (result.verdict == "better", result.verdict == "worse") == (least > 0, most < 0)
         assert (result.p_value < result.alpha) == (least > 0 or most < 0)

@@ -67,7 +67,7 @@ def contrast_result(
     """All that the sample alone says of a contrast, which is one of `family`."""
     metric, alpha = contrast.metric, sample.alpha / family
     labels = contrast.model_dump(include={"name", "weights", "at_equal", "margin", "require"})
-    labels |= {"status": status, "family": family}
+    labels |= {"status": status, "family": family, "against": contrast.against}
     try:
         if is_in_score(metric) and (blocker := scores_say_nothing(sample, rules)):
             raise NoVerdict(blocker.text)
@@ -118,6 +118,7 @@ def contrast_result(
         typical_ratio=ratio,
         wins=None if gains is None else int((gains > 0).sum()),
         losses=None if gains is None else int((gains < 0).sum()),
+        signs=() if gains is None else np.sign(gains).astype(int).tolist(),
         break_even=break_even,
     )
 

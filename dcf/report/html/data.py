@@ -50,7 +50,7 @@ def item_data(items: "ItemScores", study: Study) -> str:
                 "name": harmless(contrast.name),
                 "heading": f"difference in {words(contrast.metric)}",
                 "differences": [float(f"{each:.4g}") for each in items.differences(contrast)],
-                "outcomes": items.outcomes(contrast).astype(int).tolist(),
+                "outcomes": contrast.signs or [0] * len(items.ids),
             }
             for contrast in study.contrasts
             if contrast.estimate is not None
@@ -134,6 +134,7 @@ def _study(run: Run, result: Study, texts: _Texts) -> Iterator[str]:
         texts.prompts.add(first.question)
         entry = {
             "id": unit,
+            "case": unit.partition("/")[2],
             "title": texts[first.title],
             "question": texts[first.question],
             "group": first.group,
@@ -148,7 +149,7 @@ def _study(run: Run, result: Study, texts: _Texts) -> Iterator[str]:
         "source": harmless(result.source),
         "simulated": run.manifest.simulated,
         "conditions": list(protocol.conditions),
-        "contrasts": [list(contrast.weights) for contrast in protocol.contrasts],
+        "contrasts": [dict(contrast.weights) for contrast in result.contrasts],
         "share": protocol.share,
         "hasAgents": any(each.agent for each in protocol.conditions.values()),
         "leftOut": result.left_out,

@@ -18,7 +18,16 @@ from dcf.report.figures.effects import forest, forest_of_runs
 from dcf.report.figures.study import score_against_spend, spend_axis, stacked_bars
 from dcf.report.figures.style import Drawing, inline_svg
 from dcf.report.html.data import item_data, viewer_data
-from dcf.report.page_parts import Bars, EpisodeFilter, Line, Page, Table, UnitList
+from dcf.report.page_parts import (
+    Bars,
+    Destination,
+    EpisodeFilter,
+    ItemsOf,
+    Line,
+    Page,
+    Table,
+    UnitList,
+)
 from dcf.report.pages import contrasts, design, looks, spend, study_labels, summary, traffic
 from dcf.report.pages.comparison import (
     ContrastGroup,
@@ -30,12 +39,11 @@ from dcf.report.pages.glossary import glossary
 from dcf.report.pages.in_brief import in_brief
 from dcf.report.pages.leaderboard import leaderboards
 from dcf.report.pages.methods import methods_paragraph
-from dcf.report.pages.outcomes import judge_lines
+from dcf.report.pages.reported import reported_page
 from dcf.report.pages.study import bill_lines, labelled, note_lines, score_table
-from dcf.report.panels import panels_of
+from dcf.report.panels import panels_of, run_panels
 from dcf.report.wording import CODE
 from dcf.store.folder import Run
-from dcf.store.manifest import Manifest
 
 if TYPE_CHECKING:  # That module loads pandas, which a report on runs does not need.
     from dcf.analysis.file_findings import ItemScores
@@ -45,27 +53,28 @@ _VIEWER_SCRIPTS = ("episodes.js", "list.js", "text.js", "unit.js", "navigation.j
 """The parts of the episode viewer's one module, in order."""
 _FOR_THE_TEMPLATE = (
     Bars, Line, Table, bill_lines, study_labels.simulated_lines, study_labels.warning_lines,
-    contrasts.contrast_tables, contrasts.contrast_title, contrasts.verdict_sentence,
+    contrasts.contrast_tables, contrasts.contrast_title, contrasts.verdict_sentences,
     design.condition_differences, design.SamplePrompts, item_data, labelled, looks.intervals_of,
-    looks.look_sentences, looks.looks_page, methods_paragraph, note_lines, spend.parting_lines,
+    looks.look_sentences, looks.looks_page, methods_paragraph, note_lines, ItemsOf,
     study_labels.sample_size, spend.reuse_lines, spend.sharing_page, score_table,
-    summary.caution_marks, traffic.chain_headlines, in_brief, judge_lines,
+    summary.caution_marks, traffic.chain_headlines, in_brief, contrasts.lines_under_a_verdict,
 )  # fmt: skip
 
 
 @dataclass
 class _Section:
-    """One study's part of the report. A run has a manifest, and a file has its items."""
+    """One study's part of the report. It is of a run, or of a file and its items."""
 
     index: int
     study: Study
     label: str
     deviations: list[str]
     """The deviations that no other study shares."""
-    manifest: Manifest | None
+    run: Run | None
     items: "ItemScores | None"
 
     def __post_init__(self) -> None:
+        self.manifest = self.run.manifest if self.run else None
         self.panels = panels_of(self.manifest)
         self.headline = summary.headline(self.study)
         self.pages = {}
@@ -90,14 +99,33 @@ class _Section:
     def file_name(self, figure: str) -> str:
         return f"{self.index + 1}-{self.study.protocol or 'results'}-{figure}"
 
-    def link(self, to: EpisodeFilter | UnitList | None = None) -> str:
+    def link(self, to: Destination | None = None) -> str:
         query = {"study": str(self.index)}
+        if isinstance(to, ItemsOf):
+            if not self.run:
+                chosen = {
+                    f"contrast-{self.index}": to.contrast,
+                    f"outcome-{self.index}": to.outcome,
+                }
+                return f"#items-{self.index}?{urlencode(chosen)}"
+            to = self._units_of(to, self.run)
         if isinstance(to, UnitList):
             query["list"] = str(self.unit_lists.setdefault(to, len(self.unit_lists)))
-        elif to:
+        elif isinstance(to, EpisodeFilter):
             query |= {"condition": to.condition, "configuration": to.group}
             query |= {"regret": to.tag, "traffic": to.traffic}
         return "#episodes?" + urlencode({key: value for key, value in query.items() if value})
+
+    def _units_of(self, items: ItemsOf, run: Run) -> UnitList:
+        contrast = next(each for each in self.study.contrasts if each.name == items.contrast)
+        sign = 1 if items.outcome == "won" else -1
+        units = zip(run_panels(run.manifest).units_by_item(run), contrast.signs, strict=True)
+        return UnitList(
+            f"These items were {items.outcome} in {contrast.name}.",
+            tuple(unit for own, each in units if each == sign for unit in own),
+            tuple(sorted(contrast.weights, key=contrast.weights.__getitem__, reverse=True)),
+            counts_items=True,
+        )
 
 
 class _SideBySide:
@@ -135,7 +163,7 @@ class Report:
         self._studies = study_labels.with_short_sources(
             [*comparison.studies, *(study for study, _ in files)]
         )
-        origins = [*((run.manifest, None) for run in runs), *((None, items) for _, items in files)]
+        origins = [*((run, None) for run in runs), *((None, items) for _, items in files)]
         self._deviations = study_labels.grouped_deviations(
             [run.manifest.deviations for run in runs]
         )
@@ -146,10 +174,10 @@ class Report:
                 study=self._studies[n],
                 label=labels[n],
                 deviations=self._deviations.get((n + 1,), []),
-                manifest=manifest,
+                run=run,
                 items=items,
             )
-            for n, (manifest, items) in enumerate(origins)
+            for n, (run, items) in enumerate(origins)
         ]
         self._comparison = Comparison(
             studies=tuple(with_distinct_models(self._studies[: len(runs)], comparison.runs)),
@@ -182,6 +210,7 @@ class Report:
             sections=self._sections,
             leaderboards=leaderboards(self._comparison, [run.manifest for run in self._runs]),
             effects=self._effects,
+            reported=reported_page(self._comparison.studies) if len(self._runs) > 1 else [],
             svg=lambda name: inline_svg(self.figures[name].figure, name),
             shared_deviations=study_labels.shared_deviations(self._deviations, len(self._studies)),
             glossary=glossary(self._studies, [each.panels for each in self._sections]),

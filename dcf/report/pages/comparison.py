@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from dcf.analysis.results import ComparedRun, Comparison, ContrastResult, Heterogeneity, Study
 from dcf.analysis.units import COST_WORDS, Units
 from dcf.report.page_parts import Line, Page, Table
-from dcf.report.pages.contrasts import verdict_cell
+from dcf.report.pages.contrasts import is_reported, verdict_cell
 from dcf.report.pages.looks import intervals_of
+from dcf.report.pages.reported import reported_page
 from dcf.report.pages.study_labels import (
     Footnotes,
     caveats_of,
@@ -159,10 +160,14 @@ def with_distinct_models(studies: Sequence[Study], runs: Sequence[ComparedRun]) 
     ]
 
 
-def comparison_page(comparison: Comparison) -> Page:
-    notes = Footnotes()
-    table = comparison_table(groups_of(comparison), comparison.studies, notes)
-    return [table, *(Line(text, "note") for text in notes.lines())]
+def comparison_page(comparison: Comparison, details: bool) -> Page:
+    studies, notes = comparison.studies, Footnotes()
+    is_asked = any(each.status == "exploratory" for study in studies for each in study.contrasts)
+    has_twins = len({run.design for run in comparison.runs}) < len(studies)
+    if all(map(is_reported, studies)) and not (details or is_asked or has_twins):
+        return reported_page(studies)
+    table = comparison_table(groups_of(comparison), studies, notes)
+    return [table, *(Line(text, "note") for text in notes.lines()), *reported_page(studies)]
 
 
 def comparison_table(

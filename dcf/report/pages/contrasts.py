@@ -7,12 +7,13 @@ from dcf.analysis.results import ContrastResult, Inference, Study
 from dcf.analysis.units import COST_WORDS, Units
 from dcf.files.text import signed
 from dcf.protocol.metrics import COSTS, SCORES
-from dcf.report.page_parts import Line, Page, Table
+from dcf.report.page_parts import Cell, Destination, ItemsOf, Line, Page, Table
 from dcf.report.pages.looks import confidence
 from dcf.report.pages.outcomes import judge_lines
 from dcf.report.pages.spend import extra_spend_table, parting_lines
+from dcf.report.pages.study_labels import truth_of
 from dcf.report.panels import Panels
-from dcf.report.wording import figures_of, span, unit_of, words
+from dcf.report.wording import as_reported, figures_of, listed, span, unit_of, words
 
 
 def verdict_cell(inference: Inference) -> str:
@@ -21,32 +22,42 @@ def verdict_cell(inference: Inference) -> str:
     return inference.verdict
 
 
-def verdict_sentence(contrast: ContrastResult, study: Study, with_units: bool = False) -> str:
+def verdict_sentences(
+    contrast: ContrastResult, study: Study, with_units: bool = False
+) -> list[str]:
     """The statement, naming the two conditions where a verdict sets one above the other."""
-    sentences = contrast.sentences
-    if with_units and contrast.sentences_with_units:
-        sentences = contrast.sentences_with_units
+    first, *grounds = (with_units and contrast.sentences_with_units) or contrast.sentences
     verdict, metric, mixture = contrast.verdict, contrast.metric, contrast.mixture
     if verdict not in ("better", "worse") or not (mixture or len(contrast.weights) == 2):
-        return " ".join(sentences)
-    grounds, claim = " ".join(sentences[1:]), CLAIMS[study.scope]
+        return [first, *grounds]
+    claim = CLAIMS[study.scope]
     if metric == "net_score":
         claim += ", net of cost"
     elif metric not in (*SCORES, *COSTS):
         claim = f" in {metric}{claim}"
     claim += contrast.aside
+    baseline, *_, treated = sorted(contrast.weights, key=contrast.weights.__getitem__)
     if mixture:
-        return f"{mixture.compared} is {verdict} than {mixture.name}{claim}. {grounds}"
-    baseline, treated = sorted(contrast.weights, key=contrast.weights.__getitem__)
-    if metric in COSTS:
+        rivals = [name for name, share in mixture.shares.items() if share]
+        rival = f"a mixture of {listed(rivals)}" if rivals[1:] else rivals[0]
+        level = "" if mixture.is_cheaper else f" at equal {COST_WORDS[mixture.at_equal]}"
+        first = f"{mixture.compared} is {verdict} than {rival}{level}{claim}."
+    elif metric in COSTS:
         spent = f"{'fewer' if verdict == 'better' else 'more'} {COST_WORDS[metric]}"
-        return f"{treated} spends {spent} than {baseline}{claim}, which is {verdict}. {grounds}"
-    return f"{treated} is {verdict} than {baseline}{claim}. {grounds}"
+        first = f"{treated} spends {spent} than {baseline}{claim}, which is {verdict}."
+    else:
+        first = f"{treated} is {verdict} than {baseline}{claim}."
+    return [first, *grounds]
 
 
-def verdict_lines(contrast: ContrastResult, sentence: str, study: Study) -> list[Line]:
-    caveats = (Line(text, "warning") for text in contrast.caveats)
-    return [Line(sentence), *judge_lines(contrast), *parting_lines(contrast, study), *caveats]
+def verdict_lines(contrast: ContrastResult, study: Study, with_units: bool = False) -> list[Line]:
+    statement = " ".join(verdict_sentences(contrast, study, with_units))
+    return [Line(statement), *lines_under_a_verdict(contrast, study)]
+
+
+def lines_under_a_verdict(contrast: ContrastResult, study: Study) -> list[Line]:
+    caveats = (Line(text, "warning") for text in (*truth_of(contrast), *contrast.caveats))
+    return [*judge_lines(contrast), *parting_lines(contrast, study), *caveats]
 
 
 def contrast_title(contrast: ContrastResult) -> str:
@@ -73,7 +84,7 @@ def contrast_tables(study: Study, panels: Panels) -> Page:
     for contrast in study.contrasts:
         page += [
             _contrast_table(contrast, study),
-            *verdict_lines(contrast, verdict_sentence(contrast, study, with_units=True), study),
+            *verdict_lines(contrast, study, with_units=True),
         ]
         page += _contrast_notes(study, contrast)
         page += extra_spend_table(study, contrast)
@@ -87,9 +98,9 @@ def _contrast_notes(study: Study, contrast: ContrastResult) -> Iterator[Line]:
         return
     if tests := _tests(contrast):
         yield Line(tests, "note")
-    direction = _direction(contrast)
-    if not contrast.mixture and contrast.name.replace(" ", "") != direction.replace(" ", ""):
-        yield Line(f"Direction: {direction}.", "note")
+    weights = direction(contrast)
+    if not contrast.mixture and contrast.name.replace(" ", "") != weights.replace(" ", ""):
+        yield Line(f"Direction: {weights}.", "note")
     if contrast.metric == "net_score":
         yield Line(net_score_sentence(study), "note")
     if free := contrast.without_forfeits:
@@ -112,14 +123,19 @@ def _contrast_table(contrast: ContrastResult, study: Study) -> Table:
     percentiles = [units.span(each.intervals.percentile) for each in shown]
     if reported := contrast.reported:
         header.append("reported (not ours)")
-        estimates += (_as_reported(reported.estimate),)
-        percentiles.append(f"[{', '.join(map(_as_reported, reported.interval))}]")
+        estimate, interval = as_reported(reported)
+        estimates += (estimate,)
+        percentiles.append(interval)
     rows = [["estimate", *estimates]]
     if contrast.wins is None and is_reported(study):
         rows.append([f"percentile {level}", *percentiles])
     rows.append([f"calibrated {level}", *spans])
-    if contrast.wins is not None:
-        rows.append(["items won / lost", f"{contrast.wins:,} / {contrast.losses:,}"])
+    links: dict[Cell, Destination] = {}
+    for outcome, count in (("won", contrast.wins), ("lost", contrast.losses)):
+        if count:
+            links[len(rows), 1] = ItemsOf(contrast.name, outcome)
+        if count is not None:
+            rows.append([f"items {outcome}", f"{count:,}"])
     if left := contrast.at_equal_length:
         figures = (
             "cannot tell" if left.estimate is None else units.effect(left.estimate, left.calibrated)
@@ -129,11 +145,7 @@ def _contrast_table(contrast: ContrastResult, study: Study) -> Table:
         rows.append(["required", contrast.require])
     rows.append(["verdict", *map(verdict_cell, shown)])
     rows = [row + [""] * (len(header) - len(row)) for row in rows]
-    return Table(contrast_title(contrast), header, rows)
-
-
-def _as_reported(value: float) -> str:
-    return f"{value:+.2f}" if round(value, 2) == value else f"{value:+g}"
+    return Table(contrast_title(contrast), header, rows, links=links)
 
 
 def _tests(contrast: ContrastResult) -> str:
@@ -147,7 +159,7 @@ def _tests(contrast: ContrastResult) -> str:
     return " ".join(parts)
 
 
-def _direction(contrast: ContrastResult) -> str:
+def direction(contrast: ContrastResult) -> str:
     """The weights as an expression, with what is added first."""
     added, subtracted = [], []
     for name, weight in contrast.weights.items():

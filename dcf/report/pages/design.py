@@ -73,9 +73,11 @@ class SamplePrompts:
         pairs = [(new.closest(was), new) for new in now]
         paired = {old for old, _ in pairs}
         pairs = [(old, old.closest(now)) for old in was if old not in paired] + pairs
-        # A change to a message that comes at every decision is shown once.
-        diffs = dict.fromkeys(tuple(self._diff(baseline, old, new)) for old, new in pairs)
-        return [line for diff in diffs for line in diff]
+        # A change to a message that comes at every decision is shown once, whatever was made up.
+        diffs: dict[tuple[Line, ...], list[Line]] = {}
+        for diff in (self._diff(baseline, old, new) for old, new in pairs):
+            diffs.setdefault(tuple(line for line in diff if not line.text.endswith(_MARK)), diff)
+        return [line for diff in diffs.values() for line in diff]
 
     def _diff(self, baseline: "SamplePrompts", old: _Message, new: _Message) -> list[Line]:
         # A made-up line is no difference if other replies would bring it to the other condition.
@@ -207,6 +209,8 @@ def _setting_changes(old: Condition, new: Condition) -> Iterator[Line]:
 def _stages(condition: Condition) -> str:
     def described(entry: StageEntry) -> str:
         stated = entry.stage.model_dump(exclude_defaults=True, exclude={"name", "instruction"})
+        if entry.debate:
+            stated = entry.debate.model_dump(include={"agents", "rounds"}) | stated
         settings = ", ".join(f"{key} {shown(value)}" for key, value in stated.items())
         return f"{entry.name} ({settings})" if settings else entry.name
 

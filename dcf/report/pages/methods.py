@@ -5,16 +5,20 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from dcf.analysis.inference.uncertainty import unseen_unit
-from dcf.analysis.results import ContrastResult, Study
-from dcf.analysis.units import COST_WORDS
+from dcf.analysis.results import Study
 from dcf.episode.settings import Sampling
 from dcf.protocol.metrics import COSTS, OF_PASSES, SPENDS
 from dcf.protocol.schema import Protocol
+from dcf.report.pages.conditions import (
+    Features,
+    condition_sentences,
+    contrast_in_words,
+    features_of,
+)
 from dcf.report.pages.contrasts import is_reported, net_score_sentence
 from dcf.report.pages.looks import confidence, look_methods
 from dcf.report.pages.spend import own_cache_sentences, sharing_sentences
 from dcf.report.pages.study_labels import deviation_in_words, sample_size
-from dcf.report.pages.traffic import interventions_of
 from dcf.report.panels import run_panels
 from dcf.report.wording import counted, fraction, listed, unit_after, words
 from dcf.store.manifest import Manifest
@@ -26,7 +30,7 @@ def methods_paragraph(study: Study, manifest: Manifest | None) -> str:
     sentences = list(_run_sentences(study, manifest) if manifest else _file_sentences(study))
     sentences += look_methods(study)
     if study.contrasts:
-        sentences += _contrast_sentences(study)
+        sentences += _contrast_sentences(study, _features(manifest) if manifest else {})
         sentences += _interval_sentences(study)
     sentences += _spend_sentences(study)
     sentences += _judge_sentences(study)
@@ -82,10 +86,13 @@ def _run_sentences(study: Study, manifest: Manifest) -> Iterator[str]:
     if study.simulated:
         yield "The results are simulated: they come from a scripted agent."
     yield from run_panels(manifest).design_sentences(study, manifest)
+    yield from condition_sentences(_features(manifest))
+    if any(len(each.named_stages) > 1 for each in protocol.conditions.values()):
+        yield "Each stage took up the result of the one before."
     yield from _sampling_sentences(protocol)
     yield from sharing_sentences(protocol)
     yield from own_cache_sentences(study)
-    yield from _intervention_sentences(study, protocol)
+    yield from _chain_sentences(study, protocol)
     if study.spent and study.as_if_paid and study.spent.reused_calls:
         yield (
             f"Of the {study.as_if_paid.calls:,} replies, {study.spent.reused_calls:,} were taken "
@@ -96,15 +103,12 @@ def _run_sentences(study: Study, manifest: Manifest) -> Iterator[str]:
         yield f"Calls that failed at the provider ({study.faults:,}) were retried and not scored."
 
 
-def _intervention_sentences(study: Study, protocol: Protocol) -> Iterator[str]:
-    for name, condition in protocol.conditions.items():
-        if condition.intervene:
-            changes = interventions_of(condition)
-            yield f"Under {name}, the agent's requests were changed by {changes}."
-        if added := list(condition.add_files):
-            yield f"Under {name}, the workspace had {listed(added)} added."
-        if condition.remove_files:
-            yield f"Under {name}, {listed(condition.remove_files)} was taken out of the workspace."
+def _features(manifest: Manifest) -> Features:
+    conditions = manifest.protocol.conditions.items()
+    return {name: list(features_of(each, manifest.simulated)) for name, each in conditions}
+
+
+def _chain_sentences(study: Study, protocol: Protocol) -> Iterator[str]:
     if study.file_chains:
         yield "A file counted as delivered if half of its early lines were in a request."
     if protocol.probe:
@@ -140,22 +144,16 @@ def _settings(sampling: Sampling) -> str:
     return listed(settings)
 
 
-def _contrast_sentences(study: Study) -> Iterator[str]:
+def _contrast_sentences(study: Study, features: Features) -> Iterator[str]:
     for status in ("primary", "secondary", "exploratory"):
         if family := [c for c in study.contrasts if c.status == status]:
             role = status if status == "exploratory" else f"prespecified {status}"
-            names = listed(c.name + _metric_of(c) for c in family)
+            names = listed(contrast_in_words(each, features) for each in family)
             if len(family) == 1:
                 yield f"The {role} contrast was {names}."
             else:
                 yield f"The {role} contrasts were {names}."
                 yield "Their intervals and p-values had Bonferroni's adjustment."
-
-
-def _metric_of(contrast: ContrastResult) -> str:
-    metric = COST_WORDS.get(contrast.metric, words(contrast.metric))
-    is_told = metric == "score" or all(word in words(contrast.name) for word in metric.split())
-    return "" if is_told else f" (measured in {metric})"
 
 
 def _interval_sentences(study: Study) -> Iterator[str]:
@@ -165,6 +163,10 @@ def _interval_sentences(study: Study) -> Iterator[str]:
             yield "Repeats were averaged within an item."
         yield "The estimate is the mean over items."
         values = "a jackknife over clusters" if study.clusters else "the items' paired differences"
+    if matched := [each for each in study.contrasts if each.at_equal]:
+        jackknife = "jackknife values that allow for the rival's spend being estimated"
+        is_all = len(matched) == len(study.contrasts)
+        values = jackknife if is_all else f"{values} (at equal spend, from {jackknife})"
     worst = "forfeit" if study.rare_loss else f"{_unseen(study)} won or lost by the whole range"
     yield (
         f"Verdicts rest on a {confidence(study)} Student's t interval from {values}, widened for "
@@ -237,7 +239,6 @@ def _spend_sentences(study: Study) -> Iterator[str]:
     if is_matched:
         yield (
             "At equal spend, the rival was the best-scoring of the controls that spent no more and "
-            "of the mixtures of two that spent as much. The interval was a jackknife. A gain had "
-            "to hold against every such rival, and a loss had Bonferroni's adjustment for the "
-            "rivals that could have been the best."
+            "of the mixtures of two that spent as much. A gain had to hold against every such "
+            "rival, and a loss had Bonferroni's adjustment for those that could have been the best."
         )

@@ -7,7 +7,7 @@ from dcf.analysis.results import Comparison, ContrastResult, Inference, Interval
 from dcf.report.page_parts import Rows
 from dcf.report.pages.comparison import ContrastGroup, RunResult, groups_of
 from dcf.report.pages.looks import look_sentences
-from dcf.report.pages.study_labels import deviation_sentence, needs_its_statement
+from dcf.report.pages.study_labels import deviation_sentence, needs_its_statement, truth_of
 
 _STUDY_COLUMNS = (
     "table", "source", "protocol", "model", "simulated", "blocks", "name", "metric", "status",
@@ -21,7 +21,10 @@ _COMPARISON_COLUMNS = (
     "source", "protocol", "design", "model", "simulated", "seed", "varied", "blocks", "items",
     "clusters", "name", "metric", "status", "estimate", "calibrated_low", "calibrated_high",
     "p_value", "p_holm", "verdict", "remarks", "heterogeneity_p", "heterogeneity_method",
-    "heterogeneity_remarks", "scope", "family",
+    "heterogeneity_remarks", "scope", "family", "percentile_low", "percentile_high",
+    "reported_estimate", "reported_low", "reported_high", "invocation_count", "invocation_of",
+    "delivery_count", "delivery_of", "reported_invocation_count", "reported_invocation_of",
+    "reported_delivery_count", "reported_delivery_of",
 )  # fmt: skip
 
 
@@ -47,8 +50,10 @@ def _labels(study: Study) -> dict[str, Any]:
 def _rows(study: Study) -> Iterator[dict[str, Any]]:
     for contrast in study.contrasts:
         told = [contrast.statement] if needs_its_statement(contrast) else []
-        remarks = " ".join([*told, *contrast.caveats, _labels(study)["remarks"]]).strip()
-        row = {"table": "contrast", "name": contrast.name, "remarks": remarks}
+        remarks = " ".join(
+            [*told, *truth_of(contrast), *contrast.caveats, _labels(study)["remarks"]]
+        )
+        row = {"table": "contrast", "name": contrast.name, "remarks": remarks.strip()}
         tested = contrast.model_dump(include={"status", "p_holm", "family", "wins", "losses"})
         yield row | _inference(contrast) | tested | _spend(contrast)
         yield from (
@@ -109,8 +114,12 @@ def comparison_rows(comparison: Comparison) -> Rows:
 
 def _compared(group: ContrastGroup, result: RunResult) -> dict[str, Any]:
     row = dict(result.study) | dict(result.run)
-    if result.contrast:
-        row |= dict(result.contrast) | _ends(result.contrast.intervals.calibrated)
+    if contrast := result.contrast:
+        row |= dict(contrast) | _inference(contrast)
+        if reported := contrast.reported:
+            row |= {"reported_estimate": reported.estimate} | _ends(reported.interval, "reported")
+    for prefix, rates in (("", result.study.rates), ("reported_", result.study.reported_rates)):
+        row |= {f"{prefix}{name}_{key}": n for name, rate in rates.items() for key, n in rate}
     row |= {"varied": result.setting, "remarks": " ".join(result.caveats)}
     if test := group.test:
         row |= {"heterogeneity_p": test.p_value, "heterogeneity_method": test.method}

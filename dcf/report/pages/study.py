@@ -5,10 +5,11 @@ from dataclasses import replace
 
 from dcf.analysis.results import Study
 from dcf.report.page_parts import Line, Page, Table
-from dcf.report.pages.contrasts import contrast_tables, verdict_cell
+from dcf.report.pages.contrasts import contrast_tables, is_reported, verdict_cell
 from dcf.report.pages.in_brief import in_brief
 from dcf.report.pages.looks import confidence, look_lines, shared_confidence
 from dcf.report.pages.outcomes import agreement_lines, outcome_table
+from dcf.report.pages.reported import NOT_OURS
 from dcf.report.pages.spend import (
     model_spend_table,
     own_cache_sentences,
@@ -22,6 +23,7 @@ from dcf.report.pages.study_labels import (
     model_label,
     sample_size,
     simulated_lines,
+    study_title,
     warning_lines,
 )
 from dcf.report.pages.traffic import chain_tables, traffic_table
@@ -35,7 +37,7 @@ def studies_page(studies: Sequence[Study], panels: Sequence[Panels], details: bo
     page: Page = []
     for study, own_panels in zip(studies, panels, strict=True):
         page += _study_page(study, own_panels, details)
-    return [*page, _overview(studies)] if len(studies) > 1 else page
+    return [*page, *overview(studies)]
 
 
 def _study_page(study: Study, panels: Panels, details: bool) -> Page:
@@ -55,8 +57,7 @@ def labelled(table: Table, study: Study) -> Table:
 
 
 def _heading(study: Study) -> Iterator[Line]:
-    name = f"{study.protocol} v{study.version} on {study.model}" if study.protocol else study.source
-    yield Line(name, "title")
+    yield Line(study_title(study), "title")
     yield from simulated_lines(study.simulated)
     if study.question:
         yield Line(study.question)
@@ -88,11 +89,7 @@ def score_table(study: Study) -> Page:
             row["cost"] = starred(bill(usage), condition)
         rows.append(row)
     page: Page = [Table.of("Scores" + in_unit(study), rows)]
-    for name, condition in study.conditions.items():
-        if len(condition.pass_k) > 1:
-            shown = list(condition.pass_k.items())[:_MOST_PASSES_SHOWN]
-            rates = ", ".join(f"pass^{k} {units.level(rate)}" for k, rate in shown)
-            page.append(Line(f"All of k passes succeed under {name}: {rates}."))
+    page += pass_lines(study)
     if study.baselines:
         baselines = ", ".join(f"{name} {points(score)}" for name, score in study.baselines.items())
         page.append(Line(f"Baselines: {baselines}.", "note"))
@@ -114,6 +111,14 @@ def score_table(study: Study) -> Page:
     return page
 
 
+def pass_lines(study: Study) -> Iterator[Line]:
+    for name, condition in study.conditions.items():
+        if len(condition.pass_k) > 1:
+            shown = list(condition.pass_k.items())[:_MOST_PASSES_SHOWN]
+            rates = ", ".join(f"pass^{k} {study.units.level(rate)}" for k, rate in shown)
+            yield Line(f"All of k passes succeed under {name}: {rates}.")
+
+
 def bill_lines(study: Study) -> list[Line]:
     if not study.spent:
         return []
@@ -127,16 +132,14 @@ def bill_lines(study: Study) -> list[Line]:
 
 
 def note_lines(study: Study) -> Iterator[Line]:
-    if any(contrast.reported for contrast in study.contrasts):
-        yield Line(
-            "Reported figures are the original work's, from another model and environment: "
-            "signs and rates compare, sizes do not.",
-            "note",
-        )
+    if is_reported(study):
+        yield Line(NOT_OURS, "note")
     yield from (Line(note, "note") for note in study.notes)
 
 
-def _overview(studies: Sequence[Study]) -> Table:
+def overview(studies: Sequence[Study]) -> Page:
+    if len(studies) < 2:
+        return []
     rows, level = [], shared_confidence(studies)
     for study in studies:
         name = "\n".join(filter(None, [study.protocol or study.source, model_label(study)]))
@@ -159,4 +162,4 @@ def _overview(studies: Sequence[Study]) -> Table:
         rows.append([name, count, *figures])
     size = "blocks" if all(study.items is None for study in studies) else "blocks or items"
     header = ["study", size, "estimate", f"calibrated {level or 'interval'}", "verdict"]
-    return Table("Overview: one row a study, never pooled", header, rows)
+    return [Table("Overview: one row a study, never pooled", header, rows)]

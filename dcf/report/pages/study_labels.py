@@ -29,6 +29,10 @@ def model_label(study: Study, separator: str = " ") -> str:
     return f"{label}{separator}(simulated)".strip() if study.simulated else label
 
 
+def study_title(study: Study) -> str:
+    return f"{study.protocol} v{study.version} on {study.model}" if study.protocol else study.source
+
+
 def study_label(study: Study) -> str:
     if study.protocol:
         return f"{study.protocol} on {model_label(study)}"
@@ -146,6 +150,11 @@ def needs_its_statement(contrast: ContrastResult) -> bool:
     )
 
 
+def truth_of(contrast: ContrastResult) -> Iterator[str]:
+    if contrast.true_effect == 0:
+        yield "The true effect is zero: the simulated agent ignores what these conditions change."
+
+
 def caveats_of(study: Study, contrast: ContrastResult | None) -> Iterator[str]:
     if study.simulated:
         yield "Simulated: from a simulated agent, not a language model."
@@ -153,6 +162,7 @@ def caveats_of(study: Study, contrast: ContrastResult | None) -> Iterator[str]:
     if study.scope == "these":
         yield "The claim is about these tasks, and not about new ones like them."
     if contrast:
+        yield from truth_of(contrast)
         if needs_its_statement(contrast):
             yield contrast.statement
         if contrast.family > 1 and contrast.intervals.calibrated:

@@ -1,21 +1,28 @@
-"""A study in brief: the screen that a run ends with, and its row in a report's overview."""
+"""A study in brief: one screen of its verdicts, and its row in a report's overview."""
 
 import shlex
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from dcf.analysis.results import ContrastResult, Study
 from dcf.protocol.deviations import Deviation
 from dcf.protocol.metrics import COSTS
-from dcf.report.page_parts import Line, Page
-from dcf.report.pages.contrasts import contrast_title, verdict_cell, verdict_lines, verdict_sentence
+from dcf.report.page_parts import Line, Page, Table
+from dcf.report.pages.contrasts import contrast_title, verdict_cell, verdict_lines
 from dcf.report.pages.in_brief import in_brief
 from dcf.report.pages.looks import confidence, look_lines
+from dcf.report.pages.outcomes import agreement_lines
 from dcf.report.pages.spend import break_even_lines, reuse_lines, saving_lines
+from dcf.report.pages.study import labelled, pass_lines
 from dcf.report.pages.study_labels import (
+    Footnotes,
     deviation_lines,
+    needs_its_statement,
     sample_size,
     simulated_lines,
+    study_title,
+    truth_of,
     warning_lines,
 )
 from dcf.report.pages.traffic import chain_headlines, rate_lines
@@ -25,6 +32,7 @@ from dcf.report.wording import (
     figures_of,
     fraction,
     level_span,
+    listed,
     points,
     unit_after,
     whole,
@@ -32,50 +40,37 @@ from dcf.report.wording import (
     words,
 )
 
-_DEVIATIONS_SHOWN = 2
+_DEVIATIONS_SHOWN, _ROWS_SHOWN = 2, 8
 
 
-def summary_page(study: Study, deviations: Sequence[Deviation]) -> Page:
-    title = f"{study.protocol} v{study.version} on {study.model}: {sample_size(study)}"
-    page: Page = [Line(title, "title"), *simulated_lines(study.simulated)]
+def summary_page(study: Study, deviations: Sequence[Deviation] = ()) -> Page:
+    page: Page = [Line(f"{study_title(study)}: {sample_size(study)}", "title")]
+    page += simulated_lines(study.simulated)
     if study.question:
         page.append(Line(study.question))
-    page += [*in_brief(study), *_deviations(deviations), *warning_lines(study)]
-    page += _scores(study)
-    if study.contrasts:
-        page += _verdict(study, study.contrasts[0])
-    page += [*chain_headlines(study), *_cost(study), *saving_lines(study)]
-    rest = "The diagnostics"
-    if len(study.contrasts) > 1:
-        rest = f"{counted(len(study.contrasts) - 1, 'more contrast')} and the diagnostics"
+    page += [*in_brief(study), *_deviations(study, deviations)]
+    is_planned = any(each.status == "primary" for each in study.contrasts)
+    leading = [c for n, c in enumerate(study.contrasts) if not n or (is_planned and c.gated)]
+    for contrast in leading:
+        page += _verdict(study, contrast)
+    page += _other_verdicts(study, [each for each in study.contrasts if each not in leading])
+    page += [*warning_lines(study), *_scores(study), *chain_headlines(study)]
+    return [*page, *_cost(study), *saving_lines(study)]
+
+
+def where_to_read_on(study: Study) -> Page:
     folder = shlex.quote(study.source)
     return [
-        *page,
-        Line(f"{rest}: dcf analyze {folder}", "verbatim"),
+        Line(f"Every table: dcf analyze {folder} --details", "verbatim"),
         Line(f"Figures and transcripts: dcf report {folder}", "verbatim"),
     ]
 
 
-def _deviations(deviations: Sequence[Deviation]) -> list[Line]:
+def _deviations(study: Study, deviations: Sequence[Deviation]) -> list[Line]:
     if len(deviations) <= _DEVIATIONS_SHOWN:
-        return deviation_lines(each.text for each in deviations)
+        return deviation_lines(study.deviations)
     texts = (f"{d.setting} is {d.values[1]}" if d.values else d.text for d in deviations)
     return [Line(f"Deviations: {'; '.join(texts)}.", "warning")]
-
-
-def _scores(study: Study) -> Iterator[Line]:
-    level = study.units.level
-    scores = ", ".join(f"{name} {level(each.score)}" for name, each in study.conditions.items())
-    optimal = f" (optimal play {points(study.baselines['optimal'])})" if study.baselines else ""
-    yield Line(f"Scores: {scores}{optimal}.")
-    rates = [
-        f"{name} {fraction(rate)}"
-        for name, rate in study.rates.items()
-        if name in ("invocation", "delivery") and rate.of
-    ]
-    if rates:
-        yield Line(f"Rates: {', '.join(rates)}.")
-    yield from rate_lines(study)
 
 
 def _verdict(study: Study, contrast: ContrastResult) -> Iterator[Line]:
@@ -84,9 +79,52 @@ def _verdict(study: Study, contrast: ContrastResult) -> Iterator[Line]:
         estimate, interval = figures_of(contrast)
         yield Line(f"Estimate {estimate}, {confidence(study)} interval {interval}.")
     yield from look_lines(study)
-    yield from verdict_lines(contrast, verdict_sentence(contrast, study), study)
+    yield from verdict_lines(contrast, study)
     if contrast.verdict == "better":
         yield from break_even_lines(study, contrast)
+
+
+def _other_verdicts(study: Study, contrasts: Sequence[ContrastResult]) -> Page:
+    """Of many contrasts, first those with a requirement, and then those that found something."""
+    if not contrasts:
+        return []
+    first = sorted(contrasts, key=lambda c: (not c.require, c.verdict not in ("better", "worse")))
+    notes, rows = Footnotes(), []
+    for each in (each for each in contrasts if each in first[:_ROWS_SHOWN]):
+        told = [each.statement] if needs_its_statement(each) else []
+        marks = notes.marks([*told, *truth_of(each), *each.caveats])
+        rows.append([each.name, *figures_of(each), verdict_cell(each) + marks])
+    kinds = listed(dict.fromkeys(each.status for each in contrasts))
+    header = ["contrast", "estimate", f"{confidence(study)} interval", "verdict"]
+    page: Page = [labelled(Table(f"Other contrasts, {kinds}", header, rows), study)]
+    if left := Counter(map(verdict_cell, first[_ROWS_SHOWN:])):
+        page.append(Line(f"Not shown: {listed(f'{n} {name}' for name, n in left.items())}."))
+    if (family := max(each.family for each in contrasts)) > 1:
+        page.append(Line(f"The intervals allow for a family of {family} contrasts.", "note"))
+    return [*page, *(Line(text, "note") for text in notes.lines())]
+
+
+def _scores(study: Study) -> Iterator[Line]:
+    ranked = sorted(study.conditions, key=lambda name: study.conditions[name].score)
+    shown = {name: f"{name} {study.units.level(c.score)}" for name, c in study.conditions.items()}
+    is_few, scores = len(shown) <= _ROWS_SHOWN, ", ".join(shown.values())
+    if not is_few:
+        scores = f"{len(shown)} conditions, from {shown[ranked[0]]} to {shown[ranked[-1]]}"
+    if len(ranked) == 1 and (interval := study.conditions[ranked[0]].interval):
+        scores += f" {level_span(interval, study.units)}"
+    optimal = f" (optimal play {points(study.baselines['optimal'])})" if study.baselines else ""
+    if scores:
+        yield Line(f"Scores: {scores}{optimal}.", "heading")
+    rates = [
+        f"{name} {fraction(rate)}"
+        for name, rate in study.rates.items()
+        if name in ("invocation", "delivery") and rate.of
+    ]
+    if rates:
+        yield Line(f"Rates: {', '.join(rates)}.")
+    yield from agreement_lines(study)
+    if is_few:
+        yield from (*pass_lines(study), *rate_lines(study))
 
 
 def _cost(study: Study) -> Iterator[Line]:
@@ -95,10 +133,7 @@ def _cost(study: Study) -> Iterator[Line]:
         shown = ", ".join(f"{whole(count)} {name}" for name, count in parts.items() if count)
         size = f"{whole(spent.tokens)} tokens" + (f" ({shown})" if shown else "")
         faults = f", and {counted(study.faults, 'fault')}, never scored" if study.faults else ""
-        yield Line(
-            f"Cost: {bill(spent)} for {counted(spent.calls, 'call')} and {size}{faults}.",
-            "heading",
-        )
+        yield Line(f"Cost: {bill(spent)} for {counted(spent.calls, 'call')} and {size}{faults}.")
     if probing := study.probing:
         yield Line(f"Of all the calls, {probing.calls:,} were probes ({bill(probing)}).")
     yield from reuse_lines(study)

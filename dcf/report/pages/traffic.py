@@ -25,7 +25,7 @@ from dcf.report.wording import counted, fraction, in_unit, level_span, words
 from dcf.store.folder import Run
 
 _HEADLINES, _FEW_TOOLS = 4, 5
-_LINK_MEANINGS = {
+_TOOL_LINKS = {
     "offered": ("{tool} was offered", "{tool} was not offered"),
     "invoked": ("{tool} was called", "{tool} was offered, and not called"),
     "delivered": (
@@ -42,6 +42,11 @@ _LINK_MEANINGS = {
     ),
 }
 """What it means that a unit passed each link of a chain, and that it did not."""
+_FILE_LINKS = {
+    "listed": ("{tool} was listed", "{tool} was not listed"),
+    "delivered": ("{tool} was delivered", "{tool} was not delivered"),
+    "score": ("the scores differed", "the scores were the same"),
+}
 _HOW_TO_READ = (
     "Each of the first three links counts among the episodes that passed the one before. The last "
     "two set a condition against its twin, which withholds the results. Their counts include "
@@ -125,7 +130,7 @@ def chain_tables(study: Study) -> Page:
     if study.tool_chains:
         page.append(Line(_HOW_TO_READ, "note"))
     for file in study.file_chains:
-        page += [_file_table(file, study), Line(file.statement)]
+        page += [_chain_table(file, study), Line(file.statement)]
     return page
 
 
@@ -166,69 +171,33 @@ def action_sentences(probes: NextAction | None) -> Iterator[str]:
             yield f"With arguments and free text counted, it differs in {figures(full)}"
 
 
-def _chain_table(chain: ToolChain, study: Study) -> Table:
-    units = study.units
+def _chain_table(chain: ToolChain | FileChain, study: Study) -> Table:
+    is_tool = isinstance(chain, ToolChain)
     labels = {
         "next_action": "changed the next action",
         "score": f"changed the score{in_unit(study)}",
     }
-    effect_units = {"next_action": Units.PERCENT, "score": units}
+    effect_units = {"next_action": Units.PERCENT, "score": study.units}
     rows: list[list[str]] = []
     links = {}
-    for name, (if_passed, if_lost) in _LINK_MEANINGS.items():
+    for name, meanings in (_TOOL_LINKS if is_tool else _FILE_LINKS).items():
         label, link = labels.get(name, name), getattr(chain, name)
         if link is None:
-            rows.append([label, "not measured", "", "", ""])
+            rows += [[label, "not measured", "", "", ""]] if is_tool else []
             continue
-        for column, listed, meaning in ((1, link.passed, if_passed), (2, link.lost, if_lost)):
+        for column, listed, meaning in zip((1, 2), (link.passed, link.lost), meanings, strict=True):
             if listed:
-                sentence = f"In these units, {meaning.format(tool=chain.tool)}."
+                sentence = f"In these units, {meaning.format(tool=chain.name)}."
                 links[len(rows), column] = UnitList(sentence, listed, chain.sides)
         counts = [f"{link.count:,} of {link.of:,}", f"{link.of - link.count:,}"]
         rows.append([label, *counts, *_figures(link, effect_units.get(name))])
-    if (overall := chain.overall) and chain.score and chain.score.of < chain.offered.of:
-        figures = units.difference(overall.estimate), units.span(overall.calibrated)
-        rows.append(["  effect in all episodes", "", "", *figures])
-    title = f"The chain of {chain.tool}, under {' against '.join(chain.sides)}"
+    if isinstance(chain, ToolChain) and (overall := chain.overall):
+        figures = study.units.difference(overall.estimate), study.units.span(overall.calibrated)
+        if chain.score and chain.score.of < chain.offered.of:
+            rows.append(["  effect in all episodes", "", "", *figures])
+    title = f"The chain of {chain.name}, under {' against '.join(chain.sides)}"
     header = ["link", "episodes", "others", "estimate", f"{confidence(study)} interval"]
     return Table(title, header, rows, links=links)
-
-
-def _file_table(chain: FileChain, study: Study) -> Table:
-    meanings = {
-        "listed": (chain.listed, f"{chain.name} was listed", f"{chain.name} was not listed"),
-        "delivered": (
-            chain.delivered,
-            f"{chain.name} was delivered",
-            f"{chain.name} was not delivered",
-        ),
-        f"changed the score{in_unit(study)}": (
-            chain.score,
-            "the scores differed",
-            "the scores were the same",
-        ),
-    }
-    rows: list[list[str]] = []
-    links = {}
-    for label, (link, if_passed, if_lost) in meanings.items():
-        if not link:
-            continue
-        for column, listed, meaning in ((1, link.passed, if_passed), (2, link.lost, if_lost)):
-            if listed:
-                links[len(rows), column] = UnitList(
-                    f"In these units, {meaning}.", listed, chain.sides
-                )
-        figures = _figures(link, study.units if link is chain.score else None)
-        rows.append(
-            [label, f"{link.count:,} of {link.of:,}", f"{link.of - link.count:,}", *figures]
-        )
-    header = ["link", "episodes", "others", "estimate", f"{confidence(study)} interval"]
-    return Table(
-        f"The chain of {chain.name}, under {' against '.join(chain.sides)}",
-        header,
-        rows,
-        links=links,
-    )
 
 
 def _figures(link: Link, effect_in: Units | None) -> tuple[str, str]:

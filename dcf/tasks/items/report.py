@@ -1,7 +1,8 @@
 """What reports say of a run on items: its design, its tables and its episodes."""
 
 import shlex
-from collections.abc import Collection, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 from typing import ClassVar
@@ -24,11 +25,12 @@ from dcf.report.page_parts import (
     Table,
     why_idle,
 )
+from dcf.report.pages.conditions import named
 from dcf.report.pages.looks import confidence
 from dcf.report.pages.study_labels import sample_size
 from dcf.report.pages.traffic import traffic_table
 from dcf.report.panels import RunPanels, stage_table
-from dcf.report.wording import causes, counted, fraction, in_unit, listed, whole
+from dcf.report.wording import causes, counted, fraction, in_unit, whole
 from dcf.scorers import scorer_of
 from dcf.store.folder import Run
 from dcf.store.manifest import Manifest
@@ -76,7 +78,7 @@ class ItemPanels(RunPanels):
         planned = f" of {protocol.blocks} planned" if study.unfinished else ""
         yield (
             f"We played {sample_size(study, ' over ')}{planned}, in random order under "
-            f"{listed(protocol.conditions)}, for {counted(study.trajectories, 'episode')}."
+            f"{named(protocol.conditions)}, for {counted(study.trajectories, 'episode')}."
         )
         low, high = task.range
         if task.scorer == PREFERENCE:
@@ -127,6 +129,12 @@ class ItemPanels(RunPanels):
 
     def filters(self, manifest: Manifest) -> dict[str, Collection[str]]:
         return {"--outcome": _OUTCOMES, "--reading": list(Readings.model_fields)}
+
+    def units_by_item(self, run: Run) -> Iterable[list[str]]:
+        units: dict[str, dict[str, None]] = defaultdict(dict)
+        for each in counted_episodes(run):
+            units[each.item][each.slot.unit] = None
+        return map(list, units.values())
 
     def unit_named(self, manifest: Manifest, name: str, block: int) -> str:
         return f"{block}/{case_of(name)[0]}" if name in items_of(manifest).items else name

@@ -59,8 +59,9 @@ function haveParted(episodes, { share }) {
 }
 
 const turnsOf = ({ history }) => history.flatMap(({ exchange }) => exchange.turns);
+const movesOf = ({ move, lines }) => [move, ...lines.filter(([, style]) => style === "heading").map(([text]) => text)];
 const SCOPES = {
-  replies: (episode) => turnsOf(episode).filter(([, , isReply]) => isReply).map(([, text]) => text),
+  replies: (episode) => turnsOf(episode).filter(([, , isReply]) => isReply).map(([, text]) => text).concat(episode.steps.flatMap(movesOf)),
   prompts: (episode) => turnsOf(episode).filter(([, , isReply]) => !isReply).map(([, text]) => text),
   work: ({ steps }) => steps.flatMap(({ listings }) => listings.map(([, text]) => text)),
   units: () => [],
@@ -83,7 +84,14 @@ function unitListOf(view) {
   const source = byId(`list-${view.study}-${view.list}`);
   if (!source) return null;
   const { units, conditions } = source.dataset;
-  return { sentence: source.textContent, units: new Set(JSON.parse(units)), conditions: JSON.parse(conditions) };
+  return { sentence: source.textContent, units: new Set(JSON.parse(units)), conditions: JSON.parse(conditions), countsItems: "items" in source.dataset };
+}
+
+// The conditions that one is compared with, in the first contrast that adds it, or else has it.
+function comparedWith({ contrasts, conditions }, own) {
+  const having = contrasts.filter((weights) => own in weights && Object.keys(weights).length > 1);
+  const weights = having.find((each) => each[own] > 0) ?? having[0];
+  return (weights ? Object.keys(weights) : conditions).filter((name) => name !== own);
 }
 
 // A figure is of all its episodes, so a list that is narrowed further does not claim it.
@@ -96,19 +104,21 @@ function figureOf(study, view) {
 // `pool` is what the count is out of: the episodes of the chosen list, condition and configuration.
 function select(study, view) {
   const [search, list, figure] = [searchOf(view), unitListOf(view), figureOf(study, view)];
-  const isListed = ({ condition }) => !list || list.conditions.includes(condition);
+  const own = view.condition || list?.conditions[0];
+  const compared = list?.conditions ?? (own ? [own, ...comparedWith(study, own)] : study.conditions);
+  const isCompared = ({ condition }) => compared.includes(condition);
   const pool = study.rows
-    .filter(({ unit, episode }) => isListed(episode) && (!list || list.units.has(unit.id)))
+    .filter(({ unit }) => !list || list.units.has(unit.id))
     .filter(({ unit }) => !view.configuration || unit.group === view.configuration)
-    .filter(({ episode }) => !view.condition || episode.condition === view.condition);
+    .filter(({ episode }) => !own || episode.condition === own);
   const found = pool
     .filter(({ unit }) => !view.look || String(unit.look) === view.look)
-    .filter(({ unit }) => !view.parted || haveParted(unit.episodes.filter(isListed), study))
+    .filter(({ unit }) => !view.parted || haveParted(unit.episodes.filter(isCompared), study))
     .filter(({ episode }) => !view.regret || episode.tags.includes(view.regret))
     .filter(({ episode }) => !view.traffic || episode.traffic.includes(view.traffic))
     .filter(({ episode }) => !view.forfeit || episode.forfeit)
     .filter((row) => !search || search.finds(row));
-  const selection = { study, view, search, list, figure, pool, found };
+  const selection = { study, view, search, list, figure, pool, found, own, compared };
   const columns = columnsOf(selection);
   return { ...selection, columns, found: sorted(found, columns, view.sort) };
 }

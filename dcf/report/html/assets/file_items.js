@@ -40,7 +40,7 @@ async function setUp(section) {
   }
 
   function select() {
-    contrast = contrasts[which.value];
+    contrast = contrasts[which.selectedIndex];
     const text = search.value.toLowerCase();
     const found = (contrast?.order ?? [...searched.keys()]).filter((n) => searched[n].includes(text));
     const having = (outcome) => found.filter((n) => !outcome || OUTCOMES[contrast?.outcomes[n]] === outcome);
@@ -56,19 +56,36 @@ async function setUp(section) {
     showMore();
   }
 
-  which.append(...contrasts.map(({ name }, n) => new Option(name, n)));
+  // One address holds the filters of every file, each under its own number.
+  const keyOf = ({ name }) => section.id.replace("items", name);
+  const asked = () => new URLSearchParams(location.hash.startsWith("#items-") ? location.hash.replace(/^[^?]*/, "") : "");
+
+  function keepInAddress() {
+    const query = asked();
+    for (const field of form.elements) query.set(keyOf(field), field.value);
+    history.replaceState(history.state, "", `#${section.id}?${query}`);
+  }
+
+  function arrive() {
+    const query = asked();
+    if (query.has(keyOf(which))) {
+      for (const field of form.elements) field.value = query.get(keyOf(field)) ?? "";
+    }
+    select();
+    if (location.hash.startsWith(`#${section.id}?`)) section.scrollIntoView();
+  }
+
+  which.append(...contrasts.map(({ name }) => new Option(name, name)));
   which.parentElement.hidden = wanted.parentElement.hidden = !contrasts.length;
-  form.addEventListener("input", select);
+  form.addEventListener("input", () => (select(), keepInAddress()));
   form.addEventListener("submit", (event) => event.preventDefault());
   more.addEventListener("click", showMore);
-  for (const link of document.querySelectorAll(`a[href="#${section.id}"][data-outcome]`)) {
-    link.addEventListener("click", () => {
-      form.reset();
-      wanted.value = link.dataset.outcome;
-      select();
-    });
+  addEventListener("hashchange", arrive);
+  // A link to the address that is already shown changes nothing, and must still lead here.
+  for (const link of document.querySelectorAll(`a[href^="#${section.id}?"]`)) {
+    link.addEventListener("click", () => section.scrollIntoView());
   }
-  select();
+  arrive();
 }
 
 document.querySelectorAll(".file-items").forEach(setUp);

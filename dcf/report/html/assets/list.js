@@ -45,12 +45,14 @@ function showLeftOut({ source, leftOut }, unit) {
   ].filter(Boolean));
 }
 
-function countOf({ study, view, figure, found, pool }) {
+function countOf({ study, view, list, figure, found, pool, own, compared }) {
   const isNarrowed = ["regret", "search", "parted", "forfeit", "traffic", "look"].some((name) => view[name]);
-  const count = `${isNarrowed ? `${number(found.length)} of ` : ""}${counted(pool.length, "episode")}`;
-  const where = [view.condition && ` of ${view.condition}`, view.configuration && ` in ${view.configuration}`];
+  const items = list?.countsItems && `${counted(distinct(found.map(({ unit }) => unit.case)).length, "item")}, in `;
+  const count = `${items || ""}${isNarrowed ? `${number(found.length)} of ` : ""}${counted(pool.length, "episode")}`;
+  const parted = view.parted && own && `parting from ${compared.filter((name) => name !== own).join(" or ")}`;
+  const where = [own && ` of ${own}`, view.configuration && ` in ${view.configuration}`];
   const tagged = !study.words.loss && view.regret && `${study.words.tag_filter.toLowerCase()} ${view.regret}`;
-  return [count + where.join(""), figure?.text, tagged, view.traffic].filter(Boolean).join("; ");
+  return [count + where.join(""), figure?.text, parted, tagged, view.traffic].filter(Boolean).join("; ");
 }
 
 function hintOf({ study, view, search, figure, found }) {
@@ -99,7 +101,7 @@ function totalRow({ columns, found }) {
 function showList(selection, shown) {
   const { view, list, columns, found } = selection;
   byId("chosen").replaceChildren(...list ? [
-    `${list.sentence} (${counted(list.units.size, "unit")}) `,
+    `${list.sentence} `,
     element("a", { href: link(view, { list: "" }), id: "every-unit" }, "Show every unit"),
   ] : []);
   byId("count").textContent = countOf(selection);

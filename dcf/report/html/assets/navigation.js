@@ -49,7 +49,7 @@ function arrive() {
     scrollTo(0, scroll);
     if (focus) byId(focus)?.focus({ preventScroll: true });
   } else if (!isView) {
-    byId(location.hash.slice(1))?.scrollIntoView();
+    byId(location.hash.slice(1).split("?")[0])?.scrollIntoView();
   } else if (byId("unit").hidden) {
     byId("episodes").scrollIntoView();
     byId("episodes").querySelector("h2").focus({ preventScroll: true });
@@ -73,7 +73,8 @@ document.querySelectorAll("a:not([id])").forEach((anchor, place) => (anchor.id =
 addEventListener("click", (event) => {
   const anchor = event.target.closest("a");
   const target = anchor?.getAttribute("href") ?? anchor?.getAttribute("xlink:href");
-  if (!target?.startsWith("#") || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  const isOwn = target?.startsWith("#") && !target.startsWith("#items-");
+  if (!isOwn || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
   remember({ focus: anchor.id });
   history.pushState(placeAt(target, anchor), "", target);

@@ -6,11 +6,10 @@ const namesOf = (episodes) => new Intl.ListFormat("en-GB").format(episodes.map((
 
 // Of many conditions, the one that was asked for stands beside one that it is compared with.
 function usualSides({ study, view, list }, asked = view.condition) {
-  if (list) return list.conditions;
+  if (list) return distinct([...list.conditions, asked ?? list.conditions[0]]);
   if (study.conditions.length <= MOST_SIDES) return study.conditions;
   const own = study.conditions.includes(asked) ? asked : study.conditions[0];
-  const compared = study.contrasts.find((names) => names.length > 1 && names.includes(own)) ?? study.conditions;
-  return [own, compared.find((name) => name !== own)];
+  return [own, comparedWith(study, own)[0]];
 }
 
 function sidesOf(unit, selection) {
@@ -49,8 +48,10 @@ function partingRow(sides, opening, groups, ...details) {
 
 function stepLines(step, search) {
   if (!step) return [];
+  const isHit = search?.scope === "replies" && movesOf(step).some(search.hits);
   return [
-    ...step.lines.map(([text, style]) => element("p", { className: LINE_CLASSES[style] ?? "" }, texts[text])),
+    ...step.lines.map(([text, style]) =>
+      element("p", { className: LINE_CLASSES[style] ?? "" }, isHit ? highlighted(texts[text], search) : texts[text])),
     ...step.listings.flatMap(([title, text, isDiff]) =>
       [element("p", { className: "note" }, texts[title]), textBlock(text, "work", search, isDiff)]),
   ];
@@ -116,7 +117,15 @@ function transcripts(chosen, { search }) {
   ];
 }
 
-function pager(unit, { study, found, view }) {
+// The reader's sides stay, unless they would hide what the list found in that unit.
+function sidesFor(unit, selection) {
+  const matched = selection.found.filter((row) => row.unit === unit).map(({ episode }) => episode);
+  const isShown = sidesOf(unit, selection).some((episode) => matched.includes(episode));
+  return isShown ? selection.view.sides : usualSides(selection, matched[0].condition).join();
+}
+
+function pager(unit, selection) {
+  const { study, found, view } = selection;
   const listed = distinct(found.map((row) => row.unit));
   const place = listed.indexOf(unit);
   const neighbours = [["Previous", listed[place - 1]], ["Next", listed[place + 1]]].filter(([, other]) => other);
@@ -124,7 +133,8 @@ function pager(unit, { study, found, view }) {
     element("b", {}, unit.id),
     study.simulated ? element("span", { className: "flag" }, "simulated") : "",
     element("a", { href: link(view, { unit: "", sides: "" }), id: "to-list" }, "Back to the list"),
-    ...neighbours.map(([label, { id }]) => element("a", { href: link(view, { unit: id }), id: `to-${label}` }, label)),
+    ...neighbours.map(([label, other]) =>
+      element("a", { href: link(view, { unit: other.id, sides: sidesFor(other, selection) }), id: `to-${label}` }, label)),
   ];
 }
 

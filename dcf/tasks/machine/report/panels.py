@@ -17,10 +17,11 @@ from dcf.report.page_parts import (
     StepView,
     why_idle,
 )
+from dcf.report.pages.conditions import named
 from dcf.report.pages.looks import confidence
 from dcf.report.pages.traffic import traffic_table
 from dcf.report.panels import RunPanels
-from dcf.report.wording import counted, fraction, listed, points, words
+from dcf.report.wording import counted, fraction, points, words
 from dcf.store.folder import Run
 from dcf.store.manifest import Manifest
 from dcf.tasks.machine.analysis.episodes import graded, in_complete_blocks
@@ -29,6 +30,7 @@ from dcf.tasks.machine.report import tables
 from dcf.tasks.machine.settings import setup_of
 from dcf.tasks.machine.task import machine_of
 from dcf.tasks.machine.trajectory import Step
+from dcf.tasks.machine.wide_generator import SHORT, TRIES
 
 _GLOSSARY = {
     "block": "One play of every configuration and mechanism under every condition.",
@@ -108,12 +110,17 @@ class MachinePanels(RunPanels):
                 f"In each, the optimal experiment had {generator.depth} operations, and beat all "
                 f"shorter play by at least {counted(generator.lead, 'point')}."
             )
+        elif generator and generator.search_lead:
+            yield (
+                f"In each, optimal play led by at least {generator.search_lead} points both all "
+                f"play of up to {SHORT} operations and the best of {TRIES:,} random experiments."
+            )
         elif generator and generator.depth:
             yield f"The environments were generated for a depth of {generator.depth}."
         yield (
             f"We played {counted(study.blocks, 'complete block')} of {protocol.blocks} planned. A "
             "block held every configuration and mechanism, in random order, under "
-            f"{listed(protocol.conditions)}. That made {counted(study.trajectories, 'episode')}."
+            f"{named(protocol.conditions)}. That made {counted(study.trajectories, 'episode')}."
         )
         yield "The score is net utility, weighted by the prior and averaged over configurations."
         if study.conditions and study.rates["forfeits"].count:
