@@ -57,3 +57,16 @@ def test_every_published_cell_and_plan_meets_its_target_within_simulation_error(
     assert len(cells) > 1000
     assert cells["coverage"].min() >= 93 and cells["false"].max() <= 5 + 3 * 0.49
     assert plans["reached"].min() >= 80 - 3 * 0.9
+
+
+@pytest.mark.slow
+def test_labels_correct_a_biased_judge_and_gain_from_a_good_one(script):
+    cells, labelled = script("cells"), script("on_judges").labelled
+
+    def width(judge, **settings):
+        cell = labelled(judge, 0.2, 100, (1000, 1, 1), **settings)
+        ends = np.array([cells.intervals_of(cell, each, False)[0] for each in cell.studies(200)])
+        return np.diff(ends).mean()
+
+    assert cells.measure(labelled("a biased judge", 0, 100, (150, 1, 1)), 1000).coverage >= 93
+    assert width("a good judge") < 0.7 * width("a good judge", is_alone=True)

@@ -61,5 +61,5 @@ def agreement_lines(study: Study) -> Iterator[Line]:
         yield Line(
             f"The judge of {metric} agrees with {fraction(each.agreement)} labels, from "
             f"{each.units:,} units drawn at random, and is {each.mean_gap:.2g} away on average. "
-            "Counts of items won or mended are still the judge's own."
+            "Plain scores, and counts of items won or mended, are still the judge's own."
         )
