@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from dcf.analysis.spend import own_code
 from dcf.episode.settings import SIMULATED_PREFIX
-from dcf.protocol.metrics import is_in_score
+from dcf.protocol.metrics import PREFERENCE, is_in_score
 from dcf.protocol.schema import Contrast, Protocol
 from dcf.store.manifest import Manifest
 
@@ -13,7 +13,8 @@ def has_no_effect(contrast: Contrast, manifest: Manifest) -> bool:
     """Whether the contrast cancels among conditions that a simulated agent cannot tell apart."""
     is_scripted = all(model.startswith(SIMULATED_PREFIX) for model in manifest.routes)
     is_of_play = is_in_score(contrast.metric) and contrast.metric != "net_score"
-    if contrast.at_equal or not (is_scripted and is_of_play):
+    is_a_win_rate = manifest.protocol.setup.default_metric == PREFERENCE
+    if contrast.at_equal or is_a_win_rate or not (is_scripted and is_of_play):
         return False
     totals: dict[str, float] = defaultdict(float)
     for name, weight in contrast.weights.items():
@@ -33,4 +34,7 @@ def _as_simulated(protocol: Protocol, name: str) -> str:
         (label, entry.stage.model_dump(exclude=of_stages))
         for label, entry in condition.named_stages.items()
     ]
-    return repr((condition.model_dump(exclude=ignored), stages))
+    # A fork's draft is played as its first condition would play it.
+    drafter = next((group[0] for group in protocol.fork_groups() if name in group), name)
+    drafting = protocol.conditions[drafter].simulated
+    return repr((condition.model_dump(exclude=ignored), stages, drafting))

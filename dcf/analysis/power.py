@@ -230,10 +230,8 @@ def basis_of_sd(
     calls = forecasts(manifest)["typical"].calls / protocol.blocks
     if not scale.item_range:
         return Basis(description, {"given": design}, calls=calls, usd=None, looks=protocol.looks)
-    scope, (low, high) = (
-        scope or protocol.scope,
-        (0, 1) if metric == PREFERENCE else scale.item_range,
-    )
+    scope = scope or protocol.scope
+    low, high = (0, 1) if metric == PREFERENCE else scale.item_range
     reach = (high - low) * (1 if primary and primary.at_equal else sum(weights) / 2)
     worst = WorstCase((-reach, reach), chances=protocol.blocks if scope == "these" else 1)
     return Basis(
@@ -313,13 +311,7 @@ def _shape(findings: Findings, study: Study, contrast: ContrastResult) -> ItemSh
     sample = findings.sample
     if not (is_plain and passes > 1 and "score" in sample.cells):
         return ItemShape(passes)
-    differences = np.sum(
-        [
-            w * sample.cells["score"][..., sample.conditions.index(n)].T
-            for n, w in contrast.weights.items()
-        ],
-        axis=0,
-    )
+    differences = (sample.cells["score"] @ sample.vector(contrast.weights)).T
     if differences.shape[1] < 2 or np.isnan(differences).any():
         return ItemShape(passes)
     return ItemShape(passes, noise=float(differences.var(axis=1, ddof=1).mean()))

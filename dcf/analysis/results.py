@@ -258,6 +258,11 @@ class ContrastResult(Inference):
         """Whether the units were changed after an earlier run had shown this result."""
         return any(notice.code == "seen-before" for notice in self.notices)
 
+    @property
+    def by_weight(self) -> tuple[str, ...]:
+        """Its conditions, from the control to the one that is added."""
+        return tuple(sorted(self.weights, key=self.weights.__getitem__))
+
     def with_caveats(self, more: Iterable[Notice]) -> Self:
         caveats = [notice.as_caveat(self.name) for notice in more]
         return self.model_copy(update={"notices": tuple(dict.fromkeys([*self.notices, *caveats]))})

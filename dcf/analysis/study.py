@@ -12,6 +12,7 @@ from dcf.analysis.inference.contrasts import (
     contrast_result,
     no_room_on_items,
     scores_say_nothing,
+    unlike_opponents,
 )
 from dcf.analysis.inference.derived import by_labels, with_passes
 from dcf.analysis.inference.requirement import met_by_both
@@ -136,8 +137,8 @@ def study_of(findings: Findings, expressions: Sequence[str] = ()) -> Study:
     else:
         no_room = next((each.no_room for each in contrasts if each.no_room), None)
     notices = list(findings.notices(contrasts, no_room))
-    if blocker := scores_say_nothing(findings.sample, findings.rules):
-        notices.append(blocker)
+    for check in (scores_say_nothing, unlike_opponents):
+        notices += filter(None, [check(findings.sample, findings.rules)])
     for known in findings.prior_knowledge:
         notices += [Notice("other-snapshot", "warning", text) for text in known.warnings]
     for contrast in contrasts:
@@ -194,24 +195,21 @@ def unfinished_notice(progress: str | None = None, details: Sequence[str] = ()) 
 def _contrasts(findings: Findings, asked: Sequence[Contrast]) -> tuple[ContrastResult, ...]:
     """Every contrast, tested. A gate covers those that are asked for, or else the primary one."""
     planned = findings.planned(asked)
-    preferences: list[Contrast] = []
     if not (planned or asked):
         first, *others = findings.condition_order
         metric = findings.rules.default_metric
+        endings = {metric: ""}
+        if orders_against(first) in findings.sample.cells:
+            endings.setdefault(PREFERENCE, f" ({PREFERENCE})")
         asked = [
-            Contrast(name=f"{name} - {first}", weights={first: -1, name: 1}, metric=metric)
+            Contrast(name=f"{name} - {first}{ending}", weights={first: -1, name: 1}, metric=each)
+            for each, ending in endings.items()
             for name in others
         ]
-        if orders_against(first) in findings.sample.cells and metric != PREFERENCE:
-            preferences = [
-                Contrast(name=f"{c.name} ({PREFERENCE})", weights=c.weights, metric=PREFERENCE)
-                for c in asked
-            ]
     families: list[tuple[Sequence[Contrast], Status, bool]] = [
         (planned[:1], "primary", not asked),
         (planned[1:], "secondary", False),
         (asked, "exploratory", True),
-        (preferences, "exploratory", False),
     ]
     return tuple(
         _tested(findings, contrast, status, gated, len(family))

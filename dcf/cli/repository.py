@@ -51,6 +51,8 @@ def write_repository_study(
     if tried:
         subject = subject_of(tried, checkout, preset, files_of(checkout, commits))
     tasks_file = folder / "tasks.jsonl"
+    if tasks_file.exists():
+        tasks_file = folder / f"{file.stem}-tasks.jsonl"
     check_new([file, tasks_file, *(folder / each for each in subject.files)])
     located(check.command[:1], folder.absolute(), [os.listdir(checkout)])  # noqa: PTH208
     if preset:
@@ -78,6 +80,7 @@ def write_repository_study(
     ]
     workspace = Path(os.path.relpath(checkout, folder.resolve())).as_posix()
     text = _protocol(name, workspace, check, settings, subject, is_sandboxed)
+    text = text.replace("items: tasks.jsonl", f"items: {tasks_file.name}")
     texts = {folder / path: own for path, own in subject.files.items() if isinstance(own, str)}
     lines = "".join(f"{json.dumps(row, ensure_ascii=False)}\n" for row in rows)
     write_new({file: text, tasks_file: lines, **texts})

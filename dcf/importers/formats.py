@@ -6,13 +6,19 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from dcf.episode.messages import Json
 from dcf.errors import InputError
 from dcf.files.table import Grid, read_table
 from dcf.importers.harnesses import alpaca_eval, harbor, promptfoo, swe_bench, tau_bench
 from dcf.importers.harnesses.inspect_log import read_inspect_log
-from dcf.importers.harnesses.outcomes import Fields, Outcomes
 from dcf.importers.layout import CONDITION_NAMES, ITEM_NAMES, SCORE_NAMES, Layout
-from dcf.importers.sheet import METRICS_COLUMN, Origin, Sheet, sheet_of_grid, sheet_of_objects
+from dcf.importers.sheet import (
+    METRICS_COLUMN,
+    Results,
+    Sheet,
+    sheet_of_grid,
+    sheet_of_objects,
+)
 
 _LONGEST_CELL = 2000
 _DEEPEST_FIELD = 3
@@ -43,8 +49,8 @@ def read_results(path: Path, layout: Layout) -> Sheet:
 
 
 def _harness_reader(
-    path: Path, first: Fields, objects: Iterator[Fields]
-) -> tuple[str, Callable[[], Outcomes]] | None:
+    path: Path, first: Json, objects: Iterator[Json]
+) -> tuple[str, Callable[[], Results]] | None:
     if "n_total_trials" in first and harbor.is_job(path.parent):
         return "Harbor", lambda: harbor.read_job(path.parent)
     if swe_bench.is_report(first):
@@ -60,17 +66,16 @@ def _harness_reader(
     return None
 
 
-def _sheet_of(path: Path, harness: str, read: Callable[[], Outcomes]) -> Sheet:
+def _sheet_of(path: Path, harness: str, read: Callable[[], Results]) -> Sheet:
     try:
-        outcomes = read()
+        results, origin = read()
     except (AttributeError, KeyError, TypeError) as error:
         raise InputError(f"{path} is not quite as {harness} writes it ({error!r}).") from None
-    if not outcomes.rows:
+    if not results:
         raise InputError(f"{path} holds no results.")
-    rows = enumerate((dict(_scalars(row)) for row in outcomes.rows), 1)
-    told = {name: value for name, value in vars(outcomes).items() if name != "rows"}
-    origin = Origin(marks_faults=True, **told)
-    return replace(sheet_of_objects(path, rows, "result"), origin=origin)
+    rows = enumerate((dict(_scalars(row)) for row in results), 1)
+    sheet = sheet_of_objects(path, rows, "result")
+    return replace(sheet, origin=replace(origin, marks_faults=True))
 
 
 def _scalars(fields: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

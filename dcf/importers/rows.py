@@ -144,16 +144,12 @@ def _outcome_columns(
         if is_built_in(name) and name != "seconds":
             raise InputError(f"dcf uses the name '{name}' itself. Rename the column.")
         yield name, (name, Outcome(lower_is_better=name != given))
-    if layout.seconds_column:
-        yield (
-            "seconds",
-            (_required(sheet, layout.seconds_column, (), "--seconds-column"), Outcome()),
-        )
-    if layout.length_column:
-        yield (
-            length_of("score"),
-            (_required(sheet, layout.length_column, (), "--length-column"), Outcome()),
-        )
+    for name, flag, column in (
+        ("seconds", "--seconds-column", layout.seconds_column),
+        (length_of("score"), "--length-column", layout.length_column),
+    ):
+        if column:
+            yield name, (_required(sheet, column, (), flag), Outcome())
 
 
 def holds_one_system(sheet: Sheet, layout: Layout) -> bool:

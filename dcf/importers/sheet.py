@@ -3,10 +3,11 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -40,6 +41,10 @@ class Origin:
     """A system that the file holds only as what the other was compared with."""
     score_range: tuple[float, float] | None = None
     notices: tuple[Notice, ...] = ()
+
+
+Results = tuple[Sequence[dict[str, Any]], Origin]
+"""A harness's rows, under the usual names. An `error` is the infrastructure's, not the agent's."""
 
 
 @dataclass(frozen=True)

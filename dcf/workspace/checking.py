@@ -19,6 +19,8 @@ from dcf.workspace.proofs import Proof, Trial
 from dcf.workspace.results import read_junit, read_unittest
 from dcf.workspace.values import CheckResult, FileState, FolderChange
 
+AT_ONCE = max(2, os.cpu_count() or 1)
+"""More checks than cores would run out of time through no fault of the agent's."""
 _CANNOT_RUN = 126  # As a shell has it.
 _LONGEST_CREDIT = 10_000
 _OWN_XML = re.compile(r"--junit-?xml[= ](?:\./)?(\w[\w./-]*)")
@@ -45,17 +47,14 @@ class Checker:
         self.proofs: dict[str, Proof] = {}
         """By item, the proofs that have held so far."""
         self._sites = folders.sites
-        # More checks than cores would run out of time through no fault of the agent's.
-        self._cores = asyncio.Semaphore(max(2, os.cpu_count() or 1))
+        self._cores = asyncio.Semaphore(AT_ONCE)
 
     async def check(self, job: CheckJob, change: FolderChange, reply: str) -> CheckResult:
         proof = self.proofs.get(job.item, Proof())
         guard = await self.guard(job, proof)
         trial, workspace = await self.trial(job, change, reply, guard)
-        if job.item in self.proofs and trial.could_not_run(job.command):
-            control, _ = await self.trial(job, FolderChange(), "", guard, is_solved=True)
-            if control.could_not_run(job.command):
-                raise RunStopped(f"The check of {job.item} can no longer run. {control.account}")
+        if job.item in self.proofs and (account := await self._if_broken(job, trial, guard)):
+            raise RunStopped(f"The check of {job.item} can no longer run. {account}")
         undone = (name for name in change.files if guard.is_restored(name) and guard.runs(name))
         return proof.result(trial).model_copy(
             update={
@@ -69,11 +68,16 @@ class Checker:
         """Run an outcome's check, which has no proof and goes by its exit status."""
         guard = await self.guard(job, self.proofs.get(job.item, Proof()))
         trial, _ = await self.trial(job, change, reply, guard)
-        if trial.could_not_run(job.command):
-            control, _ = await self.trial(job, FolderChange(), "", guard, is_solved=True)
-            if control.could_not_run(job.command):
-                raise RunStopped(f"{shlex.join(job.command)} cannot run. {control.account}")
+        if account := await self._if_broken(job, trial, guard):
+            raise RunStopped(f"{shlex.join(job.command)} cannot run. {account}")
         return CheckResult(status=trial.status, output=trial.output, credit=trial.credit)
+
+    async def _if_broken(self, job: CheckJob, trial: Trial, guard: Guard) -> str | None:
+        """What a check that could not run does on the solution, if it cannot run there either."""
+        if not trial.could_not_run(job.command):
+            return None
+        control, _ = await self.trial(job, FolderChange(), "", guard, is_solved=True)
+        return control.account if control.could_not_run(job.command) else None
 
     async def guard(self, job: CheckJob, proof: Proof) -> Guard:
         return Guard(

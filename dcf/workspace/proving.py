@@ -10,12 +10,11 @@ from collections.abc import Sequence
 from dcf.errors import InputError
 from dcf.files.digest import digest
 from dcf.notices import tell
-from dcf.workspace.checking import Checker, CheckJob
+from dcf.workspace.checking import AT_ONCE, Checker, CheckJob
 from dcf.workspace.proofs import Proof, StoredProofs, Trial
 from dcf.workspace.results import FileFinder
 from dcf.workspace.values import FolderChange
 
-AT_ONCE = max(2, os.cpu_count() or 1)
 _PROBLEMS_SHOWN = 10
 _SECONDS_BETWEEN_LINES = 2
 _FINDS_PROGRAMS = ("PATH", "PYTHONPATH")

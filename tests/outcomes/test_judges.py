@@ -205,12 +205,12 @@ def three_conditions(server, **task):
     return judged({"scorer": "number", "target": "a", **task}, conditions=list(right))
 
 
-def test_a_preference_plans_no_contrast_and_changes_no_gate(server):
+def test_a_preference_plans_no_contrast_and_opens_no_gate(server):
     file = three_conditions(server, preference=True)
     failed = cli("run-study", file, *flags(server), "--out", "run", "--require", "better", status=1)
-    assert "not met by mid - old." in flat(failed.stderr) and "by mid - old (" not in failed.stderr
+    assert "not met by mid - old." in flat(failed.stderr)
     contrasts = dcf.analyze("run").contrasts
-    assert {each.status for each in contrasts} == {"exploratory"}
+    assert {(c.status, c.family, c.gated) for c in contrasts} == {("exploratory", 4, True)}
     assert [each.estimate for each in contrasts[2:]] == [1, 1]
 
 

@@ -33,7 +33,15 @@ from dcf.analysis.results import ContrastResult, Estimate, Inference, Mixture, N
 from dcf.analysis.units import COST_WORDS
 from dcf.importers.export_settings import Resampler
 from dcf.notices import Notice
-from dcf.protocol.metrics import COSTS, OF_PASSES, SCORES, SPENDS, is_in_score, labels_of
+from dcf.protocol.metrics import (
+    COSTS,
+    OF_PASSES,
+    PREFERENCE,
+    SCORES,
+    SPENDS,
+    is_in_score,
+    labels_of,
+)
 from dcf.protocol.schema import Contrast, margin_of
 from dcf.stats.runs import run_spread
 
@@ -71,6 +79,8 @@ def contrast_result(
     try:
         if is_in_score(metric) and (blocker := scores_say_nothing(sample, rules)):
             raise NoVerdict(blocker.text)
+        if is_in_score(metric) and (warning := unlike_opponents(sample, rules)):
+            raise NoVerdict(warning.text)
         judged = with_metric(sample, contrast)
         _check_is_known(judged, contrast, rules)
         sample = by_labels(judged, metric, contrast.weights, alpha) or judged
@@ -121,6 +131,16 @@ def contrast_result(
         signs=() if gains is None else np.sign(gains).astype(int).tolist(),
         break_even=break_even,
     )
+
+
+def unlike_opponents(sample: Sample, rules: Rules) -> Notice | None:
+    if rules.default_metric != PREFERENCE or len(sample.conditions) < 3:
+        return None
+    text = (
+        "Each score is a win rate against the conditions that this one met, so scores do not "
+        "compare. Read the contrasts in preference."
+    )
+    return Notice("unlike-opponents", "warning", text)
 
 
 def scores_say_nothing(sample: Sample, rules: Rules) -> Notice | None:

@@ -100,10 +100,8 @@ def by_labels(sample: Sample, metric: str, weights: Weights, alpha: float) -> Sa
     by_item = sample.rows.metrics[metric] - sample.rows.metrics[judged] + values
     # Only a label can show a case that the judge has wrong.
     is_labelled = ~np.isnan(labels).any(axis=-1)
-    labelled_items, clusters = (
-        is_labelled.any(axis=0),
-        sample.items.clusters if sample.items else None,
-    )
+    labelled_items = is_labelled.any(axis=0)
+    clusters = sample.items.clusters if sample.items else None
     chances = labelled_items.sum() if clusters is None else len(set(clusters[labelled_items]))
     most_chances = is_labelled.sum() if sample.scope == "these" else chances
     return replace(sample.with_values(metric, by_item), most_chances=float(most_chances))

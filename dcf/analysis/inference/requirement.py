@@ -74,13 +74,11 @@ def _failures(requirement: str | None, study: Study, place: str) -> Iterator[str
     cure = _IN_PROTOCOL if study.protocol else "Give one with --margin."
     for contrast, gate in gates:
         _check_margin(gate, contrast.metric, contrast.effective_margin, cure)
-        unmet, met = (
-            f"{gate.name} is not met by {contrast.name}{place}.",
-            contrast.met_despite_missing,
-        )
+        unmet = f"{gate.name} is not met by {contrast.name}{place}."
+        met = contrast.met_despite_missing
         if contrast.seen_before:
             yield f"{unmet} {SEEN_BEFORE.text}"
-        elif not _shown(contrast)[gate.requirement]:
+        elif not requirements_shown(contrast)[gate.requirement]:
             yield f"{unmet} {contrast.statement}"
         elif met is not None and gate.requirement not in met:
             yield (
@@ -91,12 +89,12 @@ def _failures(requirement: str | None, study: Study, place: str) -> Iterator[str
 
 def met_by_both(worst: ContrastResult, best: ContrastResult) -> tuple[str, ...]:
     """The requirements that hold with a contrast's missing results at either extreme."""
-    shown = _shown(worst)
+    shown = requirements_shown(worst)
     shown["equivalent"] &= best.within_margin
     return tuple(name for name, is_shown in shown.items() if is_shown)
 
 
-def _shown(contrast: ContrastResult) -> dict[str, bool]:
+def requirements_shown(contrast: ContrastResult) -> dict[str, bool]:
     return {
         "better": contrast.verdict == "better",
         "not-worse": contrast.not_worse,

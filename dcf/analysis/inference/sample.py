@@ -121,11 +121,8 @@ class Sample:
 
     def with_values(self, metric: str, rows: Values, measure: Measure | None = None) -> "Sample":
         """The sample with a metric's mean for each item or block, and each condition."""
-        items, outcomes = (
-            self.items,
-            {**self.outcomes, metric: measure} if measure else self.outcomes,
-        )
-        if items:
+        outcomes = {**self.outcomes, metric: measure} if measure else self.outcomes
+        if items := self.items:
             items = replace(items, each=items.each.with_values(metric, rows))
             rows = rows if items.clusters is None else cluster_values(rows, items.clusters)
         return replace(self, metrics={**self.metrics, metric: rows}, items=items, outcomes=outcomes)

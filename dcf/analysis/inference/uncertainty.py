@@ -151,7 +151,7 @@ def typical_ratio(sample: Sample, spend: str, weights: Weights, alpha: float) ->
     if sorted(weights.values()) != [-1, 1]:
         return None
     old, new = (sample.rows.of(spend, name) for name in sorted(weights, key=weights.__getitem__))
-    if ((old > 0) != (new > 0)).any():
+    if ((old > 0) != (new > 0)).any() or not old.any():
         return None
     logs = np.log(np.divide(new, old, out=np.ones(len(old)), where=old > 0))
     episodes = episodes_counted(sample, spend, weights)

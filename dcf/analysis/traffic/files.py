@@ -124,7 +124,7 @@ class RunFiles:
     def chains(self, contrasts: Sequence[ContrastResult], units: PairedUnits) -> list[FileChain]:
         """A chain for each skill or instruction file that a contrast adds, or changes."""
         pairs = [
-            sorted(each.weights, key=each.weights.__getitem__, reverse=True)
+            each.by_weight[::-1]
             for each in contrasts
             if len(each.weights) == 2 and not each.at_equal
         ]
@@ -219,10 +219,8 @@ class RunFiles:
         weights, alpha = {name: 1.0, control: -1.0}, units.sample.alpha
         is_shared = twins and units.run.manifest.protocol.share
         among: Collection[str] = units.splits(weights) if is_shared else units.episodes
-        effect, gains = (
-            units.effect(among, weights) if among else None,
-            units.differences(among, weights),
-        )
+        effect = units.effect(among, weights) if among else None
+        gains = units.differences(among, weights)
         differed = [unit for unit in gains if gains[unit]]
         chain = FileChain(
             path=path,

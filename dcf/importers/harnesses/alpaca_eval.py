@@ -3,21 +3,22 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from dcf.episode.messages import Json
 from dcf.errors import InputError
-from dcf.importers.harnesses.outcomes import Fields, Outcomes
+from dcf.importers.sheet import Origin, Results
 from dcf.protocol.metrics import PREFERENCE, length_of, preference_over
 
 
-def is_annotation(first: Fields) -> bool:
+def is_annotation(first: Json) -> bool:
     return {"instruction", "output_1", "output_2", "preference"} <= first.keys()
 
 
-def _sides(annotation: Fields) -> tuple[str, str]:
+def _sides(annotation: Json) -> tuple[str, str]:
     baseline, model = (annotation.get(f"generator_{n}") or f"output_{n}" for n in (1, 2))
     return f"{baseline} (baseline)" if baseline == model else baseline, model
 
 
-def read_annotations(path: Path, annotations: Sequence[Fields]) -> Outcomes:
+def read_annotations(path: Path, annotations: Sequence[Json]) -> Results:
     """Two rows an instruction. Each side's score is its share of the win."""
     rows, pairs = [], {_sides(each): None for each in annotations}
     if len(pairs) > 1:
@@ -43,4 +44,4 @@ def read_annotations(path: Path, annotations: Sequence[Fields]) -> Outcomes:
                 }
             )
     columns = (*map(preference_over, (baseline, model)), *map(length_of, ("score", PREFERENCE)))
-    return Outcomes(rows, columns=columns, baseline=baseline, score_range=(0, 1))
+    return rows, Origin(columns=columns, baseline=baseline, score_range=(0, 1))

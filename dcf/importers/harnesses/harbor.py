@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from dcf.episode.messages import Json
 from dcf.errors import InputError
 from dcf.files.table import MAX_TABLE_BYTES
 from dcf.files.text import read_text
-from dcf.importers.harnesses.outcomes import Fields, Outcomes
+from dcf.importers.sheet import Origin, Results
 from dcf.notices import Notice
 
 _RESULT = "result.json"
@@ -24,7 +25,7 @@ def is_job(folder: Path) -> bool:
     return folder.is_dir() and any(folder.glob(f"*/{_RESULT}"))
 
 
-def read_job(folder: Path) -> Outcomes:
+def read_job(folder: Path) -> Results:
     trials = [_read(path) for path in sorted(folder.glob(f"*/{_RESULT}"))]
     if not all("task_name" in trial for trial in trials):
         raise InputError(f"{folder} holds more than Harbor's trials. Give one job's folder.")
@@ -36,17 +37,17 @@ def read_job(folder: Path) -> Outcomes:
         labels = {"id": task, "system": system, "pass": passes[system, task]}
         labels["doc_hash"] = trial.get("task_checksum")
         rows.append(labels | _scores(trial, names) | dict(_spend(trial)))
-    return Outcomes(rows, is_one_run=True, notices=tuple(_unfinished(folder, len(trials))))
+    return rows, Origin(is_one_run=True, notices=tuple(_unfinished(folder, len(trials))))
 
 
-def _read(path: Path) -> Fields:
+def _read(path: Path) -> Json:
     try:
         return dict(json.loads(read_text(path, MAX_TABLE_BYTES)))
     except ValueError as error:
         raise InputError(f"{path}: this is not valid JSON: {error}.") from None
 
 
-def _systems(folder: Path, trials: Sequence[Fields]) -> list[str]:
+def _systems(folder: Path, trials: Sequence[Json]) -> list[str]:
     """A job's one agent goes by its folder, since two jobs may differ only in a skill."""
     settings = [json.dumps(each.get("config", {}).get("agent"), sort_keys=True) for each in trials]
     agents = list(zip(map(_agent_name, trials), settings, strict=True))
@@ -58,16 +59,16 @@ def _systems(folder: Path, trials: Sequence[Fields]) -> list[str]:
     return [f"{agent[0]} #{distinct.index(agent) + 1}" for agent in agents]
 
 
-def _agent_name(trial: Fields) -> str:
+def _agent_name(trial: Json) -> str:
     agent = trial.get("agent_info") or {}
     return f"{agent.get('name')} {(agent.get('model_info') or {}).get('name', '')}".strip()
 
 
-def _rewards(trial: Fields) -> Fields:
+def _rewards(trial: Json) -> Json:
     return (trial.get("verifier_result") or {}).get("rewards") or {}
 
 
-def _scores(trial: Fields, names: Iterable[str]) -> Fields:
+def _scores(trial: Json, names: Iterable[str]) -> Json:
     rewards = _rewards(trial)
     parts = [trial, *(trial.get("step_results") or ())]
     errors = [info["exception_type"] for part in parts if (info := part.get("exception_info"))]
@@ -80,7 +81,7 @@ def _scores(trial: Fields, names: Iterable[str]) -> Fields:
     return named | ({"score": rewards["reward"]} if "reward" in rewards else {})
 
 
-def _spend(trial: Fields) -> Iterator[tuple[str, Any]]:
+def _spend(trial: Json) -> Iterator[tuple[str, Any]]:
     parts = [trial] if trial.get("agent_result") else trial.get("step_results") or ()
     usages = [part["agent_result"] for part in parts if part.get("agent_result")]
     for column, fields in (

@@ -4,21 +4,22 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from dcf.importers.harnesses.outcomes import Fields, Outcomes
+from dcf.episode.messages import Json
+from dcf.importers.sheet import Origin, Results
 
 _ERROR = 2
 """The `failureReason` of a call that failed. A failed assertion has 1, and fills `error` too."""
 
 
-def is_output(first: Fields) -> bool:
+def is_output(first: Json) -> bool:
     return is_row(first) or (isinstance(inner := first.get("results"), dict) and "results" in inner)
 
 
-def is_row(fields: Fields) -> bool:
+def is_row(fields: Json) -> bool:
     return {"testIdx", "promptIdx", "success"} <= fields.keys()
 
 
-def read_output(objects: Iterable[Fields]) -> Outcomes:
+def read_output(objects: Iterable[Json]) -> Results:
     results = [
         row for each in objects for row in ([each] if is_row(each) else each["results"]["results"])
     ]
@@ -46,14 +47,14 @@ def read_output(objects: Iterable[Fields]) -> Outcomes:
             "usd": None if response.get("cached") else result.get("cost") or None,
         }
         rows.append(result | row | ({"condition": systems[column]} if len(systems) > 1 else {}))
-    return Outcomes(rows, is_one_run=True)
+    return rows, Origin(is_one_run=True)
 
 
-def _is_fault(result: Fields) -> bool:
+def _is_fault(result: Json) -> bool:
     return result.get("failureReason") == _ERROR
 
 
-def _tests(results: Sequence[Fields]) -> dict[int, str]:
+def _tests(results: Sequence[Json]) -> dict[int, str]:
     """What each `testIdx` asks, without the variables that promptfoo adds as it runs."""
     cases = [row.get("testCase") or {} for row in results]
     added = {(case.get("options") or {}).get("storeOutputAs") for case in cases} | {"sessionId"}
@@ -67,7 +68,7 @@ def _tests(results: Sequence[Fields]) -> dict[int, str]:
     return dict(sorted(tests.items()))
 
 
-def _systems(results: Sequence[Fields]) -> dict[int, str]:
+def _systems(results: Sequence[Json]) -> dict[int, str]:
     """Each column's name: the first of its provider, its prompt and both that tells them apart."""
     columns = {row["promptIdx"]: row for row in results}
     providers, prompts = [], []

@@ -2,15 +2,16 @@
 
 from pathlib import Path
 
-from dcf.importers.harnesses.outcomes import Fields, Outcomes
+from dcf.episode.messages import Json
+from dcf.importers.sheet import Origin, Results
 from dcf.notices import Notice
 
 
-def is_report(first: Fields) -> bool:
+def is_report(first: Json) -> bool:
     return {"resolved_ids", "unresolved_ids"} <= first.keys()
 
 
-def read_report(path: Path, report: Fields) -> Outcomes:
+def read_report(path: Path, report: Json) -> Results:
     # `submitted_ids` may also list predictions that were left out of the evaluation.
     lists = ("unresolved_ids", "empty_patch_ids", "error_ids")
     scores = {item: 0 for name in lists for item in report.get(name, ())}
@@ -25,9 +26,9 @@ def read_report(path: Path, report: Fields) -> Outcomes:
         for item in sorted({*scores, *faults})
     ]
     if not (unsubmitted := report.get("incomplete_ids")):
-        return Outcomes(rows)
+        return rows, Origin()
     text = (
         f"{path.name} has no prediction for {len(unsubmitted):,} instance(s), so it has no row for "
         "them. A leaderboard counts them as unresolved."
     )
-    return Outcomes(rows, notices=(Notice("not-submitted", "warning", text),))
+    return rows, Origin(notices=(Notice("not-submitted", "warning", text),))

@@ -3,19 +3,20 @@
 import re
 from collections.abc import Iterable
 
-from dcf.importers.harnesses.outcomes import Fields, Outcomes
+from dcf.episode.messages import Json
 from dcf.importers.layout import SCORE_NAMES
+from dcf.importers.sheet import Origin, Results
 
 _OUT_OF_CONTEXT = re.compile(r"context.?(window|length)", re.I)
 
 
-def is_trial(first: Fields) -> bool:
+def is_trial(first: Json) -> bool:
     has_own_score = any(name.lower().startswith((*SCORE_NAMES, "error")) for name in first)
     is_alike = {"task_id", "trial", "reward"} <= first.keys()
     return is_alike and isinstance(first.get("info", {}), dict) and not has_own_score
 
 
-def read_trials(trials: Iterable[Fields]) -> Outcomes:
+def read_trials(trials: Iterable[Json]) -> Results:
     rows = []
     for trial in trials:
         # tau-bench gives any exception a reward of 0, even a provider's.
@@ -23,14 +24,14 @@ def read_trials(trials: Iterable[Fields]) -> Outcomes:
         is_fault = error is not None and not _OUT_OF_CONTEXT.search(error)
         fault = f"tau-bench caught: {error}" if is_fault else None
         rows.append(trial | {"score": trial.get("reward"), "error": fault})
-    return Outcomes(rows)
+    return rows, Origin()
 
 
-def holds_simulations(first: Fields) -> bool:
+def holds_simulations(first: Json) -> bool:
     return isinstance(first.get("simulations") or first.get("simulation_index"), list)
 
 
-def read_simulations(results: Fields) -> Outcomes:
+def read_simulations(results: Json) -> Results:
     info = results.get("info") or {}
     labels = {
         "model": (info.get("agent_info") or {}).get("llm"),
@@ -49,4 +50,4 @@ def read_simulations(results: Fields) -> Outcomes:
             "usd": each.get("agent_cost"),
         }
         rows.append(row | {name: label for name, label in labels.items() if label})
-    return Outcomes(rows)
+    return rows, Origin()

@@ -123,7 +123,7 @@ class _Section:
         return UnitList(
             f"These items were {items.outcome} in {contrast.name}.",
             tuple(unit for own, each in units if each == sign for unit in own),
-            tuple(sorted(contrast.weights, key=contrast.weights.__getitem__, reverse=True)),
+            contrast.by_weight[::-1],
             counts_items=True,
         )
 

@@ -4,18 +4,19 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from dcf.analysis.results import ContrastResult
 from dcf.analysis.units import COST_WORDS
-from dcf.protocol.deviations import shown
+from dcf.files.digest import text_digest
 from dcf.protocol.metrics import PREFERENCE
 from dcf.protocol.schema import ESSENTIAL_FIELDS, Condition
 from dcf.report.pages.contrasts import direction
 from dcf.report.pages.traffic import interventions_of
 from dcf.report.wording import counted, listed, one_line, words
 from dcf.stages import StageEntry
+from dcf.store.manifest import Manifest
 
 Features = Mapping[str, list[str]]
 """What each condition has, in words."""
 _MOST_DESCRIBED = 10
-_LONGEST_QUOTE = 400
+_ENDS = 200
 _STAGES = {
     "vote": "a plurality vote of {n} samples",
     "best_of": "a judge's pick among {n} samples",
@@ -25,7 +26,13 @@ _STAGES = {
 }
 
 
-def features_of(condition: Condition, is_simulated: bool) -> Iterator[str]:
+def features_by_name(manifest: Manifest) -> Features:
+    conditions = manifest.protocol.conditions
+    in_order = len(conditions) <= _MOST_DESCRIBED
+    return {n: list(_features(c, manifest.simulated, in_order)) for n, c in conditions.items()}
+
+
+def _features(condition: Condition, is_simulated: bool, in_order: bool) -> Iterator[str]:
     if agent := condition.agent:
         yield f"the agent {_quoted(agent.label.removeprefix('agent:'))}"
     if condition.model:
@@ -33,7 +40,8 @@ def features_of(condition: Condition, is_simulated: bool) -> Iterator[str]:
     if condition.instruction:
         yield f"the instruction {_quoted(condition.instruction)}"
     yield from (f"the tool {name} on offer" for name in condition.tools)
-    yield from map(_stage, condition.named_stages.values())
+    stages = list(map(_stage, condition.named_stages.values()))
+    yield from [", followed by ".join(stages)] if stages and in_order else stages
     if condition.intervene:
         yield f"requests that were changed by {interventions_of(condition)}"
     yield from (f"{path} added to the workspace" for path in condition.add_files)
@@ -58,14 +66,20 @@ def _settings(settings: Mapping[str, object]) -> str:
     def said(name: str, value: object) -> str:
         if isinstance(value, tuple):
             return listed(map(str, value))
-        return _quoted(str(value)) if name in ("instruction", "when") else shown(value)
+        return _quoted(str(value)) if name in ("instruction", "when") else _cut(str(value))
 
     return ", ".join(f"{words(name)} {said(name, value)}" for name, value in settings.items())
 
 
 def _quoted(text: str) -> str:
-    text = one_line(text)
-    return f"“{text}”" if len(text) <= _LONGEST_QUOTE else f"“{text[:_LONGEST_QUOTE]}…”"
+    return f"“{_cut(text)}”"
+
+
+def _cut(text: str) -> str:
+    """A long text's two ends, with a hash so that two such texts never read alike."""
+    if len(line := one_line(text)) <= 2 * _ENDS:
+        return line
+    return f"{line[:_ENDS]} [… hash {text_digest(text)[:8]} …] {line[-_ENDS:]}"
 
 
 def condition_sentences(features: Features) -> Iterator[str]:

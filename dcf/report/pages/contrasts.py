@@ -36,7 +36,7 @@ def verdict_sentences(
     elif metric not in (*SCORES, *COSTS):
         claim = f" in {metric}{claim}"
     claim += contrast.aside
-    baseline, *_, treated = sorted(contrast.weights, key=contrast.weights.__getitem__)
+    baseline, *_, treated = contrast.by_weight
     if mixture:
         rivals = [name for name, share in mixture.shares.items() if share]
         rival = f"a mixture of {listed(rivals)}" if rivals[1:] else rivals[0]

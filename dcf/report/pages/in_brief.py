@@ -23,7 +23,7 @@ def in_brief(study: Study) -> list[Line]:
     contrast = next((each for each in is_plain if len(each.weights) == 2), None)
     if not (contrast and any(each.files for each in study.conditions.values())):
         return []
-    control, name = sorted(contrast.weights, key=contrast.weights.__getitem__)
+    control, name = contrast.by_weight
     chains = [each for each in study.file_chains if each.condition == name]
     subject = chains[0].name if len(chains) == 1 else name
     estimate, interval = figures_of(contrast)
@@ -32,7 +32,10 @@ def in_brief(study: Study) -> list[Line]:
         answer = f"{subject} {_ANSWERS[contrast.verdict]}{CLAIMS[study.scope]}"
         answer += f": {estimate} for {contrast.name}, {confidence(study)} interval {interval}"
         answer += contrast.aside
-    lines = [Line(f"{answer}."), Line(f"An episode takes {listed(_costs(contrast, study))}.")]
+    if study.gate_blockers:
+        answer += ". But the study has a fault, which a warning names"
+    costs = f"{listed(_costs(contrast, study))}, with the change from {control} in brackets"
+    lines = [Line(f"{answer}."), Line(f"An episode takes {costs}.")]
     for chain in chains[:_CHAINS_SHOWN]:
         rates = {key: each.files[chain.path].delivered for key, each in study.conditions.items()}
         counts = f"{fraction(rates[name])} episodes under {name}, and {fraction(rates[control])}"
@@ -42,7 +45,7 @@ def in_brief(study: Study) -> list[Line]:
 
 def _costs(contrast: ContrastResult, study: Study) -> Iterator[str]:
     """The spend and the time of the added condition, each beside its control's."""
-    names = sorted(contrast.weights, key=contrast.weights.__getitem__, reverse=True)
+    names = contrast.by_weight[::-1]
     sides = [study.conditions[name] for name in names]
     for spend, unknown in (("tokens", "tokens"), ("usd", "dollars")):
         own, other = (side.spend.get(spend) for side in sides)

@@ -13,7 +13,7 @@ from dcf.report.pages.conditions import (
     Features,
     condition_sentences,
     contrast_in_words,
-    features_of,
+    features_by_name,
 )
 from dcf.report.pages.contrasts import is_reported, net_score_sentence
 from dcf.report.pages.looks import confidence, look_methods
@@ -30,7 +30,7 @@ def methods_paragraph(study: Study, manifest: Manifest | None) -> str:
     sentences = list(_run_sentences(study, manifest) if manifest else _file_sentences(study))
     sentences += look_methods(study)
     if study.contrasts:
-        sentences += _contrast_sentences(study, _features(manifest) if manifest else {})
+        sentences += _contrast_sentences(study, features_by_name(manifest) if manifest else {})
         sentences += _interval_sentences(study)
     sentences += _spend_sentences(study)
     sentences += _judge_sentences(study)
@@ -86,9 +86,7 @@ def _run_sentences(study: Study, manifest: Manifest) -> Iterator[str]:
     if study.simulated:
         yield "The results are simulated: they come from a scripted agent."
     yield from run_panels(manifest).design_sentences(study, manifest)
-    yield from condition_sentences(_features(manifest))
-    if any(len(each.named_stages) > 1 for each in protocol.conditions.values()):
-        yield "Each stage took up the result of the one before."
+    yield from condition_sentences(features_by_name(manifest))
     yield from _sampling_sentences(protocol)
     yield from sharing_sentences(protocol)
     yield from own_cache_sentences(study)
@@ -101,11 +99,6 @@ def _run_sentences(study: Study, manifest: Manifest) -> Iterator[str]:
         )
     if study.faults:
         yield f"Calls that failed at the provider ({study.faults:,}) were retried and not scored."
-
-
-def _features(manifest: Manifest) -> Features:
-    conditions = manifest.protocol.conditions.items()
-    return {name: list(features_of(each, manifest.simulated)) for name, each in conditions}
 
 
 def _chain_sentences(study: Study, protocol: Protocol) -> Iterator[str]:

@@ -40,7 +40,7 @@ def _figures(mean: Estimate | None, units: Units) -> tuple[str, str]:
 def judge_lines(contrast: ContrastResult) -> Iterator[Line]:
     """What stands under a verdict that rests on a judge."""
     if orders := contrast.preference:
-        added = max(contrast.weights, key=contrast.weights.__getitem__)
+        added = contrast.by_weight[-1]
         text = f"The win rate of {added} is {orders.win_rate:.1%}, with a tie as half."
         if (disagree := orders.orders_disagree) and disagree.of:
             text += f" The two orders disagreed on {fraction(disagree)} pairs, which count as ties."

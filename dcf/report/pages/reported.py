@@ -14,6 +14,7 @@ NOT_OURS = (
     "Reported figures are the original work's, from another model and environment: "
     "signs and rates compare, sizes do not."
 )
+_TOO_NARROW = "A bootstrap is too narrow with few blocks, so verdicts use the calibrated interval."
 
 
 def reported_page(studies: Sequence[Study]) -> Page:
@@ -26,8 +27,10 @@ def reported_page(studies: Sequence[Study]) -> Page:
     if not rows:
         return []
     title = f"Ours beside the reported studies, with {intervals_of(studies)}, never pooled"
-    footnotes = (Line(text, "note") for text in (*notes.lines(), NOT_OURS))
-    return [Table.of(title, rows), *further, *footnotes]
+    footnotes = (Line(text, "note") for text in (*notes.lines(), _TOO_NARROW, NOT_OURS))
+    table = Table.of(title, rows)
+    filled = [n for n in range(len(table.header)) if any(row[n] for row in table.rows)]
+    return [table.with_columns(filled), *further, *footnotes]
 
 
 def _row(

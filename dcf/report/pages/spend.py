@@ -128,7 +128,7 @@ def parting_lines(contrast: ContrastResult, study: Study) -> Iterator[Line]:
         where = "They made the same calls, so the change never reached the model."
     elif parting.at_first_call == parting.units:
         where = (
-            "All parted at the first call, as a change to the system prompt, the tools, the "
+            "All parted at the first call, as a change to the first prompts, the tools, the "
             "model or its settings makes them. Sharing then saves only later calls that are alike."
         )
     else:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from dcf.analysis.inference.requirement import requirements_shown
 from dcf.analysis.results import ContrastResult, Study
 from dcf.protocol.deviations import Deviation
 from dcf.protocol.metrics import COSTS
@@ -12,13 +13,12 @@ from dcf.report.page_parts import Line, Page, Table
 from dcf.report.pages.contrasts import contrast_title, verdict_cell, verdict_lines
 from dcf.report.pages.in_brief import in_brief
 from dcf.report.pages.looks import confidence, look_lines
-from dcf.report.pages.outcomes import agreement_lines
-from dcf.report.pages.spend import break_even_lines, reuse_lines, saving_lines
+from dcf.report.pages.outcomes import agreement_lines, judge_lines
+from dcf.report.pages.spend import break_even_lines, parting_lines, reuse_lines, saving_lines
 from dcf.report.pages.study import labelled, pass_lines
 from dcf.report.pages.study_labels import (
     Footnotes,
     deviation_lines,
-    needs_its_statement,
     sample_size,
     simulated_lines,
     study_title,
@@ -80,6 +80,7 @@ def _verdict(study: Study, contrast: ContrastResult) -> Iterator[Line]:
         yield Line(f"Estimate {estimate}, {confidence(study)} interval {interval}.")
     yield from look_lines(study)
     yield from verdict_lines(contrast, study)
+    yield from map(Line, _how_it_is_read(contrast))
     if contrast.verdict == "better":
         yield from break_even_lines(study, contrast)
 
@@ -91,8 +92,7 @@ def _other_verdicts(study: Study, contrasts: Sequence[ContrastResult]) -> Page:
     first = sorted(contrasts, key=lambda c: (not c.require, c.verdict not in ("better", "worse")))
     notes, rows = Footnotes(), []
     for each in (each for each in contrasts if each in first[:_ROWS_SHOWN]):
-        told = [each.statement] if needs_its_statement(each) else []
-        marks = notes.marks([*told, *truth_of(each), *each.caveats])
+        marks = notes.marks(_notes_on(each, study))
         rows.append([each.name, *figures_of(each), verdict_cell(each) + marks])
     kinds = listed(dict.fromkeys(each.status for each in contrasts))
     header = ["contrast", "estimate", f"{confidence(study)} interval", "verdict"]
@@ -102,6 +102,28 @@ def _other_verdicts(study: Study, contrasts: Sequence[ContrastResult]) -> Page:
     if (family := max(each.family for each in contrasts)) > 1:
         page.append(Line(f"The intervals allow for a family of {family} contrasts.", "note"))
     return [*page, *(Line(text, "note") for text in notes.lines())]
+
+
+def _how_it_is_read(contrast: ContrastResult) -> Iterator[str]:
+    if contrast.lower_is_better and not contrast.units.is_cost:
+        yield "Lower is better."
+    if contrast.require:
+        shown = "shown" if requirements_shown(contrast)[contrast.require] else "not shown"
+        yield f"It is required to be {contrast.require}, which is {shown}."
+
+
+def _notes_on(contrast: ContrastResult, study: Study) -> Iterator[str]:
+    """What a row's figures alone would not tell."""
+    if contrast.at_equal or not contrast.intervals.calibrated:
+        yield contrast.statement
+    elif contrast.aside:
+        yield contrast.sentences[0]
+    if contrast.on_these_tasks:
+        yield f"On these tasks alone, it is {contrast.on_these_tasks}."
+    if contrast.parting and not contrast.parting.parted:
+        yield from (line.text for line in parting_lines(contrast, study))
+    yield from (line.text for line in judge_lines(contrast))
+    yield from (*_how_it_is_read(contrast), *truth_of(contrast), *contrast.caveats)
 
 
 def _scores(study: Study) -> Iterator[Line]:

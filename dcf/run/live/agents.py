@@ -276,15 +276,8 @@ class Agents:
         launch = Launch(settings.label, words, folder, variables, text, settings.env)
         if bridge is not None:
             source = Path(offline.__file__).read_text("utf-8")
-            first = [
-                sys.executable,
-                "-I",
-                "-S",
-                "-c",
-                source,
-                str(bridge),
-                str(self._endpoint.port),
-            ]
+            port = self._endpoint.port
+            first = [sys.executable, "-I", "-S", "-c", source, str(bridge), str(port)]
             launch = replace(launch, first=first, inherited=[bridge])
         if isinstance(place, Workspace):
             assert self.workspaces

@@ -23,7 +23,7 @@ from dcf.models.base import Route
 from dcf.models.connection import Connection, is_provider_model
 from dcf.models.python_agent import Agent, PythonAgent, code_of
 from dcf.models.simulated import DEFAULT_MODEL
-from dcf.notices import warn
+from dcf.notices import tell, warn
 from dcf.process.command import code_files, located
 from dcf.process.scratch import Scratch
 from dcf.protocol.code import PYTHON_PREFIX, SourceFile
@@ -124,6 +124,8 @@ class Plan:
             is_earlier = as_it_began(protocol, read_manifest(first / MANIFEST).protocol) != protocol
             if is_earlier and len((run := read_run(first)).trajectories) < run.manifest.episodes:
                 return first
+            if is_earlier:
+                tell(f"{first} holds a finished run of version 1. This is a new run, in {own}.")
         return own
 
     def for_every_block(self, check: Callable[[], None] = lambda: None) -> "Plan":

@@ -63,10 +63,8 @@ class LabelSheet:
         for unit in (self._units[number] for number in self._order[:size]):
             episode = next(iter(unit.values()))
             item = self._task.items[episode.item]
-            view, seen = (
-                self._task.view_of(item),
-                as_seen_by(self._judge, item, self._task.settings),
-            )
+            view = self._task.view_of(item)
+            seen = as_seen_by(self._judge, item, self._task.settings)
             variables = {"id": item.id} | self._task.script(episode.slot).variables(view, None)
             about = {
                 "question": view.prompt,

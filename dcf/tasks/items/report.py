@@ -85,6 +85,8 @@ class ItemPanels(RunPanels):
             yield "An answer's score is its share of the wins in the comparisons that it was in."
         else:
             yield f"Answers were scored from {low:g} to {high:g} by the scorer “{task.scorer}”."
+        if task.rubric:
+            yield f"Its rubric was “{task.rubric}”."
         for name, each in task.outcomes.items():
             by = f"the scorer “{each.scorer}”" if each.scorer else "the same code"
             rubric = f", with the rubric “{each.rubric}”" if each.rubric else ""

@@ -14,12 +14,12 @@ from dcf.run.event_loop import Halt, drive
 from dcf.scorers.base import Check
 from dcf.secrets import Vault
 from dcf.tasks.items.repository.candidates import Candidate
-from dcf.workspace.checking import Checker, CheckJob
+from dcf.workspace.checking import AT_ONCE, Checker, CheckJob
 from dcf.workspace.commits import PACKAGES, Commit, may_be_copied
 from dcf.workspace.folders import Workspaces
 from dcf.workspace.history import git
 from dcf.workspace.proofs import Proof
-from dcf.workspace.proving import AT_ONCE, FailsOnTheSolution, Unproved, with_a_solution
+from dcf.workspace.proving import FailsOnTheSolution, Unproved, with_a_solution
 from dcf.workspace.sites import Site, Sites, without_committed
 
 Ignored = tuple[str, ...]
