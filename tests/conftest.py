@@ -2,8 +2,11 @@ import gc
 import os
 import re
 import sys
+from functools import cache
+from importlib import metadata
 
 import pytest
+import typer.main
 from loopback import Server
 
 pytest.register_assert_rewrite("helpers")
@@ -18,6 +21,9 @@ def keep_to_this_machine(event, arguments):
 
 sys.addaudithook(keep_to_this_machine)
 gc.set_threshold(20_000, 20, 20)  # As the command does.
+# A real process does each of these once, and a tenth of the tests' time went on repeating them.
+typer.main.get_command = cache(typer.main.get_command)
+metadata.version = cache(metadata.version)
 
 
 @pytest.fixture(autouse=True)

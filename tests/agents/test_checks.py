@@ -86,6 +86,7 @@ def test_an_error_exit_that_no_test_explains_is_a_fail():
     assert scores() == {"a": 1, "b": 0}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("end", "last"), [("\n", "\n"), ("\r\n", "\r\n"), ("\n", "")])
 def test_any_runners_xml_counts_and_a_patch_is_a_solution(end, last):
     script = """r=$(grep -q right answer.txt || echo '<failure/>')

@@ -67,6 +67,7 @@ def counts(study):
     return {name: (each.listed.count, each.delivered.count) for name, each in rates.items()}
 
 
+@pytest.mark.slow
 def test_listing_and_delivery_are_counted_exactly_and_lead_to_their_episodes(server):
     study = skill_study(server, loads=3)
     assert counts(study) == {"without": (0, 0), "listed": (4, 3), "with": (4, 3)}

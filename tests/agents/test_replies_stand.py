@@ -106,6 +106,7 @@ print(int(got != {n: f"Part {n}" for n in range(6)}))
     assert (play(server, file).conditions["mine"].score, len(server.seen)) == (1, 6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [
@@ -123,6 +124,7 @@ def test_a_rerun_gets_its_own_random_id_back(server, name):
     assert (play(server, file).conditions["mine"].score, len(server.seen)) == (1, 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("words", ["ant bee cat dog", "ID-1001 ID-2002 ID-3003 ID-4004"])
 def test_calls_that_come_in_another_order_get_their_own_replies(server, words):
     server.script = lambda seen: Say(f"{seen.turns[0]['content'][::-1]}")
@@ -144,6 +146,7 @@ def test_other_words_get_the_stored_reply_unless_something_was_mended(server):
         assert ("replayed-by-position" in [n.code for n in study.notices]) != is_mended
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "form", ["Pick. A) {} B) {}", "Part 3. A={} B={}", "A. {}, B. {}. Say it."]
 )
@@ -201,6 +204,7 @@ def test_many_time_outs_stop_the_run_and_resuming_does_not_wear_that_down(server
     assert play(server, file, timeout=5).conditions["mine"].score == 0.5
 
 
+@pytest.mark.slow
 def test_a_reused_response_that_the_provider_has_dropped_is_not_scored(server):
     def script(seen):
         if "previous_response_id" in seen.body:
@@ -262,6 +266,7 @@ def test_what_is_volatile_by_default(text, is_noise):
     assert (first == second) == is_noise
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("code", "arguments", "agent", "calls"),
     [

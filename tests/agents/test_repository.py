@@ -32,6 +32,7 @@ def state():
     return {name: stamp(status) for name, status in listing(Path("repo")).items()}
 
 
+@pytest.mark.slow
 def test_two_commands_give_a_result_and_leave_a_dirty_checkout_as_it_was():
     repository(2)
     put({"maths/times_2.py": "broken(", "notes.txt": "mine"}, "repo")
@@ -44,6 +45,18 @@ def test_two_commands_give_a_result_and_leave_a_dirty_checkout_as_it_was():
     assert state() == before
     put({"tasks.jsonl": json.dumps(lines("tasks.jsonl")[0] | {"message": " "})})
     assert "the prompt is empty" in cli("validate", "study.yaml", status=2).stderr
+
+
+@pytest.mark.slow
+def test_a_second_study_in_one_folder_has_its_own_tasks():
+    repository(2)
+    init()
+    first = Path("tasks.jsonl").read_text()
+    add_times(4)
+    init("other.yaml")
+    assert Path("tasks.jsonl").read_text() == first
+    assert len(lines("other-tasks.jsonl")) == 3
+    assert "items: other-tasks.jsonl" in Path("other.yaml").read_text()
 
 
 @pytest.mark.slow

@@ -215,6 +215,7 @@ def test_custom_tools_and_namespaces_come_back_as_they_were_offered(server, send
     assert study.rates["invocation:patch"].count == study.rates["invocation:files__read"].count == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "path", "body", "words"),
     [
@@ -262,6 +263,7 @@ def test_errors_come_in_the_shape_of_the_agents_api(server, send):
     assert answers[1][1]["error"]["code"] == "context_length_exceeded"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "path", "body", "words"),
     [
@@ -322,6 +324,7 @@ def test_python_models_answer_through_every_api(send):
     assert [each["embedding"] for each in vectors["data"]] == ["AACAPwAAAD8="] * 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "message",
     [

@@ -43,6 +43,7 @@ def test_the_starter_runs_with_no_key_and_verifies_without_its_files(temporary):
     assert not any(temporary.iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sandbox", [False, True])
 def test_only_real_work_passes(sandbox):
     conditions = {
@@ -323,6 +324,7 @@ def test_a_file_that_holds_a_key_is_checked_as_it_is_and_stored_without_it(monke
     assert scores() == {"only": 1}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sandbox", [False, True])
 @pytest.mark.parametrize(
     ("work", "check"),

@@ -94,6 +94,7 @@ def test_with_no_range_scores_may_collapse_to_zero(scale, span):
     assert not result.not_worse
 
 
+@pytest.mark.slow
 def test_a_family_shares_its_error_rate():
     dice = np.random.default_rng(3)
     scores = (dice.random((200, 13)) < 0.5).astype(int)

@@ -138,6 +138,7 @@ def test_an_episode_costs_what_it_would_with_a_cache_of_its_own(
     assert dollars(study)["a"] == pytest.approx(alone.spent.usd / 2, rel=1e-9 if is_exact else 0.03)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "tokens", "micro_usd"),
     [(GPT, 300_000, 300_000 * 5 + 40 * 22.5), ("openai/gpt-5.6-terra", 3000, 3000 * 2.5 + 40 * 12)],
@@ -156,6 +157,7 @@ def test_a_first_call_is_priced_cold_at_its_own_rates(server, model, tokens, mic
     assert list(dcf.episodes(run).price_usd) == pytest.approx([micro_usd / 1e6] * 3)
 
 
+@pytest.mark.slow
 def test_marks_make_a_real_difference_and_it_stays(server):
     styles = {style: style for style in ("chat", "system", "bare", "clock")}
     cost = dollars(play(server, Provider(), CLAUDE, styles, "/messages"))
@@ -170,6 +172,7 @@ def test_a_reused_condition_costs_the_same_as_a_new_one(server):
     assert dollars(study) == dict.fromkeys("ab", dollars(first)["a"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sharing", [{}, {"share": True}, {"fork": True}])
 def test_every_figure_of_a_condition_follows(server, sharing):
     server.script = Provider(misses=0.3)

@@ -70,6 +70,7 @@ def test_each_call_counts_under_the_model_that_served_it(server):
     assert "agent openai/user 4 12,800" in flat(cli("analyze", "run").stdout)
 
 
+@pytest.mark.slow
 def test_an_uncounted_model_is_paid_for_and_is_no_conditions_spend(server):
     study = play(server, [USER])
     served = Counter(seen.body["model"] for seen in server.seen)
@@ -114,6 +115,7 @@ def test_uncounted_calls_are_under_the_cap(server):
     assert usd("scripted", 10) < 0.03 and 0 < served["user"] < 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "advice"),
     [

@@ -32,6 +32,7 @@ def failing(*arguments):
     return re.findall(r"not met by (\w+ - \w+)", flat(cli(*arguments, status=1).stderr))
 
 
+@pytest.mark.slow
 def test_a_gate_covers_the_named_contrasts_or_else_the_primary_one():
     file = items_protocol(accurate(a=0.1, b=0.9, c=0), contrasts=["b - a", "c - b"])
     cli("run-study", file, "--out", "run", "--require", "better")
@@ -48,6 +49,7 @@ def test_without_a_planned_contrast_a_gate_covers_every_condition_in_every_run()
     assert failing("compare", "all/x", "all/y", "--require", "better") == ["c - a"] * 2
 
 
+@pytest.mark.slow
 def test_a_gate_covers_every_file_as_one_family():
     for name, passed in {"base": 50, "good": 80, "bad": 10, "slight": 55, "twin": 55}.items():
         table("id,score", [(n, int(n < passed)) for n in range(100)], f"{name}.csv")
@@ -62,6 +64,7 @@ def test_a_gate_covers_every_file_as_one_family():
     ] * 2
 
 
+@pytest.mark.slow
 def test_a_review_that_changes_nothing_does_not_beat_votes_that_do_harm():
     conditions = {"direct": {}, "critique": {"review": True}}
     conditions["vote-3"] = VOTE | {"instruction": "Guess.", "simulated": {"accuracy": 0.05}}
@@ -76,6 +79,7 @@ def test_a_review_that_changes_nothing_does_not_beat_votes_that_do_harm():
     assert "The rival is direct alone" in result.statement and "scored best" in result.statement
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("temperature", "varies", "reason"),
     [(0, True, "temperature is 0"), (1, False, "8 of its 8 samples"), (1, True, None)],
@@ -140,6 +144,7 @@ def seeded(accuracies, column="seed", offset=0, **options):
     return dcf.analyze(table(f"id,model,{column},score", rows), **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("column", "offset"), [("seed", 0), ("run", 10)])
 def test_runs_that_differ_widen_the_interval(column, offset):
     accuracies = {"old": (0.46, 0.55, 0.5), "new": (0.62, 0.5, 0.56)}

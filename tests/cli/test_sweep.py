@@ -63,6 +63,7 @@ def test_seeds_are_each_runs_own_whatever_the_order():
     cli("verify", "a/trial_sim-random")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cluster", [{}, {"cluster": "topic"}])
 def test_runs_share_their_items_and_are_paired(cluster):
     file = on_items(sample=20, **cluster)
@@ -123,6 +124,7 @@ def test_one_failure_does_not_lose_the_others():
     assert "no result" in cli("compare", "s", "--figure", "f.svg").stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "message"),
     [

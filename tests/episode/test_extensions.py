@@ -58,6 +58,7 @@ def test_the_worked_example_runs_and_is_short():
     assert (result.rates["delivery"].count, result.rates["delivery"].of) == (40, 40)
 
 
+@pytest.mark.slow
 def test_code_runs_only_when_allowed_and_never_for_reading():
     file = extended({"review": {"aids": ["lucky"]}}, lucky="Lucky")
     assert "--allow-code" in cli("run-study", file, status=2).stderr
@@ -164,6 +165,7 @@ def test_an_agents_exception_is_never_scored():
     assert len(calls) == 19
 
 
+@pytest.mark.slow
 def test_each_condition_has_its_own_model_settings_and_bill(server):
     server.script = lambda seen: player(seen) if seen.dialect != "anthropic" else Say("Keep it.")
     conditions = {
@@ -283,6 +285,7 @@ class Instance:
         return ACT
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "make",
     [

@@ -313,6 +313,7 @@ def test_a_volatile_value_does_not_make_a_resumed_agent_pay_again(server):
     assert play(server, file).spent.calls == len(server.seen) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sandbox", [False, True])
 def test_a_folders_path_parts_no_conditions(server, sandbox):
     server.script = by_seed

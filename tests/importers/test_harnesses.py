@@ -37,6 +37,7 @@ def job(name, trials, planned=None):
     return name
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("says", [{"reward_valid": False}, {}])
 def test_a_harbor_trial_that_a_429_ended_is_missing_and_costs_only_its_pass(says):
     whole = [trial(f"t{n}", 1) for n in range(20) for _ in "ab"]
@@ -156,6 +157,7 @@ def test_a_failed_assertion_of_promptfoos_is_a_fail_and_a_repeat_is_no_new_item(
     assert study.conditions["new"].spend["usd"] is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lost", ["old", "new"])
 @pytest.mark.parametrize("requirement", ["better", "not-worse", "equivalent"])
 @pytest.mark.parametrize("flags", [(), ("--lower-is-better",)])

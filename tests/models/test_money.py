@@ -131,6 +131,7 @@ def test_tiers_and_fees_are_counted_and_the_cap_holds(
     assert read_run(Path("run")).journal.attempts[-1].most_usd >= each
 
 
+@pytest.mark.slow
 @both_routes
 @pytest.mark.parametrize(
     ("fields", "cause"),

@@ -92,6 +92,7 @@ def test_the_same_settings_hold_on_every_route(net, route, settings, logins):
     assert "sesame" not in everything_stored()
 
 
+@pytest.mark.slow
 @three_routes
 @pytest.mark.parametrize("name", ["OPENAI_ORG_ID", "OPENAI_ORGANIZATION"])
 def test_the_account_is_named_on_every_route(net, route, name):
@@ -101,6 +102,7 @@ def test_the_account_is_named_on_every_route(net, route, name):
     assert header(server.seen[0], "openai-project") == "proj-1"
 
 
+@pytest.mark.slow
 @three_routes
 @pytest.mark.parametrize(
     ("settings", "status", "cause"),

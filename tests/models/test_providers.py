@@ -16,6 +16,7 @@ every_dialect = pytest.mark.parametrize("dialect", MODELS)
 TEST = {"operations": ["PUMP", "WAIT"], "action": "BYPASS"}
 
 
+@pytest.mark.slow
 @every_dialect
 def test_stores_what_was_really_sent_and_served(server, dialect):
     run = read_run(run_on(server, dialect))
@@ -44,6 +45,7 @@ def test_cost_follows_the_listed_price(server, dialect, each):
     assert dcf.analyze(run_on(server, dialect)).spent.usd == pytest.approx(each * len(server.seen))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["openai/gpt-9", "anthropic/claude-sonnet-9", "ollama"])
 def test_an_unknown_price_is_unknown_until_it_is_given(server, model):
     server.script = lambda seen: Say(decision("ACT", action="BYPASS"))
@@ -142,6 +144,7 @@ FINAL = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("dialect", "answer", "cure"), FINAL)
 def test_a_hopeless_answer_stops_the_run_at_the_first_request(server, dialect, answer, cure):
     server.script = lambda seen: answer
@@ -177,6 +180,7 @@ BENT = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("dialect", "sampling", "bend"), BENT)
 def test_a_bent_setting_is_refused_or_recorded(server, dialect, sampling, bend):
     file = protocol(environment=small_rig(), defaults={"sampling": sampling})
@@ -188,6 +192,7 @@ def test_a_bent_setting_is_refused_or_recorded(server, dialect, sampling, bend):
     assert bend in deviation
 
 
+@pytest.mark.slow
 @every_dialect
 def test_a_setting_that_the_route_takes_reaches_the_server(server, dialect):
     result = dcf.analyze(run_on(server, dialect, overrides={"sampling.top_p": 0.875}))
@@ -252,6 +257,7 @@ def test_refusals_and_empty_replies_on_the_responses_api_are_the_models_doing(se
     assert any("no sampling seed" in note for note in result.notes)
 
 
+@pytest.mark.slow
 @every_dialect
 def test_native_tool_calling(server, dialect):
     server.first(

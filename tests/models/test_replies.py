@@ -43,6 +43,7 @@ def outcome(server, answer, model=DIRECT, **overrides):
     return str(first.steps[0].decision) + " repaired" * bool(first.repaired)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "form",
     [
@@ -81,6 +82,7 @@ PREAMBLE = {"id": "r", "object": "response", "created_at": 1, "status": "complet
 PREAMBLE["output"] = [item("commentary", DRAFT), item("final_answer", MEANT)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "answer"),
     [

@@ -140,6 +140,7 @@ def test_silence_or_a_missing_piece_is_a_fault(server, end, words):
 BLOCKED = {"code": "misalignment_policy_violation", "message": "No."}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("route", "event", "outcome"),
     [

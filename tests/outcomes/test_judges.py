@@ -51,6 +51,7 @@ def test_a_critique_that_only_adds_words_cannot_be_told_from_length(server):
     assert dcf.analyze("export.csv").contrasts[0].statement == result.statement
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", [JUDGE, {"preference": True}])
 def test_a_gain_in_length_vanishes_and_a_real_one_survives(server, task):
     def wordier(_, name, dice):
@@ -78,6 +79,7 @@ def mostly_better(item, name, _):
     return text_of(goods.get(name, False), 10) + ("" if 24 <= item < 34 else name[0])
 
 
+@pytest.mark.slow
 def test_a_preference_needs_no_scorer_and_no_judge_for_equal_answers(server):
     result = first_contrast(
         server, scripted(mostly_better, compare=better), {"preference": True}, 40
@@ -205,6 +207,7 @@ def three_conditions(server, **task):
     return judged({"scorer": "number", "target": "a", **task}, conditions=list(right))
 
 
+@pytest.mark.slow
 def test_a_preference_plans_no_contrast_and_opens_no_gate(server):
     file = three_conditions(server, preference=True)
     failed = cli("run-study", file, *flags(server), "--out", "run", "--require", "better", status=1)
@@ -214,6 +217,7 @@ def test_a_preference_plans_no_contrast_and_opens_no_gate(server):
     assert [each.estimate for each in contrasts[2:]] == [1, 1]
 
 
+@pytest.mark.slow
 def test_no_answer_is_in_more_rows_of_the_sheet_than_another(server):
     play(server, three_conditions(server, preference=True))
     sheet = cli("export", "run", "--table", "labels", "--sample", 10).stdout
@@ -246,6 +250,7 @@ def saved(rows, name="labels.csv", **dialect):
     return name
 
 
+@pytest.mark.slow
 def test_labels_correct_a_biased_judge_however_their_file_is_saved(server):
     rows = biased(server)
     assert len(rows) == 120
@@ -284,6 +289,7 @@ def test_labels_correct_a_biased_judge_however_their_file_is_saved(server):
         assert message in flat(cli("analyze", "run", "--labels", saved(spoilt), status=2).stderr)
 
 
+@pytest.mark.slow
 def test_labels_on_every_pair_give_the_persons_own_preference(server):
     biased(server, {"preference": True, "cluster": "topic"}, blocks=2)
     rows = list(

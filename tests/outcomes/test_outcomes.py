@@ -40,6 +40,7 @@ def results(source):
     return [c.model_dump(exclude={"by_field", "statement"}) for c in dcf.analyze(source).contrasts]
 
 
+@pytest.mark.slow
 def test_each_outcome_scores_the_whole_reply_and_an_export_gives_the_same(server):
     server.script = scripted(courteous, grade=lambda text: 1 + 4 * ("Please" in text))
     write("mine.py", CODE)
@@ -76,6 +77,7 @@ def test_each_outcome_scores_the_whole_reply_and_an_export_gives_the_same(server
     )
 
 
+@pytest.mark.slow
 def test_an_added_outcome_pays_only_for_its_judge(server):
     server.script = scripted(courteous, grade=lambda text: "Please" in text)
     play(server, judged(JUDGE))
@@ -135,6 +137,7 @@ def test_a_bad_metric_is_refused_before_any_call(task, contrast, message):
     assert message in flat(cli("validate", file, status=2).stderr)
 
 
+@pytest.mark.slow
 def test_one_gate_asks_for_a_better_score_at_no_higher_cost(server):
     def run(extra_tokens, status):
         def script(seen):
@@ -297,6 +300,7 @@ CHECK = """
 """
 
 
+@pytest.mark.slow
 def test_a_missing_answer_has_no_value_on_a_scale_that_is_unknown(server):
     write("code.py", "def logp(reply):\n    return {'logp': -5.0}")
     cut_off = Say("Answer: 7", finish="length")
@@ -312,6 +316,7 @@ def test_a_missing_answer_has_no_value_on_a_scale_that_is_unknown(server):
     assert dcf.analyze(run).contrasts[0].estimate == -15
 
 
+@pytest.mark.slow
 def test_an_outcome_on_its_own_scale_is_unpacked_headed_and_gated(server):
     server.script = scripted(lambda _, name, __: f"{name}: 7", lambda t: 2 + 2 * ("old" in t))
     task = NUMBER | {"outcomes": {"polite": JUDGE | {"range": [1, 5]}}}

@@ -180,6 +180,7 @@ def paid(run):
     return [line for line in lines(f"{run}/journal.jsonl") if line.get("check") and line["attempt"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FEATURES)
 def test_a_half_finished_run_ends_as_the_whole_one_did(name, server):
     server.script = feature_player
@@ -194,6 +195,7 @@ def test_a_half_finished_run_ends_as_the_whole_one_did(name, server):
     assert study.deviations[: len(before)] == before and "reading rules" in study.deviations[-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("protocol", "run", "script"),
     [

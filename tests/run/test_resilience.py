@@ -196,6 +196,7 @@ def test_max_cost_holds_when_every_reply_is_as_long_as_allowed_and_some_are_lost
         assert cap - 2 * each < len(server.seen) * each <= cap
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "difference"),
     [

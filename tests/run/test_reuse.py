@@ -62,6 +62,7 @@ def caveats(study):
     return " ".join(study.contrasts[0].caveats)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("share", "paid"), [(False, 8), (True, 4)])
 def test_a_new_condition_pays_only_for_its_own_calls(server, share, paid):
     design({"plain": {}}, share=share)
@@ -139,6 +140,7 @@ def test_judges_are_reused_with_their_failed_tries_unless_the_rubric_changed(ser
     assert play(server, "strict", "old")[1] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("numbers", "blocks", "paid"),
     [(range(6), 1, 6), (range(3), 1, 0), ([0, 1, 2, 9], 1, 3), (range(4), 2, 12)],
@@ -342,6 +344,7 @@ def test_a_reply_under_another_context_length_is_not_reused(server):
     assert play(server, "longer", "old", overrides={"sampling.num_ctx": 50_000}, **options)[1] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("share", [False, True])
 def test_an_edited_agent_shows_its_new_behaviour(server, share):
     server.script = lambda seen: Say(str(seen.number))

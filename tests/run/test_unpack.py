@@ -29,6 +29,7 @@ def assert_same_hash(file="trial.yaml", **options):
     assert begun("again/study.yaml", "second") == stored
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["equal-spend", "integrated-consequences", "optional-predict"])
 def test_a_bundled_protocol_keeps_its_hash_with_its_overrides(name):
     assert_same_hash(name, seed=7, small_model=True)

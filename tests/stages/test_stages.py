@@ -262,6 +262,7 @@ ON_ITEMS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("on_items", [False, True])
 @pytest.mark.parametrize(
     ("name", "code", "settings"),

@@ -236,6 +236,7 @@ def test_an_unfinished_pass_is_read_with_its_caveat():
     assert "before the planned end" in " ".join(early.contrasts[0].caveats)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "rows", [None, "Question,Answer\nSky?,blue\nSnow?,white\n", "q,A,B,label\nx,1,2,A\ny,3,4,B\n"]
 )

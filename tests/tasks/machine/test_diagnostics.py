@@ -31,6 +31,7 @@ def test_each_planted_bias_lands_in_its_own_regret_class():
         assert diagnostics.optimal == pytest.approx(OPTIMAL)
 
 
+@pytest.mark.slow
 def test_ignoring_projections_gives_a_first_review_difference_of_exactly_zero():
     score, first_review = study("integrated-consequences", blocks=3).contrasts
     assert first_review.differences == (0, 0, 0)

@@ -92,6 +92,7 @@ def test_items_in_a_file(passed, flags, kind):
     assert cli_json("power", file, "--effect", 0.1, *flags)["warnings"] == study["warnings"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("accuracy", "kind"), [(1, "ceiling"), (0, "floor")])
 def test_items_in_a_run(accuracy, kind):
     cli("init", "--task", "task.yaml")

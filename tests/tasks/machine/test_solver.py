@@ -163,6 +163,7 @@ def test_an_environment_past_the_solvers_limits_is_refused():
         solve(load_environment(write("vast.yaml", yaml.safe_dump(data))))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("seed", "sizes"),
     [*((seed, (3 + seed % 4, 2 + seed % 3, 6, 3)) for seed in range(12)), (1, (8, 5, 12, 4))],

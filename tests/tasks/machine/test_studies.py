@@ -234,6 +234,7 @@ def test_the_benchmark_ranks_models_and_survives_ones_failure(server):
     assert len(lines(Path("runs/benchmark_sim-noisy/trajectories.jsonl"))) == 36
 
 
+@pytest.mark.slow
 def test_fresh_environments_are_shared_within_a_block_and_survive_extension():
     file = protocol({"a": {}, "b": {}}, environment={"generate": {"each_block": True}})
     dcf.run_study(file, "sim/optimal", blocks=2, out="run")
