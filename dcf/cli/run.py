@@ -56,14 +56,14 @@ def run_study(
     from dcf.analysis.task_analysis import analyze_run
     from dcf.cli.output import emit_page, emit_studies
     from dcf.report.pages.study import studies_page
-    from dcf.report.pages.summary import summary_page, where_to_read_on
+    from dcf.report.pages.summary import end_of_run_page
     from dcf.report.panels import panels_of
     from dcf.store.folder import read_run
 
     run = read_run(folder)
     study = analyze_run(run)
     if output_format is o.Format.table:
-        emit_page([*summary_page(study, run.manifest.deviations), *where_to_read_on(study)])
+        emit_page(end_of_run_page(study, run.manifest.deviations))
     else:
         panels = panels_of(run.manifest)
         emit_studies([study], output_format, lambda: studies_page([study], [panels]))

@@ -110,7 +110,7 @@ def test_one_use_of_a_tool_is_1_of_360_and_32_agents_get_their_own_replies(serve
     study = play(agents(code, 360), concurrency=32)
     rate = study.conditions["mine"].traffic.invocation["calculator"]
     assert (rate.count, rate.of, study.conditions["mine"].score) == (1, 360, 1)
-    assert "calculator invoked 1 of 360" in flat(cli("analyze", "run").stdout)
+    assert "invocation of calculator 1 of 360" in flat(cli("analyze", "run").stdout)
     cli("report", "run")
     assert "1 of 360" in Path("report.html").read_text()
 

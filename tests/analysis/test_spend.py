@@ -200,4 +200,5 @@ def test_a_users_code_is_flagged_beside_the_cost():
     told = [each for each in study.notices if each.code == "unseen-calls"]
     assert [each.scope for each in told] == [None, study.contrasts[0].name]
     assert "aided (hint)" in told[0].text
-    assert "* A user's code ran here" in flat(cli("analyze", run).stdout)
+    assert "* A user's code ran here" in flat(cli("analyze", run, "--details").stdout)
+    assert told[0].text in flat(cli("analyze", run).stdout)

@@ -67,7 +67,7 @@ def test_each_call_counts_under_the_model_that_served_it(server):
     agent = study.conditions["agent"]
     assert {model: u.calls for model, u in agent.usage_by_model.items()} == {DIRECT: 2, USER: 4}
     assert agent.spend["tokens"].estimate == 740 + 2 * 3200
-    assert "agent openai/user 4 12,800" in flat(cli("analyze", "run").stdout)
+    assert "agent openai/user 4 12,800" in flat(cli("analyze", "run", "--details").stdout)
 
 
 @pytest.mark.slow

@@ -40,7 +40,7 @@ def test_the_chain_its_probes_and_their_cost_are_counted_exactly(server):
     assert (study.probing.calls, study.spent.calls, len(server.seen)) == (16, 42, 42)
     assert [each.usage.calls for each in study.conditions.values()] == [18, 18]
     assert verify_run(Path("run")).episodes == 20
-    text = flat(cli("analyze", "run").stdout)
+    text = flat(cli("analyze", "run", "--details").stdout)
     assert chain.statement in text and "The probes, in no condition's spend: 16 calls" in text
 
 

@@ -163,7 +163,7 @@ def test_a_report_of_files_is_light_and_shows_nothing_of_a_solver():
 def test_an_item_run_is_shown_planned_and_exported_in_items():
     cli("init", "study.yaml", "--task")
     cli("run-study", "study.yaml", "--blocks", 2, "--out", "run")
-    text = flat(cli("analyze", "run").stdout)
+    text = flat(cli("analyze", "run", "--details").stdout)
     assert "items, 2 passes" in text and "mended" in text and " pp" in text
     assert "adjusted" not in text and "Guarded" not in text
     needs = cli_json("power", "run", "--effect", 0.1)["needs"]

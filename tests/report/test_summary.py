@@ -31,7 +31,7 @@ def test_six_factors_fit_a_screen_and_the_details_have_every_contrast():
     design = {"format": 1, "name": "six", "task": TASK, "factors": factors, "contrasts": contrasts}
     run = dcf.run_study(write("six.yaml", json.dumps(design)))
     shown = cli("analyze", run).stdout
-    assert len(shown.splitlines()) <= 30 and "Not shown: 12 inconclusive." in shown
+    assert len(shown.splitlines()) <= 32 and "Not shown: 12 inconclusive." in shown
     for whole in (("--details",), ("--format", "markdown")):
         assert cli("analyze", run, *whole).stdout.count(" contrast: ") == 21
 

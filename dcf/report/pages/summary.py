@@ -43,27 +43,41 @@ from dcf.report.wording import (
 _DEVIATIONS_SHOWN, _ROWS_SHOWN = 2, 8
 
 
-def summary_page(study: Study, deviations: Sequence[Deviation] = ()) -> Page:
+def summary_page(study: Study) -> Page:
+    others = [each for each in study.contrasts if each not in _leading(study)]
+    return [*_opening(study, ()), *_other_verdicts(study, others), *_ending(study)]
+
+
+def end_of_run_page(study: Study, deviations: Sequence[Deviation]) -> Page:
+    folder = shlex.quote(study.source)
+    rest = f"Every table: dcf analyze {folder} --details"
+    if others := len(study.contrasts) - len(_leading(study)):
+        rest = f"{counted(others, 'more contrast')}: dcf analyze {folder}"
+    return [
+        *_opening(study, deviations),
+        *_ending(study),
+        Line(rest, "verbatim"),
+        Line(f"Figures and transcripts: dcf report {folder}", "verbatim"),
+    ]
+
+
+def _leading(study: Study) -> list[ContrastResult]:
+    is_planned = any(each.status == "primary" for each in study.contrasts)
+    return [c for n, c in enumerate(study.contrasts) if not n or (is_planned and c.gated)]
+
+
+def _opening(study: Study, deviations: Sequence[Deviation]) -> Page:
     page: Page = [Line(f"{study_title(study)}: {sample_size(study)}", "title")]
     page += simulated_lines(study.simulated)
     if study.question:
         page.append(Line(study.question))
     page += [*in_brief(study), *_deviations(study, deviations)]
-    is_planned = any(each.status == "primary" for each in study.contrasts)
-    leading = [c for n, c in enumerate(study.contrasts) if not n or (is_planned and c.gated)]
-    for contrast in leading:
-        page += _verdict(study, contrast)
-    page += _other_verdicts(study, [each for each in study.contrasts if each not in leading])
-    page += [*warning_lines(study), *_scores(study), *chain_headlines(study)]
+    return [*page, *(line for each in _leading(study) for line in _verdict(study, each))]
+
+
+def _ending(study: Study) -> Page:
+    page: Page = [*warning_lines(study), *_scores(study), *chain_headlines(study)]
     return [*page, *_cost(study), *saving_lines(study)]
-
-
-def where_to_read_on(study: Study) -> Page:
-    folder = shlex.quote(study.source)
-    return [
-        Line(f"Every table: dcf analyze {folder} --details", "verbatim"),
-        Line(f"Figures and transcripts: dcf report {folder}", "verbatim"),
-    ]
 
 
 def _deviations(study: Study, deviations: Sequence[Deviation]) -> list[Line]:
