@@ -225,6 +225,7 @@ def test_a_result_is_matched_to_its_tool_whatever_the_ids():
     assert after["messages"][1]["content"] == [result | {"content": "None."}]
 
 
+@pytest.mark.slow
 def test_the_journal_keeps_both_requests_and_the_transcript_marks_the_difference(server):
     server.script = obedient
     changes = [{"instruct": "Doubt it."}, {"remove_tool": "search"}, {"withhold_result": "clock"}]
@@ -263,6 +264,7 @@ def test_a_misspelt_tool_is_never_equivalent_and_meets_no_gate(server):
     assert counts == {"remove_tool:serch": {"applied": 0, "episodes": 6, "unheeded": 0}}
 
 
+@pytest.mark.slow
 def test_a_required_call_counts_only_if_it_is_made_and_a_refusal_stops_the_run(server):
     file = searchers({"forced": {"require_tool": "search"}}, count=3)
     server.script = lambda seen: error(400, "Not so.") if "tool_choice" in seen.body else echo(seen)
@@ -276,6 +278,7 @@ def test_a_required_call_counts_only_if_it_is_made_and_a_refusal_stops_the_run(s
     assert any("did not make the call" in text for text in study.warnings)
 
 
+@pytest.mark.slow
 def test_a_refusal_with_another_cause_is_not_blamed_on_the_required_call(server):
     server.script = lambda s: error(400, "Too odd.") if "Item 0" in str(s.body) else obedient(s)
     file = searchers({"forced": {"require_tool": "search"}}, count=3)
@@ -292,6 +295,7 @@ def test_a_call_of_a_removed_tool_is_a_warning(server):
     assert "called clock in 1 of 1 episodes although it was not offered" in warning
 
 
+@pytest.mark.slow
 def test_a_model_that_plays_the_user_is_left_alone(server):
     server.script = echo
     agent = {"command": [sys.executable, "-S", "agent.py"], "models": {"user": "openai/user"}}
@@ -309,6 +313,7 @@ def test_a_model_that_plays_the_user_is_left_alone(server):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("body", "complaint"),
     [

@@ -29,6 +29,7 @@ def everything_stored():
     return "".join(path.read_text() for path in (*Path("run").iterdir(), Path("report.html")))
 
 
+@pytest.mark.slow
 @both_ways
 def test_no_episode_reads_the_home_of_another_or_of_the_user(sandbox, tmp_path, monkeypatch):
     put({"home/note": "right\n"})
@@ -89,6 +90,7 @@ def test_neither_the_solution_nor_a_hidden_copy_of_it_is_in_reach(tmp_path):
     assert scores() == {"looks": 0, "solves": 1}
 
 
+@pytest.mark.slow
 @both_ways
 def test_the_check_runs_at_the_path_at_which_the_agent_built(sandbox):
     agent = shell('pwd > built-at; ln -s "$PWD/answer.txt" link; ln -s /bin/sh shell; ' + SOLVES)
@@ -99,6 +101,7 @@ def test_the_check_runs_at_the_path_at_which_the_agent_built(sandbox):
     assert scores() == {"a": 1, "b": 1}
 
 
+@pytest.mark.slow
 def test_without_the_sandbox_a_reuse_costs_what_was_forecast(server):
     server.script = lambda seen: Say("right")
     write("agent.py", ASKS + "print(ask(os.getcwd()), file=open('answer.txt', 'w'))")

@@ -101,6 +101,7 @@ def test_each_commit_that_is_no_task_is_dropped_with_its_reason():
     )
 
 
+@pytest.mark.slow
 def test_a_repository_with_no_usable_commit_gets_a_message_and_no_files():
     repository(2)
     subprocess.run(["git", "clone", "-q", "--depth=1", Path("repo").absolute().as_uri(), "shallow"])

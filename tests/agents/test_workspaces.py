@@ -141,6 +141,7 @@ def test_partial_credit_and_a_check_that_runs_out_of_time():
     assert "Checks ran out of time, and count as fails: 1 under loops." in result.warnings
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sandbox", [False, True])
 def test_a_check_that_cannot_start_stops_the_run_before_any_attempt(sandbox):
     Path(write("check", "#!/no/such/shell\ngrep -x right answer.txt\n")).chmod(0o755)

@@ -39,6 +39,7 @@ def first_contrast(server, script, task=JUDGE, size=120, **settings):
     return dcf.analyze(play(server, judged(task, size=size, **settings))).contrasts[0]
 
 
+@pytest.mark.slow
 def test_a_critique_that_only_adds_words_cannot_be_told_from_length(server):
     padded = scripted(lambda n, name, _: text_of(True, 100 + n + 50 * (name == "new")), is_long)
     result = first_contrast(server, padded)

@@ -282,6 +282,7 @@ def test_init_writes_files_that_run_as_they_stand():
     assert "exists already" in cli("init", status=2).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["protocol", "environment"])
 def test_the_published_schemas_are_current_and_admit_our_files(kind):
     schema = json.loads((ROOT / f"schemas/{kind}.schema.json").read_text())

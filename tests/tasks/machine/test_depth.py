@@ -151,4 +151,6 @@ def test_a_protocol_draws_a_deep_environment_for_each_block():
     study = cli_json("analyze", "run")["studies"][0]
     assert list(study["depths"].values()) == [4, 4, 4, 0, 0]
     assert study["conditions"]["only"]["configurations"]["depth-4-a"]["depth"] == 4
-    assert "depth" in cli("analyze", "run").stdout.partition("Score by configuration")[2]
+    assert (
+        "depth" in cli("analyze", "run", "--details").stdout.partition("Score by configuration")[2]
+    )
