@@ -21,6 +21,7 @@ from dcf.files.document import starter_text
 from dcf.notices import tell, warn
 from dcf.process.command import code_files, located
 from dcf.protocol.presets import presets
+from dcf.report.wording import counted
 from dcf.scorers.base import Check
 from dcf.secrets import remember_environment, scrubbed
 from dcf.stats.intervals import WorstCase
@@ -79,8 +80,7 @@ def write_repository_study(
         _row(each, checkout, needs) for each, needs in _proved(commits, checkout, setting, check)
     ]
     workspace = Path(os.path.relpath(checkout, folder.resolve())).as_posix()
-    text = _protocol(name, workspace, check, settings, subject, is_sandboxed)
-    text = text.replace("items: tasks.jsonl", f"items: {tasks_file.name}")
+    text = _protocol(name, tasks_file.name, workspace, check, settings, subject, is_sandboxed)
     texts = {folder / path: own for path, own in subject.files.items() if isinstance(own, str)}
     lines = "".join(f"{json.dumps(row, ensure_ascii=False)}\n" for row in rows)
     write_new({file: text, tasks_file: lines, **texts})
@@ -88,7 +88,7 @@ def write_repository_study(
         if isinstance(source, Path):
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(source, folder / path)
-    tasks = f"{len(rows):,} task" + "s" * (len(rows) > 1)
+    tasks = counted(len(rows), "task")
     tell(f"Wrote {file}, and {tasks} from {len(commits):,} commits in {tasks_file}.")
     if others := subject.conditions.get("with", {}).get("remove_files"):
         tell(f"No condition has {', '.join(others)}, which could stand in for what you try.")
@@ -183,7 +183,13 @@ def _row(candidate: Candidate, checkout: Path, ignored: Ignored) -> Json:
 
 
 def _protocol(
-    name: str, workspace: str, check: Check, agent: Json, subject: Subject, is_sandboxed: bool
+    name: str,
+    items: str,
+    workspace: str,
+    check: Check,
+    agent: Json,
+    subject: Subject,
+    is_sandboxed: bool,
 ) -> str:
     def flow(value: object) -> str:
         plain = json.loads(json.dumps([value]))
@@ -194,6 +200,7 @@ def _protocol(
     contrasts = [f"contrasts: {flow(subject.contrasts)}"] if subject.contrasts else []
     values = {
         "my-repository": name,
+        "items: tasks.jsonl": f"items: {items}",
         "WORKSPACE": flow(workspace),
         "CHECK": flow(check.command),
         "AGENT": flow(agent),

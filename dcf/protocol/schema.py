@@ -38,7 +38,7 @@ from dcf.files.spec import (
 from dcf.interventions import MAX_INTERVENTIONS, InterventionEntry
 from dcf.options import Requirement, Scope
 from dcf.protocol.code import Code
-from dcf.protocol.metrics import OF_PASSES, PREFERENCE, SCORES, Outcome, Spend
+from dcf.protocol.metrics import PREFERENCE, Outcome, Spend, is_in_score
 from dcf.stages import MAX_STAGES, STAGE_WORDING, StageEntry, Switch, numbered
 from dcf.stages.review import Review
 from dcf.workspace.marks import AddedText
@@ -164,7 +164,7 @@ class Contrast(Spec):
 
 def margin_of(contrast: Contrast, usual: float | None, default_metric: str) -> float | None:
     """A contrast's own margin. A study's is in the score's units, and holds for no other metric."""
-    is_usual = contrast.metric in (*SCORES, default_metric) or OF_PASSES.fullmatch(contrast.metric)
+    is_usual = is_in_score(contrast.metric) or contrast.metric == default_metric
     return contrast.margin or (usual if is_usual else None)
 
 

@@ -44,7 +44,8 @@ _DEVIATIONS_SHOWN, _ROWS_SHOWN = 2, 8
 
 
 def summary_page(study: Study) -> Page:
-    others = [each for each in study.contrasts if each not in _leading(study)]
+    leading = _leading(study)
+    others = [each for each in study.contrasts if each not in leading]
     return [*_opening(study, ()), *_other_verdicts(study, others), *_ending(study)]
 
 

@@ -56,10 +56,8 @@ class LabelSheet:
         self.ids = {each.id for unit in self._units for each in self._questions(unit)}
 
     def to_fill(self, size: int) -> Export:
-        rows, (low, high) = [], self._judge.settings.range
-        is_pair = self.metric == PREFERENCE
-        answers = ["answer_1", "answer_2"] if is_pair else ["answer"]
-        scale = "1, 2 or tie" if is_pair else f"from {low:g} to {high:g}"
+        rows = []
+        answers = ["answer_1", "answer_2"] if self.metric == PREFERENCE else ["answer"]
         for unit in (self._units[number] for number in self._order[:size]):
             episode = next(iter(unit.values()))
             item = self._task.items[episode.item]
@@ -70,7 +68,7 @@ class LabelSheet:
                 "question": view.prompt,
                 "reference": None if seen.target is None else str(seen.target),
                 "rubric": self._judge.rubric(seen, variables | dict(seen.fields)),
-                "scale": scale,
+                "scale": self._scale,
             }
             for each in self._questions(unit):
                 rows.append({"id": each.id, **about, **dict(zip(answers, each.texts, strict=True))})
@@ -106,6 +104,11 @@ class LabelSheet:
         return {
             n: each.reshape(passes, -1, len(conditions)) for n, each in cells.items()
         }, agreement
+
+    @property
+    def _scale(self) -> str:
+        low, high = self._judge.settings.range
+        return "1, 2 or tie" if self.metric == PREFERENCE else f"from {low:g} to {high:g}"
 
     def _text(self, episode: ItemTrajectory) -> str | None:
         return self._task.scorers.judged(episode, self.metric)
@@ -150,8 +153,8 @@ class LabelSheet:
                 message = f"'{name:.40}' is no answer of this run that dcf drew for {self.metric}."
                 raise sheet.error(line, f"{message} {_DRAW}")
             if not low <= value <= high:
-                scale = "1, 2 or tie" if self.metric == PREFERENCE else f"from {low:g} to {high:g}"
-                raise sheet.error(line, f"a label is {scale}, not '{sheet.column('label')[line]}'.")
+                typed = sheet.column("label")[line]
+                raise sheet.error(line, f"a label is {self._scale}, not '{typed}'.")
             if given.setdefault(name, value) != value:
                 raise sheet.error(line, f"{name} has two labels. Remove one.")
         return given
